@@ -1,0 +1,128 @@
+#pragma once
+
+#include "cli/engine.hpp"
+#include "kiln/data/vision.hpp"
+
+/// The subcommands, each a struct of its flags and a function that returns the exit code.
+namespace kiln::cli {
+
+/// Flags that do not go together. The exit code is 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+struct ComputeFlags {
+  /// By default the native backend on a CPU, where it was compiled in.
+  std::optional<std::string> backend;
+  std::string device = "cpu";
+  std::optional<int> threads;
+  bool json = false;
+
+  /// Chooses the backend and sets it up.
+  const Engine& start() const;
+};
+
+/// How files become samples.
+struct InputFlags {
+  std::optional<std::string> preprocess;
+  std::optional<std::int64_t> size;
+  std::vector<std::int64_t> shape;
+  std::optional<std::string> channel_axis;
+
+  /// `saved` with what these flags change.
+  data::OpenOptions options(ModelKind model, data::OpenOptions saved = {}) const;
+};
+
+struct TrainFlags {
+  ComputeFlags compute;
+  InputFlags input;
+  std::string model = "cnn";
+  std::string data;
+  std::int64_t epochs = 5;
+  std::optional<std::int64_t> steps;
+  std::int64_t batch_size = 64;
+  std::string optimizer = "adam";
+  double lr = 1e-3;
+  double momentum = 0;
+  double weight_decay = 0;
+  std::string schedule = "cosine";
+  std::uint64_t seed = 0;
+  bool no_shuffle = false;
+  std::vector<std::string> augment;
+  std::optional<std::string> init;
+  bool new_head = false;
+  std::vector<std::string> freeze;
+  std::optional<std::string> out;
+  bool resume = false;
+  std::optional<std::int64_t> checkpoint_every;
+  std::optional<std::int64_t> patience;
+  std::optional<int> workers;
+};
+
+/// Which weights to use, and what they do not say themselves.
+struct WeightsFlags {
+  std::string weights;
+  std::optional<std::string> model;
+  std::optional<std::string> classes;
+  InputFlags input;
+};
+
+struct EvalFlags {
+  ComputeFlags compute;
+  WeightsFlags trained;
+  std::string data;
+  std::int64_t batch_size = 64;
+};
+
+struct PredictFlags {
+  ComputeFlags compute;
+  WeightsFlags trained;
+  std::vector<std::string> inputs;
+  std::optional<std::string> out;
+  std::int64_t top = 5;
+  std::int64_t batch_size = 64;
+};
+
+struct BenchFlags {
+  ComputeFlags compute;
+  std::string model = "cnn";
+  std::vector<std::int64_t> shape;
+  std::string mode = "train";
+  double seconds = 2;
+};
+
+struct RunFlags {
+  ComputeFlags compute;
+  std::string graph;
+  std::vector<std::string> inputs;
+  std::string out;
+  bool backward = false;
+};
+
+struct ExportFlags {
+  WeightsFlags trained;
+  std::string out;
+};
+
+struct InspectFlags {
+  std::string file;
+  std::vector<std::string> inputs;
+  std::optional<std::string> dot;
+};
+
+int run_command(const TrainFlags& flags);
+int run_command(const EvalFlags& flags);
+int run_command(const PredictFlags& flags);
+int run_command(const BenchFlags& flags);
+int run_command(const RunFlags& flags);
+int run_command(const ExportFlags& flags);
+int run_command(const InspectFlags& flags);
+
+/// Writes a line to standard output, with control characters spelled out.
+void say(std::string_view line);
+
+/// Refuses an output path that is one of the inputs, which writing would destroy.
+void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs);
+
+}  // namespace kiln::cli

@@ -1,0 +1,182 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "kiln/base/table.hpp"
+
+namespace kiln::cli {
+namespace {
+
+template <NamedEnum E>
+CLI::IsMember one_of() {
+  const auto all = names_of(E{});
+  return CLI::IsMember(std::vector<std::string>(all.begin(), all.end()));
+}
+
+CLI::IsMember one_of(std::vector<std::string> choices) { return CLI::IsMember(std::move(choices)); }
+
+CLI::Validator count_up_to(int most = INT32_MAX) { return CLI::Range(1, most).description(""); }
+
+/// CLI11's own ranges let NaN through, and spell their upper bound out in 300 digits.
+CLI::Validator not_negative() {
+  const auto check = [](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= 0 && std::isfinite(value) ? "" : text + " is not a finite number of at least 0";
+  };
+  return {check, ""};
+}
+
+void add_flags(CLI::App& app, ComputeFlags& flags) {
+  std::vector<std::string> backends;
+  for (const Engine& engine : engines()) backends.emplace_back(engine.name);
+  const auto is_device = [](const std::string& text) -> std::string {
+    try {
+      return Device::parse(text) == Device::meta() ? "the meta device computes nothing" : "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  app.add_option("--backend", flags.backend, "By default cpu, or libtorch for a GPU")->check(one_of(backends));
+  app.add_option("--device", flags.device, "cpu, cuda or cuda:N")->check(CLI::Validator(is_device, ""));
+  app.add_option("--threads", flags.threads, "By default OMP_NUM_THREADS, or all cores")->check(count_up_to(1024));
+  app.add_flag("--json", flags.json, "End with the result as JSON");
+}
+
+void add_flags(CLI::App& app, InputFlags& flags) {
+  app.add_option("--preprocess", flags.preprocess, "imagenet: resize, crop to 224 and normalise")->check(one_of({"imagenet", "none"}));
+  app.add_option("--size", flags.size, "Resize and crop pictures to a square of this side")->check(count_up_to(1 << 14));
+  app.add_option("--shape", flags.shape, "The shape of a sample that is stored flat, such as 3,32,32")->delimiter(',')->allow_extra_args(false)->check(count_up_to());
+  app.add_option("--channel-axis", flags.channel_axis, "Where arrays have their channels")->check(one_of<data::ChannelAxis>());
+}
+
+void add_flags(CLI::App& app, WeightsFlags& flags) {
+  app.add_option("--weights", flags.weights, "A safetensors file")->required();
+  app.add_option("--model", flags.model, "Needed for weights that kiln train did not write")->check(one_of<ModelKind>());
+  app.add_option("--classes", flags.classes, "A text file with the name of one class on each line");
+  add_flags(app, flags.input);
+}
+
+void add_flags(CLI::App& app, TrainFlags& flags) {
+  app.add_option("--model", flags.model)->check(one_of<ModelKind>());
+  app.add_option("--data", flags.data, "A path, fashion-mnist or mnist; by default an embedded sample");
+  app.add_option("--epochs", flags.epochs)->check(count_up_to());
+  app.add_option("--steps", flags.steps, "Optimizer steps across epochs; overrides --epochs")->check(count_up_to());
+  app.add_option("--batch-size", flags.batch_size, "Summed over all processes")->check(count_up_to());
+  app.add_option("--optimizer", flags.optimizer)->check(one_of<OptimizerKind>());
+  app.add_option("--lr", flags.lr, "The learning rate")->check(not_negative());
+  app.add_option("--momentum", flags.momentum, "For sgd")->check(not_negative());
+  app.add_option("--weight-decay", flags.weight_decay)->check(not_negative());
+  app.add_option("--schedule", flags.schedule)->check(one_of({"cosine", "constant"}));
+  app.add_option("--seed", flags.seed)->check(not_negative());
+  app.add_flag("--no-shuffle", flags.no_shuffle, "Keep the data's order");
+  app.add_option("--augment", flags.augment, "Change training samples at random")->delimiter(',')->check(one_of({"flip", "crop"}));
+  CLI::Option* init = app.add_option("--init", flags.init, "Start from these safetensors weights");
+  app.add_flag("--new-head", flags.new_head, "Start the last layer afresh")->needs(init);
+  app.add_option("--freeze", flags.freeze, "Leave matching parameters and statistics alone, such as 'layer*'")->delimiter(',')->needs(init);
+  CLI::Option* out = app.add_option("--out", flags.out, "The run's folder; by default a new one under runs/");
+  app.add_flag("--resume", flags.resume, "Continue from the last checkpoint in --out, or start if there is none")->needs(out);
+  app.add_option("--checkpoint-every", flags.checkpoint_every, "In steps; there is always one after each epoch")->check(count_up_to());
+  app.add_option("--patience", flags.patience, "Stop after this many epochs without a better accuracy")->check(count_up_to());
+  app.add_option("--workers", flags.workers, "Threads that prepare batches")->check(CLI::Range(0, 256));
+  add_flags(app, flags.input);
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, EvalFlags& flags) {
+  add_flags(app, flags.trained);
+  app.add_option("--data", flags.data, "Its test split is used, or all of it if it has none; by default the embedded sample");
+  app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, PredictFlags& flags) {
+  app.add_option("input", flags.inputs, "Pictures, a CSV file or one .npy batch")->required();
+  add_flags(app, flags.trained);
+  app.add_option("--out", flags.out, "Write the logits to this .npy file");
+  app.add_option("--top", flags.top, "How many classes to print")->check(count_up_to());
+  app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, BenchFlags& flags) {
+  app.add_option("--model", flags.model)->check(one_of<ModelKind>());
+  app.add_option("--shape", flags.shape, "N,C,H,W or N,C,D,H,W")->delimiter(',')->check(count_up_to());
+  app.add_option("--mode", flags.mode)->check(one_of({"train", "infer"}));
+  app.add_option("--seconds", flags.seconds)->check(not_negative());
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, RunFlags& flags) {
+  app.add_option("graph", flags.graph, "A graph file")->required();
+  app.add_option("--inputs", flags.inputs, "A safetensors file with inputs; may be repeated")->allow_extra_args(false);
+  app.add_option("--out", flags.out, "The safetensors file to write")->required();
+  app.add_flag("--backward", flags.backward, "Seed each output Y with the input Y.grad, and write X.grad for each float input");
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, ExportFlags& flags) {
+  add_flags(app, flags.trained);
+  app.add_option("--out", flags.out, "The graph file to write")->required();
+}
+
+void add_flags(CLI::App& app, InspectFlags& flags) {
+  app.add_option("file", flags.file, "A graph or a safetensors file")->required();
+  app.add_option("--inputs", flags.inputs, "Tensors that give the graph's inputs their shapes")->allow_extra_args(false);
+  app.add_option("--dot", flags.dot, "Write the graph for Graphviz to this file");
+}
+
+template <class Flags>
+void add_command(CLI::App& app, const std::string& name, const std::string& purpose, int& exit_code) {
+  const auto flags = std::make_shared<Flags>();
+  CLI::App* command = app.add_subcommand(name, purpose);
+  add_flags(*command, *flags);
+  command->callback([flags, &exit_code] { exit_code = run_command(*flags); });
+}
+
+int refuse(std::string_view message, int exit_code) {
+  std::string shown;
+  for (const std::string& line : CLI::detail::split(std::string(message), '\n')) shown += (shown.empty() ? "kiln: " : "      ") + detail::printable(line) + '\n';
+  std::fputs(shown.c_str(), stderr);
+  return exit_code;
+}
+
+int run_program(int argc, char** argv) {
+  int exit_code = 0;
+  CLI::App app("Trains and runs neural networks.", "kiln");
+  app.option_defaults()->always_capture_default();
+  app.set_version_flag("--version", KILN_VERSION);
+  app.require_subcommand(0, 1);
+  add_command<TrainFlags>(app, "train", "Train a classifier", exit_code);
+  add_command<EvalFlags>(app, "eval", "Score trained weights on labelled data", exit_code);
+  add_command<PredictFlags>(app, "predict", "Classify pictures, rows or arrays", exit_code);
+  add_command<BenchFlags>(app, "bench", "Time one step of training or inference", exit_code);
+  add_command<RunFlags>(app, "run", "Run a graph file", exit_code);
+  add_command<ExportFlags>(app, "export", "Write a trained model's graph", exit_code);
+  add_command<InspectFlags>(app, "inspect", "Show a graph or a weights file as a table", exit_code);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty()) throw UsageError("expected train, eval, predict, bench, run, export or inspect");
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit then fails a write, like a full disk, instead of ending the process
+  try {
+    return run_program(argc, argv);
+  } catch (const UsageError& error) {
+    return refuse(std::string(error.what()) + "\n--help lists the flags.", 2);
+  } catch (const std::bad_alloc&) {
+    return refuse("there is not enough memory; try a smaller batch or less data", 1);
+  } catch (const std::exception& error) {
+    return refuse(error.what(), 1);
+  }
+}

@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cli/trained_model.hpp"
+#include "kiln/io/npy.hpp"
+
+namespace kiln::cli {
+namespace {
+
+using detail::text;
+
+/// The likeliest classes with their probabilities, best first.
+std::vector<std::pair<std::size_t, double>> top_classes(const std::vector<double>& logits, std::int64_t count) {
+  std::vector<std::size_t> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t c) { return logits[c]; });
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit - logits[order[0]]);
+  std::vector<std::pair<std::size_t, double>> top;
+  for (const std::size_t c : std::span(order).first(std::min(order.size(), static_cast<std::size_t>(count)))) {
+    top.emplace_back(c, std::exp(logits[c] - logits[order[0]]) / total);
+  }
+  return top;
+}
+
+void print_prediction(const PredictFlags& flags, const std::string& input, const TensorData& logits, const std::vector<std::string>& classes) {
+  const std::vector<double> values = logits.to_vector<double>();
+  detail::require(std::ranges::none_of(values, [](double logit) { return std::isnan(logit); }), "{}: the model's output is NaN", input);
+  std::string line = input + ":";
+  Json entries = Json::array();
+  for (const auto& [number, probability] : top_classes(values, flags.top)) {
+    line += text("{} {} {:.1f}%", entries.items().empty() ? "" : ",", classes[number], 100 * probability);
+    entries.push_back(Json::object({{"class", classes[number]}, {"index", number}, {"probability", probability}}));
+  }
+  say(flags.compute.json ? Json::object({{"input", input}, {"top", entries}}).dump() : line);
+}
+
+bool is_table_or_array(const std::string& path) {
+  return std::ranges::any_of(std::array{".npy", ".csv", ".tsv", ".NPY", ".CSV", ".TSV"}, [&](const char* end) { return path.ends_with(end); });
+}
+
+}  // namespace
+
+int run_command(const PredictFlags& flags) {
+  const Engine& engine = flags.compute.start();
+  if (flags.out) {
+    require_not_an_input(*flags.out, flags.inputs);
+    require_not_an_input(*flags.out, {flags.trained.weights});
+  }
+  const TrainedModel trained(flags.trained);
+  if (!trained.card().preprocessing && !flags.trained.input.preprocess && !is_table_or_array(flags.inputs[0])) {
+    throw UsageError(flags.trained.weights + ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
+  }
+  const auto samples = data::open_inputs(flags.inputs, trained.open_options());
+  const auto predictor = trained.predictor(engine, samples->shape());
+
+  std::vector<TensorData> rows;
+  for (std::int64_t first = 0; first < samples->size(); first += flags.batch_size) {
+    std::vector<std::int64_t> indices(static_cast<std::size_t>(std::min(flags.batch_size, samples->size() - first)));
+    std::iota(indices.begin(), indices.end(), first);
+    const TensorData logits = predictor(samples->get_batch(indices));
+    for (const std::int64_t index : indices) {
+      print_prediction(flags, samples->name(index), logits.row(index - first), trained.card().classes);
+      if (flags.out) rows.push_back(logits.row(index - first));
+    }
+  }
+  if (flags.out) io::write_npy(*flags.out, TensorData::stack(rows));
+  return 0;
+}
+
+int run_command(const EvalFlags& flags) {
+  const Engine& engine = flags.compute.start();
+  const TrainedModel trained(flags.trained);
+  const data::LabelledSet test = data::open_test_set(flags.data, trained.open_options());
+  const train::Confusion confusion = classify(trained.predictor(engine, test.sample_shape()), Batches(test, {.batch_size = flags.batch_size}));
+  if (flags.compute.json) say(Json::object({{"test_accuracy", confusion.accuracy()}, {"test_loss", confusion.loss()}, {"samples", confusion.samples()}}).dump());
+  else say(text("test accuracy {:.4f}, test loss {:.4f}, on {} samples", confusion.accuracy(), confusion.loss(), confusion.samples()));
+  return 0;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,82 @@
+#include "cli/trained_model.hpp"
+
+#include <sstream>
+
+namespace kiln::cli {
+namespace {
+
+using detail::require;
+
+std::vector<std::string> lines_of(const std::string& path) {
+  std::istringstream text(io::read_file(path, 1 << 26));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(text, line);) {
+    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    if (line.ends_with('\r')) line.pop_back();
+    lines.push_back(line);
+  }
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  return lines;
+}
+
+ModelCard card_in(const io::Metadata& metadata) {
+  Json fields = Json::object();
+  for (const std::string key : {"model", "sample_shape", "classes", "preprocessing"}) {
+    const auto found = metadata.find("kiln." + key);
+    if (found != metadata.end()) fields.add(key, key == "model" ? Json(found->second) : Json::parse(found->second));
+  }
+  return from_json<ModelCard>(fields);
+}
+
+}  // namespace
+
+io::Metadata ModelCard::metadata() const {
+  return {{"kiln.model", std::string(to_string(model))}, {"kiln.sample_shape", to_json(sample_shape).dump()},
+          {"kiln.classes", to_json(classes).dump()}, {"kiln.preprocessing", to_json(preprocessing).dump()}};
+}
+
+TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
+  io::TensorFile file = io::weights_format.read(path_);
+  weights_ = std::move(file.tensors);
+  card_ = detail::in_context(path_, [&] { return card_in(file.metadata); });
+  if (file.metadata.contains("kiln.model")) {
+    require(flags.model.value_or(file.metadata["kiln.model"]) == file.metadata["kiln.model"], "{}: these are weights of {}, not of {}", path_, card_.model, flags.model.value_or(""));
+  } else {
+    if (!flags.model) throw UsageError(path_ + ": kiln train did not write these weights, so name their model with --model");
+    card_.model = parse_enum<ModelKind>(*flags.model);
+  }
+
+  const std::string head = std::string(head_of(card_.model)) + ".bias";
+  require(weights_.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head, card_.model);
+  const std::int64_t count = weights_.at(head).shape().numel();
+  const bool has_names = flags.classes || !card_.classes.empty();
+  if (flags.classes) card_.classes = lines_of(*flags.classes);
+  for (std::int64_t i = 0; !has_names && i < count; ++i) card_.classes.push_back(std::to_string(i));
+  require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}", flags.classes.value_or(path_), card_.classes.size(), count);
+
+  open_options_.shape = card_.sample_shape;
+  open_options_.preprocessing = card_.preprocessing.value_or(data::Preprocessing{});
+  if (has_names) open_options_.classes = card_.classes;
+  open_options_ = flags.input.options(card_.model, open_options_);
+  if (open_options_.preprocessing.channels == 0 && card_.sample_shape && card_.sample_shape->rank() > 0) {
+    open_options_.preprocessing.channels = (*card_.sample_shape)[0];
+  }
+}
+
+std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine, const Shape& sample) const {
+  const Shape trained = card_.sample_shape.value_or(sample);
+  const bool takes_any_size = card_.model == ModelKind::resnet18 || card_.model == ModelKind::cnn3d;
+  require(sample == trained || (takes_any_size && sample.rank() == trained.rank() && sample[0] == trained[0]),
+          "a sample is {}, but {} was trained on {}; --size resizes pictures", sample, path_, trained);
+  const std::unique_ptr<Classifier> classifier = engine.make_classifier(spec(sample), {});
+  detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] { classifier->load(weights_, {}); });
+  return classifier->predictor();
+}
+
+train::Confusion classify(const std::function<TensorData(const TensorData&)>& predictor, const Batches& batches) {
+  train::Confusion confusion;
+  for (const data::Example& batch : batches.epoch(0)) confusion.add(predictor(batch.input), batch.target);
+  return confusion;
+}
+
+}  // namespace kiln::cli

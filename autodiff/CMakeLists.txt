@@ -1,0 +1,1 @@
+kiln_add_component(autodiff src/gradcheck.cpp src/node.cpp)

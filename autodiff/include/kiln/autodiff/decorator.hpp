@@ -1,0 +1,91 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+#include "kiln/tensor/gradients.hpp"
+
+namespace kiln {
+
+/// Adds gradients to any backend, itself included. It has one `run`, which follows the op's declared `gradient`.
+template <Backend B>
+struct Autodiff {
+  using Inner = B;
+  static constexpr std::string_view name = "autodiff";
+
+  struct Primitive {
+    kiln::Primitive<B> inner;
+    /// Null unless the value depends on a tracked leaf.
+    std::shared_ptr<detail::autodiff::Node> node;
+  };
+
+  static decltype(auto) meta(const Primitive& x) { return B::meta(x.inner); }
+  static TensorData read(const Primitive& x) { return B::read(x.inner); }
+  static void sync(Device device) { B::sync(device); }
+  static Primitive check_indices(const IndexRange& range, Primitive indices) {
+    return from_inner(kiln::check_indices<B>(range, std::move(indices.inner)));
+  }
+
+  static Primitive from_inner(kiln::Primitive<B> x) { return {std::move(x), nullptr}; }
+  static kiln::Primitive<B> inner(Primitive x) { return std::move(x.inner); }
+  static bool is_tracked(const Primitive& x) { return x.node != nullptr; }
+  static std::uint64_t leaf_id(const Primitive& x) { return x.node && x.node->is_leaf() ? x.node->id() : 0; }
+
+  static Primitive require_grad(Primitive x) {
+    if (leaf_id(x) == 0) x.node = detail::autodiff::Node::make_leaf();
+    return x;
+  }
+
+  static Gradients<Autodiff> backward(const Primitive& root, kiln::Primitive<B> seed, bool keep_graph) {
+    detail::require(is_tracked(root), "backward: the tensor depends on no parameter and no result of require_grad()");
+    return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph));
+  }
+
+  template <Op O, class... Operands>
+  static Result<Autodiff, O> run(const O& op, Operands... operands) {
+    if constexpr (O::gradient == Gradient::rule) {
+      if ((any_tracked(operands) || ...)) return record(op, std::move(operands)...);
+    } else if constexpr (O::gradient == Gradient::decompose) {
+      if ((any_tracked(operands) || ...)) return op.template decompose<Autodiff>(std::move(operands)...);
+    }
+    return detail::map_operand(from_inner, apply<B>(op, detail::map_operand(inner, std::move(operands))...));
+  }
+
+ private:
+  using Edges = detail::autodiff::Edges;
+
+  template <class O, class... Operands>
+  static Result<Autodiff, O> record(const O& op, Operands... operands) {
+    Edges edges;
+    edges.reserve(sizeof...(Operands));
+    (take_edges(operands, edges), ...);
+    auto recorded = rule<B>(op, Needs(edges), detail::map_operand(inner, std::move(operands))...);
+    Result<Autodiff, O> result = detail::map_operand(from_inner, std::move(recorded.result));
+    Primitive& first = first_of(result);
+    if (is_float(meta(first).dtype)) first.node = std::move(recorded.backward).into_node(std::move(edges));
+    return result;
+  }
+
+  static bool any_tracked(const Primitive& x) { return is_tracked(x); }
+  static bool any_tracked(const std::optional<Primitive>& x) { return x && is_tracked(*x); }
+  static bool any_tracked(const std::vector<Primitive>& all) {
+    for (const Primitive& x : all) {
+      if (is_tracked(x)) return true;
+    }
+    return false;
+  }
+
+  static void take_edges(Primitive& x, Edges& edges) { edges.push_back(std::move(x.node)); }
+  static void take_edges(std::optional<Primitive>& x, Edges& edges) {
+    edges.push_back(x ? std::move(x->node) : nullptr);
+  }
+  static void take_edges(std::vector<Primitive>& all, Edges& edges) {
+    for (Primitive& x : all) take_edges(x, edges);
+  }
+
+  static Primitive& first_of(Primitive& result) { return result; }
+  template <std::size_t N>
+  static Primitive& first_of(std::array<Primitive, N>& results) {
+    return results[0];
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+/// The graph and the order of the backward pass. Nothing here depends on the backend.
+namespace kiln::detail::autodiff {
+
+/// The saved values and the backward code of one op.
+struct Closure {
+  Closure() = default;
+  Closure(const Closure&) = delete;
+  Closure& operator=(const Closure&) = delete;
+  virtual ~Closure() = default;
+};
+
+class Node;
+/// Where each operand came from; null for one that needs no gradient.
+using Edges = std::vector<std::shared_ptr<Node>>;
+
+class Node {
+ public:
+  static std::shared_ptr<Node> make_leaf();
+  static std::shared_ptr<Node> make(Edges inputs, Closure* owned_closure);
+
+  /// Every node made from now on has a greater id than this.
+  static std::uint64_t watermark();
+
+  Node(Edges inputs, std::unique_ptr<Closure> closure);
+  ~Node();
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  /// Greater than the ids of all its inputs, so falling ids are an order for the backward pass.
+  std::uint64_t id() const { return id_; }
+  bool is_leaf() const { return is_leaf_; }
+  const Edges& inputs() const { return inputs_; }
+
+  /// One pass's use of the closure. Unless the graph is kept, the closure is freed when its last user is done.
+  class Use {
+   public:
+    Use(Node& node, bool keep_graph);
+    ~Use();
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+
+    const Closure& closure() const { return *node_.closure_; }
+
+   private:
+    Node& node_;
+  };
+
+ private:
+  static constexpr std::uint32_t spent = 1U << 31U;
+
+  std::uint64_t id_;
+  Edges inputs_;
+  std::unique_ptr<Closure> closure_;
+  std::atomic<std::uint32_t> users_ = 0;
+  bool is_leaf_;
+};
+
+/// The nodes that hold a gradient and wait for their turn. Each has a slot, under which the pass keeps that gradient.
+class Agenda {
+ public:
+  struct Entry {
+    Node* node;
+    std::size_t slot;
+  };
+
+  Agenda();
+  ~Agenda();
+  Agenda(const Agenda&) = delete;
+  Agenda& operator=(const Agenda&) = delete;
+
+  /// The node's slot, and whether it had none before.
+  std::pair<std::size_t, bool> admit(Node& node);
+  bool empty() const { return waiting_.empty(); }
+  /// The newest node, whose gradient is therefore complete. Its slot is free for the next `admit`.
+  Entry take();
+
+ private:
+  std::map<std::uint64_t, Entry> waiting_;
+  std::vector<std::size_t> free_slots_;
+};
+
+/// The nodes with ids up to `watermark` that `root` reaches through newer ones alone, oldest first.
+Edges older_inputs(const std::shared_ptr<Node>& root, std::uint64_t watermark);
+
+}  // namespace kiln::detail::autodiff

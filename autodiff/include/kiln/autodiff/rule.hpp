@@ -1,0 +1,127 @@
+#pragma once
+
+#include "kiln/autodiff/node.hpp"
+#include "kiln/ops/value.hpp"
+
+/// What a gradient rule is made of. The rule of an op `O` is a function template, found by argument-dependent lookup:
+///
+///     template <class B> Recorded<B> rule(const O& op, Needs needs, Value<B> operands...);
+///
+/// It runs on the inner backend `B`. It saves the least that it needs, runs the op on moved operands so that their
+/// buffers can be reused, and returns the result with a function that hands gradients to a `Sink`.
+namespace kiln {
+
+/// Which operands, counted from 0, lead to a tracked leaf.
+class Needs {
+ public:
+  explicit Needs(const detail::autodiff::Edges& edges) : edges_(&edges) {}
+
+  bool operator[](std::size_t operand) const { return (*edges_)[operand] != nullptr; }
+
+  /// `value` if the gradient of `operand` is needed, else an empty handle.
+  template <class B>
+  Value<B> keep_for(std::size_t operand, const Value<B>& value) const {
+    return (*this)[operand] ? value : Value<B>();
+  }
+
+ private:
+  const detail::autodiff::Edges* edges_;
+};
+
+namespace detail::autodiff {
+template <class B>
+class Pass;
+}
+
+/// Takes the gradients of an op's operands. An operand that is given none gets none.
+template <class B>
+class Sink {
+ public:
+  Sink(detail::autodiff::Pass<B>& pass, const detail::autodiff::Edges& edges) : pass_(&pass), edges_(&edges) {}
+
+  bool wants(std::size_t operand) const { return (*edges_)[operand] != nullptr; }
+
+  void give(std::size_t operand, Value<B> gradient) const {
+    if (wants(operand)) pass_->add(*(*edges_)[operand], std::move(gradient));
+  }
+
+ private:
+  detail::autodiff::Pass<B>* pass_;
+  const detail::autodiff::Edges* edges_;
+};
+
+namespace detail::autodiff {
+
+template <class B>
+struct BackwardClosure : Closure {
+  virtual void run(Value<B> grad, Sink<B> sink) const = 0;
+};
+
+template <class B, class Function>
+struct BackwardFunction final : BackwardClosure<B> {
+  explicit BackwardFunction(Function given) : function(std::move(given)) {}
+  void run(Value<B> grad, Sink<B> sink) const override { function(std::move(grad), sink); }
+
+  Function function;
+};
+
+/// One backward pass. All its state is here, so several threads can go through one graph.
+template <class B>
+class Pass {
+ public:
+  /// The gradients, by node id, of the leaves and of the nodes with ids up to `watermark`, where the pass stops.
+  static std::map<std::uint64_t, Value<B>> run(Node& root, Value<B> seed, bool keep_graph,
+                                               std::uint64_t watermark = 0) {
+    Pass pass;
+    pass.add(root, std::move(seed));
+    std::map<std::uint64_t, Value<B>> found;
+    while (!pass.agenda_.empty()) {
+      const auto [node, slot] = pass.agenda_.take();
+      Value<B> grad = std::move(pass.slots_[slot]);
+      if (node->is_leaf() || node->id() <= watermark) {
+        found.emplace_hint(found.begin(), node->id(), std::move(grad));
+      } else {
+        const Node::Use use(*node, keep_graph);
+        static_cast<const BackwardClosure<B>&>(use.closure()).run(std::move(grad), {pass, node->inputs()});
+      }
+    }
+    return found;
+  }
+
+  void add(Node& node, Value<B> gradient) {
+    const auto [slot, is_first] = agenda_.admit(node);
+    if (slot == slots_.size()) slots_.emplace_back();
+    slots_[slot] = is_first ? std::move(gradient) : std::move(slots_[slot]) + std::move(gradient);
+  }
+
+ private:
+  Agenda agenda_;
+  std::vector<Value<B>> slots_;
+};
+
+}  // namespace detail::autodiff
+
+/// Holds a callable `void(Value<B> grad, Sink<B> sink) const`.
+template <class B>
+class Backward {
+ public:
+  template <class Function>
+    requires(!std::same_as<Function, Backward>)
+  Backward(Function function) : closure_(new detail::autodiff::BackwardFunction<B, Function>(std::move(function))) {}
+
+  std::shared_ptr<detail::autodiff::Node> into_node(detail::autodiff::Edges inputs) && {
+    return detail::autodiff::Node::make(std::move(inputs), closure_.release());
+  }
+
+ private:
+  std::unique_ptr<detail::autodiff::Closure> closure_;
+};
+
+/// What a rule returns. Of several results, only the first has a gradient.
+template <class B, std::size_t Results = 1>
+struct Recorded {
+  std::conditional_t<Results == 1, Primitive<B>, std::array<Primitive<B>, Results>> result;
+  Backward<B> backward;
+};
+
+}  // namespace kiln

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+#include "kiln/ops/activation.hpp"
+
+namespace kiln {
+
+template <class B>
+Recorded<B> rule(const op::Activation& op, Needs, Value<B> x) {
+  // The next op usually keeps ReLU's output anyway, and its input can then be written over.
+  const bool keeps_output = op.kind == ActivationKind::relu;
+  Value<B> saved = keeps_output ? Value<B>() : x;
+  Value<B> y = apply<B>(op, std::move(x));
+  if (keeps_output) saved = y;
+  return {std::move(y), [op, saved = std::move(saved)](Value<B> grad, Sink<B> sink) {
+            sink.give(0, apply<B>(op::ActivationBackward{op}, saved, std::move(grad)));
+          }};
+}
+
+template <class B>
+Recorded<B> rule(const op::Softmax& op, Needs, Value<B> x) {
+  const Value<B> y = apply<B>(op, std::move(x));
+  return {
+      y, [op, y](Value<B> grad, Sink<B> sink) { sink.give(0, apply<B>(op::SoftmaxBackward{op}, y, std::move(grad))); }};
+}
+
+}  // namespace kiln

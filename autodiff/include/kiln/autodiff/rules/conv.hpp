@@ -1,0 +1,48 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+#include "kiln/tensor/conv.hpp"
+
+/// A conv and its two backward ops are the three faces of one trilinear form, so each one's gradients are the others.
+namespace kiln {
+
+template <class B, std::size_t Axes>
+Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> weight, std::optional<Primitive<B>> bias) {
+  using Operand = Tensor<B, Axes + 2>;
+  const auto& [stride, padding, dilation, groups] = op.options;
+  ConvBackward<B, Axes> saved{Operand(needs[1] ? x : Value<B>::stand_in(x.meta())),
+                              Operand(needs[0] ? weight : Value<B>::stand_in(weight.meta())),
+                              stride,
+                              padding,
+                              dilation,
+                              groups};
+  return {apply<B>(op, std::move(x), std::move(weight), std::move(bias)),
+          [saved = std::move(saved)](Value<B> untyped, Sink<B> sink) {
+            const Operand grad(std::move(untyped));
+            if (sink.wants(1)) sink.give(1, saved.weight_gradient(grad).primitive());
+            if (sink.wants(2)) sink.give(2, saved.bias_gradient(grad).primitive());
+            if (sink.wants(0)) sink.give(0, saved.input_gradient(grad).primitive());
+          }};
+}
+
+template <class B, std::size_t Axes>
+Recorded<B> rule(const op::ConvBackwardInput<Axes>& op, Needs needs, Value<B> x, const Value<B>& weight,
+                 const Value<B>& dy) {
+  return {apply<B>(op, std::move(x), weight, dy),
+          [op, weight, dy = needs.keep_for(1, dy)](const Value<B>& grad, Sink<B> sink) {
+            if (sink.wants(1)) sink.give(1, apply<B>(op::ConvBackwardWeight<Axes>{op.options}, grad, weight, dy));
+            if (sink.wants(2)) sink.give(2, apply<B>(op::Conv<Axes>{op.options}, grad, weight, std::nullopt));
+          }};
+}
+
+template <class B, std::size_t Axes>
+Recorded<B> rule(const op::ConvBackwardWeight<Axes>& op, Needs needs, const Value<B>& x, Value<B> weight,
+                 const Value<B>& dy) {
+  return {apply<B>(op, x, std::move(weight), dy),
+          [op, x, dy = needs.keep_for(0, dy)](const Value<B>& grad, Sink<B> sink) {
+            if (sink.wants(0)) sink.give(0, apply<B>(op::ConvBackwardInput<Axes>{op.options}, x, grad, dy));
+            if (sink.wants(2)) sink.give(2, apply<B>(op::Conv<Axes>{op.options}, x, grad, std::nullopt));
+          }};
+}
+
+}  // namespace kiln

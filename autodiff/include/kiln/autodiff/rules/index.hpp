@@ -1,0 +1,49 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+
+/// Picking and adding by index are each other's transposes.
+namespace kiln {
+
+namespace detail {
+
+template <class B, class Add, class Pick>
+Recorded<B> record_pick(const Pick& op, Value<B> x, const Value<B>& indices) {
+  const TensorMeta whole = x.meta();
+  return {apply<B>(op, std::move(x), indices), [op, whole, indices](Value<B> grad, Sink<B> sink) {
+            sink.give(0, apply<B>(Add{op.dim}, Value<B>::full(whole, 0), indices, std::move(grad)));
+          }};
+}
+
+template <class B, class Pick, class Add>
+Recorded<B> record_add(const Add& op, Needs needs, Value<B> x, const Value<B>& indices, Value<B> values) {
+  return {apply<B>(op, std::move(x), indices, std::move(values)),
+          [op, indices = needs.keep_for(2, indices)](Value<B> grad, Sink<B> sink) {
+            if (sink.wants(2)) sink.give(2, apply<B>(Pick{op.dim}, grad, indices));
+            sink.give(0, std::move(grad));
+          }};
+}
+
+}  // namespace detail
+
+template <class B>
+Recorded<B> rule(const op::Gather& op, Needs, Value<B> x, const Value<B>& indices) {
+  return detail::record_pick<B, op::ScatterAdd>(op, std::move(x), indices);
+}
+
+template <class B>
+Recorded<B> rule(const op::IndexSelect& op, Needs, Value<B> x, const Value<B>& indices) {
+  return detail::record_pick<B, op::IndexAdd>(op, std::move(x), indices);
+}
+
+template <class B>
+Recorded<B> rule(const op::ScatterAdd& op, Needs needs, Value<B> x, const Value<B>& indices, Value<B> values) {
+  return detail::record_add<B, op::Gather>(op, needs, std::move(x), indices, std::move(values));
+}
+
+template <class B>
+Recorded<B> rule(const op::IndexAdd& op, Needs needs, Value<B> x, const Value<B>& indices, Value<B> values) {
+  return detail::record_add<B, op::IndexSelect>(op, needs, std::move(x), indices, std::move(values));
+}
+
+}  // namespace kiln

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+#include "kiln/ops/norm.hpp"
+
+namespace kiln {
+
+template <class B>
+Recorded<B, 3> rule(const op::Norm& op, Needs, const Value<B>& x, const Value<B>& weight, Value<B> bias) {
+  const auto results = apply<B>(op, x, weight, std::move(bias));
+  return {results, [op, x, weight, mean = results[1], inverse_std = results[2]](Value<B> grad, Sink<B> sink) {
+            auto gradients = apply<B>(op::NormBackward{op}, x, weight, mean, inverse_std, std::move(grad));
+            for (std::size_t i = 0; i < gradients.size(); ++i) sink.give(i, std::move(gradients[i]));
+          }};
+}
+
+}  // namespace kiln

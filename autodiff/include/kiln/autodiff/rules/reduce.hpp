@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kiln/autodiff/rule.hpp"
+
+namespace kiln {
+
+template <class B>
+Recorded<B> rule(const op::Reduce& op, Needs, const Value<B>& x) {
+  const Shape kept = detail::reduced_shape(x.shape(), op.dims);
+  Value<B> y = apply<B>(op, x);
+  if (op.kind == ReduceKind::sum || op.kind == ReduceKind::mean) {
+    const auto count = static_cast<double>(op.kind == ReduceKind::sum ? 1 : detail::reduced_count(x.shape(), op.dims));
+    return {std::move(y), [kept, count, shape = x.shape()](Value<B> grad, Sink<B> sink) {
+              if (count > 1) grad = std::move(grad) * (1 / count);
+              sink.give(0, (grad.rank() == 0 ? grad : grad.reshape(kept)).expand(shape));
+            }};
+  }
+  return {y, [op, x, y = y.reshape(kept)](const Value<B>& grad, Sink<B> sink) {
+            const Value<B> chosen = where(x != x, x != x, x == y);
+            const Value<B> ties = chosen.sum(op.dims, true).cast(x.dtype());
+            sink.give(0, where(chosen, grad.reshape(y.shape()) / ties, 0));
+          }};
+}
+
+template <class B>
+Recorded<B> rule(const op::Cumsum& op, Needs, Value<B> x) {
+  return {apply<B>(op, std::move(x)), [op](const Value<B>& grad, Sink<B> sink) {
+            sink.give(0, Value<B>(apply<B>(op, grad.flip(op.dim))).flip(op.dim));
+          }};
+}
+
+template <class B>
+Recorded<B, 2> rule(const op::Sort& op, Needs, Value<B> x) {
+  const auto sorted = apply<B>(op, std::move(x));
+  return {sorted, [op, indices = Value<B>(sorted[1])](const Value<B>& grad, Sink<B> sink) {
+            sink.give(0, Value<B>::full(grad.meta(), 0).scatter_add(op.dim, indices, grad));
+          }};
+}
+
+}  // namespace kiln

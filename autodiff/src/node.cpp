@@ -1,0 +1,116 @@
+#include "kiln/autodiff/node.hpp"
+
+#include "kiln/base/error.hpp"
+
+namespace kiln::detail::autodiff {
+namespace {
+
+std::atomic<std::uint64_t> newest_id = 0;
+
+/// What a destroyed node still owned.
+struct Remains {
+  Edges inputs;
+  std::unique_ptr<Closure> closure;
+};
+
+/// The teardown that this thread is in the middle of.
+struct Teardown {
+  static constexpr int deepest_recursion = 16;
+  static inline thread_local Teardown* active = nullptr;
+
+  Teardown() { active = this; }
+  ~Teardown() { active = nullptr; }
+  Teardown(const Teardown&) = delete;
+  Teardown& operator=(const Teardown&) = delete;
+
+  void dispose(Remains remains) {
+    if (depth == deepest_recursion) {
+      put_off.push_back(std::move(remains));
+      return;
+    }
+    ++depth;
+    remains = {};
+    --depth;
+  }
+
+  int depth = 0;
+  std::vector<Remains> put_off;
+};
+
+}  // namespace
+
+std::shared_ptr<Node> Node::make_leaf() { return make({}, nullptr); }
+
+std::shared_ptr<Node> Node::make(Edges inputs, Closure* owned_closure) {
+  std::unique_ptr<Closure> closure(owned_closure);
+  return std::make_shared<Node>(std::move(inputs), std::move(closure));
+}
+
+std::uint64_t Node::watermark() { return newest_id.load(std::memory_order_relaxed); }
+
+Node::Node(Edges inputs, std::unique_ptr<Closure> closure)
+    : id_(newest_id.fetch_add(1, std::memory_order_relaxed) + 1),
+      inputs_(std::move(inputs)),
+      closure_(std::move(closure)),
+      is_leaf_(closure_ == nullptr) {}
+
+// A long chain would overflow the stack. So deep nodes hand their contents to the outermost destructor, which loops.
+Node::~Node() {
+  if (is_leaf_) return;
+  if (Teardown::active != nullptr) {
+    Teardown::active->dispose({std::move(inputs_), std::move(closure_)});
+    return;
+  }
+  Teardown teardown;
+  teardown.dispose({std::move(inputs_), std::move(closure_)});
+  while (!teardown.put_off.empty()) {
+    Remains last = std::move(teardown.put_off.back());
+    teardown.put_off.pop_back();
+    teardown.dispose(std::move(last));
+  }
+}
+
+Node::Use::Use(Node& node, bool keep_graph) : node_(node) {
+  std::uint32_t users = node.users_.load();
+  do {
+    require((users & spent) == 0,
+            "backward: an earlier pass freed this graph; pass {{.keep_graph = true}} to all passes but the last");
+  } while (!node.users_.compare_exchange_weak(users, (users + 1) | (keep_graph ? 0 : spent)));
+}
+
+Node::Use::~Use() {
+  if (node_.users_.fetch_sub(1) == (spent | 1U)) node_.closure_.reset();
+}
+
+Agenda::Agenda() = default;
+Agenda::~Agenda() = default;
+
+std::pair<std::size_t, bool> Agenda::admit(Node& node) {
+  const std::size_t spare = free_slots_.empty() ? waiting_.size() : free_slots_.back();
+  const auto [place, is_new] = waiting_.try_emplace(node.id(), Entry{&node, spare});
+  if (is_new && !free_slots_.empty()) free_slots_.pop_back();
+  return {place->second.slot, is_new};
+}
+
+Agenda::Entry Agenda::take() {
+  const auto newest = std::prev(waiting_.end());
+  const Entry entry = newest->second;
+  waiting_.erase(newest);
+  free_slots_.push_back(entry.slot);
+  return entry;
+}
+
+Edges older_inputs(const std::shared_ptr<Node>& root, std::uint64_t watermark) {
+  std::map<std::uint64_t, std::shared_ptr<Node>> reached{{root->id(), root}};
+  while (!reached.empty() && reached.rbegin()->first > watermark) {
+    const auto newest = reached.extract(std::prev(reached.end()));
+    for (const std::shared_ptr<Node>& input : newest.mapped()->inputs()) {
+      if (input) reached.emplace(input->id(), input);
+    }
+  }
+  Edges older;
+  for (auto& [id, node] : reached) older.push_back(std::move(node));
+  return older;
+}
+
+}  // namespace kiln::detail::autodiff

@@ -1,0 +1,143 @@
+#pragma once
+
+#include "kiln/libtorch/tch_shape.hpp"
+#include "kiln/ops/activation.hpp"
+#include "kiln/ops/adam.hpp"
+#include "kiln/ops/backend.hpp"
+#include "kiln/ops/conv.hpp"
+#include "kiln/ops/loss.hpp"
+#include "kiln/ops/norm.hpp"
+#include "kiln/ops/pool.hpp"
+
+namespace kiln {
+
+namespace detail::libtorch {
+
+/// One reference to an `at::Tensor`, which needs none of LibTorch's headers.
+class Handle {
+ public:
+  Handle() = default;
+  Handle(const Handle& other);
+  Handle(Handle&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Handle& operator=(Handle other) noexcept {
+    std::swap(impl_, other.impl_);
+    return *this;
+  }
+  ~Handle() {
+    if (impl_ != nullptr) drop();
+  }
+
+ private:
+  friend struct Access;
+  void drop() noexcept;
+
+  void* impl_ = nullptr;
+};
+
+using Pair = std::array<Handle, 2>;
+using Triple = std::array<Handle, 3>;
+
+template <std::size_t Axes>
+struct ConvKernels {
+  static Handle run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias);
+  static Handle run(const op::ConvBackwardInput<Axes>& op, Handle x, Handle weight, Handle grad);
+  static Handle run(const op::ConvBackwardWeight<Axes>& op, Handle x, Handle weight, Handle grad);
+};
+
+template <std::size_t Axes>
+struct PoolKernels {
+  static Pair run(const op::MaxPoolWithIndices<Axes>& op, Handle x);
+  static Handle run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad, Handle indices);
+  static Pair run(const op::AdaptiveMaxPoolWithIndices<Axes>& op, Handle x);
+  static Handle run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handle x, Handle grad, Handle indices);
+  static Handle run(const op::AvgPool<Axes>& op, Handle x);
+  static Handle run(const op::AvgPoolBackward<Axes>& op, Handle x, Handle grad);
+  static Handle run(const op::AdaptiveAvgPool<Axes>& op, Handle x);
+  static Handle run(const op::AdaptiveAvgPoolBackward<Axes>& op, Handle x, Handle grad);
+};
+
+template <std::size_t Axes>
+struct ResampleKernels {
+  static Handle run(const op::Interpolate<Axes>& op, Handle x);
+  static Handle run(const op::InterpolateBackward<Axes>& op, Handle x, Handle grad);
+  static Handle run(const op::Pad<Axes>& op, Handle x);
+  static Handle run(const op::PadBackward<Axes>& op, Handle x, Handle grad);
+};
+
+}  // namespace detail::libtorch
+
+/// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd is not involved.
+struct LibTorch
+    : KernelsPerRank<detail::libtorch::ConvKernels, detail::libtorch::PoolKernels, detail::libtorch::ResampleKernels> {
+  using Primitive = detail::libtorch::Handle;
+  static constexpr std::string_view name = "libtorch";
+
+  static TensorMeta meta(const Primitive& x);
+  static TensorData read(const Primitive& x);
+  static void sync(Device device);
+  static void set_threads(int count);
+  /// Throws unless tensors can be made on `device`.
+  static void require_device(Device device);
+  /// On CUDA this does not wait: a bad index is made harmless, and is reported by the next `read` or `sync`.
+  static Primitive check_indices(const IndexRange& range, Primitive indices);
+
+  using KernelsPerRank::run;
+
+  static Primitive run(const op::Constant& op);
+  static Primitive run(const op::Full& op);
+  static Primitive run(const op::DropoutMask& op, Primitive x);
+  static Primitive run(const op::Cast& op, Primitive x);
+  static Primitive run(const op::ToDevice& op, Primitive x);
+
+  static Primitive run(const op::Unary& op, Primitive x);
+  static Primitive run(const op::Binary& op, Primitive a, Primitive b);
+  static Primitive run(const op::Compare& op, Primitive a, Primitive b);
+  static Primitive run(const op::Where& op, Primitive condition, Primitive a, Primitive b);
+  static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
+
+  static Primitive run(const op::Reduce& op, Primitive x);
+  static Primitive run(const op::ArgReduce& op, Primitive x);
+  static Primitive run(const op::Cumsum& op, Primitive x);
+  static std::array<Primitive, 2> run(const op::Sort& op, Primitive x);
+
+  static Primitive run(const op::Reshape& op, Primitive x);
+  static Primitive run(const op::Permute& op, Primitive x);
+  static Primitive run(const op::Expand& op, Primitive x);
+  static Primitive run(const op::Slice& op, Primitive x);
+  static Primitive run(const op::SliceAssign& op, Primitive x, Primitive values);
+  static Primitive run(const op::Concat& op, std::vector<Primitive> parts);
+  static Primitive run(const op::Flip& op, Primitive x);
+
+  static Primitive run(const op::Gather& op, Primitive x, Primitive indices);
+  static Primitive run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values);
+  static Primitive run(const op::IndexSelect& op, Primitive x, Primitive indices);
+  static Primitive run(const op::IndexAdd& op, Primitive x, Primitive indices, Primitive values);
+
+  static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
+  static Primitive run(const op::Linear& op, Primitive x, Primitive weight, std::optional<Primitive> bias);
+  static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
+
+  static Primitive run(const op::Activation& op, Primitive x);
+  static Primitive run(const op::ActivationBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::Softmax& op, Primitive x);
+  static Primitive run(const op::SoftmaxBackward& op, Primitive y, Primitive grad);
+
+  static std::array<Primitive, 3> run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias);
+  static std::array<Primitive, 3> run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean,
+                                      Primitive inverse_std, Primitive grad);
+  static Primitive run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean,
+                       Primitive variance);
+  static std::array<Primitive, 2> run(const op::RunningStatistics& op, Primitive running_mean,
+                                      Primitive running_variance, Primitive mean, Primitive inverse_std);
+
+  static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
+  static Primitive run(const op::NllLossBackward& op, Primitive x, Primitive labels, Primitive grad,
+                       std::optional<Primitive> weight);
+  static Primitive run(const op::PointLoss& op, Primitive x, Primitive target);
+  static Primitive run(const op::PointLossBackward& op, Primitive x, Primitive target, Primitive grad);
+
+  static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
+                                      Primitive square);
+};
+
+}  // namespace kiln

@@ -1,0 +1,110 @@
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/where.h>
+
+#include <mutex>
+
+#include "aten.hpp"
+
+namespace kiln {
+
+using namespace detail::libtorch;
+
+namespace {
+
+/// For each range checked on a device, an index that was outside it, or else 0. Kept there until the host waits anyway.
+class SuspectIndices {
+ public:
+  static SuspectIndices& instance() {
+    static auto* const suspects = new SuspectIndices;  // CUDA may be gone before static objects are destroyed
+    return *suspects;
+  }
+
+  void note(const IndexRange& range, const at::Tensor& offenders) {
+    const at::Tensor lowest = offenders.min();
+    const at::Tensor index = at::where(lowest < 0, lowest, offenders.max());
+    const std::scoped_lock lock(mutex_);
+    for (auto& [known, earlier] : suspects_) {
+      if (known != range || earlier.device() != index.device()) continue;
+      earlier = at::where(earlier != 0, earlier, index);
+      return;
+    }
+    suspects_.emplace_back(range, index);
+  }
+
+  void report() {
+    std::unique_lock lock(mutex_);
+    const auto taken = std::exchange(suspects_, {});
+    lock.unlock();
+    for (const auto& [range, index] : taken) range.check(index.item<std::int64_t>());
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<IndexRange, at::Tensor>> suspects_;
+};
+
+}  // namespace
+
+void LibTorch::set_threads(int count) {
+  detail::require(count > 0, "the thread count is {}, but must be positive", count);
+  at::set_num_threads(count);
+}
+
+void LibTorch::require_device(Device device) {
+  if (device.type != DeviceType::cuda) return;
+  static const int count = at::hasCUDA() ? static_cast<int>(at::getNumGPUs()) : 0;
+  detail::require(count > 0, "the device {} is not available: this LibTorch has no CUDA, or it finds no GPU", device);
+  detail::require(device.index >= 0 && device.index < count, "the device {} is not available: the last GPU is cuda:{}",
+                  device, count - 1);
+}
+
+void LibTorch::sync(Device device) {
+  if (device.type != DeviceType::cuda) return;
+  try {
+    const at::Device target = to_aten(device);
+    c10::impl::getDeviceGuardImpl(target.type())->synchronizeDevice(target.index());
+    SuspectIndices::instance().report();
+  } catch (const std::exception&) {
+    rethrow_as_error("sync");
+  }
+}
+
+TensorData LibTorch::read(const Primitive& x) {
+  const TensorMeta source = meta(x);
+  detail::require(source.device.type != DeviceType::meta, "the tensor {} has no values to read", source);
+  TensorData data = TensorData::allocate(source.shape, source.dtype);
+  Primitive shared = x;
+  kernel(
+      "read",
+      [&](const at::Tensor& values) {
+        if (values.is_cuda()) SuspectIndices::instance().report();
+        return at::from_blob(data.mutable_bytes().data(), values.sizes(), values.scalar_type()).copy_(values);
+      },
+      shared);
+  return data;
+}
+
+Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
+  return kernel(
+      range.op,
+      [&](at::Tensor given) {
+        if (given.is_meta() || given.numel() == 0) return given;
+        if (range.limit == 0) range.check(0);
+        if (given.is_cpu()) {
+          const at::Tensor dense = given.contiguous();
+          for (const std::int64_t index : std::span(dense.const_data_ptr<std::int64_t>(), dense.numel()))
+            range.check(index);
+          return given;
+        }
+        // A bad index would trip an assertion in the kernel, which ends all use of the device.
+        at::Tensor is_bad = (given < 0).logical_or_(given >= range.limit);
+        if (range.ignored) is_bad.logical_and_(given != *range.ignored);
+        SuspectIndices::instance().note(range, given * is_bad);
+        return given.masked_fill(is_bad, 0);
+      },
+      indices);
+}
+
+}  // namespace kiln

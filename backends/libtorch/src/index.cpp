@@ -1,0 +1,43 @@
+#include "aten.hpp"
+
+namespace kiln {
+
+using namespace detail::libtorch;
+
+Handle LibTorch::run(const op::Gather& op, Primitive x, Primitive indices) {
+  return kernel(
+      op.name, [&](const at::Tensor& in, const at::Tensor& places) { return in.gather(op.dim, places); }, x, indices);
+}
+
+Handle LibTorch::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
+  return kernel(
+      op.name,
+      [&](at::Tensor in, const at::Tensor& places, const at::Tensor& parts) -> at::Tensor {
+        return writable(std::move(in)).scatter_add_(op.dim, places, parts);
+      },
+      x, indices, values);
+}
+
+Handle LibTorch::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
+  const Shape shape = op.infer(meta(x), meta(indices)).shape;
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in, const at::Tensor& places) {
+        return shape.numel() == 0 ? in.new_empty(sizes_of(shape))
+                                  : in.index_select(op.dim, places.flatten()).view(sizes_of(shape));
+      },
+      x, indices);
+}
+
+Handle LibTorch::run(const op::IndexAdd& op, Primitive x, Primitive indices, Primitive values) {
+  const Shape whole = meta(x).shape;
+  return kernel(
+      op.name,
+      [&](at::Tensor in, const at::Tensor& places, const at::Tensor& parts) -> at::Tensor {
+        const Shape flat = whole.with(whole.axis(op.dim), places.numel());
+        return writable(std::move(in)).index_add_(op.dim, places.flatten(), parts.reshape(sizes_of(flat)));
+      },
+      x, indices, values);
+}
+
+}  // namespace kiln

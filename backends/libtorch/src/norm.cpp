@@ -1,0 +1,111 @@
+#include <ATen/ops/native_batch_norm.h>
+#include <ATen/ops/native_batch_norm_backward.h>
+#include <ATen/ops/native_group_norm.h>
+#include <ATen/ops/native_group_norm_backward.h>
+#include <ATen/ops/native_layer_norm.h>
+#include <ATen/ops/native_layer_norm_backward.h>
+
+#include "aten.hpp"
+
+namespace kiln {
+
+using namespace detail::libtorch;
+
+namespace {
+
+using Tensors = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
+constexpr std::array all_gradients{true, true, true};
+
+/// In the dtype of the statistics, and contiguous. ATen's channels-last group norm takes the variance as
+/// E[x^2] - E[x]^2, which cancels, so it is avoided.
+at::Tensor wide(const at::Tensor& x) {
+  return x.to(x.scalar_type() == at::kDouble ? at::kDouble : at::kFloat).contiguous();
+}
+
+/// Batch norm has fast kernels for 4 and 5 axes that are channels-last, and for any number that are contiguous.
+at::Tensor batch_operand(at::Tensor x) {
+  if (x.dim() < 3 || x.dim() > 5) return x.contiguous();
+  return channels_last(lifted(std::move(x)));
+}
+
+at::Tensor unlifted(at::Tensor y, const TensorMeta& x) { return x.shape.rank() == 3 ? y.squeeze(2) : std::move(y); }
+
+}  // namespace
+
+Triple LibTorch::run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias) {
+  const TensorMeta input = meta(x);
+  if (input.shape.numel() == 0) return op.decompose<LibTorch>(std::move(x), std::move(weight), std::move(bias));
+  const NormGeometry norm = op.geometry(input, meta(weight));
+  return kernel(
+      name_of(op),
+      [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
+        if (op.kind == NormKind::batch_norm) {
+          auto [y, mean, inverse_std] =
+              at::native_batch_norm(batch_operand(std::move(in)), wide(w), wide(b), {}, {}, true, 0, op.eps);
+          return {unlifted(std::move(y), input), mean, inverse_std};
+        }
+        const auto [y, mean, inverse_std] =
+            op.kind == NormKind::layer_norm ? at::native_layer_norm(wide(in), w.sizes(), wide(w), wide(b), op.eps)
+                                            : at::native_group_norm(wide(in), wide(w), wide(b), in.size(0), in.size(1),
+                                                                    input.shape.from(2).numel(), op.groups, op.eps);
+        return {y.to(in.scalar_type()), mean.reshape(sizes_of(norm.statistics)),
+                inverse_std.reshape(sizes_of(norm.statistics))};
+      },
+      x, weight, bias);
+}
+
+Triple LibTorch::run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean, Primitive inverse_std,
+                     Primitive grad) {
+  const TensorMeta input = meta(x);
+  if (input.shape.numel() == 0) return op.decompose<LibTorch>(x, weight, mean, inverse_std, grad);
+  return kernel(
+      op.name,
+      [&](at::Tensor in, const at::Tensor& w, const at::Tensor& mu, const at::Tensor& scale, at::Tensor dy) -> Tensors {
+        at::Tensor dx;
+        at::Tensor dw;
+        at::Tensor db;
+        if (op.options.kind == NormKind::batch_norm) {
+          std::tie(dx, dw, db) =
+              at::native_batch_norm_backward(batch_operand(std::move(dy)), batch_operand(std::move(in)), wide(w), {},
+                                             {}, wide(mu), wide(scale), true, op.options.eps, all_gradients);
+          dx = unlifted(std::move(dx), input);
+        } else if (op.options.kind == NormKind::layer_norm) {
+          std::tie(dx, dw, db) = at::native_layer_norm_backward(wide(dy), wide(in), w.sizes(), wide(mu), wide(scale),
+                                                                wide(w), wide(w), all_gradients);
+        } else {
+          std::tie(dx, dw, db) =
+              at::native_group_norm_backward(wide(dy), wide(in), wide(mu), wide(scale), wide(w), in.size(0), in.size(1),
+                                             input.shape.from(2).numel(), op.options.groups, all_gradients);
+        }
+        return {dx.to(w.scalar_type()), dw.to(w.scalar_type()), db.to(w.scalar_type())};
+      },
+      x, weight, mean, inverse_std, grad);
+}
+
+Handle LibTorch::run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean,
+                     Primitive variance) {
+  const TensorMeta input = meta(x);
+  if (input.shape.numel() == 0) return x;
+  return kernel(
+      op.name,
+      [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b, const at::Tensor& mu, const at::Tensor& var) {
+        return unlifted(std::get<0>(at::native_batch_norm(batch_operand(std::move(in)), wide(w), wide(b), wide(mu),
+                                                          wide(var), false, 0, op.eps)),
+                        input);
+      },
+      x, weight, bias, mean, variance);
+}
+
+Pair LibTorch::run(const op::RunningStatistics& op, Primitive running_mean, Primitive running_variance, Primitive mean,
+                   Primitive inverse_std) {
+  return kernel(
+      op.name,
+      [&](const at::Tensor& old_mean, const at::Tensor& old_variance, const at::Tensor& mu, const at::Tensor& scale) {
+        const at::Tensor variance = scale.pow(-2).sub_(op.eps).clamp_min_(0).to(old_variance.scalar_type());
+        return std::tuple(old_mean.lerp(mu.to(old_mean.scalar_type()), op.momentum),
+                          old_variance.mul(1 - op.momentum).add_(variance, op.momentum * op.unbiasing()));
+      },
+      running_mean, running_variance, mean, inverse_std);
+}
+
+}  // namespace kiln

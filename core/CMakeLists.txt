@@ -1,0 +1,32 @@
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+kiln_add_component(core ${sources})
+target_include_directories(kiln_core SYSTEM PUBLIC $<BUILD_INTERFACE:${KILN_BOOST_INCLUDE_DIR}>)
+target_link_libraries(kiln_core PUBLIC fmt::fmt PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
+# These convert and copy whole arrays, which pays for the compiler's vectoriser.
+set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+
+if(KILN_WITH_FORMATS)
+  file(GLOB sources CONFIGURE_DEPENDS src/io/zip/*.cpp)
+  kiln_add_component(zip ${sources})
+  target_include_directories(kiln_zip SYSTEM PRIVATE ${KILN_LIBZIP_INCLUDE_DIR})
+  target_link_libraries(kiln_zip PRIVATE ZLIB::ZLIB ${KILN_LIBZIP_LIBRARY})
+
+  file(GLOB sources CONFIGURE_DEPENDS src/io/image/*.cpp)
+  kiln_add_component(image ${sources})
+  target_link_libraries(kiln_image PRIVATE JPEG::JPEG PNG::PNG)
+
+  kiln_add_component(download src/io/download/download.cpp)
+  target_link_libraries(kiln_download PRIVATE CURL::libcurl OpenSSL::Crypto)
+
+  file(GLOB sources CONFIGURE_DEPENDS src/data/vision/*.cpp src/train/vision/*.cpp)
+  kiln_add_component(vision ${sources})
+  target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::download PRIVATE OpenSSL::Crypto)
+  set_source_files_properties(src/data/vision/embedded.cpp PROPERTIES
+    COMPILE_DEFINITIONS KILN_SAMPLE_DIR="${PROJECT_SOURCE_DIR}/third_party/fashion-mnist")
+  set_source_files_properties(src/data/vision/arrays.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+endif()
+
+if(KILN_WITH_MPI)
+  kiln_add_component(mpi src/train/mpi/mpi.cpp)
+  target_link_libraries(kiln_mpi PRIVATE MPI::MPI_CXX)
+endif()

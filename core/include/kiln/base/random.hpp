@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace kiln {
+
+/// A small random generator (SplitMix64) that gives the same numbers with every backend and standard library.
+class Generator {
+ public:
+  explicit Generator(std::uint64_t seed = 0) : state_(seed) {}
+
+  /// The generator of stream `index` under `seed`. Streams of neighbouring numbers are unrelated.
+  static Generator stream(std::uint64_t seed, std::uint64_t index) {
+    return Generator(Generator(Generator(seed).bits() ^ index).bits());
+  }
+
+  /// Passing this to the constructor continues the sequence.
+  std::uint64_t state() const { return state_; }
+
+  std::uint64_t bits() {
+    std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15U;
+    mixed = (mixed ^ (mixed >> 30U)) * 0xBF58476D1CE4E5B9U;
+    mixed = (mixed ^ (mixed >> 27U)) * 0x94D049BB133111EBU;
+    return mixed ^ (mixed >> 31U);
+  }
+
+  /// Uniform in [0, 1).
+  double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
+  double normal();
+  /// Uniform among 0 to `count - 1`.
+  std::int64_t below(std::int64_t count);
+  std::vector<std::int64_t> permutation(std::int64_t count);
+
+ private:
+  std::uint64_t state_;
+};
+
+/// Restarts the process's random sequence, from which initial weights, random tensors and dropout come.
+void seed(std::uint64_t value);
+
+/// Passing this to `seed` continues the sequence from here.
+std::uint64_t random_state();
+
+/// A generator seeded by the next draw from the sequence.
+Generator next_generator();
+
+/// While it lives, this thread draws from a sequence of its own. A loader gives each sample one.
+class LocalSeed {
+ public:
+  explicit LocalSeed(std::uint64_t value);
+  ~LocalSeed();
+  LocalSeed(const LocalSeed&) = delete;
+  LocalSeed& operator=(const LocalSeed&) = delete;
+
+ private:
+  Generator generator_;
+  Generator* outer_;
+};
+
+namespace detail {
+
+/// Lets `checkpoint` run a function twice with the same draws: the first run records them, the second replays them.
+class DrawTape {
+ public:
+  enum class Role : std::uint8_t { record, replay };
+
+  DrawTape(Role role, std::vector<std::uint64_t> draws = {});
+  ~DrawTape();
+  DrawTape(const DrawTape&) = delete;
+  DrawTape& operator=(const DrawTape&) = delete;
+
+  const std::vector<std::uint64_t>& draws() const { return draws_; }
+  std::uint64_t draw();
+
+  /// Whether this thread repeats work whose side effects, such as running statistics, have happened already.
+  static bool is_replaying();
+
+ private:
+  Role role_;
+  std::vector<std::uint64_t> draws_;
+  std::size_t replayed_ = 0;
+  DrawTape* outer_;
+};
+
+}  // namespace detail
+}  // namespace kiln

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/base/meta.hpp"
+#include "kiln/base/scalar.hpp"
+
+namespace kiln {
+
+/// A dense row-major array in host memory that belongs to no backend. Files, data sets and backends exchange these.
+/// Copies share their memory until one is written to.
+class TensorData {
+ public:
+  /// An empty array of shape [0].
+  TensorData() = default;
+
+  /// The values are unspecified until they are written.
+  static TensorData allocate(const Shape& shape, DType dtype);
+  static TensorData full(const Shape& shape, Scalar value, DType dtype);
+
+  template <Element T>
+  static TensorData from(const std::vector<T>& values, const Shape& shape) {
+    require_count(values.size(), shape);
+    TensorData data = allocate(shape, dtype_of<T>);
+    T* out = data.mutable_values<T>().data();
+    for (const T value : values) *out++ = value;
+    return data;
+  }
+
+  template <Element T>
+  static TensorData scalar(T value) {
+    return full({}, value, dtype_of<T>);
+  }
+
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+  TensorMeta meta() const { return {shape_, dtype_}; }
+
+  std::span<const std::byte> bytes() const { return {memory_.get(), meta().byte_count()}; }
+  std::span<std::byte> mutable_bytes();
+
+  /// The elements, which must be stored as `T`.
+  template <Element T>
+  std::span<const T> values() const {
+    require_dtype(dtype_of<T>);
+    return {reinterpret_cast<const T*>(memory_.get()), static_cast<std::size_t>(shape_.numel())};
+  }
+
+  template <Element T>
+  std::span<T> mutable_values() {
+    require_dtype(dtype_of<T>);
+    return {reinterpret_cast<T*>(mutable_bytes().data()), static_cast<std::size_t>(shape_.numel())};
+  }
+
+  /// The elements, converted to `T`.
+  template <Element T>
+  std::vector<T> to_vector() const {
+    const TensorData converted = cast(dtype_of<T>);
+    const std::span<const T> all = converted.values<T>();
+    return {all.begin(), all.end()};
+  }
+
+  /// The only element, converted to `T`.
+  template <Element T>
+  T item() const {
+    detail::require(shape_.numel() == 1, "item: the tensor {} has {} elements, not 1", shape_, shape_.numel());
+    return cast(dtype_of<T>).template values<T>()[0];
+  }
+
+  TensorData cast(DType dtype) const;
+  TensorData reshape(const Shape& shape) const;
+  /// The same bytes as other elements, which must be valid and aligned for `dtype`.
+  TensorData reinterpret(const Shape& shape, DType dtype) const;
+  TensorData permute(const Dims& order) const;
+  TensorData flip(std::int64_t dim) const;
+  /// The block of `sizes` whose first corner is at `start`.
+  TensorData crop(const Dims& start, const Shape& sizes) const;
+  /// Entry `index` of the first axis, without a copy.
+  TensorData row(std::int64_t index) const;
+  /// `count` entries of the first axis from `first` on, without a copy.
+  TensorData rows(std::int64_t first, std::int64_t count) const;
+
+  /// Joins arrays of one shape and dtype along a new first axis.
+  static TensorData stack(std::span<const TensorData> parts);
+
+  /// Compares shapes, dtypes and bits.
+  bool operator==(const TensorData& other) const;
+
+ private:
+  static void require_count(std::size_t count, const Shape& shape);
+  void require_dtype(DType wanted) const;
+  TensorData copy_strided(const Shape& shape, const Dims& strides, std::int64_t offset) const;
+
+  Shape shape_{0};
+  DType dtype_ = DType::f32;
+  std::shared_ptr<std::byte> memory_;
+};
+
+/// Arrays by name, as a weights file or an optimizer holds them.
+using StateDict = std::map<std::string, TensorData>;
+
+/// Nested rows of aligned numbers. The middle of a large array is left out.
+std::string to_string(const TensorData& data);
+
+}  // namespace kiln
+
+template <>
+struct fmt::formatter<kiln::TensorData> : kiln::detail::TextFormatter {};

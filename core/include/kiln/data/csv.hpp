@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "kiln/base/tensor_data.hpp"
+
+/// Tables of numbers with a column of classes.
+namespace kiln::data {
+
+struct CsvTable {
+  /// f32 [rows, features].
+  TensorData features;
+  /// The class of each row as it is written; empty if the table has no class column.
+  std::vector<std::string> labels = {};
+  /// The line of the file on which each row starts.
+  std::vector<std::int64_t> lines = {};
+  /// The features' headings; empty if there is no header.
+  std::vector<std::string> headings = {};
+  /// How the file was understood, for the user.
+  std::string note = {};
+};
+
+/// The class is in the column headed "label" in any case, else in the first. If the table has exactly
+/// `unlabelled_width` columns and none is headed "label", all of them are features.
+///
+/// Commas, semicolons and tabs, quotes, UTF-8 and UTF-16, any line end, title lines and empty rows are understood.
+/// With semicolons or tabs, a decimal comma is too. Anything else is an error that names the line.
+CsvTable read_csv(const std::string& path, std::optional<std::int64_t> unlabelled_width = {});
+CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelled_width = {});
+
+}  // namespace kiln::data

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <functional>
+
+#include "kiln/base/random.hpp"
+#include "kiln/base/tensor_data.hpp"
+
+namespace kiln::data {
+
+/// Any type with `size()` and `get(i)`. A loader calls `get` from several threads at once. For randomness, `get`
+/// uses `next_generator()`, which a loader seeds for each sample.
+template <class D>
+concept Dataset = std::move_constructible<D> && requires(const D& dataset, std::int64_t index) {
+  { dataset.size() } -> std::convertible_to<std::int64_t>;
+  dataset.get(index);
+};
+
+template <Dataset D>
+using SampleOf = std::remove_cvref_t<decltype(std::declval<const D&>().get(0))>;
+
+/// An input with its target; also a batch of them.
+struct Example {
+  TensorData input;
+  TensorData target;
+};
+
+/// The rows of two arrays.
+class ArrayDataset {
+ public:
+  ArrayDataset(TensorData inputs, TensorData targets);
+
+  std::int64_t size() const { return inputs_.shape()[0]; }
+  Example get(std::int64_t index) const { return {inputs_.row(index), targets_.row(index)}; }
+
+ private:
+  TensorData inputs_;
+  TensorData targets_;
+};
+
+template <Dataset D, class Function>
+struct Mapped {
+  D source;
+  Function function;
+
+  std::int64_t size() const { return static_cast<std::int64_t>(source.size()); }
+  auto get(std::int64_t index) const { return function(source.get(index)); }
+};
+
+/// Applies `function` to each sample when it is asked for.
+template <Dataset D, class Function>
+Mapped<D, Function> map(D dataset, Function function) {
+  return {std::move(dataset), std::move(function)};
+}
+
+template <Dataset D>
+class Subset {
+ public:
+  Subset(std::shared_ptr<const D> source, std::vector<std::int64_t> indices) : source_(std::move(source)), indices_(std::move(indices)) {}
+
+  std::int64_t size() const { return std::ssize(indices_); }
+  auto get(std::int64_t index) const {
+    detail::require(index >= 0 && index < size(), "the subset has {} samples, and none with index {}", size(), index);
+    return source_->get(indices_[static_cast<std::size_t>(index)]);
+  }
+
+ private:
+  std::shared_ptr<const D> source_;
+  std::vector<std::int64_t> indices_;
+};
+
+/// The indices 0 to `count - 1` in two random parts, each in rising order. The second has `share` of them, and
+/// neither is empty.
+std::pair<std::vector<std::int64_t>, std::vector<std::int64_t>> split_indices(std::int64_t count, double share, std::uint64_t seed);
+
+/// Holds `share` of the samples out: `auto [train, validation] = split(dataset, 0.1)`.
+template <Dataset D>
+std::pair<Subset<D>, Subset<D>> split(D dataset, double share, std::uint64_t seed = 0) {
+  auto [kept, held_out] = split_indices(static_cast<std::int64_t>(dataset.size()), share, seed);
+  const auto shared = std::make_shared<const D>(std::move(dataset));
+  return {{shared, std::move(kept)}, {shared, std::move(held_out)}};
+}
+
+/// The default collation. Arrays and numbers gain a first axis; examples and pairs are stacked field by field.
+struct Stack {
+  TensorData operator()(const std::vector<TensorData>& samples) const { return TensorData::stack(samples); }
+
+  template <Element T>
+  TensorData operator()(const std::vector<T>& samples) const {
+    return TensorData::from(samples, {std::ssize(samples)});
+  }
+
+  Example operator()(const std::vector<Example>& samples) const {
+    return {of_field(samples, &Example::input), of_field(samples, &Example::target)};
+  }
+
+  template <class First, class Second>
+  auto operator()(const std::vector<std::pair<First, Second>>& samples) const {
+    using Pair = std::pair<First, Second>;
+    return std::pair(of_field(samples, &Pair::first), of_field(samples, &Pair::second));
+  }
+
+ private:
+  template <class Sample, class Field>
+  TensorData of_field(const std::vector<Sample>& samples, Field Sample::* field) const {
+    std::vector<Field> column;
+    column.reserve(samples.size());
+    for (const Sample& sample : samples) column.push_back(sample.*field);
+    return (*this)(column);
+  }
+};
+
+}  // namespace kiln::data

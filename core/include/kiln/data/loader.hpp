@@ -1,0 +1,155 @@
+#pragma once
+
+#include <iterator>
+
+#include "kiln/data/dataset.hpp"
+
+namespace kiln {
+
+namespace data {
+
+struct LoaderOptions {
+  static constexpr std::string_view type_name = "LoaderOptions";
+  /// Summed over all processes.
+  std::int64_t batch_size = 64;
+  bool shuffle = false;
+  /// Decides the order and each sample's randomness, whatever the number of workers.
+  std::uint64_t seed = 0;
+  bool drop_last = false;
+  /// Threads that prepare batches ahead. With 0, the caller's thread prepares each when it is asked for.
+  int workers = 1;
+};
+
+/// Of `count` processes, number `rank` reads only its own part of each batch.
+struct Shard {
+  int rank = 0;
+  int count = 1;
+};
+
+}  // namespace data
+
+namespace detail {
+
+/// The part of a loader that does not depend on the type of a batch.
+class AnyLoader {
+ public:
+  /// Makes a batch of the samples at `indices`. `seed` is the epoch's.
+  using Make = std::function<std::shared_ptr<void>(std::span<const std::int64_t> indices, std::uint64_t seed)>;
+
+  struct Item {
+    /// Null if this process's share of the batch is empty.
+    std::shared_ptr<void> batch;
+    std::vector<std::int64_t> indices;
+    /// The samples of all processes.
+    std::int64_t full_size = 0;
+  };
+
+  /// One epoch's batches in order. Its workers stop when it is destroyed.
+  class Stream {
+   public:
+    Stream(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch = 0, data::Shard shard = {});
+    Stream(Stream&& other) noexcept;
+    Stream& operator=(Stream&& other) noexcept;
+    ~Stream();
+
+    /// False at the end. Throws what making this batch threw.
+    bool next(Item& item);
+
+   private:
+    class Workers;
+    std::unique_ptr<Workers> workers_;
+  };
+
+  AnyLoader(std::int64_t sample_count, const data::LoaderOptions& options, Make make);
+
+  std::int64_t sample_count() const { return sample_count_; }
+  /// The batches in one epoch.
+  std::int64_t size() const;
+  const data::LoaderOptions& options() const { return options_; }
+
+ private:
+  std::int64_t sample_count_;
+  data::LoaderOptions options_;
+  Make make_;
+};
+
+}  // namespace detail
+
+namespace data {
+
+/// Puts a data set's samples into batches: `for (auto& batch : loader.epoch(e))`.
+template <class Batch>
+class Loader : public detail::AnyLoader {
+ public:
+  /// `collate` turns a `std::vector` of samples into a batch.
+  template <Dataset D, class Collate = Stack>
+  explicit Loader(D dataset, const LoaderOptions& options = {}, Collate collate = {})
+      : Loader(options, std::make_shared<const D>(std::move(dataset)), std::move(collate)) {}
+
+  /// A range that can be gone through once.
+  class Epoch {
+   public:
+    explicit Epoch(Stream stream) : stream_(std::move(stream)) {}
+
+    struct Iterator {
+      using value_type = Batch;
+      using difference_type = std::ptrdiff_t;
+      Epoch* epoch;
+
+      Batch& operator*() const { return *static_cast<Batch*>(epoch->item_.batch.get()); }
+      Iterator& operator++() {
+        epoch->advance();
+        return *this;
+      }
+      void operator++(int) { ++*this; }
+      bool operator==(std::default_sentinel_t) const { return epoch->item_.batch == nullptr; }
+    };
+
+    Iterator begin() { return ++Iterator{this}; }
+    static std::default_sentinel_t end() { return {}; }
+
+   private:
+    void advance() {
+      item_ = {};
+      while (stream_.next(item_) && item_.batch == nullptr) {
+      }
+    }
+
+    Stream stream_;
+    Item item_;
+  };
+
+  /// With `shuffle`, each epoch has an order of its own. A shard's empty shares are passed over.
+  Epoch epoch(std::int64_t index, Shard shard = {}) const { return Epoch(Stream(*this, index, 0, shard)); }
+
+ private:
+  template <class D, class Collate>
+  Loader(const LoaderOptions& options, const std::shared_ptr<const D>& dataset, Collate collate)
+      : AnyLoader(static_cast<std::int64_t>(dataset->size()), options,
+                  [dataset, collate = std::move(collate)](std::span<const std::int64_t> indices, std::uint64_t seed) {
+                    return std::make_shared<Batch>(make_batch(*dataset, collate, indices, seed));
+                  }) {}
+
+  template <class D, class Collate>
+  static Batch make_batch(const D& dataset, const Collate& collate, std::span<const std::int64_t> indices, std::uint64_t seed) {
+    // A data set may know a faster way to the same batch.
+    if constexpr (std::same_as<Collate, Stack> && requires { dataset.get_batch(indices, seed); }) {
+      return dataset.get_batch(indices, seed);
+    } else {
+      std::vector<SampleOf<D>> samples;
+      samples.reserve(indices.size());
+      for (const std::int64_t index : indices) {
+        const LocalSeed own(Generator::stream(seed, static_cast<std::uint64_t>(index)).state());
+        samples.push_back(dataset.get(index));
+      }
+      const LocalSeed for_collation(Generator::stream(~seed, static_cast<std::uint64_t>(indices[0])).state());
+      return collate(std::move(samples));
+    }
+  }
+};
+
+template <Dataset D, class Collate = Stack>
+Loader(D, const LoaderOptions& = {}, Collate = {}) -> Loader<std::invoke_result_t<const Collate&, std::vector<SampleOf<D>>>>;
+
+}  // namespace data
+}  // namespace kiln

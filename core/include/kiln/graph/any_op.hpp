@@ -1,0 +1,111 @@
+#pragma once
+
+#include "kiln/ops/all.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+template <class O, class... All>
+constexpr std::size_t position_in(TypeList<All...>) {
+  std::size_t position = 0;
+  static_cast<void>(((std::same_as<O, All> || (++position, false)) || ...));
+  return position;
+}
+
+template <class... All>
+constexpr std::size_t length_of(TypeList<All...>) {
+  return sizeof...(All);
+}
+
+/// Hands out a flat list of operands in the groups that an op takes.
+template <class T>
+class OperandReader {
+ public:
+  explicit OperandReader(std::span<T> operands) : rest_(operands) {}
+
+  template <class Meta>
+  typename Substitute<T, Meta>::Type take() {
+    if constexpr (is_a<Meta, std::vector>) {
+      const std::span<T> all = std::exchange(rest_, {});
+      return {std::make_move_iterator(all.begin()), std::make_move_iterator(all.end())};
+    } else {
+      if constexpr (is_a<Meta, std::optional>) {
+        if (rest_.empty()) return std::nullopt;
+      }
+      return std::move(std::exchange(rest_, rest_.subspan(1)).front());
+    }
+  }
+
+ private:
+  std::span<T> rest_;
+};
+
+/// Calls `function` with `operands` grouped as `Meta...`, and flattens what it returns. The count must be right.
+template <class T, class... Meta, class Function>
+std::vector<T> call_flat(TypeList<Meta...>, std::span<T> operands, const Function& function) {
+  [[maybe_unused]] OperandReader<T> reader(operands);
+  auto result =
+      std::apply(function, std::tuple<typename Substitute<T, Meta>::Type...>{reader.template take<Meta>()...});
+  std::vector<T> flat;
+  if constexpr (std::same_as<decltype(result), T>)
+    flat.push_back(std::move(result));
+  else
+    for (T& one : result) flat.push_back(std::move(one));
+  return flat;
+}
+
+}  // namespace detail
+
+namespace graph {
+
+/// One of Kiln's own ops, as opposed to a user's.
+template <class O>
+concept BuiltInOp = detail::position_in<O>(op::All{}) < detail::length_of(op::All{});
+
+/// Holds any of Kiln's ops by value.
+class AnyOp {
+ public:
+  template <BuiltInOp O>
+  AnyOp(O op) : AnyOp(detail::position_in<O>(op::All{}), &op) {}
+
+  /// The op called `name` in a graph file. The operands tell how many spatial axes a conv or a pool has.
+  static AnyOp parse(std::string_view name, const Json& attributes, std::span<const TensorMeta> operands);
+
+  std::string_view name() const;
+  Json attributes() const;
+  /// The op's own shape rule, with the operands counted and everything on the CPU.
+  std::vector<TensorMeta> infer(std::vector<TensorMeta> operands) const;
+
+  /// The op if it is an `O`, else null.
+  template <BuiltInOp O>
+  const O* as() const {
+    return type_ == detail::position_in<O>(op::All{}) ? static_cast<const O*>(op_.get()) : nullptr;
+  }
+
+  /// The place of the op's type in `op::All`.
+  std::size_t type() const { return type_; }
+  bool operator==(const AnyOp& other) const;
+
+ private:
+  AnyOp(std::size_t type, const void* op);
+  AnyOp(std::size_t type, std::shared_ptr<const void> op) : type_(type), op_(std::move(op)) {}
+
+  std::size_t type_;
+  std::shared_ptr<const void> op_;
+};
+
+std::string to_string(const AnyOp& op);
+
+}  // namespace graph
+}  // namespace kiln
+
+template <>
+struct fmt::formatter<kiln::graph::AnyOp> : kiln::detail::TextFormatter {};
+
+template <>
+struct std::hash<kiln::graph::AnyOp> {
+  std::size_t operator()(const kiln::graph::AnyOp& op) const {
+    return std::hash<std::string_view>{}(op.name()) ^ op.attributes().hash();
+  }
+};

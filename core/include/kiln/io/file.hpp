@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::io {
+
+/// Bytes that can be read from any offset, from several threads at once. Errors do not name the file; callers do.
+class ByteSource {
+ public:
+  ByteSource() = default;
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+  virtual ~ByteSource() = default;
+
+  virtual std::uint64_t size() const = 0;
+
+  /// Fills `out`, or throws if the bytes end first.
+  void read(std::uint64_t offset, std::span<std::byte> out) const;
+  std::string read_text(std::uint64_t offset, std::uint64_t length) const;
+
+ private:
+  void require_range(std::uint64_t offset, std::uint64_t length) const;
+  virtual void read_within(std::uint64_t offset, std::span<std::byte> out) const = 0;
+};
+
+class InputFile final : public ByteSource {
+ public:
+  explicit InputFile(const std::string& path);
+  ~InputFile() override;
+  std::uint64_t size() const override { return size_; }
+
+ private:
+  void read_within(std::uint64_t offset, std::span<std::byte> out) const override;
+
+  int descriptor_;
+  std::uint64_t size_ = 0;
+};
+
+/// A view of bytes that must outlive it.
+class MemorySource final : public ByteSource {
+ public:
+  explicit MemorySource(std::string_view bytes) : bytes_(bytes) {}
+  std::uint64_t size() const override { return bytes_.size(); }
+
+ private:
+  void read_within(std::uint64_t offset, std::span<std::byte> out) const override;
+
+  std::string_view bytes_;
+};
+
+/// The whole file. Throws if it is longer than `limit` bytes.
+std::string read_file(const std::string& path, std::uint64_t limit = UINT64_MAX);
+
+/// Writes a temporary file beside `path`, flushes it to the disk and renames it. Whatever happens meanwhile, `path`
+/// holds either all its old bytes or all the new ones.
+void write_file(const std::string& path, const std::vector<std::span<const std::byte>>& pieces);
+void write_file(const std::string& path, std::string_view text);
+
+/// Deletes the temporary files that writers left in `folder` when they were killed.
+void remove_unfinished_files(const std::string& folder);
+
+inline std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+}  // namespace kiln::io

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "kiln/io/safetensors.hpp"
+#include "kiln/nn/module.hpp"
+
+namespace kiln {
+
+namespace io {
+
+/// One of the kinds of safetensors file that Kiln writes. Its metadata has the name and the version.
+struct Format {
+  std::string_view name;
+  std::int64_t version;
+
+  void write(const std::string& path, TensorFile contents) const;
+  /// Refuses another of Kiln's formats, and a newer version. A file that Kiln did not write passes.
+  TensorFile read(const std::string& path) const;
+};
+
+inline constexpr Format weights_format{"weights", 1};
+inline constexpr Format optimizer_format{"optimizer", 1};
+inline constexpr Format checkpoint_format{"checkpoint", 1};
+
+}  // namespace io
+
+template <class T>
+concept HasOwnState = requires(T& optimizer) { optimizer.load_state_dict(optimizer.state_dict()); };
+
+/// Writes a model or an optimizer as safetensors, atomically. PyTorch loads a model's file with `strict=True`.
+template <class T>
+void save(const T& source, const std::string& path, io::Metadata metadata = {}) {
+  if constexpr (HasOwnState<T>)
+    io::optimizer_format.write(path, {source.state_dict(), std::move(metadata)});
+  else
+    io::weights_format.write(path, {nn::state_dict(source), std::move(metadata)});
+}
+
+/// Fills a model or an optimizer, and returns the file's metadata. On an error, `target` stays as it was.
+template <class T>
+io::Metadata load(T& target, const std::string& path, const nn::LoadOptions& options = {}) {
+  io::TensorFile file = (HasOwnState<T> ? io::optimizer_format : io::weights_format).read(path);
+  detail::in_context(path, [&] {
+    if constexpr (HasOwnState<T>)
+      target.load_state_dict(file.tensors);
+    else
+      nn::load_state_dict(target, file.tensors, options);
+  });
+  return std::move(file.metadata);
+}
+
+}  // namespace kiln

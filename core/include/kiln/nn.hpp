@@ -1,0 +1,14 @@
+#pragma once
+
+/// Layers, and what can be done with any model.
+
+#include "kiln/nn/activation.hpp"
+#include "kiln/nn/conv.hpp"
+#include "kiln/nn/convert.hpp"
+#include "kiln/nn/init.hpp"
+#include "kiln/nn/linear.hpp"
+#include "kiln/nn/module.hpp"
+#include "kiln/nn/norm.hpp"
+#include "kiln/nn/pool.hpp"
+#include "kiln/nn/sequential.hpp"
+#include "kiln/nn/summary.hpp"

@@ -1,0 +1,192 @@
+#pragma once
+
+#include "kiln/nn/module.hpp"
+#include "kiln/tensor/creation.hpp"
+
+/// The same model on another backend, device or dtype.
+namespace kiln {
+
+namespace detail {
+
+template <class T>
+struct BackendSearch {
+  using Type = void;
+};
+
+template <class... T>
+struct FirstBackend {
+  using Type = void;
+};
+
+template <class T, class... Rest>
+struct FirstBackend<T, Rest...> {
+  using Own = typename BackendSearch<T>::Type;
+  using Type = std::conditional_t<std::is_void_v<Own>, typename FirstBackend<Rest...>::Type, Own>;
+};
+
+template <Backend B, class... Rest>
+struct FirstBackend<B, Rest...> {
+  using Type = B;
+};
+
+template <template <class...> class Model, class... Argument>
+struct BackendSearch<Model<Argument...>> : FirstBackend<Argument...> {};
+
+template <template <class, auto, auto...> class Model, class Argument, auto First, auto... Rest>
+struct BackendSearch<Model<Argument, First, Rest...>> : FirstBackend<Argument> {};
+
+template <class T, class To, bool = Backend<T>>
+struct Rebinding {
+  using Type = std::conditional_t<Backend<T>, To, T>;
+};
+
+/// `T` with `To` in the place of each backend among its template arguments.
+template <class T, class To>
+using Rebound = typename Rebinding<T, To>::Type;
+
+template <template <class...> class Model, class... Argument, class To>
+struct Rebinding<Model<Argument...>, To, false> {
+  using Type = Model<Rebound<Argument, To>...>;
+};
+
+template <template <class, auto, auto...> class Model, class Argument, auto First, auto... Rest, class To>
+struct Rebinding<Model<Argument, First, Rest...>, To, false> {
+  using Type = Model<Rebound<Argument, To>, First, Rest...>;
+};
+
+template <class B, std::size_t Rank, class Kind, class To>
+struct Rebinding<nn::Buffer<B, Rank, Kind>, To, false> {
+  using Type = nn::Buffer<To, Rank, Kind>;
+};
+
+/// Builds a `Target` field by field from `source`, with `carry(tensor)` for each of its tensors.
+template <class Target, class Source, class Carry>
+Target convert(const Source& source, const Carry& carry);
+
+/// A class with a `visit` member cannot be built from its fields, so it starts as a default and is filled in.
+template <class Target, class Source, class Carry>
+Target convert_by_visit(const Source& source, const Carry& carry) {
+  static_assert(std::is_default_constructible_v<Target>,
+                "a class with a visit member needs a default constructor to change backend");
+  const LocalSeed leave_the_sequence_alone(0);
+  Target target;
+  target.visit([&]<class To>(std::string_view name, To& to) {
+    const_cast<Source&>(source).visit([&]<class From>(std::string_view own_name, const From& from) {
+      if constexpr (std::same_as<Rebound<From, typename Carry::Destination>, To>) {
+        if (own_name == name) to = convert<To>(from, carry);
+      }
+    });
+  });
+  return target;
+}
+
+template <class Target, class Source, class Carry>
+Target convert(const Source& source, const Carry& carry) {
+  if constexpr (Setting<Source>) {
+    return source;
+  } else if constexpr (nn::AnyMode<Source>) {
+    return {carry.keeps_mode ? source.training : carry.trains};
+  } else if constexpr (nn::Stored<Source>) {
+    Target field = [&] {
+      if constexpr (nn::AnyParameter<Source>)
+        return Target(carry(source.get()), source.usage());
+      else
+        return Target(carry(source.get()));
+    }();
+    field.set_frozen(source.is_frozen());
+    return field;
+  } else if constexpr (requires { source.layers(); }) {
+    return std::make_from_tuple<Target>(
+        convert<std::remove_cvref_t<decltype(std::declval<Target>().layers())>>(source.layers(), carry));
+  } else if constexpr (HasVisit<Source>) {
+    return convert_by_visit<Target>(source, carry);
+  } else if constexpr (is_a<Source, std::optional>) {
+    return source ? Target(convert<typename Target::value_type>(*source, carry)) : Target();
+  } else if constexpr (is_a<Source, std::unique_ptr>) {
+    using Held = typename Target::element_type;
+    return source ? std::make_unique<Held>(convert<Held>(*source, carry)) : Target();
+  } else if constexpr (is_a<Source, std::vector>) {
+    Target items;
+    items.reserve(source.size());
+    for (const auto& item : source) items.push_back(convert<typename Target::value_type>(item, carry));
+    return items;
+  } else if constexpr (TupleLike<Source>) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return Target{convert<std::tuple_element_t<I, Target>>(std::get<I>(source), carry)...};
+    }(std::make_index_sequence<std::tuple_size_v<Source>>{});
+  } else {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return Target{
+          convert<std::remove_cv_t<boost::pfr::tuple_element_t<I, Target>>>(boost::pfr::get<I>(source), carry)...};
+    }(FieldIndices<Source>{});
+  }
+}
+
+template <class To, bool Shares>
+struct Carrier {
+  using Destination = To;
+
+  bool keeps_mode = false;
+  bool trains = false;
+  Device device = {};
+
+  auto operator()(const AnyTensor auto& x) const {
+    if constexpr (Shares)
+      return x.inner();
+    else
+      return to_backend<To>(x, device);
+  }
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// The backend among a model's template arguments.
+template <class Model>
+using BackendOf = typename detail::FirstBackend<std::remove_cvref_t<Model>>::Type;
+
+/// `Net<To>` for a `Net<From>`.
+template <class Model, class To>
+using OnBackend = detail::Rebound<Model, To>;
+
+template <class T>
+concept Model = !AnyTensor<T> && !std::is_void_v<BackendOf<T>>;
+
+}  // namespace nn
+
+/// The same model on the backend beneath `Autodiff`, in evaluation mode and sharing storage. It stands in for
+/// PyTorch's `no_grad`, and does not follow later optimizer steps.
+template <nn::Model M>
+  requires AutodiffBackend<nn::BackendOf<M>>
+auto inner(const M& model) {
+  using Inner = typename nn::BackendOf<M>::Inner;
+  return detail::convert<nn::OnBackend<M, Inner>>(model, detail::Carrier<Inner, true>{});
+}
+
+/// A copy on another backend. It keeps its mode unless it gains or loses `Autodiff`.
+template <Backend To, nn::Model M>
+nn::OnBackend<M, To> to_backend(const M& model, Device device = default_device()) {
+  const bool keeps_mode = AutodiffBackend<To> == AutodiffBackend<nn::BackendOf<M>>;
+  return detail::convert<nn::OnBackend<M, To>>(model,
+                                               detail::Carrier<To, false>{keeps_mode, AutodiffBackend<To>, device});
+}
+
+template <class M>
+  requires(!AnyTensor<M>)
+[[nodiscard]] M to(M model, Device device) {
+  nn::walk(model, [&](const std::string&, nn::Stored auto& field) { field.set(field.get().to(device)); });
+  return model;
+}
+
+/// Converts the model's floats.
+template <class M>
+  requires(!AnyTensor<M>)
+[[nodiscard]] M to(M model, DType dtype) {
+  nn::walk(model, [&](const std::string&, nn::Stored auto& field) {
+    if (is_float(field.get().dtype())) field.set(field.get().to(dtype));
+  });
+  return model;
+}
+
+}  // namespace kiln

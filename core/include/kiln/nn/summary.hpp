@@ -1,0 +1,55 @@
+#pragma once
+
+#include "kiln/nn/walk.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+class ModelTable {
+ public:
+  void add_layer(const std::string& name, std::string description);
+  /// Counts toward the layer that it belongs to, or gets a row of its own.
+  void add_parameter(const std::string& name, const Shape& shape, bool is_frozen);
+  std::string text() const;
+
+ private:
+  struct Row {
+    std::string name;
+    std::string description;
+    std::int64_t count = 0;
+    bool is_layer = true;
+  };
+
+  std::vector<Row> rows_;
+  std::int64_t total_ = 0;
+  std::int64_t frozen_ = 0;
+};
+
+template <nn::Layer L>
+std::string layer_text(const L& layer) {
+  std::string name(L::layer_name);
+  if constexpr (requires { L::axes; }) name += text("{}d", L::axes);
+  if constexpr (requires { to_json(layer.options); })
+    return call_text(name, to_json(layer.options));
+  else
+    return name;
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// A table of the model's layers and their parameter counts.
+template <class Model>
+std::string summary(const Model& model) {
+  detail::ModelTable table;
+  walk(model, [&]<class Field>(const std::string& name, const Field& field) {
+    if constexpr (Layer<Field>) table.add_layer(name, detail::layer_text(field));
+    if constexpr (AnyParameter<Field>) table.add_parameter(name, field.shape(), field.is_frozen());
+  });
+  return table.text();
+}
+
+}  // namespace nn
+}  // namespace kiln

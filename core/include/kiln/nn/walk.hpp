@@ -1,0 +1,102 @@
+#pragma once
+
+#include "kiln/nn/parameter.hpp"
+
+namespace kiln::nn {
+
+/// A type that a model's table shows as one row.
+template <class T>
+concept Layer = requires { T::layer_name; };
+
+}  // namespace kiln::nn
+
+namespace kiln::detail {
+
+template <class T>
+concept Setting = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_convertible_v<T, std::string_view> ||
+                  Described<T> || is_a<T, nn::Ignore>;
+
+struct AnyFieldVisitor {
+  void operator()(std::string_view, auto&) const {}
+};
+
+template <class T>
+concept HasVisit = requires(T& module, AnyFieldVisitor field) { module.visit(field); };
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+/// The dotted name of the field that a walk is at.
+class FieldPath {
+ public:
+  const std::string& text() const { return text_; }
+
+  /// Appends a part, and returns what `leave` needs to take it off again.
+  std::size_t enter(std::string_view part);
+  std::size_t enter(std::size_t index);
+  void leave(std::size_t length) { text_.resize(length); }
+
+ private:
+  std::string text_;
+};
+
+template <class Visitor>
+class Walker {
+ public:
+  explicit Walker(Visitor& visitor) : visitor_(visitor) {}
+
+  template <class Field>
+  void walk(Field& field) {
+    using T = std::remove_cv_t<Field>;
+    if constexpr (nn::Stored<T> || nn::AnyMode<T> || nn::Layer<T>) {
+      if constexpr (std::is_invocable_v<Visitor&, const std::string&, Field&>) visitor_(path_.text(), field);
+    }
+    if constexpr (nn::Stored<T> || nn::AnyMode<T> || Setting<T>) {
+      return;
+    } else if constexpr (HasVisit<T>) {
+      // One `visit` serves both readers and writers; a reader gets its fields as const again.
+      const_cast<T&>(field).visit([this]<class Child>(auto name, Child& child) {
+        this->enter(name, static_cast<std::conditional_t<std::is_const_v<Field>, const Child&, Child&>>(child));
+      });
+    } else if constexpr (is_a<T, std::optional> || is_a<T, std::unique_ptr>) {
+      if (field) walk(*field);
+    } else if constexpr (is_a<T, std::vector>) {
+      if constexpr (!Setting<typename T::value_type>) {
+        for (std::size_t i = 0; i < field.size(); ++i) enter(i, field[i]);
+      }
+    } else if constexpr (TupleLike<T>) {
+      std::size_t i = 0;
+      std::apply([&](auto&... item) { (enter(i++, item), ...); }, field);
+    } else if constexpr (std::is_aggregate_v<T>) {
+      for_each_field(field, [this](std::string_view name, auto& child) { this->enter(name, child); });
+    } else {
+      static_assert(never<T>,
+                    "a model has a field that the walk cannot enter; make it an nn::Parameter or an "
+                    "nn::Buffer, give its class a visit member, or wrap it in nn::Ignore");
+    }
+  }
+
+ private:
+  template <class Field>
+  void enter(auto part, Field& child) {
+    const std::size_t length = path_.enter(part);
+    walk(child);
+    path_.leave(length);
+  }
+
+  Visitor& visitor_;
+  FieldPath path_;
+};
+
+}  // namespace kiln::detail
+
+namespace kiln::nn {
+
+/// Calls `visitor(name, field)` on each `Parameter`, `Buffer`, `Mode` and `Layer` that it accepts, in the order of
+/// declaration. A constraint picks among them: `[](const std::string& name, nn::AnyParameter auto& parameter) {...}`.
+template <class Model, class Visitor>
+void walk(Model& model, Visitor visitor) {
+  detail::Walker<Visitor>(visitor).walk(model);
+}
+
+}  // namespace kiln::nn

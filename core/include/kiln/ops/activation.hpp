@@ -1,0 +1,116 @@
+#pragma once
+
+#include <numbers>
+
+#include "kiln/ops/value.hpp"
+
+namespace kiln {
+
+enum class ActivationKind : std::uint8_t { relu, leaky_relu, elu, gelu, silu, softplus };
+constexpr auto names_of(ActivationKind) { return names("relu", "leaky_relu", "elu", "gelu", "silu", "softplus"); }
+
+enum class SoftmaxKind : std::uint8_t { softmax, log_softmax };
+constexpr auto names_of(SoftmaxKind) { return names("softmax", "log_softmax"); }
+
+namespace detail {
+
+template <class B>
+Value<B> normal_cdf(const Value<B>& x) {
+  return (erf(x / std::numbers::sqrt2) + 1) * 0.5;
+}
+
+/// log(1 + exp(x)), without overflow.
+template <class B>
+Value<B> softplus(const Value<B>& x) {
+  return at_least(x, 0) + log1p(exp(-abs(x)));
+}
+
+}  // namespace detail
+
+namespace op {
+
+/// `alpha` is the negative slope of `leaky_relu` (0.01 unless given) and the scale of `elu` (1 unless given).
+struct Activation {
+  static constexpr std::string_view name = "activation";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr bool named_by_kind = true;
+  ActivationKind kind = ActivationKind::relu;
+  std::optional<double> alpha = {};
+
+  TensorMeta infer(const TensorMeta& x) const;
+  double slope() const { return alpha.value_or(kind == ActivationKind::leaky_relu ? 0.01 : 1); }
+
+  template <class B>
+  Result<B, Activation> decompose(const Value<B>& x) const {
+    switch (kind) {
+      case ActivationKind::relu: return at_least(x, 0);
+      case ActivationKind::leaky_relu: return where(x > 0, x, x * slope());
+      case ActivationKind::elu: return where(x > 0, x, expm1(x) * slope());
+      case ActivationKind::gelu: return x * detail::normal_cdf(x);
+      case ActivationKind::silu: return x * sigmoid(x);
+      case ActivationKind::softplus: break;
+    }
+    return detail::softplus(x);
+  }
+};
+
+/// `x` is the activation's input. For `relu` its output serves as well, and is the cheaper one to keep.
+struct ActivationBackward {
+  static constexpr std::string_view name = "activation_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Activation options;
+
+  static TensorMeta infer(const TensorMeta& x, const TensorMeta& grad);
+
+  template <class B>
+  Result<B, ActivationBackward> decompose(const Value<B>& x, const Value<B>& grad) const {
+    switch (options.kind) {
+      case ActivationKind::relu: return where(x <= 0, 0, grad);
+      case ActivationKind::leaky_relu: return where(x > 0, grad, grad * options.slope());
+      // The inner `where` keeps an overflow in the unused branch out of second derivatives.
+      case ActivationKind::elu: return where(x > 0, grad, grad * exp(where(x > 0, 0, x)) * options.slope());
+      case ActivationKind::gelu:
+        return grad *
+               (detail::normal_cdf(x) + x * exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2));
+      case ActivationKind::silu: return grad * sigmoid(x) * (x * sigmoid(-x) + 1);
+      case ActivationKind::softplus: break;
+    }
+    return grad * sigmoid(x);
+  }
+};
+
+struct Softmax {
+  static constexpr std::string_view name = "softmax";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr bool named_by_kind = true;
+  SoftmaxKind kind = SoftmaxKind::softmax;
+  std::int64_t dim = -1;
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  template <class B>
+  Result<B, Softmax> decompose(const Value<B>& x) const {
+    if (x.shape().numel() == 0) return x;
+    const Value<B> shifted = x.widened() - x.max({dim}, true).widened();
+    const Value<B> total = exp(shifted).sum({dim}, true);
+    return (kind == SoftmaxKind::softmax ? exp(shifted) / total : shifted - log(total)).cast(x.dtype());
+  }
+};
+
+/// `y` is the result of the forward op.
+struct SoftmaxBackward {
+  static constexpr std::string_view name = "softmax_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Softmax options;
+
+  TensorMeta infer(const TensorMeta& y, const TensorMeta& grad) const;
+
+  template <class B>
+  Result<B, SoftmaxBackward> decompose(const Value<B>& y, const Value<B>& grad) const {
+    if (options.kind == SoftmaxKind::softmax) return y * (grad - (grad * y).sum({options.dim}, true));
+    return grad - exp(y) * grad.sum({options.dim}, true);
+  }
+};
+
+}  // namespace op
+}  // namespace kiln

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kiln/ops/activation.hpp"
+#include "kiln/ops/adam.hpp"
+#include "kiln/ops/backend.hpp"
+#include "kiln/ops/conv.hpp"
+#include "kiln/ops/loss.hpp"
+#include "kiln/ops/norm.hpp"
+#include "kiln/ops/pool.hpp"
+#include "kiln/ops/resample.hpp"
+#include "kiln/ops/tensorflow.hpp"
+
+namespace kiln::op {
+
+template <template <std::size_t> class... Spatial>
+struct WithSpatial {
+  template <class... Plain>
+  using And = detail::TypeList<Plain..., Spatial<1>..., Spatial<2>..., Spatial<3>...>;
+};
+
+/// Every op that Kiln defines, and so every op that a graph can hold.
+using All = WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, ConvTranspose, MaxPool, MaxPoolWithIndices,
+                        MaxPoolWithIndicesBackward, AdaptiveMaxPool, AdaptiveMaxPoolWithIndices,
+                        AdaptiveMaxPoolBackward, AvgPool, AvgPoolBackward, AdaptiveAvgPool, AdaptiveAvgPoolBackward,
+                        Interpolate, InterpolateBackward, Pad, PadBackward>::
+    And<Constant, Full, FullLike, Random, DropoutMask, Cast, ToDevice, Detach, Unary, Binary, Compare, Where, AddScaled,
+        Reduce, ArgReduce, Variance, LogSumExp, Cumsum, Sort, Reshape, Flatten, Squeeze, Unsqueeze, Permute, Expand,
+        Slice, SliceAssign, Concat, Flip, Gather, ScatterAdd, IndexSelect, IndexAdd, OneHot, MatrixProduct, Matmul,
+        Linear, Activation, ActivationBackward, Softmax, SoftmaxBackward, ConvWeightLayout, Norm, NormBackward,
+        BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
+        AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter>;
+
+}  // namespace kiln::op

@@ -1,0 +1,193 @@
+#pragma once
+
+#include "kiln/ops/value.hpp"
+#include "kiln/ops/window.hpp"
+
+namespace kiln {
+
+template <std::size_t Axes>
+struct ConvOptions {
+  static constexpr std::string_view type_name = "ConvOptions";
+  PerAxis<Axes> stride = 1;
+  Padding<Axes> padding = 0;
+  PerAxis<Axes> dilation = 1;
+  std::int64_t groups = 1;
+};
+
+/// `padding` crops the output, and `output_padding` adds to its end.
+template <std::size_t Axes>
+struct ConvTransposeOptions {
+  static constexpr std::string_view type_name = "ConvTransposeOptions";
+  PerAxis<Axes> stride = 1;
+  Padding<Axes> padding = 0;
+  PerAxis<Axes> output_padding = 0;
+  PerAxis<Axes> dilation = 1;
+  std::int64_t groups = 1;
+};
+
+/// A conv on known shapes. The forward op and both backward ops have the same one.
+struct ConvGeometry {
+  std::int64_t batch = 0;
+  std::int64_t in_channels = 0;
+  std::int64_t out_channels = 0;
+  std::int64_t groups = 1;
+  Window window;
+
+  Shape input() const { return Shape{batch, in_channels} + window.each(&WindowAxis::input); }
+  Shape weight() const { return Shape{out_channels, in_channels / groups} + window.each(&WindowAxis::kernel); }
+  Shape output() const { return Shape{batch, out_channels} + window.output(); }
+  bool operator==(const ConvGeometry&) const = default;
+};
+
+/// Checks `x` and `weight` in the name of `op`.
+template <std::size_t Axes>
+ConvGeometry conv_geometry(const ConvOptions<Axes>& options, const TensorMeta& x, const TensorMeta& weight,
+                           std::string_view op = "conv");
+
+namespace detail {
+
+/// A conv as matrix products, with one row of input cells for each window.
+template <class B>
+class UnfoldedConv {
+ public:
+  UnfoldedConv(const ConvGeometry& conv, Device device)
+      : conv_(conv), taps_(Value<B>::from(plane_taps(taps_of(conv.window)).permute({1, 0}), device)) {}
+
+  Value<B> forward(const Value<B>& x, const Value<B>& weight) const {
+    return matmul(grouped_weight(weight), unfold(x)).reshape(conv_.output());
+  }
+
+  Value<B> input_gradient(const Value<B>& weight, const Value<B>& grad) const {
+    const Shape planes{conv_.batch, conv_.in_channels};
+    const std::int64_t cells = conv_.input().from(2).numel();
+    const Value<B> parts = matmul(grouped_weight(weight).transpose(1, 2), grouped_output(grad));
+    return Value<B>::full(grad.meta().with(planes + Shape{cells + 1}), 0)
+        .index_add(2, taps_, parts.reshape(planes + taps_.shape()))
+        .slice(2, 0, cells)
+        .reshape(conv_.input());
+  }
+
+  Value<B> weight_gradient(const Value<B>& x, const Value<B>& grad) const {
+    return matmul(grouped_output(grad), unfold(x).transpose(2, 3)).sum({0}).reshape(conv_.weight());
+  }
+
+ private:
+  std::int64_t fan_in() const { return conv_.weight().from(1).numel(); }
+
+  Value<B> unfold(const Value<B>& x) const {
+    return x.flatten(2).append(2, 0).index_select(2, taps_).reshape(
+        {conv_.batch, conv_.groups, fan_in(), taps_.size(1)});
+  }
+  Value<B> grouped_weight(const Value<B>& weight) const {
+    return weight.reshape({conv_.groups, conv_.out_channels / conv_.groups, fan_in()});
+  }
+  Value<B> grouped_output(const Value<B>& y) const {
+    return y.reshape({conv_.batch, conv_.groups, conv_.out_channels / conv_.groups, taps_.size(1)});
+  }
+
+  ConvGeometry conv_;
+  Value<B> taps_;
+};
+
+}  // namespace detail
+
+namespace op {
+
+/// Cross-correlates `x` [N, C, ...] with `weight` [K, C / groups, ...] over `Axes` spatial axes.
+template <std::size_t Axes>
+struct Conv {
+  static constexpr std::string_view name = "conv";
+  static constexpr Gradient gradient = Gradient::rule;
+  ConvOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const OptionalMeta& bias) const;
+
+  template <class B>
+  Result<B, Conv> decompose(const Value<B>& x, const Value<B>& weight, const std::optional<Value<B>>& bias) const {
+    const Value<B> y =
+        detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device()).forward(x, weight);
+    return bias ? y + bias->per_channel(y.rank()) : y;
+  }
+};
+
+/// The gradient of a conv's input. Only the shape of `x` is used.
+template <std::size_t Axes>
+struct ConvBackwardInput {
+  static constexpr std::string_view name = "conv_backward_input";
+  static constexpr Gradient gradient = Gradient::rule;
+  ConvOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const;
+
+  template <class B>
+  Result<B, ConvBackwardInput> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& grad) const {
+    return detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device())
+        .input_gradient(weight, grad);
+  }
+};
+
+/// The gradient of a conv's weight. Only the shape of `weight` is used.
+template <std::size_t Axes>
+struct ConvBackwardWeight {
+  static constexpr std::string_view name = "conv_backward_weight";
+  static constexpr Gradient gradient = Gradient::rule;
+  ConvOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const;
+
+  template <class B>
+  Result<B, ConvBackwardWeight> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& grad) const {
+    return detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device())
+        .weight_gradient(x, grad);
+  }
+};
+
+/// Spreads `x` [N, C, ...] by `weight` [C, K / groups, ...]. It is a conv's input gradient, and runs on that kernel.
+template <std::size_t Axes>
+struct ConvTranspose {
+  static constexpr std::string_view name = "conv_transpose";
+  static constexpr Gradient gradient = Gradient::decompose;
+  ConvTransposeOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const OptionalMeta& bias) const;
+
+  template <class B>
+  Result<B, ConvTranspose> decompose(const Value<B>& x, const Value<B>& weight,
+                                     const std::optional<Value<B>>& bias) const {
+    const TensorMeta result = infer(x.meta(), weight.meta(), {});
+    ConvOptions<Axes> conv{options.stride, options.padding, options.dilation, options.groups};
+    // A conv would fit another window into output padding of a whole stride. Such an axis is made uncropped, then cut.
+    Shape uncut = result.shape;
+    for (std::size_t i = 0; i < Axes; ++i) {
+      if (options.output_padding[i] < options.stride[i]) continue;
+      const auto [before, after] = std::exchange(conv.padding.sides[i], 0);
+      uncut = uncut.with(i + 2, uncut[i + 2] + before + after - options.output_padding[i]);
+    }
+    Value<B> y = apply<B>(ConvBackwardInput<Axes>{conv}, Value<B>::stand_in(result.with(uncut)), weight, x);
+    for (std::size_t i = 0; i < Axes; ++i) {
+      if (options.output_padding[i] < options.stride[i]) continue;
+      const auto dim = static_cast<std::int64_t>(i + 2);
+      const Value<B> zeros = Value<B>::full(result.with(y.shape().with(i + 2, options.output_padding[i])), 0);
+      const std::int64_t start = options.padding.sides[i].before;
+      y = Value<B>(apply<B>(Concat{dim}, std::vector<Primitive<B>>{y, zeros}))
+              .slice(dim, start, start + result.shape[i + 2]);
+    }
+    return bias ? std::move(y) + bias->per_channel(Axes + 2) : y;
+  }
+};
+
+/// The same values, with a promise that convs will read them as a weight, so a backend can lay them out once.
+struct ConvWeightLayout {
+  static constexpr std::string_view name = "conv_weight_layout";
+  static constexpr Gradient gradient = Gradient::decompose;
+
+  static TensorMeta infer(const TensorMeta& weight) { return weight; }
+
+  template <class B>
+  Result<B, ConvWeightLayout> decompose(Primitive<B> weight) const {
+    return weight;
+  }
+};
+
+}  // namespace op
+}  // namespace kiln

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "kiln/ops/op.hpp"
+
+/// Ops that pick or place elements by i64 indices, which may not be negative.
+namespace kiln::op {
+
+/// Along dim 1 of three, `y[i][j][k] = x[i][indices[i][j][k]][k]`.
+struct Gather {
+  static constexpr std::string_view name = "gather";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr std::size_t index_operand = 1;
+  std::int64_t dim = 0;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+};
+
+/// Adds `values`, which has the shape of `indices`, to the places that `Gather` would read.
+struct ScatterAdd {
+  static constexpr std::string_view name = "scatter_add";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr std::size_t index_operand = 1;
+  std::int64_t dim = 0;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+};
+
+/// Picks whole slices. The axes of `indices` take the place of `dim`.
+struct IndexSelect {
+  static constexpr std::string_view name = "index_select";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr std::size_t index_operand = 1;
+  std::int64_t dim = 0;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+
+  template <class B>
+  Result<B, IndexSelect> decompose(const Value<B>& x, const Value<B>& indices) const {
+    return x.gather(dim, spread(indices, x.shape())).reshape(infer(x.meta(), indices.meta()).shape);
+  }
+
+  /// `indices` repeated over the other axes of `shape`, as `Gather` and `ScatterAdd` take them.
+  template <class B>
+  Value<B> spread(const Value<B>& indices, const Shape& shape) const {
+    const std::size_t axis = shape.axis(dim);
+    const std::int64_t count = indices.shape().numel();
+    return indices.reshape(Shape(Dims::filled(shape.rank(), 1)).with(axis, count)).expand(shape.with(axis, count));
+  }
+};
+
+/// Adds `values` to the slices that `IndexSelect` would read.
+struct IndexAdd {
+  static constexpr std::string_view name = "index_add";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr std::size_t index_operand = 1;
+  std::int64_t dim = 0;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+
+  template <class B>
+  Result<B, IndexAdd> decompose(Value<B> x, const Value<B>& indices, const Value<B>& values) const {
+    const Value<B> places = IndexSelect{dim}.spread(indices, x.shape());
+    return std::move(x).scatter_add(dim, places, values.reshape(places.shape()));
+  }
+};
+
+/// Adds a last axis of `classes` entries, which is 1 at the label and 0 elsewhere.
+struct OneHot {
+  static constexpr std::string_view name = "one_hot";
+  static constexpr Gradient gradient = Gradient::none;
+  static constexpr std::size_t index_operand = 0;
+  std::int64_t classes = 0;
+
+  TensorMeta infer(const TensorMeta& labels) const;
+  IndexRange index_range(const TensorMeta&) const { return {name, "label", classes}; }
+
+  template <class B>
+  Result<B, OneHot> decompose(const Value<B>& labels) const {
+    const Value<B> places = labels.unsqueeze(-1);
+    return Value<B>::full(infer(labels.meta()), 0).scatter_add(-1, places, Value<B>::full(places.meta(), 1));
+  }
+};
+
+}  // namespace kiln::op

@@ -1,0 +1,125 @@
+#pragma once
+
+#include "kiln/ops/value.hpp"
+
+namespace kiln {
+
+/// What a norm's statistics cover: a channel over the whole batch, a group of channels in one sample, or the last
+/// axes, as many as the weight has.
+enum class NormKind : std::uint8_t { batch_norm, group_norm, layer_norm };
+constexpr auto names_of(NormKind) { return names("batch_norm", "group_norm", "layer_norm"); }
+
+/// Every norm is a reduction over `dims` of its input seen as `view`.
+struct NormGeometry {
+  Shape view;
+  Dims dims;
+  /// The weight's shape, so that it broadcasts against the input.
+  Shape affine;
+  /// The shape of the mean and of the inverse deviation.
+  Shape statistics;
+};
+
+namespace op {
+
+/// The normalised, scaled and shifted input, its mean, and 1 / sqrt(variance + eps). The statistics of 16-bit floats
+/// are f32. No gradient passes through them.
+struct Norm {
+  static constexpr std::string_view name = "norm";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr bool named_by_kind = true;
+  NormKind kind = NormKind::batch_norm;
+  double eps = 1e-5;
+  std::int64_t groups = 1;
+
+  std::array<TensorMeta, 3> infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& bias) const;
+  NormGeometry geometry(const TensorMeta& x, const TensorMeta& weight) const;
+
+  /// The three results before the weight and bias, in the geometry's view.
+  template <class B>
+  std::array<Value<B>, 3> standardize(const Value<B>& x, const NormGeometry& norm) const {
+    const Value<B> wide = x.widened().reshape(norm.view);
+    const Value<B> mean = wide.mean(norm.dims, true);
+    const Value<B> deviation = wide - mean;
+    const Value<B> inverse_std = rsqrt((deviation * deviation).mean(norm.dims, true) + eps);
+    return {deviation * inverse_std, mean, inverse_std};
+  }
+
+  template <class B>
+  Result<B, Norm> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& bias) const {
+    const NormGeometry norm = geometry(x.meta(), weight.meta());
+    const auto [standard, mean, inverse_std] = standardize(x, norm);
+    const Value<B> y =
+        standard.reshape(x.shape()).cast(x.dtype()) * weight.reshape(norm.affine) + bias.reshape(norm.affine);
+    return {y, mean.reshape(norm.statistics), inverse_std.reshape(norm.statistics)};
+  }
+};
+
+/// The gradients of a norm's input, weight and bias. `mean` and `inverse_std` must be the forward op's.
+struct NormBackward {
+  static constexpr std::string_view name = "norm_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Norm options;
+
+  std::array<TensorMeta, 3> infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& mean,
+                                  const TensorMeta& inverse_std, const TensorMeta& grad) const;
+
+  // The statistics are computed again, since a second derivative must see that they depend on `x`.
+  template <class B>
+  Result<B, NormBackward> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& /*mean*/,
+                                    const Value<B>& /*inverse_std*/, const Value<B>& grad) const {
+    const NormGeometry norm = options.geometry(x.meta(), weight.meta());
+    const auto [standard, mean, inverse_std] = options.standardize(x, norm);
+    const Value<B> scaled = (grad * weight.reshape(norm.affine)).widened().reshape(norm.view);
+    const Value<B> centred =
+        scaled - scaled.mean(norm.dims, true) - standard * (scaled * standard).mean(norm.dims, true);
+    const auto like = [](Value<B> value, const Value<B>& model) {
+      return std::move(value).reshape(model.shape()).cast(model.dtype());
+    };
+    return {like(centred * inverse_std, x),
+            like((grad.widened() * standard.reshape(x.shape())).sum_to(norm.affine), weight),
+            like(grad.widened().sum_to(norm.affine), weight)};
+  }
+};
+
+/// Batch norm by stored statistics.
+struct BatchNormInference {
+  static constexpr std::string_view name = "batch_norm_inference";
+  static constexpr Gradient gradient = Gradient::decompose;
+  double eps = 1e-5;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& bias, const TensorMeta& mean,
+                   const TensorMeta& variance) const;
+
+  template <class B>
+  Result<B, BatchNormInference> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& bias,
+                                          const Value<B>& mean, const Value<B>& variance) const {
+    const std::size_t rank = x.rank();
+    return (x - mean.per_channel(rank)) * (weight * rsqrt(variance + eps)).per_channel(rank) + bias.per_channel(rank);
+  }
+};
+
+/// Moves batch norm's running mean and unbiased variance toward those of a batch with `count` values per channel.
+struct RunningStatistics {
+  static constexpr std::string_view name = "running_statistics";
+  static constexpr Gradient gradient = Gradient::none;
+  double momentum = 0.1;
+  double eps = 1e-5;
+  std::int64_t count = 2;
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& running_mean, const TensorMeta& running_variance,
+                                  const TensorMeta& mean, const TensorMeta& inverse_std) const;
+  double unbiasing() const { return static_cast<double>(count) / static_cast<double>(count - 1); }
+
+  template <class B>
+  Result<B, RunningStatistics> decompose(const Value<B>& running_mean, const Value<B>& running_variance,
+                                         const Value<B>& mean, const Value<B>& inverse_std) const {
+    const Value<B> variance = at_least(mean.scalar(1) / (inverse_std * inverse_std) - eps, 0) * unbiasing();
+    const auto blend = [&](const Value<B>& old, const Value<B>& now) {
+      return old * (1 - momentum) + (now * momentum).cast(old.dtype());
+    };
+    return {blend(running_mean, mean), blend(running_variance, variance)};
+  }
+};
+
+}  // namespace op
+}  // namespace kiln

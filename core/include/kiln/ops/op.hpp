@@ -1,0 +1,198 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "kiln/base/describe.hpp"
+
+/// What an op is, and how it reaches a backend.
+namespace kiln {
+
+/// How `Autodiff` treats an op: by its `rule`, through the ops of its `decompose`, or as a constant.
+enum class Gradient : std::uint8_t { rule, decompose, none };
+
+/// A plain struct of attributes. The parameters of its `infer` declare its operands, and the return type its results.
+template <class T>
+concept Op = requires {
+  { T::name } -> std::convertible_to<std::string_view>;
+  { T::gradient } -> std::convertible_to<Gradient>;
+  &T::infer;
+};
+
+template <class B>
+using Primitive = typename B::Primitive;
+
+template <class B>
+class Value;
+
+/// The values that an op's index operand may hold: 0 to `limit - 1`, and `ignored`.
+struct IndexRange {
+  std::string_view op;
+  std::string_view noun;
+  std::int64_t limit = 0;
+  std::optional<std::int64_t> ignored = {};
+
+  void check(std::int64_t index) const;
+  void check(const TensorData& indices) const;
+  bool operator==(const IndexRange&) const = default;
+};
+
+namespace op {
+using kiln::operator==;
+using OptionalMeta = std::optional<TensorMeta>;
+}  // namespace op
+
+namespace detail {
+
+template <class... T>
+struct TypeList {};
+
+template <class Infer>
+struct InferSignature;
+template <class Owner, class Returned, class... Parameter>
+struct InferSignature<Returned (Owner::*)(Parameter...) const> {
+  using OperandList = TypeList<std::remove_cvref_t<Parameter>...>;
+  using Results = Returned;
+};
+template <class Returned, class... Parameter>
+struct InferSignature<Returned (*)(Parameter...)> {
+  using OperandList = TypeList<std::remove_cvref_t<Parameter>...>;
+  using Results = Returned;
+};
+
+template <class O>
+using OperandMetas = typename InferSignature<decltype(&O::infer)>::OperandList;
+template <class O>
+using ResultMetas = typename InferSignature<decltype(&O::infer)>::Results;
+
+/// `Meta` with a `T` in the place of each `TensorMeta`.
+template <class T, class Meta>
+struct Substitute {
+  using Type = T;
+};
+template <class T>
+struct Substitute<T, std::optional<TensorMeta>> {
+  using Type = std::optional<T>;
+};
+template <class T>
+struct Substitute<T, std::vector<TensorMeta>> {
+  using Type = std::vector<T>;
+};
+template <class T, std::size_t N>
+struct Substitute<T, std::array<TensorMeta, N>> {
+  using Type = std::array<T, N>;
+};
+
+template <class B, class Meta>
+using Operand = typename Substitute<Primitive<B>, Meta>::Type;
+
+/// `each(x)` for one operand, or the same `optional`, `vector` or `array` of its results for several.
+template <class Each, class T>
+decltype(auto) map_operand(const Each& each, T&& operand) {
+  using Plain = std::remove_cvref_t<T>;
+  if constexpr (is_a<Plain, std::optional>) {
+    using Mapped = std::optional<std::remove_cvref_t<decltype(each(*std::forward<T>(operand)))>>;
+    return operand ? Mapped(each(*std::forward<T>(operand))) : Mapped();
+  } else if constexpr (is_a<Plain, std::vector>) {
+    using Item = std::conditional_t<std::is_lvalue_reference_v<T>, const typename Plain::value_type&,
+                                    typename Plain::value_type&&>;
+    std::vector<std::remove_cvref_t<decltype(each(std::declval<Item>()))>> mapped;
+    mapped.reserve(operand.size());
+    for (auto& item : operand) mapped.push_back(each(static_cast<Item>(item)));
+    return mapped;
+  } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return std::array{each(std::get<I>(std::forward<T>(operand)))...};
+    }(std::make_index_sequence<std::tuple_size_v<Plain>>{});
+  } else {
+    return each(std::forward<T>(operand));
+  }
+}
+
+template <class B>
+struct MetaOf {
+  decltype(auto) operator()(const Primitive<B>& x) const { return B::meta(x); }
+};
+
+}  // namespace detail
+
+/// What `O` returns on `B`: a primitive or an array of them.
+template <class B, class O>
+using Result = detail::Operand<B, detail::ResultMetas<O>>;
+
+/// Throws unless all `indices` are in `range`. A backend that cannot read values at once has its own `check_indices`.
+template <class B>
+Primitive<B> check_indices(const IndexRange& range, Primitive<B> indices) {
+  if constexpr (requires { B::check_indices(range, std::move(indices)); }) {
+    return B::check_indices(range, std::move(indices));
+  } else {
+    range.check(B::read(indices));
+    return indices;
+  }
+}
+
+namespace detail {
+
+template <class B, class O, class Metas = OperandMetas<O>>
+struct Dispatch;
+
+template <class B, class O, class... Meta>
+struct Dispatch<B, O, TypeList<Meta...>> {
+  static constexpr bool has_kernel = requires(const O& op, Operand<B, Meta>... operands) {
+    { B::run(op, std::move(operands)...) } -> std::same_as<Result<B, O>>;
+  };
+
+  static Result<B, O> run(const O& op, Operand<B, Meta>... operands) {
+    if constexpr (has_kernel) {
+      return B::run(op, std::move(operands)...);
+    } else if constexpr (requires { &O::template decompose<B>; }) {
+      return op.template decompose<B>(std::move(operands)...);
+    } else {
+      static_assert(never<O>, "the backend has no kernel for this op, and the op has no decomposition");
+    }
+  }
+
+  static Result<B, O> check_and_run(const O& op, Operand<B, Meta>... operands) {
+    static_cast<void>(op.infer(map_operand(MetaOf<B>{}, operands)...));
+    if constexpr (requires { O::index_operand; }) {
+      const auto all = std::tie(operands...);
+      Primitive<B>& indices = std::get<O::index_operand>(all);
+      const IndexRange range = op.index_range(B::meta(std::get<0>(all)));
+      indices = check_indices<B>(range, std::move(indices));
+    }
+    return run(op, std::move(operands)...);
+  }
+};
+
+}  // namespace detail
+
+/// `B` has a kernel of its own for `O`.
+template <class B, class O>
+concept Implements = detail::Dispatch<B, O>::has_kernel;
+
+/// Runs `op` on B's own kernel if it has one, else through simpler ops. The operands must be valid.
+template <class B, Op O, class... Operands>
+Result<B, O> apply(const O& op, Operands&&... operands) {
+  return detail::Dispatch<B, O>::run(op, std::forward<Operands>(operands)...);
+}
+
+/// `apply` for operands that come from a user: checks their shapes, dtypes, devices and indices first.
+template <class B, Op O, class... Operands>
+Result<B, O> apply_checked(const O& op, Operands&&... operands) {
+  return detail::Dispatch<B, O>::check_and_run(op, std::forward<Operands>(operands)...);
+}
+
+/// The name in graphs and errors. An op that is `named_by_kind` goes by its kind: "add", not "binary".
+template <Op O>
+std::string_view name_of(const O& op) {
+  if constexpr (requires { O::named_by_kind; })
+    return to_string(op.kind);
+  else
+    return O::name;
+}
+
+}  // namespace kiln

@@ -1,0 +1,218 @@
+#pragma once
+
+#include "kiln/ops/resample.hpp"
+
+namespace kiln {
+
+template <std::size_t Axes>
+struct MaxPoolOptions {
+  static constexpr std::string_view type_name = "MaxPoolOptions";
+  PerAxis<Axes> kernel_size;
+  PerAxis<Axes> stride = kernel_size;
+  Padding<Axes> padding = 0;
+  PerAxis<Axes> dilation = 1;
+  bool ceil_mode = false;
+
+  /// Checks `x` in the name of `op`.
+  Window window(const TensorMeta& x, std::string_view op = "max_pool") const;
+};
+
+template <std::size_t Axes>
+struct AvgPoolOptions {
+  static constexpr std::string_view type_name = "AvgPoolOptions";
+  PerAxis<Axes> kernel_size;
+  PerAxis<Axes> stride = kernel_size;
+  Padding<Axes> padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+
+  Window window(const TensorMeta& x) const;
+};
+
+template <std::size_t Axes>
+struct AdaptivePoolOptions {
+  static constexpr std::string_view type_name = "AdaptivePoolOptions";
+  PerAxis<Axes> output_size;
+
+  /// Checks `x` in the name of `op`.
+  TensorMeta output(const TensorMeta& x, std::string_view op) const;
+};
+
+namespace detail {
+
+inline TensorMeta pooled(const TensorMeta& x, const Window& window) {
+  return x.with(x.shape.before(2) + window.output());
+}
+
+Taps average_taps(const Window& window, bool count_include_pad);
+Taps adaptive_average_taps(const Shape& input, const Dims& output);
+TensorMeta infer_max_pool_backward(std::string_view op, const TensorMeta& x, const TensorMeta& y,
+                                   const TensorMeta& grad, const TensorMeta& indices);
+
+/// As in PyTorch, the first of equal values wins, but the last NaN.
+template <class B>
+std::array<Primitive<B>, 2> max_over_taps(const Value<B>& x, const Taps& taps, const Shape& result) {
+  const Value<B> table = Value<B>::from(inside_plane_taps(taps), x.device());
+  const Value<B> windows = x.flatten(2).index_select(2, table);
+  const Value<B> first = windows.argmax(3);
+  const Value<B> last = table.size(1) - 1 - windows.flip(3).argmax(3);
+  const Value<B> best = windows.gather(3, first);
+  const Value<B> places = table.expand(windows.shape()).gather(3, where(best != best, last, first));
+  return {best.reshape(result), places.reshape(result)};
+}
+
+template <class B>
+Value<B> route_to_maxima(const TensorMeta& x, const Value<B>& grad, const Value<B>& indices) {
+  return Value<B>::full(x, 0).flatten(2).scatter_add(2, indices.flatten(2), grad.flatten(2)).reshape(x.shape);
+}
+
+}  // namespace detail
+
+namespace op {
+
+/// The maxima, and their flat places within one channel's unpadded plane.
+template <std::size_t Axes>
+struct MaxPoolWithIndices {
+  static constexpr std::string_view name = "max_pool_with_indices";
+  static constexpr Gradient gradient = Gradient::rule;
+  MaxPoolOptions<Axes> options;
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& x) const {
+    const TensorMeta y = detail::pooled(x, options.window(x, name));
+    return {y, y.with(DType::i64)};
+  }
+
+  template <class B>
+  Result<B, MaxPoolWithIndices> decompose(const Value<B>& x) const {
+    return detail::max_over_taps(x, detail::taps_of(options.window(x.meta())), infer(x.meta())[0].shape);
+  }
+};
+
+template <std::size_t Axes>
+struct MaxPool {
+  static constexpr std::string_view name = "max_pool";
+  static constexpr Gradient gradient = Gradient::decompose;
+  MaxPoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
+
+  template <class B>
+  Result<B, MaxPool> decompose(Primitive<B> x) const {
+    return std::get<0>(apply<B>(MaxPoolWithIndices<Axes>{options}, std::move(x)));
+  }
+};
+
+/// Adds each entry of `grad` to the place that `indices` gives. Only the shape of `x` is used.
+template <std::size_t Axes>
+struct MaxPoolWithIndicesBackward {
+  static constexpr std::string_view name = "max_pool_with_indices_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  static constexpr std::size_t index_operand = 2;
+  MaxPoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& grad, const TensorMeta& indices) const {
+    return detail::infer_max_pool_backward(name, x, detail::pooled(x, options.window(x, name)), grad, indices);
+  }
+  static IndexRange index_range(const TensorMeta& x) { return {name, "index", x.shape.from(2).numel()}; }
+
+  template <class B>
+  Result<B, MaxPoolWithIndicesBackward> decompose(const Value<B>& x, const Value<B>& grad,
+                                                  const Value<B>& indices) const {
+    return detail::route_to_maxima(x.meta(), grad, indices);
+  }
+};
+
+template <std::size_t Axes>
+struct AdaptiveMaxPoolWithIndices {
+  static constexpr std::string_view name = "adaptive_max_pool_with_indices";
+  static constexpr Gradient gradient = Gradient::rule;
+  AdaptivePoolOptions<Axes> options;
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& x) const {
+    const TensorMeta y = options.output(x, name);
+    return {y, y.with(DType::i64)};
+  }
+
+  template <class B>
+  Result<B, AdaptiveMaxPoolWithIndices> decompose(const Value<B>& x) const {
+    const detail::Taps taps = detail::adaptive_taps(x.shape().from(2), options.output_size.dims());
+    return detail::max_over_taps(x, taps, infer(x.meta())[0].shape);
+  }
+};
+
+template <std::size_t Axes>
+struct AdaptiveMaxPool {
+  static constexpr std::string_view name = "adaptive_max_pool";
+  static constexpr Gradient gradient = Gradient::decompose;
+  AdaptivePoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const { return options.output(x, name); }
+
+  template <class B>
+  Result<B, AdaptiveMaxPool> decompose(Primitive<B> x) const {
+    return std::get<0>(apply<B>(AdaptiveMaxPoolWithIndices<Axes>{options}, std::move(x)));
+  }
+};
+
+/// Only the shape of `x` is used.
+template <std::size_t Axes>
+struct AdaptiveMaxPoolBackward {
+  static constexpr std::string_view name = "adaptive_max_pool_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  static constexpr std::size_t index_operand = 2;
+  AdaptivePoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& grad, const TensorMeta& indices) const {
+    return detail::infer_max_pool_backward(name, x, options.output(x, name), grad, indices);
+  }
+  static IndexRange index_range(const TensorMeta& x) { return {name, "index", x.shape.from(2).numel()}; }
+
+  template <class B>
+  Result<B, AdaptiveMaxPoolBackward> decompose(const Value<B>& x, const Value<B>& grad, const Value<B>& indices) const {
+    return detail::route_to_maxima(x.meta(), grad, indices);
+  }
+};
+
+template <std::size_t Axes>
+struct AvgPool {
+  static constexpr std::string_view name = "avg_pool";
+  static constexpr std::string_view backward_name = "avg_pool_backward";
+  static constexpr Gradient gradient = Gradient::rule;
+  AvgPoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
+  detail::Taps taps(const Shape& x) const {
+    return detail::average_taps(options.window({x}), options.count_include_pad);
+  }
+
+  template <class B>
+  Result<B, AvgPool> decompose(const Value<B>& x) const {
+    return detail::resample(x, taps(x.shape()));
+  }
+};
+
+template <std::size_t Axes>
+struct AdaptiveAvgPool {
+  static constexpr std::string_view name = "adaptive_avg_pool";
+  static constexpr std::string_view backward_name = "adaptive_avg_pool_backward";
+  static constexpr Gradient gradient = Gradient::rule;
+  AdaptivePoolOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const { return options.output(x, name); }
+  detail::Taps taps(const Shape& x) const {
+    return detail::adaptive_average_taps(x.from(2), options.output_size.dims());
+  }
+
+  template <class B>
+  Result<B, AdaptiveAvgPool> decompose(const Value<B>& x) const {
+    return detail::resample(x, taps(x.shape()));
+  }
+};
+
+template <std::size_t Axes>
+using AvgPoolBackward = ResampleBackward<AvgPool<Axes>>;
+template <std::size_t Axes>
+using AdaptiveAvgPoolBackward = ResampleBackward<AdaptiveAvgPool<Axes>>;
+
+}  // namespace op
+}  // namespace kiln

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <limits>
+
+#include "kiln/ops/op.hpp"
+
+namespace kiln {
+
+enum class ReduceKind : std::uint8_t { sum, mean, max, min };
+constexpr auto names_of(ReduceKind) { return names("sum", "mean", "max", "min"); }
+
+enum class ArgKind : std::uint8_t { argmax, argmin };
+constexpr auto names_of(ArgKind) { return names("argmax", "argmin"); }
+
+namespace detail {
+/// `shape` with size 1 on the axes in `dims`, or on all if there are none.
+Shape reduced_shape(const Shape& shape, const Dims& dims);
+/// How many elements go into each result.
+std::int64_t reduced_count(const Shape& shape, const Dims& dims);
+}  // namespace detail
+
+namespace op {
+
+/// Reduces over `dims`, or over all axes if there are none. Integers and bools sum to i64.
+struct Reduce {
+  static constexpr std::string_view name = "reduce";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr bool named_by_kind = true;
+  ReduceKind kind = ReduceKind::sum;
+  Dims dims = {};
+  bool keepdim = false;
+
+  TensorMeta infer(const TensorMeta& x) const;
+};
+
+/// The place of the first extreme along `dim`. NaN counts as the extreme.
+struct ArgReduce {
+  static constexpr std::string_view name = "arg_reduce";
+  static constexpr Gradient gradient = Gradient::none;
+  static constexpr bool named_by_kind = true;
+  ArgKind kind = ArgKind::argmax;
+  std::int64_t dim = 0;
+  bool keepdim = false;
+
+  TensorMeta infer(const TensorMeta& x) const;
+};
+
+/// The sum of squared deviations, divided by the count less `correction`.
+struct Variance {
+  static constexpr std::string_view name = "var";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Dims dims = {};
+  bool keepdim = false;
+  std::int64_t correction = 1;
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  template <class B>
+  Result<B, Variance> decompose(const Value<B>& x) const {
+    const Value<B> wide = x.widened();
+    const Value<B> deviation = wide - wide.mean(dims, true);
+    const std::int64_t freedom = detail::reduced_count(x.shape(), dims) - correction;
+    return ((deviation * deviation).sum(dims, keepdim) / (freedom > 0 ? freedom : 0)).cast(x.dtype());
+  }
+};
+
+struct LogSumExp {
+  static constexpr std::string_view name = "logsumexp";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Dims dims = {};
+  bool keepdim = false;
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  template <class B>
+  Result<B, LogSumExp> decompose(const Value<B>& x) const {
+    if (x.shape().numel() == 0) return log(x.sum(dims, keepdim));
+    const Value<B> wide = x.widened();
+    const Value<B> top = wide.detach().max(dims, true);
+    const Value<B> shift = where(abs(top) == std::numeric_limits<double>::infinity(), 0, top);
+    const Value<B> total = log(exp(wide - shift).sum(dims, true)) + shift;
+    return total.reshape(infer(x.meta()).shape).cast(x.dtype());
+  }
+};
+
+struct Cumsum {
+  static constexpr std::string_view name = "cumsum";
+  static constexpr Gradient gradient = Gradient::rule;
+  std::int64_t dim = 0;
+
+  TensorMeta infer(const TensorMeta& x) const;
+};
+
+/// The values in order and their places. The sort is stable, and NaN is the greatest value.
+struct Sort {
+  static constexpr std::string_view name = "sort";
+  static constexpr Gradient gradient = Gradient::rule;
+  std::int64_t dim = -1;
+  bool descending = false;
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& x) const;
+};
+
+}  // namespace op
+}  // namespace kiln

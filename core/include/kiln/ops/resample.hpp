@@ -1,0 +1,140 @@
+#pragma once
+
+#include "kiln/ops/value.hpp"
+#include "kiln/ops/window.hpp"
+
+/// Ops whose output is a weighted sum of input cells, one axis at a time. Each states its `taps`, from which its
+/// decomposition, its backward op and its gradient rule follow.
+namespace kiln {
+
+/// `nearest` takes cell floor(i * input / output).
+enum class InterpolateMode : std::uint8_t { nearest, linear };
+constexpr auto names_of(InterpolateMode) { return names("nearest", "linear"); }
+
+enum class PadMode : std::uint8_t { constant, reflect, replicate };
+constexpr auto names_of(PadMode) { return names("constant", "reflect", "replicate"); }
+
+/// Give either `size` or a whole `scale_factor`.
+template <std::size_t Axes>
+struct InterpolateOptions {
+  static constexpr std::string_view type_name = "InterpolateOptions";
+  PerAxis<Axes> size = 0;
+  PerAxis<Axes> scale_factor = 0;
+  InterpolateMode mode = InterpolateMode::nearest;
+  bool align_corners = false;
+};
+
+/// `padding` covers the last `Axes` axes, in their order. A negative amount crops.
+template <std::size_t Axes>
+struct PadOptions {
+  static constexpr std::string_view type_name = "PadOptions";
+  Padding<Axes> padding = 0;
+  PadMode mode = PadMode::constant;
+  Scalar value = 0;
+};
+
+namespace detail {
+
+/// One axis of taps as arrays that broadcast over `trailing` later axes.
+struct TapTables {
+  TapTables(const AxisTaps& taps, std::size_t trailing);
+
+  /// [output, width], or [output] without weights. A tap outside reads one past the axis's end.
+  TensorData cells;
+  std::optional<TensorData> weights;
+};
+
+template <class B>
+Value<B> resample(Value<B> x, const Taps& taps, Scalar outside = 0) {
+  for (std::size_t i = 0; i < taps.size(); ++i) {
+    const std::size_t axis = x.rank() - taps.size() + i;
+    const auto dim = static_cast<std::int64_t>(axis);
+    const TapTables tables(taps[i], taps.size() - i - 1);
+    x = x.append(axis, outside).index_select(dim, Value<B>::from(tables.cells, x.device()));
+    if (tables.weights) x = (x * Value<B>::from(tables.weights->cast(x.dtype()), x.device())).sum({dim + 1});
+  }
+  return x;
+}
+
+template <class B>
+Value<B> resample_backward(Value<B> grad, const Taps& taps) {
+  for (std::size_t i = 0; i < taps.size(); ++i) {
+    const std::size_t axis = grad.rank() - taps.size() + i;
+    const auto dim = static_cast<std::int64_t>(axis);
+    const TapTables tables(taps[i], taps.size() - i - 1);
+    const TensorMeta sums = grad.meta().with(grad.shape().with(axis, taps[i].input + 1));
+    if (tables.weights) grad = grad.unsqueeze(dim + 1) * Value<B>::from(tables.weights->cast(sums.dtype), sums.device);
+    const Value<B> cells = Value<B>::from(tables.cells, sums.device);
+    grad = Value<B>::full(sums, 0).index_add(dim, cells, grad).slice(dim, 0, taps[i].input);
+  }
+  return grad;
+}
+
+TensorMeta infer_backward(std::string_view op, const TensorMeta& x, const TensorMeta& y, const TensorMeta& grad);
+
+}  // namespace detail
+
+namespace op {
+
+template <class O>
+concept Resampling = requires(const O& op, const Shape& x) {
+  { op.taps(x) } -> std::same_as<detail::Taps>;
+  O::backward_name;
+};
+
+/// The gradient of the input of `Forward`. Only the shape of `x` is used.
+template <Resampling Forward>
+struct ResampleBackward {
+  static constexpr std::string_view name = Forward::backward_name;
+  static constexpr Gradient gradient = Gradient::rule;
+  decltype(Forward::options) options;
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& grad) const {
+    return detail::infer_backward(name, x, Forward{options}.infer(x), grad);
+  }
+
+  template <class B>
+  Result<B, ResampleBackward> decompose(const Value<B>& x, const Value<B>& grad) const {
+    return detail::resample_backward(grad, Forward{options}.taps(x.shape()));
+  }
+};
+
+template <std::size_t Axes>
+struct Interpolate {
+  static constexpr std::string_view name = "interpolate";
+  static constexpr std::string_view backward_name = "interpolate_backward";
+  static constexpr Gradient gradient = Gradient::rule;
+  InterpolateOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const;
+  detail::Taps taps(const Shape& x) const;
+
+  template <class B>
+  Result<B, Interpolate> decompose(const Value<B>& x) const {
+    return detail::resample(x, taps(x.shape()));
+  }
+};
+
+template <std::size_t Axes>
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  static constexpr std::string_view backward_name = "pad_backward";
+  static constexpr Gradient gradient = Gradient::rule;
+  PadOptions<Axes> options;
+
+  TensorMeta infer(const TensorMeta& x) const;
+  detail::Taps taps(const Shape& x) const;
+
+  template <class B>
+  Result<B, Pad> decompose(const Value<B>& x) const {
+    return detail::resample(x, taps(x.shape()), options.value);
+  }
+};
+
+template <std::size_t Axes>
+using InterpolateBackward = ResampleBackward<Interpolate<Axes>>;
+template <std::size_t Axes>
+using PadBackward = ResampleBackward<Pad<Axes>>;
+
+}  // namespace op
+}  // namespace kiln

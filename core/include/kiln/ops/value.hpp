@@ -1,0 +1,151 @@
+#pragma once
+
+#include "kiln/ops/creation.hpp"
+#include "kiln/ops/elementwise.hpp"
+#include "kiln/ops/index.hpp"
+#include "kiln/ops/matmul.hpp"
+#include "kiln/ops/reduce.hpp"
+#include "kiln/ops/view.hpp"
+
+namespace kiln {
+
+/// A primitive with arithmetic, in which decompositions, gradient rules and optimizers are written.
+/// Its rank is known only at run time, and unlike `Tensor` it checks nothing.
+template <class B>
+class Value : public B::Primitive {
+ public:
+  Value() = default;
+  Value(Primitive<B> primitive) : Primitive<B>(std::move(primitive)) {}
+
+  static Value from(TensorData data, Device device) { return apply<B>(op::Constant{std::move(data), device}); }
+  static Value full(const TensorMeta& meta, Scalar value) {
+    return apply<B>(op::Full{meta.shape, value, meta.dtype, meta.device});
+  }
+  /// Zeros that take one element of memory, for an operand of which only the shape is used.
+  static Value stand_in(const TensorMeta& meta) { return full(meta.with(Shape{}), 0).expand(meta.shape); }
+  /// A rank-0 value with the dtype and device of this one.
+  Value scalar(Scalar value) const { return full(meta().with(Shape{}), value); }
+
+  TensorMeta meta() const { return B::meta(*this); }
+  Shape shape() const { return B::meta(*this).shape; }
+  DType dtype() const { return B::meta(*this).dtype; }
+  Device device() const { return B::meta(*this).device; }
+  std::size_t rank() const { return B::meta(*this).shape.rank(); }
+  std::int64_t size(std::int64_t dim) const { return B::meta(*this).shape.size(dim); }
+
+  Value cast(DType to) const { return dtype() == to ? *this : Value(apply<B>(op::Cast{to}, *this)); }
+  Value widened() const { return cast(accumulator_of(dtype())); }
+  Value detach() const { return apply<B>(op::Detach{}, *this); }
+
+  Value reshape(const Shape& to) const& { return Value(*this).reshape(to); }
+  Value reshape(const Shape& to) && {
+    if (shape() == to) return std::move(*this);
+    return apply<B>(op::Reshape{to.dims()}, std::move(*this));
+  }
+  Value expand(const Shape& to) const { return shape() == to ? *this : Value(apply<B>(op::Expand{to.dims()}, *this)); }
+  Value unsqueeze(std::int64_t dim) const { return reshape(op::Unsqueeze{dim}.infer(meta()).shape); }
+  Value flatten(std::int64_t start_dim) const { return reshape(op::Flatten{start_dim}.infer(meta()).shape); }
+  /// A matrix with one row for each place in the leading axes.
+  Value as_rows() const { return reshape({shape().before(rank() - 1).numel(), size(-1)}); }
+  /// A vector [C] as [C, 1, ...], which broadcasts along axis 1 of a tensor of `other_rank`.
+  Value per_channel(std::size_t other_rank) const { return reshape(shape() + Dims::filled(other_rank - 2, 1)); }
+  Value transpose(std::int64_t a, std::int64_t b) const {
+    return apply<B>(op::Permute::swapping(shape(), a, b), *this);
+  }
+  Value slice(std::int64_t dim, std::int64_t start, std::int64_t stop) const {
+    return apply<B>(op::Slice{dim, start, stop}, *this);
+  }
+  Value flip(std::int64_t dim) const { return apply<B>(op::Flip{dim}, *this); }
+  /// One more entry along `axis`, filled with `value`.
+  Value append(std::size_t axis, Scalar value) const {
+    const std::vector<Primitive<B>> parts{*this, full(meta().with(shape().with(axis, 1)), value)};
+    return apply<B>(op::Concat{static_cast<std::int64_t>(axis)}, parts);
+  }
+
+  Value sum(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::sum, dims, keepdim); }
+  Value mean(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::mean, dims, keepdim); }
+  Value max(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::max, dims, keepdim); }
+  Value argmax(std::int64_t dim) const { return apply<B>(op::ArgReduce{ArgKind::argmax, dim, true}, *this); }
+  /// Sums over all axes but axis 1.
+  Value sum_per_channel() const { return sum(Dims{0} + Dims::range(2, rank())); }
+
+  /// Undoes a broadcast from `to`, by summing.
+  Value sum_to(const Shape& to) && {
+    if (B::meta(*this).shape == to) return std::move(*this);
+    const Shape from = shape();
+    const Shape aligned = Shape(Dims::filled(from.rank() - to.rank(), 1)) + to;
+    Dims dims;
+    for (std::size_t axis = 0; axis < from.rank(); ++axis) {
+      if (from[axis] != aligned[axis]) dims.push_back(static_cast<std::int64_t>(axis));
+    }
+    return (dims.empty() ? *this : sum(dims, true)).reshape(to);
+  }
+
+  Value gather(std::int64_t dim, const Value& indices) const { return apply<B>(op::Gather{dim}, *this, indices); }
+  Value index_select(std::int64_t dim, const Value& indices) const {
+    return apply<B>(op::IndexSelect{dim}, *this, indices);
+  }
+  Value scatter_add(std::int64_t dim, const Value& indices, const Value& values) && {
+    return apply<B>(op::ScatterAdd{dim}, std::move(*this), indices, values);
+  }
+  Value index_add(std::int64_t dim, const Value& indices, const Value& values) && {
+    return apply<B>(op::IndexAdd{dim}, std::move(*this), indices, values);
+  }
+
+  friend Value operator-(Value x) { return unary(UnaryKind::neg, std::move(x)); }
+  friend Value abs(Value x) { return unary(UnaryKind::abs, std::move(x)); }
+  friend Value sign(Value x) { return unary(UnaryKind::sign, std::move(x)); }
+  friend Value exp(Value x) { return unary(UnaryKind::exp, std::move(x)); }
+  friend Value expm1(Value x) { return unary(UnaryKind::expm1, std::move(x)); }
+  friend Value log(Value x) { return unary(UnaryKind::log, std::move(x)); }
+  friend Value log1p(Value x) { return unary(UnaryKind::log1p, std::move(x)); }
+  friend Value sqrt(Value x) { return unary(UnaryKind::sqrt, std::move(x)); }
+  friend Value rsqrt(Value x) { return unary(UnaryKind::rsqrt, std::move(x)); }
+  friend Value sin(Value x) { return unary(UnaryKind::sin, std::move(x)); }
+  friend Value cos(Value x) { return unary(UnaryKind::cos, std::move(x)); }
+  friend Value tanh(Value x) { return unary(UnaryKind::tanh, std::move(x)); }
+  friend Value sigmoid(Value x) { return unary(UnaryKind::sigmoid, std::move(x)); }
+  friend Value erf(Value x) { return unary(UnaryKind::erf, std::move(x)); }
+
+  friend Value operator+(Value a, Value b) { return binary(BinaryKind::add, std::move(a), std::move(b)); }
+  friend Value operator-(Value a, Value b) { return binary(BinaryKind::sub, std::move(a), std::move(b)); }
+  friend Value operator*(Value a, Value b) { return binary(BinaryKind::mul, std::move(a), std::move(b)); }
+  friend Value operator/(Value a, Value b) { return binary(BinaryKind::div, std::move(a), std::move(b)); }
+  friend Value pow(Value a, Value b) { return binary(BinaryKind::pow, std::move(a), std::move(b)); }
+  friend Value operator+(Value a, Scalar b) { return binary(BinaryKind::add, std::move(a), b); }
+  friend Value operator-(Value a, Scalar b) { return binary(BinaryKind::sub, std::move(a), b); }
+  friend Value operator*(Value a, Scalar b) { return binary(BinaryKind::mul, std::move(a), b); }
+  friend Value operator/(Value a, Scalar b) { return binary(BinaryKind::div, std::move(a), b); }
+  friend Value operator-(Scalar a, const Value& b) { return b.scalar(a) - b; }
+  friend Value at_least(Value a, Scalar b) { return binary(BinaryKind::maximum, std::move(a), b); }
+  friend Value matmul(const Value& a, const Value& b) { return apply<B>(op::MatrixProduct{}, a, b); }
+
+  friend Value operator==(const Value& a, const Value& b) { return a.compare(CompareKind::eq, b); }
+  friend Value operator!=(const Value& a, const Value& b) { return a.compare(CompareKind::ne, b); }
+  friend Value operator<(const Value& a, const Value& b) { return a.compare(CompareKind::lt, b); }
+  friend Value operator==(const Value& a, Scalar b) { return a == a.scalar(b); }
+  friend Value operator!=(const Value& a, Scalar b) { return a != a.scalar(b); }
+  friend Value operator<(const Value& a, Scalar b) { return a < a.scalar(b); }
+  friend Value operator>(const Value& a, Scalar b) { return a.scalar(b) < a; }
+  friend Value operator<=(const Value& a, Scalar b) { return a.compare(CompareKind::le, a.scalar(b)); }
+
+  friend Value where(const Value& mask, const Value& a, const Value& b) { return apply<B>(op::Where{}, mask, a, b); }
+  friend Value where(const Value& mask, Scalar a, const Value& b) { return where(mask, b.scalar(a), b); }
+  friend Value where(const Value& mask, const Value& a, Scalar b) { return where(mask, a, a.scalar(b)); }
+
+ private:
+  static Value unary(UnaryKind kind, Value x) { return apply<B>(op::Unary{kind}, std::move(x)); }
+  static Value binary(BinaryKind kind, Value a, Value b) {
+    return apply<B>(op::Binary{kind}, std::move(a), std::move(b));
+  }
+  static Value binary(BinaryKind kind, Value a, Scalar b) {
+    Value second = a.scalar(b);
+    return binary(kind, std::move(a), std::move(second));
+  }
+  Value compare(CompareKind kind, const Value& other) const { return apply<B>(op::Compare{kind}, *this, other); }
+  Value reduce(ReduceKind kind, const Dims& dims, bool keepdim) const {
+    return apply<B>(op::Reduce{kind, dims, keepdim}, *this);
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,178 @@
+#pragma once
+
+#include "kiln/nn/module.hpp"
+#include "kiln/tensor/gradients.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+/// Throws if two names share a leaf.
+void require_distinct_leaves(std::vector<std::pair<std::uint64_t, std::string_view>> leaves);
+
+struct SavedOptimizerEntry {
+  std::int64_t steps = 0;
+  std::vector<std::optional<TensorData>> slots;
+};
+
+/// Groups "NAME.step" and "NAME.SLOT" by parameter.
+std::map<std::string, SavedOptimizerEntry> split_optimizer_state(const StateDict& state,
+                                                                 std::span<const std::string_view> slots);
+
+}  // namespace detail
+
+namespace optim {
+
+/// What an optimizer remembers of one parameter.
+template <class B, std::size_t Slots>
+struct ParameterState {
+  std::int64_t steps = 0;
+  std::array<std::optional<Value<B>>, Slots> slots;
+
+  /// Moves a slot's value out, so that it can be written over. It starts as zeros.
+  Value<B> take(std::size_t slot, const Value<B>& parameter) {
+    std::optional<Value<B>> value = std::exchange(slots[slot], std::nullopt);
+    return value ? std::move(*value) : Value<B>::full(parameter.meta(), 0);
+  }
+};
+
+/// Applies `Method` to the parameters of any model. A method is an options struct with `lr`, `slot_names`, `check()`
+/// and `update(parameter, grad, state)`.
+template <AutodiffBackend B, class Method>
+class Optimizer {
+ public:
+  using Backend = B;
+
+  explicit Optimizer(const Method& options = {}) : options_(options) { options_.check(); }
+
+  /// The parameters whose names match `pattern` use `options` instead. The first group that matches counts.
+  Optimizer& add_group(std::string pattern, const Method& options) {
+    options.check();
+    groups_.push_back({std::move(pattern), options});
+    return *this;
+  }
+
+  const Method& options() const { return options_; }
+
+  /// The learning rate of parameters in no group, with the schedule's factor.
+  double lr() const { return options_.lr * lr_factor_; }
+
+  /// Multiplies the learning rate of every group from now on. A schedule gives this factor for each step.
+  void set_lr_factor(double factor) {
+    detail::require(factor >= 0, "the learning rate's factor is {}, but must not be negative", factor);
+    lr_factor_ = factor;
+  }
+
+  /// Gives each parameter of `model`, or the one parameter that `model` is, a new value and a new leaf.
+  /// Those that no gradient reached stay as they are.
+  template <class Model>
+  void step(Model& model, const Gradients<B>& gradients) {
+    std::vector<Target> targets;
+    nn::walk(model, [&](const std::string& name, nn::AnyParameter auto& parameter) {
+      targets.push_back({name, &parameter.primitive()});
+    });
+    step_all(targets, gradients);
+  }
+
+  /// "NAME.step" and the method's slots, such as "NAME.exp_avg", for each parameter that has had a step.
+  StateDict state_dict() const {
+    StateDict saved;
+    for (const auto& [name, state] : states_) {
+      saved[name + ".step"] = TensorData::scalar(state.steps);
+      for (std::size_t i = 0; i < slot_count; ++i) {
+        if (const auto& slot = state.slots[i])
+          saved[name + "." + std::string(Method::slot_names[i])] = Inner::read(*slot);
+      }
+    }
+    return saved;
+  }
+
+  void load_state_dict(const StateDict& saved) {
+    std::map<std::string, State> states;
+    for (const auto& [name, entry] : detail::split_optimizer_state(saved, Method::slot_names)) {
+      State& state = states[name];
+      state.steps = entry.steps;
+      for (std::size_t i = 0; i < slot_count; ++i) {
+        if (const auto& slot = entry.slots[i]) state.slots[i] = Value<Inner>::from(*slot, Device::cpu());
+      }
+    }
+    states_ = std::move(states);
+  }
+
+ private:
+  using Inner = typename B::Inner;
+  static constexpr std::size_t slot_count = Method::slot_names.size();
+  using State = ParameterState<Inner, slot_count>;
+
+  struct Group {
+    std::string pattern;
+    Method options;
+  };
+
+  struct Target {
+    std::string name;
+    Primitive<B>* parameter;
+    const Value<Inner>* grad = nullptr;
+    State* state = nullptr;
+  };
+
+  void step_all(std::vector<Target>& targets, const Gradients<B>& gradients) {
+    prepare(targets, gradients);
+    for (const Target& target : targets) {
+      if (target.grad == nullptr) continue;
+      Method method = options_for(target.name);
+      method.lr *= lr_factor_;
+      ++target.state->steps;
+      // Moved out, the parameter usually has no other owner and is updated in place.
+      Value<Inner> updated =
+          method.update(Value<Inner>(B::inner(std::move(*target.parameter))), *target.grad, *target.state);
+      *target.parameter = B::require_grad(B::from_inner(std::move(updated)));
+    }
+  }
+
+  /// Finds gradients and states, and makes every check before anything changes.
+  void prepare(std::vector<Target>& targets, const Gradients<B>& gradients) {
+    std::vector<std::pair<std::uint64_t, std::string_view>> leaves;
+    bool has_work = false;
+    for (Target& target : targets) {
+      leaves.emplace_back(B::leaf_id(*target.parameter), target.name);
+      target.grad = gradients.find_untyped(*target.parameter);
+      if (target.grad == nullptr) continue;
+      has_work = true;
+      target.state = &states_[target.name];
+      for (std::optional<Value<Inner>>& slot : target.state->slots) {
+        if (slot && slot->meta() != target.grad->meta()) slot = fitted(*slot, target);
+      }
+    }
+    detail::require_distinct_leaves(std::move(leaves));
+    detail::require(has_work, "step: none of the gradients is for a parameter of this model; each step needs new ones");
+    for (const Group& group : groups_) {
+      bool is_used = false;
+      for (const Target& target : targets) is_used = is_used || nn::name_matches(group.pattern, target.name);
+      detail::require(is_used, "step: no parameter's name matches the group '{}'", std::string_view(group.pattern));
+    }
+  }
+
+  /// State follows its parameter to another device or dtype.
+  static Value<Inner> fitted(const Value<Inner>& slot, const Target& target) {
+    const TensorMeta wanted = target.grad->meta();
+    detail::require(slot.shape() == wanted.shape, "step: the optimizer's state for '{}' is {}, but the parameter is {}",
+                    std::string_view(target.name), slot.shape(), wanted.shape);
+    return apply<Inner>(op::ToDevice{wanted.device}, slot.cast(wanted.dtype));
+  }
+
+  const Method& options_for(std::string_view name) const {
+    for (const Group& group : groups_) {
+      if (nn::name_matches(group.pattern, name)) return group.options;
+    }
+    return options_;
+  }
+
+  Method options_;
+  std::vector<Group> groups_;
+  double lr_factor_ = 1;
+  std::map<std::string, State> states_;
+};
+
+}  // namespace optim
+}  // namespace kiln

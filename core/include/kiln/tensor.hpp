@@ -1,0 +1,16 @@
+#pragma once
+
+/// Tensors and every function on them.
+
+#include "kiln/tensor/activation.hpp"
+#include "kiln/tensor/conv.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/gradients.hpp"
+#include "kiln/tensor/index.hpp"
+#include "kiln/tensor/loss.hpp"
+#include "kiln/tensor/matmul.hpp"
+#include "kiln/tensor/norm.hpp"
+#include "kiln/tensor/pool.hpp"
+#include "kiln/tensor/reduce.hpp"
+#include "kiln/tensor/view.hpp"

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "kiln/tensor/tensor.hpp"
+
+/// Making and converting tensors. `Tensor` itself has `from`, `full`, `zeros`, `ones` and the random ones.
+namespace kiln {
+
+namespace detail {
+TensorData arange_data(std::int64_t start, std::int64_t stop, std::int64_t step);
+TensorData linspace_data(double first, double last, std::int64_t count);
+}  // namespace detail
+
+/// `start`, `start + step`, ... up to but without `stop`.
+template <Backend B, class Kind = Int>
+Tensor<B, 1, Kind> arange(std::int64_t start, std::int64_t stop, std::int64_t step = 1,
+                          const TensorOptions& options = {}) {
+  return Tensor<B, 1, Kind>::from(detail::arange_data(start, stop, step), options);
+}
+
+template <Backend B, class Kind = Int>
+Tensor<B, 1, Kind> arange(std::int64_t stop) {
+  return arange<B, Kind>(0, stop);
+}
+
+/// `count` evenly spaced numbers, both ends included.
+template <Backend B>
+Tensor<B, 1> linspace(double first, double last, std::int64_t count, const TensorOptions& options = {}) {
+  return Tensor<B, 1>::from(detail::linspace_data(first, last, count),
+                            {options.dtype.value_or(DType::f32), options.device});
+}
+
+template <Backend B>
+Tensor<B, 2> eye(std::int64_t size, const TensorOptions& options = {}) {
+  const Value<B> places = Value<B>::from(detail::arange_data(0, Shape{size}.numel(), 1), options.device);
+  return Tensor<B, 2>((places.unsqueeze(1) == places).cast(options.dtype.value_or(DType::f32)));
+}
+
+template <Backend B>
+Tensor<B, 1, Int> randperm(std::int64_t count, const TensorOptions& options = {}) {
+  return Tensor<B, 1, Int>::from(next_generator().permutation(count), {count}, options);
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> full_like(const Tensor<B, Rank, Kind>& x, Scalar value) {
+  return call<Tensor<B, Rank, Kind>>(op::FullLike{value}, x);
+}
+
+auto zeros_like(const AnyTensor auto& x) { return full_like(x, 0); }
+auto ones_like(const AnyTensor auto& x) { return full_like(x, 1); }
+
+template <class B, std::size_t Rank>
+Tensor<B, Rank> rand_like(const Tensor<B, Rank>& x) {
+  return Tensor<B, Rank>::rand(x.shape(), x.options());
+}
+
+template <class B, std::size_t Rank>
+Tensor<B, Rank> randn_like(const Tensor<B, Rank>& x) {
+  return Tensor<B, Rank>::randn(x.shape(), x.options());
+}
+
+/// To another kind. A float is cut toward zero, and any number but 0 is true.
+template <class To, class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, To> cast(Tensor<B, Rank, Kind> x, DType dtype = dtype_of<typename To::Element>) {
+  return call<Tensor<B, Rank, To>>(op::Cast{dtype}, std::move(x));
+}
+
+/// A copy on another backend, without history.
+template <Backend To, class B, std::size_t Rank, class Kind>
+Tensor<To, Rank, Kind> to_backend(const Tensor<B, Rank, Kind>& x, Device device = default_device()) {
+  return Tensor<To, Rank, Kind>::from(x.data(), {.device = device});
+}
+
+/// Like the members, for another C++ type: `to_vector<double>(x)`.
+template <Element T>
+std::vector<T> to_vector(const AnyTensor auto& x) {
+  return x.data().template to_vector<T>();
+}
+
+template <Element T>
+T item(const AnyTensor auto& x) {
+  return x.data().template item<T>();
+}
+
+}  // namespace kiln

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "kiln/ops/loss.hpp"
+#include "kiln/tensor/elementwise.hpp"
+
+/// A loss is the mean unless another reduction is given. `Reduction::none` changes the result's rank, so the
+/// reduction is a template argument: `cross_entropy<Reduction::none>(logits, labels)`.
+namespace kiln {
+
+template <Reduction R, class B, std::size_t Rank>
+using LossTensor = Tensor<B, R == Reduction::none ? Rank : 0>;
+
+template <class B>
+struct CrossEntropyOptions {
+  /// One weight for each class. A mean then divides by the sum of the labels' weights.
+  std::optional<Tensor<B, 1>> weight = {};
+  std::int64_t ignore_index = default_ignore_index;
+  double label_smoothing = 0;
+};
+
+template <class B>
+struct NllLossOptions {
+  std::optional<Tensor<B, 1>> weight = {};
+  std::int64_t ignore_index = default_ignore_index;
+};
+
+/// Of `logits` [N, C, ...] against class numbers [N, ...].
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank - 1, Int> labels,
+                                         const CrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
+  return call<LossTensor<R, B, Rank - 1>>(op::CrossEntropy{R, options.ignore_index, options.label_smoothing},
+                                          std::move(logits), std::move(labels), options.weight);
+}
+
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank - 1> nll_loss(Tensor<B, Rank> log_probabilities, Tensor<B, Rank - 1, Int> labels,
+                                    const NllLossOptions<std::type_identity_t<B>>& options = {}) {
+  return call<LossTensor<R, B, Rank - 1>>(op::NllLoss{R, options.ignore_index}, std::move(log_probabilities),
+                                          std::move(labels), options.weight);
+}
+
+namespace detail {
+template <Reduction R, class B, std::size_t Rank>
+LossTensor<R, B, Rank> point_loss(PointLossKind kind, Tensor<B, Rank> x, Tensor<B, Rank> target, double delta = 1) {
+  return call<LossTensor<R, B, Rank>>(op::PointLoss{kind, R, delta}, std::move(x), std::move(target));
+}
+}  // namespace detail
+
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> mse_loss(Tensor<B, Rank> x, Tensor<B, Rank> target) {
+  return detail::point_loss<R>(PointLossKind::mse_loss, std::move(x), std::move(target));
+}
+
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> l1_loss(Tensor<B, Rank> x, Tensor<B, Rank> target) {
+  return detail::point_loss<R>(PointLossKind::l1_loss, std::move(x), std::move(target));
+}
+
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> huber_loss(Tensor<B, Rank> x, Tensor<B, Rank> target, double delta = 1) {
+  return detail::point_loss<R>(PointLossKind::huber_loss, std::move(x), std::move(target), delta);
+}
+
+/// A probability outside [0, 1] gives NaN.
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> binary_cross_entropy(Tensor<B, Rank> probabilities, Tensor<B, Rank> target) {
+  return detail::point_loss<R>(PointLossKind::binary_cross_entropy, std::move(probabilities), std::move(target));
+}
+
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> binary_cross_entropy_with_logits(Tensor<B, Rank> logits, Tensor<B, Rank> target) {
+  return detail::point_loss<R>(PointLossKind::binary_cross_entropy_with_logits, std::move(logits), std::move(target));
+}
+
+/// 1 - (2 sum(p t) + smooth) / (sum(p) + sum(t) + smooth), for each sample and channel of [N, C, ...].
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, 2> dice_loss(const Tensor<B, Rank>& probabilities, const Tensor<B, Rank>& target,
+                              double smooth = 1e-5) {
+  static_assert(Rank >= 3, "wrong rank: dice_loss takes [N, C] and at least one spatial axis");
+  detail::require(target.meta() == probabilities.meta(), "dice_loss: the target is {}, but must be {}", target.meta(),
+                  probabilities.meta());
+  detail::require(smooth >= 0, "dice_loss: smooth is {}, but must not be negative", smooth);
+  const Value<B> p = Value<B>(probabilities.primitive()).widened();
+  const Value<B> t = Value<B>(target.primitive()).widened();
+  const Dims plane = Dims::range(2, Rank);
+  const Value<B> overlap = ((p * t).sum(plane) * 2 + smooth) / ((p + t).sum(plane) + smooth);
+  return LossTensor<R, B, 2>(detail::reduce_loss(1 - overlap, R).cast(target.dtype()));
+}
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "kiln/ops/norm.hpp"
+#include "kiln/tensor/tensor.hpp"
+
+namespace kiln {
+
+template <class B, std::size_t Rank>
+struct BatchNormResult {
+  Tensor<B, Rank> output;
+  Tensor<B, 1> mean;
+  /// 1 / sqrt(variance + eps).
+  Tensor<B, 1> inverse_std;
+};
+
+/// Normalises each channel of [N, C, ...] by the batch's own statistics.
+template <class B, std::size_t Rank>
+BatchNormResult<B, Rank> batch_norm(Tensor<B, Rank> x, Tensor<B, 1> weight, Tensor<B, 1> bias, double eps = 1e-5) {
+  auto [y, mean, inverse_std] =
+      call_untyped<B>(op::Norm{NormKind::batch_norm, eps}, std::move(x), std::move(weight), std::move(bias));
+  return {Tensor<B, Rank>(std::move(y)), Tensor<B, 1>(std::move(mean)), Tensor<B, 1>(std::move(inverse_std))};
+}
+
+template <class B, std::size_t Rank>
+Tensor<B, Rank> batch_norm_inference(Tensor<B, Rank> x, Tensor<B, 1> weight, Tensor<B, 1> bias, Tensor<B, 1> mean,
+                                     Tensor<B, 1> variance, double eps = 1e-5) {
+  return call<Tensor<B, Rank>>(op::BatchNormInference{eps}, std::move(x), std::move(weight), std::move(bias),
+                               std::move(mean), std::move(variance));
+}
+
+template <class B, std::size_t Rank>
+Tensor<B, Rank> group_norm(Tensor<B, Rank> x, std::int64_t groups, Tensor<B, 1> weight, Tensor<B, 1> bias,
+                           double eps = 1e-5) {
+  const op::Norm norm{NormKind::group_norm, eps, groups};
+  return Tensor<B, Rank>(std::get<0>(call_untyped<B>(norm, std::move(x), std::move(weight), std::move(bias))));
+}
+
+/// Group norm with one group for each channel.
+template <class B, std::size_t Rank>
+Tensor<B, Rank> instance_norm(Tensor<B, Rank> x, const Tensor<B, 1>& weight, Tensor<B, 1> bias, double eps = 1e-5) {
+  return group_norm(std::move(x), weight.size(0), weight, std::move(bias), eps);
+}
+
+/// Normalises over the last axes, as many as `weight` has.
+template <class B, std::size_t Rank, std::size_t WeightRank>
+Tensor<B, Rank> layer_norm(Tensor<B, Rank> x, Tensor<B, WeightRank> weight, Tensor<B, WeightRank> bias,
+                           double eps = 1e-5) {
+  const op::Norm norm{NormKind::layer_norm, eps};
+  return Tensor<B, Rank>(std::get<0>(call_untyped<B>(norm, std::move(x), std::move(weight), std::move(bias))));
+}
+
+}  // namespace kiln

@@ -1,0 +1,244 @@
+#pragma once
+
+#include "kiln/base/random.hpp"
+#include "kiln/ops/backend.hpp"
+
+namespace kiln {
+
+/// The kinds of tensor. Each has several dtypes, chosen at run time, and one C++ type that it reads as by default.
+struct Float {
+  using Element = float;
+  static constexpr std::string_view name = "Float";
+  static constexpr bool holds(DType dtype) { return is_float(dtype); }
+};
+
+struct Int {
+  using Element = std::int64_t;
+  static constexpr std::string_view name = "Int";
+  static constexpr bool holds(DType dtype) { return is_integer(dtype); }
+};
+
+struct Bool {
+  using Element = bool;
+  static constexpr std::string_view name = "Bool";
+  static constexpr bool holds(DType dtype) { return dtype == DType::boolean; }
+};
+
+struct TensorOptions {
+  /// By default that of the values given, else f32, i64 or bool.
+  std::optional<DType> dtype = {};
+  Device device = default_device();
+};
+
+/// A shape whose rank is checked: at compile time for `{2, 3}`, at run time for a `Shape`.
+template <std::size_t Rank>
+struct Sizes {
+  template <std::integral... Size>
+    requires(sizeof...(Size) == Rank)
+  Sizes(Size... sizes) : shape{static_cast<std::int64_t>(sizes)...} {}
+
+  template <std::same_as<Shape> S>
+  Sizes(const S& given) : shape(given) {
+    detail::require(shape.rank() == Rank, "the shape {} has {} axes, but the tensor's rank is {}", shape, shape.rank(),
+                    Rank);
+  }
+
+  Shape shape;
+};
+
+namespace detail {
+std::string tensor_text(const TensorMeta& meta, const TensorData& values);
+}
+
+/// An immutable array on backend `B`. Copies share storage, so tensors are passed by value. Moving one into its last
+/// use lets the kernel write over it.
+template <class B, std::size_t Rank, class Kind = Float>
+class Tensor {
+  static_assert(Rank <= max_rank, "a tensor has at most 8 axes");
+
+ public:
+  using Backend = B;
+  using Element = typename Kind::Element;
+  static constexpr std::size_t rank = Rank;
+
+  /// Has size 0 on every axis; at rank 0 it is the number 0.
+  Tensor() : Tensor(zeros(Shape(Dims::filled(Rank, 0)))) {}
+
+  explicit Tensor(Primitive<B> primitive) : primitive_(std::move(primitive)) {
+    static_assert(kiln::Backend<B>, "the first argument of Tensor must be a backend with all the required ops");
+    const auto& found = B::meta(primitive_);
+    detail::require(found.shape.rank() == Rank && Kind::holds(found.dtype), "{} is not a {} tensor of rank {}", found,
+                    Kind::name, Rank);
+  }
+
+  static Tensor from(const TensorData& data, const TensorOptions& options = {}) {
+    const DType own = Kind::holds(data.dtype()) ? data.dtype() : dtype_of<Element>;
+    return Tensor(apply_checked<B>(op::Constant{data.cast(options.dtype.value_or(own)), options.device}));
+  }
+
+  /// `values` are in row-major order.
+  template <kiln::Element T = Element>
+  static Tensor from(const std::vector<T>& values, const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
+    return from(TensorData::from(values, sizes.shape), options);
+  }
+
+  static Tensor full(const Sizes<Rank>& sizes, Scalar value, const TensorOptions& options = {}) {
+    return Tensor(
+        apply_checked<B>(op::Full{sizes.shape, value, options.dtype.value_or(dtype_of<Element>), options.device}));
+  }
+  static Tensor zeros(const Sizes<Rank>& sizes, const TensorOptions& options = {}) { return full(sizes, 0, options); }
+  static Tensor ones(const Sizes<Rank>& sizes, const TensorOptions& options = {}) { return full(sizes, 1, options); }
+
+  /// Uniform in [0, 1).
+  static Tensor rand(const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
+    return uniform(sizes, 0, 1, options);
+  }
+  static Tensor randn(const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
+    return normal(sizes, 0, 1, options);
+  }
+  /// In [low, high): real numbers for `Float`, whole ones for `Int`.
+  static Tensor uniform(const Sizes<Rank>& sizes, Scalar low, Scalar high, const TensorOptions& options = {}) {
+    return random(std::same_as<Kind, Float> ? Distribution::uniform : Distribution::integers, low, high, sizes,
+                  options);
+  }
+  static Tensor normal(const Sizes<Rank>& sizes, double mean, double deviation, const TensorOptions& options = {}) {
+    return random(Distribution::normal, mean, deviation, sizes, options);
+  }
+
+  TensorMeta meta() const { return B::meta(primitive_); }
+  Shape shape() const { return B::meta(primitive_).shape; }
+  std::int64_t size(std::int64_t dim) const { return B::meta(primitive_).shape.size(dim); }
+  std::int64_t numel() const { return B::meta(primitive_).shape.numel(); }
+  DType dtype() const { return B::meta(primitive_).dtype; }
+  Device device() const { return B::meta(primitive_).device; }
+  /// Makes other tensors like this one.
+  TensorOptions options() const { return {dtype(), device()}; }
+
+  /// These wait for the device, and copy to the host.
+  TensorData data() const { return B::read(primitive_); }
+  std::vector<Element> to_vector() const { return data().template to_vector<Element>(); }
+  Element item() const { return data().template item<Element>(); }
+
+  /// Another dtype of the same kind. `cast` changes the kind.
+  Tensor to(DType other) const {
+    return other == dtype() ? *this : Tensor(apply_checked<B>(op::Cast{other}, primitive_));
+  }
+  Tensor to(Device other) const {
+    return other == device() ? *this : Tensor(apply_checked<B>(op::ToDevice{other}, primitive_));
+  }
+  Tensor detach() const { return Tensor(apply<B>(op::Detach{}, primitive_)); }
+
+  /// A leaf with these values, whose gradient `backward` computes. A leaf stays itself; any other history is cut.
+  [[nodiscard]] Tensor require_grad() const
+    requires AutodiffBackend<B> && std::same_as<Kind, Float>
+  {
+    return Tensor(B::require_grad(primitive_));
+  }
+  bool is_tracked() const
+    requires AutodiffBackend<B>
+  {
+    return B::is_tracked(primitive_);
+  }
+
+  /// The same storage on the backend beneath `Autodiff`.
+  auto inner() const
+    requires AutodiffBackend<B>
+  {
+    return Tensor<typename B::Inner, Rank, Kind>(B::inner(primitive_));
+  }
+
+  template <class Inner>
+    requires AutodiffBackend<B> && std::same_as<Inner, typename B::Inner>
+  static Tensor from_inner(Tensor<Inner, Rank, Kind> inner) {
+    return Tensor(B::from_inner(std::move(inner).primitive()));
+  }
+
+  struct BackwardOptions {
+    /// Keeps the saved values, so that another pass can go through the same graph.
+    bool keep_graph = false;
+  };
+
+  /// The gradients of this single number with respect to every leaf that it depends on.
+  [[nodiscard]] Gradients<B> backward(BackwardOptions how = {}) const
+    requires AutodiffBackend<B>
+  {
+    detail::require(numel() == 1, "backward: the tensor {} is not one number; reduce it or pass a seed", shape());
+    return B::backward(primitive_, Value<typename B::Inner>::full(meta(), 1), how.keep_graph);
+  }
+
+  /// The gradients of `sum(*this * seed)`. The seed may be on this backend or on the inner one.
+  template <class SeedBackend>
+  [[nodiscard]] Gradients<B> backward(const Tensor<SeedBackend, Rank>& seed, BackwardOptions how = {}) const
+    requires AutodiffBackend<B>
+  {
+    detail::require(seed.meta() == meta(), "backward: the seed is {}, but the tensor is {}", seed.meta(), meta());
+    if constexpr (std::same_as<SeedBackend, B>)
+      return backward(seed.inner(), how);
+    else
+      return B::backward(primitive_, seed.primitive(), how.keep_graph);
+  }
+
+  const Primitive<B>& primitive() const& { return primitive_; }
+  Primitive<B>& primitive() & { return primitive_; }
+  Primitive<B>&& primitive() && { return std::move(primitive_); }
+
+  friend std::string to_string(const Tensor& x) {
+    return detail::tensor_text(x.meta(), x.device().type == DeviceType::meta ? TensorData() : x.data());
+  }
+
+ private:
+  static Tensor random(Distribution distribution, Scalar a, Scalar b, const Sizes<Rank>& sizes,
+                       const TensorOptions& options) {
+    return Tensor(apply_checked<B>(op::Random{distribution, a, b, next_generator().state(), sizes.shape,
+                                              options.dtype.value_or(dtype_of<Element>), options.device}));
+  }
+
+  Primitive<B> primitive_;
+};
+
+/// An optional operand. Its backend is not deduced, so a tensor, a parameter and `std::nullopt` all fit.
+template <class B, std::size_t Rank>
+using OptionalTensor = std::type_identity_t<std::optional<Tensor<B, Rank>>>;
+
+/// A tensor, or a class derived from one.
+template <class T>
+concept AnyTensor =
+    requires(const T& x) { []<class B, std::size_t Rank, class Kind>(const Tensor<B, Rank, Kind>&) {}(x); };
+
+namespace detail {
+struct PrimitiveOf {
+  template <class B, std::size_t Rank, class Kind>
+  Primitive<B> operator()(Tensor<B, Rank, Kind> x) const {
+    return std::move(x).primitive();
+  }
+};
+}  // namespace detail
+
+/// Checks and runs an op on tensors, and returns its primitive or primitives.
+template <class B, Op O, class... Operands>
+Result<B, O> call_untyped(const O& op, Operands... operands) {
+  return apply_checked<B>(op, detail::map_operand(detail::PrimitiveOf{}, std::move(operands))...);
+}
+
+/// Checks and runs an op on tensors. Every tensor function is one such call, and so is a user's own.
+template <AnyTensor Out, Op O, class... Operands>
+Out call(const O& op, Operands... operands) {
+  return Out(
+      apply_checked<typename Out::Backend>(op, detail::map_operand(detail::PrimitiveOf{}, std::move(operands))...));
+}
+
+/// The result of an op that picks elements: sort, top-k and max pool.
+template <class B, std::size_t Rank, class Kind = Float>
+struct WithIndices {
+  Tensor<B, Rank, Kind> values;
+  Tensor<B, Rank, Int> indices;
+
+  static WithIndices from(std::array<Primitive<B>, 2> pair) {
+    return {Tensor<B, Rank, Kind>(std::move(pair[0])), Tensor<B, Rank, Int>(std::move(pair[1]))};
+  }
+};
+
+}  // namespace kiln
+
+template <kiln::AnyTensor T>
+struct fmt::formatter<T> : kiln::detail::TextFormatter {};

@@ -1,0 +1,131 @@
+#pragma once
+
+#include "kiln/tensor/tensor.hpp"
+
+/// Shapes and slices. A list in braces fixes the result's rank: `reshape(x, {2, -1})`.
+namespace kiln {
+
+/// A braced list of integers whose length is deduced, which only a built-in array allows.
+template <std::size_t N>
+using IntList = std::int64_t[N];
+
+template <class B, std::size_t Rank, class Kind, std::size_t N>
+Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Reshape{Dims(shape)}, std::move(x));
+}
+
+/// For a shape held in a variable, or for rank 0: `reshape<2>(x, y.shape())`.
+template <std::size_t N, class B, std::size_t Rank, class Kind>
+Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const Shape& shape) {
+  return call<Tensor<B, N, Kind>>(op::Reshape{shape.dims()}, std::move(x));
+}
+
+/// Merges the axes from `Start` on. By default the batch axis stays, as in `torch.nn.Flatten`.
+template <std::size_t Start = 1, class B, std::size_t Rank, class Kind>
+Tensor<B, Start + 1, Kind> flatten(Tensor<B, Rank, Kind> x) {
+  static_assert(Start < Rank, "flatten needs an axis to start from; flatten<0> merges all axes");
+  return call<Tensor<B, Start + 1, Kind>>(op::Flatten{Start}, std::move(x));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank - 1, Kind> squeeze(Tensor<B, Rank, Kind> x, std::int64_t dim) {
+  return call<Tensor<B, Rank - 1, Kind>>(op::Squeeze{dim}, std::move(x));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank + 1, Kind> unsqueeze(Tensor<B, Rank, Kind> x, std::int64_t dim) {
+  return call<Tensor<B, Rank + 1, Kind>>(op::Unsqueeze{dim}, std::move(x));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> permute(Tensor<B, Rank, Kind> x, const IntList<Rank>& dims) {
+  return call<Tensor<B, Rank, Kind>>(op::Permute{Dims(dims)}, std::move(x));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> transpose(Tensor<B, Rank, Kind> x, std::int64_t a = -2, std::int64_t b = -1) {
+  const op::Permute swap = op::Permute::swapping(x.shape(), a, b);
+  return call<Tensor<B, Rank, Kind>>(swap, std::move(x));
+}
+
+/// Repeats axes of size 1 without a copy. A size of -1 stays as it is.
+template <class B, std::size_t Rank, class Kind, std::size_t N>
+Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Expand{Dims(shape)}, std::move(x));
+}
+
+/// Python's `start:stop:step` along `dim`.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> slice(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t start,
+                            std::int64_t stop = INT64_MAX, std::int64_t step = 1) {
+  return call<Tensor<B, Rank, Kind>>(op::Slice{dim, start, stop, step}, std::move(x));
+}
+
+/// Entry `index` of `dim`, without that axis.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t index) {
+  const std::int64_t size = detail::in_context("select", [&] { return x.size(dim); });
+  detail::require(index >= -size && index < size, "select: dim {} of {} has no entry {}", dim, x.shape(), index);
+  return squeeze(slice(std::move(x), dim, index, index == -1 ? INT64_MAX : index + 1), dim);
+}
+
+/// `x` with `values` in a slice: `slice_assign(x, {.dim = 1, .start = 2, .stop = 4}, values)`.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> slice_assign(Tensor<B, Rank, Kind> x, const op::Slice& range, Tensor<B, Rank, Kind> values) {
+  return call<Tensor<B, Rank, Kind>>(op::SliceAssign{range}, std::move(x), std::move(values));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> concat(std::vector<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
+  return call<Tensor<B, Rank, Kind>>(op::Concat{dim}, std::move(parts));
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> concat(std::initializer_list<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
+  return concat(std::vector(parts), dim);
+}
+
+/// Joins along a new axis.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank + 1, Kind> stack(const std::vector<Tensor<B, Rank, Kind>>& parts, std::int64_t dim = 0) {
+  std::vector<Tensor<B, Rank + 1, Kind>> layers;
+  layers.reserve(parts.size());
+  return detail::in_context("stack", [&] {
+    for (const auto& part : parts) layers.push_back(unsqueeze(part, dim));
+    return concat(std::move(layers), dim);
+  });
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank + 1, Kind> stack(std::initializer_list<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
+  return stack(std::vector(parts), dim);
+}
+
+namespace detail {
+/// The slices of the given sizes, which must fill `dim`.
+std::vector<op::Slice> split_ranges(const Shape& shape, std::int64_t dim, const std::vector<std::int64_t>& sizes);
+std::vector<std::int64_t> split_sizes(const Shape& shape, std::int64_t dim, std::int64_t size);
+}  // namespace detail
+
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, const std::vector<std::int64_t>& sizes,
+                                         std::int64_t dim = 0) {
+  std::vector<Tensor<B, Rank, Kind>> parts;
+  for (const op::Slice& range : detail::split_ranges(x.shape(), dim, sizes))
+    parts.push_back(call<Tensor<B, Rank, Kind>>(range, x));
+  return parts;
+}
+
+/// Parts of `size` entries each; the last may be smaller.
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, std::integral auto size,
+                                         std::int64_t dim = 0) {
+  return split(x, detail::split_sizes(x.shape(), dim, static_cast<std::int64_t>(size)), dim);
+}
+
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> flip(Tensor<B, Rank, Kind> x, std::int64_t dim) {
+  return call<Tensor<B, Rank, Kind>>(op::Flip{dim}, std::move(x));
+}
+
+}  // namespace kiln

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "kiln/nn/module.hpp"
+#include "kiln/tensor/gradients.hpp"
+
+/// Training one model in several processes.
+namespace kiln {
+
+namespace train {
+
+/// The processes of a job. Each must make the same calls in the same order. This base class is a job of one.
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  static Communicator& alone();
+
+  virtual int rank() const { return 0; }
+  virtual int size() const { return 1; }
+  /// Replaces an f32 or f64 array by its sum over all processes.
+  virtual void sum(TensorData& /*values*/) {}
+  /// Gives every process the bytes of rank 0, which must be as many.
+  virtual void broadcast(std::span<std::byte> /*bytes*/) {}
+  /// The time spent in `sum` and `broadcast` so far, waiting for other processes included.
+  virtual double seconds() const { return 0; }
+};
+
+}  // namespace train
+
+namespace detail {
+
+/// Replaces each array by the sum over all processes of `weight` times it. Arrays travel together in buckets.
+void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, double weight);
+void broadcast_state(train::Communicator& job, StateDict& state);
+
+template <class B>
+void average_leaves(train::Communicator& job, const std::vector<const Primitive<B>*>& leaves, Gradients<B>& gradients, double share) {
+  // The last array counts who has which gradient, so that a parameter which nobody used gets no step.
+  std::vector<TensorData> arrays;
+  std::vector<float> has_gradient;
+  for (const Primitive<B>* leaf : leaves) {
+    const Value<typename B::Inner>* own = gradients.find_untyped(*leaf);
+    arrays.push_back(own != nullptr ? B::Inner::read(*own) : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
+    has_gradient.push_back(own != nullptr ? 1 : 0);
+  }
+  arrays.push_back(TensorData::from(has_gradient, {std::ssize(has_gradient)}));
+  weighted_sum(job, arrays, share);
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    if (arrays.back().values<float>()[i] == 0) continue;
+    gradients.by_leaf()[B::leaf_id(*leaves[i])] = Value<typename B::Inner>::from(arrays[i], B::meta(*leaves[i]).device);
+  }
+}
+
+}  // namespace detail
+
+namespace train {
+
+/// Gives every process the parameters and buffers of rank 0.
+template <class Model>
+void broadcast_model(Communicator& job, Model& model) {
+  if (job.size() == 1) return;
+  StateDict state = nn::state_dict(model);
+  detail::broadcast_state(job, state);
+  nn::load_state_dict(model, state);
+}
+
+/// The gradients of the whole batch, from those of each process's mean loss. `share` is this process's part of the
+/// batch's samples; by default all parts are equal.
+template <class Model, class B>
+Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<B> gradients, std::optional<double> share = {}) {
+  if (job.size() == 1) return gradients;
+  std::vector<const Primitive<B>*> leaves;
+  nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
+    if (!parameter.is_frozen()) leaves.push_back(&parameter.primitive());
+  });
+  detail::average_leaves(job, leaves, gradients, share.value_or(1.0 / job.size()));
+  return gradients;
+}
+
+}  // namespace train
+}  // namespace kiln

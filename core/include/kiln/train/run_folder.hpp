@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kiln/base/json.hpp"
+#include "kiln/io/weights.hpp"
+
+namespace kiln::train {
+
+/// The files of one run. While it lives, no other process can open the same folder.
+class RunFolder {
+ public:
+  /// Makes the folder if need be. One that holds a run is refused unless `resume` is set.
+  RunFolder(std::string path, bool resume);
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  /// Makes `parent/STEM-N` with the first number that is free.
+  static std::string make_new(const std::string& parent, const std::string& stem);
+
+  std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
+  std::string checkpoint_file() const { return file("checkpoint.safetensors"); }
+  std::string weights_file() const { return file("model.safetensors"); }
+  std::string best_weights_file() const { return file("best.safetensors"); }
+  std::string metrics_file() const { return file("metrics.jsonl"); }
+
+  bool has_checkpoint() const;
+
+ private:
+  std::string path_;
+  int lock_ = -1;
+};
+
+/// While it lives, SIGINT and SIGTERM ask a trainer to save and stop. A second one ends the process at once.
+class StopSignals {
+ public:
+  StopSignals();
+  ~StopSignals();
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+
+  /// The signal that came, or 0.
+  static int received();
+};
+
+}  // namespace kiln::train

@@ -1,0 +1,120 @@
+#pragma once
+
+#include "kiln/nn/convert.hpp"
+#include "kiln/optim/clip.hpp"
+#include "kiln/tensor/loss.hpp"
+#include "kiln/train/loop.hpp"
+
+namespace kiln::train {
+
+/// What an objective returns for one batch: the mean loss, and what metrics compare.
+template <class B, std::size_t Rank>
+struct Scored {
+  Tensor<B, 0> loss;
+  Tensor<B, Rank> output;
+  TensorData target;
+};
+
+template <class B, std::size_t Rank>
+Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData) -> Scored<B, Rank>;
+
+/// The objective of a classifier whose input batches have `Rank` axes: cross-entropy on a batch of examples.
+template <std::size_t Rank>
+struct Classification {
+  double label_smoothing = 0;
+
+  template <class Model>
+  auto operator()(const Model& model, const data::Example& batch) const {
+    using B = nn::BackendOf<Model>;
+    const auto logits = model.forward(Tensor<B, Rank>::from(batch.input));
+    const auto labels = Tensor<B, decltype(logits)::rank - 1, Int>::from(batch.target, {.dtype = DType::i64});
+    return Scored{cross_entropy(logits, labels, {.label_smoothing = label_smoothing}), logits, batch.target};
+  }
+};
+
+/// Trains a model that it refers to. `objective(model, batch)` returns a mean loss or a `Scored`. It is called with
+/// the model itself to train and with `inner(model)` to evaluate, so it is a template or a generic lambda.
+template <class Model, class Optimizer, class Objective>
+class Trainer {
+ public:
+  Trainer(Model& model, Optimizer& optimizer, Objective objective, TrainOptions options = {})
+      : model_(model), optimizer_(optimizer), objective_(std::move(objective)), options_(std::move(options)) {}
+
+  TrainOptions& options() { return options_; }
+
+  template <class Batch>
+  TrainResult fit(const data::Loader<Batch>& train) {
+    Typed<Batch> learner(*this);
+    return detail::fit(learner, train, nullptr, options_);
+  }
+
+  /// Scores `validation` after each epoch.
+  template <class Batch>
+  TrainResult fit(const data::Loader<Batch>& train, const data::Loader<Batch>& validation) {
+    Typed<Batch> learner(*this);
+    return detail::fit(learner, train, &validation, options_);
+  }
+
+  template <class Batch>
+  Scores evaluate(const data::Loader<Batch>& loader) {
+    return detail::evaluate(Typed<Batch>(*this).scorer(), loader, options_.metrics, *options_.job);
+  }
+
+  /// One optimizer step, as `fit` takes it. Returns the loss.
+  template <class Batch>
+  double step(const Batch& batch) {
+    return Typed<Batch>(*this).learn(&batch, 1.0 / options_.job->size());
+  }
+
+ private:
+  using B = typename Optimizer::Backend;
+
+  static auto loss_of(auto result) {
+    if constexpr (AnyTensor<decltype(result)>) return result;
+    else return std::move(result.loss);
+  }
+
+  template <class Batch>
+  class Typed final : public detail::Learner {
+   public:
+    explicit Typed(Trainer& trainer) : trainer_(trainer) {}
+
+    double learn(const void* batch, double share) override {
+      std::optional<Tensor<B, 0>> loss;
+      if (batch != nullptr) loss = loss_of(trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch)));
+      Gradients<B> gradients = average_gradients(*trainer_.options_.job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
+      if (const auto& limit = trainer_.options_.max_grad_norm) optim::clip_grad_norm(gradients, *limit);
+      trainer_.optimizer_.step(trainer_.model_, gradients);
+      return loss ? item<double>(*loss) : 0;
+    }
+
+    Scorer scorer() const override {
+      return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(inner(trainer_.model_))](const void* batch) {
+        const auto result = trainer.objective_(std::as_const(*model), *static_cast<const Batch*>(batch));
+        if constexpr (AnyTensor<decltype(result)>) {
+          detail::require(trainer.options_.metrics.empty(), "Trainer: metrics need an objective that returns a Scored");
+          return Outcome{item<double>(result), {}, {}};
+        } else {
+          return Outcome{item<double>(result.loss), result.output.data(), result.target};
+        }
+      };
+    }
+
+    void set_lr_factor(double factor) override { trainer_.optimizer_.set_lr_factor(factor); }
+    double lr() const override { return trainer_.optimizer_.lr(); }
+    StateDict weights() const override { return nn::state_dict(trainer_.model_); }
+    void load_weights(const StateDict& state) override { nn::load_state_dict(trainer_.model_, state); }
+    StateDict optimizer_state() const override { return trainer_.optimizer_.state_dict(); }
+    void load_optimizer_state(const StateDict& state) override { trainer_.optimizer_.load_state_dict(state); }
+
+   private:
+    Trainer& trainer_;
+  };
+
+  Model& model_;
+  Optimizer& optimizer_;
+  Objective objective_;
+  TrainOptions options_;
+};
+
+}  // namespace kiln::train

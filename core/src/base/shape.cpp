@@ -1,0 +1,58 @@
+#include "kiln/base/shape.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+Dims Dims::filled(std::size_t count, std::int64_t value) {
+  Dims dims;
+  while (dims.size() < count) dims.push_back(value);
+  return dims;
+}
+
+Dims Dims::range(std::size_t first, std::size_t last) {
+  Dims dims;
+  for (std::size_t i = first; i < last; ++i) dims.push_back(static_cast<std::int64_t>(i));
+  return dims;
+}
+
+Shape::Shape(const Dims& sizes) : sizes_(sizes) {
+  constexpr std::int64_t most_elements = std::int64_t{1} << 59;
+  // Zeros count as ones here, since an empty tensor has strides too.
+  std::int64_t extent = 1;
+  for (const std::int64_t size : sizes) {
+    detail::require(size >= 0, "the shape {} has a negative size", sizes);
+    const bool overflows = __builtin_mul_overflow(extent, std::max<std::int64_t>(size, 1), &extent);
+    detail::require(!overflows && extent <= most_elements, "the shape {} has too many elements", sizes);
+    numel_ *= size;
+  }
+}
+
+std::size_t Shape::axis(std::int64_t dim) const {
+  const auto count = static_cast<std::int64_t>(rank());
+  detail::require(dim >= -count && dim < count, "dim {} is not an axis of {}", dim, *this);
+  return static_cast<std::size_t>(dim < 0 ? dim + count : dim);
+}
+
+Shape Shape::with(std::size_t axis, std::int64_t size) const {
+  Dims sizes = sizes_;
+  sizes[axis] = size;
+  return sizes;
+}
+
+Dims Shape::strides() const {
+  Dims strides = sizes_;
+  std::int64_t stride = 1;
+  for (std::size_t axis = rank(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(sizes_[axis], 1);
+  }
+  return strides;
+}
+
+std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims.begin(), dims.end(), ", ")); }
+std::string to_string(const Shape& shape) { return to_string(shape.dims()); }
+
+}  // namespace kiln

@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include "sources.hpp"
+
+namespace kiln {
+
+namespace detail::vision {
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
+std::optional<fs::path> find_entry(const fs::path& folder, std::string_view name) {
+  if (fs::exists(folder / name)) return folder / name;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (lower_case(entry.path().filename()) == name) return entry.path();
+  }
+  return std::nullopt;
+}
+
+void place_splits(Splits& splits, std::optional<data::LabelledSet> validation, std::optional<data::LabelledSet> test) {
+  if (!test) std::swap(test, validation);
+  splits.validation = std::move(validation);
+  splits.test = std::move(test).value_or(data::LabelledSet());
+}
+
+std::int64_t class_number(const std::vector<std::string>& classes, const std::string& name) {
+  const auto found = std::ranges::find(classes, name);
+  require(found != classes.end(), "the class '{:.80}' is not among the {} that are trained", name, classes.size());
+  return found - classes.begin();
+}
+
+namespace {
+
+Splits read_source(const std::string& source, const OpenOptions& options) {
+  if (source.empty()) return open_embedded(options);
+  if (!fs::exists(source)) {
+    if (std::optional<Splits> splits = open_published(source, options)) return std::move(*splits);
+    fail("{}: there is no such file or folder", source);
+  }
+  if (!fs::is_directory(source)) {
+    const std::string extension = lower_case(fs::path(source).extension());
+    if (extension == ".npz") return open_npz(source, options);
+    require(extension == ".csv" || extension == ".tsv" || extension == ".txt", "{}: expected a .npz or .csv file, or a folder", source);
+    return open_csv_file(source, options);
+  }
+  for (const auto open : {open_idx_folder, open_npy_folder, open_csv_folder, open_picture_folder}) {
+    if (std::optional<Splits> splits = open(source, options)) return std::move(*splits);
+  }
+  fail("{}: found no data there; expected train-images-idx3-ubyte, train_images.npy, x_train.npy, train.csv, or pictures in a folder for each class", source);
+}
+
+template <class Work>
+auto with_plain_errors(const Work& work) {
+  try {
+    return work();
+  } catch (const fs::filesystem_error& error) {
+    fail("{}: {}", error.path1().string(), error.code().message());
+  }
+}
+
+}  // namespace
+}  // namespace detail::vision
+
+namespace data {
+
+using namespace detail::vision;
+
+Splits open_splits(const std::string& source, const OpenOptions& options) {
+  Splits splits = with_plain_errors([&] { return read_source(source, options); });
+  if (splits.preprocessing == Preprocessing{}) splits.preprocessing = options.preprocessing;
+  detail::require(splits.train.size() > 0, "{}: it has no training split", source);
+  if (splits.test.size() == 0) {
+    detail::require(splits.train.size() > 1, "{}: it has only one sample", source);
+    const auto [kept, held_out] = split_indices(splits.train.size(), 0.1, options.seed);
+    splits.test = splits.train.subset(held_out);
+    splits.train = splits.train.subset(kept);
+    splits.notes.emplace_back("there is no labelled test split, so a tenth is held out");
+  }
+  std::int64_t count = 0;
+  for (const LabelledSet& split : {splits.train, splits.test, splits.validation.value_or(splits.test)}) {
+    detail::require(split.sample_shape() == splits.train.sample_shape(), "{}: a training sample is {}, but one for testing is {}", source,
+                    splits.train.sample_shape(), split.sample_shape());
+    count = std::max(count, std::ranges::max(split.labels()) + 1);
+  }
+  while (std::ssize(splits.classes) < count) splits.classes.push_back(std::to_string(splits.classes.size()));
+  splits.is_slow = splits.is_slow || options.preprocessing.size > 0;
+  splits.train = splits.train.augmented(options.augmentation);
+  return splits;
+}
+
+LabelledSet open_test_set(const std::string& source, const OpenOptions& options) {
+  const Splits splits = with_plain_errors([&] { return read_source(source, options); });
+  return splits.test.size() > 0 ? splits.test : splits.train;
+}
+
+std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options) {
+  detail::require(!paths.empty(), "there are no inputs");
+  for (const std::string& path : paths) {
+    const std::string extension = lower_case(fs::path(path).extension());
+    if (extension != ".npy" && extension != ".csv" && extension != ".tsv") continue;
+    detail::require(paths.size() == 1, "{}: a {} file must be the only input", path, extension);
+    return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options) : csv_inputs(path, options);
+  }
+  return picture_inputs(paths, options);
+}
+
+}  // namespace data
+}  // namespace kiln

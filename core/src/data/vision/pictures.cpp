@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kiln/data/transform.hpp"
+#include "kiln/io/file.hpp"
+#include "kiln/io/image.hpp"
+#include "sources.hpp"
+
+namespace kiln::detail::vision {
+namespace {
+
+/// Finder and Jupyter leave hidden files and folders behind, some with a picture's extension.
+bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.') || path.filename() == "__MACOSX"; }
+
+bool is_picture_file(const fs::path& path) {
+  const std::string extension = lower_case(path.extension());
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" || extension == ".jfif";
+}
+
+struct Listing {
+  std::vector<std::string> files;
+  /// The class of each file.
+  std::vector<std::string> classes;
+  std::int64_t passed_over = 0;
+};
+
+Listing list_pictures(const fs::path& folder) {
+  Listing listing;
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const fs::directory_entry& class_folder : fs::directory_iterator(folder)) {
+    if (is_hidden(class_folder)) continue;
+    if (!class_folder.is_directory()) {
+      ++listing.passed_over;
+      continue;
+    }
+    for (fs::recursive_directory_iterator entry(class_folder), end; entry != end; ++entry) {
+      if (is_hidden(*entry)) entry.disable_recursion_pending();
+      else if (is_picture_file(*entry) && !entry->is_directory()) found.emplace_back(class_folder.path().filename(), entry->path());
+      else listing.passed_over += entry->is_directory() ? 0 : 1;
+    }
+  }
+  std::ranges::sort(found);
+  for (auto& [class_name, file] : found) {
+    listing.classes.push_back(std::move(class_name));
+    listing.files.push_back(std::move(file));
+  }
+  return listing;
+}
+
+/// Reads every header, so that a file which is no picture is found before training. Returns the shape of a sample.
+Shape survey(const std::vector<const std::vector<std::string>*>& lists, data::Preprocessing& preprocessing) {
+  std::int64_t channels = 1;
+  std::optional<std::pair<Shape, std::string>> first;
+  for (const std::vector<std::string>* files : lists) {
+    for (const std::string& file : *files) {
+      const Shape shape = io::image_shape(file);
+      channels = std::max(channels, shape[0]);
+      if (!first) first.emplace(shape.from(1), file);
+      require(preprocessing.size > 0 || shape.from(1) == first->first, "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size)",
+              file, shape[2], shape[1], first->second, first->first[1], first->first[0]);
+    }
+  }
+  if (preprocessing.channels == 0) preprocessing.channels = channels;
+  return Shape{preprocessing.channels} + (preprocessing.size > 0 || !first ? Shape{preprocessing.size, preprocessing.size} : first->first);
+}
+
+/// A part with 35% to 100% of the area and proportions from 3:4 to 4:3, stretched to a square.
+TensorData random_part(const TensorData& picture, std::int64_t side) {
+  Generator generator = next_generator();
+  const double area = static_cast<double>(picture.shape().from(1).numel()) * std::lerp(0.35, 1.0, generator.uniform());
+  const double ratio = std::pow(4.0 / 3, 2 * generator.uniform() - 1);
+  const auto length = [&](double square, std::size_t axis) { return std::clamp<std::int64_t>(std::llround(std::sqrt(square)), 1, picture.shape()[axis]); };
+  return data::resize(data::random_crop(picture, {length(area / ratio, 1), length(area * ratio, 2)}, generator), side, side);
+}
+
+/// Decodes each picture when it is asked for, so the folder may be larger than memory.
+class PictureSamples final : public data::Samples {
+ public:
+  PictureSamples(std::vector<std::string> files, const Shape& shape, data::Preprocessing preprocessing)
+      : files_(std::move(files)), shape_(shape), preprocessing_(std::move(preprocessing)) {}
+
+  std::int64_t size() const override { return std::ssize(files_); }
+  Shape shape() const override { return shape_; }
+  std::string name(std::int64_t index) const override { return files_.at(static_cast<std::size_t>(index)); }
+
+  TensorData get(std::int64_t index, const data::Augmentation& augmentation) const override {
+    const TensorData picture = io::read_image(name(index));
+    return in_context(name(index), [&] {
+      if (!augmentation.crop || preprocessing_.size == 0) return augment(preprocessing_.apply(picture), augmentation);
+      data::Preprocessing unsized = preprocessing_;
+      unsized.size = 0;
+      return augment(unsized.apply(random_part(picture, preprocessing_.size)), {.flip = augmentation.flip});
+    });
+  }
+
+  /// From names and sizes: the folder may move, and reading it all again would take long.
+  std::uint64_t fingerprint() const override {
+    std::uint64_t sum = 0;
+    for (const fs::path file : files_) sum = mix_fingerprint(sum + fs::file_size(file), io::bytes_of(file.filename().string()));
+    return sum;
+  }
+
+ private:
+  std::vector<std::string> files_;
+  Shape shape_;
+  data::Preprocessing preprocessing_;
+};
+
+Listing list_split(const fs::path& folder, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    const std::optional<fs::path> split = find_entry(folder, name);
+    if (split && fs::is_directory(*split)) return list_pictures(*split);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOptions& options) {
+  Listing train = list_split(folder, {"train"});
+  const bool has_splits = !train.files.empty();
+  if (!has_splits) train = list_pictures(folder);
+  if (train.files.empty()) return std::nullopt;
+  require(options.spatial_axes == 2, "{}: it holds pictures, but the model takes volumes", folder.string());
+  const Listing validation = has_splits ? list_split(folder, {"val", "valid", "validation"}) : Listing();
+  const Listing test = has_splits ? list_split(folder, {"test"}) : Listing();
+
+  Splits splits{.train = {}, .classes = train.classes, .preprocessing = options.preprocessing, .is_slow = true};
+  splits.classes.erase(std::ranges::unique(splits.classes).begin(), splits.classes.end());
+  if (!options.classes.empty()) splits.classes = options.classes;
+  const Shape shape = survey({&train.files, &validation.files, &test.files}, splits.preprocessing);
+  const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
+    if (listing.files.empty()) return std::nullopt;
+    std::vector<std::int64_t> labels;
+    for (std::size_t i = 0; i < listing.files.size(); ++i) {
+      const bool is_as_before = i > 0 && listing.classes[i] == listing.classes[i - 1];
+      labels.push_back(is_as_before ? labels.back() : in_context(listing.files[i], [&] { return class_number(splits.classes, listing.classes[i]); }));
+    }
+    return data::LabelledSet(std::make_shared<PictureSamples>(listing.files, shape, splits.preprocessing), std::move(labels));
+  };
+  splits.train = labelled(train).value_or(data::LabelledSet());
+  place_splits(splits, labelled(validation), labelled(test));
+  splits.notes.push_back(text("pictures in {}, one folder to a class", folder.string()));
+  const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
+  if (passed_over > 0) splits.notes.push_back(text("{} files that are not PNG or JPEG, or not in a class's folder, are passed over", passed_over));
+  return splits;
+}
+
+std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& files, const OpenOptions& options) {
+  data::Preprocessing preprocessing = options.preprocessing;
+  const Shape shape = survey({&files}, preprocessing);
+  return std::make_shared<PictureSamples>(files, shape, preprocessing);
+}
+
+}  // namespace kiln::detail::vision

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "../csv_records.hpp"
+#include "kiln/data/csv.hpp"
+#include "sources.hpp"
+
+namespace kiln::detail::vision {
+namespace {
+
+struct TableFile {
+  fs::path file;
+  data::CsvTable table;
+};
+
+bool holds_bytes(const TableFile& csv) {
+  return std::ranges::all_of(csv.table.features.values<float>(), [](float x) { return x >= 0 && x <= 255 && std::trunc(x) == x; });
+}
+
+std::shared_ptr<const data::Samples> table_samples(const TableFile& csv, bool as_bytes, const OpenOptions& options) {
+  TensorData features = csv.table.features;
+  if (as_bytes && holds_bytes(csv)) features = features.cast(DType::u8);
+  else if (as_bytes) std::ranges::for_each(features.mutable_values<float>(), [](float& x) { x /= 255; });
+  return array_samples({features, csv.file}, options, csv.table.lines);
+}
+
+std::optional<double> label_number(const std::string& label) {
+  const std::optional<double> number = parse_number(label);
+  return number ? number : parse_number(label, ',');
+}
+
+/// The sorted names if the classes are words; nothing if they are numbers.
+std::vector<std::string> class_names(const TableFile& csv) {
+  const std::vector<std::string>& labels = csv.table.labels;
+  // One word among numbers is damage, not a class name.
+  if (2 * std::ranges::count_if(labels, [](const std::string& label) { return label_number(label).has_value(); }) > std::ssize(labels)) return {};
+  const std::set<std::string> distinct(labels.begin(), labels.end());
+  require(std::ssize(distinct) <= data::most_classes, "{}: it has {} classes, but the limit is {}", csv.file.string(), distinct.size(), data::most_classes);
+  return {distinct.begin(), distinct.end()};
+}
+
+std::vector<std::int64_t> table_labels(const TableFile& csv, const std::vector<std::string>& names) {
+  std::map<std::string, std::int64_t> seen;
+  std::vector<std::int64_t> numbers;
+  for (const std::string& label : csv.table.labels) {
+    const auto [known, is_new] = seen.try_emplace(label);
+    if (is_new) {
+      known->second = in_context(text("{}: line {}", csv.file.string(), csv.table.lines[numbers.size()]), [&] {
+        require(!label.empty(), "the label is empty");
+        if (!names.empty()) return class_number(names, label);
+        const double number = label_number(label).value_or(-1);
+        require(number >= 0 && number < data::most_classes && std::trunc(number) == number,
+                "the label is '{:.40}', but must be a whole number from 0 to {}; is this the class column?", label, data::most_classes - 1);
+        return static_cast<std::int64_t>(number);
+      });
+    }
+    numbers.push_back(known->second);
+  }
+  return numbers;
+}
+
+/// Reads another split, which must have the columns of the first. One without labels is of no use.
+std::optional<TableFile> read_like(const TableFile& first, const std::optional<fs::path>& file, Splits& splits) {
+  if (!file) return std::nullopt;
+  const std::int64_t width = first.table.features.shape()[1];
+  TableFile csv{*file, data::read_csv(*file, width)};
+  if (csv.table.labels.empty()) {
+    splits.notes.push_back(text("{} has no class column, so it is not used", file->string()));
+    return std::nullopt;
+  }
+  require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(), csv.table.features.shape()[1], first.file.string(), width);
+  const auto [own, other] = std::ranges::mismatch(csv.table.headings, first.table.headings, {}, lower_case, lower_case);
+  if (own != csv.table.headings.end() && other != first.table.headings.end()) {
+    fail("{} has the column '{:.40}' where {} has '{:.40}'", file->string(), *own, first.file.string(), *other);
+  }
+  return csv;
+}
+
+Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& validation_file, const std::optional<fs::path>& test_file,
+                    const OpenOptions& options) {
+  const TableFile train{train_file, data::read_csv(train_file)};
+  Splits splits{.train = {}, .classes = class_names(train), .preprocessing = options.preprocessing};
+  if (!splits.classes.empty() && !options.classes.empty()) splits.classes = options.classes;
+  splits.notes.push_back(text("CSV in {}: {}", train_file.string(), train.table.note));
+  const std::optional<TableFile> validation = read_like(train, validation_file, splits);
+  const std::optional<TableFile> test = read_like(train, test_file, splits);
+
+  const bool as_bytes = options.preprocessing.csv_bytes.value_or(holds_bytes(train));
+  splits.preprocessing.csv_bytes = as_bytes;
+  splits.notes.emplace_back(as_bytes ? "the features are taken as 8-bit pixels, and divided by 255" : "the features are used as they are");
+  const auto labelled = [&](const TableFile& csv) { return data::LabelledSet(table_samples(csv, as_bytes, options), table_labels(csv, splits.classes)); };
+  splits.train = labelled(train);
+  place_splits(splits, validation ? std::optional(labelled(*validation)) : std::nullopt, test ? std::optional(labelled(*test)) : std::nullopt);
+  return splits;
+}
+
+}  // namespace
+
+std::optional<Splits> open_csv_folder(const fs::path& folder, const OpenOptions& options) {
+  const std::optional<fs::path> train = find_entry(folder, "train.csv");
+  if (!train) return std::nullopt;
+  return table_splits(*train, find_entry(folder, "val.csv"), find_entry(folder, "test.csv"), options);
+}
+
+Splits open_csv_file(const fs::path& file, const OpenOptions& options) { return table_splits(file, std::nullopt, std::nullopt, options); }
+
+std::shared_ptr<const data::Samples> csv_inputs(const fs::path& file, const OpenOptions& options) {
+  const TableFile csv{file, data::read_csv(file, options.shape ? std::optional(options.shape->numel()) : std::nullopt)};
+  return table_samples(csv, options.preprocessing.csv_bytes.value_or(holds_bytes(csv)), options);
+}
+
+}  // namespace kiln::detail::vision

@@ -1,0 +1,222 @@
+#include "kiln/graph/file.hpp"
+
+#include <algorithm>
+#include <queue>
+
+#include "kiln/io/file.hpp"
+
+namespace kiln::graph {
+namespace {
+
+using detail::require;
+using Names = std::vector<std::string>;
+
+constexpr std::string_view format_name = "kiln-graph";
+
+struct NodeInFile {
+  std::string name;
+  std::string op;
+  const Json* attributes = nullptr;
+  Names inputs;
+  Names outputs;
+  Names control_inputs;
+
+  /// A node without a name goes by its first output.
+  const std::string& label() const { return name.empty() ? outputs.front() : name; }
+};
+
+Names names_at(const Json& object, std::string_view key) {
+  const Json* list = object.find(key);
+  return list == nullptr ? Names() : detail::in_context(key, [&] { return from_json<Names>(*list); });
+}
+
+NodeInFile parse_node(const Json& json) {
+  json.allow_keys({"name", "op", "inputs", "outputs", "attributes", "control_inputs"});
+  const Json* name = json.find("name");
+  NodeInFile node{name != nullptr ? name->string() : "",
+                  json.at("op").string(),
+                  json.find("attributes"),
+                  names_at(json, "inputs"),
+                  names_at(json, "outputs"),
+                  names_at(json, "control_inputs")};
+  require(!node.outputs.empty(), "it names no outputs");
+  return node;
+}
+
+Input parse_input(const Json& json) {
+  if (json.type() == Json::Type::string) return {json.string()};
+  json.allow_keys({"name", "shape", "dtype"});
+  Input input{json.at("name").string()};
+  if (const Json* shape = json.find("shape")) input.shape = Dims(from_json<std::vector<std::int64_t>>(*shape));
+  if (const Json* dtype = json.find("dtype")) input.dtype = from_json<DType>(*dtype);
+  return input;
+}
+
+/// Sorts nodes so that each comes after those that it depends on, keeping the file's order where it can.
+class NodeSorter {
+ public:
+  explicit NodeSorter(const std::vector<NodeInFile>& nodes) : nodes_(nodes), predecessors_(nodes.size()) {
+    std::unordered_map<std::string_view, std::size_t> producers;
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      for (const std::string& output : nodes[i].outputs) {
+        require(producers.emplace(output, i).second, "{}: the value '{:.200}' is made twice", context(i), output);
+      }
+      require(nodes[i].name.empty() || by_name_.emplace(nodes[i].name, i).second, "{}: another node has this name",
+              context(i));
+    }
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      for (const std::string& input : nodes[i].inputs) {
+        if (const auto found = producers.find(input); found != producers.end())
+          predecessors_[i].push_back(found->second);
+      }
+      for (const std::string& earlier : nodes[i].control_inputs) {
+        require(has_node(earlier), "{}: the control input '{:.200}' is not the name of a node", context(i), earlier);
+        predecessors_[i].push_back(node_called(earlier));
+      }
+    }
+  }
+
+  bool has_node(std::string_view name) const { return by_name_.contains(name); }
+  std::size_t node_called(std::string_view name) const { return by_name_.at(name); }
+
+  std::vector<std::size_t> order() const {
+    std::vector<std::vector<std::size_t>> successors(nodes_.size());
+    std::vector<std::size_t> waiting_for(nodes_.size());
+    std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
+    for (std::size_t i = 0; i < nodes_.size(); ++i) {
+      for (const std::size_t earlier : predecessors_[i]) successors[earlier].push_back(i);
+      waiting_for[i] = predecessors_[i].size();
+      if (waiting_for[i] == 0) ready.push(i);
+    }
+    std::vector<std::size_t> sorted;
+    while (!ready.empty()) {
+      sorted.push_back(ready.top());
+      ready.pop();
+      for (const std::size_t later : successors[sorted.back()]) {
+        if (--waiting_for[later] == 0) ready.push(later);
+      }
+    }
+    if (sorted.size() < nodes_.size()) detail::fail("{}: it is part of a cycle", context(node_on_cycle(waiting_for)));
+    return sorted;
+  }
+
+ private:
+  std::string context(std::size_t node) const { return detail::node_context(nodes_[node].label()); }
+
+  /// Going back from a stuck node through stuck nodes must come round.
+  std::size_t node_on_cycle(const std::vector<std::size_t>& waiting_for) const {
+    const auto is_stuck = [&](std::size_t node) { return waiting_for[node] > 0; };
+    std::size_t node = 0;
+    while (!is_stuck(node)) ++node;
+    for (std::vector<bool> seen(nodes_.size()); !seen[node];
+         node = *std::ranges::find_if(predecessors_[node], is_stuck))
+      seen[node] = true;
+    return node;
+  }
+
+  const std::vector<NodeInFile>& nodes_;
+  std::vector<std::vector<std::size_t>> predecessors_;
+  std::unordered_map<std::string_view, std::size_t> by_name_;
+};
+
+void add_nodes(Graph& graph, const std::vector<NodeInFile>& nodes) {
+  const NodeSorter sorter(nodes);
+  const Json no_attributes = Json::object();
+  std::vector<std::size_t> places(nodes.size());
+  for (const std::size_t i : sorter.order()) {
+    const NodeInFile& node = nodes[i];
+    NodeOptions options{node.label(), node.outputs};
+    while (node.name.empty() && sorter.has_node(options.name)) options.name = graph.unique_name(options.name + "_");
+    for (const std::string& earlier : node.control_inputs)
+      options.control_inputs.push_back(places[sorter.node_called(earlier)]);
+    std::vector<TensorDescription> operands;
+    const AnyOp op = detail::in_context(detail::node_context(node.label()), [&] {
+      std::vector<TensorMeta> metas;
+      for (const std::string& input : node.inputs) metas.push_back(operands.emplace_back(graph.value(input)).meta());
+      return AnyOp::parse(node.op, node.attributes != nullptr ? *node.attributes : no_attributes, metas);
+    });
+    places[i] = graph.add(op, operands, options).node;
+  }
+}
+
+}  // namespace
+
+Graph parse_graph(std::string_view text, const Metas& fed) {
+  require(text.size() <= most_file_bytes, "the graph has {} bytes, but the limit is {}", text.size(), most_file_bytes);
+  const Json file = Json::parse(text);
+  const Json* format = file.find("format");
+  require(format != nullptr && *format == Json(format_name), R"(it is not a graph file, which has "format": "{}")",
+          format_name);
+  const std::int64_t version = file.at("version").integer();
+  require(version >= 1 && version <= file_version, "the graph has version {}, but this Kiln reads 1 to {}", version,
+          file_version);
+  file.allow_keys({"format", "version", "inputs", "nodes", "outputs"});
+
+  Graph graph;
+  for (const Json& entry : file.at("inputs").items()) {
+    const Input input =
+        detail::in_context(detail::text("input {}", graph.inputs().size()), [&] { return parse_input(entry); });
+    const auto example = fed.find(input.name);
+    graph.add_input(input, example == fed.end() ? std::nullopt : std::optional(example->second));
+  }
+  const std::vector<Json>& entries = file.at("nodes").items();
+  require(entries.size() <= most_nodes, "the graph has {} nodes, but the limit is {}", entries.size(), most_nodes);
+  std::vector<NodeInFile> nodes;
+  nodes.reserve(entries.size());
+  for (const Json& entry : entries)
+    nodes.push_back(detail::in_context(detail::text("node {}", nodes.size()), [&] { return parse_node(entry); }));
+  add_nodes(graph, nodes);
+  detail::in_context("outputs", [&] {
+    for (const Json& name : file.at("outputs").items()) graph.add_output(graph.value(name.string()));
+  });
+  return graph;
+}
+
+Graph load_graph(const std::string& path, const Metas& fed) {
+  const std::string text = io::read_file(path, most_file_bytes);
+  return detail::in_context(path, [&] { return parse_graph(text, fed); });
+}
+
+std::string graph_text(const Graph& graph) {
+  const auto value_names = [&](const std::vector<std::size_t>& ids) {
+    Json list = Json::array();
+    for (const std::size_t id : ids) list.push_back(graph.values()[id].name);
+    return list;
+  };
+  const auto add_line = [](std::string& lines, const Json& entry) {
+    lines += (lines.empty() ? "\n  " : ",\n  ") + entry.dump();
+  };
+  std::string inputs;
+  for (const auto& [input, id] : graph.inputs()) {
+    Json entry = Json::object({{"name", input.name}});
+    if (input.shape) entry.add("shape", to_json(input.shape));
+    if (input.dtype) entry.add("dtype", to_json(input.dtype));
+    add_line(inputs, entry);
+  }
+  std::string nodes;
+  for (const Graph::Node& node : graph.nodes()) {
+    Json entry = Json::object({{"name", node.name},
+                               {"op", node.op.name()},
+                               {"inputs", value_names(node.inputs)},
+                               {"outputs", value_names(node.outputs)}});
+    entry.add("attributes", node.op.attributes());
+    Json earlier = Json::array();
+    for (const std::size_t index : node.control_inputs) earlier.push_back(graph.nodes()[index].name);
+    if (!node.control_inputs.empty()) entry.add("control_inputs", std::move(earlier));
+    add_line(nodes, entry);
+  }
+  return detail::text(
+      "{{\"format\": \"{}\", \"version\": {},\n \"inputs\": [{}],\n \"nodes\": [{}],\n \"outputs\": {}}}\n",
+      format_name, file_version, inputs, nodes, value_names(graph.outputs()).dump());
+}
+
+void save_graph(const Graph& graph, const std::string& path) {
+  const std::string text = graph_text(graph);
+  require(text.size() <= most_file_bytes && graph.nodes().size() <= most_nodes,
+          "{}: the graph would not load again: it has {} nodes in {} bytes, and the limits are {} and {}; feed large "
+          "constants as inputs",
+          path, graph.nodes().size(), text.size(), most_nodes, most_file_bytes);
+  io::write_file(path, text);
+}
+
+}  // namespace kiln::graph

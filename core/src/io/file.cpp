@@ -1,0 +1,137 @@
+#include "kiln/io/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+
+#include "kiln/base/error.hpp"
+#include "kiln/base/machine.hpp"
+
+namespace kiln::io {
+namespace {
+
+using detail::require;
+
+constexpr std::string_view unfinished_suffix = ".kiln-partial";
+
+[[noreturn]] void fail_with_errno(std::string_view action) {
+  detail::fail("cannot {}: {}", action, std::generic_category().message(errno));
+}
+
+/// Closes and deletes itself unless it was committed.
+class TemporaryFile {
+ public:
+  explicit TemporaryFile(const std::string& destination) {
+    static std::atomic<std::uint64_t> counter = 0;
+    path_ = detail::text("{}.{}-{}{}", destination, getpid(), counter++, unfinished_suffix);
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) fail_with_errno("create the file");
+    if (struct stat old{}; stat(destination.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
+  }
+  ~TemporaryFile() {
+    close(descriptor_);
+    if (!path_.empty()) unlink(path_.c_str());
+  }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+
+  void append(std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+      if (written < 0 && errno != EINTR) fail_with_errno("write the file");
+      bytes = bytes.subspan(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+    }
+  }
+
+  void commit(const std::string& destination) {
+    if (fsync(descriptor_) != 0 || rename(path_.c_str(), destination.c_str()) != 0) fail_with_errno("write the file");
+    path_.clear();
+  }
+
+ private:
+  std::string path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace
+
+void ByteSource::require_range(std::uint64_t offset, std::uint64_t length) const {
+  require(offset <= size() && length <= size() - offset,
+          "the file is cut short: it has {} bytes, but {} are needed from byte {} on", size(), length, offset);
+}
+
+void ByteSource::read(std::uint64_t offset, std::span<std::byte> out) const {
+  require_range(offset, out.size());
+  read_within(offset, out);
+}
+
+std::string ByteSource::read_text(std::uint64_t offset, std::uint64_t length) const {
+  require_range(offset, length);
+  require(length <= memory_limit() / 2, "{} bytes do not fit in memory", length);
+  std::string text(length, '\0');
+  read_within(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+InputFile::InputFile(const std::string& path) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail_with_errno("open the file");
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    detail::fail("it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  }
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::read_within(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_with_errno("read the file");
+    require(count > 0, "the file became shorter while it was in use");
+    offset += static_cast<std::uint64_t>(count);
+    out = out.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+void MemorySource::read_within(std::uint64_t offset, std::span<std::byte> out) const {
+  std::ranges::copy(bytes_of(bytes_.substr(offset, out.size())), out.begin());
+}
+
+std::string read_file(const std::string& path, std::uint64_t limit) {
+  return detail::in_context(path, [&] {
+    const InputFile file(path);
+    require(file.size() <= limit, "the file has {} bytes, but the limit is {}", file.size(), limit);
+    return file.read_text(0, file.size());
+  });
+}
+
+void write_file(const std::string& path, const std::vector<std::span<const std::byte>>& pieces) {
+  detail::in_context(path, [&] {
+    // A rename would replace a link, or a device such as /dev/null, instead of writing to it.
+    std::error_code is_new;
+    const std::filesystem::path real = std::filesystem::canonical(path, is_new);
+    require(is_new || std::filesystem::is_regular_file(real), "it exists, and is not a regular file");
+    const std::string destination = is_new ? path : real.string();
+    TemporaryFile file(destination);
+    for (const std::span<const std::byte> piece : pieces) file.append(piece);
+    file.commit(destination);
+  });
+}
+
+void write_file(const std::string& path, std::string_view text) { write_file(path, std::vector{bytes_of(text)}); }
+
+void remove_unfinished_files(const std::string& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == unfinished_suffix) std::filesystem::remove(entry.path(), ignored);
+  }
+}
+
+}  // namespace kiln::io

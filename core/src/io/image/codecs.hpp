@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kiln/base/tensor_data.hpp"
+
+namespace kiln::detail {
+
+/// A picture as its file stores it.
+struct StoredImage {
+  /// [H, W, C].
+  Shape shape;
+  /// The TIFF structure of its EXIF data, if it has any.
+  std::string exif = {};
+  /// Left empty unless the pixels were asked for.
+  TensorData pixels = {};
+};
+
+StoredImage decode_jpeg(std::string_view bytes, bool with_pixels);
+StoredImage decode_png(std::string_view bytes, bool with_pixels);
+
+/// These take u8 [H, W, C].
+std::string encode_jpeg_rows(const TensorData& pixels);
+std::string encode_png_rows(const TensorData& pixels);
+
+/// [height, width, channels], if that is within the limit.
+Shape checked_image_shape(std::int64_t height, std::int64_t width, std::int64_t channels);
+
+}  // namespace kiln::detail

@@ -1,0 +1,137 @@
+#include "kiln/io/safetensors.hpp"
+
+#include "bytes.hpp"
+#include "kiln/base/describe.hpp"
+
+namespace kiln::io {
+namespace {
+
+using detail::require;
+using detail::StoredType;
+
+constexpr std::size_t length_bytes = 8;
+constexpr std::uint64_t longest_header = 100'000'000;
+constexpr std::string_view metadata_key = "__metadata__";
+
+/// Kiln's own come first, in the order of `DType`.
+constexpr std::array<std::pair<std::string_view, StoredType>, 13> stored_types{{
+    {"F32", {'f', 4}},
+    {"F64", {'f', 8}},
+    {"F16", {'f', 2}},
+    {"BF16", {'B', 2}},
+    {"I64", {'i', 8}},
+    {"I32", {'i', 4}},
+    {"U8", {'u', 1}},
+    {"BOOL", {'b', 1}},
+    {"I8", {'i', 1}},
+    {"I16", {'i', 2}},
+    {"U16", {'u', 2}},
+    {"U32", {'u', 4}},
+    {"U64", {'u', 8}},
+}};
+
+struct TensorEntry {
+  std::string name;
+  StoredType type;
+  Shape shape;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+TensorEntry parse_entry(const std::string& name, const Json& fields) {
+  const std::string& dtype = fields.at("dtype").string();
+  const auto* type = std::ranges::find(stored_types, dtype, [](const auto& known) { return known.first; });
+  require(type != stored_types.end(), "the dtype {:.20} is not supported", dtype);
+  const std::vector<Json>& offsets = fields.at("data_offsets").items();
+  require(offsets.size() == 2, "data_offsets must have two entries");
+  TensorEntry entry{name, type->second, Dims(from_json<std::vector<std::int64_t>>(fields.at("shape"))),
+                    offsets[0].integer(), offsets[1].integer()};
+  const std::int64_t needed = entry.shape.numel() * static_cast<std::int64_t>(entry.type.size);
+  require(entry.begin >= 0 && entry.end >= entry.begin && entry.end - entry.begin == needed,
+          "the offsets {} to {} do not span the {} bytes of {} {}", entry.begin, entry.end, needed, dtype, entry.shape);
+  return entry;
+}
+
+void refuse_other_formats(std::string_view start) {
+  require(!start.starts_with("version https://git-lfs"),
+          "it is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'");
+  const bool has_header = start.size() > length_bytes && start[length_bytes] == '{';
+  require(has_header || !(start.starts_with("PK") || start.starts_with('\x80')),
+          "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; convert its state_dict first");
+}
+
+}  // namespace
+
+TensorFile read_safetensors(const ByteSource& source) {
+  refuse_other_formats(source.read_text(0, std::min<std::uint64_t>(source.size(), 32)));
+  const std::uint64_t header_size = detail::little_endian(source.read_text(0, length_bytes));
+  require(header_size <= longest_header, "it is not a safetensors file: its header claims {} bytes", header_size);
+  const Json header = Json::parse(source.read_text(length_bytes, header_size));
+
+  TensorFile file;
+  std::vector<TensorEntry> entries;
+  for (std::size_t i = 0; i < header.keys().size(); ++i) {
+    const std::string& name = header.keys()[i];
+    const Json& fields = header.values()[i];
+    detail::in_context(detail::text("'{:.200}'", name), [&] {
+      if (name != metadata_key) {
+        entries.push_back(parse_entry(name, fields));
+      } else if (fields.type() != Json::Type::null) {
+        for (std::size_t k = 0; k < fields.keys().size(); ++k)
+          file.metadata[fields.keys()[k]] = fields.values()[k].string();
+      }
+    });
+  }
+
+  // Tensors must tile the data, so no file can ask for more memory than its own size.
+  std::ranges::sort(entries, {}, [](const TensorEntry& entry) { return std::pair(entry.begin, entry.end); });
+  std::int64_t covered = 0;
+  for (const TensorEntry& entry : entries) {
+    require(entry.begin == covered, "the tensor '{:.200}' starts at byte {}, but the one before ends at {}", entry.name,
+            entry.begin, covered);
+    covered = entry.end;
+  }
+  const std::uint64_t start = length_bytes + header_size;
+  require(std::cmp_equal(covered, source.size() - start),
+          "the file is cut short or damaged: its tensors take {} bytes, but it has {}", covered, source.size() - start);
+  for (const TensorEntry& entry : entries) {
+    TensorData raw = TensorData::allocate({entry.end - entry.begin}, DType::u8);
+    source.read(start + static_cast<std::uint64_t>(entry.begin), raw.mutable_bytes());
+    file.tensors[entry.name] = entry.type.decode(std::move(raw), entry.shape);
+  }
+  return file;
+}
+
+TensorFile read_safetensors(const std::string& path) {
+  return detail::in_context(path, [&] { return read_safetensors(InputFile(path)); });
+}
+
+void write_safetensors(const std::string& path, const TensorFile& contents) {
+  Json header = Json::object();
+  Json metadata = Json::object();
+  for (const auto& [key, value] : contents.metadata) metadata.add(key, value);
+  if (!contents.metadata.empty()) header.add(metadata_key, std::move(metadata));
+
+  // With the widest elements first, every tensor is aligned for readers that map the file.
+  std::vector<std::span<const std::byte>> pieces(2);
+  std::size_t offset = 0;
+  for (const std::size_t width : {8U, 4U, 2U, 1U}) {
+    for (const auto& [name, data] : contents.tensors) {
+      if (size_of(data.dtype()) != width) continue;
+      require(name != metadata_key, "{}: a tensor cannot be called {}", path, name);
+      header.add(name, Json::object({{"dtype", stored_types.at(static_cast<std::size_t>(data.dtype())).first},
+                                     {"shape", to_json(data.shape())},
+                                     {"data_offsets", Json::array({offset, offset + data.bytes().size()})}}));
+      pieces.push_back(data.bytes());
+      offset += data.bytes().size();
+    }
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::string length = detail::little_endian_bytes(text.size(), length_bytes);
+  pieces[0] = bytes_of(length);
+  pieces[1] = bytes_of(text);
+  write_file(path, pieces);
+}
+
+}  // namespace kiln::io

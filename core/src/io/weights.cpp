@@ -1,0 +1,25 @@
+#include "kiln/io/weights.hpp"
+
+namespace kiln::io {
+
+void Format::write(const std::string& path, TensorFile contents) const {
+  contents.metadata["kiln.format"] = name;
+  contents.metadata["kiln.version"] = std::to_string(version);
+  contents.metadata.emplace("format", "pt");  // Hugging Face's loaders ask which framework's layouts these are
+  write_safetensors(path, contents);
+}
+
+TensorFile Format::read(const std::string& path) const {
+  TensorFile file = read_safetensors(path);
+  if (!file.metadata.contains("kiln.format")) return file;
+  detail::in_context(path, [&] {
+    const std::string& found = file.metadata["kiln.format"];
+    detail::require(found == name, "its format is '{:.40}', but '{}' is expected", found, name);
+    const std::int64_t written = Json::parse(file.metadata["kiln.version"]).integer();
+    detail::require(written <= version, "it has version {} of the {} format, but this Kiln reads up to {}", written,
+                    name, version);
+  });
+  return file;
+}
+
+}  // namespace kiln::io

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string_view>
+
+#include "kiln/base/meta.hpp"
+
+namespace kiln::detail {
+
+/// The checks that shape rules share. Each error starts with the op's name.
+class Check {
+ public:
+  /// With `axes`, "conv" reads "conv2d" and "conv_backward_input" reads "conv2d_backward_input".
+  explicit Check(std::string_view op, std::size_t axes = 0) : op_(op), axes_(axes) {}
+
+  template <class... Argument>
+  void operator()(bool holds, fmt::format_string<const Argument&...> pattern, const Argument&... arguments) const {
+    if (!holds) [[unlikely]]
+      refuse(vtext(pattern.str, fmt::make_format_args(arguments...)));
+  }
+
+  [[noreturn]] void refuse(std::string_view reason) const;
+
+  void is_float(std::string_view role, const TensorMeta& x) const {
+    (*this)(kiln::is_float(x.dtype), "the {} is {}, but must hold floats", role, x);
+  }
+  void is_numeric(std::string_view role, const TensorMeta& x) const {
+    (*this)(x.dtype != DType::boolean, "the {} is {}, but must hold numbers", role, x);
+  }
+  void has_rank(std::string_view role, const TensorMeta& x, std::size_t rank) const {
+    (*this)(x.shape.rank() == rank, "the {} {} has {} axes, but must have {}", role, x.shape, x.shape.rank(), rank);
+  }
+
+  /// `other` has `dtype`, and is on the device of `input`.
+  void goes_with(const TensorMeta& input, std::string_view role, const TensorMeta& other, DType dtype) const {
+    (*this)(other.dtype == dtype, "the {} is {}, but with the input {} it must be {}", role, other, input, dtype);
+    (*this)(other.device == input.device, "the {} is on {}, but the input is on {}", role, other.device, input.device);
+  }
+  void goes_with(const TensorMeta& input, std::string_view role, const TensorMeta& other) const {
+    goes_with(input, role, other, input.dtype);
+  }
+
+  /// `given` is `wanted` in shape, dtype and device.
+  void matches(std::string_view role, const TensorMeta& given, const TensorMeta& wanted) const {
+    (*this)(given == wanted, "the {} is {}, but must be {}", role, given, wanted);
+  }
+
+  std::size_t axis(const Shape& shape, std::int64_t dim) const;
+  /// Refuses negative sizes and overflow in the op's name.
+  Shape shape(const Dims& sizes) const;
+  Shape broadcast(const Shape& a, const Shape& b) const;
+
+ private:
+  std::string_view op_;
+  std::size_t axes_;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,133 @@
+#include "kiln/ops/resample.hpp"
+
+#include <algorithm>
+
+#include "window_rules.hpp"
+
+namespace kiln {
+namespace {
+
+using detail::AxisTaps;
+using detail::Check;
+
+AxisTaps nearest_taps(std::int64_t input, std::int64_t output) {
+  AxisTaps taps{input, output};
+  // PyTorch finds the cell in single precision, whatever the dtype.
+  const float scale = static_cast<float>(input) / static_cast<float>(output);
+  for (std::int64_t place = 0; place < output; ++place) {
+    taps.cells.push_back(std::min(static_cast<std::int64_t>(static_cast<float>(place) * scale), input - 1));
+  }
+  return taps;
+}
+
+AxisTaps linear_taps(std::int64_t input, std::int64_t output, bool align_corners) {
+  AxisTaps taps{input, output, 2};
+  const double scale = align_corners ? static_cast<double>(input - 1) / std::max(1.0, static_cast<double>(output - 1))
+                                     : static_cast<double>(input) / static_cast<double>(output);
+  for (std::int64_t place = 0; place < output; ++place) {
+    const auto at = static_cast<double>(place);
+    const double source = align_corners ? at * scale : std::max(0.0, (at + 0.5) * scale - 0.5);
+    const std::int64_t low = std::min(static_cast<std::int64_t>(source), input - 1);
+    const double share = source - static_cast<double>(low);
+    taps.cells.insert(taps.cells.end(), {low, std::min(low + 1, input - 1)});
+    taps.weights.insert(taps.weights.end(), {1 - share, share});
+  }
+  return taps;
+}
+
+std::int64_t padded_cell(std::int64_t cell, std::int64_t size, PadMode mode) {
+  if (cell >= 0 && cell < size) return cell;
+  if (mode == PadMode::constant) return -1;
+  if (mode == PadMode::replicate) return cell < 0 ? 0 : size - 1;
+  return cell < 0 ? -cell : 2 * (size - 1) - cell;
+}
+
+}  // namespace
+
+detail::TapTables::TapTables(const AxisTaps& taps, std::size_t trailing) {
+  const Shape shape = taps.weights.empty() ? Shape{taps.output} : Shape{taps.output, taps.width};
+  cells = TensorData::from(taps.cells, shape);
+  std::ranges::replace(cells.mutable_values<std::int64_t>(), -1, taps.input);
+  if (!taps.weights.empty()) weights = TensorData::from(taps.weights, shape + Dims::filled(trailing, 1));
+}
+
+TensorMeta detail::infer_backward(std::string_view op, const TensorMeta& x, const TensorMeta& y,
+                                  const TensorMeta& grad) {
+  const Check check(op);
+  check.is_float("input", x);
+  check.matches("gradient", grad, y);
+  return x;
+}
+
+namespace op {
+
+template <std::size_t Axes>
+TensorMeta Interpolate<Axes>::infer(const TensorMeta& x) const {
+  const Check check(name);
+  detail::check_spatial(check, x, Axes);
+  detail::check_range(check, "the input's size", x.shape.from(2).dims(), 1);
+  const bool sized = options.size != 0;
+  check(sized != (options.scale_factor != 0), "give either size or scale_factor");
+  check(!options.align_corners || options.mode == InterpolateMode::linear, "align_corners needs the linear mode");
+  const Dims given = (sized ? options.size : options.scale_factor).dims();
+  detail::check_range(check, sized ? "size" : "scale_factor", given, 1);
+  Dims sizes = x.shape.dims();
+  for (std::size_t i = 0; i < Axes; ++i) sizes[i + 2] = sized ? given[i] : given[i] * sizes[i + 2];
+  return x.with(check.shape(sizes));
+}
+
+template <std::size_t Axes>
+detail::Taps Interpolate<Axes>::taps(const Shape& x) const {
+  const Shape y = infer({x}).shape;
+  detail::Taps all;
+  for (std::size_t axis = 2; axis < x.rank(); ++axis) {
+    all.push_back(options.mode == InterpolateMode::nearest ? nearest_taps(x[axis], y[axis])
+                                                           : linear_taps(x[axis], y[axis], options.align_corners));
+  }
+  return all;
+}
+
+template <std::size_t Axes>
+TensorMeta Pad<Axes>::infer(const TensorMeta& x) const {
+  const Check check(name, Axes);
+  check(x.shape.rank() >= Axes, "the input {} has fewer than {} axes", x.shape, Axes);
+  check(!options.padding.same, R"(padding="same" needs a kernel; give numbers)");
+  check(options.mode == PadMode::constant || options.value.real() == 0, "only the constant mode takes a value");
+  Full{{}, options.value, x.dtype}.infer();
+  Dims sizes = x.shape.dims();
+  for (std::size_t i = 0; i < Axes; ++i) {
+    const auto [before, after] = options.padding.sides[i];
+    std::int64_t& size = sizes[sizes.size() - Axes + i];
+    detail::check_range(check, "padding", {before, after}, -detail::largest_option);
+    check(size + std::min<std::int64_t>(before, 0) + std::min<std::int64_t>(after, 0) >= 0,
+          "the padding [{}, {}] crops more than the {} cells of the input {}", before, after, size, x.shape);
+    check(options.mode == PadMode::constant || size > 0, "the input {} has no cell to repeat", x.shape);
+    check(options.mode != PadMode::reflect || std::max(before, after) < size,
+          "the padding [{}, {}] must be less than the {} cells that it reflects", before, after, size);
+    size += before + after;
+  }
+  return x.with(check.shape(sizes));
+}
+
+template <std::size_t Axes>
+detail::Taps Pad<Axes>::taps(const Shape& x) const {
+  detail::Taps all;
+  for (std::size_t i = 0; i < Axes; ++i) {
+    const auto [before, after] = options.padding.sides[i];
+    const std::int64_t size = x[x.rank() - Axes + i];
+    AxisTaps& along = all.emplace_back(AxisTaps{size, size + before + after});
+    for (std::int64_t cell = -before; cell < size + after; ++cell)
+      along.cells.push_back(padded_cell(cell, size, options.mode));
+  }
+  return all;
+}
+
+template struct Interpolate<1>;
+template struct Interpolate<2>;
+template struct Interpolate<3>;
+template struct Pad<1>;
+template struct Pad<2>;
+template struct Pad<3>;
+
+}  // namespace op
+}  // namespace kiln

@@ -1,0 +1,135 @@
+#include "kiln/ops/view.hpp"
+
+#include <algorithm>
+#include <bitset>
+
+#include "check.hpp"
+
+namespace kiln::op {
+
+using detail::Check;
+
+TensorMeta Reshape::infer(const TensorMeta& x) const {
+  const Check check(name);
+  Dims sizes = shape;
+  const auto open = static_cast<std::size_t>(std::ranges::find(shape, -1) - shape.begin());
+  if (open < shape.size()) {
+    check(std::ranges::count(shape, -1) == 1, "the shape {} has more than one -1", shape);
+    sizes[open] = 1;
+    const std::int64_t rest = check.shape(sizes).numel();
+    check(rest > 0, "the -1 in {} could be any size, since another size is 0", shape);
+    sizes[open] = x.shape.numel() / rest;
+  }
+  const Shape result = check.shape(sizes);
+  check(result.numel() == x.shape.numel(), "the input {} has {} elements, which do not fill the shape {}", x.shape,
+        x.shape.numel(), shape);
+  return x.with(result);
+}
+
+TensorMeta Flatten::infer(const TensorMeta& x) const {
+  const Check check(name);
+  const std::size_t first = check.axis(x.shape, start_dim);
+  const std::size_t last = check.axis(x.shape, end_dim);
+  check(first <= last, "start_dim {} comes after end_dim {} in {}", start_dim, end_dim, x.shape);
+  return x.with(x.shape.before(first) + Shape{x.shape.before(last + 1).from(first).numel()} + x.shape.from(last + 1));
+}
+
+TensorMeta Squeeze::infer(const TensorMeta& x) const {
+  const Check check(name);
+  const std::size_t axis = check.axis(x.shape, dim);
+  check(x.shape[axis] == 1, "dim {} of {} has size {}, not 1", dim, x.shape, x.shape[axis]);
+  return x.with(x.shape.before(axis) + x.shape.from(axis + 1));
+}
+
+TensorMeta Unsqueeze::infer(const TensorMeta& x) const {
+  const Check check(name);
+  const auto rank = static_cast<std::int64_t>(x.shape.rank());
+  check(x.shape.rank() < max_rank, "the input {} has the most axes that a tensor can have", x.shape);
+  check(dim >= -rank - 1 && dim <= rank, "dim {} is not from {} to {}, as {} needs", dim, -rank - 1, rank, x.shape);
+  const auto axis = static_cast<std::size_t>(dim < 0 ? dim + rank + 1 : dim);
+  return x.with(x.shape.before(axis) + Shape{1} + x.shape.from(axis));
+}
+
+TensorMeta Permute::infer(const TensorMeta& x) const {
+  const Check check(name);
+  std::bitset<max_rank> seen;
+  Dims sizes;
+  for (const std::int64_t dim : dims) {
+    seen.set(check.axis(x.shape, dim));
+    sizes.push_back(x.shape.size(dim));
+  }
+  check(dims.size() == x.shape.rank() && seen.count() == dims.size(), "the dims {} must name each axis of {} once",
+        dims, x.shape);
+  return x.with(sizes);
+}
+
+Permute Permute::swapping(const Shape& shape, std::int64_t a, std::int64_t b) {
+  const Check check("transpose");
+  Dims order = Dims::range(0, shape.rank());
+  std::swap(order[check.axis(shape, a)], order[check.axis(shape, b)]);
+  return {order};
+}
+
+Permute Permute::inverse() const {
+  Dims order = dims;
+  const auto rank = static_cast<std::int64_t>(dims.size());
+  for (std::int64_t i = 0; i < rank; ++i) order[static_cast<std::size_t>((dims.begin()[i] + rank) % rank)] = i;
+  return {order};
+}
+
+TensorMeta Expand::infer(const TensorMeta& x) const {
+  const Check check(name);
+  check(shape.size() >= x.shape.rank(), "the shape {} has fewer axes than the input {}", shape, x.shape);
+  Dims sizes = shape;
+  for (std::size_t axis = 0; axis < x.shape.rank(); ++axis) {
+    std::int64_t& size = sizes[shape.size() - x.shape.rank() + axis];
+    if (size == -1) size = x.shape[axis];
+    check(x.shape[axis] == 1 || x.shape[axis] == size, "the input {} cannot become {}; only a size of 1 can grow",
+          x.shape, shape);
+  }
+  return x.with(check.shape(sizes));
+}
+
+Slice Slice::clipped_to(const Shape& shape) const {
+  const Check check(name);
+  const std::size_t axis = check.axis(shape, dim);
+  check(step > 0, "the step is {}, but must be positive; flip reverses an axis", step);
+  const std::int64_t size = shape[axis];
+  const auto clip = [&](std::int64_t bound) {
+    return std::clamp<std::int64_t>(bound < 0 ? bound + size : bound, 0, size);
+  };
+  return {static_cast<std::int64_t>(axis), clip(start), std::max(clip(start), clip(stop)), std::min(step, size + 1)};
+}
+
+TensorMeta Slice::infer(const TensorMeta& x) const {
+  const Slice range = clipped_to(x.shape);
+  return x.with(x.shape.with(x.shape.axis(dim), (range.stop - range.start + range.step - 1) / range.step));
+}
+
+TensorMeta SliceAssign::infer(const TensorMeta& x, const TensorMeta& values) const {
+  Check(name).matches("value", values, options.infer(x));
+  return x;
+}
+
+TensorMeta Concat::infer(const std::vector<TensorMeta>& parts) const {
+  const Check check(name);
+  check(!parts.empty(), "there is nothing to join");
+  const TensorMeta& first = parts.front();
+  const std::size_t axis = check.axis(first.shape, dim);
+  Dims sizes = first.shape.with(axis, 0).dims();
+  for (const TensorMeta& part : parts) {
+    check.goes_with(first, "part", part);
+    check(part.shape.rank() == first.shape.rank() && part.shape.with(axis, 0) == first.shape.with(axis, 0),
+          "the shapes {} and {} may differ only in dim {}", first.shape, part.shape, dim);
+    sizes[axis] += part.shape[axis];
+    check.shape(sizes);
+  }
+  return first.with(sizes);
+}
+
+TensorMeta Flip::infer(const TensorMeta& x) const {
+  Check(name).axis(x.shape, dim);
+  return x;
+}
+
+}  // namespace kiln::op

@@ -1,0 +1,89 @@
+#include "checkpoint.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::string_view weights_prefix = "model/";
+constexpr std::string_view optimizer_prefix = "optimizer/";
+
+StateDict part_of(const StateDict& all, std::string_view prefix) {
+  StateDict part;
+  for (const auto& [name, data] : all) {
+    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = data;
+  }
+  return part;
+}
+
+void require_same_settings(const Json& saved, const Json& now) {
+  for (const Json* side : {&saved, &now}) {
+    for (const std::string& key : side->keys()) {
+      const auto shown = [&](const Json& settings) { return settings.find(key) != nullptr ? settings.at(key).dump() : "not set"; };
+      require(shown(saved) == shown(now), "cannot resume with other settings: {} was {:.200}, but is now {:.200}", key, shown(saved), shown(now));
+    }
+  }
+}
+
+std::string broadcast_text(train::Communicator& job, std::string text) {
+  std::array size{text.size()};
+  job.broadcast(std::as_writable_bytes(std::span(size)));
+  text.resize(size[0]);
+  job.broadcast(std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+/// Other processes may not see the folder, so rank 0 sends them all that it read.
+void share_checkpoint(train::Communicator& job, Learner& learner, RunState& state) {
+  state = from_json<RunState>(Json::parse(broadcast_text(job, to_json(state).dump())));
+  StateDict weights = learner.weights();
+  broadcast_state(job, weights);
+  learner.load_weights(weights);
+
+  StateDict own = learner.optimizer_state();
+  Json layout = Json::array();
+  for (const auto& [name, data] : own) layout.push_back(Json::array({name, to_json(data.shape()), to_json(data.dtype())}));
+  layout = Json::parse(broadcast_text(job, layout.dump()));
+  if (job.rank() != 0) own.clear();
+  for (const Json& entry : layout.items()) {
+    own.emplace(entry.items()[0].string(), TensorData::allocate(from_json<Shape>(entry.items()[1]), from_json<DType>(entry.items()[2])));
+  }
+  broadcast_state(job, own);
+  learner.load_optimizer_state(own);
+}
+
+}  // namespace
+
+void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state, const Json& settings) {
+  io::TensorFile file{{}, {{"kiln.state", to_json(state).dump()}, {"kiln.settings", settings.dump()}}};
+  for (const auto& [name, data] : learner.weights()) {
+    const TensorData values = data.cast(data.dtype() == DType::f32 ? DType::f32 : DType::f64);
+    const auto is_finite = [](double value) { return std::isfinite(value); };
+    require(values.dtype() == DType::f32 ? std::ranges::all_of(values.values<float>(), is_finite) : std::ranges::all_of(values.values<double>(), is_finite),
+            "'{}' holds NaN or infinity after step {}; try a lower learning rate", name, state.step);
+    file.tensors[std::string(weights_prefix) + name] = data;
+  }
+  for (const auto& [name, data] : learner.optimizer_state()) file.tensors[std::string(optimizer_prefix) + name] = data;
+  io::checkpoint_format.write(folder.checkpoint_file(), std::move(file));
+}
+
+RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings, train::Communicator& job) {
+  RunState state{.random_state = random_state()};
+  if (folder != nullptr && folder->has_checkpoint()) {
+    io::TensorFile file = io::checkpoint_format.read(folder->checkpoint_file());
+    in_context(folder->checkpoint_file(), [&] {
+      require(file.metadata.contains("kiln.state"), "it is not a checkpoint");
+      require_same_settings(Json::parse(file.metadata["kiln.settings"]), settings);
+      state = from_json<RunState>(Json::parse(file.metadata["kiln.state"]));
+      require(state.step >= 0, "its step is {}", state.step);
+      learner.load_weights(part_of(file.tensors, weights_prefix));
+      learner.load_optimizer_state(part_of(file.tensors, optimizer_prefix));
+    });
+  }
+  if (job.size() > 1) share_checkpoint(job, learner, state);
+  seed(state.random_state);
+  return state;
+}
+
+}  // namespace kiln::detail

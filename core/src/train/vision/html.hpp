@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/base/tensor_data.hpp"
+
+namespace kiln::detail::html {
+
+/// Safe as content and inside a quoted attribute.
+std::string escaped(std::string_view text);
+
+struct Curve {
+  std::string name;
+  std::string_view colour;
+  /// One for each epoch.
+  std::vector<double> values;
+};
+
+/// A figure with an inline SVG.
+std::string line_chart(std::string_view title, const std::vector<Curve>& curves);
+
+/// A data URL with a small PNG of an f32 sample [C, H, W], or of the middle slice of a volume.
+std::string thumbnail_url(TensorData sample);
+
+}  // namespace kiln::detail::html

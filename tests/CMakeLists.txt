@@ -1,0 +1,6 @@
+if(KILN_WITH_LIBTORCH)
+  kiln_add_conformance_suite(libtorch TYPE kiln::LibTorch HEADER kiln/libtorch.hpp LINK kiln::libtorch)
+endif()
+if(KILN_WITH_CPU)
+  kiln_add_conformance_suite(cpu TYPE kiln::Cpu HEADER kiln/cpu.hpp LINK kiln::cpu)
+endif()
