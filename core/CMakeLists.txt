@@ -20,7 +20,7 @@ if(KILN_WITH_FORMATS)
 
   file(GLOB sources CONFIGURE_DEPENDS src/data/vision/*.cpp src/train/vision/*.cpp)
   kiln_add_component(vision ${sources})
-  target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::download PRIVATE OpenSSL::Crypto)
+  target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::download PRIVATE Iconv::Iconv OpenSSL::Crypto)
   set_source_files_properties(src/data/vision/embedded.cpp PROPERTIES
     COMPILE_DEFINITIONS KILN_SAMPLE_DIR="${PROJECT_SOURCE_DIR}/third_party/fashion-mnist")
   set_source_files_properties(src/data/vision/arrays.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

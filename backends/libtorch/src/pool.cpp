@@ -109,12 +109,11 @@ Pair PoolKernels<Axes>::run(const op::AdaptiveMaxPoolWithIndices<Axes>& op, Hand
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handle x, Handle grad, Handle indices) {
-  constexpr auto backward = Axes == 3 ? at::adaptive_max_pool3d_backward : at::adaptive_max_pool2d_backward;
-  return kernel(
-      op.name,
-      [&](at::Tensor dy, at::Tensor places) {
-        return lowered<Axes>(
-            backward(pool_operand(std::move(dy)), unread_input(LibTorch::meta(x)), pool_operand(std::move(places))));
+  const TensorMeta input = LibTorch::meta(x);
+  return kernel(op.name, [&](at::Tensor dy, at::Tensor places) {
+    // The 3-D kernel silently reads its operands as if they were contiguous.
+    if (Axes == 3) return at::adaptive_max_pool3d_backward(dy.contiguous(), dy.new_empty(sizes_of(input.shape)), places.contiguous());
+    return lowered<Axes>(at::adaptive_max_pool2d_backward(pool_operand(std::move(dy)), unread_input(input), pool_operand(std::move(places))));
       },
       grad, indices);
 }

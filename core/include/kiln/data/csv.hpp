@@ -4,7 +4,7 @@
 
 #include "kiln/base/tensor_data.hpp"
 
-/// Tables of numbers with a column of classes.
+/// Tables of numbers with a column of classes. Link `kiln::vision`.
 namespace kiln::data {
 
 struct CsvTable {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "../csv_records.hpp"
+#include "csv_records.hpp"
 #include "kiln/data/csv.hpp"
 #include "sources.hpp"
 

@@ -1,0 +1,122 @@
+#pragma once
+
+#include "kiln/ops/activation.hpp"
+#include "kiln/ops/adam.hpp"
+#include "kiln/ops/backend.hpp"
+#include "kiln/ops/conv.hpp"
+#include "kiln/ops/loss.hpp"
+#include "kiln/ops/norm.hpp"
+#include "kiln/ops/pool.hpp"
+
+namespace kiln {
+
+namespace detail::cpu {
+
+/// The part of a tensor that this header needs to see.
+struct Header {
+  TensorMeta meta;
+};
+
+struct Handle {
+  std::shared_ptr<Header> state;
+};
+
+[[noreturn]] void fail_on_empty_handle();
+
+template <std::size_t Axes>
+struct ConvKernels {
+  static Handle run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias);
+  static Handle run(const op::ConvBackwardInput<Axes>& op, const Handle& x, Handle weight, Handle grad);
+  static Handle run(const op::ConvBackwardWeight<Axes>& op, Handle x, const Handle& weight, Handle grad);
+};
+
+template <std::size_t Axes>
+struct MaxPoolKernels {
+  static Handle run(const op::MaxPool<Axes>& op, Handle x);
+  static std::array<Handle, 2> run(const op::MaxPoolWithIndices<Axes>& op, Handle x);
+  static Handle run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad, Handle indices);
+};
+
+Handle resample(const Taps& taps, Handle x);
+Handle resample_backward(const Taps& taps, Handle grad);
+
+/// An op that weighs the cells of the spatial axes of [N, C, ...].
+template <class O>
+concept WeighsCells = op::Resampling<O> && !requires(O op) { op.options.value; };
+
+}  // namespace detail::cpu
+
+/// The native backend, which needs no LibTorch. It may put an op off until its result is read, so as to fuse it
+/// with the next ones. Ops that it has no kernel for here decompose into those that it has.
+struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernels> {
+  using Primitive = detail::cpu::Handle;
+  static constexpr std::string_view name = "cpu";
+
+  static const TensorMeta& meta(const Primitive& x) {
+    if (x.state == nullptr) [[unlikely]] detail::cpu::fail_on_empty_handle();
+    return x.state->meta;
+  }
+  static TensorData read(const Primitive& x);
+  static void sync(Device) {}
+  static void require_device(Device device);
+
+  /// For the whole process. It starts as `default_thread_count()`. Results depend on it in their last bits.
+  static void set_threads(int count);
+  static int threads();
+  /// The instruction set that the kernels use, such as "AVX2".
+  static std::string_view simd_target();
+
+  using KernelsPerRank::run;
+
+  static Primitive run(const op::Constant& op);
+  static Primitive run(const op::Full& op);
+  static Primitive run(const op::Cast& op, Primitive x);
+
+  static Primitive run(const op::Unary& op, Primitive x);
+  static Primitive run(const op::Binary& op, Primitive a, Primitive b);
+  static Primitive run(const op::Compare& op, Primitive a, Primitive b);
+  static Primitive run(const op::Where& op, Primitive condition, Primitive a, Primitive b);
+  static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
+  static Primitive run(const op::Activation& op, Primitive x);
+  static Primitive run(const op::ActivationBackward& op, Primitive x, Primitive grad);
+
+  static Primitive run(const op::Reduce& op, Primitive x);
+  static Primitive run(const op::ArgReduce& op, Primitive x);
+  static Primitive run(const op::Cumsum& op, Primitive x);
+  static std::array<Primitive, 2> run(const op::Sort& op, Primitive x);
+
+  static Primitive run(const op::Reshape& op, Primitive x);
+  static Primitive run(const op::Permute& op, Primitive x);
+  static Primitive run(const op::Expand& op, Primitive x);
+  static Primitive run(const op::Slice& op, Primitive x);
+  static Primitive run(const op::SliceAssign& op, Primitive x, Primitive values);
+  static Primitive run(const op::Concat& op, std::vector<Primitive> parts);
+  static Primitive run(const op::Flip& op, Primitive x);
+
+  static Primitive run(const op::Gather& op, Primitive x, Primitive indices);
+  static Primitive run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values);
+  static Primitive run(const op::IndexSelect& op, Primitive x, Primitive indices);
+
+  static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
+  static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
+
+  template <detail::cpu::WeighsCells O>
+  static Primitive run(const O& op, Primitive x) {
+    const detail::Taps taps = op.taps(meta(x).shape);
+    return detail::cpu::resample(taps, std::move(x));
+  }
+
+  template <detail::cpu::WeighsCells O>
+  static Primitive run(const op::ResampleBackward<O>& op, const Primitive& x, Primitive grad) {
+    return detail::cpu::resample_backward(O{op.options}.taps(meta(x).shape), std::move(grad));
+  }
+
+  static std::array<Primitive, 3> run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias);
+  static std::array<Primitive, 3> run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean,
+                                      Primitive inverse_std, Primitive grad);
+  static Primitive run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean, Primitive variance);
+
+  static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean, Primitive square);
+};
+
+}  // namespace kiln

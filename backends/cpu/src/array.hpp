@@ -1,0 +1,117 @@
+#pragma once
+
+#include <mutex>
+
+#include "kiln/base/buffer_pool.hpp"
+#include "parallel.hpp"
+
+namespace kiln::detail::cpu {
+
+/// Uninitialised memory from the pool.
+template <class T>
+class Buffer {
+ public:
+  explicit Buffer(Index count) : block_(static_cast<T*>(buffer_pool::allocate(static_cast<std::size_t>(count) * sizeof(T)))) {}
+  T* get() const { return block_.get(); }
+
+ private:
+  struct Release {
+    void operator()(T* block) const { buffer_pool::release(block); }
+  };
+  std::unique_ptr<T, Release> block_;
+};
+
+struct Storage {
+  explicit Storage(Index bytes) : memory(bytes) {}
+
+  Buffer<std::byte> memory;
+  /// A weight in the form that a kernel last wanted it in, until the storage is written to.
+  std::mutex packed_mutex;
+  std::vector<Index> packed_key;
+  std::shared_ptr<const Buffer<std::byte>> packed;
+};
+
+/// A strided view of storage. Strides count elements, and may be 0 or negative.
+struct Array {
+  TensorMeta meta;
+  Dims strides;
+  std::byte* data = nullptr;
+  std::shared_ptr<Storage> storage;
+
+  /// `strides` must be dense.
+  static Array allocate(const TensorMeta& meta, const Dims& strides);
+  static Array allocate(const TensorMeta& meta) { return allocate(meta, meta.shape.strides()); }
+
+  const Shape& shape() const { return meta.shape; }
+  std::size_t rank() const { return meta.shape.rank(); }
+  Index numel() const { return meta.shape.numel(); }
+  DType dtype() const { return meta.dtype; }
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+
+  /// Whether the elements lie as `other` says. Axes of size 1 do not matter.
+  bool lies_as(const Dims& other) const;
+  /// Whether the elements fill a block of memory, in any order of axes.
+  bool is_dense() const;
+
+  Array view(const Shape& shape, const Dims& new_strides, Index offset = 0) const;
+  Array permuted(const Dims& order) const;
+  Array sliced(const op::Slice& range) const;
+  /// Broadcast to `shape`.
+  Array expanded(const Shape& shape) const;
+
+  /// The result of `pack`, which is kept with the storage. `key` tells one kind of packing from another.
+  std::shared_ptr<const Buffer<std::byte>> packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const;
+};
+
+/// The one test for writing over an operand: nothing else sees its storage, and no two elements share memory.
+/// A yes also drops what was packed from the old values.
+bool claim_for_writing(const Array& x);
+
+/// The axes from the greatest stride to the least.
+Dims memory_order(const Array& x);
+Dims dense_strides(const Shape& shape, const Dims& order);
+Dims channels_last_strides(const Shape& shape);
+
+/// Copies between views of one shape and dtype.
+void copy(const Array& from, const Array& to);
+/// `x` with the dense `strides`. It is copied only if it lies otherwise.
+Array with_strides(Array x, const Dims& strides);
+Array contiguous(Array x);
+Array channels_last(Array x);
+/// `x` if it may be written to, else a copy.
+Array writable(Array x);
+Array converted(Array x, DType dtype);
+/// In the dtype that arithmetic is done in: f32, f64 or i64.
+Array widened(Array x);
+
+/// Calls `work(T{})` with the C++ type of f32, f64 or i64.
+template <class Work>
+void with_wide(DType dtype, const Work& work) {
+  if (dtype == DType::f32) work(float{});
+  else if (dtype == DType::f64) work(double{});
+  else work(Index{});
+}
+
+/// Calls `work(T{})` with the C++ type of f32 or f64.
+template <class Work>
+void with_real(DType dtype, const Work& work) {
+  if (dtype == DType::f32) work(float{});
+  else work(double{});
+}
+
+/// Calls `work(T{})` with an integer type as large as `dtype`, for moving elements.
+template <class Work>
+void with_bits(DType dtype, const Work& work) {
+  switch (size_of(dtype)) {
+    case 1: return work(std::uint8_t{});
+    case 2: return work(std::uint16_t{});
+    case 4: return work(std::uint32_t{});
+    default: return work(std::uint64_t{});
+  }
+}
+
+}  // namespace kiln::detail::cpu

@@ -1,0 +1,149 @@
+#include <cstdlib>
+
+#include "conv/methods.hpp"
+
+namespace kiln {
+namespace detail::cpu {
+namespace {
+
+enum class Method : std::uint8_t { automatic, direct, winograd, onednn };
+constexpr auto names_of(Method) { return names("auto", "direct", "winograd", "onednn"); }
+
+/// For measuring and testing, `KILN_CPU_CONV` names a method to use wherever it applies.
+Method forced_method() {
+  static const Method forced = [] {
+    const char* name = std::getenv("KILN_CPU_CONV");
+    return name == nullptr ? Method::automatic : in_context("KILN_CPU_CONV", [&] { return parse_enum<Method>(name); });
+  }();
+  return forced;
+}
+
+/// `columns` is the number of channels of the result, which our own kernels spread over vectors.
+Method choose_method(const ConvGeometry& conv, DType dtype, Index columns) {
+  if (dtype == DType::f64) return Method::direct;
+  const Method forced = forced_method();
+  if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv)))) return Method::winograd;
+  if (forced == Method::direct || forced == Method::onednn) return forced;
+  return conv.groups == 1 && 2 * columns >= simd().panel_width ? Method::direct : Method::onednn;
+}
+
+Dims weight_strides(const Shape& shape) { return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0}); }
+
+/// With axes of size 1 after the channels, up to three spatial ones.
+Array with_three_axes(const Array& x) {
+  const Dims ones = Dims::filled(5 - x.rank(), 1);
+  const Dims spatial(std::span(x.strides.begin() + 2, x.strides.end()));
+  return x.view(x.shape().before(2) + ones + x.shape().from(2), Dims{x.strides[0], x.strides[1]} + Dims::filled(ones.size(), spatial[0] * x.shape()[2]) + spatial);
+}
+
+ConvGeometry with_three_axes(ConvGeometry conv) {
+  conv.window = conv.window.lifted_to(3);
+  return conv;
+}
+
+Array activation(Handle x) { return with_three_axes(channels_last(widened(take(std::move(x))))); }
+Array any_layout(Handle x) { return with_three_axes(widened(take(std::move(x)))); }
+Array new_activation(const Shape& shape, DType dtype) { return Array::allocate({shape, dtype}, channels_last_strides(shape)); }
+
+/// A conv waits for the norm, residual and ReLU after it.
+class ConvRecipe final : public EpilogueHost {
+ public:
+  ConvRecipe(const ConvGeometry& conv, Handle x, Handle weight, std::vector<float> bias)
+      : conv_(conv), x_(activation(std::move(x))), weight_(any_layout(std::move(weight))), bias_(std::move(bias)) {}
+
+  Array make_with(const Epilogue& given) const override {
+    Epilogue epilogue = given;
+    if (epilogue.scale.empty()) epilogue.scale.assign(bias_.size(), 1);
+    epilogue.shift.resize(epilogue.scale.size());
+    for (std::size_t k = 0; k < bias_.size(); ++k) epilogue.shift[k] += bias_[k] * epilogue.scale[k];
+
+    Array y = new_activation(conv_.output(), x_.dtype());
+    const ConvGeometry conv = with_three_axes(conv_);
+    const Method method = choose_method(conv, y.dtype(), conv.out_channels);
+    const auto forward = method == Method::winograd ? winograd::forward : method == Method::direct ? direct::forward : onednn::forward;
+    if (conv.batch > 0) forward(conv, x_, weight_, epilogue, with_three_axes(y));
+    return y;
+  }
+
+ private:
+  ConvGeometry conv_;
+  Array x_;
+  Array weight_;
+  std::vector<float> bias_;
+};
+
+Handle forward(const ConvGeometry& conv, Handle x, Handle weight, std::optional<Handle> bias) {
+  const TensorMeta result = Cpu::meta(x).with(conv.output());
+  if (can_fuse(result)) {
+    return defer(result, std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight), bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>()));
+  }
+  Value<Cpu> y = wrap(ConvRecipe(conv, std::move(x), std::move(weight), {}).make_with({}));
+  if (bias) y = std::move(y) + Value<Cpu>(*bias).widened().per_channel(result.shape.rank());
+  return y.cast(result.dtype);
+}
+
+Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
+  const DType dtype = Cpu::meta(grad).dtype;
+  const ConvGeometry conv = with_three_axes(given);
+  const Array dy = activation(std::move(grad));
+  Array dx = new_activation(given.input(), dy.dtype());
+  const Method method = choose_method(conv, dx.dtype(), conv.in_channels);
+  const auto backward = method == Method::winograd ? winograd::input_gradient : method == Method::direct ? direct::input_gradient : onednn::input_gradient;
+  if (conv.batch > 0) backward(conv, any_layout(std::move(weight)), dy, with_three_axes(dx));
+  return wrap(converted(std::move(dx), dtype));
+}
+
+Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
+  const DType dtype = Cpu::meta(grad).dtype;
+  if (given.batch == 0) return Value<Cpu>::full({given.weight(), dtype}, 0);
+  const ConvGeometry conv = with_three_axes(given);
+  const Array dy = activation(std::move(grad));
+  Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
+  const Method method = choose_method(conv, dw.dtype(), conv.out_channels);
+  const auto backward = method == Method::winograd ? winograd::weight_gradient : method == Method::direct ? direct::weight_gradient : onednn::weight_gradient;
+  backward(conv, activation(std::move(x)), dy, with_three_axes(dw));
+  return wrap(converted(std::move(dw), dtype));
+}
+
+}  // namespace
+
+void finish_afterwards(const Epilogue& epilogue, const Array& y) {
+  if (epilogue.scale.empty() && !epilogue.residual && !epilogue.relu) return;
+  const Index channels = y.shape()[1];
+  parallel_for(y.numel() / channels, channels, [&](Index first, Index last) {
+    float* pixels = y.as<float>() + first * channels;
+    simd().finish(last - first, channels, pixels, epilogue.finish_at(first * channels), pixels);
+  });
+}
+
+template <std::size_t Axes>
+Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias) {
+  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  return forward(conv, std::move(x), std::move(weight), std::move(bias));
+}
+
+template <std::size_t Axes>
+Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, const Handle& x, Handle weight, Handle grad) {
+  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  return input_gradient(conv, std::move(weight), std::move(grad));
+}
+
+template <std::size_t Axes>
+Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, const Handle& weight, Handle grad) {
+  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  return weight_gradient(conv, std::move(x), std::move(grad));
+}
+
+template struct ConvKernels<1>;
+template struct ConvKernels<2>;
+template struct ConvKernels<3>;
+
+}  // namespace detail::cpu
+
+Cpu::Primitive Cpu::run(const op::ConvWeightLayout&, Primitive weight) {
+  using namespace detail::cpu;
+  const Shape shape = meta(weight).shape;
+  return shape.rank() < 3 ? weight : wrap(with_strides(take(std::move(weight)), weight_strides(shape)));
+}
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "fusion.hpp"
+
+/// The ways to compute a conv. All take three spatial axes, and f32 or, where they say so, f64. Activations are
+/// channels-last, and a weight's gradient is laid out [D, H, W, C, K]. Results come allocated.
+namespace kiln::detail::cpu {
+
+/// Any conv, also in f64, as matrix products over a padded copy of the input.
+namespace direct {
+void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+}  // namespace direct
+
+/// F(4x4, 3x3) on the last two axes, with a quarter of the multiplications. Taps along the depth count as channels.
+namespace winograd {
+bool applies(const ConvGeometry& conv);
+/// Whether it should beat a direct conv, with its transforms and part-empty tiles counted.
+bool pays(const ConvGeometry& conv);
+void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+}  // namespace winograd
+
+/// Any conv, with primitives cached by geometry.
+namespace onednn {
+void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+}  // namespace onednn
+
+/// The first entry of the key under which each keeps a packed weight.
+enum class Packing : std::uint8_t { direct, winograd, onednn };
+
+/// For a method that cannot apply the epilogue as it goes.
+void finish_afterwards(const Epilogue& epilogue, const Array& y);
+
+}  // namespace kiln::detail::cpu

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "deferred.hpp"
+#include "simd/kernels.hpp"
+
+/// Recipes for f32 activations [N, C, ...]. They work line by line: a line is the pixels along the last axis of a
+/// channels-last tensor, which is short enough to stay in the cache from one step of a chain to the next.
+namespace kiln::detail::cpu {
+
+struct Lines {
+  explicit Lines(const Shape& shape)
+      : channels(shape[1]), pixels(shape.rank() > 2 ? shape.size(-1) : 1), per_sample(shape.from(2).numel() / pixels), count(shape[0] * per_sample) {}
+
+  Index floats() const { return pixels * channels; }
+
+  Index channels;
+  Index pixels;
+  Index per_sample;
+  Index count;
+};
+
+inline bool can_fuse(const TensorMeta& x) { return x.dtype == DType::f32 && x.shape.rank() >= 2 && x.shape.numel() > 0; }
+
+class LineRecipe : public Recipe {
+ public:
+  Array make(const TensorMeta& meta) const override;
+
+  /// `scratch` has room for one more line.
+  virtual void produce(Index line, float* out, float* scratch) const = 0;
+  /// Makes the operands that cannot be read line by line. This comes before `produce`, outside parallel code.
+  virtual void prepare() const {}
+};
+
+/// Reads the lines of a tensor, from memory or through its recipe.
+class LineSource {
+ public:
+  explicit LineSource(Handle x);
+
+  /// Points into the tensor or into `buffer`. Both `buffer` and `scratch` have room for a line.
+  const float* read(Index line, float* buffer, float* scratch) const;
+  /// Null unless the lines come from memory.
+  const Array* array() const { return recipe_ == nullptr ? &array_ : nullptr; }
+
+ private:
+  Index floats_;
+  std::shared_ptr<const LineRecipe> recipe_;
+  Array array_;
+};
+
+/// What a norm, a residual connection and a ReLU do to each element: max(x * scale + shift + residual, 0).
+struct Epilogue {
+  /// For each channel, or for each sample and channel. Both are empty, or neither.
+  std::vector<float> scale = {};
+  std::vector<float> shift = {};
+  /// Channels-last.
+  std::optional<Array> residual = {};
+  bool relu = false;
+
+  /// For the elements from `offset` on, which starts a pixel, with the coefficients from `first_coefficient` on.
+  Finish finish_at(Index offset, Index first_coefficient = 0) const;
+};
+
+/// A recipe, such as a conv's, that can apply an epilogue with one scale for each channel as it writes its result.
+class EpilogueHost : public Recipe {
+ public:
+  Array make(const TensorMeta&) const override { return make_with({}); }
+  virtual Array make_with(const Epilogue& epilogue) const = 0;
+};
+
+Handle defer_epilogue(Handle x, Epilogue epilogue);
+
+/// These give nothing, and leave their operands alone, if there is nothing to fuse with.
+std::optional<Handle> fuse_relu(Handle& x);
+std::optional<Handle> fuse_add(Handle& a, Handle& b);
+std::optional<Handle> fuse_relu_backward(Handle& y, Handle& grad);
+
+}  // namespace kiln::detail::cpu

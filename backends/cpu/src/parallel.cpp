@@ -1,0 +1,40 @@
+#include "parallel.hpp"
+
+#include <atomic>
+#include <exception>
+
+#include "kiln/base/machine.hpp"
+
+namespace kiln {
+namespace {
+
+std::atomic<int>& thread_count() {
+  static std::atomic<int> count = default_thread_count();
+  return count;
+}
+
+}  // namespace
+
+int Cpu::threads() { return thread_count().load(std::memory_order_relaxed); }
+
+void Cpu::set_threads(int count) {
+  detail::require(count > 0, "the thread count is {}, but must be positive", count);
+  thread_count() = count;
+}
+
+void detail::cpu::run_parts(Index parts, Callback<Index> part) {
+  std::exception_ptr failure;
+  // The team always has the full size, since OpenMP runtimes are slow to resize one.
+#pragma omp parallel for schedule(static, 1) num_threads(Cpu::threads())
+  for (Index i = 0; i < parts; ++i) {
+    try {
+      part(i);
+    } catch (...) {
+#pragma omp critical(kiln_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace kiln

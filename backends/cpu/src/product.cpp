@@ -1,0 +1,185 @@
+#include "product.hpp"
+
+namespace kiln::detail::cpu {
+namespace {
+
+/// A panel this deep stays in the first-level cache while the rows go by.
+constexpr Index depth_block = 256;
+/// Blocks of rows are as large as the second-level cache allows, so that packing a panel for each pays.
+constexpr Index row_block = 40 * tile_rows;
+constexpr Index widest_panel = 32;
+/// The multiply-adds that take as long as a pass over one element.
+constexpr Index products_per_pass = 16;
+
+struct Range {
+  Index first;
+  Index last;
+};
+
+template <class T>
+void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const Lattice& c_lattice) {
+  const Index width = panel_width<T>();
+  const Index full_depth = p.a_depth.count();
+  const Index depth_step = ceil_div(depth.last - depth.first, ceil_div(depth.last - depth.first, depth_block));
+  const Index row_step = round_up(ceil_div(rows.last - rows.first, ceil_div(rows.last - rows.first, row_block)), tile_rows);
+  std::array<Index, row_block> a_rows;
+  std::array<Index, row_block> c_rows;
+  std::array<Index, depth_block> a_depth;
+  std::array<Index, depth_block> b_depth;
+  alignas(64) std::array<float, depth_block * widest_panel> staging;
+  T* staged = reinterpret_cast<T*>(staging.data());
+
+  for (Index row = rows.first; row < rows.last; row += row_step) {
+    const Index height = std::min(row_step, rows.last - row);
+    p.a_rows.fill(row, height, a_rows.data());
+    c_lattice.fill(row, height, c_rows.data());
+    for (Index k = depth.first; k < depth.last; k += depth_step) {
+      const Index count = std::min(depth_step, depth.last - k);
+      p.a_depth.fill(k, count, a_depth.data());
+      if (p.packed_b == nullptr) p.b.depth.fill(k, count, b_depth.data());
+      for (Index panel = panels.first; panel < panels.last; ++panel) {
+        if (p.packed_b == nullptr) p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
+        const T* b = p.packed_b != nullptr ? p.packed_b + (panel * full_depth + k) * width : staged;
+        multiply_panel(PanelProduct<T>{height, std::min(width, p.b.columns - panel * width), count, p.a, a_rows.data(), a_depth.data(), b,
+                                       c + panel * width, c_rows.data(), k > depth.first});
+      }
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (p.finish == nullptr) continue;
+      Finish finish = *p.finish;
+      if (finish.residual != nullptr) finish.residual += c_rows[0];
+      simd().finish(height, p.b.columns, c + c_rows[0], finish, c + c_rows[0]);
+    }
+  }
+}
+
+/// For a small result with a long sum: each thread sums a part, and the parts are added in order.
+template <class T>
+void multiply_by_depth(const Product<T>& p, Index parts) {
+  const Index rows = p.a_rows.count();
+  const Index columns = p.b.columns;
+  const Buffer<T> partial(parts * rows * columns);
+  split(p.a_depth.count(), parts, [&](Index part, Index first, Index last) {
+    multiply_block(p, {0, rows}, {0, p.b.panels()}, {first, last}, partial.get() + part * rows * columns, {{rows}, {columns}});
+  });
+  const std::vector<Index> c_rows = p.c_rows.offsets();
+  parallel_for(rows, parts * columns, [&](Index first, Index last) {
+    for (Index row = first; row < last; ++row) {
+      T* out = p.c + c_rows.begin()[row];
+      std::copy_n(partial.get() + row * columns, columns, out);
+      for (Index part = 1; part < parts; ++part) std::transform(out, out + columns, partial.get() + (part * rows + row) * columns, out, std::plus<T>());
+    }
+  });
+}
+
+}  // namespace
+
+void Lattice::append(Index size, Index stride, Index start) {
+  origin += start;
+  if (!sizes.empty()) {
+    const std::size_t last = sizes.size() - 1;
+    if (size == 1) return;
+    // Fewer, longer axes are quicker to go through.
+    if (sizes[last] == 1 || strides[last] == size * stride) {
+      sizes[last] *= size;
+      strides[last] = stride;
+      return;
+    }
+  }
+  sizes.push_back(size);
+  strides.push_back(stride);
+}
+
+void Lattice::fill(Index first, Index count, Index* offsets) const {
+  const std::size_t inner = sizes.size() - 1;
+  std::array<Index, max_rank> place{};
+  Index offset = origin;
+  for (std::size_t axis = sizes.size(); first > 0 && axis-- > 0; first /= sizes[axis]) {
+    place[axis] = first % sizes[axis];
+    offset += place[axis] * strides[axis];
+  }
+  while (count > 0) {
+    const Index run = std::min(count, sizes[inner] - place[inner]);
+    const Index step = strides[inner];
+    for (Index i = 0; i < run; ++i, offset += step) *offsets++ = offset;
+    count -= run;
+    place[inner] += run;
+    for (std::size_t axis = inner; axis > 0 && place[axis] == sizes[axis]; --axis) {
+      offset += strides[axis - 1] - sizes[axis] * strides[axis];
+      place[axis] = 0;
+      ++place[axis - 1];
+    }
+  }
+}
+
+std::vector<Index> Lattice::offsets() const {
+  std::vector<Index> all(static_cast<std::size_t>(count()));
+  fill(0, std::ssize(all), all.data());
+  return all;
+}
+
+template <class T>
+void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* out) const {
+  const Index width = panel_width<T>();
+  const Index filled = std::min(width, columns - panel * width);
+  const T* first = data + panel * width * column_stride;
+  if (filled < width) std::fill_n(out, std::ssize(offsets) * width, T{0});
+  if (column_stride == 1 && filled == width) {
+    // Pieces of a fixed size are copied inline, where a call to memcpy would cost more than the row.
+    constexpr Index piece = 8 / Index{sizeof(T)} * 4;
+    for (const Index offset : offsets) {
+      if (width % piece != 0) std::copy_n(first + offset, width, out);
+      else for (Index j = 0; j < width; j += piece) __builtin_memcpy(out + j, first + offset + j, piece * sizeof(T));
+      out += width;
+    }
+    return;
+  }
+  for (std::size_t k = 0, run = 1; k < offsets.size(); k += run, out += static_cast<Index>(run) * width) {
+    if constexpr (std::is_same_v<T, float>) {
+      for (run = 1; k + run < offsets.size() && offsets[k + run] == offsets[k + run - 1] + 1;) ++run;
+      if (run > 1) {
+        simd().transpose(filled, static_cast<Index>(run), first + offsets[k], column_stride, out, width);
+        continue;
+      }
+    }
+    for (Index j = 0; j < filled; ++j) out[j] = first[offsets[k] + j * column_stride];
+  }
+}
+
+template <class T>
+void RightMatrix<T>::pack(T* out) const {
+  const std::vector<Index> offsets = depth.offsets();
+  const Index panel_size = depth.count() * panel_width<T>();
+  parallel_for(panels(), panel_size, [&](Index first, Index last) {
+    for (Index panel = first; panel < last; ++panel) pack_panel(panel, offsets, out + panel * panel_size);
+  });
+}
+
+template <class T>
+void Product<T>::run(Index threads) const {
+  const Index rows = a_rows.count();
+  const Index depth = a_depth.count();
+  const Index panels = b.panels();
+  if (rows == 0 || panels == 0) return;
+  if (depth == 0) {
+    for (const Index row : c_rows.offsets()) std::fill_n(c + row, b.columns, T{0});
+    return;
+  }
+  const Index parts = std::min(threads, parts_for(rows * panels * depth, std::max<Index>(1, panel_width<T>() / products_per_pass)));
+  if (parts > 1 && finish == nullptr && depth >= 4 * parts * std::max({rows, b.columns, depth_block})) return multiply_by_depth(*this, parts);
+
+  // Threads that share out rows each read all of `b`, and those that share out columns all of `a`.
+  const bool by_columns = finish == nullptr && panels >= parts && (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
+  if (by_columns) {
+    split(panels, parts, [&](Index, Index first, Index last) { multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows); });
+  } else {
+    split(rows, std::min(parts, rows), [&](Index, Index first, Index last) { multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows); });
+  }
+}
+
+template struct RightMatrix<float>;
+template struct RightMatrix<double>;
+template struct Product<float>;
+template struct Product<double>;
+
+}  // namespace kiln::detail::cpu

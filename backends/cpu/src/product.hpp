@@ -1,0 +1,67 @@
+#pragma once
+
+#include "array.hpp"
+#include "simd/kernels.hpp"
+
+/// Matrix products whose rows and depth are spread over several axes, as a conv's are.
+namespace kiln::detail::cpu {
+
+/// The offsets of the points of a grid, in row-major order.
+struct Lattice {
+  Dims sizes = {};
+  Dims strides = {};
+  Index origin = 0;
+
+  /// Adds an innermost axis, whose first point is `start` further on.
+  void append(Index size, Index stride, Index start = 0);
+
+  Index count() const { return Shape(sizes).numel(); }
+  /// Writes the offsets of `count` points from number `first` on.
+  void fill(Index first, Index count, Index* offsets) const;
+  std::vector<Index> offsets() const;
+};
+
+template <class T>
+Index panel_width() {
+  return simd().panel_width * Index{sizeof(float)} / Index{sizeof(T)};
+}
+
+inline void multiply_panel(const PanelProduct<float>& product) { simd().product_f32(product); }
+inline void multiply_panel(const PanelProduct<double>& product) { simd().product_f64(product); }
+
+/// The right-hand matrix: element (k, j) is `data[depth[k] + j * column_stride]`.
+template <class T>
+struct RightMatrix {
+  const T* data;
+  Lattice depth;
+  Index columns;
+  Index column_stride;
+
+  Index panels() const { return ceil_div(columns, panel_width<T>()); }
+  Index packed_size() const { return panels() * depth.count() * panel_width<T>(); }
+
+  /// Writes the rows at `offsets` of one panel, each as wide as a panel, with zeros beyond the last column.
+  void pack_panel(Index panel, std::span<const Index> offsets, T* out) const;
+  /// Writes all panels, one after the other.
+  void pack(T* out) const;
+};
+
+/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j).
+template <class T>
+struct Product {
+  const T* a;
+  Lattice a_rows;
+  Lattice a_depth;
+  RightMatrix<T> b;
+  T* c;
+  Lattice c_rows;
+  /// What `b.pack` wrote, if that was done beforehand.
+  const T* packed_b = nullptr;
+  /// Applied to the result while it is in the cache. The rows of `c` must then follow each other.
+  const Finish* finish = nullptr;
+
+  /// Shares the work out by rows, by columns or by depth, whichever there is most of.
+  void run(Index threads = Cpu::threads()) const;
+};
+
+}  // namespace kiln::detail::cpu

@@ -1,0 +1,68 @@
+// Highway compiles this file again for each target, and with it the loops in the "-inl" headers.
+
+#include <cstdlib>
+
+#include "kiln/cpu.hpp"
+#include "simd/kernels.hpp"
+
+// Arrays of vectors rule out the targets whose vector size is not known. The others add nothing for floats.
+#define HWY_DISABLED_TARGETS (HWY_ALL_SVE | HWY_RVV | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/dispatch.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+#include "simd/vector-inl.hpp"
+#include "simd/elementwise-inl.hpp"
+#include "simd/channels-inl.hpp"
+#include "simd/product-inl.hpp"
+#include "simd/winograd-inl.hpp"
+// clang-format on
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+const SimdKernels* kernel_table() {
+  static const SimdKernels table{hwy::TargetName(HWY_TARGET), 2 * lanes, unary, binary, add_scaled, relu_backward, sum, extreme, adam, transpose,
+                                 finish_pixels, channel_sums, norm_backward, max_pool, max_unpool, product<float>, product<double>,
+                                 transform_input, transform_gradient, transform_output, transform_weight, transform_weight_gradient};
+  return &table;
+}
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln {
+namespace detail::cpu {
+namespace {
+
+void limit_to_target(std::string_view wanted) {
+  std::string choices;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    if (hwy::TargetName(target) == wanted) return hwy::DisableTargets(target - 1);  // better targets have lower bits
+    choices += text(" {}", hwy::TargetName(target));
+  }
+  fail("KILN_CPU_TARGET is '{}', but this processor has only{}", wanted, std::string_view(choices));
+}
+
+}  // namespace
+
+HWY_EXPORT(kernel_table);
+
+const SimdKernels& simd() {
+  static const SimdKernels* const chosen = [] {
+    if (const char* wanted = std::getenv("KILN_CPU_TARGET")) limit_to_target(wanted);
+    return HWY_DYNAMIC_DISPATCH(kernel_table)();
+  }();
+  return *chosen;
+}
+
+}  // namespace detail::cpu
+
+std::string_view Cpu::simd_target() { return detail::cpu::simd().target; }
+
+}  // namespace kiln
+#endif

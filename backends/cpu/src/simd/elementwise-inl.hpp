@@ -1,0 +1,147 @@
+// Included once per target by dispatch.cpp. Loops over flat arrays.
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+template <class Function>
+HWY_INLINE bool map_vectors(Index count, const float* x, float* y, const Function& function) {
+  for_each_vector(count, [&](Index i, Index n) { store(function(load(x + i, n)), y + i, n); });
+  return true;
+}
+
+/// Highway's approximations hold only on a range. False for NaN.
+bool all_within(Index count, const float* x, float low, float high) {
+  bool holds = true;
+  for_each_vector(count, [&](Index i, Index n) {
+    const Vec v = load(x + i, n);
+    holds &= hn::AllTrue(tag, hn::Or(hn::And(hn::Ge(v, splat(low)), hn::Le(v, splat(high))), hn::Not(hn::FirstN(tag, static_cast<std::size_t>(n)))));
+  });
+  return holds;
+}
+
+/// Abramowitz and Stegun's formula 7.1.26, which is within 2e-7. Near 0 the series keeps the relative error small.
+HWY_INLINE Vec error_function(Vec x) {
+  const Vec size = hn::Min(hn::Abs(x), splat(6));
+  const Vec t = splat(1) / hn::MulAdd(size, splat(0.3275911F), splat(1));
+  Vec tail = splat(1.061405429F);
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) tail = hn::MulAdd(tail, t, splat(term));
+  const Vec square = size * size;
+  Vec series = splat(-1.0F / 1320);
+  for (const float term : {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F}) series = hn::MulAdd(series, square, splat(term));
+  const Vec far = hn::NegMulAdd(tail * t, hn::Exp(tag, hn::Neg(square)), splat(1));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat(0.5F)), series * size * splat(1.1283791671F), far), x);
+}
+
+bool unary(UnaryKind kind, Index count, const float* x, float* y) {
+  constexpr float most = std::numeric_limits<float>::max();
+  const auto each = [&](const auto& function) { return map_vectors(count, x, y, function); };
+  const auto within = [&](float low, float high) { return all_within(count, x, low, high); };
+  switch (kind) {
+    case UnaryKind::neg: return each([](Vec v) { return hn::Neg(v); });
+    case UnaryKind::abs: return each([](Vec v) { return hn::Abs(v); });
+    case UnaryKind::sqrt: return each([](Vec v) { return hn::Sqrt(v); });
+    case UnaryKind::rsqrt: return each([](Vec v) { return splat(1) / hn::Sqrt(v); });
+    case UnaryKind::floor: return each([](Vec v) { return hn::Floor(v); });
+    case UnaryKind::ceil: return each([](Vec v) { return hn::Ceil(v); });
+    case UnaryKind::round: return each([](Vec v) { return hn::Round(v); });
+    case UnaryKind::exp: return within(-2 * most, 88) && each([](Vec v) { return hn::Exp(tag, hn::Max(v, splat(-200))); });
+    case UnaryKind::expm1: return within(-80, 80) && each([](Vec v) { return hn::Expm1(tag, v); });
+    case UnaryKind::log: return within(1e-37F, most) && each([](Vec v) { return hn::Log(tag, v); });
+    case UnaryKind::log1p: return within(-0.99F, 1e30F) && each([](Vec v) { return hn::Log1p(tag, v); });
+    case UnaryKind::sin: return within(-1000, 1000) && each([](Vec v) { return hn::Sin(tag, v); });
+    case UnaryKind::cos: return within(-1000, 1000) && each([](Vec v) { return hn::Cos(tag, v); });
+    case UnaryKind::tanh: return within(-most, most) && each([](Vec v) { return hn::Tanh(tag, v); });
+    case UnaryKind::erf: return within(-most, most) && each([](Vec v) { return error_function(v); });
+    case UnaryKind::sigmoid:
+      return within(-88, most) && each([](Vec v) { return splat(1) / (splat(1) + hn::Exp(tag, hn::Max(hn::Neg(v), splat(-200)))); });
+    default: return false;
+  }
+}
+
+HWY_INLINE Vec greater(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a); }
+HWY_INLINE Vec lesser(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(b, a), hn::IsNaN(b)), b, a); }
+
+bool binary(BinaryKind kind, Index count, const float* a, const float* b, float* y) {
+  const auto each = [&](const auto& function) {
+    for_each_vector(count, [&](Index i, Index n) { store(function(load(a + i, n), load(b + i, n)), y + i, n); });
+    return true;
+  };
+  switch (kind) {
+    case BinaryKind::add: return each([](Vec u, Vec v) { return u + v; });
+    case BinaryKind::sub: return each([](Vec u, Vec v) { return u - v; });
+    case BinaryKind::mul: return each([](Vec u, Vec v) { return u * v; });
+    case BinaryKind::div: return each([](Vec u, Vec v) { return u / v; });
+    case BinaryKind::maximum: return each([](Vec u, Vec v) { return greater(u, v); });
+    case BinaryKind::minimum: return each([](Vec u, Vec v) { return lesser(u, v); });
+    default: return false;
+  }
+}
+
+void add_scaled(Index count, const float* a, float scale, const float* b, float* y) {
+  for_each_vector(count, [=](Index i, Index n) { store(hn::MulAdd(load(b + i, n), splat(scale), load(a + i, n)), y + i, n); });
+}
+
+void relu_backward(Index count, const float* y, const float* grad, float* out) {
+  for_each_vector(count, [=](Index i, Index n) { store(hn::IfThenZeroElse(hn::Le(load(y + i, n), splat(0)), load(grad + i, n)), out + i, n); });
+}
+
+float sum(Index count, const float* x) {
+  std::array<Vec, 4> sums{splat(0), splat(0), splat(0), splat(0)};
+  for (; count >= 4 * lanes; count -= 4 * lanes) {
+    HWY_UNROLL(4)
+    for (Vec& part : sums) part = part + load(std::exchange(x, x + lanes));
+  }
+  for_each_vector(count, [&](Index i, Index n) { sums[0] = sums[0] + load(x + i, n); });
+  return hn::ReduceSum(tag, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+float extreme(bool greatest, Index count, const float* x) {
+  const Vec first = splat(x[0]);
+  Vec best = first;
+  for_each_vector(count, [&](Index i, Index n) {
+    const Vec next = hn::IfThenElse(hn::FirstN(tag, static_cast<std::size_t>(n)), load(x + i, n), first);
+    best = greatest ? greater(best, next) : lesser(best, next);
+  });
+  if (!hn::AllFalse(tag, hn::IsNaN(best))) return std::numeric_limits<float>::quiet_NaN();
+  return greatest ? hn::ReduceMax(tag, best) : hn::ReduceMin(tag, best);
+}
+
+void adam(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean, float* square) {
+  for_each_vector(count, [=](Index i, Index n) {
+    const Vec p = load(parameter + i, n);
+    const Vec g = hn::MulAdd(p, splat(with.gradient_decay), load(grad + i, n));
+    const Vec m = hn::MulAdd(load(mean + i, n), splat(with.beta1), g * splat(with.share1));
+    const Vec v = hn::MulAdd(load(square + i, n), splat(with.beta2), g * g * splat(with.share2));
+    const Vec direction = m / hn::MulAdd(hn::Sqrt(v), splat(with.inverse_root_correction), splat(with.eps));
+    store(m, mean + i, n);
+    store(v, square + i, n);
+    store(hn::NegMulAdd(direction, splat(with.step_size), p * splat(with.shrink)), parameter + i, n);
+  });
+}
+
+void transpose(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride) {
+  Index row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<float> four;
+  for (; row + 4 <= rows; row += 4) {
+    Index column = 0;
+    for (; column + 4 <= columns; column += 4) {
+      const auto line = [&](Index i) { return hn::LoadU(four, from + (row + i) * from_stride + column); };
+      const std::array mixed{hn::InterleaveLower(four, line(0), line(2)), hn::InterleaveLower(four, line(1), line(3)),
+                             hn::InterleaveUpper(four, line(0), line(2)), hn::InterleaveUpper(four, line(1), line(3))};
+      float* corner = to + column * to_stride + row;
+      hn::StoreU(hn::InterleaveLower(four, mixed[0], mixed[1]), four, corner);
+      hn::StoreU(hn::InterleaveUpper(four, mixed[0], mixed[1]), four, corner + to_stride);
+      hn::StoreU(hn::InterleaveLower(four, mixed[2], mixed[3]), four, corner + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(four, mixed[2], mixed[3]), four, corner + 3 * to_stride);
+    }
+    for (; column < columns; ++column) {
+      for (Index i = row; i < row + 4; ++i) to[column * to_stride + i] = from[i * from_stride + column];
+    }
+  }
+#endif
+  for (; row < rows; ++row) {
+    for (Index column = 0; column < columns; ++column) to[column * to_stride + row] = from[row * from_stride + column];
+  }
+}
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE

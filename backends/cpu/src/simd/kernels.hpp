@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kiln/ops/elementwise.hpp"
+#include "kiln/ops/window.hpp"
+
+/// The innermost loops. They are compiled once for each instruction set, take plain pointers, and run on one thread.
+namespace kiln::detail::cpu {
+
+using Index = std::int64_t;
+
+/// Ends a layer: max(x * scale + shift + residual, 0). Parts that are null or false are left out.
+struct Finish {
+  const float* scale = nullptr;
+  const float* shift = nullptr;
+  const float* residual = nullptr;
+  bool relu = false;
+};
+
+/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b[k * panel_width + j].
+/// With offsets from tables, this one loop is a matrix product, a conv, and both of a conv's gradients.
+template <class T>
+struct PanelProduct {
+  Index rows;
+  /// At most `panel_width`.
+  Index columns;
+  Index depth;
+  const T* a;
+  const Index* a_rows;
+  const Index* a_depth;
+  const T* b;
+  T* c;
+  const Index* c_rows;
+  bool accumulates;
+};
+
+/// The rows that a panel product computes at once.
+inline constexpr Index tile_rows = 6;
+
+struct AdamCoefficients {
+  float beta1, share1, beta2, share2, eps, step_size, inverse_root_correction, gradient_decay, shrink;
+};
+
+/// One line of the input to a max pool, or of its output's gradient with the taps that won.
+struct PoolLine {
+  const float* values;
+  const std::uint8_t* taps;
+  /// The number, within the window, of the first tap along this line.
+  int first_tap;
+};
+
+struct SimdKernels {
+  std::string_view target;
+  /// In floats: two vectors.
+  Index panel_width;
+
+  /// These return false if they have no loop for the kind, or for some of the values.
+  bool (*unary)(UnaryKind kind, Index count, const float* x, float* y);
+  bool (*binary)(BinaryKind kind, Index count, const float* a, const float* b, float* y);
+  void (*add_scaled)(Index count, const float* a, float scale, const float* b, float* y);
+  void (*relu_backward)(Index count, const float* y, const float* grad, float* out);
+  float (*sum)(Index count, const float* x);
+  float (*extreme)(bool greatest, Index count, const float* x);
+  void (*adam)(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean, float* square);
+  /// to[j * to_stride + i] = from[i * from_stride + j].
+  void (*transpose)(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride);
+
+  // These go over `pixels` times `channels` floats.
+  void (*finish)(Index pixels, Index channels, const float* x, const Finish& finish, float* y);
+  /// Adds the sums of `u` and of `u * (x - centre)`, where `u` is `other`, or `x - centre` if that is null.
+  void (*channel_sums)(Index pixels, Index channels, const float* x, const float* centre, const float* other, float* sums, float* products);
+  /// dx = grad * a + (x - centre) * b + c, with `a`, `b` and `c` one after the other in `abc`.
+  void (*norm_backward)(Index pixels, Index channels, const float* x, const float* centre, const float* grad, const float* abc, float* dx);
+  /// `taps` may be null.
+  void (*max_pool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* y, std::uint8_t* taps);
+  void (*max_unpool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* dx);
+
+  void (*product_f32)(const PanelProduct<float>& product);
+  void (*product_f64)(const PanelProduct<double>& product);
+
+  // Winograd's transforms. A transformed tile has 36 planes, `plane` floats apart, which are written in whole vectors.
+  /// From 6 by 6 pixels.
+  void (*transform_input)(const float* const* pixels, Index channels, float* to, Index plane);
+  /// From 4 by 4 pixels of the output's gradient, from channel `first` on.
+  void (*transform_gradient)(const float* const* pixels, Index first, Index channels, float* to, Index plane);
+  /// To 4 by 4 pixels at `offsets` in `y` and in the residual. A negative offset is outside.
+  void (*transform_output)(const float* from, Index plane, Index channels, const Index* offsets, const Finish& finish, float* y);
+  /// From 9 taps of `count` floats each, which is a multiple of the panel width.
+  void (*transform_weight)(const float* taps, Index count, float* to, Index plane);
+  /// To 9 taps, `tap_stride` apart.
+  void (*transform_weight_gradient)(const float* from, Index plane, Index count, float* taps, Index tap_stride);
+};
+
+/// Those for the best instruction set of this processor, or for the one that `KILN_CPU_TARGET` names.
+const SimdKernels& simd();
+
+}  // namespace kiln::detail::cpu

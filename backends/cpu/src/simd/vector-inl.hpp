@@ -1,0 +1,34 @@
+// Included once per target by dispatch.cpp. What all the loops share.
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+constexpr Tag tag;
+constexpr Index lanes = hn::MaxLanes(tag);
+
+HWY_INLINE Vec splat(float value) { return hn::Set(tag, value); }
+
+/// Up to `count` floats, and zeros after them.
+HWY_INLINE Vec load(const float* from, Index count = lanes) {
+  return HWY_LIKELY(count >= lanes) ? hn::LoadU(tag, from) : hn::LoadN(tag, from, static_cast<std::size_t>(count));
+}
+
+HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
+  if (HWY_LIKELY(count >= lanes)) hn::StoreU(values, tag, to);
+  else hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
+}
+
+/// Calls `step(first, count)` for each vector of `total` floats. In the whole ones, the count is a constant.
+template <class Step>
+HWY_INLINE HWY_FLATTEN void for_each_vector(Index total, const Step& step) {
+  Index first = 0;
+  for (; first + lanes <= total; first += lanes) step(first, lanes);
+  if (first < total) step(first, total - first);
+}
+
+/// Unlike `Max`, this passes NaN on.
+HWY_INLINE Vec relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -1,0 +1,149 @@
+#include "strided.hpp"
+
+#include <cstring>
+
+#include "kiln/base/elements.hpp"
+#include "simd/kernels.hpp"
+
+namespace kiln::detail::cpu {
+namespace {
+
+constexpr Index staged_elements = 512;
+
+void copy_run(DType dtype, Index count, const std::byte* from, Index from_stride, std::byte* to, Index to_stride) {
+  with_bits(dtype, [&]<class T>(T) {
+    const T* in = reinterpret_cast<const T*>(from);
+    T* out = reinterpret_cast<T*>(to);
+    if (from_stride == 1 && to_stride == 1) std::copy_n(in, count, out);
+    else if (from_stride == 0 && to_stride == 1) std::fill_n(out, count, *in);
+    else for (Index i = 0; i < count; ++i) out[i * to_stride] = in[i * from_stride];
+  });
+}
+
+std::byte* element(const Array& x, Index offset) { return x.data + offset * static_cast<Index>(size_of(x.dtype())); }
+
+/// Where the source is contiguous along another axis than the destination, whole blocks are turned in registers.
+bool copy_transposed(const Array& from, const Array& to, Loops loops) {
+  const std::size_t inner = loops.rank - 1;
+  const auto across = static_cast<std::size_t>(std::ranges::find(loops.strides, 1, [](const Offsets& steps) { return steps[1]; }) - loops.strides.begin());
+  if (from.dtype() != DType::f32 || loops.strides[inner][0] != 1 || across >= inner) return false;
+  const Index rows = loops.sizes[inner];
+  const Index row_stride = loops.strides[inner][1];
+  std::rotate(&loops.sizes[across], &loops.sizes[across + 1], &loops.sizes[inner]);
+  std::rotate(&loops.strides[across], &loops.strides[across + 1], &loops.strides[inner]);
+  --loops.rank;
+  loops.for_each_run(std::max<Index>(16, 256 / rows * 4), rows, [&](const Offsets& at, Index columns) {
+    simd().transpose(rows, columns, from.as<float>() + at[1], row_stride, to.as<float>() + at[0], loops.inner_strides()[0]);
+  });
+  return true;
+}
+
+Array output_for(const TensorMeta& result, std::initializer_list<const Array*> inputs) {
+  const Array* model = nullptr;
+  for (const Array* input : inputs) {
+    if (input->shape() != result.shape) continue;
+    if (input->dtype() == result.dtype && claim_for_writing(*input)) return *input;
+    if (model == nullptr || (!model->is_dense() && input->is_dense())) model = input;
+  }
+  if (model == nullptr || model->rank() <= 1) return Array::allocate(result);
+  return Array::allocate(result, dense_strides(result.shape, memory_order(*model)));
+}
+
+}  // namespace
+
+Loops::Loops(std::span<const Array* const> operands) {
+  const Shape& shape = operands[0]->shape();
+  for (const Index dim : memory_order(*operands[0])) {
+    const auto axis = static_cast<std::size_t>(dim);
+    if (shape[axis] == 1) continue;
+    Offsets steps{};
+    bool merges = rank > 0;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const Array& x = *operands[i];
+      const std::size_t missing = shape.rank() - x.rank();
+      steps[i] = axis < missing || x.shape()[axis - missing] == 1 ? 0 : x.strides[axis - missing];
+      merges = merges && strides[rank - 1][i] == steps[i] * shape[axis];
+    }
+    if (!merges) sizes[rank++] = 1;
+    sizes[rank - 1] *= shape[axis];
+    strides[rank - 1] = steps;
+  }
+  if (rank == 0) sizes[rank++] = 1;
+}
+
+void Loops::for_each_run(Index longest, Index work, Callback<const Offsets&, Index> run) const {
+  const std::size_t inner = rank - 1;
+  Index total = 1;
+  for (std::size_t axis = 0; axis < rank; ++axis) total *= sizes[axis];
+  if (total == 0) return;
+  parallel_for(total, work, [&](Index first, Index last) {
+    std::array<Index, max_rank> place{};
+    Offsets at{};
+    const auto move = [&](std::size_t axis, Index by) {
+      place[axis] += by;
+      for (std::size_t i = 0; i < most_operands; ++i) at[i] += by * strides[axis][i];
+    };
+    Index rest = first;
+    for (std::size_t axis = rank; rest > 0 && axis-- > 0; rest /= sizes[axis]) move(axis, rest % sizes[axis]);
+    while (first < last) {
+      const Index count = std::min({longest, last - first, sizes[inner] - place[inner]});
+      run(at, count);
+      first += count;
+      move(inner, count);
+      for (std::size_t axis = inner; axis > 0 && place[axis] == sizes[axis]; --axis) {
+        move(axis, -sizes[axis]);
+        move(axis - 1, 1);
+      }
+    }
+  });
+}
+
+void copy(const Array& from, const Array& to) {
+  if (to.numel() == 0) return;
+  const Loops loops{&to, &from};
+  if (loops.inner_strides()[1] > 1 && copy_transposed(from, to, loops)) return;
+  loops.for_each_run(INT64_MAX, 1, [&](const Offsets& at, Index count) {
+    copy_run(to.dtype(), count, element(from, at[1]), loops.inner_strides()[1], element(to, at[0]), loops.inner_strides()[0]);
+  });
+}
+
+Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work) {
+  Array out = output_for(result, inputs);
+  std::array<const Array*, most_operands> operands{&out};
+  std::ranges::copy(inputs, operands.begin() + 1);
+  const auto run = [&](const Offsets& at, const Offsets& steps, Index count) {
+    alignas(64) std::array<std::array<std::byte, staged_elements * sizeof(double)>, most_operands - 1> staged;
+    std::array<const void*, most_operands - 1> sources{};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::byte* first = element(*operands[i + 1], at[i + 1]);
+      if (steps[i + 1] != 1) copy_run(operands[i + 1]->dtype(), count, first, steps[i + 1], staged[i].data(), 1);
+      sources[i] = steps[i + 1] == 1 ? first : staged[i].data();
+    }
+    kernel(count, element(out, at[0]), sources.data());
+  };
+
+  // Few elements that all lie alike need no loops to be worked out.
+  Offsets steps{1};
+  bool is_simple = out.numel() <= staged_elements;
+  for (std::size_t i = 1; is_simple && i <= inputs.size(); ++i) {
+    steps[i] = operands[i]->numel() == 1 ? 0 : 1;
+    is_simple = steps[i] == 0 || (operands[i]->shape() == out.shape() && operands[i]->lies_as(out.strides));
+  }
+  if (is_simple) {
+    run({}, steps, out.numel());
+    return out;
+  }
+  const Loops loops{std::span{operands}.first(inputs.size() + 1)};
+  const bool is_staged = std::ranges::any_of(std::span(loops.inner_strides()).subspan(1, inputs.size()), [](Index step) { return step != 1; });
+  loops.for_each_run(is_staged ? staged_elements : INT64_MAX, work, [&](const Offsets& at, Index count) { run(at, loops.inner_strides(), count); });
+  return out;
+}
+
+Array converted(Array x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return with_element(x.dtype(), [&]<class From>(From) {
+    return with_element(dtype, [&]<class To>(To) { return map_each<To, From>(x.meta.with(dtype), {&x}, [](From value) { return convert_element<To>(value); }); });
+  });
+}
+
+}  // namespace kiln::detail::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "array.hpp"
+
+/// Loops over several views of one shape.
+namespace kiln::detail::cpu {
+
+inline constexpr std::size_t most_operands = 4;
+using Offsets = std::array<Index, most_operands>;
+
+/// The axes of the operands in the memory order of the first, with those merged that all go through in one stride.
+struct Loops {
+  Loops(std::initializer_list<const Array*> operands) : Loops(std::span(operands.begin(), operands.size())) {}
+  explicit Loops(std::span<const Array* const> operands);
+
+  /// Calls `run(offsets, count)` on pieces of the innermost axis, in parallel.
+  void for_each_run(Index longest, Index work, Callback<const Offsets&, Index> run) const;
+
+  const Offsets& inner_strides() const { return strides[rank - 1]; }
+
+  std::size_t rank = 0;
+  std::array<Index, max_rank> sizes{};
+  std::array<Offsets, max_rank> strides{};
+};
+
+/// Gets a count, the output and the inputs, all contiguous.
+using RunKernel = Callback<Index, void*, const void* const*>;
+
+/// An elementwise op. The inputs broadcast to `result`, which takes the memory of one of them if it can.
+/// `work` is what one element costs, in passes.
+Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work = 1);
+
+/// `map` for a function of single elements.
+template <class Out, class... In, class Function>
+Array map_each(const TensorMeta& result, std::initializer_list<const Array*> inputs, const Function& function, Index work = 1) {
+  const auto kernel = [&](Index count, void* out, const void* const* in) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      const std::tuple sources{static_cast<const In*>(in[I])...};
+      for (Index i = 0; i < count; ++i) static_cast<Out*>(out)[i] = static_cast<Out>(function(std::get<I>(sources)[i]...));
+    }(std::index_sequence_for<In...>{});
+  };
+  return map(result, inputs, kernel, work);
+}
+
+}  // namespace kiln::detail::cpu

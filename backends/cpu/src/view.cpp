@@ -1,0 +1,77 @@
+#include "deferred.hpp"
+
+namespace kiln {
+
+using namespace detail::cpu;
+
+namespace {
+
+/// Strides that show the elements of `x`, in order, as `shape`, if there are such.
+std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
+  if (x.numel() == 0) return shape.strides();
+  Dims strides = shape.dims();
+  std::size_t next_source = x.rank();
+  Index run = 1;  // the elements left in a stretch of the source that has one stride
+  Index stride = 1;
+  for (std::size_t axis = shape.rank(); axis-- > 0;) {
+    while (run % shape[axis] != 0) {
+      const Index size = x.shape()[--next_source];
+      if (size == 1) continue;
+      if (run == 1) stride = x.strides[next_source];
+      else if (x.strides[next_source] != stride * run) return std::nullopt;
+      run *= size;
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    run /= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace
+
+Handle Cpu::run(const op::Reshape& op, Primitive x) {
+  const Array in = take(std::move(x));
+  const Shape shape = op.infer(in.meta).shape;
+  const std::optional<Dims> strides = strides_for_reshape(in, shape);
+  return wrap(strides ? in.view(shape, *strides) : contiguous(in).view(shape, shape.strides()));
+}
+
+Handle Cpu::run(const op::Permute& op, Primitive x) { return wrap(take(std::move(x)).permuted(op.dims)); }
+
+Handle Cpu::run(const op::Expand& op, Primitive x) {
+  const Array in = take(std::move(x));
+  return wrap(in.expanded(op.infer(in.meta).shape));
+}
+
+Handle Cpu::run(const op::Slice& op, Primitive x) { return wrap(take(std::move(x)).sliced(op)); }
+
+Handle Cpu::run(const op::SliceAssign& op, Primitive x, Primitive values) {
+  Array out = writable(take(std::move(x)));
+  copy(take(std::move(values)), out.sliced(op.options));
+  return wrap(std::move(out));
+}
+
+Handle Cpu::run(const op::Concat& op, std::vector<Primitive> parts) {
+  std::vector<TensorMeta> metas;
+  std::ranges::transform(parts, std::back_inserter(metas), meta);
+  const TensorMeta whole = op.infer(metas);
+  Array out = Array::allocate(whole, dense_strides(whole.shape, memory_order(take(parts[0]))));
+  Index start = 0;
+  for (Primitive& part : parts) {
+    const Array in = take(std::move(part));
+    copy(in, out.sliced({op.dim, start, start + in.shape().size(op.dim)}));
+    start += in.shape().size(op.dim);
+  }
+  return wrap(std::move(out));
+}
+
+Handle Cpu::run(const op::Flip& op, Primitive x) {
+  const Array in = take(std::move(x));
+  const std::size_t axis = in.shape().axis(op.dim);
+  Dims strides = in.strides;
+  strides[axis] = -strides[axis];
+  return wrap(in.view(in.shape(), strides, (in.shape()[axis] - 1) * in.strides[axis]));
+}
+
+}  // namespace kiln
