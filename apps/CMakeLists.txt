@@ -7,3 +7,5 @@ target_include_directories(kiln_models INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kiln_models INTERFACE kiln::autodiff)
 
 add_subdirectory(cli)
+add_subdirectory(bench)
+add_subdirectory(examples)

@@ -1,6 +1,76 @@
 if(KILN_WITH_LIBTORCH)
   kiln_add_conformance_suite(libtorch TYPE kiln::LibTorch HEADER kiln/libtorch.hpp LINK kiln::libtorch)
+  # These use LibTorch's own layers and optimizers as the oracle.
+  file(GLOB sources CONFIGURE_DEPENDS backends/libtorch/*.cpp)
+  add_executable(test.libtorch ${sources})
+  kiln_use_backend(test.libtorch libtorch)
+  target_link_libraries(test.libtorch PRIVATE torch)
+  list(APPEND programs test.libtorch)
 endif()
+
 if(KILN_WITH_CPU)
   kiln_add_conformance_suite(cpu TYPE kiln::Cpu HEADER kiln/cpu.hpp LINK kiln::cpu)
+  file(GLOB sources CONFIGURE_DEPENDS backends/cpu/*.cpp)
+  add_executable(test.cpu ${sources})
+  kiln_use_backend(test.cpu cpu)
+  list(APPEND programs test.cpu)
+
+  # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped.
+  foreach(setting CONV=direct CONV=winograd CONV=onednn TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)
+    string(REGEX REPLACE ".*=" "" name ${setting})
+    set(cases "")
+    if(setting MATCHES "^CONV")
+      set(cases "[conv]")
+    endif()
+    add_test(NAME conformance.cpu.${name} COMMAND conformance.cpu --rng-seed 2 ${cases})
+    add_test(NAME test.cpu.${name} COMMAND test.cpu --rng-seed 2)
+    set_tests_properties(conformance.cpu.${name} test.cpu.${name} PROPERTIES
+      ENVIRONMENT KILN_CPU_${setting} SKIP_REGULAR_EXPRESSION "processor[ \n]+has[ \n]+only")
+  endforeach()
 endif()
+
+if(KILN_BUILD_APPS)
+  list(GET KILN_BACKENDS -1 backend)
+  file(GLOB sources CONFIGURE_DEPENDS core/*.cpp autodiff/*.cpp apps/*.cpp)
+  add_executable(test.library ${sources})
+  kiln_use_backend(test.library ${backend})
+  target_link_libraries(test.library PRIVATE kiln::vision)
+  target_compile_definitions(test.library PRIVATE
+    KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
+  set_source_files_properties(apps/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  add_dependencies(test.library kiln)
+  list(APPEND programs test.library)
+
+  if(KILN_WITH_MPI)
+    add_test(NAME test.mpi COMMAND test.library [mpi])
+    set_tests_properties(test.mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT KILN_MPIRUN=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
+  endif()
+
+  # Each must fail to compile, with these words.
+  set(misuses RANK "wrong rank" BACKENDS "different backends" KINDS "different kinds"
+      MISSING_OP "Implements<B, kiln::op::Constant>" FIELD "walk cannot enter")
+  while(misuses)
+    list(POP_FRONT misuses name words)
+    add_library(misuse.${name} OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)
+    kiln_use_backend(misuse.${name} ${backend})
+    target_compile_definitions(misuse.${name} PRIVATE MISUSE_${name})
+    set_target_properties(misuse.${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    add_test(NAME misuse.${name} COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target misuse.${name})
+    set_tests_properties(misuse.${name} PROPERTIES PASS_REGULAR_EXPRESSION ${words} RESOURCE_LOCK build_folder)
+  endwhile()
+
+  add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DBACKEND=${backend}
+           "-DFLAGS=${CMAKE_CXX_FLAGS}" -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+endif()
+
+foreach(program IN LISTS programs)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/apps ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE Catch2::Catch2WithMain)
+  target_compile_options(${program} PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_test(NAME ${program} COMMAND ${program} --rng-seed 1)
+endforeach()
+
+# Tests that run side by side would otherwise spin on each other's cores.
+get_property(tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)

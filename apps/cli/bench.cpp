@@ -27,8 +27,9 @@ int run_command(const BenchFlags& flags) {
   const auto model = parse_enum<ModelKind>(flags.model);
   const Shape shape = flags.shape.empty() ? usual_shape(model) : Shape(Dims(flags.shape));
   const auto classifier = engine.make_classifier({model, {shape.from(1), bench_classes}}, {});
-  const data::Example batch{op::Random{.distribution = Distribution::normal, .shape = shape}.generate(),
-                            op::Random{Distribution::integers, 0, bench_classes, 1, shape.before(1), DType::i64}.generate()};
+  const data::Example batch{
+      op::Random{.distribution = Distribution::normal, .shape = shape}.generate(),
+      op::Random{Distribution::integers, 0, bench_classes, 1, shape.before(1), DType::i64}.generate()};
   // Reading the result, as each step does, also waits for the device.
   const std::function<void()> step = classifier->bench_step(batch, flags.mode == "train");
   for (int i = 0; i < warm_up_steps; ++i) step();
@@ -43,10 +44,18 @@ int run_command(const BenchFlags& flags) {
   const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
   const double rate = static_cast<double>(shape[0]) * 1e3 / median;
   if (flags.compute.json) {
-    say(Json::object({{"step_ms", median}, {"fastest_ms", times.front()}, {"steps", times.size()}, {"images_per_second", rate},
-                      {"model", flags.model}, {"mode", flags.mode}, {"backend", engine.name}, {"shape", to_json(shape)}}).dump());
+    say(Json::object({{"step_ms", median},
+                      {"fastest_ms", times.front()},
+                      {"steps", times.size()},
+                      {"images_per_second", rate},
+                      {"model", flags.model},
+                      {"mode", flags.mode},
+                      {"backend", engine.name},
+                      {"shape", to_json(shape)}})
+            .dump());
   } else {
-    say(detail::text("{} {} on {}, {}: {:.4g} ms a step, {:.0f} images/s (the median of {})", model, shape, engine.name, flags.mode, median, rate, times.size()));
+    say(detail::text("{} {} on {}, {}: {:.4g} ms a step, {:.0f} images/s (the median of {})", model, shape, engine.name,
+                     flags.mode, median, rate, times.size()));
   }
   return 0;
 }

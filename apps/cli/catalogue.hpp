@@ -16,7 +16,9 @@ struct ModelSpec {
 constexpr std::size_t spatial_axes_of(ModelKind kind) { return kind == ModelKind::cnn3d ? 3 : 2; }
 
 /// The name of the last layer.
-constexpr std::string_view head_of(ModelKind kind) { return kind == ModelKind::mlp || kind == ModelKind::cnn ? "fc2" : "fc"; }
+constexpr std::string_view head_of(ModelKind kind) {
+  return kind == ModelKind::mlp || kind == ModelKind::cnn ? "fc2" : "fc";
+}
 
 template <std::size_t Rank>
 using InputRank = std::integral_constant<std::size_t, Rank>;
@@ -25,8 +27,8 @@ using InputRank = std::integral_constant<std::size_t, Rank>;
 template <Backend B, class Work>
 decltype(auto) with_new_model(const ModelSpec& spec, const Work& work) {
   const Shape& sample = spec.options.sample;
-  detail::require(sample.rank() == spatial_axes_of(spec.kind) + 1 && sample.numel() > 0, "{} takes samples {}, not {}", spec.kind,
-                  spec.kind == ModelKind::cnn3d ? "[C, D, H, W]" : "[C, H, W]", sample);
+  detail::require(sample.rank() == spatial_axes_of(spec.kind) + 1 && sample.numel() > 0, "{} takes samples {}, not {}",
+                  spec.kind, spec.kind == ModelKind::cnn3d ? "[C, D, H, W]" : "[C, H, W]", sample);
   switch (spec.kind) {
     case ModelKind::mlp: return work(models::Mlp<B>::make(spec.options), InputRank<4>{});
     case ModelKind::cnn: return work(models::Cnn<B>::make(spec.options), InputRank<4>{});

@@ -18,7 +18,8 @@ const Engine& ComputeFlags::start() const {
 
 data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) const {
   saved.spatial_axes = spatial_axes_of(model);
-  if (preprocess) saved.preprocessing = *preprocess == "imagenet" ? data::Preprocessing::imagenet() : data::Preprocessing{};
+  if (preprocess)
+    saved.preprocessing = *preprocess == "imagenet" ? data::Preprocessing::imagenet() : data::Preprocessing{};
   if (size) saved.preprocessing.size = *size;
   if (channel_axis) saved.preprocessing.channel_axis = parse_enum<data::ChannelAxis>(*channel_axis);
   if (!shape.empty()) saved.shape = Dims(shape);
@@ -33,7 +34,8 @@ void say(std::string_view line) {
 void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {
   for (const std::string& input : inputs) {
     std::error_code missing;
-    if (std::filesystem::equivalent(output, input, missing)) throw UsageError(output + " is also an input, and would be lost");
+    if (std::filesystem::equivalent(output, input, missing))
+      throw UsageError(output + " is also an input, and would be lost");
   }
 }
 

@@ -30,12 +30,13 @@ class Classifier {
   virtual void load(const StateDict& weights, const nn::LoadOptions& options) = 0;
   virtual void freeze(const std::string& pattern) = 0;
   virtual std::int64_t parameter_count() const = 0;
-  virtual train::TrainResult fit(const Batches& train, const Batches& validation, const train::TrainOptions& options) = 0;
+  virtual train::TrainResult fit(const Batches& train, const Batches& validation,
+                                 const train::TrainOptions& options) = 0;
 
   /// Maps inputs to logits with the present weights, in evaluation mode.
   virtual std::function<TensorData(const TensorData&)> predictor() const = 0;
 
-  /// One step of training or of inference on `batch`, which reads its result. 
+  /// One step of training or of inference on `batch`, which reads its result.
   virtual std::function<void()> bench_step(const data::Example& batch, bool trains) = 0;
 };
 

@@ -11,7 +11,8 @@ StateDict read_all(const std::vector<std::string>& files) {
   for (const std::string& file : files) {
     StateDict tensors = io::read_safetensors(file).tensors;
     all.merge(tensors);
-    if (!tensors.empty()) detail::fail("{}: an earlier file has the tensor '{:.200}' too", file, tensors.begin()->first);
+    if (!tensors.empty())
+      detail::fail("{}: an earlier file has the tensor '{:.200}' too", file, tensors.begin()->first);
   }
   return all;
 }
@@ -26,7 +27,8 @@ graph::Metas metas_of(const StateDict& tensors) {
 bool holds_weights(const std::string& path) {
   return detail::in_context(path, [&] {
     const io::InputFile file(path);
-    return path.ends_with(".safetensors") || file.read_text(0, std::min<std::uint64_t>(8, file.size())).find('\0') != std::string::npos;
+    return path.ends_with(".safetensors") ||
+           file.read_text(0, std::min<std::uint64_t>(8, file.size())).find('\0') != std::string::npos;
   });
 }
 
@@ -38,11 +40,13 @@ int run_command(const RunFlags& flags) {
   require_not_an_input(flags.out, {flags.graph});
   const StateDict inputs = read_all(flags.inputs);
   const graph::Graph graph = graph::load_graph(flags.graph, metas_of(inputs));
-  const StateDict results = detail::in_context(flags.graph, [&] { return engine.run_graph(graph, inputs, flags.backward); });
+  const StateDict results =
+      detail::in_context(flags.graph, [&] { return engine.run_graph(graph, inputs, flags.backward); });
   io::write_safetensors(flags.out, {results});
   Json written = Json::object();
   for (const auto& [name, data] : results) written.add(name, to_json(data.shape()));
-  say(flags.compute.json ? Json::object({{"outputs", written}}).dump() : detail::text("wrote {} tensors to {}", results.size(), flags.out));
+  say(flags.compute.json ? Json::object({{"outputs", written}}).dump()
+                         : detail::text("wrote {} tensors to {}", results.size(), flags.out));
   return 0;
 }
 
@@ -51,7 +55,8 @@ int run_command(const ExportFlags& flags) {
   require_not_an_input(flags.out, {flags.trained.weights});
   const TrainedModel trained(flags.trained);
   const std::optional<Shape>& sample = trained.open_options().shape;
-  if (!sample) throw UsageError(flags.trained.weights + ": these weights do not say what shape a sample has; add --shape C,H,W");
+  if (!sample)
+    throw UsageError(flags.trained.weights + ": these weights do not say what shape a sample has; add --shape C,H,W");
   graph::Recorder recorder;
   with_new_model<Capture>(trained.spec(*sample), [&](auto model, auto rank) {
     detail::in_context(flags.trained.weights, [&] { nn::check_state_dict(model, trained.weights()); });
@@ -60,7 +65,8 @@ int run_command(const ExportFlags& flags) {
     recorder.output("logits", model.forward(x));
   });
   graph::save_graph(recorder.graph(), flags.out);
-  say(detail::text("wrote {}, which maps 'input' {} and the weights to 'logits'", flags.out, Dims{-1} + sample->dims()));
+  say(detail::text("wrote {}, which maps 'input' {} and the weights to 'logits'", flags.out,
+                   Dims{-1} + sample->dims()));
   return 0;
 }
 

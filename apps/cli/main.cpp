@@ -43,15 +43,22 @@ void add_flags(CLI::App& app, ComputeFlags& flags) {
 }
 
 void add_flags(CLI::App& app, InputFlags& flags) {
-  app.add_option("--preprocess", flags.preprocess, "imagenet: resize, crop to 224 and normalise")->check(one_of({"imagenet", "none"}));
-  app.add_option("--size", flags.size, "Resize and crop pictures to a square of this side")->check(count_up_to(1 << 14));
-  app.add_option("--shape", flags.shape, "The shape of a sample that is stored flat, such as 3,32,32")->delimiter(',')->allow_extra_args(false)->check(count_up_to());
-  app.add_option("--channel-axis", flags.channel_axis, "Where arrays have their channels")->check(one_of<data::ChannelAxis>());
+  app.add_option("--preprocess", flags.preprocess, "imagenet: resize, crop to 224 and normalise")
+      ->check(one_of({"imagenet", "none"}));
+  app.add_option("--size", flags.size, "Resize and crop pictures to a square of this side")
+      ->check(count_up_to(1 << 14));
+  app.add_option("--shape", flags.shape, "The shape of a sample that is stored flat, such as 3,32,32")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(count_up_to());
+  app.add_option("--channel-axis", flags.channel_axis, "Where arrays have their channels")
+      ->check(one_of<data::ChannelAxis>());
 }
 
 void add_flags(CLI::App& app, WeightsFlags& flags) {
   app.add_option("--weights", flags.weights, "A safetensors file")->required();
-  app.add_option("--model", flags.model, "Needed for weights that kiln train did not write")->check(one_of<ModelKind>());
+  app.add_option("--model", flags.model, "Needed for weights that kiln train did not write")
+      ->check(one_of<ModelKind>());
   app.add_option("--classes", flags.classes, "A text file with the name of one class on each line");
   add_flags(app, flags.input);
 }
@@ -69,14 +76,21 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
   app.add_option("--schedule", flags.schedule)->check(one_of({"cosine", "constant"}));
   app.add_option("--seed", flags.seed)->check(not_negative());
   app.add_flag("--no-shuffle", flags.no_shuffle, "Keep the data's order");
-  app.add_option("--augment", flags.augment, "Change training samples at random")->delimiter(',')->check(one_of({"flip", "crop"}));
+  app.add_option("--augment", flags.augment, "Change training samples at random")
+      ->delimiter(',')
+      ->check(one_of({"flip", "crop"}));
   CLI::Option* init = app.add_option("--init", flags.init, "Start from these safetensors weights");
   app.add_flag("--new-head", flags.new_head, "Start the last layer afresh")->needs(init);
-  app.add_option("--freeze", flags.freeze, "Leave matching parameters and statistics alone, such as 'layer*'")->delimiter(',')->needs(init);
+  app.add_option("--freeze", flags.freeze, "Leave matching parameters and statistics alone, such as 'layer*'")
+      ->delimiter(',')
+      ->needs(init);
   CLI::Option* out = app.add_option("--out", flags.out, "The run's folder; by default a new one under runs/");
-  app.add_flag("--resume", flags.resume, "Continue from the last checkpoint in --out, or start if there is none")->needs(out);
-  app.add_option("--checkpoint-every", flags.checkpoint_every, "In steps; there is always one after each epoch")->check(count_up_to());
-  app.add_option("--patience", flags.patience, "Stop after this many epochs without a better accuracy")->check(count_up_to());
+  app.add_flag("--resume", flags.resume, "Continue from the last checkpoint in --out, or start if there is none")
+      ->needs(out);
+  app.add_option("--checkpoint-every", flags.checkpoint_every, "In steps; there is always one after each epoch")
+      ->check(count_up_to());
+  app.add_option("--patience", flags.patience, "Stop after this many epochs without a better accuracy")
+      ->check(count_up_to());
   app.add_option("--workers", flags.workers, "Threads that prepare batches")->check(CLI::Range(0, 256));
   add_flags(app, flags.input);
   add_flags(app, flags.compute);
@@ -84,7 +98,8 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
 
 void add_flags(CLI::App& app, EvalFlags& flags) {
   add_flags(app, flags.trained);
-  app.add_option("--data", flags.data, "Its test split is used, or all of it if it has none; by default the embedded sample");
+  app.add_option("--data", flags.data,
+                 "Its test split is used, or all of it if it has none; by default the embedded sample");
   app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
   add_flags(app, flags.compute);
 }
@@ -110,7 +125,8 @@ void add_flags(CLI::App& app, RunFlags& flags) {
   app.add_option("graph", flags.graph, "A graph file")->required();
   app.add_option("--inputs", flags.inputs, "A safetensors file with inputs; may be repeated")->allow_extra_args(false);
   app.add_option("--out", flags.out, "The safetensors file to write")->required();
-  app.add_flag("--backward", flags.backward, "Seed each output Y with the input Y.grad, and write X.grad for each float input");
+  app.add_flag("--backward", flags.backward,
+               "Seed each output Y with the input Y.grad, and write X.grad for each float input");
   add_flags(app, flags.compute);
 }
 
@@ -121,7 +137,8 @@ void add_flags(CLI::App& app, ExportFlags& flags) {
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
   app.add_option("file", flags.file, "A graph or a safetensors file")->required();
-  app.add_option("--inputs", flags.inputs, "Tensors that give the graph's inputs their shapes")->allow_extra_args(false);
+  app.add_option("--inputs", flags.inputs, "Tensors that give the graph's inputs their shapes")
+      ->allow_extra_args(false);
   app.add_option("--dot", flags.dot, "Write the graph for Graphviz to this file");
 }
 
@@ -135,7 +152,8 @@ void add_command(CLI::App& app, const std::string& name, const std::string& purp
 
 int refuse(std::string_view message, int exit_code) {
   std::string shown;
-  for (const std::string& line : CLI::detail::split(std::string(message), '\n')) shown += (shown.empty() ? "kiln: " : "      ") + detail::printable(line) + '\n';
+  for (const std::string& line : CLI::detail::split(std::string(message), '\n'))
+    shown += (shown.empty() ? "kiln: " : "      ") + detail::printable(line) + '\n';
   std::fputs(shown.c_str(), stderr);
   return exit_code;
 }
@@ -169,7 +187,8 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace kiln::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // a file size limit then fails a write, like a full disk, instead of ending the process
+  std::signal(SIGXFSZ,
+              SIG_IGN);  // a file size limit then fails a write, like a full disk, instead of ending the process
   try {
     return run_program(argc, argv);
   } catch (const UsageError& error) {

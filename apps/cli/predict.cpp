@@ -24,9 +24,11 @@ std::vector<std::pair<std::size_t, double>> top_classes(const std::vector<double
   return top;
 }
 
-void print_prediction(const PredictFlags& flags, const std::string& input, const TensorData& logits, const std::vector<std::string>& classes) {
+void print_prediction(const PredictFlags& flags, const std::string& input, const TensorData& logits,
+                      const std::vector<std::string>& classes) {
   const std::vector<double> values = logits.to_vector<double>();
-  detail::require(std::ranges::none_of(values, [](double logit) { return std::isnan(logit); }), "{}: the model's output is NaN", input);
+  detail::require(std::ranges::none_of(values, [](double logit) { return std::isnan(logit); }),
+                  "{}: the model's output is NaN", input);
   std::string line = input + ":";
   Json entries = Json::array();
   for (const auto& [number, probability] : top_classes(values, flags.top)) {
@@ -37,7 +39,8 @@ void print_prediction(const PredictFlags& flags, const std::string& input, const
 }
 
 bool is_table_or_array(const std::string& path) {
-  return std::ranges::any_of(std::array{".npy", ".csv", ".tsv", ".NPY", ".CSV", ".TSV"}, [&](const char* end) { return path.ends_with(end); });
+  return std::ranges::any_of(std::array{".npy", ".csv", ".tsv", ".NPY", ".CSV", ".TSV"},
+                             [&](const char* end) { return path.ends_with(end); });
 }
 
 }  // namespace
@@ -50,7 +53,9 @@ int run_command(const PredictFlags& flags) {
   }
   const TrainedModel trained(flags.trained);
   if (!trained.card().preprocessing && !flags.trained.input.preprocess && !is_table_or_array(flags.inputs[0])) {
-    throw UsageError(flags.trained.weights + ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
+    throw UsageError(
+        flags.trained.weights +
+        ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
   }
   const auto samples = data::open_inputs(flags.inputs, trained.open_options());
   const auto predictor = trained.predictor(engine, samples->shape());
@@ -73,9 +78,16 @@ int run_command(const EvalFlags& flags) {
   const Engine& engine = flags.compute.start();
   const TrainedModel trained(flags.trained);
   const data::LabelledSet test = data::open_test_set(flags.data, trained.open_options());
-  const train::Confusion confusion = classify(trained.predictor(engine, test.sample_shape()), Batches(test, {.batch_size = flags.batch_size}));
-  if (flags.compute.json) say(Json::object({{"test_accuracy", confusion.accuracy()}, {"test_loss", confusion.loss()}, {"samples", confusion.samples()}}).dump());
-  else say(text("test accuracy {:.4f}, test loss {:.4f}, on {} samples", confusion.accuracy(), confusion.loss(), confusion.samples()));
+  const train::Confusion confusion =
+      classify(trained.predictor(engine, test.sample_shape()), Batches(test, {.batch_size = flags.batch_size}));
+  if (flags.compute.json)
+    say(Json::object({{"test_accuracy", confusion.accuracy()},
+                      {"test_loss", confusion.loss()},
+                      {"samples", confusion.samples()}})
+            .dump());
+  else
+    say(text("test accuracy {:.4f}, test loss {:.4f}, on {} samples", confusion.accuracy(), confusion.loss(),
+             confusion.samples()));
   return 0;
 }
 

@@ -31,8 +31,10 @@ ModelCard card_in(const io::Metadata& metadata) {
 }  // namespace
 
 io::Metadata ModelCard::metadata() const {
-  return {{"kiln.model", std::string(to_string(model))}, {"kiln.sample_shape", to_json(sample_shape).dump()},
-          {"kiln.classes", to_json(classes).dump()}, {"kiln.preprocessing", to_json(preprocessing).dump()}};
+  return {{"kiln.model", std::string(to_string(model))},
+          {"kiln.sample_shape", to_json(sample_shape).dump()},
+          {"kiln.classes", to_json(classes).dump()},
+          {"kiln.preprocessing", to_json(preprocessing).dump()}};
 }
 
 TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
@@ -40,19 +42,23 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
   weights_ = std::move(file.tensors);
   card_ = detail::in_context(path_, [&] { return card_in(file.metadata); });
   if (file.metadata.contains("kiln.model")) {
-    require(flags.model.value_or(file.metadata["kiln.model"]) == file.metadata["kiln.model"], "{}: these are weights of {}, not of {}", path_, card_.model, flags.model.value_or(""));
+    require(flags.model.value_or(file.metadata["kiln.model"]) == file.metadata["kiln.model"],
+            "{}: these are weights of {}, not of {}", path_, card_.model, flags.model.value_or(""));
   } else {
-    if (!flags.model) throw UsageError(path_ + ": kiln train did not write these weights, so name their model with --model");
+    if (!flags.model)
+      throw UsageError(path_ + ": kiln train did not write these weights, so name their model with --model");
     card_.model = parse_enum<ModelKind>(*flags.model);
   }
 
   const std::string head = std::string(head_of(card_.model)) + ".bias";
-  require(weights_.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head, card_.model);
+  require(weights_.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head,
+          card_.model);
   const std::int64_t count = weights_.at(head).shape().numel();
   const bool has_names = flags.classes || !card_.classes.empty();
   if (flags.classes) card_.classes = lines_of(*flags.classes);
   for (std::int64_t i = 0; !has_names && i < count; ++i) card_.classes.push_back(std::to_string(i));
-  require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}", flags.classes.value_or(path_), card_.classes.size(), count);
+  require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}",
+          flags.classes.value_or(path_), card_.classes.size(), count);
 
   open_options_.shape = card_.sample_shape;
   open_options_.preprocessing = card_.preprocessing.value_or(data::Preprocessing{});

@@ -12,7 +12,7 @@ struct ModelOptions {
   std::int64_t classes = 0;
 
   /// The cells of a sample after two pools that halve each axis.
-  std::int64_t quartered_cells(std::string_view model) const {
+  std::int64_t quartered_cells(const char* model) const {
     std::int64_t cells = 1;
     for (const std::int64_t size : sample.from(1)) cells *= size / 4;
     if (cells == 0) detail::fail("{} needs at least 4 cells on each spatial axis, but a sample is {}", model, sample);
@@ -21,8 +21,14 @@ struct ModelOptions {
 };
 
 template <Backend B, std::size_t Axes = 2>
-nn::Conv<B, Axes> conv_before_norm(std::int64_t in, std::int64_t out, std::int64_t kernel = 3, std::int64_t stride = 1) {
-  return {{.in_channels = in, .out_channels = out, .kernel_size = kernel, .stride = stride, .padding = kernel / 2, .bias = false}};
+nn::Conv<B, Axes> conv_before_norm(std::int64_t in, std::int64_t out, std::int64_t kernel = 3,
+                                   std::int64_t stride = 1) {
+  return {{.in_channels = in,
+           .out_channels = out,
+           .kernel_size = kernel,
+           .stride = stride,
+           .padding = kernel / 2,
+           .bias = false}};
 }
 
 template <Backend B>
@@ -45,7 +51,9 @@ struct Cnn {
   nn::Linear<B> fc2;
 
   static Cnn make(const ModelOptions& options) {
-    return {.conv1 = conv_before_norm<B>(options.sample[0], 32), .fc1{{64 * options.quartered_cells("cnn"), 128}}, .fc2{{128, options.classes}}};
+    return {.conv1 = conv_before_norm<B>(options.sample[0], 32),
+            .fc1{{64 * options.quartered_cells("cnn"), 128}},
+            .fc2{{128, options.classes}}};
   }
 
   Tensor<B, 2> forward(Tensor<B, 4> x) const {

@@ -34,7 +34,8 @@ Arrays run_tracked(const AnyOp& op, const Arrays& inputs, Form form);
 Arrays gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, Form form, std::size_t constants = 0);
 
 /// The gradients, of each input and then of the seed, of the sum of `gradients` times `directions`.
-Arrays second_gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, const Arrays& directions, std::size_t constants = 0);
+Arrays second_gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, const Arrays& directions,
+                        std::size_t constants = 0);
 
 }  // namespace subject
 }  // namespace kiln::conformance

@@ -21,9 +21,15 @@ class ChosenOptimizer {
 
   explicit ChosenOptimizer(const OptimizerSpec& spec) {
     switch (spec.kind) {
-      case OptimizerKind::adam: chosen_ = optim::Adam<Training>({.lr = spec.lr, .weight_decay = spec.weight_decay}); break;
-      case OptimizerKind::adamw: chosen_ = optim::AdamW<Training>({.lr = spec.lr, .weight_decay = spec.weight_decay}); break;
-      case OptimizerKind::sgd: chosen_ = optim::SGD<Training>({.lr = spec.lr, .momentum = spec.momentum, .weight_decay = spec.weight_decay}); break;
+      case OptimizerKind::adam:
+        chosen_ = optim::Adam<Training>({.lr = spec.lr, .weight_decay = spec.weight_decay});
+        break;
+      case OptimizerKind::adamw:
+        chosen_ = optim::AdamW<Training>({.lr = spec.lr, .weight_decay = spec.weight_decay});
+        break;
+      case OptimizerKind::sgd:
+        chosen_ = optim::SGD<Training>({.lr = spec.lr, .momentum = spec.momentum, .weight_decay = spec.weight_decay});
+        break;
     }
   }
 
@@ -52,7 +58,9 @@ class DemoClassifier final : public Classifier {
  public:
   DemoClassifier(Model model, const OptimizerSpec& optimizer) : model_(std::move(model)), optimizer_(optimizer) {}
 
-  void load(const StateDict& weights, const nn::LoadOptions& options) override { nn::load_state_dict(model_, weights, options); }
+  void load(const StateDict& weights, const nn::LoadOptions& options) override {
+    nn::load_state_dict(model_, weights, options);
+  }
   void freeze(const std::string& pattern) override { nn::freeze(model_, pattern); }
   std::int64_t parameter_count() const override { return nn::parameter_count(model_); }
 
@@ -62,7 +70,9 @@ class DemoClassifier final : public Classifier {
   }
 
   std::function<TensorData(const TensorData&)> predictor() const override {
-    return [model = inner(model_)](const TensorData& inputs) { return model.forward(Tensor<Base, Rank>::from(inputs)).data(); };
+    return [model = inner(model_)](const TensorData& inputs) {
+      return model.forward(Tensor<Base, Rank>::from(inputs)).data();
+    };
   }
 
   std::function<void()> bench_step(const data::Example& batch, bool trains) override {

@@ -28,19 +28,24 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
     const auto seed = inputs.find(name + ".grad");
     if (!backward || seed == inputs.end()) continue;
     detail::require(seed->second.meta() == values.meta() && is_float(values.dtype()),
-                    "the seed '{}' is {}, but must be floats like its output, which is {}", seed->first, seed->second.meta(), values.meta());
+                    "the seed '{}' is {}, but must be floats like its output, which is {}", seed->first,
+                    seed->second.meta(), values.meta());
     has_seed = true;
-    const Value<Tracking> part = (Value<Tracking>(y) * Value<Tracking>::from(seed->second, device)).sum().cast(DType::f64);
+    const Value<Tracking> part =
+        (Value<Tracking>(y) * Value<Tracking>::from(seed->second, device)).sum().cast(DType::f64);
     total = total ? *total + part : part;
   }
-  detail::require(!backward || has_seed, "--backward needs a seed 'Y.grad' in the inputs for an output Y, but there is none");
+  detail::require(!backward || has_seed,
+                  "--backward needs a seed 'Y.grad' in the inputs for an output Y, but there is none");
 
   const bool is_reached = total && Tracking::is_tracked(*total);
-  const auto gradients = is_reached ? Tracking::backward(*total, Value<B>::full(total->meta(), 1), false) : Gradients<Tracking>();
+  const auto gradients =
+      is_reached ? Tracking::backward(*total, Value<B>::full(total->meta(), 1), false) : Gradients<Tracking>();
   for (const auto& [name, leaf] : leaves) {
     const Value<B>* gradient = gradients.find_untyped(leaf);
     const TensorData values = B::read(gradient != nullptr ? *gradient : Value<B>::full(Tracking::meta(leaf), 0));
-    detail::require(results.emplace(name + ".grad", values).second, "the graph has an output called '{}.grad', which --backward writes", name);
+    detail::require(results.emplace(name + ".grad", values).second,
+                    "the graph has an output called '{}.grad', which --backward writes", name);
   }
   return results;
 }

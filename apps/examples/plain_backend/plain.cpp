@@ -10,13 +10,16 @@ class Array {
  public:
   explicit Array(const TensorMeta& meta) : meta_(meta), values_(static_cast<std::size_t>(meta.shape.numel())) {}
   Array(const TensorData& data) : meta_(data.meta()) {
-    if (is_float(data.dtype())) std::ranges::copy(data.to_vector<double>(), std::back_inserter(values_));
-    else std::ranges::copy(data.to_vector<std::int64_t>(), std::back_inserter(values_));
+    if (is_float(data.dtype()))
+      std::ranges::copy(data.to_vector<double>(), std::back_inserter(values_));
+    else
+      std::ranges::copy(data.to_vector<std::int64_t>(), std::back_inserter(values_));
   }
 
   /// Rounds to the dtype.
   operator TensorData() const {
-    if (is_float(meta_.dtype)) return TensorData::from(std::vector<double>(values_.begin(), values_.end()), meta_.shape).cast(meta_.dtype);
+    if (is_float(meta_.dtype))
+      return TensorData::from(std::vector<double>(values_.begin(), values_.end()), meta_.shape).cast(meta_.dtype);
     return TensorData::from(std::vector<std::int64_t>(values_.begin(), values_.end()), meta_.shape).cast(meta_.dtype);
   }
 
@@ -111,7 +114,8 @@ TensorData Plain::run(const op::Slice& op, const TensorData& x) {
   Array in = x;
   const op::Slice range = op.clipped_to(x.shape());
   const std::size_t axis = x.shape().axis(op.dim);
-  return tabulate(op.infer(x.meta()), [&](const Dims& at) { return in[with(at, axis, range.start + at[axis] * range.step)]; });
+  return tabulate(op.infer(x.meta()),
+                  [&](const Dims& at) { return in[with(at, axis, range.start + at[axis] * range.step)]; });
 }
 
 TensorData Plain::run(const op::SliceAssign& op, const TensorData& x, const TensorData& values) {
@@ -119,7 +123,8 @@ TensorData Plain::run(const op::SliceAssign& op, const TensorData& x, const Tens
   Array part = values;
   const op::Slice range = op.options.clipped_to(op.infer(x.meta(), values.meta()).shape);
   const std::size_t axis = x.shape().axis(range.dim);
-  for_each_place(values.shape(), [&](const Dims& at) { out[with(at, axis, range.start + at[axis] * range.step)] = part[at]; });
+  for_each_place(values.shape(),
+                 [&](const Dims& at) { out[with(at, axis, range.start + at[axis] * range.step)] = part[at]; });
   return out;
 }
 
@@ -138,10 +143,12 @@ TensorData Plain::run(const op::Concat& op, const std::vector<TensorData>& parts
 TensorData Plain::run(const op::Gather& op, const TensorData& x, const TensorData& indices) {
   Array in = x;
   Array places = indices;
-  return tabulate(op.infer(x.meta(), indices.meta()), [&](const Dims& at) { return in[with(at, x.shape().axis(op.dim), places[at])]; });
+  return tabulate(op.infer(x.meta(), indices.meta()),
+                  [&](const Dims& at) { return in[with(at, x.shape().axis(op.dim), places[at])]; });
 }
 
-TensorData Plain::run(const op::ScatterAdd& op, const TensorData& x, const TensorData& indices, const TensorData& values) {
+TensorData Plain::run(const op::ScatterAdd& op, const TensorData& x, const TensorData& indices,
+                      const TensorData& values) {
   Array out = x;
   Array places = indices;
   Array parts = values;
@@ -166,7 +173,8 @@ TensorData Plain::run(const op::Compare& op, const TensorData& a, const TensorDa
   Array right = b;
   return tabulate(op.infer(a.meta(), b.meta()), [&](const Dims& at) {
     const std::partial_ordering order = left[at] <=> right[at];
-    return std::array{order == 0, order != 0, order < 0, order <= 0, order > 0, order >= 0}.at(static_cast<std::size_t>(op.kind));
+    return std::array{order == 0, order != 0, order < 0, order <= 0, order > 0, order >= 0}.at(
+        static_cast<std::size_t>(op.kind));
   });
 }
 
@@ -174,7 +182,8 @@ TensorData Plain::run(const op::Where& op, const TensorData& condition, const Te
   Array mask = condition;
   Array yes = a;
   Array no = b;
-  return tabulate(op.infer(condition.meta(), a.meta(), b.meta()), [&](const Dims& at) { return mask[at] != 0 ? yes[at] : no[at]; });
+  return tabulate(op.infer(condition.meta(), a.meta(), b.meta()),
+                  [&](const Dims& at) { return mask[at] != 0 ? yes[at] : no[at]; });
 }
 
 TensorData Plain::run(const op::Reduce& op, const TensorData& x) {
@@ -182,9 +191,14 @@ TensorData Plain::run(const op::Reduce& op, const TensorData& x) {
   const TensorMeta kept = op::Reduce{op.kind, op.dims, true}.infer(x.meta());
   Array counts(kept);
   Array totals(kept);
-  const BinaryKind step = op.kind == ReduceKind::max ? BinaryKind::maximum : op.kind == ReduceKind::min ? BinaryKind::minimum : BinaryKind::add;
-  for_each_place(x.shape(), [&](const Dims& at) { totals[at] = counts[at]++ == 0 ? in[at] : binary(step, totals[at], in[at]); });
-  return tabulate(kept, [&](const Dims& at) { return op.kind == ReduceKind::mean ? totals[at] / counts[at] : totals[at]; }).reshape(op.infer(x.meta()).shape);
+  const BinaryKind step = op.kind == ReduceKind::max   ? BinaryKind::maximum
+                          : op.kind == ReduceKind::min ? BinaryKind::minimum
+                                                       : BinaryKind::add;
+  for_each_place(x.shape(),
+                 [&](const Dims& at) { totals[at] = counts[at]++ == 0 ? in[at] : binary(step, totals[at], in[at]); });
+  return tabulate(kept,
+                  [&](const Dims& at) { return op.kind == ReduceKind::mean ? totals[at] / counts[at] : totals[at]; })
+      .reshape(op.infer(x.meta()).shape);
 }
 
 TensorData Plain::run(const op::ArgReduce& op, const TensorData& x) {
@@ -212,8 +226,9 @@ std::array<TensorData, 2> Plain::run(const op::Sort& op, const TensorData& x) {
   for_each_place(x.shape().with(axis, 1), [&](const Dims& line) {
     std::vector<std::int64_t> order(static_cast<std::size_t>(x.shape()[axis]));
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](Number a, Number b) { return op.descending ? is_below(b, a) : is_below(a, b); },
-                             [&](std::int64_t i) { return in[with(line, axis, i)]; });
+    std::ranges::stable_sort(
+        order, [&](Number a, Number b) { return op.descending ? is_below(b, a) : is_below(a, b); },
+        [&](std::int64_t i) { return in[with(line, axis, i)]; });
     for (std::size_t i = 0; i < order.size(); ++i) indices[with(line, axis, i)] = order[i];
   });
   return {run(op::Gather{op.dim}, x, indices), indices};

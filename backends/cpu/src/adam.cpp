@@ -5,8 +5,10 @@ namespace kiln {
 
 using namespace detail::cpu;
 
-std::array<Handle, 3> Cpu::run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean, Primitive square) {
-  if (meta(parameter).dtype != DType::f32) return op.decompose<Cpu>(std::move(parameter), std::move(grad), std::move(mean), std::move(square));
+std::array<Handle, 3> Cpu::run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
+                               Primitive square) {
+  if (meta(parameter).dtype != DType::f32)
+    return op.decompose<Cpu>(std::move(parameter), std::move(grad), std::move(mean), std::move(square));
   // All four must lie alike. The gradient's layout is that of the kernels which use the parameter.
   Array g = take(std::move(grad));
   Array p = take(std::move(parameter));
@@ -17,10 +19,18 @@ std::array<Handle, 3> Cpu::run(const op::AdamStep& op, Primitive parameter, Prim
   Array v = writable(with_strides(take(std::move(square)), strides));
 
   const auto narrow = [](double value) { return static_cast<float>(value); };
-  const AdamCoefficients with{narrow(op.beta1), narrow(1 - op.beta1), narrow(op.beta2), narrow(1 - op.beta2), narrow(op.eps), narrow(op.step_size()),
-                              narrow(1 / op.root_correction()), narrow(op.decoupled ? 0 : op.weight_decay), narrow(op.decoupled ? 1 - op.lr * op.weight_decay : 1)};
+  const AdamCoefficients with{narrow(op.beta1),
+                              narrow(1 - op.beta1),
+                              narrow(op.beta2),
+                              narrow(1 - op.beta2),
+                              narrow(op.eps),
+                              narrow(op.step_size()),
+                              narrow(1 / op.root_correction()),
+                              narrow(op.decoupled ? 0 : op.weight_decay),
+                              narrow(op.decoupled ? 1 - op.lr * op.weight_decay : 1)};
   parallel_for(p.numel(), 4, [&](Index first, Index last) {
-    simd().adam(with, last - first, p.as<float>() + first, g.as<float>() + first, m.as<float>() + first, v.as<float>() + first);
+    simd().adam(with, last - first, p.as<float>() + first, g.as<float>() + first, m.as<float>() + first,
+                v.as<float>() + first);
   });
   return {wrap(std::move(p)), wrap(std::move(m)), wrap(std::move(v))};
 }

@@ -46,11 +46,13 @@ Array Array::sliced(const op::Slice& range) const {
 
 Array Array::expanded(const Shape& to) const {
   Dims steps = Dims::filled(to.rank() - rank(), 0);
-  for (std::size_t axis = 0; axis < rank(); ++axis) steps.push_back(shape()[axis] == to[steps.size()] ? strides[axis] : 0);
+  for (std::size_t axis = 0; axis < rank(); ++axis)
+    steps.push_back(shape()[axis] == to[steps.size()] ? strides[axis] : 0);
   return view(to, steps);
 }
 
-std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const {
+std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, Index bytes,
+                                                       Callback<std::byte*> pack) const {
   key.insert(key.end(), {data - storage->memory.get(), bytes});
   key.insert(key.end(), shape().begin(), shape().end());
   key.insert(key.end(), strides.begin(), strides.end());
@@ -95,7 +97,9 @@ Dims dense_strides(const Shape& shape, const Dims& order) {
   return strides;
 }
 
-Dims channels_last_strides(const Shape& shape) { return dense_strides(shape, Dims{0} + Dims::range(2, shape.rank()) + Dims{1}); }
+Dims channels_last_strides(const Shape& shape) {
+  return dense_strides(shape, Dims{0} + Dims::range(2, shape.rank()) + Dims{1});
+}
 
 Array with_strides(Array x, const Dims& strides) {
   if (x.lies_as(strides)) {

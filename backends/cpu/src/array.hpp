@@ -11,7 +11,8 @@ namespace kiln::detail::cpu {
 template <class T>
 class Buffer {
  public:
-  explicit Buffer(Index count) : block_(static_cast<T*>(buffer_pool::allocate(static_cast<std::size_t>(count) * sizeof(T)))) {}
+  explicit Buffer(Index count)
+      : block_(static_cast<T*>(buffer_pool::allocate(static_cast<std::size_t>(count) * sizeof(T)))) {}
   T* get() const { return block_.get(); }
 
  private:
@@ -91,16 +92,21 @@ Array widened(Array x);
 /// Calls `work(T{})` with the C++ type of f32, f64 or i64.
 template <class Work>
 void with_wide(DType dtype, const Work& work) {
-  if (dtype == DType::f32) work(float{});
-  else if (dtype == DType::f64) work(double{});
-  else work(Index{});
+  if (dtype == DType::f32)
+    work(float{});
+  else if (dtype == DType::f64)
+    work(double{});
+  else
+    work(Index{});
 }
 
 /// Calls `work(T{})` with the C++ type of f32 or f64.
 template <class Work>
 void with_real(DType dtype, const Work& work) {
-  if (dtype == DType::f32) work(float{});
-  else work(double{});
+  if (dtype == DType::f32)
+    work(float{});
+  else
+    work(double{});
 }
 
 /// Calls `work(T{})` with an integer type as large as `dtype`, for moving elements.

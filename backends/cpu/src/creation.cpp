@@ -8,7 +8,8 @@ namespace kiln {
 using namespace detail::cpu;
 
 void Cpu::require_device(Device device) {
-  detail::require(device == Device::cpu(), "the cpu backend does not run on the device {}; the libtorch backend may", device);
+  detail::require(device == Device::cpu(), "the cpu backend does not run on the device {}; the libtorch backend may",
+                  device);
 }
 
 TensorData Cpu::read(const Primitive& x) {
@@ -29,8 +30,10 @@ Handle Cpu::run(const op::Full& op) {
   require_device(op.device);
   Array out = Array::allocate({op.shape, op.dtype});
   detail::with_element(op.dtype, [&]<class T>(T) {
-    const T value = op.value.is_integer() ? detail::convert_element<T>(op.value.integer()) : detail::convert_element<T>(op.value.real());
-    parallel_for(out.numel(), 1, [&](Index first, Index last) { std::fill(out.as<T>() + first, out.as<T>() + last, value); });
+    const T value = op.value.is_integer() ? detail::convert_element<T>(op.value.integer())
+                                          : detail::convert_element<T>(op.value.real());
+    parallel_for(out.numel(), 1,
+                 [&](Index first, Index last) { std::fill(out.as<T>() + first, out.as<T>() + last, value); });
   });
   return wrap(std::move(out));
 }

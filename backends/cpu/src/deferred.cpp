@@ -4,8 +4,10 @@ namespace kiln::detail::cpu {
 namespace {
 
 struct State : Header {
-  explicit State(Array made) : Header{made.meta}, strides(made.strides), data(made.data), storage(std::move(made.storage)) {}
-  State(const TensorMeta& described, std::shared_ptr<const Recipe> how) : Header{described}, is_pending(true), recipe(std::move(how)) {}
+  explicit State(Array made)
+      : Header{made.meta}, strides(made.strides), data(made.data), storage(std::move(made.storage)) {}
+  State(const TensorMeta& described, std::shared_ptr<const Recipe> how)
+      : Header{described}, is_pending(true), recipe(std::move(how)) {}
 
   void make() {
     const std::scoped_lock lock(mutex);
@@ -38,7 +40,9 @@ void fail_on_empty_handle() { fail("a tensor is used after it was moved from"); 
 
 Handle wrap(Array x) { return {std::make_shared<State>(std::move(x))}; }
 
-Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) { return {std::make_shared<State>(meta, std::move(recipe))}; }
+Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) {
+  return {std::make_shared<State>(meta, std::move(recipe))};
+}
 
 Array take(Handle x) {
   State& state = state_of(x);

@@ -20,7 +20,9 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
 
 template <class T>
 void unary_loop(UnaryKind kind, Index count, const T* x, T* y) {
-  const auto each = [&](const auto& function) { std::transform(x, x + count, y, [&](T v) { return static_cast<T>(function(v)); }); };
+  const auto each = [&](const auto& function) {
+    std::transform(x, x + count, y, [&](T v) { return static_cast<T>(function(v)); });
+  };
   if (kind == UnaryKind::neg) return each([](T v) { return -static_cast<Wrapping<T>>(v); });
   if (kind == UnaryKind::sign) return each([](T v) { return (v > 0 ? 1 : 0) - (v < 0 ? 1 : 0); });
   if constexpr (std::is_integral_v<T>) {
@@ -61,7 +63,9 @@ Index floored_quotient(BinaryKind kind, Index a, Index b) {
 
 template <class T>
 void binary_loop(BinaryKind kind, Index count, const T* a, const T* b, T* y) {
-  const auto each = [&](const auto& function) { std::transform(a, a + count, b, y, [&](T u, T v) { return static_cast<T>(function(u, v)); }); };
+  const auto each = [&](const auto& function) {
+    std::transform(a, a + count, b, y, [&](T u, T v) { return static_cast<T>(function(u, v)); });
+  };
   switch (kind) {
     case BinaryKind::add: return each(std::plus<Wrapping<T>>());
     case BinaryKind::sub: return each(std::minus<Wrapping<T>>());
@@ -71,7 +75,9 @@ void binary_loop(BinaryKind kind, Index count, const T* a, const T* b, T* y) {
     default: break;
   }
   if constexpr (std::is_integral_v<T>) {
-    each([&](T u, T v) { return kind == BinaryKind::remainder ? floored_remainder(kind, u, v) : floored_quotient(kind, u, v); });
+    each([&](T u, T v) {
+      return kind == BinaryKind::remainder ? floored_remainder(kind, u, v) : floored_quotient(kind, u, v);
+    });
   } else if (kind == BinaryKind::div) {
     each(std::divides<T>());
   } else {
@@ -90,7 +96,8 @@ Handle Cpu::run(const op::Unary& op, Primitive x) {
   const Array in = widened(take(std::move(x)));
   const auto kernel = [&](Index count, void* y, const void* const* operands) {
     if (in.dtype() == DType::f32 && simd().unary(op.kind, count, floats(operands[0]), static_cast<float*>(y))) return;
-    with_wide(in.dtype(), [&]<class T>(T) { unary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<T*>(y)); });
+    with_wide(in.dtype(),
+              [&]<class T>(T) { unary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<T*>(y)); });
   };
   return wrap(converted(map(in.meta, {&in}, kernel, op.kind < UnaryKind::exp ? 1 : transcendental_work), dtype));
 }
@@ -102,12 +109,19 @@ Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
   }
   Array left = take(std::move(a));
   Array right = take(std::move(b));
-  if (op.kind == BinaryKind::logical_and) return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_and<bool>()));
-  if (op.kind == BinaryKind::logical_or) return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_or<bool>()));
+  if (op.kind == BinaryKind::logical_and)
+    return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_and<bool>()));
+  if (op.kind == BinaryKind::logical_or)
+    return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_or<bool>()));
   const DType wide = accumulator_of(result.dtype);
   const auto kernel = [&](Index count, void* y, const void* const* operands) {
-    if (wide == DType::f32 && simd().binary(op.kind, count, floats(operands[0]), floats(operands[1]), static_cast<float*>(y))) return;
-    with_wide(wide, [&]<class T>(T) { binary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<const T*>(operands[1]), static_cast<T*>(y)); });
+    if (wide == DType::f32 &&
+        simd().binary(op.kind, count, floats(operands[0]), floats(operands[1]), static_cast<float*>(y)))
+      return;
+    with_wide(wide, [&]<class T>(T) {
+      binary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<const T*>(operands[1]),
+                  static_cast<T*>(y));
+    });
   };
   const Index work = op.kind > BinaryKind::div ? transcendental_work : 1;
   if (wide == result.dtype) return wrap(map(result, {&left, &right}, kernel, work));
@@ -124,10 +138,14 @@ Handle Cpu::run(const op::Compare& op, Primitive a, Primitive b) {
   Array out;
   with_wide(left.dtype(), [&]<class T>(T) {
     const auto compare = [&](const auto& holds) { out = map_each<bool, T, T>(result, {&left, &right}, holds); };
-    if (op.kind == CompareKind::eq) compare(std::equal_to<T>());
-    else if (op.kind == CompareKind::ne) compare(std::not_equal_to<T>());
-    else if (op.kind == CompareKind::lt || op.kind == CompareKind::gt) compare(std::less<T>());
-    else compare(std::less_equal<T>());
+    if (op.kind == CompareKind::eq)
+      compare(std::equal_to<T>());
+    else if (op.kind == CompareKind::ne)
+      compare(std::not_equal_to<T>());
+    else if (op.kind == CompareKind::lt || op.kind == CompareKind::gt)
+      compare(std::less<T>());
+    else
+      compare(std::less_equal<T>());
   });
   return wrap(std::move(out));
 }
@@ -140,7 +158,9 @@ Handle Cpu::run(const op::Where& op, Primitive condition, Primitive a, Primitive
   Array out;
   with_bits(result.dtype, [&]<class T>(T) {
     // Without a branch, which random masks would mispredict.
-    out = map_each<T, T, T, std::uint8_t>(result, {&yes, &no, &mask}, [](T u, T v, std::uint8_t holds) { return v ^ ((u ^ v) & static_cast<T>(T{0} - holds)); });
+    out = map_each<T, T, T, std::uint8_t>(result, {&yes, &no, &mask}, [](T u, T v, std::uint8_t holds) {
+      return v ^ ((u ^ v) & static_cast<T>(T{0} - holds));
+    });
   });
   return wrap(std::move(out));
 }
@@ -150,13 +170,15 @@ Handle Cpu::run(const op::AddScaled& op, Primitive a, Primitive b) {
   const Array left = take(std::move(a));
   const Array right = take(std::move(b));
   return wrap(map(left.meta, {&left, &right}, [&](Index count, void* y, const void* const* operands) {
-    simd().add_scaled(count, floats(operands[0]), static_cast<float>(op.scale), floats(operands[1]), static_cast<float*>(y));
+    simd().add_scaled(count, floats(operands[0]), static_cast<float>(op.scale), floats(operands[1]),
+                      static_cast<float*>(y));
   }));
 }
 
 Handle Cpu::run(const op::Activation& op, Primitive x) {
   const DType dtype = meta(x).dtype;
-  if (op.kind != ActivationKind::relu || dtype != DType::f32) return Value<Cpu>(op.decompose<Cpu>(Value<Cpu>(std::move(x)).widened())).cast(dtype);
+  if (op.kind != ActivationKind::relu || dtype != DType::f32)
+    return Value<Cpu>(op.decompose<Cpu>(Value<Cpu>(std::move(x)).widened())).cast(dtype);
   if (std::optional<Handle> fused = fuse_relu(x)) return std::move(*fused);
   const Array in = take(std::move(x));
   return wrap(map(in.meta, {&in}, [](Index count, void* y, const void* const* operands) {
@@ -165,7 +187,8 @@ Handle Cpu::run(const op::Activation& op, Primitive x) {
 }
 
 Handle Cpu::run(const op::ActivationBackward& op, Primitive x, Primitive grad) {
-  if (op.options.kind != ActivationKind::relu || meta(x).dtype != DType::f32) return op.decompose<Cpu>(std::move(x), std::move(grad));
+  if (op.options.kind != ActivationKind::relu || meta(x).dtype != DType::f32)
+    return op.decompose<Cpu>(std::move(x), std::move(grad));
   if (std::optional<Handle> fused = fuse_relu_backward(x, grad)) return std::move(*fused);
   const Array in = take(std::move(x));
   const Array dy = take(std::move(grad));

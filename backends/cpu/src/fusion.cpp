@@ -5,7 +5,8 @@ namespace {
 
 class EpilogueRecipe final : public LineRecipe {
  public:
-  EpilogueRecipe(Handle x, Epilogue epilogue) : lines_(Cpu::meta(x).shape), x_(std::move(x)), epilogue_(std::move(epilogue)) {}
+  EpilogueRecipe(Handle x, Epilogue epilogue)
+      : lines_(Cpu::meta(x).shape), x_(std::move(x)), epilogue_(std::move(epilogue)) {}
 
   const Handle& input() const { return x_; }
   const Epilogue& epilogue() const { return epilogue_; }
@@ -23,7 +24,8 @@ class EpilogueRecipe final : public LineRecipe {
   void produce(Index line, float* out, float*) const override {
     const Index offset = line * lines_.floats();
     const Index first_coefficient = is_per_sample() ? line / lines_.per_sample * lines_.channels : 0;
-    simd().finish(lines_.pixels, lines_.channels, source_.as<float>() + offset, epilogue_.finish_at(offset, first_coefficient), out);
+    simd().finish(lines_.pixels, lines_.channels, source_.as<float>() + offset,
+                  epilogue_.finish_at(offset, first_coefficient), out);
   }
 
  private:
@@ -39,7 +41,8 @@ class EpilogueRecipe final : public LineRecipe {
 /// The gradient where ReLU's output is positive.
 class ReluMaskRecipe final : public LineRecipe {
  public:
-  ReluMaskRecipe(Handle y, Handle grad) : floats_(Lines(Cpu::meta(y).shape).floats()), y_(std::move(y)), grad_(std::move(grad)) {}
+  ReluMaskRecipe(Handle y, Handle grad)
+      : floats_(Lines(Cpu::meta(y).shape).floats()), y_(std::move(y)), grad_(std::move(grad)) {}
 
   // Neither operand's own recipe needs scratch.
   void produce(Index line, float* out, float* scratch) const override {
@@ -77,8 +80,10 @@ Array LineRecipe::make(const TensorMeta& meta) const {
 }
 
 LineSource::LineSource(Handle x) : floats_(Lines(Cpu::meta(x).shape).floats()), recipe_(recipe_as<LineRecipe>(x)) {
-  if (recipe_ != nullptr) recipe_->prepare();
-  else array_ = channels_last(take(std::move(x)));
+  if (recipe_ != nullptr)
+    recipe_->prepare();
+  else
+    array_ = channels_last(take(std::move(x)));
 }
 
 const float* LineSource::read(Index line, float* buffer, float* scratch) const {
@@ -88,7 +93,8 @@ const float* LineSource::read(Index line, float* buffer, float* scratch) const {
 }
 
 Finish Epilogue::finish_at(Index offset, Index first_coefficient) const {
-  return {scale.empty() ? nullptr : scale.data() + first_coefficient, shift.empty() ? nullptr : shift.data() + first_coefficient,
+  return {scale.empty() ? nullptr : scale.data() + first_coefficient,
+          shift.empty() ? nullptr : shift.data() + first_coefficient,
           residual ? residual->as<float>() + offset : nullptr, relu};
 }
 

@@ -9,7 +9,10 @@ namespace kiln::detail::cpu {
 
 struct Lines {
   explicit Lines(const Shape& shape)
-      : channels(shape[1]), pixels(shape.rank() > 2 ? shape.size(-1) : 1), per_sample(shape.from(2).numel() / pixels), count(shape[0] * per_sample) {}
+      : channels(shape[1]),
+        pixels(shape.rank() > 2 ? shape.size(-1) : 1),
+        per_sample(shape.from(2).numel() / pixels),
+        count(shape[0] * per_sample) {}
 
   Index floats() const { return pixels * channels; }
 
@@ -19,7 +22,9 @@ struct Lines {
   Index count;
 };
 
-inline bool can_fuse(const TensorMeta& x) { return x.dtype == DType::f32 && x.shape.rank() >= 2 && x.shape.numel() > 0; }
+inline bool can_fuse(const TensorMeta& x) {
+  return x.dtype == DType::f32 && x.shape.rank() >= 2 && x.shape.numel() > 0;
+}
 
 class LineRecipe : public Recipe {
  public:

@@ -29,7 +29,8 @@ Handle Cpu::run(const op::Gather& op, Primitive x, Primitive indices) {
   with_bits(in.dtype(), [&]<class T>(T) {
     loops.for_each_run(INT64_MAX, 4, [&](const Offsets& at, Index count) {
       for (Index i = 0; i < count; ++i) {
-        out.as<T>()[at[0] + i] = in.as<T>()[at[2] + i * steps[2] + places.as<Index>()[at[1] + i * steps[1]] * in.strides[axis]];
+        out.as<T>()[at[0] + i] =
+            in.as<T>()[at[2] + i * steps[2] + places.as<Index>()[at[1] + i * steps[1]] * in.strides[axis]];
       }
     });
   });
@@ -45,7 +46,8 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
   const Index length = places.shape()[axis];
   // One thread has a whole line along the axis, so additions to one place come in a fixed order.
   const Shape lines = places.shape().with(axis, std::min<Index>(length, 1));
-  const std::array starts{parts.view(lines, parts.strides), places.view(lines, places.strides), out.view(lines, out.strides)};
+  const std::array starts{parts.view(lines, parts.strides), places.view(lines, places.strides),
+                          out.view(lines, out.strides)};
   const Loops loops{starts.data(), &starts[1], &starts[2]};
   const Offsets steps = loops.inner_strides();
   const bool goes_across = std::abs(steps[0]) < std::abs(parts.strides[axis]);
@@ -54,7 +56,8 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
       for (Index k = 0; k < length; ++k) {
         for (Index i = 0; i < count; ++i) {
           const Index place = places.as<Index>()[at[1] + i * steps[1] + k * places.strides[axis]];
-          out.as<T>()[at[2] + i * steps[2] + place * out.strides[axis]] += parts.as<T>()[at[0] + i * steps[0] + k * parts.strides[axis]];
+          out.as<T>()[at[2] + i * steps[2] + place * out.strides[axis]] +=
+              parts.as<T>()[at[0] + i * steps[0] + k * parts.strides[axis]];
         }
       }
     });
@@ -75,7 +78,8 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
   const Index bytes = slice_size * static_cast<Index>(size_of(result.dtype));
   parallel_for(out.numel() / slice_size, slice_size, [&](Index first, Index last) {
     for (Index i = first; i < last; ++i) {
-      std::copy_n(in.data + (i / places.numel() * whole[axis] + places.as<Index>()[i % places.numel()]) * bytes, bytes, out.data + i * bytes);
+      std::copy_n(in.data + (i / places.numel() * whole[axis] + places.as<Index>()[i % places.numel()]) * bytes, bytes,
+                  out.data + i * bytes);
     }
   });
   return wrap(std::move(out));

@@ -19,10 +19,13 @@ struct Matrix {
   Index column_stride;
 
   static Matrix last_two_axes(const Array& x, Index offset) {
-    return {x.as<T>() + offset, x.shape().size(-2), x.shape().size(-1), x.strides[x.rank() - 2], x.strides[x.rank() - 1]};
+    return {x.as<T>() + offset, x.shape().size(-2), x.shape().size(-1), x.strides[x.rank() - 2],
+            x.strides[x.rank() - 1]};
   }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-  bool suits_blas() const { return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows); }
+  bool suits_blas() const {
+    return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
+  }
 };
 
 /// oneDNN blocks for the outer caches too, which pays once all three sizes are large.
@@ -30,8 +33,9 @@ bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float*
   constexpr Index large = 256;
   if (std::min({a.rows, a.columns, b.columns}) < large || !a.suits_blas() || !b.suits_blas()) return false;
   omp_set_num_threads(static_cast<int>(threads));
-  return dnnl_sgemm(a.column_stride == 1 ? 'N' : 'T', b.column_stride == 1 ? 'N' : 'T', a.rows, b.columns, a.columns, 1, a.data,
-                    std::max(a.row_stride, a.column_stride), b.data, std::max(b.row_stride, b.column_stride), 0, c, b.columns) == dnnl_success;
+  return dnnl_sgemm(a.column_stride == 1 ? 'N' : 'T', b.column_stride == 1 ? 'N' : 'T', a.rows, b.columns, a.columns, 1,
+                    a.data, std::max(a.row_stride, a.column_stride), b.data, std::max(b.row_stride, b.column_stride), 0,
+                    c, b.columns) == dnnl_success;
 }
 
 template <class T>
@@ -39,8 +43,13 @@ void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads) {
   if constexpr (std::is_same_v<T, float>) {
     if (multiply_with_onednn(a, b, c, threads)) return;
   }
-  Product<T>{a.data, {{a.rows}, {a.row_stride}}, {{a.columns}, {a.column_stride}}, {b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride},
-             c, {{a.rows}, {b.columns}}}.run(threads);
+  Product<T>{a.data,
+             {{a.rows}, {a.row_stride}},
+             {{a.columns}, {a.column_stride}},
+             {b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride},
+             c,
+             {{a.rows}, {b.columns}}}
+      .run(threads);
 }
 
 }  // namespace
@@ -63,16 +72,20 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const bool is_turned = right.strides[rank - 1] != 1 && rows < columns && rows >= 8;
   const Dims order = is_turned ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);
   const Array out = Array::allocate(result.with(left.dtype()), dense_strides(result.shape, order));
-  const auto starts = [&](const Array& x) { return Lattice{Dims{1} + batch.dims(), Dims{0} + Dims(std::span(x.strides.begin(), rank - 2))}.offsets(); };
+  const auto starts = [&](const Array& x) {
+    return Lattice{Dims{1} + batch.dims(), Dims{0} + Dims(std::span(x.strides.begin(), rank - 2))}.offsets();
+  };
   const std::vector<Index> left_starts = starts(left);
   const std::vector<Index> right_starts = starts(right);
-  const Index parts = batch.numel() >= threads() ? parts_for(batch.numel(), rows * columns * (left.shape().size(-1) / 16 + 1)) : 1;
+  const Index parts =
+      batch.numel() >= threads() ? parts_for(batch.numel(), rows * columns * (left.shape().size(-1) / 16 + 1)) : 1;
   with_real(out.dtype(), [&]<class T>(T) {
     split(batch.numel(), parts, [&](Index, Index first, Index last) {
       for (Index i = first; i < last; ++i) {
         const auto x = Matrix<T>::last_two_axes(left, left_starts.begin()[i]);
         const auto y = Matrix<T>::last_two_axes(right, right_starts.begin()[i]);
-        multiply(is_turned ? y.transposed() : x, is_turned ? x.transposed() : y, out.as<T>() + i * rows * columns, parts > 1 ? 1 : threads());
+        multiply(is_turned ? y.transposed() : x, is_turned ? x.transposed() : y, out.as<T>() + i * rows * columns,
+                 parts > 1 ? 1 : threads());
       }
     });
   });

@@ -34,7 +34,8 @@ struct NormSets {
 /// Two sums for each coefficient.
 using Sums = std::vector<std::array<double, 2>>;
 
-/// Calls `block(first line, last line, the sums of its set, scratch of three lines)` on blocks of whole lines within one set.
+/// Calls `block(first line, last line, the sums of its set, scratch of three lines)` on blocks of whole lines within
+/// one set.
 template <class Block>
 Sums sum_blocks(const NormSets& sets, const Block& block) {
   const Index parts = parts_for(sets.lines.count, sets.lines.floats());
@@ -49,7 +50,8 @@ Sums sum_blocks(const NormSets& sets, const Block& block) {
     }
   });
   for (const Sums& other : std::span(partial).subspan(1)) {
-    for (std::size_t i = 0; i < other.size(); ++i) partial[0][i] = {partial[0][i][0] + other[i][0], partial[0][i][1] + other[i][1]};
+    for (std::size_t i = 0; i < other.size(); ++i)
+      partial[0][i] = {partial[0][i][0] + other[i][0], partial[0][i][1] + other[i][1]};
   }
   return std::move(partial[0]);
 }
@@ -105,10 +107,12 @@ std::array<Handle, 3> Cpu::run(const op::Norm& op, Primitive x, Primitive weight
       epilogue.shift.push_back(static_cast<float>(shift.as<float>()[i % sets.lines.channels] - mean * factor));
     }
   }
-  return {defer_epilogue(wrap(std::move(in)), std::move(epilogue)), wrap(std::move(means)), wrap(std::move(inverse_stds))};
+  return {defer_epilogue(wrap(std::move(in)), std::move(epilogue)), wrap(std::move(means)),
+          wrap(std::move(inverse_stds))};
 }
 
-std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean, Primitive inverse_std, Primitive grad) {
+std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean,
+                               Primitive inverse_std, Primitive grad) {
   if (!has_kernel(op.options, meta(x))) return op.decompose<Cpu>(x, weight, mean, inverse_std, grad);
   const NormSets sets(op.options, meta(x).shape);
   const Lines& lines = sets.lines;
@@ -123,13 +127,14 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
   // The first pass leaves a gradient that came as a recipe in `dx`, where the second finds it.
   if (!is_only_handle(grad)) take(grad);
   const LineSource dy(std::move(grad));
-  Array dx = dy.array() != nullptr && claim_for_writing(*dy.array()) ? *dy.array() : Array::allocate(in.meta, in.strides);
+  Array dx =
+      dy.array() != nullptr && claim_for_writing(*dy.array()) ? *dy.array() : Array::allocate(in.meta, in.strides);
   const Sums sums = sum_blocks(sets, [&](Index first, Index last, std::array<double, 2>* own, float* scratch) {
     std::fill_n(scratch, 2 * channels, 0.0F);
     for (Index line = first; line < last; ++line) {
       const float* gradient = dy.read(line, dx.as<float>() + line * lines.floats(), scratch + 2 * lines.floats());
-      simd().channel_sums(lines.pixels, channels, in.as<float>() + line * lines.floats(), centres.data() + line / sets.lines_each * channels,
-                          gradient, scratch, scratch + channels);
+      simd().channel_sums(lines.pixels, channels, in.as<float>() + line * lines.floats(),
+                          centres.data() + line / sets.lines_each * channels, gradient, scratch, scratch + channels);
     }
     for (Index c = 0; c < channels; ++c) own[c] = {own[c][0] + scratch[c], own[c][1] + scratch[channels + c]};
   });
@@ -161,18 +166,22 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
     for (Index line = last; line-- > first;) {  // the lines that came last are still in the cache
       const Index at = line * lines.floats();
       const Index set_start = line / sets.lines_each * channels;
-      simd().norm_backward(lines.pixels, channels, in.as<float>() + at, centres.data() + set_start, gradient + at, coefficients.get() + 3 * set_start, dx.as<float>() + at);
+      simd().norm_backward(lines.pixels, channels, in.as<float>() + at, centres.data() + set_start, gradient + at,
+                           coefficients.get() + 3 * set_start, dx.as<float>() + at);
     }
   });
   return {wrap(std::move(dx)), wrap(std::move(weight_gradient)), wrap(std::move(bias_gradient))};
 }
 
-Handle Cpu::run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean, Primitive variance) {
+Handle Cpu::run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean,
+                Primitive variance) {
   if (!can_fuse(meta(x))) return op.decompose<Cpu>(x, weight, bias, mean, variance);
-  const std::array vectors{vector_of(std::move(weight)), vector_of(std::move(bias)), vector_of(std::move(mean)), vector_of(std::move(variance))};
+  const std::array vectors{vector_of(std::move(weight)), vector_of(std::move(bias)), vector_of(std::move(mean)),
+                           vector_of(std::move(variance))};
   Epilogue epilogue;
   for (Index c = 0; c < vectors[0].numel(); ++c) {
-    const float factor = epilogue.scale.emplace_back(vectors[0].as<float>()[c] / std::sqrt(vectors[3].as<float>()[c] + static_cast<float>(op.eps)));
+    const float factor = epilogue.scale.emplace_back(vectors[0].as<float>()[c] /
+                                                     std::sqrt(vectors[3].as<float>()[c] + static_cast<float>(op.eps)));
     epilogue.shift.push_back(vectors[1].as<float>()[c] - vectors[2].as<float>()[c] * factor);
   }
   return defer_epilogue(std::move(x), std::move(epilogue));

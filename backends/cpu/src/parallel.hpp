@@ -20,7 +20,8 @@ class Callback {
   template <class Function>
     requires(!std::is_same_v<Function, Callback>)
   Callback(const Function& function)
-      : function_(&function), call_([](const void* f, Argument... arguments) { (*static_cast<const Function*>(f))(arguments...); }) {}
+      : function_(&function),
+        call_([](const void* f, Argument... arguments) { (*static_cast<const Function*>(f))(arguments...); }) {}
 
   void operator()(Argument... arguments) const { call_(function_, arguments...); }
 

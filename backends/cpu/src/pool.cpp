@@ -4,7 +4,9 @@ namespace kiln::detail::cpu {
 namespace {
 
 /// The tap that wins is kept in a byte.
-bool has_kernel(const TensorMeta& x, const Window& window) { return can_fuse(x) && Shape(window.each(&WindowAxis::kernel)).numel() <= 256; }
+bool has_kernel(const TensorMeta& x, const Window& window) {
+  return can_fuse(x) && Shape(window.each(&WindowAxis::kernel)).numel() <= 256;
+}
 
 /// Indices as one byte each: the number of the winning tap within its window, laid out channels-last.
 class WinningTaps final : public Recipe {
@@ -45,14 +47,16 @@ void for_each_reader(const WindowAxis& axis, Index cell, const Visit& visit) {
 
 class UnpoolRecipe final : public LineRecipe {
  public:
-  UnpoolRecipe(std::shared_ptr<const WinningTaps> winners, Array grad) : winners_(std::move(winners)), grad_(std::move(grad)) {
+  UnpoolRecipe(std::shared_ptr<const WinningTaps> winners, Array grad)
+      : winners_(std::move(winners)), grad_(std::move(grad)) {
     const auto& [deep, high, wide] = winners_->window.axes;
     for (Index z = 0; z < deep.input; ++z) {
       for (Index y = 0; y < high.input; ++y) {
         starts_.push_back(readers_.size());
         for_each_reader(deep, z, [&](Index out_z, Index tap_z) {
           for_each_reader(high, y, [&](Index out_y, Index tap_y) {
-            readers_.push_back({out_z * high.output + out_y, static_cast<int>((tap_z * high.kernel + tap_y) * wide.kernel)});
+            readers_.push_back(
+                {out_z * high.output + out_y, static_cast<int>((tap_z * high.kernel + tap_y) * wide.kernel)});
           });
         });
       }
@@ -107,7 +111,8 @@ Handle max_pool(const Window& window, const TensorMeta& result, Handle x, std::u
           const Index y = high.cell(line % high.output, tap_y);
           if (y < 0 || y >= high.input) continue;
           const Index number = line / out_lines.per_sample * in_lines.per_sample + z * high.input + y;
-          const float* values = source.read(number, buffers.get() + (std::ssize(lines) + 1) * buffer_step, buffers.get());
+          const float* values =
+              source.read(number, buffers.get() + (std::ssize(lines) + 1) * buffer_step, buffers.get());
           lines.push_back({values, nullptr, static_cast<int>((tap_z * high.kernel + tap_y) * wide.kernel)});
         }
       }
@@ -135,11 +140,13 @@ std::array<Handle, 2> MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axe
   if (!has_kernel(input, window)) return op.template decompose<Cpu>(std::move(x));
   const TensorMeta result = pooled(input, window);
   const auto winners = std::make_shared<WinningTaps>(window.lifted_to(3), result.shape.numel());
-  return {max_pool(winners->window, result, std::move(x), winners->taps.get()), defer(result.with(DType::i64), winners)};
+  return {max_pool(winners->window, result, std::move(x), winners->taps.get()),
+          defer(result.with(DType::i64), winners)};
 }
 
 template <std::size_t Axes>
-Handle MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad, Handle indices) {
+Handle MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad,
+                                 Handle indices) {
   const TensorMeta input = Cpu::meta(x);
   auto winners = recipe_as<WinningTaps>(indices);
   if (winners == nullptr || !can_fuse(input) || winners->window != op.options.window(input).lifted_to(3)) {

@@ -21,7 +21,8 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   const Index width = panel_width<T>();
   const Index full_depth = p.a_depth.count();
   const Index depth_step = ceil_div(depth.last - depth.first, ceil_div(depth.last - depth.first, depth_block));
-  const Index row_step = round_up(ceil_div(rows.last - rows.first, ceil_div(rows.last - rows.first, row_block)), tile_rows);
+  const Index row_step =
+      round_up(ceil_div(rows.last - rows.first, ceil_div(rows.last - rows.first, row_block)), tile_rows);
   std::array<Index, row_block> a_rows;
   std::array<Index, row_block> c_rows;
   std::array<Index, depth_block> a_depth;
@@ -38,10 +39,11 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
       p.a_depth.fill(k, count, a_depth.data());
       if (p.packed_b == nullptr) p.b.depth.fill(k, count, b_depth.data());
       for (Index panel = panels.first; panel < panels.last; ++panel) {
-        if (p.packed_b == nullptr) p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
+        if (p.packed_b == nullptr)
+          p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
         const T* b = p.packed_b != nullptr ? p.packed_b + (panel * full_depth + k) * width : staged;
-        multiply_panel(PanelProduct<T>{height, std::min(width, p.b.columns - panel * width), count, p.a, a_rows.data(), a_depth.data(), b,
-                                       c + panel * width, c_rows.data(), k > depth.first});
+        multiply_panel(PanelProduct<T>{height, std::min(width, p.b.columns - panel * width), count, p.a, a_rows.data(),
+                                       a_depth.data(), b, c + panel * width, c_rows.data(), k > depth.first});
       }
     }
     if constexpr (std::is_same_v<T, float>) {
@@ -60,14 +62,16 @@ void multiply_by_depth(const Product<T>& p, Index parts) {
   const Index columns = p.b.columns;
   const Buffer<T> partial(parts * rows * columns);
   split(p.a_depth.count(), parts, [&](Index part, Index first, Index last) {
-    multiply_block(p, {0, rows}, {0, p.b.panels()}, {first, last}, partial.get() + part * rows * columns, {{rows}, {columns}});
+    multiply_block(p, {0, rows}, {0, p.b.panels()}, {first, last}, partial.get() + part * rows * columns,
+                   {{rows}, {columns}});
   });
   const std::vector<Index> c_rows = p.c_rows.offsets();
   parallel_for(rows, parts * columns, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) {
       T* out = p.c + c_rows.begin()[row];
       std::copy_n(partial.get() + row * columns, columns, out);
-      for (Index part = 1; part < parts; ++part) std::transform(out, out + columns, partial.get() + (part * rows + row) * columns, out, std::plus<T>());
+      for (Index part = 1; part < parts; ++part)
+        std::transform(out, out + columns, partial.get() + (part * rows + row) * columns, out, std::plus<T>());
     }
   });
 }
@@ -128,8 +132,10 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
     // Pieces of a fixed size are copied inline, where a call to memcpy would cost more than the row.
     constexpr Index piece = 8 / Index{sizeof(T)} * 4;
     for (const Index offset : offsets) {
-      if (width % piece != 0) std::copy_n(first + offset, width, out);
-      else for (Index j = 0; j < width; j += piece) __builtin_memcpy(out + j, first + offset + j, piece * sizeof(T));
+      if (width % piece != 0)
+        std::copy_n(first + offset, width, out);
+      else
+        for (Index j = 0; j < width; j += piece) __builtin_memcpy(out + j, first + offset + j, piece * sizeof(T));
       out += width;
     }
     return;
@@ -165,15 +171,22 @@ void Product<T>::run(Index threads) const {
     for (const Index row : c_rows.offsets()) std::fill_n(c + row, b.columns, T{0});
     return;
   }
-  const Index parts = std::min(threads, parts_for(rows * panels * depth, std::max<Index>(1, panel_width<T>() / products_per_pass)));
-  if (parts > 1 && finish == nullptr && depth >= 4 * parts * std::max({rows, b.columns, depth_block})) return multiply_by_depth(*this, parts);
+  const Index parts =
+      std::min(threads, parts_for(rows * panels * depth, std::max<Index>(1, panel_width<T>() / products_per_pass)));
+  if (parts > 1 && finish == nullptr && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
+    return multiply_by_depth(*this, parts);
 
   // Threads that share out rows each read all of `b`, and those that share out columns all of `a`.
-  const bool by_columns = finish == nullptr && panels >= parts && (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
+  const bool by_columns = finish == nullptr && panels >= parts &&
+                          (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
   if (by_columns) {
-    split(panels, parts, [&](Index, Index first, Index last) { multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows); });
+    split(panels, parts, [&](Index, Index first, Index last) {
+      multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows);
+    });
   } else {
-    split(rows, std::min(parts, rows), [&](Index, Index first, Index last) { multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows); });
+    split(rows, std::min(parts, rows), [&](Index, Index first, Index last) {
+      multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows);
+    });
   }
 }
 

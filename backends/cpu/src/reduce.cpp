@@ -36,7 +36,9 @@ void fold_rows(ReduceKind kind, const T* x, Index rows, Index columns, Index str
   };
   if constexpr (std::is_same_v<T, float>) {
     const Index block = stride == 1 ? 16 * steps_in_f32 : steps_in_f32;
-    const BinaryKind step = adds(kind) ? BinaryKind::add : kind == ReduceKind::max ? BinaryKind::maximum : BinaryKind::minimum;
+    const BinaryKind step = adds(kind)                ? BinaryKind::add
+                            : kind == ReduceKind::max ? BinaryKind::maximum
+                                                      : BinaryKind::minimum;
     std::array<float, columns_per_task> part;
     for (Index first = 0; first < rows; first += block, fold(part.data())) {
       const Index count = std::min(block, rows - first);
@@ -45,7 +47,8 @@ void fold_rows(ReduceKind kind, const T* x, Index rows, Index columns, Index str
         continue;
       }
       std::copy_n(x + first * stride, columns, part.data());
-      for (Index i = first + 1; i < first + count; ++i) simd().binary(step, columns, part.data(), x + i * stride, part.data());
+      for (Index i = first + 1; i < first + count; ++i)
+        simd().binary(step, columns, part.data(), x + i * stride, part.data());
     }
   } else {
     for (Index i = 0; i < rows; ++i) fold(x + i * stride);
@@ -135,12 +138,14 @@ Handle Cpu::run(const op::Reduce& op, Primitive x) {
     const Shape next = now.before(begin) + target.from(begin);
     Array reduced = Array::allocate(values.meta.with(next));
     with_wide(values.dtype(), [&]<class T>(T) {
-      reduce_middle(op.kind, values.as<T>(), now.before(begin).numel(), now.before(end).from(begin).numel(), now.from(end).numel(), reduced.as<T>());
+      reduce_middle(op.kind, values.as<T>(), now.before(begin).numel(), now.before(end).from(begin).numel(),
+                    now.from(end).numel(), reduced.as<T>());
     });
     values = std::move(reduced);
     now = next;
   }
-  return run(op::Reshape{result.shape.dims()}, wrap(converted(values.view(kept, dense_strides(kept, order)), result.dtype)));
+  return run(op::Reshape{result.shape.dims()},
+             wrap(converted(values.view(kept, dense_strides(kept, order)), result.dtype)));
 }
 
 Handle Cpu::run(const op::ArgReduce& op, Primitive x) {
@@ -150,7 +155,8 @@ Handle Cpu::run(const op::ArgReduce& op, Primitive x) {
   along.for_each(2, [&]<class T>(Index line, const T* values) {
     Index best = 0;
     for (Index i = 1; i < along.length && !std::isnan(values[best]); ++i) {
-      if ((op.kind == ArgKind::argmax ? values[i] > values[best] : values[i] < values[best]) || std::isnan(values[i])) best = i;
+      if ((op.kind == ArgKind::argmax ? values[i] > values[best] : values[i] < values[best]) || std::isnan(values[i]))
+        best = i;
     }
     out.as<Index>()[line] = best;
   });
@@ -177,7 +183,9 @@ std::array<Handle, 2> Cpu::run(const op::Sort& op, Primitive x) {
   along.for_each(32, [&]<class T>(Index line, const T* values) {
     Index* order = indices.as<Index>() + line * along.length;
     std::iota(order, order + along.length, 0);
-    std::stable_sort(order, order + along.length, [&](Index a, Index b) { return op.descending ? is_below(values[b], values[a]) : is_below(values[a], values[b]); });
+    std::stable_sort(order, order + along.length, [&](Index a, Index b) {
+      return op.descending ? is_below(values[b], values[a]) : is_below(values[a], values[b]);
+    });
   });
   Handle places = wrap(std::move(indices));
   return {run(op::Gather{op.dim}, std::move(x), places), places};

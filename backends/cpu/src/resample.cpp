@@ -17,12 +17,16 @@ Terms terms_of(const AxisTaps& taps, bool transposed) {
   for (std::size_t i = 0; i < taps.cells.size(); ++i) {
     const Index place = static_cast<Index>(i) / taps.width;
     const Index cell = taps.cells[i];
-    if (cell >= 0) terms.begin()[transposed ? cell : place].push_back({transposed ? place : cell, taps.weights.empty() ? 1 : taps.weights[i]});
+    if (cell >= 0)
+      terms.begin()[transposed ? cell : place].push_back(
+          {transposed ? place : cell, taps.weights.empty() ? 1 : taps.weights[i]});
   }
   return terms;
 }
 
-void add_scaled(Index count, double weight, const float* x, float* sums) { simd().add_scaled(count, sums, static_cast<float>(weight), x, sums); }
+void add_scaled(Index count, double weight, const float* x, float* sums) {
+  simd().add_scaled(count, sums, static_cast<float>(weight), x, sums);
+}
 
 void add_scaled(Index count, double weight, const double* x, double* sums) {
   for (Index i = 0; i < count; ++i) sums[i] += weight * x[i];

@@ -14,9 +14,12 @@ void copy_run(DType dtype, Index count, const std::byte* from, Index from_stride
   with_bits(dtype, [&]<class T>(T) {
     const T* in = reinterpret_cast<const T*>(from);
     T* out = reinterpret_cast<T*>(to);
-    if (from_stride == 1 && to_stride == 1) std::copy_n(in, count, out);
-    else if (from_stride == 0 && to_stride == 1) std::fill_n(out, count, *in);
-    else for (Index i = 0; i < count; ++i) out[i * to_stride] = in[i * from_stride];
+    if (from_stride == 1 && to_stride == 1)
+      std::copy_n(in, count, out);
+    else if (from_stride == 0 && to_stride == 1)
+      std::fill_n(out, count, *in);
+    else
+      for (Index i = 0; i < count; ++i) out[i * to_stride] = in[i * from_stride];
   });
 }
 
@@ -25,7 +28,8 @@ std::byte* element(const Array& x, Index offset) { return x.data + offset * stat
 /// Where the source is contiguous along another axis than the destination, whole blocks are turned in registers.
 bool copy_transposed(const Array& from, const Array& to, Loops loops) {
   const std::size_t inner = loops.rank - 1;
-  const auto across = static_cast<std::size_t>(std::ranges::find(loops.strides, 1, [](const Offsets& steps) { return steps[1]; }) - loops.strides.begin());
+  const auto across = static_cast<std::size_t>(
+      std::ranges::find(loops.strides, 1, [](const Offsets& steps) { return steps[1]; }) - loops.strides.begin());
   if (from.dtype() != DType::f32 || loops.strides[inner][0] != 1 || across >= inner) return false;
   const Index rows = loops.sizes[inner];
   const Index row_stride = loops.strides[inner][1];
@@ -33,7 +37,8 @@ bool copy_transposed(const Array& from, const Array& to, Loops loops) {
   std::rotate(&loops.strides[across], &loops.strides[across + 1], &loops.strides[inner]);
   --loops.rank;
   loops.for_each_run(std::max<Index>(16, 256 / rows * 4), rows, [&](const Offsets& at, Index columns) {
-    simd().transpose(rows, columns, from.as<float>() + at[1], row_stride, to.as<float>() + at[0], loops.inner_strides()[0]);
+    simd().transpose(rows, columns, from.as<float>() + at[1], row_stride, to.as<float>() + at[0],
+                     loops.inner_strides()[0]);
   });
   return true;
 }
@@ -103,7 +108,8 @@ void copy(const Array& from, const Array& to) {
   const Loops loops{&to, &from};
   if (loops.inner_strides()[1] > 1 && copy_transposed(from, to, loops)) return;
   loops.for_each_run(INT64_MAX, 1, [&](const Offsets& at, Index count) {
-    copy_run(to.dtype(), count, element(from, at[1]), loops.inner_strides()[1], element(to, at[0]), loops.inner_strides()[0]);
+    copy_run(to.dtype(), count, element(from, at[1]), loops.inner_strides()[1], element(to, at[0]),
+             loops.inner_strides()[0]);
   });
 }
 
@@ -134,15 +140,19 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
     return out;
   }
   const Loops loops{std::span{operands}.first(inputs.size() + 1)};
-  const bool is_staged = std::ranges::any_of(std::span(loops.inner_strides()).subspan(1, inputs.size()), [](Index step) { return step != 1; });
-  loops.for_each_run(is_staged ? staged_elements : INT64_MAX, work, [&](const Offsets& at, Index count) { run(at, loops.inner_strides(), count); });
+  const bool is_staged = std::ranges::any_of(std::span(loops.inner_strides()).subspan(1, inputs.size()),
+                                             [](Index step) { return step != 1; });
+  loops.for_each_run(is_staged ? staged_elements : INT64_MAX, work,
+                     [&](const Offsets& at, Index count) { run(at, loops.inner_strides(), count); });
   return out;
 }
 
 Array converted(Array x, DType dtype) {
   if (x.dtype() == dtype) return x;
   return with_element(x.dtype(), [&]<class From>(From) {
-    return with_element(dtype, [&]<class To>(To) { return map_each<To, From>(x.meta.with(dtype), {&x}, [](From value) { return convert_element<To>(value); }); });
+    return with_element(dtype, [&]<class To>(To) {
+      return map_each<To, From>(x.meta.with(dtype), {&x}, [](From value) { return convert_element<To>(value); });
+    });
   });
 }
 

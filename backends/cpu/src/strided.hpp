@@ -32,11 +32,13 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
 
 /// `map` for a function of single elements.
 template <class Out, class... In, class Function>
-Array map_each(const TensorMeta& result, std::initializer_list<const Array*> inputs, const Function& function, Index work = 1) {
+Array map_each(const TensorMeta& result, std::initializer_list<const Array*> inputs, const Function& function,
+               Index work = 1) {
   const auto kernel = [&](Index count, void* out, const void* const* in) {
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       const std::tuple sources{static_cast<const In*>(in[I])...};
-      for (Index i = 0; i < count; ++i) static_cast<Out*>(out)[i] = static_cast<Out>(function(std::get<I>(sources)[i]...));
+      for (Index i = 0; i < count; ++i)
+        static_cast<Out*>(out)[i] = static_cast<Out>(function(std::get<I>(sources)[i]...));
     }(std::index_sequence_for<In...>{});
   };
   return map(result, inputs, kernel, work);

@@ -17,8 +17,10 @@ std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
     while (run % shape[axis] != 0) {
       const Index size = x.shape()[--next_source];
       if (size == 1) continue;
-      if (run == 1) stride = x.strides[next_source];
-      else if (x.strides[next_source] != stride * run) return std::nullopt;
+      if (run == 1)
+        stride = x.strides[next_source];
+      else if (x.strides[next_source] != stride * run)
+        return std::nullopt;
       run *= size;
     }
     strides[axis] = stride;

@@ -110,10 +110,15 @@ Pair PoolKernels<Axes>::run(const op::AdaptiveMaxPoolWithIndices<Axes>& op, Hand
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handle x, Handle grad, Handle indices) {
   const TensorMeta input = LibTorch::meta(x);
-  return kernel(op.name, [&](at::Tensor dy, at::Tensor places) {
-    // The 3-D kernel silently reads its operands as if they were contiguous.
-    if (Axes == 3) return at::adaptive_max_pool3d_backward(dy.contiguous(), dy.new_empty(sizes_of(input.shape)), places.contiguous());
-    return lowered<Axes>(at::adaptive_max_pool2d_backward(pool_operand(std::move(dy)), unread_input(input), pool_operand(std::move(places))));
+  return kernel(
+      op.name,
+      [&](at::Tensor dy, at::Tensor places) {
+        // The 3-D kernel silently reads its operands as if they were contiguous.
+        if (Axes == 3)
+          return at::adaptive_max_pool3d_backward(dy.contiguous(), dy.new_empty(sizes_of(input.shape)),
+                                                  places.contiguous());
+        return lowered<Axes>(at::adaptive_max_pool2d_backward(pool_operand(std::move(dy)), unread_input(input),
+                                                              pool_operand(std::move(places))));
       },
       grad, indices);
 }

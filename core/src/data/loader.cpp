@@ -12,11 +12,13 @@ AnyLoader::AnyLoader(std::int64_t sample_count, const data::LoaderOptions& optio
     : sample_count_(sample_count), options_(options), make_(std::move(make)) {
   require(sample_count >= 0, "Loader: the data set's size is {}", sample_count);
   require(options.batch_size > 0, "Loader: batch_size is {}, but must be positive", options.batch_size);
-  require(options.workers >= 0 && options.workers <= 256, "Loader: workers is {}, but must be from 0 to 256", options.workers);
+  require(options.workers >= 0 && options.workers <= 256, "Loader: workers is {}, but must be from 0 to 256",
+          options.workers);
 }
 
 std::int64_t AnyLoader::size() const {
-  return sample_count_ / options_.batch_size + (!options_.drop_last && sample_count_ % options_.batch_size != 0 ? 1 : 0);
+  return sample_count_ / options_.batch_size +
+         (!options_.drop_last && sample_count_ % options_.batch_size != 0 ? 1 : 0);
 }
 
 class AnyLoader::Stream::Workers {
@@ -27,7 +29,8 @@ class AnyLoader::Stream::Workers {
     Generator generator = Generator::stream(loader.options_.seed, static_cast<std::uint64_t>(epoch));
     seed_ = generator.bits();
     if (loader.options_.shuffle) order_ = generator.permutation(loader.sample_count_);
-    for (int i = 0; i < loader.options_.workers; ++i) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    for (int i = 0; i < loader.options_.workers; ++i)
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
 
   bool next(Item& item) {

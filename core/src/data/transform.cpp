@@ -32,7 +32,9 @@ TensorData resize_rows(const TensorData& picture, std::int64_t height, Filter fi
     const double centre = (static_cast<double>(y) + 0.5) * scale;
     const std::int64_t first = std::max<std::int64_t>(0, std::llround(centre - reach));
     const std::int64_t last = std::min<std::int64_t>(shape[1], std::llround(centre + reach));
-    const auto weight = [&](std::int64_t row) { return filter_weight(filter, (static_cast<double>(row) + 0.5 - centre) / stretch); };
+    const auto weight = [&](std::int64_t row) {
+      return filter_weight(filter, (static_cast<double>(row) + 0.5 - centre) / stretch);
+    };
     double total = 0;
     for (std::int64_t row = first; row < last; ++row) total += weight(row);
     for (std::int64_t channel = 0; channel < shape[0]; ++channel) {
@@ -42,14 +44,16 @@ TensorData resize_rows(const TensorData& picture, std::int64_t height, Filter fi
         const float* source = in + (channel * shape[1] + row) * width;
         for (std::int64_t x = 0; x < width; ++x) sums[x] += share * source[x];
       }
-      for (std::int64_t x = 0; rounds_to_bytes && x < width; ++x) sums[x] = static_cast<float>(static_cast<int>(std::clamp(sums[x] + 0.5F, 0.0F, 255.0F)));
+      for (std::int64_t x = 0; rounds_to_bytes && x < width; ++x)
+        sums[x] = static_cast<float>(static_cast<int>(std::clamp(sums[x] + 0.5F, 0.0F, 255.0F)));
     }
   }
   return result;
 }
 
 void require_picture(std::string_view function, const TensorData& picture) {
-  require(picture.shape().rank() == 3 && picture.shape().numel() > 0 && (picture.dtype() == DType::u8 || picture.dtype() == DType::f32),
+  require(picture.shape().rank() == 3 && picture.shape().numel() > 0 &&
+              (picture.dtype() == DType::u8 || picture.dtype() == DType::f32),
           "{}: the picture is {}, but must be u8 or f32 [C, H, W] and not empty", function, picture.meta());
 }
 
@@ -77,8 +81,10 @@ void paste(const TensorData& part, const Dims& start, TensorData& whole) {
   for (std::int64_t line = 0; line_bytes > 0 && line < shape.numel() / shape.size(-1); ++line) {
     std::int64_t offset = start[shape.rank() - 1];
     std::int64_t rest = line;
-    for (std::size_t axis = shape.rank() - 1; axis-- > 0; rest /= shape[axis]) offset += (start[axis] + rest % shape[axis]) * strides[axis];
-    std::memcpy(out + static_cast<std::size_t>(offset) * element, &part.bytes()[static_cast<std::size_t>(line) * line_bytes], line_bytes);
+    for (std::size_t axis = shape.rank() - 1; axis-- > 0; rest /= shape[axis])
+      offset += (start[axis] + rest % shape[axis]) * strides[axis];
+    std::memcpy(out + static_cast<std::size_t>(offset) * element,
+                &part.bytes()[static_cast<std::size_t>(line) * line_bytes], line_bytes);
   }
 }
 
@@ -110,7 +116,8 @@ TensorData random_crop(const TensorData& sample, const Shape& sizes, Generator& 
 }
 
 TensorData pad_with_zeros(const TensorData& sample, std::int64_t margin) {
-  require(sample.shape().rank() > 0 && margin >= 0 && margin <= INT32_MAX, "pad_with_zeros: cannot pad {} by {}", sample.shape(), margin);
+  require(sample.shape().rank() > 0 && margin >= 0 && margin <= INT32_MAX, "pad_with_zeros: cannot pad {} by {}",
+          sample.shape(), margin);
   Dims sizes = sample.shape().dims();
   for (std::size_t axis = 1; axis < sizes.size(); ++axis) sizes[axis] += 2 * margin;
   TensorData padded = TensorData::full(sizes, 0, sample.dtype());
@@ -128,25 +135,30 @@ TensorData to_float(const TensorData& sample) {
 
 TensorData normalize(const TensorData& sample, const std::vector<double>& mean, const std::vector<double>& deviation) {
   require(sample.shape().rank() > 0 && std::ssize(mean) == sample.shape()[0] && deviation.size() == mean.size(),
-          "normalize: the sample {} needs a mean and a deviation for each channel, but has {} and {}", sample.shape(), mean.size(), deviation.size());
+          "normalize: the sample {} needs a mean and a deviation for each channel, but has {} and {}", sample.shape(),
+          mean.size(), deviation.size());
   TensorData result = to_float(sample);
   const auto plane = static_cast<std::size_t>(sample.shape().from(1).numel());
   for (std::size_t channel = 0; channel < mean.size(); ++channel) {
     require(deviation[channel] > 0, "normalize: the deviation {} is not positive", deviation[channel]);
     const auto centre = static_cast<float>(mean[channel]);
     const auto spread = static_cast<float>(deviation[channel]);
-    for (float& value : result.mutable_values<float>().subspan(channel * plane, plane)) value = (value - centre) / spread;
+    for (float& value : result.mutable_values<float>().subspan(channel * plane, plane))
+      value = (value - centre) / spread;
   }
   return result;
 }
 
 TensorData make_grid(const TensorData& pictures, std::int64_t columns) {
   const Shape& shape = pictures.shape();
-  require(shape.rank() == 4 && shape[0] > 0 && columns > 0, "make_grid: expected pictures [N, C, H, W] and columns, not {} and {}", shape, columns);
+  require(shape.rank() == 4 && shape[0] > 0 && columns > 0,
+          "make_grid: expected pictures [N, C, H, W] and columns, not {} and {}", shape, columns);
   columns = std::min(columns, shape[0]);
   const std::int64_t rows = (shape[0] + columns - 1) / columns;
-  TensorData grid = TensorData::full({shape[1], rows * (shape[2] + 1) - 1, columns * (shape[3] + 1) - 1}, 0, pictures.dtype());
-  for (std::int64_t i = 0; i < shape[0]; ++i) paste(pictures.row(i), {0, i / columns * (shape[2] + 1), i % columns * (shape[3] + 1)}, grid);
+  TensorData grid =
+      TensorData::full({shape[1], rows * (shape[2] + 1) - 1, columns * (shape[3] + 1) - 1}, 0, pictures.dtype());
+  for (std::int64_t i = 0; i < shape[0]; ++i)
+    paste(pictures.row(i), {0, i / columns * (shape[2] + 1), i % columns * (shape[3] + 1)}, grid);
   return grid;
 }
 

@@ -20,8 +20,11 @@ StateDict part_of(const StateDict& all, std::string_view prefix) {
 void require_same_settings(const Json& saved, const Json& now) {
   for (const Json* side : {&saved, &now}) {
     for (const std::string& key : side->keys()) {
-      const auto shown = [&](const Json& settings) { return settings.find(key) != nullptr ? settings.at(key).dump() : "not set"; };
-      require(shown(saved) == shown(now), "cannot resume with other settings: {} was {:.200}, but is now {:.200}", key, shown(saved), shown(now));
+      const auto shown = [&](const Json& settings) {
+        return settings.find(key) != nullptr ? settings.at(key).dump() : "not set";
+      };
+      require(shown(saved) == shown(now), "cannot resume with other settings: {} was {:.200}, but is now {:.200}", key,
+              shown(saved), shown(now));
     }
   }
 }
@@ -43,11 +46,13 @@ void share_checkpoint(train::Communicator& job, Learner& learner, RunState& stat
 
   StateDict own = learner.optimizer_state();
   Json layout = Json::array();
-  for (const auto& [name, data] : own) layout.push_back(Json::array({name, to_json(data.shape()), to_json(data.dtype())}));
+  for (const auto& [name, data] : own)
+    layout.push_back(Json::array({name, to_json(data.shape()), to_json(data.dtype())}));
   layout = Json::parse(broadcast_text(job, layout.dump()));
   if (job.rank() != 0) own.clear();
   for (const Json& entry : layout.items()) {
-    own.emplace(entry.items()[0].string(), TensorData::allocate(from_json<Shape>(entry.items()[1]), from_json<DType>(entry.items()[2])));
+    own.emplace(entry.items()[0].string(),
+                TensorData::allocate(from_json<Shape>(entry.items()[1]), from_json<DType>(entry.items()[2])));
   }
   broadcast_state(job, own);
   learner.load_optimizer_state(own);
@@ -55,12 +60,14 @@ void share_checkpoint(train::Communicator& job, Learner& learner, RunState& stat
 
 }  // namespace
 
-void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state, const Json& settings) {
+void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state,
+                     const Json& settings) {
   io::TensorFile file{{}, {{"kiln.state", to_json(state).dump()}, {"kiln.settings", settings.dump()}}};
   for (const auto& [name, data] : learner.weights()) {
     const TensorData values = data.cast(data.dtype() == DType::f32 ? DType::f32 : DType::f64);
     const auto is_finite = [](double value) { return std::isfinite(value); };
-    require(values.dtype() == DType::f32 ? std::ranges::all_of(values.values<float>(), is_finite) : std::ranges::all_of(values.values<double>(), is_finite),
+    require(values.dtype() == DType::f32 ? std::ranges::all_of(values.values<float>(), is_finite)
+                                         : std::ranges::all_of(values.values<double>(), is_finite),
             "'{}' holds NaN or infinity after step {}; try a lower learning rate", name, state.step);
     file.tensors[std::string(weights_prefix) + name] = data;
   }
@@ -68,7 +75,8 @@ void save_checkpoint(const train::RunFolder& folder, const Learner& learner, con
   io::checkpoint_format.write(folder.checkpoint_file(), std::move(file));
 }
 
-RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings, train::Communicator& job) {
+RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
+                            train::Communicator& job) {
   RunState state{.random_state = random_state()};
   if (folder != nullptr && folder->has_checkpoint()) {
     io::TensorFile file = io::checkpoint_format.read(folder->checkpoint_file());

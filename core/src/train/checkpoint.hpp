@@ -25,10 +25,12 @@ struct RunState {
   std::vector<std::string> history = {};
 };
 
-void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state, const Json& settings);
+void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state,
+                     const Json& settings);
 
 /// Continues from the folder's checkpoint if it has one. Every process calls this, and only rank 0 has a folder.
 /// All end up with the weights of rank 0.
-RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings, train::Communicator& job);
+RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
+                            train::Communicator& job);
 
 }  // namespace kiln::detail

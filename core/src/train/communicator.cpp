@@ -20,7 +20,9 @@ void sum_bucket(train::Communicator& job, std::span<TensorData> arrays, std::int
   T* next = bucket.mutable_values<T>().data();
   for (const TensorData& array : arrays) {
     const TensorData wide = array.cast(dtype_of<T>);
-    next = std::ranges::transform(wide.values<T>(), next, [factor = static_cast<T>(weight)](T value) { return value * factor; }).out;
+    next = std::ranges::transform(wide.values<T>(), next, [factor = static_cast<T>(weight)](T value) {
+             return value * factor;
+           }).out;
   }
   job.sum(bucket);
   std::int64_t start = 0;
@@ -37,9 +39,12 @@ void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, dou
     const DType dtype = accumulator_of(rest[0].dtype());
     std::size_t members = 0;
     std::int64_t count = 0;
-    while (members < rest.size() && count < bucket_elements && accumulator_of(rest[members].dtype()) == dtype) count += rest[members++].shape().numel();
-    if (dtype == DType::f64) sum_bucket<double>(job, rest.first(members), count, weight);
-    else sum_bucket<float>(job, rest.first(members), count, weight);
+    while (members < rest.size() && count < bucket_elements && accumulator_of(rest[members].dtype()) == dtype)
+      count += rest[members++].shape().numel();
+    if (dtype == DType::f64)
+      sum_bucket<double>(job, rest.first(members), count, weight);
+    else
+      sum_bucket<float>(job, rest.first(members), count, weight);
     rest = rest.subspan(members);
   }
 }

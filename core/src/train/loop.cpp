@@ -20,7 +20,8 @@ double lap(Clock::time_point& mark) {
 void check_options(const train::TrainOptions& options, const AnyLoader& train, const AnyLoader* validation) {
   require(train.size() > 0, "Trainer: there is no batch to train on");
   for (const auto& [name, value] : {std::pair("epochs", options.epochs), std::pair("steps", options.steps.value_or(1)),
-                                    std::pair("patience", options.patience.value_or(1)), std::pair("checkpoint_every", options.checkpoint_every.value_or(1))}) {
+                                    std::pair("patience", options.patience.value_or(1)),
+                                    std::pair("checkpoint_every", options.checkpoint_every.value_or(1))}) {
     require(value > 0 && value <= INT32_MAX, "Trainer: {} is {}, but must be from 1 to {}", name, value, INT32_MAX);
   }
   require(validation != nullptr || !options.patience, "Trainer: patience needs validation data");
@@ -31,9 +32,15 @@ void check_options(const train::TrainOptions& options, const AnyLoader& train, c
 class Loop {
  public:
   Loop(Learner& learner, const AnyLoader& train, const AnyLoader* validation, const train::TrainOptions& options)
-      : learner_(learner), train_(train), validation_(validation), options_(options), job_(*options.job),
-        folder_(job_.rank() == 0 ? options.folder : nullptr), steps_(options.steps.value_or(options.epochs * train.size())),
-        display_(options.prints_progress && job_.rank() == 0), settings_(options.settings) {
+      : learner_(learner),
+        train_(train),
+        validation_(validation),
+        options_(options),
+        job_(*options.job),
+        folder_(job_.rank() == 0 ? options.folder : nullptr),
+        steps_(options.steps.value_or(options.epochs * train.size())),
+        display_(options.prints_progress && job_.rank() == 0),
+        settings_(options.settings) {
     settings_.add("the number of steps", steps_);
     settings_.add("the number of samples", train.sample_count());
     settings_.add("the batch size", train.options().batch_size);
@@ -44,8 +51,10 @@ class Loop {
     // A kill may have come between the last checkpoint and the files that follow from it.
     if (!state_.history.empty() && (is_done() || state_.step % train_.size() == 0)) write_results();
     while (!is_done() && signal_ == 0) run_epoch();
-    train::TrainResult result{{}, state_.step, state_.seconds, state_.best_epoch, state_.stopped_early, is_done() ? 0 : signal_};
-    for (const std::string& line : state_.history) result.epochs.push_back(train::EpochReport::from_json(Json::parse(line), options_.validation_name));
+    train::TrainResult result{
+        {}, state_.step, state_.seconds, state_.best_epoch, state_.stopped_early, is_done() ? 0 : signal_};
+    for (const std::string& line : state_.history)
+      result.epochs.push_back(train::EpochReport::from_json(Json::parse(line), options_.validation_name));
     return result;
   }
 
@@ -91,7 +100,8 @@ class Loop {
       signal_ = all[2] > 0 ? static_cast<int>(all[1] / all[2]) : 0;
     }
     ++state_.step;
-    require(std::isfinite(loss), "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
+    require(std::isfinite(loss),
+            "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
             std::isnan(loss) ? "NaN" : "infinite", state_.step);
     state_.epoch_loss += loss * static_cast<double>(item.full_size);
     state_.epoch_samples += static_cast<double>(item.full_size);
@@ -101,8 +111,13 @@ class Loop {
   void report_step(std::int64_t epoch) {
     if (job_.rank() != 0) return;
     const double left = state_.seconds / static_cast<double>(state_.step) * static_cast<double>(steps_ - state_.step);
-    const train::StepReport report{epoch, state_.step, epochs(), steps_, state_.epoch_loss / state_.epoch_samples,
-                                   state_.epoch_samples / state_.epoch_seconds, left};
+    const train::StepReport report{epoch,
+                                   state_.step,
+                                   epochs(),
+                                   steps_,
+                                   state_.epoch_loss / state_.epoch_samples,
+                                   state_.epoch_samples / state_.epoch_seconds,
+                                   left};
     display_.show(report);
     if (options_.on_step) options_.on_step(report);
   }
@@ -115,11 +130,13 @@ class Loop {
     }
     const double samples = std::exchange(state_.epoch_samples, 0);
     const double seconds = std::exchange(state_.epoch_seconds, 0);
-    train::EpochReport report{epoch, state_.step, std::exchange(state_.epoch_loss, 0) / samples, {}, learner_.lr(), seconds,
-                              std::exchange(state_.epoch_communication_seconds, 0), samples / seconds};
+    train::EpochReport report{
+        epoch,         state_.step, std::exchange(state_.epoch_loss, 0) / samples,        {},
+        learner_.lr(), seconds,     std::exchange(state_.epoch_communication_seconds, 0), samples / seconds};
     if (validation_ != nullptr) {
       report.validation = evaluate(learner_.scorer(), *validation_, options_.metrics, job_);
-      require(!std::isnan(report.validation.at("loss")), "the {} loss is NaN after step {}; try a lower learning rate", options_.validation_name, state_.step);
+      require(!std::isnan(report.validation.at("loss")), "the {} loss is NaN after step {}; try a lower learning rate",
+              options_.validation_name, state_.step);
       judge(epoch, report.validation.at(options_.monitor));
     }
     state_.seconds += lap(mark);
@@ -149,7 +166,8 @@ class Loop {
     if (folder_ == nullptr) return;
     const io::TensorFile weights{learner_.weights(), options_.metadata};
     io::weights_format.write(folder_->weights_file(), weights);
-    if (state_.best_epoch == std::ssize(state_.history)) io::weights_format.write(folder_->best_weights_file(), weights);
+    if (state_.best_epoch == std::ssize(state_.history))
+      io::weights_format.write(folder_->best_weights_file(), weights);
     std::string lines;
     for (const std::string& line : state_.history) lines += line + '\n';
     io::write_file(folder_->metrics_file(), lines);
@@ -170,7 +188,8 @@ class Loop {
 
 }  // namespace
 
-train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation, const train::TrainOptions& options) {
+train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation,
+                       const train::TrainOptions& options) {
   check_options(options, train, validation);
   return Loop(learner, train, validation, options).run();
 }

@@ -19,7 +19,8 @@ int terminal_width() {
 
 std::string clock_text(double seconds) {
   const std::int64_t whole = std::llround(seconds);
-  return whole < 3600 ? text("{}:{:02}", whole / 60, whole % 60) : text("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+  return whole < 3600 ? text("{}:{:02}", whole / 60, whole % 60)
+                      : text("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
 }  // namespace
@@ -32,14 +33,15 @@ void ProgressDisplay::show(const train::StepReport& report) {
   if (now - last_drawn_ < redraw_interval) return;
   last_drawn_ = now;
   const std::string before = text("epoch {}/{} ", report.epoch, report.epochs);
-  const std::string after = text(" {:3}%  loss {:.4f}  {:.0f} images/s  {} left", 100 * report.step / report.steps, report.loss,
-                                 report.samples_per_second, clock_text(report.seconds_left));
+  const std::string after = text(" {:3}%  loss {:.4f}  {:.0f} images/s  {} left", 100 * report.step / report.steps,
+                                 report.loss, report.samples_per_second, clock_text(report.seconds_left));
   // A line that wrapped could not be drawn over.
   const std::int64_t room = terminal_width() - 1;
   const std::int64_t cells = std::clamp<std::int64_t>(room - std::ssize(before) - std::ssize(after), 0, 24);
   std::string bar;
   for (std::int64_t i = 0; i < cells; ++i) bar += i < cells * report.step / report.steps ? "█" : "░";
-  const std::string line = cells > 0 ? before + bar + after : (before + after).substr(0, static_cast<std::size_t>(room));
+  const std::string line =
+      cells > 0 ? before + bar + after : (before + after).substr(0, static_cast<std::size_t>(room));
   std::fputs(("\r" + line + "\x1b[K").c_str(), stderr);
   is_bar_visible_ = true;
 }

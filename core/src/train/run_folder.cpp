@@ -31,10 +31,13 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
   lock_ = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   try {
     detail::require(lock_ >= 0 && access(path_.c_str(), W_OK) == 0, "{}: cannot write to the folder", path_);
-    detail::require(flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, "{}: another process is training in this folder", path_);
+    detail::require(flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+                    "{}: another process is training in this folder", path_);
     const bool has_results = file_exists(weights_file()) || file_exists(metrics_file());
-    detail::require(resume || !(has_checkpoint() || has_results), "{}: the folder holds a run; continue it with --resume, or choose another", path_);
-    detail::require(has_checkpoint() || !has_results, "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
+    detail::require(resume || !(has_checkpoint() || has_results),
+                    "{}: the folder holds a run; continue it with --resume, or choose another", path_);
+    detail::require(has_checkpoint() || !has_results,
+                    "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
     io::remove_unfinished_files(path_);
   } catch (...) {
     close(lock_);

@@ -9,7 +9,8 @@ Metric accuracy() {
   return {"accuracy", [](const TensorData& output, const TensorData& target) {
             const Shape& shape = output.shape();
             detail::require(shape.rank() >= 2 && target.shape() == shape.before(1) + shape.from(2),
-                            "accuracy: the output {} and the target {} must be [N, C, ...] and [N, ...]", shape, target.shape());
+                            "accuracy: the output {} and the target {} must be [N, C, ...] and [N, ...]", shape,
+                            target.shape());
             const std::vector<double> scores = output.to_vector<double>();
             const std::vector<std::int64_t> classes = target.to_vector<std::int64_t>();
             const std::int64_t plane = shape.from(2).numel();
@@ -35,8 +36,14 @@ Json EpochReport::to_json(std::string_view split) const {
 }
 
 EpochReport EpochReport::from_json(const Json& line, std::string_view split) {
-  EpochReport report{line.at("epoch").integer(), line.at("step").integer(), line.at("train_loss").real(), {}, line.at("lr").real(),
-                     line.at("seconds").real(), line.at("communication_seconds").real(), line.at("samples_per_second").real()};
+  EpochReport report{line.at("epoch").integer(),
+                     line.at("step").integer(),
+                     line.at("train_loss").real(),
+                     {},
+                     line.at("lr").real(),
+                     line.at("seconds").real(),
+                     line.at("communication_seconds").real(),
+                     line.at("samples_per_second").real()};
   const std::string prefix = std::string(split) + "_";
   for (const std::string& key : line.keys()) {
     if (key.starts_with(prefix)) report.validation[key.substr(prefix.size())] = line.at(key).real();
@@ -46,7 +53,8 @@ EpochReport EpochReport::from_json(const Json& line, std::string_view split) {
 
 }  // namespace train
 
-train::Scores detail::evaluate(const Learner::Scorer& scorer, const AnyLoader& loader, const std::vector<train::Metric>& metrics, train::Communicator& job) {
+train::Scores detail::evaluate(const Learner::Scorer& scorer, const AnyLoader& loader,
+                               const std::vector<train::Metric>& metrics, train::Communicator& job) {
   require(loader.size() > 0, "there is no batch to evaluate");
   // The metrics' totals, then the loss's, then the count of samples.
   TensorData totals = TensorData::full({std::ssize(metrics) + 2}, 0, DType::f64);

@@ -15,7 +15,8 @@ Grid Grid::of(const Shape& shape, const std::function<double(const Dims&)>& valu
 }
 
 bool Grid::contains(const Dims& place) const {
-  return std::ranges::equal(place, shape_, [](std::int64_t index, std::int64_t size) { return index >= 0 && index < size; });
+  return std::ranges::equal(place, shape_,
+                            [](std::int64_t index, std::int64_t size) { return index >= 0 && index < size; });
 }
 
 std::int64_t Grid::offset(const Dims& place) const {
@@ -26,7 +27,8 @@ std::int64_t Grid::offset(const Dims& place) const {
 
 double Grid::broadcast(const Dims& place) const {
   Dims own;
-  for (const std::int64_t size : shape_) own.push_back(size == 1 ? 0 : place[place.size() - shape_.rank() + own.size()]);
+  for (const std::int64_t size : shape_)
+    own.push_back(size == 1 ? 0 : place[place.size() - shape_.rank() + own.size()]);
   return (*this)[own];
 }
 
@@ -50,7 +52,9 @@ double dot(const TensorData& a, const TensorData& b) {
 
 TensorData reals(const std::vector<double>& values, const Shape& shape) { return TensorData::from(values, shape); }
 TensorData reals(const std::vector<double>& values) { return reals(values, {std::ssize(values)}); }
-TensorData integers(const std::vector<std::int64_t>& values, const Shape& shape) { return TensorData::from(values, shape); }
+TensorData integers(const std::vector<std::int64_t>& values, const Shape& shape) {
+  return TensorData::from(values, shape);
+}
 TensorData integers(const std::vector<std::int64_t>& values) { return integers(values, {std::ssize(values)}); }
 
 Dice::Dice() : generator_(Catch::getSeed()) {}
@@ -61,7 +65,9 @@ Dims Dice::sizes(std::size_t count, std::int64_t low, std::int64_t high) {
   return all;
 }
 
-TensorData Dice::normal(const Shape& shape) { return op::Random{Distribution::normal, 0, 1, generator_.bits(), shape}.generate().cast(DType::f64); }
+TensorData Dice::normal(const Shape& shape) {
+  return op::Random{Distribution::normal, 0, 1, generator_.bits(), shape}.generate().cast(DType::f64);
+}
 
 TensorData Dice::uniform(const Shape& shape, double low, double high) {
   return op::Random{Distribution::uniform, low, high, generator_.bits(), shape}.generate().cast(DType::f64);
@@ -91,12 +97,15 @@ Arrays moved(Arrays arrays, const Arrays& directions, double step) {
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     if (!is_float(arrays[i].dtype())) continue;
     const std::span<double> values = arrays[i].mutable_values<double>();
-    std::ranges::transform(values, directions[i].values<double>(), values.begin(), [&](double x, double d) { return x + step * d; });
+    std::ranges::transform(values, directions[i].values<double>(), values.begin(),
+                           [&](double x, double d) { return x + step * d; });
   }
   return arrays;
 }
 
-double total_dot(const Arrays& a, const Arrays& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), dot); }
+double total_dot(const Arrays& a, const Arrays& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), dot);
+}
 
 /// The step is small enough to cross no kink, since distinct f32 inputs lie further apart.
 void check_against_differences(double slope, const std::function<double(double)>& value, double magnitude) {
@@ -118,7 +127,9 @@ void check_close(const TensorData& found, const TensorData& expected, std::optio
   double scale = 1;
   for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
   const double allowed = scale * tolerance.value_or(expected.dtype() == DType::f64 ? 1e-10 : 1e-4);
-  const auto agree = [&](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= allowed; };
+  const auto agree = [&](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= allowed;
+  };
   const auto [own, other] = std::ranges::mismatch(got, wanted, agree);
   INFO((own == got.end() ? "" : detail::text("element {} is {}, not {}", own - got.begin(), *own, *other)));
   CHECK((own == got.end()));
@@ -126,7 +137,8 @@ void check_close(const TensorData& found, const TensorData& expected, std::optio
 
 void check_values(const AnyOp& op, const Arrays& inputs, const Arrays& expected) {
   INFO(call_text(op, inputs));
-  for (const auto& [operands, wanted] : {std::pair(inputs, expected), std::pair(narrowed(inputs), narrowed(expected))}) {
+  for (const auto& [operands, wanted] :
+       {std::pair(inputs, expected), std::pair(narrowed(inputs), narrowed(expected))}) {
     for (const Form form : all_forms) {
       INFO(to_string(form));
       for (const Arrays& results : {subject::run(op, operands, form), subject::run_tracked(op, operands, form)}) {
@@ -158,21 +170,25 @@ void check_gradients(const AnyOp& op, const Arrays& inputs, std::size_t constant
 
   const auto draw_directions = [&] {
     Arrays all;
-    for (const TensorData& x : inputs) all.push_back(all.size() + constants < inputs.size() ? dice.normal(x.shape()) : Grid(x.shape()).as(DType::f64));
+    for (const TensorData& x : inputs)
+      all.push_back(all.size() + constants < inputs.size() ? dice.normal(x.shape()) : Grid(x.shape()).as(DType::f64));
     return all;
   };
   const Arrays first = draw_directions();
-  check_against_differences(total_dot(gradients, first), [&](double step) { return dot(subject::run(op, moved(inputs, first, step))[0], seed); },
-                            std::sqrt(dot(y, y)));
+  check_against_differences(
+      total_dot(gradients, first),
+      [&](double step) { return dot(subject::run(op, moved(inputs, first, step))[0], seed); }, std::sqrt(dot(y, y)));
 
   INFO("the second derivative");
   Arrays second = draw_directions();
   second.push_back(dice.normal(seed.shape()));
   const auto first_derivative = [&](double step) {
-    return total_dot(subject::gradients(op, moved(inputs, second, step), moved({seed}, {second.back()}, step)[0], Form::owned, constants), first);
+    return total_dot(subject::gradients(op, moved(inputs, second, step), moved({seed}, {second.back()}, step)[0],
+                                        Form::owned, constants),
+                     first);
   };
-  check_against_differences(total_dot(subject::second_gradients(op, inputs, seed, first, constants), second), first_derivative,
-                            std::sqrt(total_dot(gradients, gradients)));
+  check_against_differences(total_dot(subject::second_gradients(op, inputs, seed, first, constants), second),
+                            first_derivative, std::sqrt(total_dot(gradients, gradients)));
 }
 
 void check_slope(const AnyOp& op, const Arrays& inputs, const TensorData& expected) {

@@ -15,7 +15,8 @@ inline constexpr double inf = std::numeric_limits<double>::infinity();
 /// An f64 array for plain loops.
 class Grid {
  public:
-  explicit Grid(const Shape& shape, double value = 0) : shape_(shape), values_(static_cast<std::size_t>(shape.numel()), value) {}
+  explicit Grid(const Shape& shape, double value = 0)
+      : shape_(shape), values_(static_cast<std::size_t>(shape.numel()), value) {}
   Grid(const TensorData& data) : shape_(data.shape()), values_(data.to_vector<double>()) {}
 
   /// `value(place)` at each place.
@@ -65,7 +66,8 @@ class Dice {
   Generator generator_;
 };
 
-/// Within a share `tolerance` of the largest expected magnitude, or of 1. By default that is 1e-10 for f64 and 1e-4 for f32.
+/// Within a share `tolerance` of the largest expected magnitude, or of 1. By default that is 1e-10 for f64 and 1e-4 for
+/// f32.
 void check_close(const TensorData& found, const TensorData& expected, std::optional<double> tolerance = {});
 
 /// Runs in f64 and f32, in every form, with and without `Autodiff`. `expected` has the first results, in f64.

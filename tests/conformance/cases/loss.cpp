@@ -33,7 +33,8 @@ TEST_CASE("cross-entropy matches its formula, with weights, smoothing and an ign
           for (std::int64_t c = 0; c < classes && labels[at] >= 0; ++c) {
             const bool is_label = static_cast<double>(c) == labels[at];
             divisor += is_label ? weight[{c}] : 0;
-            loss -= weight[{c}] * ((is_label ? 1 - smoothing : 0) + smoothing / classes) * log_p[Dims{at[0], c} + Shape(at).from(1).dims()];
+            loss -= weight[{c}] * ((is_label ? 1 - smoothing : 0) + smoothing / classes) *
+                    log_p[Dims{at[0], c} + Shape(at).from(1).dims()];
           }
           return loss;
         });
@@ -66,14 +67,18 @@ TEST_CASE("pointwise losses match their formulas", "[loss]") {
   const std::vector<std::pair<PointLossKind, std::function<double(double, double)>>> formulas{
       {mse_loss, [](double x, double t) { return (x - t) * (x - t); }},
       {l1_loss, [](double x, double t) { return std::abs(x - t); }},
-      {huber_loss, [](double x, double t) { return std::abs(x - t) < 0.3 ? (x - t) * (x - t) / 2 : 0.3 * (std::abs(x - t) - 0.15); }},
+      {huber_loss,
+       [](double x, double t) {
+         return std::abs(x - t) < 0.3 ? (x - t) * (x - t) / 2 : 0.3 * (std::abs(x - t) - 0.15);
+       }},
       {binary_cross_entropy, entropy},
       {binary_cross_entropy_with_logits, [&](double x, double t) { return entropy(1 / (1 + std::exp(-x)), t); }}};
   const Grid x = dice.uniform({3, 7}, 0.1, 0.9);
   const Grid target = dice.uniform({3, 7}, 0, 1);
   for (const auto& [kind, formula] : formulas) {
     const Grid losses = Grid::of(x.shape(), [&](const Dims& at) { return formula(x[at], target[at]); });
-    for (const Reduction reduction : all_reductions) check_op(op::PointLoss{kind, reduction, 0.3}, {x, target}, {reduced(losses, reduction, 21)});
+    for (const Reduction reduction : all_reductions)
+      check_op(op::PointLoss{kind, reduction, 0.3}, {x, target}, {reduced(losses, reduction, 21)});
   }
   const Arrays saturated{reals({100, 100, -100}), reals({1, 0, 1})};
   check_values(op::PointLoss{binary_cross_entropy_with_logits, Reduction::none}, saturated, {reals({0, 100, 100})});
@@ -94,7 +99,8 @@ TEST_CASE("Adam's step matches its formula, however its operands lie", "[optim]"
     const Grid mean = Grid::of(shape, [&](const Dims& at) { return 0.8 * m[at] + 0.2 * slope(at); });
     const Grid square = Grid::of(shape, [&](const Dims& at) { return 0.9 * v[at] + 0.1 * slope(at) * slope(at); });
     const Grid updated = Grid::of(shape, [&](const Dims& at) {
-      return p[at] * (decoupled ? 1 - 0.1 * 0.3 : 1) - 0.1 * mean[at] / (1 - 0.8 * 0.8) / (std::sqrt(square[at] / (1 - 0.9 * 0.9)) + 0.01);
+      return p[at] * (decoupled ? 1 - 0.1 * 0.3 : 1) -
+             0.1 * mean[at] / (1 - 0.8 * 0.8) / (std::sqrt(square[at] / (1 - 0.9 * 0.9)) + 0.01);
     });
     check_values(op::AdamStep{0.1, 0.8, 0.9, 0.01, 0.3, decoupled, 2}, {p, g, m, v}, {updated, mean, square});
   }

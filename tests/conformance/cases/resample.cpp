@@ -9,15 +9,18 @@ TEST_CASE("interpolation matches its formula", "[resample]") {
   for_all_axes(6, [&](auto axes) {
     const bool is_linear = dice.chance(0.6);
     const Grid x = dice.normal(Dims{2, 3} + dice.sizes(axes, 1, 4));
-    InterpolateOptions<axes> options{.mode = is_linear ? InterpolateMode::linear : InterpolateMode::nearest, .align_corners = is_linear && dice.chance(0.5)};
+    InterpolateOptions<axes> options{.mode = is_linear ? InterpolateMode::linear : InterpolateMode::nearest,
+                                     .align_corners = is_linear && dice.chance(0.5)};
     (dice.chance(0.6) ? options.size : options.scale_factor) = per_axis<axes>(dice.sizes(axes, 1, axes == 3 ? 2 : 4));
     Dims output{2, 3};
-    for (std::size_t i = 0; i < axes; ++i) output.push_back(options.size[i] + options.scale_factor[i] * x.shape()[i + 2]);
+    for (std::size_t i = 0; i < axes; ++i)
+      output.push_back(options.size[i] + options.scale_factor[i] * x.shape()[i + 2]);
 
     const auto weight = [&](std::int64_t place, std::int64_t cell, std::int64_t from, std::int64_t to) -> double {
       if (!is_linear) return cell == place * from / to ? 1 : 0;
       const auto [p, n, m] = std::array{static_cast<double>(place), static_cast<double>(from), static_cast<double>(to)};
-      const double source = options.align_corners ? p * (n - 1) / std::max(m - 1, 1.0) : std::clamp((p + 0.5) * n / m - 0.5, 0.0, n - 1);
+      const double source =
+          options.align_corners ? p * (n - 1) / std::max(m - 1, 1.0) : std::clamp((p + 0.5) * n / m - 0.5, 0.0, n - 1);
       return std::max(0.0, 1 - std::abs(source - static_cast<double>(cell)));
     };
     const Grid y = Grid::of(output, [&](const Dims& at) {

@@ -14,7 +14,8 @@ TEST_CASE("views rearrange elements, and their gradients put them back", "[view]
   check_op(op::Slice{-1, -99, 99, 2}, {x}, {reals({0, 2, 3, 5}, {2, 1, 2})});
   check_op(op::Slice{2, 2, 1}, {x}, {Grid({2, 1, 0})});
   check_op(op::SliceAssign{{2, 0, 3, 2}}, {x, reals({6, 7, 8, 9}, {2, 1, 2})}, {reals({6, 1, 7, 8, 4, 9}, {2, 1, 3})});
-  check_op(op::Concat{-1}, {x, Grid({2, 1, 0}), reals({6, 7}, {2, 1, 1})}, {reals({0, 1, 2, 6, 3, 4, 5, 7}, {2, 1, 4})});
+  check_op(op::Concat{-1}, {x, Grid({2, 1, 0}), reals({6, 7}, {2, 1, 1})},
+           {reals({0, 1, 2, 6, 3, 4, 5, 7}, {2, 1, 4})});
   check_op(op::Flatten{}, {Grid({0, 2, 3})}, {Grid({0, 6})});
   check_op(op::ConvWeightLayout{}, {x}, {x});
   check_op(op::ToDevice{}, {x}, {x});
@@ -51,13 +52,19 @@ TEST_CASE("index ops pick and add, also where an index repeats", "[index]") {
 
 TEST_CASE("matrix products match plain loops, with broadcast batches and vectors", "[matmul]") {
   Dice dice;
-  for (const auto& [left, right, result] : std::vector<std::array<Shape, 3>>{{Shape{7, 19}, {19, 33}, {7, 33}}, {Shape{2, 1, 3, 4}, {5, 4, 2}, {2, 5, 3, 2}},
-           {Shape{2, 3, 4}, {4, 1}, {2, 3, 1}}, {Shape{1, 4}, {2, 4, 3}, {2, 1, 3}}, {Shape{2, 0}, {0, 3}, {2, 3}}, {Shape{0, 2, 3}, {3, 2}, {0, 2, 2}}}) {
+  for (const auto& [left, right, result] :
+       std::vector<std::array<Shape, 3>>{{Shape{7, 19}, {19, 33}, {7, 33}},
+                                         {Shape{2, 1, 3, 4}, {5, 4, 2}, {2, 5, 3, 2}},
+                                         {Shape{2, 3, 4}, {4, 1}, {2, 3, 1}},
+                                         {Shape{1, 4}, {2, 4, 3}, {2, 1, 3}},
+                                         {Shape{2, 0}, {0, 3}, {2, 3}},
+                                         {Shape{0, 2, 3}, {3, 2}, {0, 2, 2}}}) {
     const Grid a = dice.normal(left);
     const Grid b = dice.normal(right);
     check_op(op::Matmul{}, {a, b}, {Grid::of(result, [&](const Dims& at) {
                double total = 0;
-               for (std::int64_t k = 0; k < left.size(-1); ++k) total += a.broadcast(replaced(at, at.size() - 1, k)) * b.broadcast(replaced(at, at.size() - 2, k));
+               for (std::int64_t k = 0; k < left.size(-1); ++k)
+                 total += a.broadcast(replaced(at, at.size() - 1, k)) * b.broadcast(replaced(at, at.size() - 2, k));
                return total;
              })});
   }

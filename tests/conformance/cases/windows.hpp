@@ -20,7 +20,8 @@ struct Sliding {
   Dims after;
 
   template <std::size_t Axes>
-  static Sliding of(const Shape& input, const Dims& kernel, const Dims& stride, const Dims& dilation, const Padding<Axes>& padding) {
+  static Sliding of(const Shape& input, const Dims& kernel, const Dims& stride, const Dims& dilation,
+                    const Padding<Axes>& padding) {
     Sliding window{kernel, stride, dilation, {}, {}};
     for (std::size_t i = 0; i < Axes; ++i) {
       const std::int64_t windows = (input[i] + stride[i] - 1) / stride[i];
@@ -38,7 +39,9 @@ struct Sliding {
     Dims sizes = Dims::filled(kernel.size(), 0);
     for (std::size_t i = 0; i < kernel.size(); ++i) {
       const std::int64_t end = input[i] + after[i] + (ceil_mode ? stride[i] - 1 : 0);
-      for (std::int64_t start = -before[i]; start + span(i) <= end && (!ceil_mode || start < input[i]); start += stride[i]) ++sizes[i];
+      for (std::int64_t start = -before[i]; start + span(i) <= end && (!ceil_mode || start < input[i]);
+           start += stride[i])
+        ++sizes[i];
     }
     return sizes;
   }
@@ -46,7 +49,8 @@ struct Sliding {
   /// The spatial cell that `tap` of a window reads. `place` and `tap` may have leading axes, which are passed over.
   Dims cell(const Dims& place, const Dims& tap) const {
     Dims at;
-    for (std::size_t i = 0, n = kernel.size(); i < n; ++i) at.push_back(place[place.size() - n + i] * stride[i] - before[i] + tap[tap.size() - n + i] * dilation[i]);
+    for (std::size_t i = 0, n = kernel.size(); i < n; ++i)
+      at.push_back(place[place.size() - n + i] * stride[i] - before[i] + tap[tap.size() - n + i] * dilation[i]);
     return at;
   }
 };

@@ -33,7 +33,8 @@ Plain upload(const TensorData& data, Form form) {
   }
   if (form == Form::strided && rank > 0) {
     const TensorData pairs = TensorData::stack(std::vector{TensorData::full(data.shape(), 1, data.dtype()), data});
-    const TensorData longer = pairs.permute(Dims::range(1, rank + 1) + Dims{0}).reshape(data.shape().with(rank - 1, 2 * data.shape().size(-1)));
+    const TensorData longer = pairs.permute(Dims::range(1, rank + 1) + Dims{0})
+                                  .reshape(data.shape().with(rank - 1, 2 * data.shape().size(-1)));
     return apply<Base>(op::Slice{-1, 1, INT64_MAX, 2}, Plain::from(longer, default_device()));
   }
   return Plain::from(data, default_device());
@@ -53,7 +54,8 @@ Value<B> lift(Plain x, bool tracks) {
 template <class B>
 std::vector<Primitive<B>> operands_on(const Arrays& inputs, Form form, std::size_t constants = 0) {
   std::vector<Primitive<B>> operands;
-  for (const TensorData& input : inputs) operands.push_back(lift<B>(upload(input, form), operands.size() + constants < inputs.size()));
+  for (const TensorData& input : inputs)
+    operands.push_back(lift<B>(upload(input, form), operands.size() + constants < inputs.size()));
   return operands;
 }
 
@@ -69,12 +71,14 @@ Arrays run_and_read(const AnyOp& op, const Arrays& inputs, Form form) {
   const std::vector<Primitive<B>> kept = form == Form::shared ? operands : std::vector<Primitive<B>>();
   Arrays results;
   for (const Primitive<B>& result : run_op<B>(op, std::move(operands))) results.push_back(B::read(result));
-  for (std::size_t i = 0; i < kept.size(); ++i) detail::require(B::read(kept[i]) == inputs[i], "{} wrote over its shared operand {}", op, i);
+  for (std::size_t i = 0; i < kept.size(); ++i)
+    detail::require(B::read(kept[i]) == inputs[i], "{} wrote over its shared operand {}", op, i);
   return results;
 }
 
 template <class B>
-std::vector<Value<typename B::Inner>> gradients_at(const std::vector<Primitive<B>>& leaves, const Primitive<B>& y, const Value<typename B::Inner>& seed) {
+std::vector<Value<typename B::Inner>> gradients_at(const std::vector<Primitive<B>>& leaves, const Primitive<B>& y,
+                                                   const Value<typename B::Inner>& seed) {
   const Gradients<B> found = B::is_tracked(y) ? B::backward(y, seed, false) : Gradients<B>();
   std::vector<Value<typename B::Inner>> all;
   for (const Primitive<B>& leaf : leaves) {
@@ -95,14 +99,18 @@ Arrays read_all(const std::vector<Plain>& values) {
 CATCH_REGISTER_LISTENER(DeviceFromEnvironment)
 
 Arrays subject::run(const AnyOp& op, const Arrays& inputs, Form form) { return run_and_read<Base>(op, inputs, form); }
-Arrays subject::run_tracked(const AnyOp& op, const Arrays& inputs, Form form) { return run_and_read<Tracking>(op, inputs, form); }
+Arrays subject::run_tracked(const AnyOp& op, const Arrays& inputs, Form form) {
+  return run_and_read<Tracking>(op, inputs, form);
+}
 
-Arrays subject::gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, Form form, std::size_t constants) {
+Arrays subject::gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, Form form,
+                          std::size_t constants) {
   const auto leaves = operands_on<Tracking>(inputs, form, constants);
   return read_all(gradients_at<Tracking>(leaves, run_op<Tracking>(op, leaves)[0], upload(seed, form)));
 }
 
-Arrays subject::second_gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed, const Arrays& directions, std::size_t constants) {
+Arrays subject::second_gradients(const AnyOp& op, const Arrays& inputs, const TensorData& seed,
+                                 const Arrays& directions, std::size_t constants) {
   using Twice = Autodiff<Tracking>;
   const auto outer = operands_on<Twice>(inputs, Form::owned, constants);
   const Value<Tracking> tracked_seed = lift<Tracking>(upload(seed, Form::owned), true);
@@ -111,7 +119,8 @@ Arrays subject::second_gradients(const AnyOp& op, const Arrays& inputs, const Te
   std::vector<Primitive<Tracking>> leaves;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     leaves.push_back(Twice::inner(outer[i]));
-    if (is_float(inputs[i].dtype())) total = total + (first[i] * lift<Tracking>(upload(directions[i], Form::owned), false)).sum();
+    if (is_float(inputs[i].dtype()))
+      total = total + (first[i] * lift<Tracking>(upload(directions[i], Form::owned), false)).sum();
   }
   leaves.push_back(tracked_seed);
   return read_all(gradients_at<Tracking>(leaves, total, Plain::full(total.meta(), 1)));

@@ -76,7 +76,8 @@ TEMPLATE_LIST_TEST_CASE("no write reaches a tensor through a view of it", "[tens
   const auto x = Tensor<TestType, 2>::from({-1, 2, -3, 4}, {2, 2});
   CHECK(relu(transpose(x)).to_vector() == Floats{0, 0, 2, 4});
   CHECK((slice(x, 0, 1) + 1).to_vector() == Floats{-2, 5});
-  CHECK(slice_assign(reshape(x, {4}), {.start = 1, .step = 2}, Tensor<TestType, 1>::zeros({2})).to_vector() == Floats{-1, 0, -3, 0});
+  CHECK(slice_assign(reshape(x, {4}), {.start = 1, .step = 2}, Tensor<TestType, 1>::zeros({2})).to_vector() ==
+        Floats{-1, 0, -3, 0});
   CHECK(x.to_vector() == Floats{-1, 2, -3, 4});
   CHECK((expand(Tensor<TestType, 1>::ones({1}), {2, 2}) + x).to_vector() == Floats{0, 3, -2, 5});
   auto y = x * 1;
@@ -86,7 +87,8 @@ TEMPLATE_LIST_TEST_CASE("no write reaches a tensor through a view of it", "[tens
 
 TEMPLATE_LIST_TEST_CASE("tensors print as aligned rows", "[tensor]", Backends) {
   const auto on_host = [](const auto& x) { return x.to(Device::cpu()); };
-  CHECK(fmt::format("{}", on_host(Tensor<TestType, 2>::from({1, 2.5, -3, 4}, {2, 2}))) == "f32 [2, 2]:\n[[  1, 2.5],\n [ -3,   4]]");
+  CHECK(fmt::format("{}", on_host(Tensor<TestType, 2>::from({1, 2.5, -3, 4}, {2, 2}))) ==
+        "f32 [2, 2]:\n[[  1, 2.5],\n [ -3,   4]]");
   CHECK(fmt::format("{}", on_host(arange<TestType>(2000))) == "i64 [2000]: [0, 1, 2, ..., 1997, 1998, 1999]");
   CHECK(fmt::format("{:>8}", Shape{2, 3}) == "  [2, 3]");
 }
@@ -97,8 +99,9 @@ TEMPLATE_LIST_TEST_CASE("Conv2dBackward gives the gradients without autodiff", "
   const auto [input, weight] = saved(Image::ones({1, 1, 1, 1}));
   CHECK(input.to_vector() == Floats{10, 20, 0});
   CHECK(weight.to_vector() == Floats{1, 2});
-  CHECK_THAT(fmt::format("{}", saved), Catch::Matchers::StartsWith("Conv2dBackward(input=f32 [1, 1, 1, 3]") &&
-                                           Catch::Matchers::EndsWith("stride=[2, 2], padding=[0, 0], dilation=[1, 1], groups=1)"));
+  CHECK_THAT(fmt::format("{}", saved),
+             Catch::Matchers::StartsWith("Conv2dBackward(input=f32 [1, 1, 1, 3]") &&
+                 Catch::Matchers::EndsWith("stride=[2, 2], padding=[0, 0], dilation=[1, 1], groups=1)"));
 }
 
 TEMPLATE_LIST_TEST_CASE("dropout keeps the mean, and can drop whole channels", "[tensor]", Backends) {

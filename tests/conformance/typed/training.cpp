@@ -14,7 +14,9 @@ struct Block {
   nn::BatchNorm2d<B> norm{{16}};
   nn::Dropout<B> drop{{.p = 0.25}};
 
-  Tensor<B, 4> forward(Tensor<B, 4> x) const { return drop.forward(max_pool2d(relu(norm.forward(conv.forward(std::move(x)))), {.kernel_size = 2})); }
+  Tensor<B, 4> forward(Tensor<B, 4> x) const {
+    return drop.forward(max_pool2d(relu(norm.forward(conv.forward(std::move(x)))), {.kernel_size = 2}));
+  }
 };
 
 }  // namespace
@@ -52,11 +54,14 @@ TEST_CASE("checkpoint gives the same gradients, dropout masks and statistics", "
   const auto expected = sum(square(plain.forward(x))).backward();
   const std::uint64_t state_after = random_state();
   seed(7);
-  const auto nested = [&](const Images& in) { return checkpoint([&](const Images& inner) { return recomputed.forward(inner); }, in); };
+  const auto nested = [&](const Images& in) {
+    return checkpoint([&](const Images& inner) { return recomputed.forward(inner); }, in);
+  };
   const auto found = sum(square(checkpoint(nested, x))).backward();
   CHECK(random_state() == state_after);
   CHECK_THAT(found.at(x).to_vector(), close_to(expected.at(x).to_vector()));
-  CHECK_THAT(found.at(plain.norm.weight.value()).to_vector(), close_to(expected.at(plain.norm.weight.value()).to_vector()));
+  CHECK_THAT(found.at(plain.norm.weight.value()).to_vector(),
+             close_to(expected.at(plain.norm.weight.value()).to_vector()));
   CHECK(nn::state_dict(recomputed) == nn::state_dict(plain));
 }
 
@@ -64,7 +69,9 @@ TEST_CASE("eight threads differentiate through shared parameters as one does", "
   Block<Tracking> block;
   block.drop.options.p = 0;
   const auto x = Images::randn({2, 3, 6, 4});
-  const auto weight_gradient = [&] { return sum(square(block.forward(x))).backward().at(block.conv.weight).to_vector(); };
+  const auto weight_gradient = [&] {
+    return sum(square(block.forward(x))).backward().at(block.conv.weight).to_vector();
+  };
   const Floats expected = weight_gradient();
   std::array<Floats, 8> found;
   {
@@ -88,7 +95,8 @@ TEST_CASE("an optimizer step changes no tensor that shares the old parameter", "
 TEST_CASE("gradcheck passes a right gradient and names a wrong one", "[autodiff]") {
   const auto x = Vector::randn({3}, {.dtype = DType::f64});
   CHECK(gradcheck([](const Vector& a, const Vector& b) { return dropout(tanh(a) * b); }, x, x + 1));
-  CHECK_THAT(gradcheck([](const Vector& a) { return a * a.detach(); }, x).mismatch, ContainsSubstring("element 0 of input 0"));
+  CHECK_THAT(gradcheck([](const Vector& a) { return a * a.detach(); }, x).mismatch,
+             ContainsSubstring("element 0 of input 0"));
   CHECK_THROWS_WITH(gradcheck([](const Vector& a) { return a; }, x.to(DType::f32)), ContainsSubstring("f64"));
 }
 

@@ -53,7 +53,8 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static constexpr std::string_view name = "cpu";
 
   static const TensorMeta& meta(const Primitive& x) {
-    if (x.state == nullptr) [[unlikely]] detail::cpu::fail_on_empty_handle();
+    if (x.state == nullptr) [[unlikely]]
+      detail::cpu::fail_on_empty_handle();
     return x.state->meta;
   }
   static TensorData read(const Primitive& x);
@@ -114,9 +115,11 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static std::array<Primitive, 3> run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias);
   static std::array<Primitive, 3> run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean,
                                       Primitive inverse_std, Primitive grad);
-  static Primitive run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean, Primitive variance);
+  static Primitive run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean,
+                       Primitive variance);
 
-  static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean, Primitive square);
+  static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
+                                      Primitive square);
 };
 
 }  // namespace kiln

@@ -22,7 +22,8 @@ Method forced_method() {
 Method choose_method(const ConvGeometry& conv, DType dtype, Index columns) {
   if (dtype == DType::f64) return Method::direct;
   const Method forced = forced_method();
-  if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv)))) return Method::winograd;
+  if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
+    return Method::winograd;
   if (forced == Method::direct || forced == Method::onednn) return forced;
   return conv.groups == 1 && 2 * columns >= simd().panel_width ? Method::direct : Method::onednn;
 }
@@ -33,7 +34,8 @@ Dims weight_strides(const Shape& shape) { return dense_strides(shape, Dims::rang
 Array with_three_axes(const Array& x) {
   const Dims ones = Dims::filled(5 - x.rank(), 1);
   const Dims spatial(std::span(x.strides.begin() + 2, x.strides.end()));
-  return x.view(x.shape().before(2) + ones + x.shape().from(2), Dims{x.strides[0], x.strides[1]} + Dims::filled(ones.size(), spatial[0] * x.shape()[2]) + spatial);
+  return x.view(x.shape().before(2) + ones + x.shape().from(2),
+                Dims{x.strides[0], x.strides[1]} + Dims::filled(ones.size(), spatial[0] * x.shape()[2]) + spatial);
 }
 
 ConvGeometry with_three_axes(ConvGeometry conv) {
@@ -43,7 +45,9 @@ ConvGeometry with_three_axes(ConvGeometry conv) {
 
 Array activation(Handle x) { return with_three_axes(channels_last(widened(take(std::move(x))))); }
 Array any_layout(Handle x) { return with_three_axes(widened(take(std::move(x)))); }
-Array new_activation(const Shape& shape, DType dtype) { return Array::allocate({shape, dtype}, channels_last_strides(shape)); }
+Array new_activation(const Shape& shape, DType dtype) {
+  return Array::allocate({shape, dtype}, channels_last_strides(shape));
+}
 
 /// A conv waits for the norm, residual and ReLU after it.
 class ConvRecipe final : public EpilogueHost {
@@ -60,7 +64,9 @@ class ConvRecipe final : public EpilogueHost {
     Array y = new_activation(conv_.output(), x_.dtype());
     const ConvGeometry conv = with_three_axes(conv_);
     const Method method = choose_method(conv, y.dtype(), conv.out_channels);
-    const auto forward = method == Method::winograd ? winograd::forward : method == Method::direct ? direct::forward : onednn::forward;
+    const auto forward = method == Method::winograd ? winograd::forward
+                         : method == Method::direct ? direct::forward
+                                                    : onednn::forward;
     if (conv.batch > 0) forward(conv, x_, weight_, epilogue, with_three_axes(y));
     return y;
   }
@@ -75,7 +81,9 @@ class ConvRecipe final : public EpilogueHost {
 Handle forward(const ConvGeometry& conv, Handle x, Handle weight, std::optional<Handle> bias) {
   const TensorMeta result = Cpu::meta(x).with(conv.output());
   if (can_fuse(result)) {
-    return defer(result, std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight), bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>()));
+    return defer(result,
+                 std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight),
+                                              bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>()));
   }
   Value<Cpu> y = wrap(ConvRecipe(conv, std::move(x), std::move(weight), {}).make_with({}));
   if (bias) y = std::move(y) + Value<Cpu>(*bias).widened().per_channel(result.shape.rank());
@@ -88,7 +96,9 @@ Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
   const Array dy = activation(std::move(grad));
   Array dx = new_activation(given.input(), dy.dtype());
   const Method method = choose_method(conv, dx.dtype(), conv.in_channels);
-  const auto backward = method == Method::winograd ? winograd::input_gradient : method == Method::direct ? direct::input_gradient : onednn::input_gradient;
+  const auto backward = method == Method::winograd ? winograd::input_gradient
+                        : method == Method::direct ? direct::input_gradient
+                                                   : onednn::input_gradient;
   if (conv.batch > 0) backward(conv, any_layout(std::move(weight)), dy, with_three_axes(dx));
   return wrap(converted(std::move(dx), dtype));
 }
@@ -100,7 +110,9 @@ Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
   const Array dy = activation(std::move(grad));
   Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
   const Method method = choose_method(conv, dw.dtype(), conv.out_channels);
-  const auto backward = method == Method::winograd ? winograd::weight_gradient : method == Method::direct ? direct::weight_gradient : onednn::weight_gradient;
+  const auto backward = method == Method::winograd ? winograd::weight_gradient
+                        : method == Method::direct ? direct::weight_gradient
+                                                   : onednn::weight_gradient;
   backward(conv, activation(std::move(x)), dy, with_three_axes(dw));
   return wrap(converted(std::move(dw), dtype));
 }

@@ -23,7 +23,8 @@ Array padded(const Array& x, const Margins& margins) {
       std::byte* end = to + sizes[4] * pixel;
       if (z >= 0 && z < x.shape()[2] && y >= 0 && y < x.shape()[3]) {
         const Index source = (line / sizes[3] / sizes[2] * x.shape()[2] + z) * x.shape()[3] + y;
-        to = std::copy_n(x.data + source * x.shape()[4] * pixel, x.shape()[4] * pixel, std::fill_n(to, margins[2].before * pixel, std::byte{0}));
+        to = std::copy_n(x.data + source * x.shape()[4] * pixel, x.shape()[4] * pixel,
+                         std::fill_n(to, margins[2].before * pixel, std::byte{0}));
       }
       std::fill(to, end, std::byte{0});
     }
@@ -80,14 +81,17 @@ struct Phase {
 };
 
 template <class T>
-void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& weight, const Array& dy, const Margins& margins, const Array& dx) {
+void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& weight, const Array& dy,
+                   const Margins& margins, const Array& dx) {
   const Index fan_in = conv.in_channels / conv.groups;
   const Index fan_out = conv.out_channels / conv.groups;
-  Product<T> product{nullptr, {{conv.batch}, {dy.strides[0]}}, {}, {nullptr, {}, fan_in, weight.strides[1]}, nullptr, {{conv.batch}, {dx.strides[0]}}};
+  Product<T> product{nullptr, {{conv.batch}, {dy.strides[0]}}, {}, {nullptr, {}, fan_in, weight.strides[1]},
+                     nullptr, {{conv.batch}, {dx.strides[0]}}};
   for (std::size_t i = 0; i < 3; ++i) {
     const Phase phase(conv.window.axes[i], firsts[i]);
     product.a_rows.append(phase.cells, dy.strides[i + 2]);
-    product.a_depth.append(phase.taps, phase.window_step * dy.strides[i + 2], (phase.first_window + margins[i].before) * dy.strides[i + 2]);
+    product.a_depth.append(phase.taps, phase.window_step * dy.strides[i + 2],
+                           (phase.first_window + margins[i].before) * dy.strides[i + 2]);
     product.b.depth.append(phase.taps, phase.tap_step * weight.strides[i + 2], phase.first_tap * weight.strides[i + 2]);
     product.c_rows.append(phase.cells, conv.window.axes[i].stride * dx.strides[i + 2], firsts[i] * dx.strides[i + 2]);
   }
@@ -111,17 +115,29 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
   const Index fan_out = conv.out_channels / conv.groups;
   const Finish finish = epilogue.finish_at(0);
   // With few pixels the threads share out channels, and none of them has a whole pixel to finish.
-  const bool finishes_as_it_goes = (finish.scale != nullptr || finish.residual != nullptr || finish.relu) && conv.groups == 1 && unfolded.pixels.count() > 4 * fan_out;
+  const bool finishes_as_it_goes = (finish.scale != nullptr || finish.residual != nullptr || finish.relu) &&
+                                   conv.groups == 1 && unfolded.pixels.count() > 4 * fan_out;
   with_real(y.dtype(), [&]<class T>(T) {
-    const auto filters = [&](Index group) { return RightMatrix<T>{weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out, weight.strides[0]}; };
+    const auto filters = [&](Index group) {
+      return RightMatrix<T>{weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out,
+                            weight.strides[0]};
+    };
     const Index group_size = filters(0).packed_size();
-    const auto packed = weight.packed({static_cast<Index>(Packing::direct), conv.groups}, conv.groups * group_size * Index{sizeof(T)}, [&](std::byte* out) {
-      for (Index group = 0; group < conv.groups; ++group) filters(group).pack(reinterpret_cast<T*>(out) + group * group_size);
-    });
+    const auto packed = weight.packed({static_cast<Index>(Packing::direct), conv.groups},
+                                      conv.groups * group_size * Index{sizeof(T)}, [&](std::byte* out) {
+                                        for (Index group = 0; group < conv.groups; ++group)
+                                          filters(group).pack(reinterpret_cast<T*>(out) + group * group_size);
+                                      });
     for (Index group = 0; group < conv.groups; ++group) {
-      Product<T>{unfolded.input.as<T>() + group * weight.shape()[1], unfolded.pixels, unfolded.taps, filters(group), y.as<T>() + group * fan_out,
-                 {{unfolded.pixels.count()}, {conv.out_channels}}, reinterpret_cast<const T*>(packed->get()) + group * group_size,
-                 finishes_as_it_goes ? &finish : nullptr}.run();
+      Product<T>{unfolded.input.as<T>() + group * weight.shape()[1],
+                 unfolded.pixels,
+                 unfolded.taps,
+                 filters(group),
+                 y.as<T>() + group * fan_out,
+                 {{unfolded.pixels.count()}, {conv.out_channels}},
+                 reinterpret_cast<const T*>(packed->get()) + group * group_size,
+                 finishes_as_it_goes ? &finish : nullptr}
+          .run();
     }
   });
   if (!finishes_as_it_goes) finish_afterwards(epilogue, y);
@@ -132,14 +148,16 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
   Margins margins;
   for (std::size_t i = 0; i < 3; ++i) {
     const WindowAxis& axis = conv.window.axes[i];
-    margins[i] = {std::max<Index>(0, (axis.reach() - 1 - axis.before) / axis.stride), std::max<Index>(0, (axis.input - 1 + axis.before) / axis.stride + 1 - axis.output)};
+    margins[i] = {std::max<Index>(0, (axis.reach() - 1 - axis.before) / axis.stride),
+                  std::max<Index>(0, (axis.input - 1 + axis.before) / axis.stride + 1 - axis.output)};
   }
   const Array source = padded(dy, margins);
   const auto& [deep, high, wide] = conv.window.axes;
   with_real(dx.dtype(), [&]<class T>(T) {
     for (Index z = 0; z < std::min(deep.stride, deep.input); ++z) {
       for (Index y = 0; y < std::min(high.stride, high.input); ++y) {
-        for (Index x = 0; x < std::min(wide.stride, wide.input); ++x) scatter_phase<T>(conv, {z, y, x}, weight, source, margins, dx);
+        for (Index x = 0; x < std::min(wide.stride, wide.input); ++x)
+          scatter_phase<T>(conv, {z, y, x}, weight, source, margins, dx);
       }
     }
   });
@@ -150,8 +168,15 @@ void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, 
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(dw.dtype(), [&]<class T>(T) {
     for (Index group = 0; group < conv.groups; ++group) {
-      const RightMatrix<T> gradient{dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1};
-      Product<T>{unfolded.input.as<T>() + group * dw.shape()[1], unfolded.taps, unfolded.pixels, gradient, dw.as<T>() + group * fan_out, weight_rows(dw)}.run();
+      const RightMatrix<T> gradient{
+          dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1};
+      Product<T>{unfolded.input.as<T>() + group * dw.shape()[1],
+                 unfolded.taps,
+                 unfolded.pixels,
+                 gradient,
+                 dw.as<T>() + group * fan_out,
+                 weight_rows(dw)}
+          .run();
     }
   });
 }

@@ -22,7 +22,8 @@ const dnnl::engine& engine() {
 /// oneDNN's 2-D kernels are better than its 3-D ones, so an axis of depth 1 is left out.
 class Translation {
  public:
-  explicit Translation(const ConvGeometry& conv) : groups_(conv.groups), first_axis_(conv.window.axes[0] == WindowAxis{} ? 1 : 0) {}
+  explicit Translation(const ConvGeometry& conv)
+      : groups_(conv.groups), first_axis_(conv.window.axes[0] == WindowAxis{} ? 1 : 0) {}
 
   /// `leading` entries stay, and then the spatial ones that are used.
   Sizes used(const Dims& values, std::size_t leading = 0) const {
@@ -32,10 +33,13 @@ class Translation {
   }
 
   Layout activation(const Shape& shape) const {
-    return {used(shape.dims(), 2), f32, first_axis_ == 1 ? dnnl::memory::format_tag::nhwc : dnnl::memory::format_tag::ndhwc};
+    return {used(shape.dims(), 2), f32,
+            first_axis_ == 1 ? dnnl::memory::format_tag::nhwc : dnnl::memory::format_tag::ndhwc};
   }
 
-  Sizes weight_sizes(const Shape& shape) const { return grouped(used(shape.with(0, shape[0] / groups_).dims(), 2), groups_); }
+  Sizes weight_sizes(const Shape& shape) const {
+    return grouped(used(shape.with(0, shape[0] / groups_).dims(), 2), groups_);
+  }
 
   Layout weight(const Array& x) const {
     return {weight_sizes(x.shape()), f32, grouped(used(x.strides, 2), x.shape()[0] / groups_ * x.strides[0])};
@@ -71,19 +75,30 @@ Prepared prepare(const ConvGeometry& conv, Pass pass) {
   own_scratch.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   constexpr auto algorithm = dnnl::algorithm::convolution_direct;
 
-  const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, algorithm, x, weight, y, stride, gaps, before, after, own_scratch);
-  if (pass == Pass::forward) return {dnnl::convolution_forward(forward), forward.weights_desc(), forward.scratchpad_desc()};
+  const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, algorithm, x,
+                                                          weight, y, stride, gaps, before, after, own_scratch);
+  if (pass == Pass::forward)
+    return {dnnl::convolution_forward(forward), forward.weights_desc(), forward.scratchpad_desc()};
   if (pass == Pass::input_gradient) {
-    const dnnl::convolution_backward_data::primitive_desc data(engine(), algorithm, x, weight, y, stride, gaps, before, after, forward, own_scratch);
+    const dnnl::convolution_backward_data::primitive_desc data(engine(), algorithm, x, weight, y, stride, gaps, before,
+                                                               after, forward, own_scratch);
     return {dnnl::convolution_backward_data(data), data.weights_desc(), data.scratchpad_desc()};
   }
-  const dnnl::convolution_backward_weights::primitive_desc weights(engine(), algorithm, x, weight, y, stride, gaps, before, after, forward, own_scratch);
+  const dnnl::convolution_backward_weights::primitive_desc weights(engine(), algorithm, x, weight, y, stride, gaps,
+                                                                   before, after, forward, own_scratch);
   return {dnnl::convolution_backward_weights(weights), weights.diff_weights_desc(), weights.scratchpad_desc()};
 }
 
 std::vector<Index> key_of(const ConvGeometry& conv, Pass pass) {
-  std::vector<Index> key{static_cast<Index>(Packing::onednn), static_cast<Index>(pass), Cpu::threads(), conv.batch, conv.in_channels, conv.out_channels, conv.groups};
-  for (const WindowAxis& axis : conv.window) key.insert(key.end(), {axis.input, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after});
+  std::vector<Index> key{static_cast<Index>(Packing::onednn),
+                         static_cast<Index>(pass),
+                         Cpu::threads(),
+                         conv.batch,
+                         conv.in_channels,
+                         conv.out_channels,
+                         conv.groups};
+  for (const WindowAxis& axis : conv.window)
+    key.insert(key.end(), {axis.input, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after});
   return key;
 }
 
@@ -112,14 +127,18 @@ void run(const ConvGeometry& conv, Pass pass, const Array& x, const Array& given
     const Prepared prepared = cached(conv, pass);
     const auto bytes = static_cast<Index>(prepared.weight.get_size());
     const auto pack = [&](std::byte* out) { reorder(to.weight(weight), weight.data, prepared.weight, out); };
-    const auto packed = pass == Pass::forward ? weight.packed(key_of(conv, pass), bytes, pack) : std::make_shared<const Buffer<std::byte>>(bytes);
+    const auto packed = pass == Pass::forward ? weight.packed(key_of(conv, pass), bytes, pack)
+                                              : std::make_shared<const Buffer<std::byte>>(bytes);
     if (pass == Pass::input_gradient) pack(packed->get());
     const Buffer<std::byte> scratch(static_cast<Index>(prepared.scratch.get_size()));
-    prepared.primitive.execute(dnnl::stream(engine()),
-                               {{pass == Pass::input_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, {to.activation(x.shape()), engine(), x.data}},
-                                {pass == Pass::weight_gradient ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, {prepared.weight, engine(), packed->get()}},
-                                {pass == Pass::forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, {to.activation(y.shape()), engine(), y.data}},
-                                {DNNL_ARG_SCRATCHPAD, {prepared.scratch, engine(), scratch.get()}}});
+    prepared.primitive.execute(
+        dnnl::stream(engine()),
+        {{pass == Pass::input_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
+          {to.activation(x.shape()), engine(), x.data}},
+         {pass == Pass::weight_gradient ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS,
+          {prepared.weight, engine(), packed->get()}},
+         {pass == Pass::forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, {to.activation(y.shape()), engine(), y.data}},
+         {DNNL_ARG_SCRATCHPAD, {prepared.scratch, engine(), scratch.get()}}});
     if (pass == Pass::weight_gradient) reorder(prepared.weight, packed->get(), to.weight(weight), weight.data);
   } catch (const dnnl::error& error) {
     fail("conv: oneDNN failed on the input {} and the weight {}: {}", conv.input(), conv.weight(), error.what());
@@ -133,8 +152,12 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
   finish_afterwards(epilogue, y);
 }
 
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) { run(conv, Pass::input_gradient, dx, weight, dy); }
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+  run(conv, Pass::input_gradient, dx, weight, dy);
+}
 
-void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) { run(conv, Pass::weight_gradient, x, dw, dy); }
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+  run(conv, Pass::weight_gradient, x, dw, dy);
+}
 
 }  // namespace kiln::detail::cpu::onednn

@@ -38,7 +38,8 @@ class Tiles {
   /// Writes tiles `first` to `last` as rows of `to`, from row `first_row` on.
   void transform_inputs(Index first, Index last, const Planes& to, Index first_row) const;
   /// Writes the same tiles of `dy` as rows of panels, each of which has room for `rows`.
-  void transform_gradients(const Array& dy, Index first, Index last, const Planes& to, Index first_row, Index rows) const;
+  void transform_gradients(const Array& dy, Index first, Index last, const Planes& to, Index first_row,
+                           Index rows) const;
   /// Where the pixels of a tile start in a channels-last output; -1 for those outside it.
   std::array<Index, 16> output_offsets(Index tile) const;
 

@@ -21,7 +21,8 @@ Index tiles_per_block(Index floats_per_tile, Index fewest) {
 class Filters {
  public:
   explicit Filters(const Array& weight)
-      : matrix_{weight.as<float>(), {}, weight.shape()[0], weight.strides[0]}, fan_in_(weight.shape()[1] * weight.shape()[2]) {
+      : matrix_{weight.as<float>(), {}, weight.shape()[0], weight.strides[0]},
+        fan_in_(weight.shape()[1] * weight.shape()[2]) {
     for (const std::size_t axis : {3U, 4U, 2U, 1U}) matrix_.depth.append(weight.shape()[axis], weight.strides[axis]);
     offsets_ = matrix_.depth.offsets();
   }
@@ -32,7 +33,8 @@ class Filters {
   void transform(Index panel, Index first, Index count, float* scratch, float* to, Index plane) const {
     const Index floats = count * simd().panel_width;
     for (Index tap = 0; tap < 9; ++tap) {
-      matrix_.pack_panel(panel, std::span(offsets_.data() + tap * fan_in_ + first, static_cast<std::size_t>(count)), scratch + tap * floats);
+      matrix_.pack_panel(panel, std::span(offsets_.data() + tap * fan_in_ + first, static_cast<std::size_t>(count)),
+                         scratch + tap * floats);
     }
     simd().transform_weight(scratch, floats, to, plane);
   }
@@ -55,12 +57,14 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
     parallel_for(filters.panels(), planes * fan_in * width, [&](Index first, Index last) {
       const Buffer<float> scratch(9 * fan_in * width);
       for (Index panel = first; panel < last; ++panel) {
-        filters.transform(panel, 0, fan_in, scratch.get(), reinterpret_cast<float*>(out) + panel * fan_in * width, filter_plane);
+        filters.transform(panel, 0, fan_in, scratch.get(), reinterpret_cast<float*>(out) + panel * fan_in * width,
+                          filter_plane);
       }
     });
   };
   const Index bytes = planes * filter_plane * Index{sizeof(float)};
-  const auto filters = keeps ? weight.packed({static_cast<Index>(Packing::winograd)}, bytes, transform_all) : std::make_shared<const Buffer<std::byte>>(bytes);
+  const auto filters = keeps ? weight.packed({static_cast<Index>(Packing::winograd)}, bytes, transform_all)
+                             : std::make_shared<const Buffer<std::byte>>(bytes);
   if (!keeps) transform_all(filters->get());
 
   const Index product_row = Planes::stride_for(padded_out);
@@ -78,12 +82,14 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
       for (Index plane = 0; plane < planes; ++plane) {
         const float* right = reinterpret_cast<const float*>(filters->get()) + plane * filter_plane;
         for (Index k = 0; k < fan_out; k += width) {
-          multiply_panel(PanelProduct<float>{count, width, fan_in, inputs.plane(plane), input_rows.data(), depth.data(), right + k * fan_in,
-                                             products.plane(plane) + k, product_rows.data(), false});
+          multiply_panel(PanelProduct<float>{count, width, fan_in, inputs.plane(plane), input_rows.data(), depth.data(),
+                                             right + k * fan_in, products.plane(plane) + k, product_rows.data(),
+                                             false});
         }
       }
       for (Index i = 0; i < count; ++i) {
-        simd().transform_output(products.plane() + i * product_row, products.stride(), fan_out, tiles.output_offsets(start + i).data(), finish, y.as<float>());
+        simd().transform_output(products.plane() + i * product_row, products.stride(), fan_out,
+                                tiles.output_offsets(start + i).data(), finish, y.as<float>());
       }
     }
   });
@@ -91,7 +97,8 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
 
 Planes all_inputs(const Tiles& tiles) {
   Planes inputs(tiles.count() * tiles.row_floats());
-  parallel_for(tiles.count(), planes * tiles.fan_in(), [&](Index first, Index last) { tiles.transform_inputs(first, last, inputs, first); });
+  parallel_for(tiles.count(), planes * tiles.fan_in(),
+               [&](Index first, Index last) { tiles.transform_inputs(first, last, inputs, first); });
   return inputs;
 }
 
@@ -113,23 +120,27 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
         const Index count = std::min(block, tiles.fan_in() - c);
         filters.transform(panel, c, count, scratch.get(), transformed.plane(), transformed.stride());
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply_panel(PanelProduct<float>{tiles.count(), width, count, inputs.plane(plane) + c, input_rows.data(), depth.data(), transformed.plane(plane),
-                                             products.plane(plane), product_rows.data(), c > 0});
+          multiply_panel(PanelProduct<float>{tiles.count(), width, count, inputs.plane(plane) + c, input_rows.data(),
+                                             depth.data(), transformed.plane(plane), products.plane(plane),
+                                             product_rows.data(), c > 0});
         }
       }
       const Index k = panel * width;
       for (Index tile = 0; tile < tiles.count(); ++tile) {
-        simd().transform_output(products.plane() + tile * width, products.stride(), std::min(width, y.shape()[1] - k), tiles.output_offsets(tile).data(),
-                                epilogue.finish_at(k, k), y.as<float>() + k);
+        simd().transform_output(products.plane() + tile * width, products.stride(), std::min(width, y.shape()[1] - k),
+                                tiles.output_offsets(tile).data(), epilogue.finish_at(k, k), y.as<float>() + k);
       }
     }
   });
 }
 
-void correlate(const Array& x, const Array& weight, const Dims& before, const Epilogue& epilogue, const Array& y, bool keeps_filters) {
+void correlate(const Array& x, const Array& weight, const Dims& before, const Epilogue& epilogue, const Array& y,
+               bool keeps_filters) {
   const Tiles tiles(x, y.shape(), before, weight.shape()[2]);
-  if (2 * tiles.count() > y.shape()[1]) correlate_by_tiles(tiles, weight, epilogue, y, keeps_filters);
-  else correlate_by_filters(tiles, weight, epilogue, y);
+  if (2 * tiles.count() > y.shape()[1])
+    correlate_by_tiles(tiles, weight, epilogue, y, keeps_filters);
+  else
+    correlate_by_filters(tiles, weight, epilogue, y);
 }
 
 /// Turns `rows` of one panel of sums, for the filters from `k` on, into taps of the weight's gradient.
@@ -164,8 +175,10 @@ void weight_gradient_by_tiles(const Tiles& tiles, const Array& dy, const Array& 
       tiles.transform_gradients(dy, start, start + count, gradients, 0, block);
       for (Index plane = 0; plane < planes; ++plane) {
         for (Index k = 0; k < fan_out; k += width) {
-          multiply_panel(PanelProduct<float>{fan_in, std::min(width, fan_out - k), count, inputs.plane(plane), channels.data(), depth.data(),
-                                             gradients.plane(plane) + k * block, sums.begin()[part].plane(plane) + k * fan_in, sum_rows.data(), start > first});
+          multiply_panel(PanelProduct<float>{fan_in, std::min(width, fan_out - k), count, inputs.plane(plane),
+                                             channels.data(), depth.data(), gradients.plane(plane) + k * block,
+                                             sums.begin()[part].plane(plane) + k * fan_in, sum_rows.data(),
+                                             start > first});
         }
       }
     }
@@ -173,7 +186,8 @@ void weight_gradient_by_tiles(const Tiles& tiles, const Array& dy, const Array& 
   const Index floats = planes * sums[0].stride();
   parallel_for(floats, parts, [&](Index first, Index last) {
     float* total = sums[0].plane() + first;
-    for (const Planes& other : std::span(sums).subspan(1)) simd().binary(BinaryKind::add, last - first, total, other.plane() + first, total);
+    for (const Planes& other : std::span(sums).subspan(1))
+      simd().binary(BinaryKind::add, last - first, total, other.plane() + first, total);
   });
   parallel_for(padded_out / width, planes * fan_in * width, [&](Index first, Index last) {
     for (Index k = first * width; k < last * width; k += width) {
@@ -189,7 +203,9 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
   const Index panels = ceil_div(fan_out, width);
   const Planes inputs = all_inputs(tiles);
   const Planes gradients(tiles.count() * panels * width);
-  parallel_for(tiles.count(), planes * fan_out, [&](Index first, Index last) { tiles.transform_gradients(dy, first, last, gradients, first, tiles.count()); });
+  parallel_for(tiles.count(), planes * fan_out, [&](Index first, Index last) {
+    tiles.transform_gradients(dy, first, last, gradients, first, tiles.count());
+  });
   const std::vector<Index> channels = steps_of(channel_block, 1);
   const std::vector<Index> depth = steps_of(tiles.count(), tiles.row_floats());
   const std::vector<Index> sum_rows = steps_of(channel_block, width);
@@ -199,8 +215,9 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
       const Index rows = std::min(channel_block, tiles.fan_in() - c);
       for (Index k = first * width; k < last * width; k += width) {
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply_panel(PanelProduct<float>{rows, std::min(width, fan_out - k), tiles.count(), inputs.plane(plane) + c, channels.data(), depth.data(),
-                                             gradients.plane(plane) + k * tiles.count(), sums.plane(plane), sum_rows.data(), false});
+          multiply_panel(PanelProduct<float>{rows, std::min(width, fan_out - k), tiles.count(), inputs.plane(plane) + c,
+                                             channels.data(), depth.data(), gradients.plane(plane) + k * tiles.count(),
+                                             sums.plane(plane), sum_rows.data(), false});
         }
         write_weight_gradient(sums.plane(), sums.stride(), c, rows, k, dw);
       }
@@ -212,7 +229,8 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
 
 bool applies(const ConvGeometry& conv) {
   const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window.axes[1].kernel == 3 && conv.window.axes[2].kernel == 3;
+  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window.axes[1].kernel == 3 &&
+         conv.window.axes[2].kernel == 3;
 }
 
 bool pays(const ConvGeometry& conv) {
@@ -221,9 +239,11 @@ bool pays(const ConvGeometry& conv) {
   constexpr double per_filter_channel = 400;
   const auto& [deep, high, wide] = conv.window.axes;
   const auto slices = static_cast<double>(conv.batch * deep.output);
-  const double tiles = slices * static_cast<double>(ceil_div(high.output, tile_side) * ceil_div(wide.output, tile_side));
+  const double tiles =
+      slices * static_cast<double>(ceil_div(high.output, tile_side) * ceil_div(wide.output, tile_side));
   const auto pairs = static_cast<double>(conv.in_channels * deep.kernel * conv.out_channels);
-  const auto channels = static_cast<double>(round_up(conv.in_channels, simd().panel_width / 2) * deep.kernel + conv.out_channels);
+  const auto channels =
+      static_cast<double>(round_up(conv.in_channels, simd().panel_width / 2) * deep.kernel + conv.out_channels);
   const double cost = tiles * (planes * pairs + per_tile_channel * channels) + per_filter_channel * pairs;
   return cost < 0.9 * slices * static_cast<double>(9 * high.output * wide.output) * pairs;
 }
@@ -242,13 +262,16 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
     last_tap += (axis.kernel - 1) * weight.strides[strides.size()];
     strides.push_back(-weight.strides[strides.size()]);
   }
-  correlate(dy, weight.view(Shape{conv.in_channels, conv.out_channels} + weight.shape().from(2), strides, last_tap), before, {}, dx, false);
+  correlate(dy, weight.view(Shape{conv.in_channels, conv.out_channels} + weight.shape().from(2), strides, last_tap),
+            before, {}, dx, false);
 }
 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
   const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), conv.window.axes[0].kernel);
-  if (tiles.count() > 2 * conv.out_channels) weight_gradient_by_tiles(tiles, dy, dw);
-  else weight_gradient_by_filters(tiles, dy, dw);
+  if (tiles.count() > 2 * conv.out_channels)
+    weight_gradient_by_tiles(tiles, dy, dw);
+  else
+    weight_gradient_by_filters(tiles, dy, dw);
 }
 
 }  // namespace kiln::detail::cpu::winograd

@@ -6,7 +6,8 @@
 #include "simd/kernels.hpp"
 
 // Arrays of vectors rule out the targets whose vector size is not known. The others add nothing for floats.
-#define HWY_DISABLED_TARGETS (HWY_ALL_SVE | HWY_RVV | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#define HWY_DISABLED_TARGETS \
+  (HWY_ALL_SVE | HWY_RVV | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/dispatch.cpp"
 // clang-format off
@@ -25,9 +26,28 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 const SimdKernels* kernel_table() {
-  static const SimdKernels table{hwy::TargetName(HWY_TARGET), 2 * lanes, unary, binary, add_scaled, relu_backward, sum, extreme, adam, transpose,
-                                 finish_pixels, channel_sums, norm_backward, max_pool, max_unpool, product<float>, product<double>,
-                                 transform_input, transform_gradient, transform_output, transform_weight, transform_weight_gradient};
+  static const SimdKernels table{hwy::TargetName(HWY_TARGET),
+                                 2 * lanes,
+                                 unary,
+                                 binary,
+                                 add_scaled,
+                                 relu_backward,
+                                 sum,
+                                 extreme,
+                                 adam,
+                                 transpose,
+                                 finish_pixels,
+                                 channel_sums,
+                                 norm_backward,
+                                 max_pool,
+                                 max_unpool,
+                                 product<float>,
+                                 product<double>,
+                                 transform_input,
+                                 transform_gradient,
+                                 transform_output,
+                                 transform_weight,
+                                 transform_weight_gradient};
   return &table;
 }
 

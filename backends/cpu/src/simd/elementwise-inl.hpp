@@ -13,7 +13,8 @@ bool all_within(Index count, const float* x, float low, float high) {
   bool holds = true;
   for_each_vector(count, [&](Index i, Index n) {
     const Vec v = load(x + i, n);
-    holds &= hn::AllTrue(tag, hn::Or(hn::And(hn::Ge(v, splat(low)), hn::Le(v, splat(high))), hn::Not(hn::FirstN(tag, static_cast<std::size_t>(n)))));
+    holds &= hn::AllTrue(tag, hn::Or(hn::And(hn::Ge(v, splat(low)), hn::Le(v, splat(high))),
+                                     hn::Not(hn::FirstN(tag, static_cast<std::size_t>(n)))));
   });
   return holds;
 }
@@ -23,10 +24,12 @@ HWY_INLINE Vec error_function(Vec x) {
   const Vec size = hn::Min(hn::Abs(x), splat(6));
   const Vec t = splat(1) / hn::MulAdd(size, splat(0.3275911F), splat(1));
   Vec tail = splat(1.061405429F);
-  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) tail = hn::MulAdd(tail, t, splat(term));
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    tail = hn::MulAdd(tail, t, splat(term));
   const Vec square = size * size;
   Vec series = splat(-1.0F / 1320);
-  for (const float term : {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F}) series = hn::MulAdd(series, square, splat(term));
+  for (const float term : {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F})
+    series = hn::MulAdd(series, square, splat(term));
   const Vec far = hn::NegMulAdd(tail * t, hn::Exp(tag, hn::Neg(square)), splat(1));
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat(0.5F)), series * size * splat(1.1283791671F), far), x);
 }
@@ -43,7 +46,8 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::floor: return each([](Vec v) { return hn::Floor(v); });
     case UnaryKind::ceil: return each([](Vec v) { return hn::Ceil(v); });
     case UnaryKind::round: return each([](Vec v) { return hn::Round(v); });
-    case UnaryKind::exp: return within(-2 * most, 88) && each([](Vec v) { return hn::Exp(tag, hn::Max(v, splat(-200))); });
+    case UnaryKind::exp:
+      return within(-2 * most, 88) && each([](Vec v) { return hn::Exp(tag, hn::Max(v, splat(-200))); });
     case UnaryKind::expm1: return within(-80, 80) && each([](Vec v) { return hn::Expm1(tag, v); });
     case UnaryKind::log: return within(1e-37F, most) && each([](Vec v) { return hn::Log(tag, v); });
     case UnaryKind::log1p: return within(-0.99F, 1e30F) && each([](Vec v) { return hn::Log1p(tag, v); });
@@ -52,7 +56,8 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::tanh: return within(-most, most) && each([](Vec v) { return hn::Tanh(tag, v); });
     case UnaryKind::erf: return within(-most, most) && each([](Vec v) { return error_function(v); });
     case UnaryKind::sigmoid:
-      return within(-88, most) && each([](Vec v) { return splat(1) / (splat(1) + hn::Exp(tag, hn::Max(hn::Neg(v), splat(-200)))); });
+      return within(-88, most) &&
+             each([](Vec v) { return splat(1) / (splat(1) + hn::Exp(tag, hn::Max(hn::Neg(v), splat(-200)))); });
     default: return false;
   }
 }
@@ -77,11 +82,14 @@ bool binary(BinaryKind kind, Index count, const float* a, const float* b, float*
 }
 
 void add_scaled(Index count, const float* a, float scale, const float* b, float* y) {
-  for_each_vector(count, [=](Index i, Index n) { store(hn::MulAdd(load(b + i, n), splat(scale), load(a + i, n)), y + i, n); });
+  for_each_vector(count,
+                  [=](Index i, Index n) { store(hn::MulAdd(load(b + i, n), splat(scale), load(a + i, n)), y + i, n); });
 }
 
 void relu_backward(Index count, const float* y, const float* grad, float* out) {
-  for_each_vector(count, [=](Index i, Index n) { store(hn::IfThenZeroElse(hn::Le(load(y + i, n), splat(0)), load(grad + i, n)), out + i, n); });
+  for_each_vector(count, [=](Index i, Index n) {
+    store(hn::IfThenZeroElse(hn::Le(load(y + i, n), splat(0)), load(grad + i, n)), out + i, n);
+  });
 }
 
 float sum(Index count, const float* x) {

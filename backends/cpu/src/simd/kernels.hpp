@@ -62,18 +62,22 @@ struct SimdKernels {
   void (*relu_backward)(Index count, const float* y, const float* grad, float* out);
   float (*sum)(Index count, const float* x);
   float (*extreme)(bool greatest, Index count, const float* x);
-  void (*adam)(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean, float* square);
+  void (*adam)(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean,
+               float* square);
   /// to[j * to_stride + i] = from[i * from_stride + j].
   void (*transpose)(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride);
 
   // These go over `pixels` times `channels` floats.
   void (*finish)(Index pixels, Index channels, const float* x, const Finish& finish, float* y);
   /// Adds the sums of `u` and of `u * (x - centre)`, where `u` is `other`, or `x - centre` if that is null.
-  void (*channel_sums)(Index pixels, Index channels, const float* x, const float* centre, const float* other, float* sums, float* products);
+  void (*channel_sums)(Index pixels, Index channels, const float* x, const float* centre, const float* other,
+                       float* sums, float* products);
   /// dx = grad * a + (x - centre) * b + c, with `a`, `b` and `c` one after the other in `abc`.
-  void (*norm_backward)(Index pixels, Index channels, const float* x, const float* centre, const float* grad, const float* abc, float* dx);
+  void (*norm_backward)(Index pixels, Index channels, const float* x, const float* centre, const float* grad,
+                        const float* abc, float* dx);
   /// `taps` may be null.
-  void (*max_pool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* y, std::uint8_t* taps);
+  void (*max_pool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* y,
+                   std::uint8_t* taps);
   void (*max_unpool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* dx);
 
   void (*product_f32)(const PanelProduct<float>& product);
@@ -85,7 +89,8 @@ struct SimdKernels {
   /// From 4 by 4 pixels of the output's gradient, from channel `first` on.
   void (*transform_gradient)(const float* const* pixels, Index first, Index channels, float* to, Index plane);
   /// To 4 by 4 pixels at `offsets` in `y` and in the residual. A negative offset is outside.
-  void (*transform_output)(const float* from, Index plane, Index channels, const Index* offsets, const Finish& finish, float* y);
+  void (*transform_output)(const float* from, Index plane, Index channels, const Index* offsets, const Finish& finish,
+                           float* y);
   /// From 9 taps of `count` floats each, which is a multiple of the panel width.
   void (*transform_weight)(const float* taps, Index count, float* to, Index plane);
   /// To 9 taps, `tap_stride` apart.

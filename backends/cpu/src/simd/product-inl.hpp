@@ -36,8 +36,10 @@ HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
     for (std::size_t v = 0; v < Vectors; ++v) {
       T* out = c + c_rows[i] + v * width;
       const auto count = static_cast<std::size_t>(last_count);
-      if (v + 1 < Vectors || HWY_LIKELY(last_count == width)) hn::StoreU(accumulates ? sums[i][v] + hn::LoadU(d, out) : sums[i][v], d, out);
-      else hn::StoreN(accumulates ? sums[i][v] + hn::LoadN(d, out, count) : sums[i][v], d, out, count);
+      if (v + 1 < Vectors || HWY_LIKELY(last_count == width))
+        hn::StoreU(accumulates ? sums[i][v] + hn::LoadU(d, out) : sums[i][v], d, out);
+      else
+        hn::StoreN(accumulates ? sums[i][v] + hn::LoadN(d, out, count) : sums[i][v], d, out, count);
     }
   }
 }
@@ -55,8 +57,10 @@ void product_rows(const PanelProduct<T> p) {
 
 template <class T>
 void product(const PanelProduct<T>& p) {
-  if (std::cmp_greater(p.columns, hn::MaxLanes(hn::ScalableTag<T>()))) product_rows<T, 2>(p);
-  else product_rows<T, 1>(p);
+  if (std::cmp_greater(p.columns, hn::MaxLanes(hn::ScalableTag<T>())))
+    product_rows<T, 2>(p);
+  else
+    product_rows<T, 1>(p);
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -16,8 +16,10 @@ HWY_INLINE Vec load(const float* from, Index count = lanes) {
 }
 
 HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
-  if (HWY_LIKELY(count >= lanes)) hn::StoreU(values, tag, to);
-  else hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
+  if (HWY_LIKELY(count >= lanes))
+    hn::StoreU(values, tag, to);
+  else
+    hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
 }
 
 /// Calls `step(first, count)` for each vector of `total` floats. In the whole ones, the count is a constant.

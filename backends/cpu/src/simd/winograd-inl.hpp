@@ -24,8 +24,12 @@ struct InputRule {
     const Vec p_odd = fused(d[1], -q2, d[3]);
     const Vec q_even = fused(d[2], -p2, d[4]);
     const Vec q_odd = fused(d[1], -p2, d[3]);
-    return {fused(d[0], p2 * q2, fused(d[2], -p2, p_even)), fused(p_odd, p1, p_even), fused(p_odd, -p1, p_even),
-            fused(q_odd, q1, q_even), fused(q_odd, -q1, q_even), fused(p_odd, -p2, fused(d[3], -q2, d[5]))};
+    return {fused(d[0], p2 * q2, fused(d[2], -p2, p_even)),
+            fused(p_odd, p1, p_even),
+            fused(p_odd, -p1, p_even),
+            fused(q_odd, q1, q_even),
+            fused(q_odd, -q1, q_even),
+            fused(p_odd, -p2, fused(d[3], -q2, d[5]))};
   }
 };
 
@@ -33,7 +37,7 @@ struct WeightRule {
   HWY_INLINE static Vecs<6> apply(const Vecs<3>& g) {
     const Vec p_even = fused(g[2], p2, g[0]) * splat(p_share);
     const Vec q_even = fused(g[2], q2, g[0]) * splat(q_share);
-    return {g[0] * splat(zero_share), fused(g[1], p1 * p_share, p_even), fused(g[1], -p1 * p_share, p_even),
+    return {g[0] * splat(zero_share),          fused(g[1], p1 * p_share, p_even),  fused(g[1], -p1 * p_share, p_even),
             fused(g[1], q1 * q_share, q_even), fused(g[1], -q1 * q_share, q_even), g[2]};
   }
 };
@@ -44,7 +48,8 @@ struct OutputRule {
     const Vec p_gap = m[1] - m[2];
     const Vec q_sum = m[3] + m[4];
     const Vec q_gap = m[3] - m[4];
-    return {m[0] + p_sum + q_sum, fused(p_gap, p1, q_gap * splat(q1)), fused(p_sum, p2, q_sum * splat(q2)), fused(p_gap, p1 * p2, fused(q_gap, q1 * q2, m[5]))};
+    return {m[0] + p_sum + q_sum, fused(p_gap, p1, q_gap * splat(q1)), fused(p_sum, p2, q_sum * splat(q2)),
+            fused(p_gap, p1 * p2, fused(q_gap, q1 * q2, m[5]))};
   }
 };
 
@@ -55,7 +60,9 @@ struct GradientRule {
     const Vec p_odd = fused(y[3], p2, y[1]);
     const Vec q_even = fused(y[2], q2, y[0]);
     const Vec q_odd = fused(y[3], q2, y[1]);
-    return {y[0], fused(p_odd, p1, p_even), fused(p_odd, -p1, p_even), fused(q_odd, q1, q_even), fused(q_odd, -q1, q_even), y[3]};
+    return {
+        y[0], fused(p_odd, p1, p_even), fused(p_odd, -p1, p_even), fused(q_odd, q1, q_even), fused(q_odd, -q1, q_even),
+        y[3]};
   }
 };
 
@@ -64,7 +71,9 @@ struct WeightGradientRule {
   HWY_INLINE static Vecs<3> apply(const Vecs<6>& u) {
     const Vec p_sum = (u[1] + u[2]) * splat(p_share);
     const Vec q_sum = (u[3] + u[4]) * splat(q_share);
-    return {fused(u[0], zero_share, p_sum + q_sum), fused(u[1] - u[2], p1 * p_share, (u[3] - u[4]) * splat(q1 * q_share)), fused(p_sum, p2, fused(q_sum, q2, u[5]))};
+    return {fused(u[0], zero_share, p_sum + q_sum),
+            fused(u[1] - u[2], p1 * p_share, (u[3] - u[4]) * splat(q1 * q_share)),
+            fused(p_sum, p2, fused(q_sum, q2, u[5]))};
   }
 };
 
@@ -99,17 +108,20 @@ struct PlaneWriter {
 
 void transform_input(const float* const* pixels, Index channels, float* to, Index plane) {
   for_each_vector(channels, [=](Index c, Index n) {
-    transform_square<InputRule, 6, 6>([=](Index cell) { return load(pixels[cell] + c, n); }, PlaneWriter{to + c, plane});
+    transform_square<InputRule, 6, 6>([=](Index cell) { return load(pixels[cell] + c, n); },
+                                      PlaneWriter{to + c, plane});
   });
 }
 
 void transform_gradient(const float* const* pixels, Index first, Index channels, float* to, Index plane) {
   for_each_vector(channels, [=](Index c, Index n) {
-    transform_square<GradientRule, 4, 6>([=](Index cell) { return load(pixels[cell] + first + c, n); }, PlaneWriter{to + c, plane});
+    transform_square<GradientRule, 4, 6>([=](Index cell) { return load(pixels[cell] + first + c, n); },
+                                         PlaneWriter{to + c, plane});
   });
 }
 
-void transform_output(const float* from, Index plane, Index channels, const Index* offsets, const Finish& given, float* y) {
+void transform_output(const float* from, Index plane, Index channels, const Index* offsets, const Finish& given,
+                      float* y) {
   const Finish finish = given;
   for_each_vector(channels, [=](Index c, Index n) {
     const Vec scale = finish.scale != nullptr ? load(finish.scale + c, n) : splat(1);
@@ -126,14 +138,16 @@ void transform_output(const float* from, Index plane, Index channels, const Inde
 
 void transform_weight(const float* taps, Index count, float* to, Index plane) {
   for (Index i = 0; i < count; i += lanes) {
-    transform_square<WeightRule, 3, 6>([=](Index tap) { return load(taps + tap * count + i); }, PlaneWriter{to + i, plane});
+    transform_square<WeightRule, 3, 6>([=](Index tap) { return load(taps + tap * count + i); },
+                                       PlaneWriter{to + i, plane});
   }
 }
 
 void transform_weight_gradient(const float* from, Index plane, Index count, float* taps, Index tap_stride) {
   for_each_vector(count, [=](Index i, Index n) {
-    transform_square<WeightGradientRule, 6, 3>([=](Index cell) { return load(from + cell * plane + i, n); },
-                                               [=](Index tap, Vec values) { store(values, taps + tap * tap_stride + i, n); });
+    transform_square<WeightGradientRule, 6, 3>(
+        [=](Index cell) { return load(from + cell * plane + i, n); },
+        [=](Index tap, Vec values) { store(values, taps + tap * tap_stride + i, n); });
   });
 }
 

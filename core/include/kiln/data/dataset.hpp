@@ -55,7 +55,8 @@ Mapped<D, Function> map(D dataset, Function function) {
 template <Dataset D>
 class Subset {
  public:
-  Subset(std::shared_ptr<const D> source, std::vector<std::int64_t> indices) : source_(std::move(source)), indices_(std::move(indices)) {}
+  Subset(std::shared_ptr<const D> source, std::vector<std::int64_t> indices)
+      : source_(std::move(source)), indices_(std::move(indices)) {}
 
   std::int64_t size() const { return std::ssize(indices_); }
   auto get(std::int64_t index) const {
@@ -70,7 +71,8 @@ class Subset {
 
 /// The indices 0 to `count - 1` in two random parts, each in rising order. The second has `share` of them, and
 /// neither is empty.
-std::pair<std::vector<std::int64_t>, std::vector<std::int64_t>> split_indices(std::int64_t count, double share, std::uint64_t seed);
+std::pair<std::vector<std::int64_t>, std::vector<std::int64_t>> split_indices(std::int64_t count, double share,
+                                                                              std::uint64_t seed);
 
 /// Holds `share` of the samples out: `auto [train, validation] = split(dataset, 0.1)`.
 template <Dataset D>

@@ -131,7 +131,8 @@ class Loader : public detail::AnyLoader {
                   }) {}
 
   template <class D, class Collate>
-  static Batch make_batch(const D& dataset, const Collate& collate, std::span<const std::int64_t> indices, std::uint64_t seed) {
+  static Batch make_batch(const D& dataset, const Collate& collate, std::span<const std::int64_t> indices,
+                          std::uint64_t seed) {
     // A data set may know a faster way to the same batch.
     if constexpr (std::same_as<Collate, Stack> && requires { dataset.get_batch(indices, seed); }) {
       return dataset.get_batch(indices, seed);
@@ -149,7 +150,8 @@ class Loader : public detail::AnyLoader {
 };
 
 template <Dataset D, class Collate = Stack>
-Loader(D, const LoaderOptions& = {}, Collate = {}) -> Loader<std::invoke_result_t<const Collate&, std::vector<SampleOf<D>>>>;
+Loader(D, const LoaderOptions& = {}, Collate = {})
+    -> Loader<std::invoke_result_t<const Collate&, std::vector<SampleOf<D>>>>;
 
 }  // namespace data
 }  // namespace kiln

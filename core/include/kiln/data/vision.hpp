@@ -105,7 +105,7 @@ struct Splits {
   /// Only where the data has both a validation and a test split.
   std::optional<LabelledSet> validation = {};
   LabelledSet test = {};
-  
+
   std::vector<std::string> classes = {};
   /// With what the data decided filled in.
   Preprocessing preprocessing = {};

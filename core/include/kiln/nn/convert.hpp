@@ -94,6 +94,7 @@ Target convert(const Source& source, const Carry& carry) {
         return Target(carry(source.get()));
     }();
     field.set_frozen(source.is_frozen());
+    if constexpr (Carry::keeps_history && nn::AnyParameter<Source>) field.primitive() = carry(source.get()).primitive();
     return field;
   } else if constexpr (requires { source.layers(); }) {
     return std::make_from_tuple<Target>(
@@ -122,7 +123,9 @@ Target convert(const Source& source, const Carry& carry) {
   }
 }
 
-template <class To, bool Shares>
+enum class Carrying : std::uint8_t { copy, inward, outward };
+
+template <class To, Carrying How>
 struct Carrier {
   using Destination = To;
 
@@ -130,9 +133,14 @@ struct Carrier {
   bool trains = false;
   Device device = {};
 
-  auto operator()(const AnyTensor auto& x) const {
-    if constexpr (Shares)
+  static constexpr bool keeps_history = How == Carrying::outward;
+
+  template <class B, std::size_t Rank, class Kind>
+  Tensor<To, Rank, Kind> operator()(const Tensor<B, Rank, Kind>& x) const {
+    if constexpr (How == Carrying::inward)
       return x.inner();
+    else if constexpr (How == Carrying::outward)
+      return Tensor<To, Rank, Kind>::from_inner(x);
     else
       return to_backend<To>(x, device);
   }
@@ -161,15 +169,24 @@ template <nn::Model M>
   requires AutodiffBackend<nn::BackendOf<M>>
 auto inner(const M& model) {
   using Inner = typename nn::BackendOf<M>::Inner;
-  return detail::convert<nn::OnBackend<M, Inner>>(model, detail::Carrier<Inner, true>{});
+  return detail::convert<nn::OnBackend<M, Inner>>(model, detail::Carrier<Inner, detail::Carrying::inward>{});
+}
+
+/// The same model under one more `Autodiff`, for second derivatives. Its parameters are constants there, and beneath
+/// it they are still the leaves of `model`. Its buffers are its own.
+template <nn::Model M>
+auto outer(const M& model) {
+  using Outer = Autodiff<nn::BackendOf<M>>;
+  return detail::convert<nn::OnBackend<M, Outer>>(
+      model, detail::Carrier<Outer, detail::Carrying::outward>{.keeps_mode = true});
 }
 
 /// A copy on another backend. It keeps its mode unless it gains or loses `Autodiff`.
 template <Backend To, nn::Model M>
 nn::OnBackend<M, To> to_backend(const M& model, Device device = default_device()) {
   const bool keeps_mode = AutodiffBackend<To> == AutodiffBackend<nn::BackendOf<M>>;
-  return detail::convert<nn::OnBackend<M, To>>(model,
-                                               detail::Carrier<To, false>{keeps_mode, AutodiffBackend<To>, device});
+  return detail::convert<nn::OnBackend<M, To>>(
+      model, detail::Carrier<To, detail::Carrying::copy>{keeps_mode, AutodiffBackend<To>, device});
 }
 
 template <class M>

@@ -34,6 +34,9 @@ struct KernelsPerRank : Kernels<1>..., Kernels<2>..., Kernels<3>... {
 template <class B>
 class Gradients;
 
+template <Backend B>
+struct Autodiff;
+
 /// A backend that records gradients on top of `B::Inner`.
 template <class B>
 concept AutodiffBackend = Backend<B> && Backend<typename B::Inner> &&

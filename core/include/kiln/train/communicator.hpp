@@ -37,13 +37,15 @@ void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, dou
 void broadcast_state(train::Communicator& job, StateDict& state);
 
 template <class B>
-void average_leaves(train::Communicator& job, const std::vector<const Primitive<B>*>& leaves, Gradients<B>& gradients, double share) {
+void average_leaves(train::Communicator& job, const std::vector<const Primitive<B>*>& leaves, Gradients<B>& gradients,
+                    double share) {
   // The last array counts who has which gradient, so that a parameter which nobody used gets no step.
   std::vector<TensorData> arrays;
   std::vector<float> has_gradient;
   for (const Primitive<B>* leaf : leaves) {
     const Value<typename B::Inner>* own = gradients.find_untyped(*leaf);
-    arrays.push_back(own != nullptr ? B::Inner::read(*own) : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
+    arrays.push_back(own != nullptr ? B::Inner::read(*own)
+                                    : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
     has_gradient.push_back(own != nullptr ? 1 : 0);
   }
   arrays.push_back(TensorData::from(has_gradient, {std::ssize(has_gradient)}));
@@ -70,7 +72,8 @@ void broadcast_model(Communicator& job, Model& model) {
 /// The gradients of the whole batch, from those of each process's mean loss. `share` is this process's part of the
 /// batch's samples; by default all parts are equal.
 template <class Model, class B>
-Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<B> gradients, std::optional<double> share = {}) {
+Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<B> gradients,
+                               std::optional<double> share = {}) {
   if (job.size() == 1) return gradients;
   std::vector<const Primitive<B>*> leaves;
   nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {

@@ -125,8 +125,10 @@ class Learner {
   virtual void load_optimizer_state(const StateDict& state) = 0;
 };
 
-train::Scores evaluate(const Learner::Scorer& scorer, const AnyLoader& loader, const std::vector<train::Metric>& metrics, train::Communicator& job);
-train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation, const train::TrainOptions& options);
+train::Scores evaluate(const Learner::Scorer& scorer, const AnyLoader& loader,
+                       const std::vector<train::Metric>& metrics, train::Communicator& job);
+train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation,
+                       const train::TrainOptions& options);
 
 }  // namespace detail
 }  // namespace kiln

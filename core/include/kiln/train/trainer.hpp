@@ -70,8 +70,10 @@ class Trainer {
   using B = typename Optimizer::Backend;
 
   static auto loss_of(auto result) {
-    if constexpr (AnyTensor<decltype(result)>) return result;
-    else return std::move(result.loss);
+    if constexpr (AnyTensor<decltype(result)>)
+      return result;
+    else
+      return std::move(result.loss);
   }
 
   template <class Batch>
@@ -81,15 +83,18 @@ class Trainer {
 
     double learn(const void* batch, double share) override {
       std::optional<Tensor<B, 0>> loss;
-      if (batch != nullptr) loss = loss_of(trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch)));
-      Gradients<B> gradients = average_gradients(*trainer_.options_.job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
+      if (batch != nullptr)
+        loss = loss_of(trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch)));
+      Gradients<B> gradients =
+          average_gradients(*trainer_.options_.job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
       if (const auto& limit = trainer_.options_.max_grad_norm) optim::clip_grad_norm(gradients, *limit);
       trainer_.optimizer_.step(trainer_.model_, gradients);
       return loss ? item<double>(*loss) : 0;
     }
 
     Scorer scorer() const override {
-      return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(inner(trainer_.model_))](const void* batch) {
+      return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(
+                                       inner(trainer_.model_))](const void* batch) {
         const auto result = trainer.objective_(std::as_const(*model), *static_cast<const Batch*>(batch));
         if constexpr (AnyTensor<decltype(result)>) {
           detail::require(trainer.options_.metrics.empty(), "Trainer: metrics need an objective that returns a Scored");

@@ -10,8 +10,10 @@ namespace {
 using FindArray = std::function<std::optional<NamedArray>(const std::string& name)>;
 
 /// The split called `split`, under either of the two customs for naming its arrays.
-std::optional<data::LabelledSet> numpy_split(const std::string& split, const FindArray& find, const fs::path& place, const OpenOptions& options) {
-  for (const auto& [images_name, labels_name] : {std::pair(split + "_images", split + "_labels"), std::pair("x_" + split, "y_" + split)}) {
+std::optional<data::LabelledSet> numpy_split(const std::string& split, const FindArray& find, const fs::path& place,
+                                             const OpenOptions& options) {
+  for (const auto& [images_name, labels_name] :
+       {std::pair(split + "_images", split + "_labels"), std::pair("x_" + split, "y_" + split)}) {
     std::optional<NamedArray> images = find(images_name);
     if (!images) continue;
     const std::optional<NamedArray> labels = find(labels_name);
@@ -32,7 +34,8 @@ std::optional<Splits> numpy_splits(const FindArray& find, const fs::path& place,
 std::optional<NamedArray> find_idx(const fs::path& folder, std::string_view split, std::string_view kind, int rank) {
   for (const char joint : {'-', '.'}) {
     for (const std::string_view suffix : {"", ".gz"}) {
-      const std::optional<fs::path> file = find_entry(folder, text("{}-{}{}idx{}-ubyte{}", split, kind, joint, rank, suffix));
+      const std::optional<fs::path> file =
+          find_entry(folder, text("{}-{}{}idx{}-ubyte{}", split, kind, joint, rank, suffix));
       if (file && !fs::is_directory(*file)) return NamedArray{io::read_idx(*file), *file};
     }
   }
@@ -64,7 +67,9 @@ std::optional<Splits> open_npy_folder(const fs::path& folder, const OpenOptions&
     // A system call for each sample would slow a small model, so a file of modest size is read whole.
     constexpr std::uintmax_t largest_read_whole = 256 << 20;
     std::error_code unreadable;
-    return NamedArray{fs::file_size(*file, unreadable) <= largest_read_whole ? io::read_npy(*file) : io::ArrayRows::open_npy(*file), *file};
+    return NamedArray{
+        fs::file_size(*file, unreadable) <= largest_read_whole ? io::read_npy(*file) : io::ArrayRows::open_npy(*file),
+        *file};
   };
   return numpy_splits(find, folder, options);
 }

@@ -15,7 +15,9 @@ struct RowLayout {
   Shape stored;
   bool has_channels_last = false;
 
-  Shape shape() const { return has_channels_last ? stored.from(stored.rank() - 1) + stored.before(stored.rank() - 1) : stored; }
+  Shape shape() const {
+    return has_channels_last ? stored.from(stored.rank() - 1) + stored.before(stored.rank() - 1) : stored;
+  }
 };
 
 /// A flat row is a square grey picture if it can be, else a line.
@@ -27,12 +29,14 @@ Shape unflattened(std::int64_t features, std::size_t axes) {
 RowLayout layout_of(Shape row, const OpenOptions& options) {
   const std::size_t axes = options.spatial_axes;
   if (options.shape && row.rank() == 1) {
-    require(options.shape->numel() == row.numel(), "a sample has {} numbers, but the shape {} needs {}", row.numel(), *options.shape, options.shape->numel());
+    require(options.shape->numel() == row.numel(), "a sample has {} numbers, but the shape {} needs {}", row.numel(),
+            *options.shape, options.shape->numel());
     row = *options.shape;
   }
   if (row.rank() == 1) row = unflattened(row[0], axes);
   if (row.rank() == axes) return {Shape{1} + row};
-  require(row.rank() == axes + 1, "a sample is {}, but the model takes {} spatial axes, with or without channels", row, axes);
+  require(row.rank() == axes + 1, "a sample is {}, but the model takes {} spatial axes, with or without channels", row,
+          axes);
   const data::ChannelAxis given = options.preprocessing.channel_axis;
   const bool looks_last = row[axes] <= most_colour_channels && row[0] > most_colour_channels;
   return {row, given == data::ChannelAxis::automatic ? looks_last : given == data::ChannelAxis::last};
@@ -46,8 +50,10 @@ class ArraySamples final : public data::Samples {
     in_context(images_.file, [&] {
       require(all.rank() >= 2 && all.numel() > 0, "the array is {}, but must be [samples, ...] and not empty", all);
       layout_ = layout_of(all.from(1), options);
-      require(!is_picture() || (images_.rows.dtype() == DType::u8 && options.spatial_axes == 2 && layout_.shape()[0] % 2 == 1 && layout_.shape()[0] <= 3),
-              "resizing and ImageNet's preprocessing need 8-bit grey or RGB pictures, but a sample is {} {}", images_.rows.dtype(), layout_.shape());
+      require(!is_picture() || (images_.rows.dtype() == DType::u8 && options.spatial_axes == 2 &&
+                                layout_.shape()[0] % 2 == 1 && layout_.shape()[0] <= 3),
+              "resizing and ImageNet's preprocessing need 8-bit grey or RGB pictures, but a sample is {} {}",
+              images_.rows.dtype(), layout_.shape());
       scan();
     });
   }
@@ -79,7 +85,8 @@ class ArraySamples final : public data::Samples {
   TensorData channels_first(const TensorData& rows) const {
     const std::size_t rank = layout_.stored.rank();
     const TensorData batch = rows.reshape(rows.shape().before(1) + layout_.stored);
-    return layout_.has_channels_last ? batch.permute(Dims{0, static_cast<std::int64_t>(rank)} + Dims::range(1, rank)) : batch;
+    return layout_.has_channels_last ? batch.permute(Dims{0, static_cast<std::int64_t>(rank)} + Dims::range(1, rank))
+                                     : batch;
   }
 
   /// One pass over the data, in pieces, so that a NaN is found before training and not hours into it.
@@ -93,7 +100,9 @@ class ArraySamples final : public data::Samples {
       const TensorData narrow = piece.cast(DType::f32);
       const std::span<const float> values = narrow.values<float>();
       const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-      if (bad != values.end()) fail("{} holds {}; expected finite numbers", name(first + (bad - values.begin()) / row_size), std::isnan(*bad) ? "NaN" : "an infinity");
+      if (bad != values.end())
+        fail("{} holds {}; expected finite numbers", name(first + (bad - values.begin()) / row_size),
+             std::isnan(*bad) ? "NaN" : "an infinity");
     }
   }
 
@@ -111,7 +120,8 @@ std::vector<std::int64_t> class_numbers(const io::ArrayRows& labels) {
   std::vector<std::int64_t> classes;
   for (const double label : labels.rows(0, shape[0]).to_vector<double>()) {
     require(label >= 0 && label < data::most_classes && std::trunc(label) == label,
-            "the label in row {} is {}, but must be a whole number from 0 to {}", classes.size(), label, data::most_classes - 1);
+            "the label in row {} is {}, but must be a whole number from 0 to {}", classes.size(), label,
+            data::most_classes - 1);
     classes.push_back(static_cast<std::int64_t>(label));
   }
   return classes;
@@ -129,7 +139,8 @@ TensorData augment(TensorData sample, const data::Augmentation& augmentation) {
   return augmentation.flip && generator.below(2) == 1 ? sample.flip(-1) : sample;
 }
 
-std::shared_ptr<const data::Samples> array_samples(NamedArray images, const OpenOptions& options, std::vector<std::int64_t> lines) {
+std::shared_ptr<const data::Samples> array_samples(NamedArray images, const OpenOptions& options,
+                                                   std::vector<std::int64_t> lines) {
   return std::make_shared<ArraySamples>(std::move(images), options, std::move(lines));
 }
 
@@ -137,7 +148,8 @@ data::LabelledSet labelled_arrays(NamedArray images, const NamedArray& labels, c
   std::vector<std::int64_t> classes = in_context(labels.file, [&] { return class_numbers(labels.rows); });
   const std::string images_file = images.file;
   const auto samples = array_samples(std::move(images), options);
-  require(samples->size() == std::ssize(classes), "{} has {} samples, but {} has {} labels", images_file, samples->size(), labels.file, classes.size());
+  require(samples->size() == std::ssize(classes), "{} has {} samples, but {} has {} labels", images_file,
+          samples->size(), labels.file, classes.size());
   return {samples, std::move(classes)};
 }
 

@@ -22,7 +22,8 @@ bool is_numeric(const std::string& field) { return detail::parse_number(field) |
 
 /// The fields up to the last that is not empty. Spreadsheets add empty columns.
 std::size_t filled_width(const Fields& fields) {
-  return static_cast<std::size_t>(std::find_if(fields.rbegin(), fields.rend(), [](const auto& f) { return !f.empty(); }).base() - fields.begin());
+  return static_cast<std::size_t>(
+      std::find_if(fields.rbegin(), fields.rend(), [](const auto& f) { return !f.empty(); }).base() - fields.begin());
 }
 
 /// pandas heads the columns of an unnamed table 0, 1, 2 and so on, after an empty heading for its row numbers.
@@ -59,7 +60,9 @@ Dialect guess_dialect(std::string_view text) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): reading the table reports the open quote, with its line
     }
     if (widths.empty()) continue;
-    const std::size_t width = std::ranges::max_element(widths, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); })->first;
+    const std::size_t width = std::ranges::max_element(widths, {}, [](const auto& entry) {
+                                return std::pair(entry.second, entry.first);
+                              })->first;
     const double share = numbers / fields + (delimiter == ',' ? 0 : 1);
     if (width < 2 || share <= best_share) continue;
     best = {delimiter, width};
@@ -77,11 +80,15 @@ class NumberReader {
     const bool has_comma = allows_comma_ && field.find(',') != std::string::npos;
     const std::optional<double> value = detail::parse_number(field, has_comma ? ',' : '.');
     const auto number = static_cast<float>(value.value_or(0));
-    require(value && std::isfinite(number), "line {}, column {}: '{:.40}' is not a finite number", line, column + 1, field);
-    if (has_comma) comma_line_ = line;
-    else if (field.find('.') != std::string::npos) point_line_ = line;
-    require(comma_line_ == 0 || point_line_ == 0, "line {} has a decimal comma, but line {} has a point; use one, and no thousands separator",
-            comma_line_, point_line_);
+    require(value && std::isfinite(number), "line {}, column {}: '{:.40}' is not a finite number", line, column + 1,
+            field);
+    if (has_comma)
+      comma_line_ = line;
+    else if (field.find('.') != std::string::npos)
+      point_line_ = line;
+    require(comma_line_ == 0 || point_line_ == 0,
+            "line {} has a decimal comma, but line {} has a point; use one, and no thousands separator", comma_line_,
+            point_line_);
     return number;
   }
 
@@ -99,7 +106,8 @@ Fields skip_to_data(CsvRecords& records, std::size_t width) {
     const auto numbers = static_cast<std::size_t>(std::ranges::count_if(fields, is_numeric));
     const std::size_t filled = filled_width(fields);
     const bool is_title = numbers < filled && 2 * filled <= width;
-    const bool is_heading = std::ranges::any_of(fields, is_label_heading) || 2 * numbers < filled || is_counting_header(fields);
+    const bool is_heading =
+        std::ranges::any_of(fields, is_label_heading) || 2 * numbers < filled || is_counting_header(fields);
     // Once a header has named the label, no damaged row may pass for a title.
     if (std::ranges::any_of(header, is_label_heading) || (!is_title && !is_heading)) return header;
     if (!is_title) header = fields;
@@ -124,8 +132,9 @@ CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelle
   const std::size_t label_column = is_unlabelled ? width : named < header.size() ? named : first;
 
   CsvTable table;
-  table.note = detail::text("{}{}, {}", header.empty() ? "no header" : "a header", first == 1 ? ", row numbers in column 1" : "",
-                            is_unlabelled ? "no class column" : detail::text("the class in column {}", label_column + 1));
+  table.note =
+      detail::text("{}{}, {}", header.empty() ? "no header" : "a header", first == 1 ? ", row numbers in column 1" : "",
+                   is_unlabelled ? "no class column" : detail::text("the class in column {}", label_column + 1));
   for (std::size_t column = first; column < width && !header.empty(); ++column) {
     if (column != label_column) table.headings.push_back(header[column]);
   }
@@ -133,8 +142,8 @@ CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelle
   NumberReader numbers(dialect.delimiter);
   do {
     const Fields& fields = records.fields();
-    require(fields.size() >= width && filled_width(fields) <= width, "line {} has {} fields, but the table has {} columns",
-            records.line(), filled_width(fields), width);
+    require(fields.size() >= width && filled_width(fields) <= width,
+            "line {} has {} fields, but the table has {} columns", records.line(), filled_width(fields), width);
     for (std::size_t column = first; column < width; ++column) {
       if (column != label_column) features.push_back(numbers.read(fields[column], records.line(), column));
     }
@@ -142,7 +151,8 @@ CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelle
     table.lines.push_back(records.line());
   } while (records.next());
   require(!features.empty(), "it has no column of features");
-  table.features = TensorData::from(features, {std::ssize(table.lines), std::ssize(features) / std::ssize(table.lines)});
+  table.features =
+      TensorData::from(features, {std::ssize(table.lines), std::ssize(features) / std::ssize(table.lines)});
   return table;
 }
 

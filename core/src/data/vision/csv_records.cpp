@@ -12,7 +12,8 @@ namespace {
 
 std::optional<std::string> recoded(std::string_view bytes, const char* encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding);
-  require(reinterpret_cast<std::intptr_t>(converter) != -1, "this system cannot read {}; save the file as UTF-8", encoding);
+  require(reinterpret_cast<std::intptr_t>(converter) != -1, "this system cannot read {}; save the file as UTF-8",
+          encoding);
   std::string text(3 * bytes.size(), '\0');
   char* in = const_cast<char*>(bytes.data());
   char* out = text.data();
@@ -27,8 +28,10 @@ std::optional<std::string> recoded(std::string_view bytes, const char* encoding)
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view no_break_space = "\xC2\xA0";
   const auto is_space = [](char c) { return c == ' ' || c == '\t'; };
-  while (!text.empty() && (is_space(text.front()) || text.starts_with(no_break_space))) text.remove_prefix(is_space(text.front()) ? 1 : 2);
-  while (!text.empty() && (is_space(text.back()) || text.ends_with(no_break_space))) text.remove_suffix(is_space(text.back()) ? 1 : 2);
+  while (!text.empty() && (is_space(text.front()) || text.starts_with(no_break_space)))
+    text.remove_prefix(is_space(text.front()) ? 1 : 2);
+  while (!text.empty() && (is_space(text.back()) || text.ends_with(no_break_space)))
+    text.remove_suffix(is_space(text.back()) ? 1 : 2);
   return text;
 }
 
@@ -42,7 +45,8 @@ std::string as_utf8(std::string_view bytes) {
   }
   require(bytes.find('\0') == std::string_view::npos, "it is not a text file: it holds zero bytes");
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  if (std::ranges::all_of(bytes, [](char c) { return static_cast<unsigned char>(c) < 0x80; })) return std::string(bytes);
+  if (std::ranges::all_of(bytes, [](char c) { return static_cast<unsigned char>(c) < 0x80; }))
+    return std::string(bytes);
   for (const char* encoding : {"UTF-8", "WINDOWS-1252"}) {
     if (std::optional<std::string> text = recoded(bytes, encoding)) return std::move(*text);
   }

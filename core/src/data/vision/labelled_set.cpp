@@ -50,7 +50,8 @@ Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint6
 
 std::uint64_t LabelledSet::fingerprint() const {
   using detail::vision::mix_fingerprint;
-  return mix_fingerprint(mix_fingerprint(samples_->fingerprint(), std::as_bytes(std::span(labels_))), std::as_bytes(std::span(indices_)));
+  return mix_fingerprint(mix_fingerprint(samples_->fingerprint(), std::as_bytes(std::span(labels_))),
+                         std::as_bytes(std::span(indices_)));
 }
 
 LabelledSet LabelledSet::subset(const std::vector<std::int64_t>& indices) const {

@@ -42,13 +42,17 @@ Splits read_source(const std::string& source, const OpenOptions& options) {
   if (!fs::is_directory(source)) {
     const std::string extension = lower_case(fs::path(source).extension());
     if (extension == ".npz") return open_npz(source, options);
-    require(extension == ".csv" || extension == ".tsv" || extension == ".txt", "{}: expected a .npz or .csv file, or a folder", source);
+    require(extension == ".csv" || extension == ".tsv" || extension == ".txt",
+            "{}: expected a .npz or .csv file, or a folder", source);
     return open_csv_file(source, options);
   }
   for (const auto open : {open_idx_folder, open_npy_folder, open_csv_folder, open_picture_folder}) {
     if (std::optional<Splits> splits = open(source, options)) return std::move(*splits);
   }
-  fail("{}: found no data there; expected train-images-idx3-ubyte, train_images.npy, x_train.npy, train.csv, or pictures in a folder for each class", source);
+  fail(
+      "{}: found no data there; expected train-images-idx3-ubyte, train_images.npy, x_train.npy, train.csv, or "
+      "pictures in a folder for each class",
+      source);
 }
 
 template <class Work>
@@ -80,8 +84,9 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
   }
   std::int64_t count = 0;
   for (const LabelledSet& split : {splits.train, splits.test, splits.validation.value_or(splits.test)}) {
-    detail::require(split.sample_shape() == splits.train.sample_shape(), "{}: a training sample is {}, but one for testing is {}", source,
-                    splits.train.sample_shape(), split.sample_shape());
+    detail::require(split.sample_shape() == splits.train.sample_shape(),
+                    "{}: a training sample is {}, but one for testing is {}", source, splits.train.sample_shape(),
+                    split.sample_shape());
     count = std::max(count, std::ranges::max(split.labels()) + 1);
   }
   while (std::ssize(splits.classes) < count) splits.classes.push_back(std::to_string(splits.classes.size()));
@@ -101,7 +106,8 @@ std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths
     const std::string extension = lower_case(fs::path(path).extension());
     if (extension != ".npy" && extension != ".csv" && extension != ".tsv") continue;
     detail::require(paths.size() == 1, "{}: a {} file must be the only input", path, extension);
-    return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options) : csv_inputs(path, options);
+    return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options)
+                               : csv_inputs(path, options);
   }
   return picture_inputs(paths, options);
 }

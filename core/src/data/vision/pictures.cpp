@@ -10,11 +10,14 @@ namespace kiln::detail::vision {
 namespace {
 
 /// Finder and Jupyter leave hidden files and folders behind, some with a picture's extension.
-bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.') || path.filename() == "__MACOSX"; }
+bool is_hidden(const fs::path& path) {
+  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+}
 
 bool is_picture_file(const fs::path& path) {
   const std::string extension = lower_case(path.extension());
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" || extension == ".jfif";
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" ||
+         extension == ".jfif";
 }
 
 struct Listing {
@@ -34,9 +37,12 @@ Listing list_pictures(const fs::path& folder) {
       continue;
     }
     for (fs::recursive_directory_iterator entry(class_folder), end; entry != end; ++entry) {
-      if (is_hidden(*entry)) entry.disable_recursion_pending();
-      else if (is_picture_file(*entry) && !entry->is_directory()) found.emplace_back(class_folder.path().filename(), entry->path());
-      else listing.passed_over += entry->is_directory() ? 0 : 1;
+      if (is_hidden(*entry))
+        entry.disable_recursion_pending();
+      else if (is_picture_file(*entry) && !entry->is_directory())
+        found.emplace_back(class_folder.path().filename(), entry->path());
+      else
+        listing.passed_over += entry->is_directory() ? 0 : 1;
     }
   }
   std::ranges::sort(found);
@@ -56,12 +62,14 @@ Shape survey(const std::vector<const std::vector<std::string>*>& lists, data::Pr
       const Shape shape = io::image_shape(file);
       channels = std::max(channels, shape[0]);
       if (!first) first.emplace(shape.from(1), file);
-      require(preprocessing.size > 0 || shape.from(1) == first->first, "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size)",
-              file, shape[2], shape[1], first->second, first->first[1], first->first[0]);
+      require(preprocessing.size > 0 || shape.from(1) == first->first,
+              "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size)", file, shape[2], shape[1],
+              first->second, first->first[1], first->first[0]);
     }
   }
   if (preprocessing.channels == 0) preprocessing.channels = channels;
-  return Shape{preprocessing.channels} + (preprocessing.size > 0 || !first ? Shape{preprocessing.size, preprocessing.size} : first->first);
+  return Shape{preprocessing.channels} +
+         (preprocessing.size > 0 || !first ? Shape{preprocessing.size, preprocessing.size} : first->first);
 }
 
 /// A part with 35% to 100% of the area and proportions from 3:4 to 4:3, stretched to a square.
@@ -69,8 +77,11 @@ TensorData random_part(const TensorData& picture, std::int64_t side) {
   Generator generator = next_generator();
   const double area = static_cast<double>(picture.shape().from(1).numel()) * std::lerp(0.35, 1.0, generator.uniform());
   const double ratio = std::pow(4.0 / 3, 2 * generator.uniform() - 1);
-  const auto length = [&](double square, std::size_t axis) { return std::clamp<std::int64_t>(std::llround(std::sqrt(square)), 1, picture.shape()[axis]); };
-  return data::resize(data::random_crop(picture, {length(area / ratio, 1), length(area * ratio, 2)}, generator), side, side);
+  const auto length = [&](double square, std::size_t axis) {
+    return std::clamp<std::int64_t>(std::llround(std::sqrt(square)), 1, picture.shape()[axis]);
+  };
+  return data::resize(data::random_crop(picture, {length(area / ratio, 1), length(area * ratio, 2)}, generator), side,
+                      side);
 }
 
 /// Decodes each picture when it is asked for, so the folder may be larger than memory.
@@ -96,7 +107,8 @@ class PictureSamples final : public data::Samples {
   /// From names and sizes: the folder may move, and reading it all again would take long.
   std::uint64_t fingerprint() const override {
     std::uint64_t sum = 0;
-    for (const fs::path file : files_) sum = mix_fingerprint(sum + fs::file_size(file), io::bytes_of(file.filename().string()));
+    for (const fs::path file : files_)
+      sum = mix_fingerprint(sum + fs::file_size(file), io::bytes_of(file.filename().string()));
     return sum;
   }
 
@@ -134,15 +146,20 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
     std::vector<std::int64_t> labels;
     for (std::size_t i = 0; i < listing.files.size(); ++i) {
       const bool is_as_before = i > 0 && listing.classes[i] == listing.classes[i - 1];
-      labels.push_back(is_as_before ? labels.back() : in_context(listing.files[i], [&] { return class_number(splits.classes, listing.classes[i]); }));
+      labels.push_back(is_as_before ? labels.back() : in_context(listing.files[i], [&] {
+        return class_number(splits.classes, listing.classes[i]);
+      }));
     }
-    return data::LabelledSet(std::make_shared<PictureSamples>(listing.files, shape, splits.preprocessing), std::move(labels));
+    return data::LabelledSet(std::make_shared<PictureSamples>(listing.files, shape, splits.preprocessing),
+                             std::move(labels));
   };
   splits.train = labelled(train).value_or(data::LabelledSet());
   place_splits(splits, labelled(validation), labelled(test));
   splits.notes.push_back(text("pictures in {}, one folder to a class", folder.string()));
   const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
-  if (passed_over > 0) splits.notes.push_back(text("{} files that are not PNG or JPEG, or not in a class's folder, are passed over", passed_over));
+  if (passed_over > 0)
+    splits.notes.push_back(
+        text("{} files that are not PNG or JPEG, or not in a class's folder, are passed over", passed_over));
   return splits;
 }
 

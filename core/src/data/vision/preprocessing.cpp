@@ -9,19 +9,25 @@ namespace {
 /// Grey is repeated, and colour is weighed as in ITU-R BT.601.
 TensorData with_channels(const TensorData& picture, std::int64_t channels) {
   if (channels == 0 || channels == picture.shape()[0]) return picture;
-  detail::require(channels + picture.shape()[0] == 4, "a picture with {} channels cannot get {}", picture.shape()[0], channels);
+  detail::require(channels + picture.shape()[0] == 4, "a picture with {} channels cannot get {}", picture.shape()[0],
+                  channels);
   if (channels == 3) return TensorData::stack(std::vector(3, picture.row(0)));
   TensorData grey = TensorData::allocate(picture.shape().with(0, 1), DType::u8);
   const std::span<const std::uint8_t> in = picture.values<std::uint8_t>();
   const std::span<std::uint8_t> out = grey.mutable_values<std::uint8_t>();
-  for (std::size_t i = 0, n = out.size(); i < n; ++i) out[i] = static_cast<std::uint8_t>((299 * in[i] + 587 * in[n + i] + 114 * in[2 * n + i] + 500) / 1000);
+  for (std::size_t i = 0, n = out.size(); i < n; ++i)
+    out[i] = static_cast<std::uint8_t>((299 * in[i] + 587 * in[n + i] + 114 * in[2 * n + i] + 500) / 1000);
   return grey;
 }
 
 }  // namespace
 
 Preprocessing Preprocessing::imagenet() {
-  return {.size = 224, .crop_share = 0.95, .channels = 3, .mean = {0.485, 0.456, 0.406}, .deviation = {0.229, 0.224, 0.225}};
+  return {.size = 224,
+          .crop_share = 0.95,
+          .channels = 3,
+          .mean = {0.485, 0.456, 0.406},
+          .deviation = {0.229, 0.224, 0.225}};
 }
 
 TensorData Preprocessing::apply(const TensorData& picture) const {

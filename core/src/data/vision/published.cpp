@@ -37,14 +37,17 @@ std::string setting(const char* variable) {
 }
 
 fs::path downloaded(const Published& set) {
-  const fs::path cache = setting("XDG_CACHE_HOME").empty() ? fs::path(setting("HOME")) / ".cache" : fs::path(setting("XDG_CACHE_HOME"));
+  const fs::path cache =
+      setting("XDG_CACHE_HOME").empty() ? fs::path(setting("HOME")) / ".cache" : fs::path(setting("XDG_CACHE_HOME"));
   fs::path folder = cache / "kiln" / "data" / set.name;
   const std::string mirror = setting("KILN_DATA_MIRROR");
   const std::string base = mirror.empty() ? std::string(set.url) : text("{}/{}", mirror, set.name);
   try {
-    for (const PublishedFile& file : set.files) io::download({text("{}/{}", base, file.name), file.size, std::string(file.sha256)}, folder / file.name);
+    for (const PublishedFile& file : set.files)
+      io::download({text("{}/{}", base, file.name), file.size, std::string(file.sha256)}, folder / file.name);
   } catch (const Error& error) {
-    fail("{}\nWithout a connection, get the four IDX files of {} some other way, and give their folder instead.", error.what(), set.name);
+    fail("{}\nWithout a connection, get the four IDX files of {} some other way, and give their folder instead.",
+         error.what(), set.name);
   }
   return folder;
 }
@@ -52,7 +55,8 @@ fs::path downloaded(const Published& set) {
 }  // namespace
 
 const std::vector<std::string>& fashion_classes() {
-  static const std::vector<std::string> classes{"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"};
+  static const std::vector<std::string> classes{"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat",
+                                                "Sandal",      "Shirt",   "Sneaker",  "Bag",   "Ankle boot"};
   return classes;
 }
 
@@ -61,7 +65,8 @@ std::optional<Splits> open_published(const std::string& name, const OpenOptions&
   if (set == published_sets.end()) return std::nullopt;
   std::optional<Splits> splits;
   // Debian's dataset-fashion-mnist installs here.
-  if (const fs::path installed = fs::path("/usr/share/datasets") / name; fs::is_directory(installed)) splits = open_idx_folder(installed, options);
+  if (const fs::path installed = fs::path("/usr/share/datasets") / name; fs::is_directory(installed))
+    splits = open_idx_folder(installed, options);
   if (!splits) splits = open_idx_folder(downloaded(*set), options);
   if (splits && name == "fashion-mnist") splits->classes = fashion_classes();
   return splits;

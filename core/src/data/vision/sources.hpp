@@ -19,7 +19,8 @@ struct NamedArray {
 };
 
 /// Checks for NaN, and finds the channel axis. `lines` gives the rows' names if they are not just their numbers.
-std::shared_ptr<const data::Samples> array_samples(NamedArray images, const OpenOptions& options, std::vector<std::int64_t> lines = {});
+std::shared_ptr<const data::Samples> array_samples(NamedArray images, const OpenOptions& options,
+                                                   std::vector<std::int64_t> lines = {});
 data::LabelledSet labelled_arrays(NamedArray images, const NamedArray& labels, const OpenOptions& options);
 
 /// Shifts and mirrors an f32 sample at random.

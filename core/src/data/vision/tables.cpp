@@ -15,13 +15,16 @@ struct TableFile {
 };
 
 bool holds_bytes(const TableFile& csv) {
-  return std::ranges::all_of(csv.table.features.values<float>(), [](float x) { return x >= 0 && x <= 255 && std::trunc(x) == x; });
+  return std::ranges::all_of(csv.table.features.values<float>(),
+                             [](float x) { return x >= 0 && x <= 255 && std::trunc(x) == x; });
 }
 
 std::shared_ptr<const data::Samples> table_samples(const TableFile& csv, bool as_bytes, const OpenOptions& options) {
   TensorData features = csv.table.features;
-  if (as_bytes && holds_bytes(csv)) features = features.cast(DType::u8);
-  else if (as_bytes) std::ranges::for_each(features.mutable_values<float>(), [](float& x) { x /= 255; });
+  if (as_bytes && holds_bytes(csv))
+    features = features.cast(DType::u8);
+  else if (as_bytes)
+    std::ranges::for_each(features.mutable_values<float>(), [](float& x) { x /= 255; });
   return array_samples({features, csv.file}, options, csv.table.lines);
 }
 
@@ -34,9 +37,12 @@ std::optional<double> label_number(const std::string& label) {
 std::vector<std::string> class_names(const TableFile& csv) {
   const std::vector<std::string>& labels = csv.table.labels;
   // One word among numbers is damage, not a class name.
-  if (2 * std::ranges::count_if(labels, [](const std::string& label) { return label_number(label).has_value(); }) > std::ssize(labels)) return {};
+  if (2 * std::ranges::count_if(labels, [](const std::string& label) { return label_number(label).has_value(); }) >
+      std::ssize(labels))
+    return {};
   const std::set<std::string> distinct(labels.begin(), labels.end());
-  require(std::ssize(distinct) <= data::most_classes, "{}: it has {} classes, but the limit is {}", csv.file.string(), distinct.size(), data::most_classes);
+  require(std::ssize(distinct) <= data::most_classes, "{}: it has {} classes, but the limit is {}", csv.file.string(),
+          distinct.size(), data::most_classes);
   return {distinct.begin(), distinct.end()};
 }
 
@@ -51,7 +57,8 @@ std::vector<std::int64_t> table_labels(const TableFile& csv, const std::vector<s
         if (!names.empty()) return class_number(names, label);
         const double number = label_number(label).value_or(-1);
         require(number >= 0 && number < data::most_classes && std::trunc(number) == number,
-                "the label is '{:.40}', but must be a whole number from 0 to {}; is this the class column?", label, data::most_classes - 1);
+                "the label is '{:.40}', but must be a whole number from 0 to {}; is this the class column?", label,
+                data::most_classes - 1);
         return static_cast<std::int64_t>(number);
       });
     }
@@ -69,7 +76,8 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
     splits.notes.push_back(text("{} has no class column, so it is not used", file->string()));
     return std::nullopt;
   }
-  require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(), csv.table.features.shape()[1], first.file.string(), width);
+  require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(),
+          csv.table.features.shape()[1], first.file.string(), width);
   const auto [own, other] = std::ranges::mismatch(csv.table.headings, first.table.headings, {}, lower_case, lower_case);
   if (own != csv.table.headings.end() && other != first.table.headings.end()) {
     fail("{} has the column '{:.40}' where {} has '{:.40}'", file->string(), *own, first.file.string(), *other);
@@ -77,8 +85,8 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
   return csv;
 }
 
-Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& validation_file, const std::optional<fs::path>& test_file,
-                    const OpenOptions& options) {
+Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& validation_file,
+                    const std::optional<fs::path>& test_file, const OpenOptions& options) {
   const TableFile train{train_file, data::read_csv(train_file)};
   Splits splits{.train = {}, .classes = class_names(train), .preprocessing = options.preprocessing};
   if (!splits.classes.empty() && !options.classes.empty()) splits.classes = options.classes;
@@ -88,10 +96,14 @@ Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& v
 
   const bool as_bytes = options.preprocessing.csv_bytes.value_or(holds_bytes(train));
   splits.preprocessing.csv_bytes = as_bytes;
-  splits.notes.emplace_back(as_bytes ? "the features are taken as 8-bit pixels, and divided by 255" : "the features are used as they are");
-  const auto labelled = [&](const TableFile& csv) { return data::LabelledSet(table_samples(csv, as_bytes, options), table_labels(csv, splits.classes)); };
+  splits.notes.emplace_back(as_bytes ? "the features are taken as 8-bit pixels, and divided by 255"
+                                     : "the features are used as they are");
+  const auto labelled = [&](const TableFile& csv) {
+    return data::LabelledSet(table_samples(csv, as_bytes, options), table_labels(csv, splits.classes));
+  };
   splits.train = labelled(train);
-  place_splits(splits, validation ? std::optional(labelled(*validation)) : std::nullopt, test ? std::optional(labelled(*test)) : std::nullopt);
+  place_splits(splits, validation ? std::optional(labelled(*validation)) : std::nullopt,
+               test ? std::optional(labelled(*test)) : std::nullopt);
   return splits;
 }
 
@@ -103,7 +115,9 @@ std::optional<Splits> open_csv_folder(const fs::path& folder, const OpenOptions&
   return table_splits(*train, find_entry(folder, "val.csv"), find_entry(folder, "test.csv"), options);
 }
 
-Splits open_csv_file(const fs::path& file, const OpenOptions& options) { return table_splits(file, std::nullopt, std::nullopt, options); }
+Splits open_csv_file(const fs::path& file, const OpenOptions& options) {
+  return table_splits(file, std::nullopt, std::nullopt, options);
+}
 
 std::shared_ptr<const data::Samples> csv_inputs(const fs::path& file, const OpenOptions& options) {
   const TableFile csv{file, data::read_csv(file, options.shape ? std::optional(options.shape->numel()) : std::nullopt)};

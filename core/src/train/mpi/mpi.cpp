@@ -16,7 +16,8 @@ namespace {
 constexpr std::size_t most_per_call = 1 << 30;
 
 bool is_under_launcher() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"}, [](const char* name) { return std::getenv(name) != nullptr; });
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"},
+                             [](const char* name) { return std::getenv(name) != nullptr; });
 }
 
 }  // namespace
@@ -59,19 +60,25 @@ std::optional<std::string> MpiJob::core_warning(int threads) const {
   if (size_ == 1) return std::nullopt;
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   if (threads > fair_threads_ || local_size_ > cores) {
-    return detail::text("{} processes with {} threads each crowd the cores that they are bound to, of this machine's {}", local_size_, threads, cores);
+    return detail::text(
+        "{} processes with {} threads each crowd the cores that they are bound to, of this machine's {}", local_size_,
+        threads, cores);
   }
   if (threads * local_size_ + local_size_ > cores) return std::nullopt;
-  return detail::text("{} processes with {} threads each leave some of this machine's {} cores idle; try mpirun --bind-to none", local_size_, threads, cores);
+  return detail::text(
+      "{} processes with {} threads each leave some of this machine's {} cores idle; try mpirun --bind-to none",
+      local_size_, threads, cores);
 }
 
 void MpiJob::sum(TensorData& values) {
   detail::require(values.dtype() == DType::f32 || values.dtype() == DType::f64, "MPI: cannot sum {}", values.meta());
   if (size_ == 1) return;
   const double start = MPI_Wtime();
-  for (std::span rest = values.mutable_bytes(); !rest.empty(); rest = rest.subspan(std::min(rest.size(), most_per_call))) {
+  for (std::span rest = values.mutable_bytes(); !rest.empty();
+       rest = rest.subspan(std::min(rest.size(), most_per_call))) {
     const auto count = static_cast<int>(std::min(rest.size(), most_per_call) / size_of(values.dtype()));
-    MPI_Allreduce(MPI_IN_PLACE, rest.data(), count, values.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, rest.data(), count, values.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM,
+                  MPI_COMM_WORLD);
   }
   seconds_ += MPI_Wtime() - start;
 }

@@ -7,8 +7,10 @@ namespace kiln::train {
 
 void Confusion::add(const TensorData& logits, const TensorData& labels) {
   const Shape& shape = logits.shape();
-  detail::require(shape.rank() == 2 && shape[1] > 0 && labels.shape() == shape.before(1) && (classes_.empty() || std::ssize(classes_) == shape[1]),
-                  "Confusion: the logits {} and labels {} must be [N, classes] and [N], with the classes as before", shape, labels.shape());
+  detail::require(shape.rank() == 2 && shape[1] > 0 && labels.shape() == shape.before(1) &&
+                      (classes_.empty() || std::ssize(classes_) == shape[1]),
+                  "Confusion: the logits {} and labels {} must be [N, classes] and [N], with the classes as before",
+                  shape, labels.shape());
   classes_.resize(static_cast<std::size_t>(shape[1]));
   const std::vector<std::int64_t> truths = labels.to_vector<std::int64_t>();
   for (std::int64_t i = 0; i < shape[0]; ++i, ++samples_) {
@@ -29,7 +31,8 @@ void Confusion::add(const TensorData& logits, const TensorData& labels) {
       ++classes_.begin()[truth].right;
       continue;
     }
-    mistakes_.insert(std::ranges::upper_bound(mistakes_, loss, std::greater(), &Mistake::loss), {samples_, truth, predicted, 1 / total, loss});
+    mistakes_.insert(std::ranges::upper_bound(mistakes_, loss, std::greater(), &Mistake::loss),
+                     {samples_, truth, predicted, 1 / total, loss});
     if (mistakes_.size() > most_mistakes) mistakes_.pop_back();
   }
 }

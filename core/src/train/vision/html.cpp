@@ -21,7 +21,8 @@ double tick_step(double range) {
 
 std::string base64(std::string_view bytes) {
   std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()), reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
   encoded.pop_back();
   return encoded;
 }
@@ -31,8 +32,10 @@ std::string base64(std::string_view bytes) {
 std::string escaped(std::string_view text) {
   std::string safe;
   for (const char c : printable(text)) {
-    if (std::string_view("<>&\"'").find(c) == std::string_view::npos) safe += c;
-    else safe += detail::text("&#{};", static_cast<int>(c));
+    if (std::string_view("<>&\"'").find(c) == std::string_view::npos)
+      safe += c;
+    else
+      safe += detail::text("&#{};", static_cast<int>(c));
   }
   return safe;
 }
@@ -43,47 +46,60 @@ std::string line_chart(std::string_view title, const std::vector<Curve>& curves)
   constexpr double top = 12;
   constexpr double bottom = 208;
   std::vector<double> all;
-  for (const Curve& curve : curves) std::ranges::copy_if(curve.values, std::back_inserter(all), [](double v) { return std::isfinite(v); });
+  for (const Curve& curve : curves)
+    std::ranges::copy_if(curve.values, std::back_inserter(all), [](double v) { return std::isfinite(v); });
   if (all.empty()) return "";
   const auto [least, most] = std::ranges::minmax(all);
   const double step = tick_step(std::max({most - least, std::abs(most) / 100, 1e-3}));
   const double low = std::floor(least / step) * step;
   const int ticks = std::max(1, static_cast<int>(std::ceil((most - low) / step)));
   const std::size_t epochs = curves[0].values.size();
-  const auto x_of = [&](std::size_t i) { return std::lerp(left + 8, right - 8, epochs > 1 ? static_cast<double>(i) / static_cast<double>(epochs - 1) : 0.5); };
+  const auto x_of = [&](std::size_t i) {
+    return std::lerp(left + 8, right - 8, epochs > 1 ? static_cast<double>(i) / static_cast<double>(epochs - 1) : 0.5);
+  };
   const auto y_of = [&](double value) { return std::lerp(bottom, top, std::min((value - low) / (ticks * step), 1.0)); };
 
   std::string svg;
   for (int tick = 0; tick <= ticks; ++tick) {
     const double y = y_of(low + tick * step);
-    svg += text(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/><text x="{}" y="{:.1f}" text-anchor="end">{:.4g}</text>)", left, right, y, y, left - 6, y + 4, low + tick * step);
+    svg += text(
+        R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/><text x="{}" y="{:.1f}" text-anchor="end">{:.4g}</text>)",
+        left, right, y, y, left - 6, y + 4, low + tick * step);
   }
   const auto every = static_cast<std::size_t>(std::max(1.0, tick_step(static_cast<double>(epochs) / 2)));
-  for (std::size_t i = every - 1; i < epochs; i += every) svg += text(R"(<text x="{:.1f}" y="226" text-anchor="middle">{}</text>)", x_of(i), i + 1);
+  for (std::size_t i = every - 1; i < epochs; i += every)
+    svg += text(R"(<text x="{:.1f}" y="226" text-anchor="middle">{}</text>)", x_of(i), i + 1);
   std::string legend;
   for (const Curve& curve : curves) {
     std::string points;
     for (std::size_t i = 0; i < epochs; ++i) {
       points += text("{:.1f},{:.1f} ", x_of(i), y_of(curve.values[i]));
-      if (epochs <= 50) svg += text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"><title>{:.4f}</title></circle>)", x_of(i), y_of(curve.values[i]), curve.colour, curve.values[i]);
+      if (epochs <= 50)
+        svg += text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"><title>{:.4f}</title></circle>)", x_of(i),
+                    y_of(curve.values[i]), curve.colour, curve.values[i]);
     }
     svg += text(R"(<polyline points="{}" stroke="{}"/>)", points, curve.colour);
     legend += text(R"( <span style="color:{}">● {}</span>)", curve.colour, escaped(curve.name));
   }
-  return text(R"(<figure class="chart"><figcaption><b>{0}</b> by epoch{1}</figcaption><svg viewBox="0 0 470 234" role="img" aria-label="{0} by epoch">{2}</svg></figure>)",
-              title, legend, svg);
+  return text(
+      R"(<figure class="chart"><figcaption><b>{0}</b> by epoch{1}</figcaption><svg viewBox="0 0 470 234" role="img" aria-label="{0} by epoch">{2}</svg></figure>)",
+      title, legend, svg);
 }
 
 std::string thumbnail_url(TensorData sample) {
   constexpr std::int64_t longest_side = 128;
-  if (sample.shape().rank() == 4) sample = data::center_crop(sample, sample.shape().from(1).with(0, 1)).reshape(sample.shape().before(1) + sample.shape().from(2));
+  if (sample.shape().rank() == 4)
+    sample = data::center_crop(sample, sample.shape().from(1).with(0, 1))
+                 .reshape(sample.shape().before(1) + sample.shape().from(2));
   if (sample.shape()[0] != 3) sample = sample.rows(0, 1);
   const auto [low, high] = std::ranges::minmax(sample.values<float>());
   if (low < 0 || high > 1) {  // it was normalised, or never was a picture
     for (float& value : sample.mutable_values<float>()) value = (value - low) / (high - low);
   }
   const std::int64_t longest = std::ranges::max(sample.shape().from(1));
-  const auto shrunk = [&](std::size_t axis) { return std::max<std::int64_t>(1, sample.shape()[axis] * longest_side / longest); };
+  const auto shrunk = [&](std::size_t axis) {
+    return std::max<std::int64_t>(1, sample.shape()[axis] * longest_side / longest);
+  };
   if (longest > longest_side) sample = data::resize(sample, shrunk(1), shrunk(2));
   return "data:image/png;base64," + base64(io::encode_png(sample));
 }

@@ -33,13 +33,19 @@ std::string percent(std::int64_t part, std::int64_t whole) {
   return whole == 0 ? "–" : text("{:.1f}%", 100 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
-std::string class_name(const Report& report, std::int64_t number) { return escaped(report.classes.at(static_cast<std::size_t>(number))); }
+std::string class_name(const Report& report, std::int64_t number) {
+  return escaped(report.classes.at(static_cast<std::size_t>(number)));
+}
 
 std::string headline(const Report& report) {
-  const auto figure = [](const std::string& value, std::string_view label) { return text(R"(<div class="figure"><b>{}</b>{}</div>)", value, label); };
+  const auto figure = [](const std::string& value, std::string_view label) {
+    return text(R"(<div class="figure"><b>{}</b>{}</div>)", value, label);
+  };
   return R"(<div class="row">)" + figure(text("{:.2f}%", 100 * report.confusion.accuracy()), "test accuracy") +
-         figure(text("{:.4f}", report.confusion.loss()), "test loss") + figure(detail::grouped_digits(report.result.steps), "steps") +
-         figure(text("{:.1f} s", report.result.seconds), "of training") + figure(std::to_string(report.result.best_epoch), "best epoch") + "</div>";
+         figure(text("{:.4f}", report.confusion.loss()), "test loss") +
+         figure(detail::grouped_digits(report.result.steps), "steps") +
+         figure(text("{:.1f} s", report.result.seconds), "of training") +
+         figure(std::to_string(report.result.best_epoch), "best epoch") + "</div>";
 }
 
 std::string curves(const Report& report) {
@@ -51,29 +57,35 @@ std::string curves(const Report& report) {
     if (epoch.validation.contains("loss")) loss.values.push_back(epoch.validation.at("loss"));
     if (epoch.validation.contains("accuracy")) accuracy.values.push_back(epoch.validation.at("accuracy"));
   }
-  const auto losses = loss.values.size() == train_loss.values.size() ? std::vector{train_loss, loss} : std::vector{train_loss};
-  return R"(<div class="row">)" + detail::html::line_chart("Loss", losses) + detail::html::line_chart("Accuracy", {accuracy}) + "</div>";
+  const auto losses =
+      loss.values.size() == train_loss.values.size() ? std::vector{train_loss, loss} : std::vector{train_loss};
+  return R"(<div class="row">)" + detail::html::line_chart("Loss", losses) +
+         detail::html::line_chart("Accuracy", {accuracy}) + "</div>";
 }
 
 std::string confusion_matrix(const Report& report) {
   const auto& counts = report.confusion.classes();
   std::vector<std::int64_t> shown(counts.size());
   std::iota(shown.begin(), shown.end(), 0);
-  std::ranges::stable_sort(shown, std::greater(), [&](std::int64_t c) { return counts.begin()[c].samples - counts.begin()[c].right; });
+  std::ranges::stable_sort(shown, std::greater(),
+                           [&](std::int64_t c) { return counts.begin()[c].samples - counts.begin()[c].right; });
   shown.resize(std::min(shown.size(), most_classes_in_matrix));
   std::ranges::sort(shown);
 
-  std::string page = text(R"(<section><h2>Confusion matrix</h2><small>True classes down, predicted ones across{}</small><table class="matrix"><thead><tr><td></td>)",
-                          shown.size() < counts.size() ? text("; the {} classes with the most mistakes", shown.size()) : "");
+  std::string page = text(
+      R"(<section><h2>Confusion matrix</h2><small>True classes down, predicted ones across{}</small><table class="matrix"><thead><tr><td></td>)",
+      shown.size() < counts.size() ? text("; the {} classes with the most mistakes", shown.size()) : "");
   for (const std::int64_t predicted : shown) page += "<th>" + class_name(report, predicted) + "</th>";
   page += "</tr></thead>";
   for (const std::int64_t truth : shown) {
     page += "<tr><th>" + class_name(report, truth) + "</th>";
     for (const std::int64_t predicted : shown) {
       const std::int64_t count = report.confusion.count(truth, predicted);
-      const double depth = count == 0 ? 0 : std::sqrt(static_cast<double>(count) / static_cast<double>(counts.begin()[truth].samples));
-      page += text(R"(<td style="background:rgba({},{:.2f}){}">{}</td>)", truth == predicted ? "37,99,235" : "194,65,12", depth,
-                   depth > 0.7 ? ";color:#fff" : "", count == 0 ? "·" : std::to_string(count));
+      const double depth =
+          count == 0 ? 0 : std::sqrt(static_cast<double>(count) / static_cast<double>(counts.begin()[truth].samples));
+      page +=
+          text(R"(<td style="background:rgba({},{:.2f}){}">{}</td>)", truth == predicted ? "37,99,235" : "194,65,12",
+               depth, depth > 0.7 ? ";color:#fff" : "", count == 0 ? "·" : std::to_string(count));
     }
     page += "</tr>\n";
   }
@@ -81,11 +93,12 @@ std::string confusion_matrix(const Report& report) {
 }
 
 std::string class_table(const Report& report) {
-  std::string page = R"(<section><h2>Classes</h2><table class="list"><tr><th>Class</th><th>Precision</th><th>Recall</th><th>Samples</th></tr>)";
+  std::string page =
+      R"(<section><h2>Classes</h2><table class="list"><tr><th>Class</th><th>Precision</th><th>Recall</th><th>Samples</th></tr>)";
   std::int64_t number = 0;
   for (const Confusion::ClassCounts& counts : report.confusion.classes()) {
-    page += text("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n", class_name(report, number++), percent(counts.right, counts.predicted),
-                 percent(counts.right, counts.samples), counts.samples);
+    page += text("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n", class_name(report, number++),
+                 percent(counts.right, counts.predicted), percent(counts.right, counts.samples), counts.samples);
   }
   return page + "</table></section>";
 }
@@ -94,9 +107,11 @@ std::string worst_mistakes(const Report& report) {
   if (report.confusion.mistakes().empty()) return "<h2>Worst mistakes</h2><p>There are none.</p>";
   std::string page = R"(<h2>Worst mistakes</h2><div class="mistakes">)";
   for (const Confusion::Mistake& mistake : report.confusion.mistakes()) {
-    page += text(R"(<figure><img src="{0}" alt="{1}" title="{1}"><figcaption><b>{2}</b><br>taken for {3} <small>{4:.0f}%</small></figcaption></figure>)" "\n",
-                 detail::html::thumbnail_url(report.test.get(mistake.sample).input), escaped(report.test.name(mistake.sample)),
-                 class_name(report, mistake.truth), class_name(report, mistake.predicted), 100 * mistake.confidence);
+    page += text(
+        R"(<figure><img src="{0}" alt="{1}" title="{1}"><figcaption><b>{2}</b><br>taken for {3} <small>{4:.0f}%</small></figcaption></figure>)"
+        "\n",
+        detail::html::thumbnail_url(report.test.get(mistake.sample).input), escaped(report.test.name(mistake.sample)),
+        class_name(report, mistake.truth), class_name(report, mistake.predicted), 100 * mistake.confidence);
   }
   return page + "</div>";
 }
@@ -104,12 +119,16 @@ std::string worst_mistakes(const Report& report) {
 }  // namespace
 
 std::string report_html(const Report& report) {
-  detail::require(report.classes.size() == report.confusion.classes().size(), "the report has {} class names for {} classes",
-                  report.classes.size(), report.confusion.classes().size());
-  std::string page = text(R"(<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">)"
-                          "\n<title>{0}</title><style>{1}</style>\n<h1>{0}</h1>\n", escaped(report.title), style);
+  detail::require(report.classes.size() == report.confusion.classes().size(),
+                  "the report has {} class names for {} classes", report.classes.size(),
+                  report.confusion.classes().size());
+  std::string page =
+      text(R"(<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">)"
+           "\n<title>{0}</title><style>{1}</style>\n<h1>{0}</h1>\n",
+           escaped(report.title), style);
   for (const std::string& note : report.notes) page += R"(<p class="notes">)" + escaped(note) + "</p>\n";
-  return page + headline(report) + curves(report) + R"(<div class="row">)" + confusion_matrix(report) + class_table(report) + "</div>" + worst_mistakes(report) + "</html>\n";
+  return page + headline(report) + curves(report) + R"(<div class="row">)" + confusion_matrix(report) +
+         class_table(report) + "</div>" + worst_mistakes(report) + "</html>\n";
 }
 
 }  // namespace kiln::train

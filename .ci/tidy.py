@@ -1,0 +1,84 @@
+"""Runs clang-tidy on every C++ file of a build. Usage: tidy.py BUILD_FOLDER CLANG_TIDY [FOLDER...]
+
+Parsing the headers takes most of its time, so the files of one folder are checked as one unit.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PREPROCESSOR_FLAG = re.compile(r"-D.*|-I.*|-isystem|/.*/include\b.*")
+
+
+def sources_of(file: Path) -> list[Path]:
+    """A unity build's file stands for those that it includes."""
+    if "Unity" in file.parts:
+        return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+    return [] if ROOT / "build" in file.parents else [file]
+
+
+def is_alone(source: Path) -> bool:
+    """Programs each have a main, and Highway includes its file again for each target."""
+    return "int main(" in source.read_text() or source.name == "dispatch.cpp"
+
+
+def find_units(build: Path) -> dict[tuple[str, ...], tuple[list[Path], list[str]]]:
+    units: dict[tuple[str, ...], tuple[list[Path], list[str]]] = {}
+    seen: set[Path] = set()
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        flags = [word for word in shlex.split(entry["command"])[1:-4] if PREPROCESSOR_FLAG.fullmatch(word)]
+        for source in sources_of(Path(entry["file"])):
+            if source in seen:
+                continue
+            seen.add(source)
+            parts = source.relative_to(ROOT).parts
+            key = parts if is_alone(source) else (*parts[: min(2, len(parts) - 1)], *flags)
+            units.setdefault(key, ([], flags))[0].append(source)
+    return units
+
+
+def main() -> None:
+    build, tidy, chosen = Path(sys.argv[1]), sys.argv[2], [ROOT / folder for folder in sys.argv[3:]]
+    compiler = re.findall(r"CMAKE_CXX_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[0]
+    search = subprocess.run([compiler, "-E", "-xc++", "-v", os.devnull], capture_output=True, text=True, check=True)
+    # The standard library and the C library are the compiler's, but its intrinsics are not clang's.
+    folders = [os.path.normpath(line) for line in re.findall(r"^ (/\S+)$", search.stderr, re.MULTILINE)]
+    system = [
+        f"-idirafter{folder}"
+        for folder in folders
+        if not folder.endswith(("/include", "-fixed")) or "sysroot" in folder
+    ]
+    system = [flag.replace("-idirafter", "-isystem") if "c++" in flag else flag for flag in system]
+    (build / "tidy").mkdir(exist_ok=True)
+
+    def check(number: int, sources: list[Path], flags: list[str]) -> bool:
+        unit = sources[0]
+        if len(sources) > 1:
+            unit = build / "tidy" / f"unit{number}.cpp"
+            unit.write_text("#include <fmt/format.h>\n" + "".join(f'#include "{source}"\n' for source in sources))
+        command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-std=c++20"]
+        command += ["-fopenmp", "-nostdlibinc", *flags, *system, f"-isystem{Path(compiler).parent.parent / 'include'}"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        print(done.stdout, done.stderr if done.returncode else "", sep="", end="", flush=True)
+        return done.returncode == 0
+
+    units = [
+        unit
+        for unit in find_units(build).values()
+        if not chosen or any(unit[0][0].is_relative_to(folder) for folder in chosen)
+    ]
+    units.sort(key=lambda unit: -len(unit[0]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(check, range(len(units)), *zip(*units, strict=True)))
+    print(f"clang-tidy: {sum(len(sources) for sources, _ in units)} files, {results.count(False)} units with findings")
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

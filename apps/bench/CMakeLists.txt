@@ -1,0 +1,6 @@
+foreach(backend IN LISTS KILN_BACKENDS)
+  add_executable(kernel_bench.${backend} EXCLUDE_FROM_ALL kernels.cpp)
+  kiln_use_backend(kernel_bench.${backend} ${backend})
+  list(APPEND kernel_benches kernel_bench.${backend})
+endforeach()
+add_custom_target(kiln_kernel_bench DEPENDS ${kernel_benches})

@@ -1,0 +1,94 @@
+"""Single convs and max pools, beside the faster of PyTorch's two layouts."""
+
+import json
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from timing import last_layout, let_threads_rest, median_ms, print_heading, print_row
+from torch import Tensor
+
+
+class Case(NamedTuple):
+    name: str
+    input: tuple[int, ...]
+    kernel: int
+    stride: int = 1
+    filters: int = 0  # none for a pool
+    groups: int = 1
+
+    @property
+    def padding(self) -> int:
+        return (self.kernel - 1) // 2
+
+    @property
+    def weight(self) -> tuple[int, ...]:
+        return (self.filters, self.input[1] // self.groups, *[self.kernel] * (len(self.input) - 2))
+
+
+CASES = [
+    Case("3x3, 1 to 32", (64, 1, 28, 28), 3, 1, 32),
+    Case("3x3, 32 to 64", (64, 32, 14, 14), 3, 1, 64),
+    Case("3x3, 64 to 64", (8, 64, 56, 56), 3, 1, 64),
+    Case("3x3, 512 to 512", (8, 512, 7, 7), 3, 1, 512),
+    Case("3x3, 256 to 256", (1, 256, 14, 14), 3, 1, 256),
+    Case("3x3, 37 to 51", (8, 37, 30, 30), 3, 1, 51),
+    Case("3x3 stride 2, 64 to 128", (8, 64, 56, 56), 3, 2, 128),
+    Case("7x7 stride 2, 3 to 64", (8, 3, 224, 224), 7, 2, 64),
+    Case("5x5, 32 to 32", (8, 32, 32, 32), 5, 1, 32),
+    Case("1x1, 256 to 64", (8, 256, 28, 28), 1, 1, 64),
+    Case("3x3 depthwise", (8, 96, 56, 56), 3, 1, 96, 96),
+    Case("3x3x3, 1 to 16", (8, 1, 32, 32, 32), 3, 1, 16),
+    Case("3x3x3, 16 to 32", (8, 16, 16, 16, 16), 3, 1, 32),
+    Case("max pool 2x2", (64, 32, 28, 28), 2, 2),
+    Case("max pool 3x3 stride 2", (8, 64, 112, 112), 3, 2),
+    Case("max pool 2x2x2", (8, 16, 32, 32, 32), 2, 2),
+]
+
+
+def pytorch_passes(case: Case, is_last: bool) -> list[Callable[[], object]]:
+    def noise(shape: Sequence[int]) -> Tensor:
+        x = torch.randn(*shape)
+        return x.to(memory_format=last_layout(x)) if is_last else x
+
+    x, axes, aten = noise(case.input), len(case.input) - 2, torch.ops.aten
+    stride, padding, ones = [case.stride] * axes, [case.padding] * axes, [1] * axes
+    if not case.filters:
+        window = ([case.kernel] * axes, stride, padding, ones, False)
+        pool, unpool = (getattr(aten, f"max_pool{axes}d_with_indices{end}") for end in ("", "_backward"))
+        y, indices = pool(x, *window)
+        return [lambda: pool(x, *window), lambda: unpool(y, x, *window, indices)]
+    weight, options = noise(case.weight), (stride, padding, ones, False, [0] * axes, case.groups)
+    grad = noise(aten.convolution(x, weight, None, *options).shape)
+    return [
+        lambda: aten.convolution(x, weight, None, *options),
+        lambda: aten.convolution_backward(grad, x, weight, None, *options, [True, False, False]),
+        lambda: aten.convolution_backward(grad, x, weight, None, *options, [False, True, False]),
+    ]
+
+
+def kiln_times(program: Path, case: Case, seconds: float) -> list[float]:
+    options = {"stride": case.stride, "padding": case.padding}
+    request: dict[str, object] = {"input": case.input, "seconds": seconds}
+    if case.filters:
+        request |= {"weight": case.weight, "options": options | {"groups": case.groups}}
+    else:
+        request |= {"options": options | {"kernel_size": case.kernel}}
+    done = subprocess.run([program], input=json.dumps(request), stdout=subprocess.PIPE, text=True, check=True)
+    return [float(time) for time in json.loads(done.stdout)]
+
+
+def compare_kernels(folder: Path, backends: Sequence[str], seconds: float) -> None:
+    print("Forward, input gradient and weight gradient: PyTorch's milliseconds, and how many times as fast Kiln is.\n")
+    print_heading("kernel", "input", "PyTorch", *backends)
+    for case in CASES:
+        layouts = [[median_ms(work, seconds) for work in pytorch_passes(case, is_last)] for is_last in (False, True)]
+        best = [min(times) for times in zip(*layouts, strict=True)]
+        let_threads_rest()
+        columns = [best]
+        for backend in backends:
+            ours = kiln_times(folder / f"kernel_bench.{backend}", case, seconds)
+            columns.append([theirs / own for theirs, own in zip(best, ours, strict=True)])
+        print_row(case.name, list(case.input), *(" / ".join(f"{value:.2f}" for value in column) for column in columns))

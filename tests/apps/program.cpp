@@ -1,0 +1,161 @@
+#include <sys/wait.h>
+
+#include "kiln/io/image.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct Finished {
+  int exit_code;
+  std::string out;
+  std::string errors;
+
+  Json json() const { return Json::parse(out.substr(out.rfind('\n', out.size() - 2) + 1)); }
+};
+
+/// Runs the program in a folder with a small data set, "data".
+class Program {
+ public:
+  Program() {
+    seed(3);
+    const auto images = Tensor<Base, 4>::rand({37, 1, 8, 8});
+    for (const std::string split : {"train", "test"}) {
+      io::write_npy(folder_ / ("data/" + split + "_images.npy"), images.data());
+      io::write_npy(folder_ / ("data/" + split + "_labels.npy"), remainder(arange<Base>(37), 3).data());
+    }
+  }
+
+  Finished shell(const std::string& command) const {
+    const int status =
+        std::system(fmt::format("cd '{}' && {{ {}; }} >out.txt 2>errors.txt", folder_ / "", command).c_str());
+    return {WEXITSTATUS(status), io::read_file(folder_ / "out.txt"), io::read_file(folder_ / "errors.txt")};
+  }
+
+  Finished succeeds(const std::string& arguments, const std::string& launcher = "") const {
+    Finished done = shell(launcher + " '" KILN_PROGRAM "' " + arguments);
+    INFO(arguments << "\n" << done.errors);
+    REQUIRE(done.exit_code == 0);
+    return done;
+  }
+
+  void refuses(const std::string& arguments, int exit_code, const std::string& words) const {
+    const Finished done = shell("'" KILN_PROGRAM "' " + arguments);
+    CHECK(done.exit_code == exit_code);
+    CHECK_THAT(done.errors, says(words));
+    CHECK(std::ranges::count(done.errors, '\n') <= 12);
+  }
+
+  std::string operator/(const std::string& name) const { return folder_ / name; }
+
+ private:
+  Scratch folder_;
+};
+
+std::string two_ranks() {
+  return fmt::format("timeout 120 '{}' --allow-run-as-root --oversubscribe -n 2", std::getenv("KILN_MPIRUN"));
+}
+
+}  // namespace
+
+TEST_CASE("the program learns the embedded sample", "[program]") {
+  const Program kiln;
+  const Finished done = kiln.succeeds("train --model mlp --epochs 2 --json");
+  CHECK(done.json().at("test_accuracy").real() > 0.7);
+  CHECK_THAT(done.out, says("epoch 2/2") && says("6,000 samples"));
+  CHECK(done.errors.empty());
+  CHECK(kiln.succeeds("eval --json --weights runs/mlp-1/model.safetensors").json().at("test_loss") ==
+        done.json().at("test_loss"));
+  io::write_image(kiln / "dark.png", TensorData::full({3, 50, 40}, 0, DType::u8));
+  CHECK(kiln.succeeds("predict --json --top 2 --size 28 --weights runs/mlp-1/best.safetensors dark.png")
+            .json()
+            .at("top")
+            .items()
+            .size() == 2);
+  kiln.refuses("predict --weights runs/mlp-1/best.safetensors dark.png", 1, "was trained on [1, 28, 28]");
+}
+
+TEST_CASE("an exported graph predicts as the model does, at any batch size", "[program]") {
+  const Program kiln;
+  kiln.succeeds("train --data data --steps 2 --out run");
+  kiln.succeeds("predict --weights run/model.safetensors --out logits.npy data/test_images.npy");
+  kiln.succeeds("export --weights run/model.safetensors --out graph.json");
+  io::write_safetensors(kiln / "in.safetensors", {{{"input", io::read_npy(kiln / "data/test_images.npy")},
+                                                   {"logits.grad", TensorData::full({37, 3}, 1, DType::f32)}}});
+  kiln.succeeds(
+      "run graph.json --inputs run/model.safetensors --inputs in.safetensors --out out.safetensors --backward");
+  const StateDict results = io::read_safetensors(kiln / "out.safetensors").tensors;
+  CHECK(error_of(results.at("logits"), io::read_npy(kiln / "logits.npy")) < 1e-5);
+  CHECK(results.at("fc2.bias.grad").to_vector<float>() == Floats{37, 37, 37});
+  CHECK_THAT(kiln.succeeds("inspect graph.json --dot graph.dot").out,
+             says("batch_norm_inference") && says("f32 [1, 3]"));
+  CHECK_THAT(kiln.succeeds("inspect run/model.safetensors").out,
+             says("bn1.num_batches_tracked") && says("kiln.model: cnn"));
+  kiln.refuses("run graph.json --inputs in.safetensors --out in.safetensors", 2, "would be lost");
+}
+
+TEST_CASE("fine-tuning leaves frozen layers as they are", "[program]") {
+  const Program kiln;
+  kiln.succeeds("train --data data --steps 1 --out first");
+  io::write_npy(kiln / "data/train_labels.npy", remainder(arange<Base>(37), 5).data());
+  kiln.refuses("train --data data --init first/model.safetensors", 1, "--new-head");
+  kiln.succeeds(
+      "train --data data --steps 2 --out second --init first/model.safetensors --new-head --freeze 'conv*,bn1'");
+  const StateDict before = io::read_safetensors(kiln / "first/model.safetensors").tensors;
+  const StateDict after = io::read_safetensors(kiln / "second/model.safetensors").tensors;
+  for (const char* name : {"conv2.weight", "bn1.bias", "bn1.running_var"}) CHECK(after.at(name) == before.at(name));
+  CHECK(after.at("bn2.running_var") != before.at("bn2.running_var"));
+}
+
+TEST_CASE("version 1 of the checkpoint format resumes", "[program]") {
+  const Program kiln;
+  std::filesystem::copy(test_file("run_v1"), kiln / "run");
+  const std::string flags = "train --model mlp --data run/table.csv --steps 6 --batch-size 2 --out run --resume --json";
+  if (Base::name != "cpu") return kiln.refuses(flags, 1, "--backend was \"cpu\"");
+  kiln.refuses(flags + " --lr 0.5", 1, "--lr was 0.001, but is now 0.5");
+  const Finished done = kiln.succeeds(flags);
+  CHECK_THAT(done.out, !says("epoch 1/") && says("epoch 3/3"));
+  CHECK(done.json().at("steps").integer() == 6);
+}
+
+TEST_CASE("bad input and bad usage have their exit codes", "[program]") {
+  const Program kiln;
+  kiln.refuses("train --lr nan", 2, "--lr");
+  kiln.refuses("train --resume", 2, "--out");
+  kiln.refuses("train --data nowhere", 1, "nowhere");
+  kiln.refuses("train --device cuda:99", 1, "cuda:99");
+  kiln.refuses("train --data data --optimizer sgd --lr 1e30", 1, "lower learning rate");
+  kiln.refuses("bench --model cnn --shape 2,1,3,3", 1, "at least 4 cells");
+  CHECK(kiln.succeeds("bench --model cnn3d --shape 2,1,4,4,4 --seconds 0 --json").json().at("step_ms").real() > 0);
+}
+
+TEST_CASE("two ranks train to the weights of one, also with a last batch of one sample", "[.mpi]") {
+  const Program kiln;
+  const std::string flags =
+      "train --model mlp --data data --batch-size 9 --epochs 2 --optimizer sgd --lr 0.1 --momentum 0.9 --json --out ";
+  const Finished one = kiln.succeeds(flags + "one");
+  const Finished two = kiln.succeeds(flags + "two", two_ranks());
+  CHECK(std::ranges::count(two.out, '\n') == std::ranges::count(one.out, '\n'));
+  const StateDict found = io::read_safetensors(kiln / "two/model.safetensors").tensors;
+  for (const auto& [name, expected] : io::read_safetensors(kiln / "one/model.safetensors").tensors)
+    CHECK(error_of(found.at(name), expected) < 1e-5);
+  const auto last_loss = [&](const std::string& run) {
+    return Json::parse(kiln.shell("tail -n 1 " + run + "/metrics.jsonl").out).at("test_loss").real();
+  };
+  CHECK(last_loss("two") == Approx(last_loss("one")));
+}
+
+TEST_CASE("a job whose rank dies ends with an error, and resumes to the same bits", "[.mpi]") {
+  const Program kiln;
+  const std::string flags = "train --data data --batch-size 8 --epochs 60 --resume --out ";
+  kiln.succeeds(flags + "calm", two_ranks());
+  const std::string rank = "sh -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec \"" KILN_PROGRAM "\" " + flags + "stormy'";
+  const Finished killed =
+      kiln.shell(two_ranks() + " " + rank +
+                 " & until [ -f stormy/metrics.jsonl ]; do sleep 0.01; done; kill -9 $(cat pid1); wait $!");
+  CHECK((killed.exit_code != 0 && killed.exit_code != 124));
+  kiln.succeeds(flags + "stormy", two_ranks());
+  CHECK(io::read_file(kiln / "stormy/model.safetensors") == io::read_file(kiln / "calm/model.safetensors"));
+}
+
+}  // namespace kiln::test

@@ -1,0 +1,133 @@
+#include <catch2/catch_get_random_seed.hpp>
+
+#include "kiln/base/buffer_pool.hpp"
+#include "models/models.hpp"
+#include "support.hpp"
+
+// The conformance suite is too small to reach Winograd, blocking, threads and fusion. Here f32 runs on such sizes,
+// against the f64 kernels, which the suite has checked and which fuse nothing.
+namespace kiln::test {
+namespace {
+
+class WithThreads {
+ public:
+  explicit WithThreads(int count) { Cpu::set_threads(count); }
+  ~WithThreads() { Cpu::set_threads(before_); }
+
+ private:
+  int before_ = Cpu::threads();
+};
+
+/// Compares `function`, with and without tracking, and its gradients.
+template <class... T>
+void check_against_f64(const auto& function, const T&... inputs) {
+  const auto results = [&](DType dtype) {
+    const auto with_gradients = [&](const auto&... leaves) {
+      const auto y = function(leaves...);
+      const auto gradients =
+          y.backward(Tensor<Cpu, y.rank>::from(op::Random{.shape = y.shape()}.generate().cast(dtype)) - 0.5);
+      return std::vector{y.data(), function(leaves.inner()...).data(), gradients.at(leaves).data()...};
+    };
+    return with_gradients(inputs.to(dtype).require_grad()...);
+  };
+  const std::vector<TensorData> expected = [&] {
+    const WithThreads one(1);
+    return results(DType::f64);
+  }();
+  const std::vector<TensorData> found = results(DType::f32);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    INFO("result " << i);
+    CHECK(error_of(found[i], expected[i]) < 1e-4);
+  }
+}
+
+template <std::size_t Rank>
+Tensor<Training, Rank> noise(const Sizes<Rank>& sizes) {
+  return Tensor<Training, Rank>::randn(sizes);
+}
+
+}  // namespace
+
+TEST_CASE("convs are right at sizes that take the tuned kernels", "[cpu]") {
+  seed(Catch::getSeed());
+  const WithThreads threads(GENERATE(1, 3));
+  const auto check = [](const Shape& x, const Shape& weight, const ConvOptions<2>& options) {
+    INFO(to_string(x) << " " << to_string(weight));
+    check_against_f64([&](const auto& in, const auto& w, const auto& bias) { return conv2d(in, w, bias, options); },
+                      noise<4>(x), noise<4>(weight), noise<1>({weight[0]}));
+  };
+  check({5, 32, 22, 19}, {48, 32, 3, 3}, {.padding = 1});
+  check({2, 37, 17, 12}, {51, 37, 3, 3}, {.padding = {{0, 3}, {2, 0}}});
+  check({6, 150, 7, 8}, {135, 150, 3, 3}, {.padding = 1});
+  check({3, 3, 40, 37}, {20, 3, 7, 7}, {.stride = 2, .padding = 3});
+  check({2, 70, 15, 14}, {33, 70, 3, 2}, {.stride = {2, 3}, .padding = 1, .dilation = {2, 1}});
+  check({1, 300, 5, 5}, {290, 300, 1, 1}, {.stride = 2});
+  check({2, 40, 13, 11}, {40, 1, 3, 3}, {.padding = 1, .groups = 40});
+  check({2, 19, 13, 11}, {19, 1, 5, 3}, {.stride = {2, 1}, .padding = 2, .dilation = {1, 2}, .groups = 19});
+  check_against_f64([](const auto& in, const auto& w) { return conv3d(in, w, {.padding = 1}); },
+                    noise<5>({2, 20, 6, 12, 11}), noise<5>({32, 20, 3, 3, 3}));
+}
+
+TEST_CASE("matrix products and reductions are right when they are blocked and shared out", "[cpu]") {
+  const WithThreads threads(3);
+  for (const auto& [rows, depth, columns] : {std::array{300, 280, 270}, {5, 9000, 7}, {700, 33, 20}, {9, 600, 130}}) {
+    check_against_f64([](const auto& x, const auto& w) { return linear(x, w); }, noise<2>({rows, depth}),
+                      noise<2>({columns, depth}));
+  }
+  const auto x = noise<3>({40, 3, 1100});
+  check_against_f64([](const auto& in) { return sum(in, 0) + max(in, {0, 1}) + mean(in); }, x);
+  CHECK(error_of(flatten(transpose(x, 0, 2)).data(), x.data().permute({2, 1, 0}).reshape({1100, 120})) == 0);
+}
+
+TEST_CASE("fused chains of conv, norm, residual, ReLU and pool equal their steps", "[cpu]") {
+  seed(1);
+  const WithThreads threads(GENERATE(1, 3));
+  const auto x = noise<4>({3, 20, 11, 12});
+  const auto weight = noise<4>({20, 20, 3, 3}) / 10;
+  const auto scale = noise<1>({20});
+  check_against_f64(
+      [](const auto& in, const auto& w, const auto& s) {
+        const auto block = relu(batch_norm(conv2d(in, w, {.padding = 1}), s, s).output + in);
+        return max_pool2d(relu(group_norm(block, 5, s, s)), {.kernel_size = 3, .stride = 2, .padding = 1}) +
+               mean(block);
+      },
+      x, weight, scale);
+  check_against_f64(
+      [](const auto& in, const auto& w, const auto& s) {
+        return relu(in + batch_norm_inference(conv2d(relu(relu(in)), w, s, {.padding = 1}), s, s, s, s * s + 1));
+      },
+      x, weight, scale);
+}
+
+TEST_CASE("work that is put off sees its operands as they were, and a packed weight follows its updates", "[cpu]") {
+  auto x = Tensor<Cpu, 4>::ones({1, 16, 8, 8});
+  auto weight = Tensor<Cpu, 4>::ones({16, 16, 1, 1});
+  const auto pending = conv2d(x, weight);
+  x = std::move(x) * 2;
+  CHECK(mean(pending).item() == 16);
+  weight = std::move(weight) * 3;
+  CHECK(mean(conv2d(x, weight)).item() == 96);
+}
+
+TEST_CASE("training gives the same bits each time, in memory that stays flat", "[cpu]") {
+  const WithThreads threads(3);
+  const auto train = [](int steps) {
+    seed(1);
+    auto model = models::Cnn<Training>::make({{3, 16, 16}, 16});
+    optim::Adam<Training> adam;
+    for (int step = 0; step < steps; ++step)
+      adam.step(model, cross_entropy(model.forward(noise<4>({16, 3, 16, 16})), arange<Training>(16)).backward());
+    return std::pair(nn::state_dict(model), detail::buffer_pool::usage().live);
+  };
+  const auto short_run = train(2);
+  CHECK(train(2) == short_run);
+  CHECK(train(20).second == short_run.second);
+}
+
+TEST_CASE("offsets are 64-bit", "[cpu]") {
+  constexpr std::int64_t beyond_32_bits = (std::int64_t{1} << 32) + 2;
+  const auto wide = expand(Tensor<Cpu, 2, Int>::from({1, 2}, {2, 1}), {2, beyond_32_bits});
+  CHECK(slice(wide, 1, beyond_32_bits - 1).to_vector() == Ints{1, 2});
+}
+
+}  // namespace kiln::test

@@ -1,0 +1,58 @@
+#include "kiln/base/buffer_pool.hpp"
+#include "kiln/base/table.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+
+TEST_CASE("a shape refuses negative sizes, overflow and too many axes", "[base]") {
+  CHECK(Shape{2, 0, 3}.numel() == 0);
+  CHECK(Shape{2, 3}.size(-1) == 3);
+  CHECK_THROWS_WITH((Shape{2, -1}), says("negative"));
+  CHECK_THROWS_WITH((Shape{0, INT64_MAX, 2}), says("too many elements"));
+  CHECK_THROWS_WITH(Dims::filled(9, 1), says("at most 8 axes"));
+}
+
+TEST_CASE("devices parse and print", "[base]") {
+  CHECK(Device::parse("cuda:2") == Device::cuda(2));
+  CHECK(to_string(Device::parse("cuda")) == "cuda:0");
+  CHECK_THROWS_WITH(Device::parse("cuda:-1"), says("not a device"));
+}
+
+TEST_CASE("the generator is SplitMix64, so seeds mean the same everywhere", "[base]") {
+  CHECK(Generator(0).bits() == 0xE220A8397B1DCDAFU);
+  seed(5);
+  const std::uint64_t state = random_state();
+  {
+    const LocalSeed own(1);
+    CHECK(next_generator().state() == Generator(1).bits());
+  }
+  CHECK(random_state() == state);
+}
+
+TEST_CASE("host arrays copy on write, and round to the nearest 16-bit float", "[base]") {
+  const auto original = TensorData::from<float>({1, 1.00390625F, 1.01171875F}, {3});
+  TensorData copy = original;
+  copy.mutable_values<float>()[0] = 7;
+  CHECK(original.cast(DType::bf16).to_vector<float>() == Floats{1, 1, 1.015625F});
+  CHECK_THROWS_WITH(original.crop({2}, {2}), says("does not lie within"));
+  CHECK_THROWS_WITH(TensorData::allocate({std::int64_t{1} << 50}, DType::f32), says("not enough memory"));
+}
+
+TEST_CASE("JSON keeps 64-bit integers and non-finite numbers, and refuses what is ambiguous", "[base]") {
+  CHECK(Json::parse("[9007199254740993]").items()[0].integer() == 9007199254740993);
+  CHECK(std::isnan(Json::parse(Json(std::nan("")).dump()).real()));
+  CHECK_THROWS_WITH(Json::parse(R"({"a": 1, "a": 2})"), says("twice"));
+  CHECK_THROWS_WITH(Json::parse(std::string(100000, '[')), says("nested"));
+  CHECK_THROWS_WITH(Json::parse("{"), says("malformed JSON"));
+}
+
+TEST_CASE("the buffer pool stays within its bound", "[base]") {
+  namespace pool = detail::buffer_pool;
+  for (std::size_t megabytes = 1; megabytes < 64; ++megabytes) pool::release(pool::allocate(megabytes << 20U));
+  const pool::Usage usage = pool::usage();
+  CHECK(usage.live + usage.idle <= usage.peak_live / 8 * 9 + (64 << 20));
+}
+
+TEST_CASE("names cannot steer a terminal", "[base]") { CHECK(detail::printable("a\x1b[2Jé") == "a\\x1b[2Jé"); }
+
+}  // namespace kiln::test

@@ -1,0 +1,149 @@
+#include "kiln/data.hpp"
+
+#include <numeric>
+
+#include "kiln/data/csv.hpp"
+#include "kiln/data/vision.hpp"
+#include "kiln/io/image.hpp"
+#include "kiln/io/npz.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+namespace {
+
+/// Sample `i` is `i` and a random number.
+struct Noisy {
+  std::int64_t count;
+  std::int64_t broken = -1;
+
+  std::int64_t size() const { return count; }
+  std::pair<std::int64_t, double> get(std::int64_t i) const {
+    if (i == broken) throw std::out_of_range("a broken sample");
+    return {i, next_generator().uniform()};
+  }
+};
+
+auto all_batches(const auto& loader, std::int64_t epoch, data::Shard shard = {}) {
+  std::vector<std::pair<TensorData, TensorData>> batches;
+  for (const auto& batch : loader.epoch(epoch, shard)) batches.push_back(batch);
+  return batches;
+}
+
+}  // namespace
+
+TEST_CASE("a seed gives the same batches at any number of workers", "[data]") {
+  const auto loader = [](int workers) {
+    return data::Loader(Noisy{23}, {.batch_size = 5, .shuffle = true, .seed = 4, .workers = workers});
+  };
+  const auto expected = all_batches(loader(0), 1);
+  CHECK(expected.back().first.shape() == Shape{3});
+  CHECK(all_batches(loader(GENERATE(1, 4)), 1) == expected);
+  CHECK(all_batches(loader(0), 2) != expected);
+  CHECK(data::Loader(Noisy{23}, {.batch_size = 5, .drop_last = true}).size() == 4);
+}
+
+TEST_CASE("a worker's exception reaches the caller, and leaving early stops the workers", "[data]") {
+  const data::Loader loader(Noisy{1000, 12}, {.batch_size = 5, .workers = 3});
+  CHECK_THROWS_AS(all_batches(loader, 0), std::out_of_range);
+  CHECK((*loader.epoch(0).begin()).first.to_vector<std::int64_t>() == Ints{0, 1, 2, 3, 4});
+}
+
+TEST_CASE("the shards of each batch are disjoint and complete", "[data]") {
+  const data::Loader loader(Noisy{15}, {.batch_size = 7, .shuffle = true});
+  const auto whole = all_batches(loader, 0);
+  std::vector<Ints> joined(whole.size());
+  for (int rank = 0; rank < 3; ++rank) {
+    auto next = joined.begin();
+    for (const auto& [indices, noise] : all_batches(loader, 0, {rank, 3}))
+      std::ranges::copy(indices.values<std::int64_t>(), std::back_inserter(*next++));
+  }
+  for (std::size_t i = 0; i < whole.size(); ++i) CHECK(joined[i] == whole[i].first.to_vector<std::int64_t>());
+}
+
+TEST_CASE("data sets map, split and take a user's collation", "[data]") {
+  const auto [kept, held_out] = data::split(data::map(Noisy{10}, [](auto sample) { return 1 << sample.first; }), 0.3);
+  const auto add_up = [](const std::vector<int>& samples) {
+    return std::accumulate(samples.begin(), samples.end(), 0);
+  };
+  CHECK(held_out.size() == 3);
+  CHECK(*data::Loader(kept, {}, add_up).epoch(0).begin() + *data::Loader(held_out, {}, add_up).epoch(0).begin() ==
+        1023);
+}
+
+TEST_CASE("resizing gives Pillow's pixels", "[data]") {
+  const TensorData picture = remainder(arange<Base>(35) * 37, 256).data().cast(DType::u8).reshape({1, 5, 7});
+  CHECK(data::resize(picture, 2, 3).to_vector<std::int64_t>() == Ints{30, 114, 198, 36, 120, 204});
+  CHECK(data::resize(picture, 6, 4, data::Filter::bilinear).row(0).row(0).to_vector<std::int64_t>() ==
+        Ints{19, 77, 145, 203});
+  CHECK(data::normalize(picture.crop({0, 0, 0}, {1, 1, 1}), {0.5}, {0.25}).item<float>() == -2);
+}
+
+TEST_CASE("a CSV table reads alike however it was saved", "[data]") {
+  using namespace std::string_literals;
+  for (const std::string& text :
+       {"7,1.5,-2\n8,3,4"s, "\xEF\xBB\xBFLabel;a;b\r\n7;1,5;-2\r\n8;3;4\r\n"s, "a,b,label\r1.5,-2,7\r3,4,8\r"s,
+        "Scans\n\n,label,a,b,\n0,7, 1.5 ,\"-2\",\n,,,,\n1,8,+3,4e0,\n"s, "class\ta\tb\n7\t1.5\t-2\n8\t3\t4\n"s,
+        "\xFF\xFE"
+        "7\0,\0"
+        "1\0.\0"
+        "5\0,\0-\0"
+        "2\0\n\0"
+        "8\0,\0"
+        "3\0,\0"
+        "4\0"s}) {
+    INFO(text);
+    const data::CsvTable table = data::parse_csv(text);
+    CHECK(table.labels == Names{"7", "8"});
+    CHECK(table.features == TensorData::from<float>({1.5, -2, 3, 4}, {2, 2}));
+  }
+  CHECK_THROWS_WITH(data::parse_csv("label,a,b\n1,2\n1,2,3\n1,2,3"), says("line 2 has 2 fields"));
+  CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,x,3"), says("line 2, column 2: 'x'"));
+  CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,NaN,3"), says("finite"));
+  CHECK_THROWS_WITH(data::parse_csv("1;2,5;3\n1;1.234;3"), says("decimal comma"));
+}
+
+TEST_CASE("each form of data opens with its classes and scale", "[data]") {
+  const Scratch scratch;
+  const TensorData pictures = TensorData::full({4, 5, 6, 3}, 51, DType::u8);
+  SECTION("NumPy, channels last, with validation and test") {
+    const TensorData labels = TensorData::from<float>({0, 2, 1, 0}, {4, 1});
+    io::write_npz(scratch / "a.npz", {{"x_train", pictures},
+                                      {"y_train", labels},
+                                      {"val_images", pictures},
+                                      {"val_labels", labels},
+                                      {"x_test", pictures},
+                                      {"y_test", labels}});
+    const data::Splits splits = data::open_splits(scratch / "a.npz");
+    CHECK(splits.train.get(1).input == TensorData::full({3, 5, 6}, 0.2, DType::f32));
+    CHECK(splits.classes.size() == 3);
+    CHECK(splits.validation.has_value());
+    CHECK(data::open_splits(scratch / "a.npz", {.spatial_axes = 3}).train.sample_shape() == Shape{1, 5, 6, 3});
+  }
+  SECTION("CSV with class names, and a test file without labels") {
+    scratch.write("csv/train.csv", "label,a,b,c,d\ndog,0,0,0,255\ncat,0,0,0,255\n");
+    scratch.write("csv/test.csv", "a,b,c,d\n1,2,3,4\n");
+    const data::Splits splits = data::open_splits(scratch / "csv");
+    CHECK(splits.classes == Names{"cat", "dog"});
+    CHECK(splits.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
+  }
+  SECTION("pictures of mixed sizes and colours") {
+    io::write_image(scratch / "p/b/1.JPG", pictures.row(0).permute({2, 0, 1}));
+    io::write_image(scratch / "p/a/2.png", TensorData::full({1, 9, 9}, 51, DType::u8));
+    scratch.write("p/a/._2.png", "Finder's");
+    CHECK_THROWS_WITH(data::open_splits(scratch / "p"), says("1.JPG is 6 by 5") && says("--size"));
+    const data::Splits splits =
+        data::open_splits(scratch / "p", {.preprocessing = {.size = 4}, .augmentation = {true, true}});
+    CHECK(splits.classes == Names{"a", "b"});
+    for (const auto& split : {splits.train, splits.test})
+      CHECK(error_of(split.get(0).input, TensorData::full({3, 4, 4}, 0.2, DType::f32)) < 0.01);
+  }
+  SECTION("labels that are no classes") {
+    io::write_npy(scratch / "n/train_images.npy", pictures);
+    io::write_npy(scratch / "n/train_labels.npy", TensorData::from<std::int64_t>({0, 1, -1, 0}, {4}));
+    CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("train_labels.npy: the label in row 2 is -1"));
+    io::write_npy(scratch / "n/train_labels.npy", TensorData::full({4, 3}, 0, DType::u8));
+    CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("multi-label"));
+  }
+}
+
+}  // namespace kiln::test

@@ -1,0 +1,127 @@
+#include "models/models.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+
+template <class B>
+class Hidden {
+ public:
+  void visit(const auto& field) { field("scale", scale_); }
+
+ private:
+  nn::Parameter<B, 0> scale_ = Tensor<B, 0>::randn({});
+};
+
+template <Backend B>
+struct Everything {
+  std::vector<nn::Linear<B>> list{{{.in_features = 2, .out_features = 2, .bias = false}}};
+  std::array<nn::Parameter<B, 1>, 2> pair{Tensor<B, 1>::ones({1}), Tensor<B, 1>::ones({2})};
+  std::tuple<nn::ReLU, nn::BatchNorm<B>> tuple{{}, {{.num_features = 2, .affine = false}}};
+  std::optional<nn::Linear<B>> absent = {};
+  std::unique_ptr<Hidden<B>> pointer = std::make_unique<Hidden<B>>();
+  nn::Ignore<std::map<int, int>> notes = {};
+  std::string title = "all kinds of field";
+  int depth = 3;
+};
+
+TEST_CASE("the walk names every kind of field as PyTorch would", "[nn]") {
+  Names found;
+  const Everything<Training> model;
+  nn::walk(model, [&](const std::string& name, const nn::Stored auto&) { found.push_back(name); });
+  CHECK(found == Names{"list.0.weight", "pair.0", "pair.1", "tuple.1.running_mean", "tuple.1.running_var",
+                       "tuple.1.num_batches_tracked", "pointer.scale"});
+}
+
+TEST_CASE("inner and to_backend keep values and settings, and set the mode", "[nn]") {
+  Everything<Training> model;
+  model.depth = 4;
+  const Everything<Base> deployed = inner(model);
+  CHECK(nn::state_dict(deployed) == nn::state_dict(model));
+  CHECK(deployed.depth == 4);
+  CHECK(std::get<1>(model.tuple).mode.training);
+  CHECK_FALSE(std::get<1>(deployed.tuple).mode.training);
+  const auto again = to_backend<Training>(deployed);
+  CHECK(again.pair[1].is_tracked());
+  CHECK(std::get<1>(again.tuple).mode.training);
+  CHECK(to(inner(model), DType::f64).list[0].weight.dtype() == DType::f64);
+}
+
+TEST_CASE("ResNet-18 has torchvision's names and size", "[nn]") {
+  const auto model = models::ResNet18<Base>::make({{3, 224, 224}, 1000});
+  CHECK(nn::parameter_count(model) == 11'689'512);
+  CHECK(nn::state_dict(model).at("layer2.0.downsample.0.weight").shape() == Shape{128, 64, 1, 1});
+}
+
+TEST_CASE("freezing by name stops gradients and statistics", "[nn]") {
+  auto model = models::Cnn<Training>::make({{1, 4, 4}, 2});
+  nn::freeze(model, "*1");
+  const auto gradients = sum(model.forward(Tensor<Training, 4>::randn({3, 1, 4, 4}))).backward();
+  CHECK(gradients.size() == 5);
+  CHECK(model.bn1.num_batches_tracked.get().item() == 0);
+  CHECK(model.bn2.num_batches_tracked.get().item() == 1);
+  CHECK_THAT(nn::summary(model), says("conv2") && says("18,432  Conv2d(in_channels=32") && says("frozen"));
+  CHECK_THROWS_WITH(nn::freeze(model, "conv"), says("matches 'conv'"));
+}
+
+TEST_CASE("initialisers have their published spread", "[nn]") {
+  nn::Parameter<Base, 3> weight = Tensor<Base, 3>::zeros({200, 100, 4});
+  const auto spread = [&] { return Approx(stddev(weight).item()).epsilon(0.02); };
+  nn::init::kaiming_normal(weight);
+  CHECK(spread() == std::sqrt(2.0 / 400));
+  nn::init::kaiming_uniform(weight, {.negative_slope = 1, .fan = nn::init::Fan::out});
+  CHECK(spread() == std::sqrt(1.0 / 800));
+  nn::init::xavier_normal(weight, 2);
+  CHECK(spread() == 2 * std::sqrt(2.0 / 1200));
+  nn::init::xavier_uniform(weight);
+  CHECK(max(abs(weight)).item() == Approx(std::sqrt(6.0 / 1200)).epsilon(0.01));
+  nn::init::constant(weight, 3);
+  CHECK(mean(weight).item() == 3);
+  CHECK(max(nn::Linear<Base>{{400, 100}}.weight).item() == Approx(0.05).epsilon(0.01));
+}
+
+TEST_CASE("the Dice loss follows its formula", "[nn]") {
+  const auto p = Tensor<Base, 3>::from({1, 0.5, 0, 0}, {1, 2, 2});
+  const auto t = Tensor<Base, 3>::from({1, 0, 0, 0}, {1, 2, 2});
+  CHECK_THAT(dice_loss<Reduction::none>(p, t, 1).to_vector(), Catch::Matchers::Approx(Floats{1 - 3 / 3.5F, 0}));
+}
+
+TEST_CASE("layers and optimizers name a bad argument", "[nn]") {
+  CHECK_THROWS_WITH((nn::Conv2d<Base>{{.in_channels = 3, .out_channels = 4, .kernel_size = 3, .groups = 2}}),
+                    says("Conv2d: groups=2"));
+  CHECK_THROWS_WITH((nn::Linear<Base>{{.in_features = 3}}), says("out_features is 0"));
+  CHECK_THROWS_WITH((nn::GroupNorm<Base>{{3, 4}}), says("num_groups=3"));
+  CHECK_THROWS_WITH(optim::Adam<Training>({.beta1 = 1}), says("beta1 is 1"));
+  CHECK_THROWS_WITH(optim::SGD<Training>({.nesterov = true}), says("nesterov"));
+  CHECK_THROWS_WITH(optim::CosineSchedule{}(0), says("steps"));
+}
+
+TEST_CASE("an optimizer has groups, and refuses stale gradients and shared leaves", "[optim]") {
+  nn::Linear<Training> layer{{1, 1}};
+  nn::init::constant(layer.weight, 1);
+  nn::init::constant(*layer.bias, 1);
+  optim::SGD<Training> sgd{{.lr = 0.5}};
+  sgd.add_group("bias", {.lr = 0.25}).set_lr_factor(2);
+  const auto gradients = sum(layer.forward(Tensor<Training, 1>::ones({1}))).backward();
+  sgd.step(layer, (gradients + gradients) / 2);
+  CHECK(layer.weight.item() == 0);
+  CHECK(layer.bias->item() == 0.5);
+  CHECK_THROWS_WITH(sgd.step(layer, gradients), says("each step needs new ones"));
+  std::vector twins(2, layer);
+  CHECK_THROWS_WITH(sgd.step(twins, sum(layer.weight).backward()), says("'0.weight' and '1.weight'"));
+}
+
+TEST_CASE("schedules give PyTorch's factors", "[optim]") {
+  CHECK(optim::CosineSchedule{4}(1) == Approx((1 + std::sqrt(0.5)) / 2));
+  CHECK(optim::WarmUpSchedule{4, 0.2}(1) == Approx(0.4));
+  CHECK(optim::StepSchedule{3, 0.5}(7) == 0.25);
+  const optim::OneCycleSchedule cycle{10};
+  CHECK(cycle(0) == Approx(0.04));
+  CHECK(cycle(1) == Approx(0.52));
+  CHECK(cycle(2) == Approx(1));
+  CHECK(cycle(9) == Approx(4e-6));
+  optim::PlateauSchedule plateau{.patience = 1};
+  for (const double loss : {2.0, 1.0, 1.0}) CHECK(plateau.observe(loss) == 1);
+  CHECK(from_json<optim::PlateauSchedule>(to_json(plateau)).observe(1) == Approx(0.1));
+}
+
+}  // namespace kiln::test

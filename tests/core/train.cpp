@@ -1,0 +1,86 @@
+#include "kiln/train.hpp"
+
+#include <csignal>
+
+#include "kiln/train/report.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct SmallRun {
+  using Model =
+      nn::Sequential<nn::Linear<Training>, nn::BatchNorm<Training>, nn::Dropout<Training>, nn::Linear<Training>>;
+
+  train::TrainResult fit(train::TrainOptions options) {
+    options.prints_progress = false;
+    options.metrics = {train::accuracy()};
+    const data::Loader loader(examples, {.batch_size = 8, .shuffle = true});
+    return train::Trainer(model, adam, train::Classification<2>{}, std::move(options)).fit(loader, loader);
+  }
+
+  Tensor<Base, 2> points = (seed(2), Tensor<Base, 2>::randn({30, 2}));
+  data::ArrayDataset examples{points.data(), argmax(points, 1).data()};
+  Model model{{{2, 8}}, {{8}}, {{.p = 0.1}}, {{8, 2}}};
+  optim::Adam<Training> adam{{.lr = 0.05}};
+};
+
+}  // namespace
+
+TEST_CASE("a run that is stopped and resumed ends bit for bit like an undisturbed one", "[train]") {
+  SmallRun calm;
+  const train::TrainResult expected = calm.fit({.steps = 14});
+  CHECK(expected.epochs.back().validation.at("accuracy") > 0.8);
+
+  const Scratch scratch;
+  for (const std::int64_t stop_after : {2, 7, 99}) {
+    SmallRun stormy;
+    const train::RunFolder folder(scratch / "run", true);
+    const train::StopSignals signals;
+    const auto interrupt = [&](const train::StepReport& report) {
+      if (report.step == stop_after) std::raise(SIGTERM);
+    };
+    CHECK(stormy.fit({.steps = 14, .folder = &folder, .on_step = interrupt}).signal == (stop_after < 14 ? SIGTERM : 0));
+    if (stop_after < 14) continue;
+    CHECK(io::read_safetensors(folder.weights_file()).tensors == nn::state_dict(calm.model));
+    CHECK(std::ranges::count(io::read_file(folder.metrics_file()), '\n') == 4);
+    CHECK_THROWS_WITH(train::RunFolder(scratch / "run", true), says("another process"));
+    CHECK_THROWS_WITH(stormy.fit({.steps = 15, .folder = &folder}), says("the number of steps was 14, but is now 15"));
+  }
+  CHECK_THROWS_WITH(train::RunFolder(scratch / "run", false), says("--resume"));
+}
+
+TEST_CASE("training stops early, and keeps the best weights", "[train]") {
+  const Scratch scratch;
+  const train::RunFolder folder(scratch / "run", false);
+  SmallRun run;
+  StateDict best;
+  double best_loss = INFINITY;
+  const auto remember = [&](const train::EpochReport& report) {
+    if (report.validation.at("loss") < best_loss) best = nn::state_dict(run.model);
+    best_loss = std::min(best_loss, report.validation.at("loss"));
+  };
+  const train::TrainResult result =
+      run.fit({.epochs = 500, .max_grad_norm = 1, .patience = 2, .folder = &folder, .on_epoch = remember});
+  CHECK(result.stopped_early);
+  CHECK(std::ssize(result.epochs) == result.best_epoch + 2);
+  CHECK(io::read_safetensors(folder.best_weights_file()).tensors == best);
+}
+
+TEST_CASE("a report counts by class, and keeps names as text", "[train]") {
+  train::Report report{.title = "<script>",
+                       .notes = {"a & b"},
+                       .result = {},
+                       .validation_name = "test",
+                       .classes = Names(10, "\"><img onerror=x>"),
+                       .confusion = {},
+                       .test = data::open_splits("").test};
+  report.confusion.add(eye<Base>(10).data().rows(0, 3), TensorData::from<std::int64_t>({0, 0, 2}, {3}));
+  CHECK(report.confusion.count(0, 1) == 1);
+  CHECK(report.confusion.accuracy() == Approx(2.0 / 3));
+  CHECK(report.confusion.mistakes().at(0).sample == 1);
+  CHECK_THAT(train::report_html(report), !says("<script") && !says("<img onerror") && says("&#60;script") &&
+                                             says("<td>100.0%</td><td>50.0%</td>") && says("data:image/png"));
+}
+
+}  // namespace kiln::test
