@@ -24,8 +24,14 @@ def sources_of(file: Path) -> list[Path]:
 
 
 def is_alone(source: Path) -> bool:
-    """Programs each have a main, and Highway includes its file again for each target."""
-    return "int main(" in source.read_text() or source.name == "dispatch.cpp"
+    """Highway includes this file again for each target."""
+    return source.name == "dispatch.cpp"
+
+
+def unit_text(sources: list[Path]) -> str:
+    """Each program's main gets a name of its own."""
+    parts = (f'#define main main{i}\n#include "{source}"\n#undef main\n' for i, source in enumerate(sources))
+    return "#include <fmt/format.h>\n" + "".join(parts)
 
 
 def find_units(build: Path) -> dict[tuple[str, ...], tuple[list[Path], list[str]]]:
@@ -38,8 +44,11 @@ def find_units(build: Path) -> dict[tuple[str, ...], tuple[list[Path], list[str]
                 continue
             seen.add(source)
             parts = source.relative_to(ROOT).parts
-            key = parts if is_alone(source) else (*parts[: min(2, len(parts) - 1)], *flags)
-            units.setdefault(key, ([], flags))[0].append(source)
+            backend = [flag for flag in flags if flag.startswith("-DKILN_BACKEND=")]
+            key = parts if is_alone(source) else (*parts[:2], *backend)
+            members, all_flags = units.setdefault(key, ([], []))
+            members.append(source)
+            all_flags += flags
     return units
 
 
@@ -61,8 +70,8 @@ def main() -> None:
         unit = sources[0]
         if len(sources) > 1:
             unit = build / "tidy" / f"unit{number}.cpp"
-            unit.write_text("#include <fmt/format.h>\n" + "".join(f'#include "{source}"\n' for source in sources))
-        command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-std=c++20"]
+            unit.write_text(unit_text(sources))
+        command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-std=c++20", "-w"]
         command += ["-fopenmp", "-nostdlibinc", *flags, *system, f"-isystem{Path(compiler).parent.parent / 'include'}"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         print(done.stdout, done.stderr if done.returncode else "", sep="", end="", flush=True)

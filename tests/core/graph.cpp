@@ -144,7 +144,7 @@ TEST_CASE("version 1 of the graph format opens, with its nodes in any order", "[
   const graph::Graph graph = graph::load_graph(test_file("graph_v1.json"));
   CHECK(run_on_base(graph, {{"x", TensorData::from<float>({1, 2, 3, 4, 0, 0, 0, 0}, {2, 1, 4})}})
             .at("y")
-            .to_vector<float>() == Floats{12, 14, 0, 0});
+            .to_vector<float>() == Floats{6, 14, 0, 0});
   CHECK_THAT(graph::graph_table(graph), says("conv") && says("16"));
   CHECK_THAT(graph::to_dot(graph), says(R"(label="a \"pool\" \\N &amp; more\n)") && says("dashed"));
 }

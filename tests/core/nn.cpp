@@ -90,6 +90,7 @@ TEST_CASE("layers and optimizers name a bad argument", "[nn]") {
                     says("Conv2d: groups=2"));
   CHECK_THROWS_WITH((nn::Linear<Base>{{.in_features = 3}}), says("out_features is 0"));
   CHECK_THROWS_WITH((nn::GroupNorm<Base>{{3, 4}}), says("num_groups=3"));
+  CHECK_THROWS_WITH(models::Cnn<Base>::make({{1, 8, 8}, 0}), says("out_features is 0"));
   CHECK_THROWS_WITH(optim::Adam<Training>({.beta1 = 1}), says("beta1 is 1"));
   CHECK_THROWS_WITH(optim::SGD<Training>({.nesterov = true}), says("nesterov"));
   CHECK_THROWS_WITH(optim::CosineSchedule{}(0), says("steps"));

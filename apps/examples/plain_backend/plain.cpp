@@ -40,7 +40,9 @@ void for_each_place(const Shape& shape, const auto& visit) {
   Dims place = Dims::filled(shape.rank(), 0);
   for (std::int64_t i = 0; i < shape.numel(); ++i) {
     visit(std::as_const(place));
-    for (std::size_t axis = shape.rank(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+    for (std::size_t axis = shape.rank(); axis-- > 0; place[axis] = 0) {
+      if (++place[axis] < shape[axis]) break;
+    }
   }
 }
 

@@ -121,8 +121,8 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
   const Array scale = vector_of(std::move(weight));
   const Array means = vector_of(std::move(mean));
   const Array inverse_stds = vector_of(std::move(inverse_std));
-  std::vector<float> centres;
-  for (Index i = 0; i < sets.coefficients(); ++i) centres.push_back(means.as<float>()[i / sets.group_size]);
+  std::vector<float> centres(static_cast<std::size_t>(sets.coefficients()));
+  for (Index i = 0; i < sets.coefficients(); ++i) centres.begin()[i] = means.as<float>()[i / sets.group_size];
 
   // The first pass leaves a gradient that came as a recipe in `dx`, where the second finds it.
   if (!is_only_handle(grad)) take(grad);

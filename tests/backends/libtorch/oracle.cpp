@@ -71,7 +71,8 @@ TEST_CASE("layers match LibTorch's", "[libtorch]") {
   check_layer<4>(nn::BatchNorm2d<B>{{3}}, tn::BatchNorm2d(3), {2, 3, 4, 5});
   check_layer<3>(nn::GroupNorm<B>{{2, 6}}, tn::GroupNorm(2, 6), {2, 6, 5});
   check_layer<5>(nn::InstanceNorm<B>{{3}}, tn::InstanceNorm3d(3), {2, 3, 2, 3, 4});
-  check_layer<3>(nn::LayerNorm<B, 2>{{{4, 5}}}, tn::LayerNorm(tn::LayerNormOptions({4, 5})), {2, 4, 5});
+  check_layer<3>(nn::LayerNorm<B, 2>{{.normalized_shape = {4, 5}}}, tn::LayerNorm(tn::LayerNormOptions({4, 5})),
+                 {2, 4, 5});
   check_layer<4>(nn::MaxPool2d{{3, 2, 1}}, tn::MaxPool2d(tn::MaxPool2dOptions(3).stride(2).padding(1)), {2, 3, 6, 7});
   check_layer<3>(nn::AvgPool1d{{2}}, tn::AvgPool1d(2), {2, 3, 7});
   check_layer<5>(nn::AdaptiveAvgPool3d{{2}}, tn::AdaptiveAvgPool3d(2), {1, 2, 3, 4, 5});
@@ -140,7 +141,8 @@ TEST_CASE("memory is exchanged without a copy, reused only if it is Kiln's alone
   CHECK(borrowed[0] == -1);
   auto own = Tensor<Base, 1>::ones({4});
   const void* memory = to_aten(own).data_ptr();
-  CHECK(to_aten(relu(std::move(own))).data_ptr() == memory);
+  own = relu(std::move(own));
+  CHECK(to_aten(own).data_ptr() == memory);
   const nn::Conv2d<Base> conv{{1, 8, 3}};
   CHECK(to_aten(conv.forward(Tensor<Base, 4>::ones({2, 1, 6, 6}))).stride(1) == 1);
 }

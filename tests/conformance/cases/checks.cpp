@@ -36,7 +36,9 @@ void for_each_place(const Shape& shape, const std::function<void(const Dims&)>& 
   Dims place = Dims::filled(shape.rank(), 0);
   for (std::int64_t i = 0; i < shape.numel(); ++i) {
     visit(place);
-    for (std::size_t axis = shape.rank(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+    for (std::size_t axis = shape.rank(); axis-- > 0; place[axis] = 0) {
+      if (++place[axis] < shape[axis]) break;
+    }
   }
 }
 

@@ -82,7 +82,8 @@ TEMPLATE_LIST_TEST_CASE("no write reaches a tensor through a view of it", "[tens
   CHECK((expand(Tensor<TestType, 1>::ones({1}), {2, 2}) + x).to_vector() == Floats{0, 3, -2, 5});
   auto y = x * 1;
   auto mirrored = transpose(y);
-  CHECK((std::move(y) - std::move(mirrored)).to_vector() == Floats{0, 5, -5, 0});
+  const auto difference = std::move(y) - std::move(mirrored);
+  CHECK(difference.to_vector() == Floats{0, 5, -5, 0});
 }
 
 TEMPLATE_LIST_TEST_CASE("tensors print as aligned rows", "[tensor]", Backends) {

@@ -48,7 +48,7 @@ TEST_CASE("a graph serves one pass unless it is kept", "[autodiff]") {
 
 TEST_CASE("checkpoint gives the same gradients, dropout masks and statistics", "[autodiff]") {
   const Block<Tracking> plain;
-  const Block<Tracking> recomputed = plain;
+  const auto recomputed = to(plain, default_device());
   const auto x = Images::randn({2, 3, 6, 4}).require_grad();
   seed(7);
   const auto expected = sum(square(plain.forward(x))).backward();
@@ -60,7 +60,7 @@ TEST_CASE("checkpoint gives the same gradients, dropout masks and statistics", "
   const auto found = sum(square(checkpoint(nested, x))).backward();
   CHECK(random_state() == state_after);
   CHECK_THAT(found.at(x).to_vector(), close_to(expected.at(x).to_vector()));
-  CHECK_THAT(found.at(plain.norm.weight.value()).to_vector(),
+  CHECK_THAT(found.at(recomputed.norm.weight.value()).to_vector(),
              close_to(expected.at(plain.norm.weight.value()).to_vector()));
   CHECK(nn::state_dict(recomputed) == nn::state_dict(plain));
 }

@@ -18,14 +18,25 @@ Method forced_method() {
   return forced;
 }
 
-/// `columns` is the number of channels of the result, which our own kernels spread over vectors.
-Method choose_method(const ConvGeometry& conv, DType dtype, Index columns) {
+enum class Wanted : std::uint8_t { output, input_gradient, weight_gradient };
+
+/// oneDNN reads the edges in place, where our direct kernel pads a copy. That wins for large or strided windows
+/// over many channels, though not for the weight's gradient.
+bool favours_onednn(const ConvGeometry& conv, Wanted wanted) {
+  const Index result_channels = wanted == Wanted::input_gradient ? conv.in_channels : conv.out_channels;
+  if (conv.groups > 1 || 2 * result_channels < simd().panel_width) return true;
+  const WindowAxis& wide = conv.window.axes[2];
+  const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
+  return wanted != Wanted::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0 && conv.out_channels % 16 == 0;
+}
+
+Method choose_method(const ConvGeometry& conv, DType dtype, Wanted wanted) {
   if (dtype == DType::f64) return Method::direct;
   const Method forced = forced_method();
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
   if (forced == Method::direct || forced == Method::onednn) return forced;
-  return conv.groups == 1 && 2 * columns >= simd().panel_width ? Method::direct : Method::onednn;
+  return favours_onednn(conv, wanted) ? Method::onednn : Method::direct;
 }
 
 Dims weight_strides(const Shape& shape) { return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0}); }
@@ -63,7 +74,7 @@ class ConvRecipe final : public EpilogueHost {
 
     Array y = new_activation(conv_.output(), x_.dtype());
     const ConvGeometry conv = with_three_axes(conv_);
-    const Method method = choose_method(conv, y.dtype(), conv.out_channels);
+    const Method method = choose_method(conv, y.dtype(), Wanted::output);
     const auto forward = method == Method::winograd ? winograd::forward
                          : method == Method::direct ? direct::forward
                                                     : onednn::forward;
@@ -95,7 +106,7 @@ Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
   const ConvGeometry conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dx = new_activation(given.input(), dy.dtype());
-  const Method method = choose_method(conv, dx.dtype(), conv.in_channels);
+  const Method method = choose_method(conv, dx.dtype(), Wanted::input_gradient);
   const auto backward = method == Method::winograd ? winograd::input_gradient
                         : method == Method::direct ? direct::input_gradient
                                                    : onednn::input_gradient;
@@ -109,7 +120,7 @@ Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
   const ConvGeometry conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
-  const Method method = choose_method(conv, dw.dtype(), conv.out_channels);
+  const Method method = choose_method(conv, dw.dtype(), Wanted::weight_gradient);
   const auto backward = method == Method::winograd ? winograd::weight_gradient
                         : method == Method::direct ? direct::weight_gradient
                                                    : onednn::weight_gradient;

@@ -10,7 +10,7 @@ template <class O>
 class TfConvBuilder {
  public:
   /// The dtype that the operands must have.
-  TfConvBuilder& T(DType dtype) {  // NOLINT(readability-identifier-naming): TensorFlow's name
+  TfConvBuilder& T(DType dtype) {
     dtype_ = dtype;
     return *this;
   }

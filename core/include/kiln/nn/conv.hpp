@@ -49,8 +49,8 @@ struct ConvTransposeLayerOptions {
   op::ConvTranspose<Axes> op() const { return {{stride, padding, output_padding, dilation, groups}}; }
 };
 
-template <class B, std::size_t Axes, bool Transposed = false>
-struct Conv {
+template <class B, std::size_t Axes, bool Transposed>
+struct ConvFields {
   static constexpr std::string_view layer_name = Transposed ? "ConvTranspose" : "Conv";
   static constexpr std::size_t axes = Axes;
   std::conditional_t<Transposed, ConvTransposeLayerOptions<Axes>, ConvLayerOptions<Axes>> options;
@@ -65,6 +65,9 @@ struct Conv {
     return call<Tensor<B, Rank>>(options.op(), std::move(x), weight.get(), OptionalTensor<B, 1>(bias));
   }
 };
+
+template <class B, std::size_t Axes, bool Transposed = false>
+using Conv = detail::Constructed<ConvFields<B, Axes, Transposed>>;
 
 template <class B>
 using Conv1d = Conv<B, 1>;

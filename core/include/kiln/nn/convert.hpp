@@ -99,6 +99,8 @@ Target convert(const Source& source, const Carry& carry) {
   } else if constexpr (requires { source.layers(); }) {
     return std::make_from_tuple<Target>(
         convert<std::remove_cvref_t<decltype(std::declval<Target>().layers())>>(source.layers(), carry));
+  } else if constexpr (is_a<Source, Constructed>) {
+    return {std::in_place, convert<typename Target::Aggregate>(fields_of(source), carry)};
   } else if constexpr (HasVisit<Source>) {
     return convert_by_visit<Target>(source, carry);
   } else if constexpr (is_a<Source, std::optional>) {

@@ -19,7 +19,7 @@ struct LinearOptions {
 };
 
 template <class B>
-struct Linear {
+struct LinearFields {
   static constexpr std::string_view layer_name = "Linear";
   LinearOptions options;
   Parameter<B, 2> weight = detail::default_values<B, 2>(options.weight_shape(), options.weight_shape());
@@ -32,6 +32,9 @@ struct Linear {
   }
 };
 
+template <class B>
+using Linear = detail::Constructed<LinearFields<B>>;
+
 struct EmbeddingOptions {
   static constexpr std::string_view type_name = "EmbeddingOptions";
   std::int64_t num_embeddings = 0;
@@ -40,7 +43,7 @@ struct EmbeddingOptions {
 
 /// Looks up one row of `weight` for each index.
 template <class B>
-struct Embedding {
+struct EmbeddingFields {
   static constexpr std::string_view layer_name = "Embedding";
   EmbeddingOptions options;
   Parameter<B, 2> weight =
@@ -52,5 +55,8 @@ struct Embedding {
     return index_select(weight, 0, std::move(indices));
   }
 };
+
+template <class B>
+using Embedding = detail::Constructed<EmbeddingFields<B>>;
 
 }  // namespace kiln::nn

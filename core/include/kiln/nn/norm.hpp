@@ -38,7 +38,7 @@ struct BatchNormOptions {
 
 /// For [N, C, ...] of any rank. With frozen statistics it uses them, also in training.
 template <class B>
-struct BatchNorm {
+struct BatchNormFields {
   static constexpr std::string_view layer_name = "BatchNorm";
   BatchNormOptions options;
   std::optional<Parameter<B, 1>> weight = detail::affine_parameter<B>(options.affine, options.shape(), 1);
@@ -77,6 +77,9 @@ struct BatchNorm {
 };
 
 template <class B>
+using BatchNorm = detail::Constructed<BatchNormFields<B>>;
+
+template <class B>
 using BatchNorm1d = BatchNorm<B>;
 template <class B>
 using BatchNorm2d = BatchNorm<B>;
@@ -112,7 +115,7 @@ struct InstanceNormOptions {
 
 /// Normalises groups of channels within each sample of [N, C, ...].
 template <class B, class Options>
-struct SampleNorm {
+struct SampleNormFields {
   static constexpr std::string_view layer_name = std::same_as<Options, GroupNormOptions> ? "GroupNorm" : "InstanceNorm";
   Options options;
   std::optional<Parameter<B, 1>> weight = detail::affine_parameter<B>(options.affine, options.shape(), 1);
@@ -126,9 +129,9 @@ struct SampleNorm {
 };
 
 template <class B>
-using GroupNorm = SampleNorm<B, GroupNormOptions>;
+using GroupNorm = detail::Constructed<SampleNormFields<B, GroupNormOptions>>;
 template <class B>
-using InstanceNorm = SampleNorm<B, InstanceNormOptions>;
+using InstanceNorm = detail::Constructed<SampleNormFields<B, InstanceNormOptions>>;
 
 template <std::size_t Axes = 1>
 struct LayerNormOptions {
@@ -144,8 +147,8 @@ struct LayerNormOptions {
 };
 
 /// Normalises over the last `Axes` axes.
-template <class B, std::size_t Axes = 1>
-struct LayerNorm {
+template <class B, std::size_t Axes>
+struct LayerNormFields {
   static constexpr std::string_view layer_name = "LayerNorm";
   LayerNormOptions<Axes> options;
   std::optional<Parameter<B, Axes>> weight =
@@ -159,6 +162,9 @@ struct LayerNorm {
                       detail::or_neutral(bias, options.shape(), 0, x), options.eps);
   }
 };
+
+template <class B, std::size_t Axes = 1>
+using LayerNorm = detail::Constructed<LayerNormFields<B, Axes>>;
 
 }  // namespace nn
 }  // namespace kiln

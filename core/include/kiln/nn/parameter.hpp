@@ -6,6 +6,29 @@
 #include "kiln/tensor/tensor.hpp"
 
 /// The fields that a model's walk stops at.
+namespace kiln::detail {
+
+/// Unlike `detach`, this is no op, so a recorded graph still leads gradients to the inputs that stand for parameters.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> without_history(Tensor<B, Rank, Kind> x) {
+  if constexpr (AutodiffBackend<B>)
+    return Tensor<B, Rank, Kind>::from_inner(without_history(x.inner()));
+  else
+    return x;
+}
+
+/// A layer: the aggregate `Fields`, made by a constructor. As a bare aggregate inside a model's braces, GCC 12 to 14
+/// would destroy it twice if a later layer threw.
+template <class Fields>
+struct Constructed : Fields {
+  using Aggregate = Fields;
+
+  Constructed(const decltype(Fields::options)& settings) : Fields{settings} {}
+  Constructed(std::in_place_t, Fields fields) : Fields(std::move(fields)) {}
+};
+
+}  // namespace kiln::detail
+
 namespace kiln::nn {
 
 /// Lets the backend store a parameter the way its kernels read it.
@@ -22,7 +45,7 @@ class Parameter : public Tensor<B, Rank> {
 
   /// Takes the values, but not the history, of `value`.
   void set(const Tensor<B, Rank>& value) {
-    this->primitive() = value.detach().primitive();
+    this->primitive() = detail::without_history(value).primitive();
     if (usage_ == Usage::conv_weight) this->primitive() = apply<B>(op::ConvWeightLayout{}, this->primitive());
     if constexpr (AutodiffBackend<B>) {
       if (!frozen_) this->primitive() = B::require_grad(this->primitive());
@@ -52,7 +75,7 @@ template <class B, std::size_t Rank, class Kind = Float>
 class Buffer {
  public:
   Buffer() = default;
-  Buffer(const Tensor<B, Rank, Kind>& value) : value_(value.detach()) {}
+  Buffer(const Tensor<B, Rank, Kind>& value) : value_(detail::without_history(value)) {}
   Buffer(const Buffer& other) : value_(other.get()), frozen_(other.frozen_) {}
   Buffer& operator=(const Buffer& other) {
     if (this != &other) set(other.get());
@@ -74,7 +97,7 @@ class Buffer {
   template <class Change>
   void update(const Change& change) {
     const Lock lock(busy_);
-    value_ = change(std::as_const(value_)).detach();
+    value_ = detail::without_history(change(std::as_const(value_)));
   }
 
   /// A layer does not update a frozen buffer.

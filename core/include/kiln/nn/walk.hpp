@@ -26,6 +26,16 @@ concept HasVisit = requires(T& module, AnyFieldVisitor field) { module.visit(fie
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+template <class T>
+auto& fields_of(T& module) {
+  if constexpr (!is_a<std::remove_const_t<T>, Constructed>)
+    return module;
+  else if constexpr (std::is_const_v<T>)
+    return static_cast<const typename T::Aggregate&>(module);
+  else
+    return static_cast<typename T::Aggregate&>(module);
+}
+
 /// The dotted name of the field that a walk is at.
 class FieldPath {
  public:
@@ -67,8 +77,8 @@ class Walker {
     } else if constexpr (TupleLike<T>) {
       std::size_t i = 0;
       std::apply([&](auto&... item) { (enter(i++, item), ...); }, field);
-    } else if constexpr (std::is_aggregate_v<T>) {
-      for_each_field(field, [this](std::string_view name, auto& child) { this->enter(name, child); });
+    } else if constexpr (std::is_aggregate_v<T> || is_a<T, Constructed>) {
+      for_each_field(fields_of(field), [this](std::string_view name, auto& child) { this->enter(name, child); });
     } else {
       static_assert(never<T>,
                     "a model has a field that the walk cannot enter; make it an nn::Parameter or an "

@@ -105,9 +105,8 @@ decltype(auto) map_operand(const Each& each, T&& operand) {
     for (auto& item : operand) mapped.push_back(each(static_cast<Item>(item)));
     return mapped;
   } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
-    return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return std::array{each(std::get<I>(std::forward<T>(operand)))...};
-    }(std::make_index_sequence<std::tuple_size_v<Plain>>{});
+    return std::apply([&]<class... Item>(Item&&... item) { return std::array{each(std::forward<Item>(item))...}; },
+                      std::forward<T>(operand));
   } else {
     return each(std::forward<T>(operand));
   }

@@ -58,9 +58,9 @@ StoredImage decode_png(std::string_view bytes, bool with_pixels) {
   png_set_interlace_handling(png);
   png_read_update_info(png, reader.info);
   TensorData pixels = TensorData::allocate(image.shape.with(2, png_get_channels(png, reader.info)), DType::u8);
-  std::vector<png_bytep> rows;
+  std::vector<png_bytep> rows(static_cast<std::size_t>(image.shape[0]));
   png_bytep first = pixels.mutable_values<std::uint8_t>().data();
-  for (std::int64_t y = 0; y < image.shape[0]; ++y) rows.push_back(first + y * pixels.shape().from(1).numel());
+  for (std::int64_t y = 0; y < image.shape[0]; ++y) rows.begin()[y] = first + y * pixels.shape().from(1).numel();
   png_read_image(png, rows.data());
   // A grey palette was expanded to three equal channels.
   image.pixels = pixels.shape() == image.shape ? pixels : pixels.crop({0, 0, 0}, image.shape);
