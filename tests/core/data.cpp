@@ -124,6 +124,9 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     scratch.write("csv/test.csv", "a,b,c,d\n1,2,3,4\n");
     const data::Splits splits = data::open_splits(scratch / "csv");
     CHECK(splits.classes == Names{"cat", "dog"});
+    CHECK_THROWS_WITH(data::open_inputs({scratch.write("swapped.csv", "b,a,c,d\n1,2,3,4\n")},
+                                        {.shape = Shape{1, 2, 2}, .preprocessing = splits.preprocessing}),
+                      says("column 'b' where the training data has 'a'"));
     CHECK(splits.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
   }
   SECTION("pictures of mixed sizes and colours") {

@@ -27,7 +27,8 @@ bool favours_onednn(const ConvGeometry& conv, Wanted wanted) {
   if (conv.groups > 1 || 2 * result_channels < simd().panel_width) return true;
   const WindowAxis& wide = conv.window.axes[2];
   const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
-  return wanted != Wanted::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0 && conv.out_channels % 16 == 0;
+  return wanted != Wanted::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0 &&
+         conv.out_channels % 16 == 0;
 }
 
 Method choose_method(const ConvGeometry& conv, DType dtype, Wanted wanted) {

@@ -25,6 +25,8 @@ struct Preprocessing {
   std::vector<double> deviation = {};
   /// For CSV: whether features are divided by 255. If it is not set, the numbers decide.
   std::optional<bool> csv_bytes = {};
+  /// For CSV: the features' headings, which another table must have in the same order if it has a header.
+  std::vector<std::string> csv_headings = {};
   ChannelAxis channel_axis = ChannelAxis::automatic;
 
   /// That of timm's ImageNet models.

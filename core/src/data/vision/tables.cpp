@@ -67,6 +67,12 @@ std::vector<std::int64_t> table_labels(const TableFile& csv, const std::vector<s
   return numbers;
 }
 
+void require_headings(const TableFile& csv, const std::vector<std::string>& trained) {
+  const auto [own, other] = std::ranges::mismatch(csv.table.headings, trained, {}, lower_case, lower_case);
+  if (own == csv.table.headings.end() || other == trained.end()) return;
+  fail("{}: it has the column '{:.40}' where the training data has '{:.40}'", csv.file.string(), *own, *other);
+}
+
 /// Reads another split, which must have the columns of the first. One without labels is of no use.
 std::optional<TableFile> read_like(const TableFile& first, const std::optional<fs::path>& file, Splits& splits) {
   if (!file) return std::nullopt;
@@ -78,10 +84,7 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
   }
   require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(),
           csv.table.features.shape()[1], first.file.string(), width);
-  const auto [own, other] = std::ranges::mismatch(csv.table.headings, first.table.headings, {}, lower_case, lower_case);
-  if (own != csv.table.headings.end() && other != first.table.headings.end()) {
-    fail("{} has the column '{:.40}' where {} has '{:.40}'", file->string(), *own, first.file.string(), *other);
-  }
+  require_headings(csv, first.table.headings);
   return csv;
 }
 
@@ -95,7 +98,9 @@ Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& v
   const std::optional<TableFile> test = read_like(train, test_file, splits);
 
   const bool as_bytes = options.preprocessing.csv_bytes.value_or(holds_bytes(train));
+  require_headings(train, options.preprocessing.csv_headings);
   splits.preprocessing.csv_bytes = as_bytes;
+  splits.preprocessing.csv_headings = train.table.headings;
   splits.notes.emplace_back(as_bytes ? "the features are taken as 8-bit pixels, and divided by 255"
                                      : "the features are used as they are");
   const auto labelled = [&](const TableFile& csv) {
@@ -121,6 +126,7 @@ Splits open_csv_file(const fs::path& file, const OpenOptions& options) {
 
 std::shared_ptr<const data::Samples> csv_inputs(const fs::path& file, const OpenOptions& options) {
   const TableFile csv{file, data::read_csv(file, options.shape ? std::optional(options.shape->numel()) : std::nullopt)};
+  require_headings(csv, options.preprocessing.csv_headings);
   return table_samples(csv, options.preprocessing.csv_bytes.value_or(holds_bytes(csv)), options);
 }
 
