@@ -50,7 +50,7 @@ TEST_CASE("the buffer pool stays within its bound", "[base]") {
   namespace pool = detail::buffer_pool;
   for (std::size_t megabytes = 1; megabytes < 64; ++megabytes) pool::release(pool::allocate(megabytes << 20U));
   const pool::Usage usage = pool::usage();
-  CHECK(usage.live + usage.idle <= usage.peak_live / 8 * 9 + (64 << 20));
+  CHECK(usage.live + usage.idle <= usage.peak_live + (64 << 20));
 }
 
 TEST_CASE("names cannot steer a terminal", "[base]") { CHECK(detail::printable("a\x1b[2Jé") == "a\\x1b[2Jé"); }

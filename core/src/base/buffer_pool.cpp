@@ -43,7 +43,7 @@ class Pool {
       usage_.idle -= bytes;
     } else {
       const std::size_t peak = std::max(usage_.peak_live, usage_.live + bytes);
-      while (!idle_.empty() && usage_.live + bytes + usage_.idle > peak + peak / 8 + idle_allowance) drop_oldest();
+      while (!idle_.empty() && usage_.live + bytes + usage_.idle > peak + idle_allowance) drop_oldest();
       block = map(bytes);
       if (block == nullptr) return nullptr;
     }

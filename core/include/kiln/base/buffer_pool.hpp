@@ -15,7 +15,7 @@ struct Usage {
   std::size_t peak_live = 0;
 };
 
-/// The bytes in pooled blocks. Live and idle ones together stay within 9/8 of the peak, plus 64 MiB.
+/// The bytes in pooled blocks. Live and idle ones together stay within the peak plus 64 MiB.
 Usage usage();
 
 }  // namespace kiln::detail::buffer_pool
