@@ -10,6 +10,7 @@ from statistics import median
 
 import torch
 from kernels import compare_kernels
+from ranks import compare_ranks
 from timing import last_layout, let_threads_rest, median_ms, print_heading, print_row
 from torch.utils.flop_counter import FlopCounterMode
 from twins import CLASSES, twin
@@ -78,9 +79,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="for each contestant and round")
     parser.add_argument("--compile", action="store_true", help="time torch.compile too")
     parser.add_argument("--kernels", action="store_true", help="time single convs and pools instead of models")
+    parser.add_argument("--ranks", action="store_true", help="time one-thread MPI ranks against a single one instead")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
+    if args.ranks:
+        compare_ranks(args.bin / "kiln", args.backend, args.threads, args.rounds)
+        return
     if args.kernels:
         compare_kernels(args.bin, args.backend, args.seconds / 4)
         return

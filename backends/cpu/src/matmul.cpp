@@ -10,6 +10,9 @@ using namespace detail::cpu;
 
 namespace {
 
+/// Fewer do not fill a vector.
+constexpr Index few_rows = 8;
+
 template <class T>
 struct Matrix {
   T* data;
@@ -38,10 +41,26 @@ bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float*
                     c, b.columns) == dnnl_success;
 }
 
+/// A few rows times a matrix whose columns are contiguous, as a Linear layer's weight, which is then read in place.
+bool multiply_by_dots(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
+  if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < simd().panel_width) return false;
+  const Index groups = ceil_div(b.columns, dots_at_once);
+  split(groups, std::min(threads, parts_for(groups, a.rows * a.columns * dots_at_once / 2)),
+        [&](Index, Index first, Index last) {
+          for (Index j = first * dots_at_once; j < last * dots_at_once; j += dots_at_once) {
+            for (Index i = 0; i < a.rows; ++i) {
+              simd().dot_products(std::min(dots_at_once, b.columns - j), a.columns, a.data + i * a.row_stride,
+                                  b.data + j * b.column_stride, b.column_stride, c + i * b.columns + j);
+            }
+          }
+        });
+  return true;
+}
+
 template <class T>
 void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads) {
   if constexpr (std::is_same_v<T, float>) {
-    if (multiply_with_onednn(a, b, c, threads)) return;
+    if (multiply_with_onednn(a, b, c, threads) || multiply_by_dots(a, b, c, threads)) return;
   }
   Product<T>{a.data,
              {{a.rows}, {a.row_stride}},
@@ -69,7 +88,7 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
 
   // Only the right operand is packed. If that would mean turning a large one, as a Linear layer's weight, the
   // transposed product is computed instead.
-  const bool is_turned = right.strides[rank - 1] != 1 && rows < columns && rows >= 8;
+  const bool is_turned = right.strides[rank - 1] != 1 && rows < columns && rows >= few_rows;
   const Dims order = is_turned ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);
   const Array out = Array::allocate(result.with(left.dtype()), dense_strides(result.shape, order));
   const auto starts = [&](const Array& x) {

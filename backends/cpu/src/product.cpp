@@ -29,6 +29,9 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   std::array<Index, depth_block> b_depth;
   alignas(64) std::array<float, depth_block * widest_panel> staging;
   T* staged = reinterpret_cast<T*>(staging.data());
+  // Packing a panel pays only if several tiles of rows read it, and it does not lie packed already.
+  const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
+                              (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
 
   for (Index row = rows.first; row < rows.last; row += row_step) {
     const Index height = std::min(row_step, rows.last - row);
@@ -39,11 +42,26 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
       p.a_depth.fill(k, count, a_depth.data());
       if (p.packed_b == nullptr) p.b.depth.fill(k, count, b_depth.data());
       for (Index panel = panels.first; panel < panels.last; ++panel) {
-        if (p.packed_b == nullptr)
+        PanelProduct<T> piece{height,
+                              std::min(width, p.b.columns - panel * width),
+                              count,
+                              p.a,
+                              a_rows.data(),
+                              a_depth.data(),
+                              staged,
+                              width,
+                              c + panel * width,
+                              c_rows.data(),
+                              k > depth.first};
+        if (p.packed_b != nullptr) {
+          piece.b = p.packed_b + (panel * full_depth + k) * width;
+        } else if (reads_in_place && piece.columns == width) {
+          piece.b = p.b.data + b_depth[0] + panel * width;
+          piece.b_stride = p.b.depth.strides[0];
+        } else {
           p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
-        const T* b = p.packed_b != nullptr ? p.packed_b + (panel * full_depth + k) * width : staged;
-        multiply_panel(PanelProduct<T>{height, std::min(width, p.b.columns - panel * width), count, p.a, a_rows.data(),
-                                       a_depth.data(), b, c + panel * width, c_rows.data(), k > depth.first});
+        }
+        multiply_panel(piece);
       }
     }
     if constexpr (std::is_same_v<T, float>) {

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
-#include "aten.hpp"
+#include "unfolded.hpp"
 
 namespace kiln {
 namespace detail::libtorch {
 namespace {
+
+at::Tensor prepared(at::Tensor x) { return channels_last(lifted(std::move(x))); }
 
 /// A conv in ATen's terms. ATen pads both sides alike, so what one side has more is added to the input outright.
 class AtenConv {
@@ -46,8 +48,6 @@ class AtenConv {
   }
 
  private:
-  static at::Tensor prepared(at::Tensor x) { return channels_last(lifted(std::move(x))); }
-
   at::Tensor padded(at::Tensor x) const {
     if (uneven_ == Dims::filled(uneven_.size(), 0)) return prepared(std::move(x));
     return channels_last(at::constant_pad_nd(prepared(std::move(x)), list_of(uneven_)));
@@ -93,10 +93,15 @@ Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, Handle x, H
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, Handle weight, Handle grad) {
-  const AtenConv conv(conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight)));
+  ConvGeometry conv = conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight));
+  conv.window = conv.window.lifted_to(2);
   return kernel(
       op.name,
-      [&](at::Tensor in, at::Tensor dy) { return lowered<Axes>(conv.weight_gradient(std::move(in), std::move(dy))); },
+      [&](at::Tensor in, at::Tensor dy) {
+        return lowered<Axes>(unfolding_pays(conv, meta_of(dy))
+                                 ? unfolded_weight_gradient(conv, prepared(std::move(in)), prepared(std::move(dy)))
+                                 : AtenConv(conv).weight_gradient(std::move(in), std::move(dy)));
+      },
       x, grad);
 }
 

@@ -3,11 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <map>
 #include <mutex>
-#include <vector>
+#include <set>
 
 #include "kiln/base/error.hpp"
 #include "kiln/base/machine.hpp"
@@ -16,10 +16,11 @@ namespace kiln::detail::buffer_pool {
 namespace {
 
 constexpr std::size_t alignment = 64;
-constexpr std::size_t page = 4096;
 constexpr std::size_t smallest_pooled = 32 << 10;  // malloc is as fast below this
-constexpr std::size_t idle_allowance = 64 << 20;
-constexpr std::size_t most_idle_blocks = 512;
+constexpr std::size_t smallest_arena = 256 << 20;  // pages cost nothing until they are touched
+/// Holds the header, and makes neighbours start at different places in a page, so that a loop over several does not
+/// fight for one cache set.
+constexpr std::size_t lead_in = 11 * alignment;
 
 /// Lies just before each block.
 struct Header {
@@ -29,92 +30,130 @@ struct Header {
 
 Header& header_of(void* block) { return static_cast<Header*>(block)[-1]; }
 
+/// Free stretches of memory. Neighbours are always merged.
+class Gaps {
+ public:
+  /// Cuts `bytes` from the smallest gap that has them. Null if none has.
+  std::byte* cut(std::size_t bytes) {
+    const auto best = by_size_.lower_bound({bytes, nullptr});
+    if (best == by_size_.end()) return nullptr;
+    const auto [size, start] = *best;
+    remove(start, size);
+    if (size > bytes) insert(start + bytes, size - bytes);
+    return start;
+  }
+
+  void add(std::byte* start, std::size_t size) {
+    if (const auto after = by_start_.find(start + size); after != by_start_.end()) {
+      size += after->second;
+      remove(after->first, after->second);
+    }
+    if (auto before = by_start_.lower_bound(start); before != by_start_.begin()) {
+      if (const auto [first, length] = *--before; first + length == start) {
+        remove(first, length);
+        start = first;
+        size += length;
+      }
+    }
+    insert(start, size);
+  }
+
+  /// False if there is no gap of just this extent.
+  bool remove(std::byte* start, std::size_t size) {
+    return by_size_.erase({size, start}) > 0 && by_start_.erase(start) > 0;
+  }
+
+ private:
+  void insert(std::byte* start, std::size_t size) {
+    by_start_.emplace(start, size);
+    by_size_.emplace(size, start);
+  }
+
+  std::map<std::byte*, std::size_t> by_start_;
+  std::set<std::pair<std::size_t, std::byte*>> by_size_;
+};
+
 class Pool {
  public:
-  void* take(std::size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    // The block freed last is the likeliest to be in the cache.
-    const auto found =
-        std::find_if(idle_.rbegin(), idle_.rend(), [&](void* block) { return header_of(block).pooled_bytes == bytes; });
-    void* block = nullptr;
-    if (found != idle_.rend()) {
-      block = *found;
-      idle_.erase(std::next(found).base());
-      usage_.idle -= bytes;
-    } else {
-      const std::size_t peak = std::max(usage_.peak_live, usage_.live + bytes);
-      while (!idle_.empty() && usage_.live + bytes + usage_.idle > peak + idle_allowance) drop_oldest();
-      block = map(bytes);
-      if (block == nullptr) return nullptr;
-    }
-    usage_.live += bytes;
-    usage_.peak_live = std::max(usage_.peak_live, usage_.live);
-    return block;
-  }
-
-  void give(void* block) noexcept {
-    const std::scoped_lock lock(mutex_);
-    if (idle_.size() == most_idle_blocks) drop_oldest();
-    idle_.push_back(block);
-    usage_.live -= header_of(block).pooled_bytes;
-    usage_.idle += header_of(block).pooled_bytes;
-  }
-
-  Usage usage() {
-    const std::scoped_lock lock(mutex_);
-    return usage_;
-  }
-
   static Pool& instance() {
     static auto* const pool = new Pool;  // never destroyed, since static tensors may outlive it
     return *pool;
   }
 
- private:
-  Pool() { idle_.reserve(most_idle_blocks); }
-
-  void* map(std::size_t bytes) {
-    void* origin = mmap(nullptr, bytes + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (origin == MAP_FAILED) return nullptr;
-#ifdef MADV_HUGEPAGE
-    madvise(origin, bytes + page, MADV_HUGEPAGE);
-#endif
-    // Blocks start at different places in a page, so that a loop over several does not fight for one cache set.
-    next_offset_ = (next_offset_ + 11 * alignment) % page;
-    void* block = static_cast<std::byte*>(origin) + alignment + next_offset_;
-    header_of(block) = {origin, bytes};
-    return block;
+  void* take(std::size_t wanted) {
+    const std::size_t bytes = lead_in + (wanted + alignment - 1) / alignment * alignment;
+    const std::scoped_lock lock(mutex_);
+    std::byte* start = gaps_.cut(bytes);
+    if (start == nullptr && grow(bytes)) start = gaps_.cut(bytes);
+    if (start == nullptr) return nullptr;
+    auto& [origin, arena] = *std::prev(arenas_.upper_bound(start));
+    arena.touched = std::max(arena.touched, static_cast<std::size_t>(start - origin) + bytes);
+    live_ += bytes;
+    peak_live_ = std::max(peak_live_, live_);
+    header_of(start + lead_in) = {start, bytes};
+    return start + lead_in;
   }
 
-  void drop_oldest() noexcept {
-    const Header header = header_of(idle_.front());
-    idle_.erase(idle_.begin());
-    usage_.idle -= header.pooled_bytes;
-    munmap(header.origin, header.pooled_bytes + page);
+  void give(Header block) {
+    const std::scoped_lock lock(mutex_);
+    gaps_.add(static_cast<std::byte*>(block.origin), block.pooled_bytes);
+    live_ -= block.pooled_bytes;
+  }
+
+  Usage usage() {
+    const std::scoped_lock lock(mutex_);
+    std::size_t touched = 0;
+    for (const auto& [origin, arena] : arenas_) touched += arena.touched;
+    return {live_, touched - live_, peak_live_};
+  }
+
+ private:
+  struct Arena {
+    std::size_t size;
+    std::size_t touched = 0;
+  };
+
+  /// An arena has a spare byte at its end, so that its gaps never merge with those of the next.
+  bool map_arena(std::size_t size) {
+    void* origin = mmap(nullptr, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (origin == MAP_FAILED) return false;
+#ifdef MADV_HUGEPAGE
+    madvise(origin, size, MADV_HUGEPAGE);
+#endif
+    arenas_.emplace(static_cast<std::byte*>(origin), Arena{size});
+    gaps_.add(static_cast<std::byte*>(origin), size);
+    return true;
+  }
+
+  /// Empty arenas have just proved too small, so they go back to the system.
+  bool grow(std::size_t bytes) {
+    std::erase_if(arenas_, [&](const auto& entry) {
+      return gaps_.remove(entry.first, entry.second.size) && munmap(entry.first, entry.second.size + 1) == 0;
+    });
+    return map_arena(std::max(smallest_arena, live_ + 2 * bytes)) || map_arena(bytes);
   }
 
   std::mutex mutex_;
-  std::vector<void*> idle_;
-  Usage usage_;
-  std::size_t next_offset_ = 0;
+  std::map<std::byte*, Arena> arenas_;
+  Gaps gaps_;
+  std::size_t live_ = 0;
+  std::size_t peak_live_ = 0;
 };
 
+}  // namespace
+
 void* try_allocate(std::size_t bytes) {
+  if (bytes > memory_limit()) return nullptr;
 #ifndef __SANITIZE_ADDRESS__  // the sanitizer must see each block's true bounds and lifetime
-  if (bytes >= smallest_pooled) {
-    const std::size_t granule = std::bit_floor(bytes) / 8;
-    return bytes <= memory_limit() ? Pool::instance().take((bytes + granule - 1) / granule * granule) : nullptr;
-  }
+  if (bytes >= smallest_pooled) return Pool::instance().take(bytes);
 #endif
-  void* origin = bytes <= memory_limit() ? std::malloc(bytes + alignment) : nullptr;
+  void* origin = std::malloc(bytes + alignment);
   if (origin == nullptr) return nullptr;
   static_assert(sizeof(Header) <= alignof(std::max_align_t));
   void* block = static_cast<std::byte*>(origin) + alignment - reinterpret_cast<std::uintptr_t>(origin) % alignment;
   header_of(block) = {origin, 0};
   return block;
 }
-
-}  // namespace
 
 void* allocate(std::size_t bytes) {
   void* block = try_allocate(bytes);
@@ -127,7 +166,7 @@ void release(void* block) noexcept {
   if (header_of(block).pooled_bytes == 0)
     std::free(header_of(block).origin);
   else
-    Pool::instance().give(block);
+    Pool::instance().give(header_of(block));
 }
 
 Usage usage() { return Pool::instance().usage(); }

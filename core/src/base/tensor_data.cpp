@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/elements.hpp"
 #include "kiln/base/machine.hpp"
 
@@ -15,9 +16,13 @@ TensorData TensorData::allocate(const Shape& shape, DType dtype) {
   data.shape_ = shape;
   data.dtype_ = dtype;
   const std::size_t size = data.meta().byte_count();
-  void* memory = size <= memory_limit() ? std::malloc(std::max<std::size_t>(size, 1)) : nullptr;
+  // Batches and gradients come again with each step. A whole data set does not, so its memory goes back when freed.
+  const bool is_pooled = size <= (64 << 20);
+  void* memory = is_pooled                ? detail::buffer_pool::try_allocate(size)
+                 : size <= memory_limit() ? std::malloc(size)
+                                          : nullptr;
   require(memory != nullptr, "there is not enough memory for {}, which takes {} bytes", data.meta(), size);
-  data.memory_.reset(static_cast<std::byte*>(memory), [](std::byte* block) { std::free(block); });
+  data.memory_.reset(static_cast<std::byte*>(memory), is_pooled ? detail::buffer_pool::release : std::free);
   return data;
 }
 

@@ -80,6 +80,11 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
   static Primitive run(const op::Activation& op, Primitive x);
   static Primitive run(const op::ActivationBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::Softmax& op, Primitive x);
+  static Primitive run(const op::SoftmaxBackward& op, Primitive y, Primitive grad);
+  static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
+  static Primitive run(const op::NllLossBackward& op, const Primitive& x, Primitive labels, Primitive grad,
+                       std::optional<Primitive> weight);
 
   static Primitive run(const op::Reduce& op, Primitive x);
   static Primitive run(const op::ArgReduce& op, Primitive x);

@@ -6,7 +6,7 @@ namespace kiln {
 namespace detail::cpu {
 namespace {
 
-enum class Method : std::uint8_t { automatic, direct, winograd, onednn };
+enum class Method : std::uint8_t { automatic, direct, winograd, onednn, narrow };
 constexpr auto names_of(Method) { return names("auto", "direct", "winograd", "onednn"); }
 
 /// For measuring and testing, `KILN_CPU_CONV` names a method to use wherever it applies.
@@ -20,11 +20,13 @@ Method forced_method() {
 
 enum class Wanted : std::uint8_t { output, input_gradient, weight_gradient };
 
+bool fills_a_vector(Index channels) { return 2 * channels >= simd().panel_width; }
+
 /// oneDNN reads the edges in place, where our direct kernel pads a copy. That wins for large or strided windows
 /// over many channels, though not for the weight's gradient.
 bool favours_onednn(const ConvGeometry& conv, Wanted wanted) {
   const Index result_channels = wanted == Wanted::input_gradient ? conv.in_channels : conv.out_channels;
-  if (conv.groups > 1 || 2 * result_channels < simd().panel_width) return true;
+  if (conv.groups > 1 || !fills_a_vector(result_channels)) return true;
   const WindowAxis& wide = conv.window.axes[2];
   const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
   return wanted != Wanted::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0 &&
@@ -37,10 +39,10 @@ Method choose_method(const ConvGeometry& conv, DType dtype, Wanted wanted) {
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
   if (forced == Method::direct || forced == Method::onednn) return forced;
+  const bool is_narrow = conv.groups == 1 && !fills_a_vector(conv.in_channels) && conv.window.axes[2].kernel > 1;
+  if (wanted == Wanted::input_gradient && is_narrow) return Method::narrow;
   return favours_onednn(conv, wanted) ? Method::onednn : Method::direct;
 }
-
-Dims weight_strides(const Shape& shape) { return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0}); }
 
 /// With axes of size 1 after the channels, up to three spatial ones.
 Array with_three_axes(const Array& x) {
@@ -110,6 +112,7 @@ Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
   const Method method = choose_method(conv, dx.dtype(), Wanted::input_gradient);
   const auto backward = method == Method::winograd ? winograd::input_gradient
                         : method == Method::direct ? direct::input_gradient
+                        : method == Method::narrow ? narrow::input_gradient
                                                    : onednn::input_gradient;
   if (conv.batch > 0) backward(conv, any_layout(std::move(weight)), dy, with_three_axes(dx));
   return wrap(converted(std::move(dx), dtype));

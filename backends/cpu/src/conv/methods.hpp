@@ -6,6 +6,10 @@
 /// channels-last, and a weight's gradient is laid out [D, H, W, C, K]. Results come allocated.
 namespace kiln::detail::cpu {
 
+inline Dims weight_strides(const Shape& shape) {
+  return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0});
+}
+
 /// Any conv, also in f64, as matrix products over a padded copy of the input.
 namespace direct {
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
@@ -13,7 +17,13 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
 }  // namespace direct
 
-/// F(4x4, 3x3) on the last two axes, with a quarter of the multiplications. Taps along the depth count as channels.
+/// For an input with too few channels to fill a vector. The taps along the last axis count as channels too.
+namespace narrow {
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
+}
+
+/// F(4x4, 3x3) on the last two axes, with a quarter of the multiplications. A larger window is cut into 3x3 pieces,
+/// which count as channels, as do the taps along the depth.
 namespace winograd {
 bool applies(const ConvGeometry& conv);
 /// Whether it should beat a direct conv, with its transforms and part-empty tiles counted.

@@ -2,15 +2,21 @@
 
 namespace kiln::detail::cpu::winograd {
 
-Tiles::Tiles(const Array& input, const Shape& output, const Dims& before, Index depth_taps)
+Tiles::Tiles(const Array& input, const Shape& output, const Dims& before, const Pieces& pieces)
     : input_(input),
       output_(output),
-      before_(before),
-      depth_taps_(depth_taps),
+
       rows_(ceil_div(output[3], tile_side)),
       columns_(ceil_div(output[4], tile_side)),
       count_(output[0] * output[2] * rows_ * columns_),
-      zeros_(static_cast<std::size_t>(std::max(input.shape()[1], output[1]))) {}
+      zeros_(static_cast<std::size_t>(std::max(input.shape()[1], output[1]))) {
+  for (Index z = 0; z < pieces.deep; ++z) {
+    for (Index y = 0; y < pieces.high; ++y) {
+      for (Index x = 0; x < pieces.wide; ++x)
+        shifts_.push_back({0, z - before[0], 3 * y - before[1], 3 * x - before[2]});
+    }
+  }
+}
 
 Tiles::Corner Tiles::corner_of(Index tile) const {
   const Index slice = tile / columns_ / rows_;
@@ -27,18 +33,18 @@ void Tiles::transform_inputs(Index first, Index last, const Planes& to, Index fi
   std::array<const float*, planes> pixels{};
   for (Index tile = first; tile < last; ++tile) {
     const Corner corner = corner_of(tile);
-    const Index left = corner.x - before_[2];
-    for (Index tap = 0; tap < depth_taps_; ++tap) {
-      const Index z = corner.z + tap - before_[0];
+    float* row = to.plane() + (first_row + tile - first) * row_step;
+    for (const Corner& shift : shifts_) {
+      const Index z = corner.z + shift.z;
+      const Index left = corner.x + shift.x;
       const float** next = pixels.data();
-      for (Index y = corner.y - before_[1], end = y + 6; y < end; ++y) {
+      for (Index y = corner.y + shift.y, end = y + 6; y < end; ++y) {
         const Index width = is_within(z, shape[2]) && is_within(y, shape[3]) ? shape[4] : 0;
         const Index line = ((corner.sample * shape[2] + z) * shape[3] + y) * shape[4];
         for (Index x = left; x < left + 6; ++x)
           *next++ = is_within(x, width) ? input_.as<float>() + (line + x) * channels : zeros_.data();
       }
-      simd().transform_input(pixels.data(), channels,
-                             to.plane() + (first_row + tile - first) * row_step + tap * channels, to.stride());
+      simd().transform_input(pixels.data(), channels, std::exchange(row, row + channels), to.stride());
     }
   }
 }

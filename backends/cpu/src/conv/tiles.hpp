@@ -8,6 +8,18 @@ namespace kiln::detail::cpu::winograd {
 inline constexpr Index tile_side = 4;
 inline constexpr Index planes = 36;
 
+/// A window as 3x3 pieces, numbered by depth, row and column. The last ones are filled up with zeros.
+struct Pieces {
+  explicit Pieces(const Shape& weight) : deep(weight[2]), high(ceil_div(weight[3], 3)), wide(ceil_div(weight[4], 3)) {}
+
+  Index count() const { return deep * high * wide; }
+  Shape filled(const Shape& weight) const { return weight.before(3) + Shape{3 * high, 3 * wide}; }
+
+  Index deep;
+  Index high;
+  Index wide;
+};
+
 /// Room for the 36 planes of a transform. They are an odd number of cache lines apart, so that no two share a set.
 class Planes {
  public:
@@ -27,13 +39,15 @@ class Planes {
 class Tiles {
  public:
   /// `before` is the padding in front on each axis, which may be negative.
-  Tiles(const Array& input, const Shape& output, const Dims& before, Index depth_taps);
+  Tiles(const Array& input, const Shape& output, const Dims& before, const Pieces& pieces);
 
   Index count() const { return count_; }
-  /// The input's channels times the taps along the depth.
-  Index fan_in() const { return depth_taps_ * input_.shape()[1]; }
+  /// The input's channels times the window's pieces.
+  Index fan_in() const { return std::ssize(shifts_) * input_.shape()[1]; }
   /// The floats that one tile takes in a plane. Whole vectors fit, and tiles do not share cache sets.
-  Index row_floats() const { return Planes::stride_for(fan_in() + (fan_in() % 16 == 0 && depth_taps_ == 1 ? 0 : 16)); }
+  Index row_floats() const {
+    return Planes::stride_for(fan_in() + (fan_in() % 16 == 0 && shifts_.size() == 1 ? 0 : 16));
+  }
 
   /// Writes tiles `first` to `last` as rows of `to`, from row `first_row` on.
   void transform_inputs(Index first, Index last, const Planes& to, Index first_row) const;
@@ -51,8 +65,8 @@ class Tiles {
 
   const Array& input_;
   Shape output_;
-  Dims before_;
-  Index depth_taps_;
+  /// From a tile's corner in the output to that of each piece in the input.
+  std::vector<Corner> shifts_;
   Index rows_;
   Index columns_;
   Index count_;

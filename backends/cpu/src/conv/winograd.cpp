@@ -17,15 +17,39 @@ Index tiles_per_block(Index floats_per_tile, Index fewest) {
   return std::clamp(cached_floats / (planes * floats_per_tile) / tile_rows * tile_rows, fewest, 16 * tile_rows);
 }
 
-/// `weight` [K, C, D, 3, 3] in any layout.
+/// Room for a weight of whole pieces, with the filters innermost.
+Array whole_pieces(const Shape& weight) {
+  const Shape shape = Pieces(weight).filled(weight);
+  return Array::allocate({shape}, weight_strides(shape));
+}
+
+Array filled_up(const Array& weight) {
+  if (Pieces(weight.shape()).filled(weight.shape()) == weight.shape()) return weight;
+  Array whole = whole_pieces(weight.shape());
+  std::fill_n(whole.as<float>(), whole.numel(), 0.0F);
+  copy(weight, whole.view(weight.shape(), whole.strides));
+  return whole;
+}
+
+/// Where each piece and channel of a weight has its first tap, within `outer`.
+Lattice piece_rows(const Array& whole, Lattice outer = {}) {
+  const Pieces pieces(whole.shape());
+  outer.append(pieces.deep, whole.strides[2]);
+  outer.append(pieces.high, 3 * whole.strides[3]);
+  outer.append(pieces.wide, 3 * whole.strides[4]);
+  outer.append(whole.shape()[1], whole.strides[1]);
+  return outer;
+}
+
+/// `weight` [K, C, D, H, W] in any layout.
 class Filters {
  public:
   explicit Filters(const Array& weight)
-      : matrix_{weight.as<float>(), {}, weight.shape()[0], weight.strides[0]},
-        fan_in_(weight.shape()[1] * weight.shape()[2]) {
-    for (const std::size_t axis : {3U, 4U, 2U, 1U}) matrix_.depth.append(weight.shape()[axis], weight.strides[axis]);
-    offsets_ = matrix_.depth.offsets();
-  }
+      : whole_(filled_up(weight)),
+        matrix_{whole_.as<float>(), piece_rows(whole_, {{3, 3}, {whole_.strides[3], whole_.strides[4]}}),
+                whole_.shape()[0], whole_.strides[0]},
+        fan_in_(matrix_.depth.count() / 9),
+        offsets_(matrix_.depth.offsets()) {}
 
   Index panels() const { return matrix_.panels(); }
 
@@ -40,6 +64,7 @@ class Filters {
   }
 
  private:
+  Array whole_;
   RightMatrix<float> matrix_;
   Index fan_in_;
   std::vector<Index> offsets_;
@@ -83,7 +108,7 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
         const float* right = reinterpret_cast<const float*>(filters->get()) + plane * filter_plane;
         for (Index k = 0; k < fan_out; k += width) {
           multiply_panel(PanelProduct<float>{count, width, fan_in, inputs.plane(plane), input_rows.data(), depth.data(),
-                                             right + k * fan_in, products.plane(plane) + k, product_rows.data(),
+                                             right + k * fan_in, width, products.plane(plane) + k, product_rows.data(),
                                              false});
         }
       }
@@ -121,7 +146,7 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
         filters.transform(panel, c, count, scratch.get(), transformed.plane(), transformed.stride());
         for (Index plane = 0; plane < planes; ++plane) {
           multiply_panel(PanelProduct<float>{tiles.count(), width, count, inputs.plane(plane) + c, input_rows.data(),
-                                             depth.data(), transformed.plane(plane), products.plane(plane),
+                                             depth.data(), transformed.plane(plane), width, products.plane(plane),
                                              product_rows.data(), c > 0});
         }
       }
@@ -136,7 +161,7 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
 
 void correlate(const Array& x, const Array& weight, const Dims& before, const Epilogue& epilogue, const Array& y,
                bool keeps_filters) {
-  const Tiles tiles(x, y.shape(), before, weight.shape()[2]);
+  const Tiles tiles(x, y.shape(), before, Pieces(weight.shape()));
   if (2 * tiles.count() > y.shape()[1])
     correlate_by_tiles(tiles, weight, epilogue, y, keeps_filters);
   else
@@ -146,10 +171,11 @@ void correlate(const Array& x, const Array& weight, const Dims& before, const Ep
 /// Turns `rows` of one panel of sums, for the filters from `k` on, into taps of the weight's gradient.
 void write_weight_gradient(const float* sums, Index plane, Index first_row, Index rows, Index k, const Array& dw) {
   const Index width = simd().panel_width;
-  const Index channels = dw.shape()[1];
-  for (Index row = first_row; row < first_row + rows; ++row, sums += width) {
-    float* taps = dw.as<float>() + row / channels * dw.strides[2] + row % channels * dw.strides[1] + k;
-    simd().transform_weight_gradient(sums, plane, std::min(width, dw.shape()[0] - k), taps, dw.strides[4]);
+  std::vector<Index> starts(static_cast<std::size_t>(rows));
+  piece_rows(dw).fill(first_row, rows, starts.data());
+  for (const Index start : starts) {
+    simd().transform_weight_gradient(std::exchange(sums, sums + width), plane, std::min(width, dw.shape()[0] - k),
+                                     dw.as<float>() + start + k, dw.strides[3], dw.strides[4]);
   }
 }
 
@@ -176,7 +202,7 @@ void weight_gradient_by_tiles(const Tiles& tiles, const Array& dy, const Array& 
       for (Index plane = 0; plane < planes; ++plane) {
         for (Index k = 0; k < fan_out; k += width) {
           multiply_panel(PanelProduct<float>{fan_in, std::min(width, fan_out - k), count, inputs.plane(plane),
-                                             channels.data(), depth.data(), gradients.plane(plane) + k * block,
+                                             channels.data(), depth.data(), gradients.plane(plane) + k * block, width,
                                              sums.begin()[part].plane(plane) + k * fan_in, sum_rows.data(),
                                              start > first});
         }
@@ -217,7 +243,7 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
         for (Index plane = 0; plane < planes; ++plane) {
           multiply_panel(PanelProduct<float>{rows, std::min(width, fan_out - k), tiles.count(), inputs.plane(plane) + c,
                                              channels.data(), depth.data(), gradients.plane(plane) + k * tiles.count(),
-                                             sums.plane(plane), sum_rows.data(), false});
+                                             width, sums.plane(plane), sum_rows.data(), false});
         }
         write_weight_gradient(sums.plane(), sums.stride(), c, rows, k, dw);
       }
@@ -229,8 +255,8 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
 
 bool applies(const ConvGeometry& conv) {
   const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window.axes[1].kernel == 3 &&
-         conv.window.axes[2].kernel == 3;
+  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window.axes[1].kernel >= 3 &&
+         conv.window.axes[2].kernel >= 3;
 }
 
 bool pays(const ConvGeometry& conv) {
@@ -241,11 +267,13 @@ bool pays(const ConvGeometry& conv) {
   const auto slices = static_cast<double>(conv.batch * deep.output);
   const double tiles =
       slices * static_cast<double>(ceil_div(high.output, tile_side) * ceil_div(wide.output, tile_side));
-  const auto pairs = static_cast<double>(conv.in_channels * deep.kernel * conv.out_channels);
+  const Index pieces = Pieces(conv.weight()).count();
+  const auto pairs = static_cast<double>(conv.in_channels * pieces * conv.out_channels);
   const auto channels =
-      static_cast<double>(round_up(conv.in_channels, simd().panel_width / 2) * deep.kernel + conv.out_channels);
+      static_cast<double>(round_up(conv.in_channels, simd().panel_width / 2) * pieces + conv.out_channels);
   const double cost = tiles * (planes * pairs + per_tile_channel * channels) + per_filter_channel * pairs;
-  return cost < 0.9 * slices * static_cast<double>(9 * high.output * wide.output) * pairs;
+  return cost <
+         0.9 * slices * static_cast<double>(high.output * wide.output) * static_cast<double>(conv.weight().numel());
 }
 
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
@@ -267,11 +295,14 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 }
 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
-  const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), conv.window.axes[0].kernel);
+  const Pieces pieces(dw.shape());
+  const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), pieces);
+  const Array whole = pieces.filled(dw.shape()) == dw.shape() ? dw : whole_pieces(dw.shape());
   if (tiles.count() > 2 * conv.out_channels)
-    weight_gradient_by_tiles(tiles, dy, dw);
+    weight_gradient_by_tiles(tiles, dy, whole);
   else
-    weight_gradient_by_filters(tiles, dy, dw);
+    weight_gradient_by_filters(tiles, dy, whole);
+  if (whole.data != dw.data) copy(whole.view(dw.shape(), whole.strides), dw);
 }
 
 }  // namespace kiln::detail::cpu::winograd

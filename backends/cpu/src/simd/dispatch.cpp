@@ -1,5 +1,6 @@
 // Highway compiles this file again for each target, and with it the loops in the "-inl" headers.
 
+#include <cmath>
 #include <cstdlib>
 
 #include "kiln/cpu.hpp"
@@ -18,6 +19,7 @@
 HWY_BEFORE_NAMESPACE();
 #include "simd/vector-inl.hpp"
 #include "simd/elementwise-inl.hpp"
+#include "simd/softmax-inl.hpp"
 #include "simd/channels-inl.hpp"
 #include "simd/product-inl.hpp"
 #include "simd/winograd-inl.hpp"
@@ -34,6 +36,8 @@ const SimdKernels* kernel_table() {
                                  relu_backward,
                                  sum,
                                  extreme,
+                                 softmax,
+                                 softmax_backward,
                                  adam,
                                  transpose,
                                  finish_pixels,
@@ -43,6 +47,7 @@ const SimdKernels* kernel_table() {
                                  max_unpool,
                                  product<float>,
                                  product<double>,
+                                 dot_products,
                                  transform_input,
                                  transform_gradient,
                                  transform_output,

@@ -19,6 +19,11 @@ bool all_within(Index count, const float* x, float low, float high) {
   return holds;
 }
 
+/// Beyond these bounds f32 has only 0 and infinity, and Highway's own would go wrong.
+HWY_INLINE Vec exponential(Vec x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(tag, hn::Clamp(x, splat(-200), splat(100))));
+}
+
 /// Abramowitz and Stegun's formula 7.1.26, which is within 2e-7. Near 0 the series keeps the relative error small.
 HWY_INLINE Vec error_function(Vec x) {
   const Vec size = hn::Min(hn::Abs(x), splat(6));
@@ -46,8 +51,7 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::floor: return each([](Vec v) { return hn::Floor(v); });
     case UnaryKind::ceil: return each([](Vec v) { return hn::Ceil(v); });
     case UnaryKind::round: return each([](Vec v) { return hn::Round(v); });
-    case UnaryKind::exp:
-      return within(-2 * most, 88) && each([](Vec v) { return hn::Exp(tag, hn::Max(v, splat(-200))); });
+    case UnaryKind::exp: return each([](Vec v) { return exponential(v); });
     case UnaryKind::expm1: return within(-80, 80) && each([](Vec v) { return hn::Expm1(tag, v); });
     case UnaryKind::log: return within(1e-37F, most) && each([](Vec v) { return hn::Log(tag, v); });
     case UnaryKind::log1p: return within(-0.99F, 1e30F) && each([](Vec v) { return hn::Log1p(tag, v); });
@@ -55,9 +59,7 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::cos: return within(-1000, 1000) && each([](Vec v) { return hn::Cos(tag, v); });
     case UnaryKind::tanh: return within(-most, most) && each([](Vec v) { return hn::Tanh(tag, v); });
     case UnaryKind::erf: return within(-most, most) && each([](Vec v) { return error_function(v); });
-    case UnaryKind::sigmoid:
-      return within(-88, most) &&
-             each([](Vec v) { return splat(1) / (splat(1) + hn::Exp(tag, hn::Max(hn::Neg(v), splat(-200)))); });
+    case UnaryKind::sigmoid: return each([](Vec v) { return splat(1) / (splat(1) + exponential(hn::Neg(v))); });
     default: return false;
   }
 }

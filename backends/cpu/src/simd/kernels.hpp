@@ -18,7 +18,7 @@ struct Finish {
   bool relu = false;
 };
 
-/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b[k * panel_width + j].
+/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b[k * b_stride + j].
 /// With offsets from tables, this one loop is a matrix product, a conv, and both of a conv's gradients.
 template <class T>
 struct PanelProduct {
@@ -30,6 +30,8 @@ struct PanelProduct {
   const Index* a_rows;
   const Index* a_depth;
   const T* b;
+  /// Each row must be readable to the width of a panel.
+  Index b_stride;
   T* c;
   const Index* c_rows;
   bool accumulates;
@@ -37,6 +39,7 @@ struct PanelProduct {
 
 /// The rows that a panel product computes at once.
 inline constexpr Index tile_rows = 6;
+inline constexpr Index dots_at_once = 8;
 
 struct AdamCoefficients {
   float beta1, share1, beta2, share2, eps, step_size, inverse_root_correction, gradient_decay, shrink;
@@ -62,6 +65,8 @@ struct SimdKernels {
   void (*relu_backward)(Index count, const float* y, const float* grad, float* out);
   float (*sum)(Index count, const float* x);
   float (*extreme)(bool greatest, Index count, const float* x);
+  void (*softmax)(bool takes_log, Index count, const float* x, float* y);
+  void (*softmax_backward)(bool takes_log, Index count, const float* y, const float* grad, float* dx);
   void (*adam)(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean,
                float* square);
   /// to[j * to_stride + i] = from[i * from_stride + j].
@@ -82,6 +87,8 @@ struct SimdKernels {
 
   void (*product_f32)(const PanelProduct<float>& product);
   void (*product_f64)(const PanelProduct<double>& product);
+  /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.
+  void (*dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
 
   // Winograd's transforms. A transformed tile has 36 planes, `plane` floats apart, which are written in whole vectors.
   /// From 6 by 6 pixels.
@@ -93,8 +100,9 @@ struct SimdKernels {
                            float* y);
   /// From 9 taps of `count` floats each, which is a multiple of the panel width.
   void (*transform_weight)(const float* taps, Index count, float* to, Index plane);
-  /// To 9 taps, `tap_stride` apart.
-  void (*transform_weight_gradient)(const float* from, Index plane, Index count, float* taps, Index tap_stride);
+  /// To 3 by 3 taps.
+  void (*transform_weight_gradient)(const float* from, Index plane, Index count, float* taps, Index row_stride,
+                                    Index column_stride);
 };
 
 /// Those for the best instruction set of this processor, or for the one that `KILN_CPU_TARGET` names.

@@ -16,7 +16,7 @@ HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
   }
   const T* b = p.b;
   HWY_UNROLL(2)
-  for (const Index *offset = p.a_depth, *end = offset + p.depth; offset != end; ++offset, b += 2 * width) {
+  for (const Index *offset = p.a_depth, *end = offset + p.depth; offset != end; ++offset, b += p.b_stride) {
     const auto left = hn::LoadU(d, b);
     const auto right = hn::LoadU(d, b + (Vectors - 1) * width);
     HWY_UNROLL(6)
@@ -61,6 +61,27 @@ void product(const PanelProduct<T>& p) {
     product_rows<T, 2>(p);
   else
     product_rows<T, 1>(p);
+}
+
+template <std::size_t Rows>
+HWY_INLINE void dot_tile(Index depth, const float* a, const float* b, Index b_stride, float* c) {
+  std::array<Vec, Rows> sums;
+  sums.fill(splat(0));
+  for_each_vector(depth, [&](Index k, Index n) {
+    const Vec left = load(a + k, n);
+    HWY_UNROLL(8)
+    for (std::size_t j = 0; j < Rows; ++j)
+      sums[j] = hn::MulAdd(left, load(b + static_cast<Index>(j) * b_stride + k, n), sums[j]);
+  });
+  HWY_UNROLL(8)
+  for (std::size_t j = 0; j < Rows; ++j) c[j] = hn::ReduceSum(tag, sums[j]);
+}
+
+void dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
+  Index j = 0;
+  for (; j + dots_at_once <= count; j += dots_at_once)
+    dot_tile<dots_at_once>(depth, a, b + j * b_stride, b_stride, c + j);
+  for (; j < count; ++j) dot_tile<1>(depth, a, b + j * b_stride, b_stride, c + j);
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -143,11 +143,12 @@ void transform_weight(const float* taps, Index count, float* to, Index plane) {
   }
 }
 
-void transform_weight_gradient(const float* from, Index plane, Index count, float* taps, Index tap_stride) {
+void transform_weight_gradient(const float* from, Index plane, Index count, float* taps, Index row_stride,
+                               Index column_stride) {
   for_each_vector(count, [=](Index i, Index n) {
     transform_square<WeightGradientRule, 6, 3>(
         [=](Index cell) { return load(from + cell * plane + i, n); },
-        [=](Index tap, Vec values) { store(values, taps + tap * tap_stride + i, n); });
+        [=](Index tap, Vec values) { store(values, taps + tap / 3 * row_stride + tap % 3 * column_stride + i, n); });
   });
 }
 

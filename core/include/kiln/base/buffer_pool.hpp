@@ -2,20 +2,24 @@
 
 #include <cstddef>
 
-/// Keeps freed blocks for the next step of training, which would otherwise fault every page in again.
+/// Keeps freed memory for the next step of training, which would otherwise fault every page in again. Blocks are cut
+/// from large arenas and merge again when freed, so memory serves any size and stays close to the most ever in use.
 namespace kiln::detail::buffer_pool {
 
-/// A block aligned to 64 bytes. Throws `Error` if there is no memory for it.
+/// A block aligned to 64 bytes, or null if there is no memory for it.
+void* try_allocate(std::size_t bytes);
+/// Throws `Error` instead of returning null.
 void* allocate(std::size_t bytes);
 void release(void* block) noexcept;
 
 struct Usage {
   std::size_t live = 0;
+  /// Free now, but used before, so the system counts it.
   std::size_t idle = 0;
   std::size_t peak_live = 0;
 };
 
-/// The bytes in pooled blocks. Live and idle ones together stay within the peak plus 64 MiB.
+/// In bytes. Small blocks come from malloc and are not counted.
 Usage usage();
 
 }  // namespace kiln::detail::buffer_pool

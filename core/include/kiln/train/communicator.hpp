@@ -37,14 +37,17 @@ void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, dou
 void broadcast_state(train::Communicator& job, StateDict& state);
 
 template <class B>
-void average_leaves(train::Communicator& job, const std::vector<const Primitive<B>*>& leaves, Gradients<B>& gradients,
-                    double share) {
+using Leaves = std::vector<std::pair<const Primitive<B>*, nn::Usage>>;
+
+template <class B>
+void average_leaves(train::Communicator& job, const Leaves<B>& leaves, Gradients<B>& gradients, double share) {
+  using Inner = typename B::Inner;
   // The last array counts who has which gradient, so that a parameter which nobody used gets no step.
   std::vector<TensorData> arrays;
   std::vector<float> has_gradient;
-  for (const Primitive<B>* leaf : leaves) {
-    const Value<typename B::Inner>* own = gradients.find_untyped(*leaf);
-    arrays.push_back(own != nullptr ? B::Inner::read(*own)
+  for (const auto& [leaf, usage] : leaves) {
+    const Value<Inner>* own = gradients.find_untyped(*leaf);
+    arrays.push_back(own != nullptr ? Inner::read(*own)
                                     : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
     has_gradient.push_back(own != nullptr ? 1 : 0);
   }
@@ -52,7 +55,11 @@ void average_leaves(train::Communicator& job, const std::vector<const Primitive<
   weighted_sum(job, arrays, share);
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     if (arrays.back().values<float>()[i] == 0) continue;
-    gradients.by_leaf()[B::leaf_id(*leaves[i])] = Value<typename B::Inner>::from(arrays[i], B::meta(*leaves[i]).device);
+    const auto& [leaf, usage] = leaves[i];
+    Value<Inner> mean = Value<Inner>::from(arrays[i], B::meta(*leaf).device);
+    // An optimizer lays the parameter out like its gradient.
+    if (usage == nn::Usage::conv_weight) mean = apply<Inner>(op::ConvWeightLayout{}, std::move(mean));
+    gradients.by_leaf()[B::leaf_id(*leaf)] = std::move(mean);
   }
 }
 
@@ -75,9 +82,9 @@ template <class Model, class B>
 Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<B> gradients,
                                std::optional<double> share = {}) {
   if (job.size() == 1) return gradients;
-  std::vector<const Primitive<B>*> leaves;
+  detail::Leaves<B> leaves;
   nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
-    if (!parameter.is_frozen()) leaves.push_back(&parameter.primitive());
+    if (!parameter.is_frozen()) leaves.emplace_back(&parameter.primitive(), parameter.usage());
   });
   detail::average_leaves(job, leaves, gradients, share.value_or(1.0 / job.size()));
   return gradients;

@@ -1,0 +1,40 @@
+#include "conv/methods.hpp"
+
+namespace kiln::detail::cpu::narrow {
+namespace {
+
+/// Adds each window's taps, which lie one after the other in `spread`, to the cells of the line that they read.
+void fold_line(const WindowAxis& axis, Index channels, const float* spread, float* line) {
+  std::fill_n(line, axis.input * channels, 0.0F);
+  for (Index tap = 0; tap < axis.kernel; ++tap) {
+    const Index start = axis.cell(0, tap);
+    const Index first = std::max<Index>(0, ceil_div(-start, axis.stride));
+    const Index last = std::min(axis.output, ceil_div(axis.input - start, axis.stride));
+    for (Index c = 0; c < channels; ++c) {
+      for (Index place = first; place < last; ++place)
+        line[(start + place * axis.stride) * channels + c] += spread[(place * axis.kernel + tap) * channels + c];
+    }
+  }
+}
+
+}  // namespace
+
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+  const WindowAxis& wide = conv.window.axes[2];
+  ConvGeometry widened = conv;
+  widened.in_channels *= wide.kernel;
+  widened.window.axes[2] = {.input = wide.output, .output = wide.output};
+  const Array filters = channels_last(weight);
+  const Array spread = Array::allocate({widened.input()}, channels_last_strides(widened.input()));
+  direct::input_gradient(widened, filters.view(widened.weight(), filters.strides), dy, spread);
+
+  const Index spread_line = wide.output * widened.in_channels;
+  parallel_for(spread.numel() / spread_line, 4 * spread_line, [&](Index first, Index last) {
+    for (Index line = first; line < last; ++line) {
+      fold_line(wide, conv.in_channels, spread.as<float>() + line * spread_line,
+                dx.as<float>() + line * wide.input * conv.in_channels);
+    }
+  });
+}
+
+}  // namespace kiln::detail::cpu::narrow

@@ -1,0 +1,81 @@
+#include "world.hpp"
+
+#include <mpi.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <exception>
+
+namespace kiln::detail {
+namespace {
+
+/// MPI counts in `int`.
+constexpr std::size_t most_per_call = 1 << 30;
+
+class JoinedWorld final : public MpiWorld {
+ public:
+  JoinedWorld() {
+    MPI_Initialized(&was_running_);
+    int provided = 0;
+    if (was_running_ == 0) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    survey_cores();
+  }
+
+  ~JoinedWorld() override {
+    if (was_running_ == 0 && std::uncaught_exceptions() == 0) MPI_Finalize();
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  double seconds() const override { return seconds_; }
+
+  void sum(TensorData& values) override {
+    in_pieces(values.mutable_bytes(), [&](std::span<std::byte> piece) {
+      MPI_Allreduce(MPI_IN_PLACE, piece.data(), static_cast<int>(piece.size() / size_of(values.dtype())),
+                    values.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    });
+  }
+
+  void broadcast(std::span<std::byte> bytes) override {
+    in_pieces(bytes, [](std::span<std::byte> piece) {
+      MPI_Bcast(piece.data(), static_cast<int>(piece.size()), MPI_BYTE, 0, MPI_COMM_WORLD);
+    });
+  }
+
+ private:
+  template <class Send>
+  void in_pieces(std::span<std::byte> bytes, const Send& send) {
+    const double start = MPI_Wtime();
+    for (std::size_t done = 0; done < bytes.size(); done += most_per_call)
+      send(bytes.subspan(done, std::min(bytes.size() - done, most_per_call)));
+    seconds_ += MPI_Wtime() - start;
+  }
+
+  void survey_cores() {
+    MPI_Comm machine = MPI_COMM_NULL;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &local_size);
+    MPI_Comm_rank(machine, &local_rank);
+    cpu_set_t own{};
+    sched_getaffinity(0, sizeof own, &own);
+    std::vector<int> users(CPU_SETSIZE);
+    for (std::size_t core = 0; core < users.size(); ++core) users[core] = CPU_ISSET(core, &own) ? 1 : 0;
+    MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+    MPI_Comm_free(&machine);
+    double share = 0;
+    for (std::size_t core = 0; core < users.size(); ++core) share += CPU_ISSET(core, &own) ? 1.0 / users[core] : 0;
+    fair_threads = std::max(1, static_cast<int>(share + 1e-6));
+  }
+
+  int was_running_ = 0;
+  int rank_ = 0;
+  int size_ = 1;
+  double seconds_ = 0;
+};
+
+}  // namespace
+}  // namespace kiln::detail
+
+kiln::detail::MpiWorld* kiln_join_mpi() { return new kiln::detail::JoinedWorld; }
