@@ -27,8 +27,6 @@ std::vector<std::pair<std::size_t, double>> top_classes(const std::vector<double
 void print_prediction(const PredictFlags& flags, const std::string& input, const TensorData& logits,
                       const std::vector<std::string>& classes) {
   const std::vector<double> values = logits.to_vector<double>();
-  detail::require(std::ranges::none_of(values, [](double logit) { return std::isnan(logit); }),
-                  "{}: the model's output is NaN", input);
   std::string line = input + ":";
   Json entries = Json::array();
   for (const auto& [number, probability] : top_classes(values, flags.top)) {
@@ -36,11 +34,6 @@ void print_prediction(const PredictFlags& flags, const std::string& input, const
     entries.push_back(Json::object({{"class", classes[number]}, {"index", number}, {"probability", probability}}));
   }
   say(flags.compute.json ? Json::object({{"input", input}, {"top", entries}}).dump() : line);
-}
-
-bool is_table_or_array(const std::string& path) {
-  return std::ranges::any_of(std::array{".npy", ".csv", ".tsv", ".NPY", ".CSV", ".TSV"},
-                             [&](const char* end) { return path.ends_with(end); });
 }
 
 }  // namespace
@@ -52,13 +45,8 @@ int run_command(const PredictFlags& flags) {
     require_not_an_input(*flags.out, {flags.trained.weights});
   }
   const TrainedModel trained(flags.trained);
-  if (!trained.card().preprocessing && !flags.trained.input.preprocess && !is_table_or_array(flags.inputs[0])) {
-    throw UsageError(
-        flags.trained.weights +
-        ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
-  }
   const auto samples = data::open_inputs(flags.inputs, trained.open_options());
-  const auto predictor = trained.predictor(engine, samples->shape());
+  const auto predictor = trained.predictor(engine, *samples);
 
   std::vector<TensorData> rows;
   for (std::int64_t first = 0; first < samples->size(); first += flags.batch_size) {
@@ -79,7 +67,7 @@ int run_command(const EvalFlags& flags) {
   const TrainedModel trained(flags.trained);
   const data::LabelledSet test = data::open_test_set(flags.data, trained.open_options());
   const train::Confusion confusion =
-      classify(trained.predictor(engine, test.sample_shape()), Batches(test, {.batch_size = flags.batch_size}));
+      classify(trained.predictor(engine, test.samples()), Batches(test, {.batch_size = flags.batch_size}));
   if (flags.compute.json)
     say(Json::object({{"test_accuracy", confusion.accuracy()},
                       {"test_loss", confusion.loss()},

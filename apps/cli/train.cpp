@@ -66,22 +66,24 @@ Json fixed_settings(const TrainFlags& flags, const Engine& engine, const data::S
                        {"--patience", to_json(flags.patience)},
                        {"the preprocessing", to_json(splits.preprocessing)},
                        {"the sample shape", to_json(splits.train.sample_shape())},
+                       {"the stored shape", to_json(splits.train.samples().stored_shape())},
                        {"the checksum of --data",
                         text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint() + 5 * validation)}});
 }
 
 train::TrainOptions train_options(const TrainFlags& flags, const Engine& engine, const data::Splits& splits,
                                   ModelKind model) {
-  train::TrainOptions options{
-      .epochs = flags.epochs,
-      .steps = flags.steps,
-      .metrics = {train::accuracy()},
-      .monitor = "accuracy",
-      .patience = flags.patience,
-      .validation_name = splits.validation ? "val" : "test",
-      .checkpoint_every = flags.checkpoint_every,
-      .settings = fixed_settings(flags, engine, splits),
-      .metadata = ModelCard{model, splits.train.sample_shape(), splits.classes, splits.preprocessing}.metadata()};
+  train::TrainOptions options{.epochs = flags.epochs,
+                              .steps = flags.steps,
+                              .metrics = {train::accuracy()},
+                              .monitor = "accuracy",
+                              .patience = flags.patience,
+                              .validation_name = splits.validation ? "val" : "test",
+                              .checkpoint_every = flags.checkpoint_every,
+                              .settings = fixed_settings(flags, engine, splits),
+                              .metadata = ModelCard{model, splits.train.sample_shape(), splits.classes,
+                                                    splits.preprocessing, splits.train.samples().stored_shape()}
+                                              .metadata()};
   if (flags.schedule == "cosine")
     options.schedule = [](std::int64_t step, std::int64_t steps) { return optim::CosineSchedule{steps}(step); };
   return options;

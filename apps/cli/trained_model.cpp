@@ -1,5 +1,7 @@
 #include "cli/trained_model.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <sstream>
 
 namespace kiln::cli {
@@ -21,7 +23,7 @@ std::vector<std::string> lines_of(const std::string& path) {
 
 ModelCard card_in(const io::Metadata& metadata) {
   Json fields = Json::object();
-  for (const std::string key : {"model", "sample_shape", "classes", "preprocessing"}) {
+  for (const std::string key : {"model", "sample_shape", "classes", "preprocessing", "stored_shape"}) {
     const auto found = metadata.find("kiln." + key);
     if (found != metadata.end()) fields.add(key, key == "model" ? Json(found->second) : Json::parse(found->second));
   }
@@ -34,7 +36,8 @@ io::Metadata ModelCard::metadata() const {
   return {{"kiln.model", std::string(to_string(model))},
           {"kiln.sample_shape", to_json(sample_shape).dump()},
           {"kiln.classes", to_json(classes).dump()},
-          {"kiln.preprocessing", to_json(preprocessing).dump()}};
+          {"kiln.preprocessing", to_json(preprocessing).dump()},
+          {"kiln.stored_shape", to_json(stored_shape).dump()}};
 }
 
 TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
@@ -60,7 +63,8 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
   require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}",
           flags.classes.value_or(path_), card_.classes.size(), count);
 
-  open_options_.shape = card_.sample_shape;
+  knows_preprocessing_ = card_.preprocessing || flags.input.preprocess;
+  open_options_.shape = card_.stored_shape ? card_.stored_shape : card_.sample_shape;
   open_options_.preprocessing = card_.preprocessing.value_or(data::Preprocessing{});
   if (has_names) open_options_.classes = card_.classes;
   open_options_ = flags.input.options(card_.model, open_options_);
@@ -69,14 +73,25 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
   }
 }
 
-std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine, const Shape& sample) const {
+std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine,
+                                                                     const data::Samples& samples) const {
+  if (samples.are_picture_files() && !knows_preprocessing_) {
+    throw UsageError(
+        path_ + ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
+  }
+  const Shape sample = samples.shape();
   const Shape trained = card_.sample_shape.value_or(sample);
   const bool takes_any_size = card_.model == ModelKind::resnet18 || card_.model == ModelKind::cnn3d;
   require(sample == trained || (takes_any_size && sample.rank() == trained.rank() && sample[0] == trained[0]),
           "a sample is {}, but {} was trained on {}; --size resizes pictures", sample, path_, trained);
   const std::unique_ptr<Classifier> classifier = engine.make_classifier(spec(sample), {});
   detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] { classifier->load(weights_, {}); });
-  return classifier->predictor();
+  return [predict = classifier->predictor(), path = path_](const TensorData& batch) {
+    TensorData logits = predict(batch);
+    require(std::ranges::none_of(logits.to_vector<double>(), [](double logit) { return std::isnan(logit); }),
+            "{}: the model's output is NaN", path);
+    return logits;
+  };
 }
 
 train::Confusion classify(const std::function<TensorData(const TensorData&)>& predictor, const Batches& batches) {

@@ -15,6 +15,9 @@ struct ModelCard {
   /// Nothing says what weights that Kiln did not write expect.
   std::optional<data::Preprocessing> preprocessing = {};
 
+  /// How the training data lay in its file, which may be channels-last or before resizing.
+  std::optional<Shape> stored_shape = {};
+
   io::Metadata metadata() const;
 };
 
@@ -29,14 +32,15 @@ class TrainedModel {
   const data::OpenOptions& open_options() const { return open_options_; }
 
   ModelSpec spec(const Shape& sample) const { return {card_.model, {sample, std::ssize(card_.classes)}}; }
-  /// Maps batches of `sample` to logits.
-  std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const Shape& sample) const;
+  /// Maps batches of `samples` to logits, and throws if those are NaN.
+  std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const data::Samples& samples) const;
 
  private:
   std::string path_;
   StateDict weights_;
   ModelCard card_;
   data::OpenOptions open_options_;
+  bool knows_preprocessing_;
 };
 
 train::Confusion classify(const std::function<TensorData(const TensorData&)>& predictor, const Batches& batches);

@@ -107,6 +107,32 @@ TEST_CASE("fine-tuning leaves frozen layers as they are", "[program]") {
   CHECK(after.at("bn2.running_var") != before.at("bn2.running_var"));
 }
 
+TEST_CASE("flat rows are read for prediction as they were for training", "[program]") {
+  const Program kiln;
+  for (const std::string split : {"train", "test"}) {
+    const auto bytes = cast<Int>(Tensor<Base, 2>::rand({37, 192}) * 255);
+    io::write_npy(kiln / ("data/" + split + "_images.npy"), bytes.data().cast(DType::u8));
+  }
+  const std::string how = GENERATE("--shape 8,8,3", "--shape 12,16 --size 6");
+  const Json trained = kiln.succeeds("train --data data --steps 3 --out run --json " + how).json();
+  CHECK(kiln.succeeds("eval --data data --weights run/model.safetensors --json").json().at("test_loss") ==
+        trained.at("test_loss"));
+}
+
+TEST_CASE("eval and predict refuse NaN, and pictures for weights that do not say how to prepare them", "[program]") {
+  const Program kiln;
+  kiln.succeeds("train --data data --steps 1 --out run");
+  StateDict weights = io::read_safetensors(kiln / "run/model.safetensors").tensors;
+  weights.at("fc2.bias") = TensorData::full({3}, NAN, DType::f32);
+  io::write_safetensors(kiln / "foreign.safetensors", {weights});
+  io::write_image(kiln / "pictures/0/a.png", TensorData::full({1, 8, 8}, 0, DType::u8));
+  const std::string flags = " --model cnn --weights foreign.safetensors";
+  kiln.refuses("eval --data data" + flags, 1, "NaN");
+  kiln.refuses("predict data/test_images.npy" + flags, 1, "NaN");
+  kiln.refuses("eval --data pictures" + flags, 2, "--preprocess");
+  kiln.refuses("predict pictures/0/a.png" + flags, 2, "--preprocess");
+}
+
 TEST_CASE("version 1 of the checkpoint format resumes", "[program]") {
   const Program kiln;
   std::filesystem::copy(test_file("run_v1"), kiln / "run");
@@ -127,6 +153,11 @@ TEST_CASE("bad input and bad usage have their exit codes", "[program]") {
   kiln.refuses("train --data data --optimizer sgd --lr 1e30", 1, "lower learning rate");
   kiln.refuses("bench --model cnn --shape 2,1,3,3", 1, "at least 4 cells");
   CHECK(kiln.succeeds("bench --model cnn3d --shape 2,1,4,4,4 --seconds 0 --json").json().at("step_ms").real() > 0);
+}
+
+TEST_CASE("a plain run does not load MPI", "[.mpi]") {
+  const Finished done = Program().succeeds("train --data data --steps 1", "LD_DEBUG=files");
+  CHECK_THAT(done.errors, says("libkiln_mpi.so") && !says("libmpi.so"));
 }
 
 TEST_CASE("two ranks train to the weights of one, also with a last batch of one sample", "[.mpi]") {

@@ -76,4 +76,10 @@ TEST_CASE("checkpoint keeps no inner value, and notices a step before the backwa
   CHECK_THROWS_WITH(y.backward(), says("optimizer step"));
 }
 
+TEST_CASE("stddev has a gradient of 0 where all values are equal", "[autodiff]") {
+  const auto x = Tensor<Training, 2>::from({5, 5, 5, 1, 2, 3}, {2, 3}).require_grad();
+  CHECK(stddev(x, 1).to_vector() == Floats{0, 1});
+  CHECK(sum(stddev(x, 1)).backward().at(x).to_vector() == Floats{0, 0, 0, -0.5, 0, 0.5});
+}
+
 }  // namespace kiln::test

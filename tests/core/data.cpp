@@ -49,7 +49,11 @@ TEST_CASE("a worker's exception reaches the caller, and leaving early stops the 
 }
 
 TEST_CASE("the shards of each batch are disjoint and complete", "[data]") {
-  const data::Loader loader(Noisy{15}, {.batch_size = 7, .shuffle = true});
+  const data::Loader loader(Noisy{17}, {.batch_size = 7, .shuffle = true});
+  CHECK_THROWS_WITH(loader.epoch(0, {0, 4}), says("a batch of 3 is too small for 4 shards"));
+  auto epoch = loader.epoch(0, {0, 3});
+  epoch.begin();
+  CHECK(epoch.share() == 3.0 / 7);
   const auto whole = all_batches(loader, 0);
   std::vector<Ints> joined(whole.size());
   for (int rank = 0; rank < 3; ++rank) {
@@ -97,6 +101,8 @@ TEST_CASE("a CSV table reads alike however it was saved", "[data]") {
     CHECK(table.features == TensorData::from<float>({1.5, -2, 3, 4}, {2, 2}));
   }
   CHECK_THROWS_WITH(data::parse_csv("label,a,b\n1,2\n1,2,3\n1,2,3"), says("line 2 has 2 fields"));
+  for (const std::string damaged : {"setosa,5,,,", "setosa,NA,NA,1,2"})
+    CHECK_THROWS_WITH(data::parse_csv("species,a,b,c,d\n" + damaged + "\nx,1,2,3,4\ny,1,2,3,4"), says("line 2"));
   CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,x,3"), says("line 2, column 2: 'x'"));
   CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,NaN,3"), says("finite"));
   CHECK_THROWS_WITH(data::parse_csv("1;2,5;3\n1;1.234;3"), says("decimal comma"));
@@ -128,6 +134,17 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
                                         {.shape = Shape{1, 2, 2}, .preprocessing = splits.preprocessing}),
                       says("column 'b' where the training data has 'a'"));
     CHECK(splits.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
+  }
+  SECTION("CSV with ids where the training file has its labels") {
+    scratch.write("csv/train.csv", "label,a,b\n0,1,2\n1,1,2\n");
+    scratch.write("csv/test.csv", "id,a,b\n70,1,2\n");
+    CHECK(data::open_splits(scratch / "csv").classes == Names{"0", "1"});
+  }
+  SECTION("folders that are splits") {
+    for (const char* file : {"deep/training/a/1.png", "deep/testing/a/1.png", "flat/train/1.png", "flat/test/1.png"})
+      io::write_image(scratch / file, TensorData::full({1, 2, 2}, 0, DType::u8));
+    CHECK(data::open_splits(scratch / "deep").classes == Names{"a"});
+    CHECK_THROWS_WITH(data::open_splits(scratch / "flat"), says("looks like a split"));
   }
   SECTION("pictures of mixed sizes and colours") {
     io::write_image(scratch / "p/b/1.JPG", pictures.row(0).permute({2, 0, 1}));

@@ -1,6 +1,12 @@
 #include "models/models.hpp"
 #include "support.hpp"
 
+// Outside the namespace, only argument-dependent lookup finds the comparison.
+static_assert(std::equality_comparable<kiln::nn::LinearOptions> &&
+              std::equality_comparable<kiln::nn::init::KaimingOptions> &&
+              std::equality_comparable<kiln::optim::AdamOptions> &&
+              std::equality_comparable<kiln::optim::StepSchedule>);
+
 namespace kiln::test {
 
 template <class B>
@@ -10,6 +16,15 @@ class Hidden {
 
  private:
   nn::Parameter<B, 0> scale_ = Tensor<B, 0>::randn({});
+};
+
+template <class B>
+struct VisitedByItem {
+  void visit(const auto& field) {
+    for (std::size_t i = 0; i < layers.size(); ++i) field(std::to_string(i), layers[i]);
+  }
+
+  std::vector<nn::Linear<B>> layers;
 };
 
 template <Backend B>
@@ -123,6 +138,28 @@ TEST_CASE("schedules give PyTorch's factors", "[optim]") {
   optim::PlateauSchedule plateau{.patience = 1};
   for (const double loss : {2.0, 1.0, 1.0}) CHECK(plateau.observe(loss) == 1);
   CHECK(from_json<optim::PlateauSchedule>(to_json(plateau)).observe(1) == Approx(0.1));
+}
+
+TEST_CASE("a model is not converted if a part of it would be lost", "[nn]") {
+  CHECK_THROWS_WITH(inner(VisitedByItem<Training>{{{{2, 2}}}}), says("does not visit '0'"));
+}
+
+TEST_CASE("an optimizer does not mix the state of two parameters with one name", "[optim]") {
+  nn::Parameter<Training, 0> a = Tensor<Training, 0>::ones({});
+  nn::Parameter<Training, 0> b = Tensor<Training, 0>::ones({});
+  optim::Adam<Training> adam;
+  auto gradients = (a * b).backward();
+  adam.step(a, gradients);
+  CHECK_THROWS_WITH(adam.step(b, gradients), says("another parameter"));
+  gradients += (a * b).backward();
+  CHECK_NOTHROW(adam.step(a, gradients));
+}
+
+TEST_CASE("gradients can be limited to those of one model", "[optim]") {
+  const nn::Parameter<Training, 0> weight = Tensor<Training, 0>::full({}, 100);
+  const auto x = Tensor<Training, 0>::full({}, 3).require_grad();
+  auto own = nn::gradients_of(weight, (weight * x).backward());
+  CHECK(optim::clip_grad_norm(own, 1).item() == 3);
 }
 
 }  // namespace kiln::test

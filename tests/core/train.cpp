@@ -15,7 +15,7 @@ struct SmallRun {
   train::TrainResult fit(train::TrainOptions options) {
     options.prints_progress = false;
     options.metrics = {train::accuracy()};
-    const data::Loader loader(examples, {.batch_size = 8, .shuffle = true});
+    const data::Loader loader(examples, {.batch_size = 8, .shuffle = true, .seed = order});
     return train::Trainer(model, adam, train::Classification<2>{}, std::move(options)).fit(loader, loader);
   }
 
@@ -23,29 +23,43 @@ struct SmallRun {
   data::ArrayDataset examples{points.data(), argmax(points, 1).data()};
   Model model{{{2, 8}}, {{8}}, {{.p = 0.1}}, {{8, 2}}};
   optim::Adam<Training> adam{{.lr = 0.05}};
+  std::uint64_t order = 0;
+};
+
+template <Backend B>
+struct Masked {
+  nn::Linear<B> layer{{2, 3}};
+  nn::Buffer<B, 1> mask = Tensor<B, 1>::from({0, 0, -INFINITY}, {3});
+
+  Tensor<B, 2> forward(const Tensor<B, 2>& x) const { return layer.forward(x) + mask.get(); }
 };
 
 }  // namespace
 
 TEST_CASE("a run that is stopped and resumed ends bit for bit like an undisturbed one", "[train]") {
   SmallRun calm;
-  const train::TrainResult expected = calm.fit({.steps = 14});
+  const optim::PlateauSchedule halving{.gamma = 0.5, .patience = 0, .threshold = 0.9};
+  const train::TrainResult expected = calm.fit({.steps = 14, .plateau = halving});
+  CHECK(expected.epochs.back().lr == 0.05 / 4);
   CHECK(expected.epochs.back().validation.at("accuracy") > 0.8);
 
   const Scratch scratch;
-  for (const std::int64_t stop_after : {2, 7, 99}) {
+  for (const std::int64_t stop_after : {2, 9, 99}) {
     SmallRun stormy;
     const train::RunFolder folder(scratch / "run", true);
     const train::StopSignals signals;
     const auto interrupt = [&](const train::StepReport& report) {
-      if (report.step == stop_after) std::raise(SIGTERM);
+      for (int i = 0; i < 2 && report.step == stop_after; ++i) std::raise(SIGTERM);  // twice, as `timeout` does
     };
-    CHECK(stormy.fit({.steps = 14, .folder = &folder, .on_step = interrupt}).signal == (stop_after < 14 ? SIGTERM : 0));
+    CHECK(stormy.fit({.steps = 14, .plateau = halving, .folder = &folder, .on_step = interrupt}).signal ==
+          (stop_after < 14 ? SIGTERM : 0));
     if (stop_after < 14) continue;
     CHECK(io::read_safetensors(folder.weights_file()).tensors == nn::state_dict(calm.model));
     CHECK(std::ranges::count(io::read_file(folder.metrics_file()), '\n') == 4);
     CHECK_THROWS_WITH(train::RunFolder(scratch / "run", true), says("another process"));
     CHECK_THROWS_WITH(stormy.fit({.steps = 15, .folder = &folder}), says("the number of steps was 14, but is now 15"));
+    stormy.order = 1;
+    CHECK_THROWS_WITH(stormy.fit({.steps = 14, .folder = &folder}), says("seed was 0, but is now 1"));
   }
   CHECK_THROWS_WITH(train::RunFolder(scratch / "run", false), says("--resume"));
 }
@@ -81,6 +95,16 @@ TEST_CASE("a report counts by class, and keeps names as text", "[train]") {
   CHECK(report.confusion.mistakes().at(0).sample == 1);
   CHECK_THAT(train::report_html(report), !says("<script") && !says("<img onerror") && says("&#60;script") &&
                                              says("<td>100.0%</td><td>50.0%</td>") && says("data:image/png"));
+}
+
+TEST_CASE("batches take the model's dtype, and a mask of infinities can be saved", "[train]") {
+  const Scratch scratch;
+  const train::RunFolder folder(scratch / "run", false);
+  auto model = to(Masked<Training>(), DType::f64);
+  optim::SGD<Training> sgd;
+  train::Trainer(model, sgd, train::Classification<2>{}, {.epochs = 1, .folder = &folder, .prints_progress = false})
+      .fit(data::Loader(SmallRun().examples));
+  CHECK(io::read_safetensors(folder.weights_file()).tensors == nn::state_dict(model));
 }
 
 }  // namespace kiln::test

@@ -30,8 +30,7 @@ Handle Cpu::run(const op::Full& op) {
   require_device(op.device);
   Array out = Array::allocate({op.shape, op.dtype});
   detail::with_element(op.dtype, [&]<class T>(T) {
-    const T value = op.value.is_integer() ? detail::convert_element<T>(op.value.integer())
-                                          : detail::convert_element<T>(op.value.real());
+    const T value = detail::element_of<T>(op.value);
     parallel_for(out.numel(), 1,
                  [&](Index first, Index last) { std::fill(out.as<T>() + first, out.as<T>() + last, value); });
   });

@@ -36,7 +36,18 @@ std::size_t Shape::axis(std::int64_t dim) const {
   return static_cast<std::size_t>(dim < 0 ? dim + count : dim);
 }
 
+Shape Shape::before(std::size_t axis) const {
+  detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
+  return Dims(std::span(begin(), axis));
+}
+
+Shape Shape::from(std::size_t axis) const {
+  detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
+  return Dims(std::span(begin() + axis, end()));
+}
+
 Shape Shape::with(std::size_t axis, std::int64_t size) const {
+  detail::require(axis < rank(), "{} has no axis {}", *this, axis);
   Dims sizes = sizes_;
   sizes[axis] = size;
   return sizes;

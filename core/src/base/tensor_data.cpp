@@ -29,14 +29,12 @@ TensorData TensorData::allocate(const Shape& shape, DType dtype) {
 TensorData TensorData::full(const Shape& shape, Scalar value, DType dtype) {
   TensorData data = allocate(shape, dtype);
   detail::with_element(dtype, [&]<class T>(T) {
-    const T element =
-        value.is_integer() ? detail::convert_element<T>(value.integer()) : detail::convert_element<T>(value.real());
-    std::fill_n(reinterpret_cast<T*>(data.memory_.get()), shape.numel(), element);
+    std::fill_n(reinterpret_cast<T*>(data.memory_.get()), shape.numel(), detail::element_of<T>(value));
   });
   return data;
 }
 
-std::span<std::byte> TensorData::mutable_bytes() {
+std::span<std::byte> TensorData::mutable_bytes() & {
   if (memory_.use_count() > 1) *this = copy_strided(shape_, shape_.strides(), 0);
   return {memory_.get(), meta().byte_count()};
 }

@@ -21,6 +21,12 @@ std::int64_t AnyLoader::size() const {
          (!options_.drop_last && sample_count_ % options_.batch_size != 0 ? 1 : 0);
 }
 
+void AnyLoader::require_samples_for(int shards) const {
+  const std::int64_t last = std::min(options_.batch_size, sample_count_ - (size() - 1) * options_.batch_size);
+  require(last >= shards, "Loader: a batch of {} is too small for {} shards; set drop_last, or another batch_size",
+          last, shards);
+}
+
 class AnyLoader::Stream::Workers {
  public:
   Workers(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard)

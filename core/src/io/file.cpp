@@ -101,7 +101,7 @@ void InputFile::read_within(std::uint64_t offset, std::span<std::byte> out) cons
 }
 
 void MemorySource::read_within(std::uint64_t offset, std::span<std::byte> out) const {
-  std::ranges::copy(bytes_of(bytes_.substr(offset, out.size())), out.begin());
+  std::ranges::copy(detail::bytes_of(bytes_.substr(offset, out.size())), out.begin());
 }
 
 std::string read_file(const std::string& path, std::uint64_t limit) {
@@ -125,13 +125,15 @@ void write_file(const std::string& path, const std::vector<std::span<const std::
   });
 }
 
-void write_file(const std::string& path, std::string_view text) { write_file(path, std::vector{bytes_of(text)}); }
-
-void remove_unfinished_files(const std::string& folder) {
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == unfinished_suffix) std::filesystem::remove(entry.path(), ignored);
-  }
+void write_file(const std::string& path, std::string_view text) {
+  write_file(path, std::vector{detail::bytes_of(text)});
 }
 
 }  // namespace kiln::io
+
+void kiln::detail::remove_unfinished_files(const std::string& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == io::unfinished_suffix) std::filesystem::remove(entry.path(), ignored);
+  }
+}

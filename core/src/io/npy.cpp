@@ -121,7 +121,7 @@ TensorData read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const TensorData& data) {
   const TensorData values = for_numpy(data);
-  write_file(path, std::vector{bytes_of(npy_header_for(values.meta())), values.bytes()});
+  write_file(path, std::vector{detail::bytes_of(npy_header_for(values.meta())), values.bytes()});
 }
 
 std::string encode_npy(const TensorData& data) {

@@ -129,8 +129,8 @@ void write_safetensors(const std::string& path, const TensorFile& contents) {
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const std::string length = detail::little_endian_bytes(text.size(), length_bytes);
-  pieces[0] = bytes_of(length);
-  pieces[1] = bytes_of(text);
+  pieces[0] = detail::bytes_of(length);
+  pieces[1] = detail::bytes_of(text);
   write_file(path, pieces);
 }
 

@@ -10,13 +10,14 @@ std::int64_t nn::init::fan_of(const Shape& weight, Fan fan) {
   return weight[fan == Fan::in ? 1 : 0] * weight.from(2).numel();
 }
 
-double nn::init::kaiming_deviation(const Shape& weight, const KaimingOptions& options) {
+double detail::kaiming_deviation(const Shape& weight, const nn::init::KaimingOptions& options) {
   const double squared_gain = 2 / (1 + options.negative_slope * options.negative_slope);
   return std::sqrt(squared_gain / static_cast<double>(fan_of(weight, options.fan)));
 }
 
-double nn::init::xavier_deviation(const Shape& weight, double gain) {
-  return gain * std::sqrt(2 / static_cast<double>(fan_of(weight, Fan::in) + fan_of(weight, Fan::out)));
+double detail::xavier_deviation(const Shape& weight, double gain) {
+  return gain *
+         std::sqrt(2 / static_cast<double>(fan_of(weight, nn::init::Fan::in) + fan_of(weight, nn::init::Fan::out)));
 }
 
 std::int64_t detail::layer_size(std::string_view layer, std::string_view option, std::int64_t value) {

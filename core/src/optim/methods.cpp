@@ -22,7 +22,7 @@ void require_fractions(std::string_view method, Settings settings) {
 
 }  // namespace
 
-void SgdOptions::check() const {
+void SGDOptions::check() const {
   require_not_negative("SGD",
                        {{"lr", lr}, {"momentum", momentum}, {"dampening", dampening}, {"weight_decay", weight_decay}});
   detail::require(!nesterov || (momentum > 0 && dampening == 0), "SGD: nesterov needs a momentum and no dampening");

@@ -1,8 +1,5 @@
 #include "checkpoint.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 namespace kiln::detail {
 namespace {
 
@@ -17,15 +14,18 @@ StateDict part_of(const StateDict& all, std::string_view prefix) {
   return part;
 }
 
-void require_same_settings(const Json& saved, const Json& now) {
-  for (const Json* side : {&saved, &now}) {
-    for (const std::string& key : side->keys()) {
-      const auto shown = [&](const Json& settings) {
-        return settings.find(key) != nullptr ? settings.at(key).dump() : "not set";
-      };
-      require(shown(saved) == shown(now), "cannot resume with other settings: {} was {:.200}, but is now {:.200}", key,
-              shown(saved), shown(now));
+/// A setting that the checkpoint does not have passes, so that those of earlier releases stay valid.
+void require_same_settings(const Json& saved, const Json& now, const std::string& within = "") {
+  for (const std::string& key : saved.keys()) {
+    const Json& before = saved.at(key);
+    const Json* after = now.find(key);
+    if (after != nullptr && before.type() == Json::Type::object && after->type() == Json::Type::object) {
+      require_same_settings(before, *after, text("{}{}: ", within, key));
+      continue;
     }
+    const std::string shown = after != nullptr ? after->dump() : "not set";
+    require(before.dump() == shown, "cannot resume with other settings: {}{} was {:.200}, but is now {:.200}", within,
+            key, before.dump(), shown);
   }
 }
 
@@ -40,9 +40,7 @@ std::string broadcast_text(train::Communicator& job, std::string text) {
 /// Other processes may not see the folder, so rank 0 sends them all that it read.
 void share_checkpoint(train::Communicator& job, Learner& learner, RunState& state) {
   state = from_json<RunState>(Json::parse(broadcast_text(job, to_json(state).dump())));
-  StateDict weights = learner.weights();
-  broadcast_state(job, weights);
-  learner.load_weights(weights);
+  share_weights(job, learner);
 
   StateDict own = learner.optimizer_state();
   Json layout = Json::array();
@@ -60,18 +58,17 @@ void share_checkpoint(train::Communicator& job, Learner& learner, RunState& stat
 
 }  // namespace
 
-void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state,
-                     const Json& settings) {
+void share_weights(train::Communicator& job, Learner& learner) {
+  StateDict weights = learner.weights();
+  broadcast_state(job, weights);
+  learner.load_weights(weights);
+}
+
+void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const StateDict& optimizer,
+                     const RunState& state, const Json& settings) {
   io::TensorFile file{{}, {{"kiln.state", to_json(state).dump()}, {"kiln.settings", settings.dump()}}};
-  for (const auto& [name, data] : learner.weights()) {
-    const TensorData values = data.cast(data.dtype() == DType::f32 ? DType::f32 : DType::f64);
-    const auto is_finite = [](double value) { return std::isfinite(value); };
-    require(values.dtype() == DType::f32 ? std::ranges::all_of(values.values<float>(), is_finite)
-                                         : std::ranges::all_of(values.values<double>(), is_finite),
-            "'{}' holds NaN or infinity after step {}; try a lower learning rate", name, state.step);
-    file.tensors[std::string(weights_prefix) + name] = data;
-  }
-  for (const auto& [name, data] : learner.optimizer_state()) file.tensors[std::string(optimizer_prefix) + name] = data;
+  for (const auto& [name, data] : weights) file.tensors[std::string(weights_prefix) + name] = data;
+  for (const auto& [name, data] : optimizer) file.tensors[std::string(optimizer_prefix) + name] = data;
   io::checkpoint_format.write(folder.checkpoint_file(), std::move(file));
 }
 

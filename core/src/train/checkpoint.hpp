@@ -25,8 +25,11 @@ struct RunState {
   std::vector<std::string> history = {};
 };
 
-void save_checkpoint(const train::RunFolder& folder, const Learner& learner, const RunState& state,
-                     const Json& settings);
+void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const StateDict& optimizer,
+                     const RunState& state, const Json& settings);
+
+/// Gives every process the weights of rank 0.
+void share_weights(train::Communicator& job, Learner& learner);
 
 /// Continues from the folder's checkpoint if it has one. Every process calls this, and only rank 0 has a folder.
 /// All end up with the weights of rank 0.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "checkpoint.hpp"
 #include "progress.hpp"
@@ -25,8 +26,21 @@ void check_options(const train::TrainOptions& options, const AnyLoader& train, c
     require(value > 0 && value <= INT32_MAX, "Trainer: {} is {}, but must be from 1 to {}", name, value, INT32_MAX);
   }
   require(validation != nullptr || !options.patience, "Trainer: patience needs validation data");
+  require(validation != nullptr || !options.plateau, "Trainer: plateau needs validation data");
   require(options.monitor == "loss" || std::ranges::count(options.metrics, options.monitor, &train::Metric::name) > 0,
           "Trainer: monitor is '{}', which is neither 'loss' nor a metric", options.monitor);
+}
+
+std::set<std::string> non_finite_names(const StateDict& weights) {
+  std::set<std::string> found;
+  for (const auto& [name, data] : weights) {
+    const TensorData values = data.cast(data.dtype() == DType::f32 ? DType::f32 : DType::f64);
+    const auto is_finite = [](double value) { return std::isfinite(value); };
+    const bool are_finite = values.dtype() == DType::f32 ? std::ranges::all_of(values.values<float>(), is_finite)
+                                                         : std::ranges::all_of(values.values<double>(), is_finite);
+    if (!are_finite) found.insert(name);
+  }
+  return found;
 }
 
 class Loop {
@@ -40,25 +54,36 @@ class Loop {
         folder_(job_.rank() == 0 ? options.folder : nullptr),
         steps_(options.steps.value_or(options.epochs * train.size())),
         display_(options.prints_progress && job_.rank() == 0),
-        settings_(options.settings) {
+        settings_(options.settings),
+        plateau_(options.plateau) {
     settings_.add("the number of steps", steps_);
     settings_.add("the number of samples", train.sample_count());
     settings_.add("the batch size", train.options().batch_size);
+    settings_.add("the loader's seed", train.options().seed);
+    settings_.add("shuffling", train.options().shuffle);
+    settings_.add("drop_last", train.options().drop_last);
+    if (folder_ != nullptr) never_finite_ = non_finite_names(learner.weights());
     state_ = restore_checkpoint(folder_, learner, settings_, job_);
+    for (const train::EpochReport& report : history()) {
+      if (plateau_) plateau_->observe(report.validation.at("loss"));
+    }
   }
 
   train::TrainResult run() {
     // A kill may have come between the last checkpoint and the files that follow from it.
     if (!state_.history.empty() && (is_done() || state_.step % train_.size() == 0)) write_results();
     while (!is_done() && signal_ == 0) run_epoch();
-    train::TrainResult result{
-        {}, state_.step, state_.seconds, state_.best_epoch, state_.stopped_early, is_done() ? 0 : signal_};
-    for (const std::string& line : state_.history)
-      result.epochs.push_back(train::EpochReport::from_json(Json::parse(line), options_.validation_name));
-    return result;
+    return {history(), state_.step, state_.seconds, state_.best_epoch, state_.stopped_early, is_done() ? 0 : signal_};
   }
 
  private:
+  std::vector<train::EpochReport> history() const {
+    std::vector<train::EpochReport> reports;
+    reports.reserve(state_.history.size());
+    for (const std::string& line : state_.history)
+      reports.push_back(train::EpochReport::from_json(Json::parse(line), options_.validation_name));
+    return reports;
+  }
   bool is_done() const { return state_.step >= steps_ || state_.stopped_early; }
   std::int64_t epochs() const { return (steps_ + train_.size() - 1) / train_.size(); }
 
@@ -82,14 +107,14 @@ class Loop {
   }
 
   void take_step(const AnyLoader::Item& item) {
-    if (options_.schedule) learner_.set_lr_factor(options_.schedule(state_.step, steps_));
-    const double share = static_cast<double>(item.indices.size()) / static_cast<double>(item.full_size);
+    const double scheduled = options_.schedule ? options_.schedule(state_.step, steps_) : 1;
+    if (options_.schedule || plateau_) learner_.set_lr_factor(scheduled * (plateau_ ? plateau_->factor : 1));
     const double communicated = job_.seconds();
     double loss = 0;
     {
       // One draw a step keeps the processes' sequences together, while their dropout masks differ.
       const LocalSeed own(Generator::stream(next_generator().state(), static_cast<std::uint64_t>(job_.rank())).state());
-      loss = learner_.learn(item.batch.get(), share) * share;
+      loss = learner_.learn(item.batch.get(), item.share()) * item.share();
     }
     signal_ = train::StopSignals::received();
     if (job_.size() > 1) {
@@ -123,11 +148,7 @@ class Loop {
   }
 
   void end_epoch(std::int64_t epoch, Clock::time_point mark) {
-    if (job_.size() > 1) {  // batch norm's statistics differ between processes, and those of rank 0 are kept
-      StateDict weights = learner_.weights();
-      broadcast_state(job_, weights);
-      learner_.load_weights(weights);
-    }
+    if (job_.size() > 1) share_weights(job_, learner_);  // batch norm's statistics differ between processes
     const double samples = std::exchange(state_.epoch_samples, 0);
     const double seconds = std::exchange(state_.epoch_seconds, 0);
     train::EpochReport report{
@@ -138,6 +159,7 @@ class Loop {
       require(!std::isnan(report.validation.at("loss")), "the {} loss is NaN after step {}; try a lower learning rate",
               options_.validation_name, state_.step);
       judge(epoch, report.validation.at(options_.monitor));
+      if (plateau_) plateau_->observe(report.validation.at("loss"));
     }
     state_.seconds += lap(mark);
     state_.history.push_back(report.to_json(options_.validation_name).dump());
@@ -158,7 +180,13 @@ class Loop {
 
   void save() {
     state_.random_state = random_state();
-    if (folder_ != nullptr) save_checkpoint(*folder_, learner_, state_, settings_);
+    if (folder_ == nullptr) return;
+    const StateDict weights = learner_.weights();
+    for (const std::string& name : non_finite_names(weights)) {
+      require(never_finite_.contains(name), "'{}' holds NaN or infinity after step {}; try a lower learning rate", name,
+              state_.step);
+    }
+    save_checkpoint(*folder_, weights, learner_.optimizer_state(), state_, settings_);
   }
 
   /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
@@ -182,6 +210,9 @@ class Loop {
   std::int64_t steps_;
   ProgressDisplay display_;
   Json settings_;
+  std::optional<optim::PlateauSchedule> plateau_;
+  /// Tensors such as masks, which held an infinity from the start.
+  std::set<std::string> never_finite_;
   RunState state_;
   int signal_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 
@@ -14,6 +15,19 @@ namespace {
 constexpr std::array stop_signals{SIGINT, SIGTERM};
 std::array<struct sigaction, stop_signals.size()> earlier_actions;
 std::atomic<int> received_signal = 0;
+std::atomic<std::chrono::steady_clock::time_point> first_signal_time;
+
+/// `timeout` and launchers send one request twice, to the process and to its group, so a quick repeat does not count.
+void note_signal(int signal) {
+  const auto now = std::chrono::steady_clock::now();
+  if (received_signal == 0) {
+    first_signal_time = now;
+    received_signal = signal;
+  } else if (now - first_signal_time.load() > std::chrono::milliseconds(200)) {
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+}
 
 void make_folder(const std::string& path) {
   std::error_code error;
@@ -38,7 +52,7 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
                     "{}: the folder holds a run; continue it with --resume, or choose another", path_);
     detail::require(has_checkpoint() || !has_results,
                     "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
-    io::remove_unfinished_files(path_);
+    detail::remove_unfinished_files(path_);
   } catch (...) {
     close(lock_);
     throw;
@@ -62,8 +76,8 @@ bool RunFolder::has_checkpoint() const { return file_exists(checkpoint_file()); 
 StopSignals::StopSignals() {
   received_signal = 0;
   struct sigaction action{};
-  action.sa_handler = [](int signal) { received_signal = signal; };
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  action.sa_handler = note_signal;
+  action.sa_flags = SA_RESTART;
   for (std::size_t i = 0; i < stop_signals.size(); ++i) sigaction(stop_signals[i], &action, &earlier_actions[i]);
 }
 

@@ -61,22 +61,49 @@ TEST_CASE("convs are right at sizes that take the tuned kernels", "[cpu]") {
   check({6, 150, 7, 8}, {135, 150, 3, 3}, {.padding = 1});
   check({3, 3, 40, 37}, {20, 3, 7, 7}, {.stride = 2, .padding = 3});
   check({2, 70, 15, 14}, {33, 70, 3, 2}, {.stride = {2, 3}, .padding = 1, .dilation = {2, 1}});
+  check({4, 24, 21, 18}, {40, 24, 5, 5}, {.padding = 2});
+  check({1, 70, 9, 10}, {90, 70, 7, 4}, {.padding = {{3, 1}, {0, 5}}});
+  check({9, 1, 28, 30}, {32, 1, 3, 3}, {.padding = 1});
+  check({2, 2, 9, 31}, {17, 2, 2, 4}, {.stride = {1, 5}, .padding = {{0, 0}, {7, 2}}, .dilation = {1, 2}});
   check({1, 300, 5, 5}, {290, 300, 1, 1}, {.stride = 2});
   check({2, 40, 13, 11}, {40, 1, 3, 3}, {.padding = 1, .groups = 40});
   check({2, 19, 13, 11}, {19, 1, 5, 3}, {.stride = {2, 1}, .padding = 2, .dilation = {1, 2}, .groups = 19});
   check_against_f64([](const auto& in, const auto& w) { return conv3d(in, w, {.padding = 1}); },
                     noise<5>({2, 20, 6, 12, 11}), noise<5>({32, 20, 3, 3, 3}));
+  check_against_f64([](const auto& in, const auto& w) { return conv3d(in, w, {.padding = 2}); },
+                    noise<5>({2, 16, 3, 12, 11}), noise<5>({32, 16, 2, 5, 6}));
 }
 
 TEST_CASE("matrix products and reductions are right when they are blocked and shared out", "[cpu]") {
   const WithThreads threads(3);
-  for (const auto& [rows, depth, columns] : {std::array{300, 280, 270}, {5, 9000, 7}, {700, 33, 20}, {9, 600, 130}}) {
+  for (const auto& [rows, depth, columns] :
+       {std::array{300, 280, 270}, {5, 9000, 7}, {700, 33, 20}, {9, 600, 130}, {1, 787, 131}}) {
     check_against_f64([](const auto& x, const auto& w) { return linear(x, w); }, noise<2>({rows, depth}),
                       noise<2>({columns, depth}));
   }
   const auto x = noise<3>({40, 3, 1100});
   check_against_f64([](const auto& in) { return sum(in, 0) + max(in, {0, 1}) + mean(in); }, x);
   CHECK(error_of(flatten(transpose(x, 0, 2)).data(), x.data().permute({2, 1, 0}).reshape({1100, 120})) == 0);
+}
+
+TEST_CASE("softmax and cross-entropy are right on long lines and on channels-last pictures", "[cpu]") {
+  const WithThreads threads(3);
+  check_against_f64([](const auto& x) { return softmax(x, 1) * 10 + log_softmax(x, 1); }, noise<2>({50, 1003}) * 20);
+  check_against_f64(
+      []<class B>(const Tensor<B, 4>& x) {
+        const auto labels = reshape(remainder(arange<B>(2 * 9 * 8), 5), {2, 9, 8});
+        return cross_entropy<Reduction::sum>(permute(x, {0, 3, 1, 2}), labels, {.ignore_index = 3});
+      },
+      noise<4>({2, 9, 8, 5}));
+}
+
+TEST_CASE("exp and sigmoid are right at the ends of f32", "[cpu]") {
+  const auto x = Tensor<Cpu, 1>::from({-INFINITY, -1e30F, -110, 88.5F, 89, 1e30F, INFINITY}, {7});
+  const Floats powers = exp(x).to_vector();
+  CHECK(powers == Floats{0, 0, 0, powers[3], INFINITY, INFINITY, INFINITY});
+  CHECK(powers[3] == Approx(std::exp(88.5)));
+  CHECK(sigmoid(x).to_vector() == Floats{0, 0, 0, 1, 1, 1, 1});
+  CHECK(isnan(exp(Tensor<Cpu, 1>::full({1}, NAN))).item());
 }
 
 TEST_CASE("fused chains of conv, norm, residual, ReLU and pool equal their steps", "[cpu]") {
@@ -113,11 +140,13 @@ TEST_CASE("training gives the same bits each time, in memory that stays flat", "
   const WithThreads threads(3);
   const auto train = [](int steps) {
     seed(1);
+    const std::size_t live_before = detail::buffer_pool::usage().live;
     auto model = models::Cnn<Training>::make({{3, 16, 16}, 16});
     optim::Adam<Training> adam;
     for (int step = 0; step < steps; ++step)
       adam.step(model, cross_entropy(model.forward(noise<4>({16, 3, 16, 16})), arange<Training>(16)).backward());
-    return std::pair(nn::state_dict(model), detail::buffer_pool::usage().live);
+    const std::size_t growth = detail::buffer_pool::usage().live - live_before;
+    return std::pair(nn::state_dict(model), growth);
   };
   const auto short_run = train(2);
   CHECK(train(2) == short_run);

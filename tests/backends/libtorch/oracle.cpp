@@ -147,4 +147,26 @@ TEST_CASE("memory is exchanged without a copy, reused only if it is Kiln's alone
   CHECK(to_aten(conv.forward(Tensor<Base, 4>::ones({2, 1, 6, 6}))).stride(1) == 1);
 }
 
+TEST_CASE("a conv's weight gradient in f32, which may be matrix products, equals ATen's in f64", "[libtorch]") {
+  const auto check = []<std::size_t Axes>(const Shape& input, const Shape& weight, const ConvOptions<Axes>& options) {
+    INFO(to_string(input) << " " << to_string(weight));
+    using Operand = Tensor<Base, Axes + 2>;
+    const Operand x = Operand::randn(input);
+    const Operand grad = Operand::randn(conv_geometry(options, {input}, {weight}).output());
+    const auto gradient = [&](DType dtype) {
+      return call<Operand>(op::ConvBackwardWeight<Axes>{options}, x.to(dtype), Operand::zeros(weight, {dtype}),
+                           grad.to(dtype))
+          .data();
+    };
+    CHECK(error_of(gradient(DType::f32), gradient(DType::f64)) < 1e-5);
+  };
+  check({3, 33, 50}, {16, 33, 3}, ConvOptions<1>{.stride = 2, .padding = "same"});
+  check({7, 32, 30, 29}, {130, 32, 3, 3}, ConvOptions<2>{.padding = 1});
+  check({2, 40, 70, 60}, {17, 40, 3, 3}, ConvOptions<2>{.padding = {{0, 3}, {2, 0}}});
+  check({2, 35, 12, 11}, {20, 35, 2, 3}, ConvOptions<2>{.stride = {3, 2}, .dilation = {2, 3}});
+  check({2, 32, 1, 4000}, {16, 32, 3, 3}, ConvOptions<2>{.padding = 1});
+  check({3, 1, 9, 8, 7}, {16, 1, 3, 3, 3}, ConvOptions<3>{.padding = 1});
+  check({1, 6, 5, 8, 7}, {18, 6, 3, 1, 2}, ConvOptions<3>{.stride = 2, .padding = 1});
+}
+
 }  // namespace kiln::test

@@ -43,7 +43,7 @@ TEST_CASE("cross-entropy matches its formula, with weights, smoothing and an ign
           const TensorData expected = reduced(losses, reduction, divisor);
           if (!is_weighted) check_values(loss, inputs, {expected});
           check_close(subject::run(loss, inputs)[0], expected);
-          check_gradients(loss, inputs, is_weighted ? 1 : 0);
+          check_gradients(loss, inputs);
         }
       }
     }

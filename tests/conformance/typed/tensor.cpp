@@ -114,4 +114,12 @@ TEMPLATE_LIST_TEST_CASE("dropout keeps the mean, and can drop whole channels", "
   CHECK(sum(dropout(x, {.p = 1})).item() == 0);
 }
 
+TEMPLATE_LIST_TEST_CASE("a plain number is not rounded to a 16-bit tensor's dtype first", "[tensor]", Backends) {
+  const auto x = Tensor<TestType, 1>::from({1024, 0.25}, {2}, {.dtype = DType::f16});
+  CHECK((x / 131072).to_vector() == Floats{0x1p-7F, 0x1p-19F});
+  CHECK((131072 * slice(x, 0, 1)).to_vector() == Floats{32768});
+  CHECK((x * 0x1p-30).dtype() == DType::f16);
+  CHECK((x * 0x1p-30).to_vector() == Floats{0x1p-20F, 0});
+}
+
 }  // namespace kiln::conformance

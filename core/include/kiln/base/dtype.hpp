@@ -11,6 +11,7 @@ enum class DType : std::uint8_t { f32, f64, f16, bf16, i64, i32, u8, boolean };
 constexpr auto names_of(DType) { return names("f32", "f64", "f16", "bf16", "i64", "i32", "u8", "bool"); }
 
 constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
+constexpr bool is_half_width(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
 
 /// The bytes that one element takes.

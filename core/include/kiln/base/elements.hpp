@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "kiln/base/dtype.hpp"
+#include "kiln/base/scalar.hpp"
 
 /// How elements lie in host memory, for code that loops over them.
 namespace kiln::detail {
@@ -42,6 +43,11 @@ To convert_element(From value) {
   } else {
     return static_cast<To>(value);
   }
+}
+
+template <class T>
+T element_of(Scalar value) {
+  return value.is_integer() ? convert_element<T>(value.integer()) : convert_element<T>(value.real());
 }
 
 /// Calls `work(T{})` with the C++ type `T` that stores `dtype`.

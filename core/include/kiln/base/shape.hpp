@@ -67,9 +67,9 @@ class Shape {
   std::int64_t size(std::int64_t dim) const { return sizes_[axis(dim)]; }
 
   /// The axes before `axis`.
-  Shape before(std::size_t axis) const { return Dims(std::span(begin(), axis)); }
+  Shape before(std::size_t axis) const;
   /// The axes from `axis` on.
-  Shape from(std::size_t axis) const { return Dims(std::span(begin() + axis, end())); }
+  Shape from(std::size_t axis) const;
   Shape with(std::size_t axis, std::int64_t size) const;
   /// The strides of a dense row-major tensor of this shape.
   Dims strides() const;

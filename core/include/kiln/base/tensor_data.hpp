@@ -41,18 +41,22 @@ class TensorData {
   DType dtype() const { return dtype_; }
   TensorMeta meta() const { return {shape_, dtype_}; }
 
-  std::span<const std::byte> bytes() const { return {memory_.get(), meta().byte_count()}; }
-  std::span<std::byte> mutable_bytes();
+  // Views are refused on a temporary, whose memory could be gone before they are read.
+  std::span<const std::byte> bytes() const&& = delete;
+  std::span<const std::byte> bytes() const& { return {memory_.get(), meta().byte_count()}; }
+  std::span<std::byte> mutable_bytes() &;
 
   /// The elements, which must be stored as `T`.
   template <Element T>
-  std::span<const T> values() const {
+  std::span<const T> values() const&& = delete;
+  template <Element T>
+  std::span<const T> values() const& {
     require_dtype(dtype_of<T>);
     return {reinterpret_cast<const T*>(memory_.get()), static_cast<std::size_t>(shape_.numel())};
   }
 
   template <Element T>
-  std::span<T> mutable_values() {
+  std::span<T> mutable_values() & {
     require_dtype(dtype_of<T>);
     return {reinterpret_cast<T*>(mutable_bytes().data()), static_cast<std::size_t>(shape_.numel())};
   }
@@ -69,7 +73,8 @@ class TensorData {
   template <Element T>
   T item() const {
     detail::require(shape_.numel() == 1, "item: the tensor {} has {} elements, not 1", shape_, shape_.numel());
-    return cast(dtype_of<T>).template values<T>()[0];
+    const TensorData converted = cast(dtype_of<T>);
+    return converted.values<T>()[0];
   }
 
   TensorData cast(DType dtype) const;

@@ -16,6 +16,8 @@ struct CsvTable {
   std::vector<std::int64_t> lines = {};
   /// The features' headings; empty if there is no header.
   std::vector<std::string> headings = {};
+  /// That of the class column, if there is one and a header.
+  std::string class_heading = {};
   /// How the file was understood, for the user.
   std::string note = {};
 };

@@ -2,11 +2,14 @@
 
 #include <iterator>
 
+#include "kiln/base/describe.hpp"
 #include "kiln/data/dataset.hpp"
 
 namespace kiln {
 
 namespace data {
+
+using kiln::operator==;
 
 struct LoaderOptions {
   static constexpr std::string_view type_name = "LoaderOptions";
@@ -30,6 +33,11 @@ struct Shard {
 
 namespace detail {
 
+/// Where the random draws of one sample start, in an epoch with `seed`.
+inline std::uint64_t sample_seed(std::uint64_t seed, std::int64_t index) {
+  return Generator::stream(seed, static_cast<std::uint64_t>(index)).state();
+}
+
 /// The part of a loader that does not depend on the type of a batch.
 class AnyLoader {
  public:
@@ -42,6 +50,8 @@ class AnyLoader {
     std::vector<std::int64_t> indices;
     /// The samples of all processes.
     std::int64_t full_size = 0;
+
+    double share() const { return static_cast<double>(indices.size()) / static_cast<double>(full_size); }
   };
 
   /// One epoch's batches in order. Its workers stop when it is destroyed.
@@ -66,6 +76,9 @@ class AnyLoader {
   /// The batches in one epoch.
   std::int64_t size() const;
   const data::LoaderOptions& options() const { return options_; }
+
+ protected:
+  void require_samples_for(int shards) const;
 
  private:
   std::int64_t sample_count_;
@@ -108,19 +121,25 @@ class Loader : public detail::AnyLoader {
     Iterator begin() { return ++Iterator{this}; }
     static std::default_sentinel_t end() { return {}; }
 
+    /// This shard's part of the present batch's samples, for `average_gradients`.
+    double share() const { return item_.share(); }
+
    private:
     void advance() {
       item_ = {};
-      while (stream_.next(item_) && item_.batch == nullptr) {
-      }
+      stream_.next(item_);
     }
 
     Stream stream_;
     Item item_;
   };
 
-  /// With `shuffle`, each epoch has an order of its own. A shard's empty shares are passed over.
-  Epoch epoch(std::int64_t index, Shard shard = {}) const { return Epoch(Stream(*this, index, 0, shard)); }
+  /// With `shuffle`, each epoch has an order of its own. Throws if a batch has fewer samples than there are shards,
+  /// since a process that skipped it would leave the others waiting.
+  Epoch epoch(std::int64_t index, Shard shard = {}) const {
+    require_samples_for(shard.count);
+    return Epoch(Stream(*this, index, 0, shard));
+  }
 
  private:
   template <class D, class Collate>
@@ -140,10 +159,10 @@ class Loader : public detail::AnyLoader {
       std::vector<SampleOf<D>> samples;
       samples.reserve(indices.size());
       for (const std::int64_t index : indices) {
-        const LocalSeed own(Generator::stream(seed, static_cast<std::uint64_t>(index)).state());
+        const LocalSeed own(detail::sample_seed(seed, index));
         samples.push_back(dataset.get(index));
       }
-      const LocalSeed for_collation(Generator::stream(~seed, static_cast<std::uint64_t>(indices[0])).state());
+      const LocalSeed for_collation(detail::sample_seed(~seed, indices[0]));
       return collate(std::move(samples));
     }
   }

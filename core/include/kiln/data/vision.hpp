@@ -6,6 +6,8 @@
 /// Data for classification, from the forms that people keep it in. Link `kiln::vision`.
 namespace kiln::data {
 
+using kiln::operator==;
+
 inline constexpr std::int64_t most_classes = 100'000;
 
 enum class ChannelAxis : std::uint8_t { automatic, first, last };
@@ -68,6 +70,9 @@ class Samples {
 
   virtual std::int64_t size() const = 0;
   virtual Shape shape() const = 0;
+  /// As `OpenOptions::shape`, this reads a flat sample the way that these were read.
+  virtual Shape stored_shape() const { return shape(); }
+  virtual bool are_picture_files() const { return false; }
   virtual TensorData get(std::int64_t index, const Augmentation& augmentation) const = 0;
   /// Many at once, without augmentation.
   virtual TensorData get_batch(std::span<const std::int64_t> indices) const;
@@ -87,6 +92,7 @@ class LabelledSet {
   Example get(std::int64_t index) const;
   Example get_batch(std::span<const std::int64_t> indices, std::uint64_t seed) const;
 
+  const Samples& samples() const { return *samples_; }
   Shape sample_shape() const { return samples_->shape(); }
   const std::vector<std::int64_t>& labels() const { return labels_; }
   std::string name(std::int64_t index) const { return samples_->name(indices_.at(static_cast<std::size_t>(index))); }

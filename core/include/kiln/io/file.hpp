@@ -61,9 +61,13 @@ std::string read_file(const std::string& path, std::uint64_t limit = UINT64_MAX)
 void write_file(const std::string& path, const std::vector<std::span<const std::byte>>& pieces);
 void write_file(const std::string& path, std::string_view text);
 
+}  // namespace kiln::io
+
+namespace kiln::detail {
+
 /// Deletes the temporary files that writers left in `folder` when they were killed.
 void remove_unfinished_files(const std::string& folder);
 
 inline std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
-}  // namespace kiln::io
+}  // namespace kiln::detail

@@ -23,13 +23,15 @@ inline constexpr Format checkpoint_format{"checkpoint", 1};
 
 }  // namespace io
 
+namespace detail {
 template <class T>
 concept HasOwnState = requires(T& optimizer) { optimizer.load_state_dict(optimizer.state_dict()); };
+}  // namespace detail
 
 /// Writes a model or an optimizer as safetensors, atomically. PyTorch loads a model's file with `strict=True`.
 template <class T>
 void save(const T& source, const std::string& path, io::Metadata metadata = {}) {
-  if constexpr (HasOwnState<T>)
+  if constexpr (detail::HasOwnState<T>)
     io::optimizer_format.write(path, {source.state_dict(), std::move(metadata)});
   else
     io::weights_format.write(path, {nn::state_dict(source), std::move(metadata)});
@@ -38,9 +40,9 @@ void save(const T& source, const std::string& path, io::Metadata metadata = {}) 
 /// Fills a model or an optimizer, and returns the file's metadata. On an error, `target` stays as it was.
 template <class T>
 io::Metadata load(T& target, const std::string& path, const nn::LoadOptions& options = {}) {
-  io::TensorFile file = (HasOwnState<T> ? io::optimizer_format : io::weights_format).read(path);
+  io::TensorFile file = (detail::HasOwnState<T> ? io::optimizer_format : io::weights_format).read(path);
   detail::in_context(path, [&] {
-    if constexpr (HasOwnState<T>)
+    if constexpr (detail::HasOwnState<T>)
       target.load_state_dict(file.tensors);
     else
       nn::load_state_dict(target, file.tensors, options);

@@ -70,12 +70,18 @@ Target convert_by_visit(const Source& source, const Carry& carry) {
                 "a class with a visit member needs a default constructor to change backend");
   const LocalSeed leave_the_sequence_alone(0);
   Target target;
-  target.visit([&]<class To>(std::string_view name, To& to) {
-    const_cast<Source&>(source).visit([&]<class From>(std::string_view own_name, const From& from) {
+  const_cast<Source&>(source).visit([&]<class From>(std::string_view name, const From& from) {
+    bool has_place = false;
+    target.visit([&]<class To>(std::string_view own_name, To& to) {
       if constexpr (std::same_as<Rebound<From, typename Carry::Destination>, To>) {
-        if (own_name == name) to = convert<To>(from, carry);
+        if (own_name != name) return;
+        to = convert<To>(from, carry);
+        has_place = true;
       }
     });
+    require(has_place,
+            "the model cannot change backend: a new one does not visit '{}'; visit a container whole, not item by item",
+            name);
   });
   return target;
 }

@@ -7,6 +7,8 @@
 /// PyTorch's initialisers. Each gives a parameter new values of the same shape, dtype and device.
 namespace kiln::nn::init {
 
+using kiln::operator==;
+
 enum class Fan : std::uint8_t { in, out };
 constexpr auto names_of(Fan) { return names("in", "out"); }
 
@@ -19,8 +21,14 @@ struct KaimingOptions {
 
 /// The inputs or outputs of one unit of a weight [out, in, ...].
 std::int64_t fan_of(const Shape& weight, Fan fan);
-double kaiming_deviation(const Shape& weight, const KaimingOptions& options);
+}  // namespace kiln::nn::init
+
+namespace kiln::detail {
+double kaiming_deviation(const Shape& weight, const nn::init::KaimingOptions& options);
 double xavier_deviation(const Shape& weight, double gain);
+}  // namespace kiln::detail
+
+namespace kiln::nn::init {
 
 template <class B, std::size_t Rank>
 void constant(Parameter<B, Rank>& parameter, double value) {
@@ -38,20 +46,20 @@ void uniform(Parameter<B, Rank>& parameter, double low = 0, double high = 1) {
 }
 
 void kaiming_normal(AnyParameter auto& weight, const KaimingOptions& options = {}) {
-  normal(weight, 0, kaiming_deviation(weight.shape(), options));
+  normal(weight, 0, detail::kaiming_deviation(weight.shape(), options));
 }
 
 void kaiming_uniform(AnyParameter auto& weight, const KaimingOptions& options = {}) {
-  const double bound = std::numbers::sqrt3 * kaiming_deviation(weight.shape(), options);
+  const double bound = std::numbers::sqrt3 * detail::kaiming_deviation(weight.shape(), options);
   uniform(weight, -bound, bound);
 }
 
 void xavier_normal(AnyParameter auto& weight, double gain = 1) {
-  normal(weight, 0, xavier_deviation(weight.shape(), gain));
+  normal(weight, 0, detail::xavier_deviation(weight.shape(), gain));
 }
 
 void xavier_uniform(AnyParameter auto& weight, double gain = 1) {
-  const double bound = std::numbers::sqrt3 * xavier_deviation(weight.shape(), gain);
+  const double bound = std::numbers::sqrt3 * detail::xavier_deviation(weight.shape(), gain);
   uniform(weight, -bound, bound);
 }
 

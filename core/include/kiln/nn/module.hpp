@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/nn/walk.hpp"
+#include "kiln/tensor/gradients.hpp"
 
 /// What can be done with any model.
 namespace kiln::nn {
@@ -30,6 +31,17 @@ std::int64_t parameter_count(const Model& model) {
   std::int64_t count = 0;
   walk(model, [&](const std::string&, const AnyParameter auto& parameter) { count += parameter.numel(); });
   return count;
+}
+
+/// Those of `gradients` that are for the parameters of `model`.
+template <class Model, class B>
+Gradients<B> gradients_of(const Model& model, const Gradients<B>& gradients) {
+  Gradients<B> own;
+  walk(model, [&](const std::string&, const AnyParameter auto& parameter) {
+    if (const auto* found = gradients.find_untyped(parameter.primitive()))
+      own.by_leaf()[B::leaf_id(parameter.primitive())] = *found;
+  });
+  return own;
 }
 
 /// The parameters and buffers on the host, under PyTorch's names.

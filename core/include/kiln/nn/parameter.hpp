@@ -31,6 +31,8 @@ struct Constructed : Fields {
 
 namespace kiln::nn {
 
+using kiln::operator==;
+
 /// Lets the backend store a parameter the way its kernels read it.
 enum class Usage : std::uint8_t { general, conv_weight };
 

@@ -10,19 +10,23 @@
 #include "kiln/ops/resample.hpp"
 #include "kiln/ops/tensorflow.hpp"
 
-namespace kiln::op {
+namespace kiln::detail {
 
 template <template <std::size_t> class... Spatial>
 struct WithSpatial {
   template <class... Plain>
-  using And = detail::TypeList<Plain..., Spatial<1>..., Spatial<2>..., Spatial<3>...>;
+  using And = TypeList<Plain..., Spatial<1>..., Spatial<2>..., Spatial<3>...>;
 };
 
+}  // namespace kiln::detail
+
+namespace kiln::op {
+
 /// Every op that Kiln defines, and so every op that a graph can hold.
-using All = WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, ConvTranspose, MaxPool, MaxPoolWithIndices,
-                        MaxPoolWithIndicesBackward, AdaptiveMaxPool, AdaptiveMaxPoolWithIndices,
-                        AdaptiveMaxPoolBackward, AvgPool, AvgPoolBackward, AdaptiveAvgPool, AdaptiveAvgPoolBackward,
-                        Interpolate, InterpolateBackward, Pad, PadBackward>::
+using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, ConvTranspose, MaxPool, MaxPoolWithIndices,
+                                MaxPoolWithIndicesBackward, AdaptiveMaxPool, AdaptiveMaxPoolWithIndices,
+                                AdaptiveMaxPoolBackward, AvgPool, AvgPoolBackward, AdaptiveAvgPool,
+                                AdaptiveAvgPoolBackward, Interpolate, InterpolateBackward, Pad, PadBackward>::
     And<Constant, Full, FullLike, Random, DropoutMask, Cast, ToDevice, Detach, Unary, Binary, Compare, Where, AddScaled,
         Reduce, ArgReduce, Variance, LogSumExp, Cumsum, Sort, Reshape, Flatten, Squeeze, Unsqueeze, Permute, Expand,
         Slice, SliceAssign, Concat, Flip, Gather, ScatterAdd, IndexSelect, IndexAdd, OneHot, MatrixProduct, Matmul,

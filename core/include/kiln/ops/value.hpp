@@ -139,6 +139,8 @@ class Value : public B::Primitive {
     return apply<B>(op::Binary{kind}, std::move(a), std::move(b));
   }
   static Value binary(BinaryKind kind, Value a, Scalar b) {
+    // Rounded to 16 bits first, the number would lose more than the result does.
+    if (is_half_width(a.dtype())) return binary(kind, a.widened(), b).cast(a.dtype());
     Value second = a.scalar(b);
     return binary(kind, std::move(a), std::move(second));
   }

@@ -16,8 +16,8 @@ Value<B> add_scaled(Value<B> a, double scale, Value<B> b) {
 
 namespace optim {
 
-struct SgdOptions {
-  static constexpr std::string_view type_name = "SgdOptions";
+struct SGDOptions {
+  static constexpr std::string_view type_name = "SGDOptions";
   static constexpr auto slot_names = names("momentum_buffer");
   double lr = 1e-3;
   double momentum = 0;
@@ -96,7 +96,7 @@ struct RMSpropOptions {
 };
 
 template <class B>
-using SGD = Optimizer<B, SgdOptions>;
+using SGD = Optimizer<B, SGDOptions>;
 template <class B>
 using Adam = Optimizer<B, AdamOptions>;
 template <class B>

@@ -23,11 +23,16 @@ std::map<std::string, SavedOptimizerEntry> split_optimizer_state(const StateDict
 
 namespace optim {
 
+using kiln::operator==;
+
 /// What an optimizer remembers of one parameter.
 template <class B, std::size_t Slots>
 struct ParameterState {
   std::int64_t steps = 0;
   std::array<std::optional<Value<B>>, Slots> slots;
+  /// The parameter's leaf before and after its last step.
+  std::uint64_t old_leaf = 0;
+  std::uint64_t new_leaf = 0;
 
   /// Moves a slot's value out, so that it can be written over. It starts as zeros.
   Value<B> take(std::size_t slot, const Value<B>& parameter) {
@@ -45,7 +50,8 @@ class Optimizer {
 
   explicit Optimizer(const Method& options = {}) : options_(options) { options_.check(); }
 
-  /// The parameters whose names match `pattern` use `options` instead. The first group that matches counts.
+  /// The parameters whose names match `pattern` use `options` instead, whole: what they leave out is the method's
+  /// default, not this optimizer's setting. The first group that matches counts.
   Optimizer& add_group(std::string pattern, const Method& options) {
     options.check();
     groups_.push_back({std::move(pattern), options});
@@ -123,10 +129,12 @@ class Optimizer {
       Method method = options_for(target.name);
       method.lr *= lr_factor_;
       ++target.state->steps;
+      target.state->old_leaf = B::leaf_id(*target.parameter);
       // Moved out, the parameter usually has no other owner and is updated in place.
       Value<Inner> updated =
           method.update(Value<Inner>(B::inner(std::move(*target.parameter))), *target.grad, *target.state);
       *target.parameter = B::require_grad(B::from_inner(std::move(updated)));
+      target.state->new_leaf = B::leaf_id(*target.parameter);
     }
   }
 
@@ -140,6 +148,7 @@ class Optimizer {
       if (target.grad == nullptr) continue;
       has_work = true;
       target.state = &states_[target.name];
+      require_own_state(target, gradients);
       for (std::optional<Value<Inner>>& slot : target.state->slots) {
         if (slot && slot->meta() != target.grad->meta()) slot = fitted(*slot, target);
       }
@@ -151,6 +160,18 @@ class Optimizer {
       for (const Target& target : targets) is_used = is_used || nn::name_matches(group.pattern, target.name);
       detail::require(is_used, "step: no parameter's name matches the group '{}'", std::string_view(group.pattern));
     }
+  }
+
+  /// State goes by name, so two models with a name in common would mix theirs.
+  static void require_own_state(const Target& target, const Gradients<B>& gradients) {
+    const State& state = *target.state;
+    const std::uint64_t leaf = B::leaf_id(*target.parameter);
+    const bool is_another =
+        leaf != state.new_leaf && leaf != state.old_leaf && gradients.by_leaf().contains(state.old_leaf);
+    detail::require(!is_another,
+                    "step: this optimizer has just stepped another parameter called '{}'; put both in one struct, or "
+                    "give each an optimizer",
+                    std::string_view(target.name));
   }
 
   /// State follows its parameter to another device or dtype.

@@ -8,6 +8,8 @@
 /// `warm_up(t) * cosine(t)` combines two.
 namespace kiln::optim {
 
+using kiln::operator==;
+
 /// (1 + cos(pi t / steps)) / 2, scaled to end at `final_factor`, where it then stays.
 struct CosineSchedule {
   static constexpr std::string_view type_name = "CosineSchedule";

@@ -8,9 +8,6 @@ namespace kiln {
 template <class T>
 concept TensorOrNumber = AnyTensor<T> || std::is_arithmetic_v<T> || std::same_as<T, Scalar>;
 
-template <class L, class R>
-concept ElementwisePair = TensorOrNumber<L> && TensorOrNumber<R> && (AnyTensor<L> || AnyTensor<R>);
-
 namespace detail {
 
 template <class B, std::size_t Rank, class Kind>
@@ -52,7 +49,14 @@ struct Broadcasting {
 
 template <class L, class R>
 auto binary(BinaryKind kind, L a, R b) {
-  return with_tensors(std::move(a), std::move(b), Broadcasting<op::Binary>{{kind}});
+  const Broadcasting<op::Binary> work{{kind}};
+  // As in PyTorch, a number is not rounded to 16 bits before the arithmetic.
+  if constexpr (!AnyTensor<L>) {
+    if (is_half_width(b.dtype())) return with_tensors(a, b.to(DType::f32), work).to(b.dtype());
+  } else if constexpr (!AnyTensor<R>) {
+    if (is_half_width(a.dtype())) return with_tensors(a.to(DType::f32), b, work).to(a.dtype());
+  }
+  return with_tensors(std::move(a), std::move(b), work);
 }
 
 template <class L, class R>
@@ -68,17 +72,19 @@ Tensor<B, Rank, Kind> unary(UnaryKind kind, Tensor<B, Rank, Kind> x) {
 template <class L, class R>
 using ElementOf = typename std::conditional_t<AnyTensor<L>, L, R>::Element;
 
+template <class L, class R>
+concept ElementwisePair = TensorOrNumber<L> && TensorOrNumber<R> && (AnyTensor<L> || AnyTensor<R>);
+template <class L, class R, class Kind>
+concept PairOf = ElementwisePair<L, R> && std::same_as<ElementOf<L, R>, typename Kind::Element>;
+template <class L, class R>
+concept NumericPair = ElementwisePair<L, R> && !PairOf<L, R, Bool>;
+
 }  // namespace detail
 
 template <class T>
 concept FloatTensor = AnyTensor<T> && std::same_as<typename T::Element, Float::Element>;
 template <class T>
 concept NumericTensor = AnyTensor<T> && !std::same_as<typename T::Element, bool>;
-
-template <class L, class R, class Kind>
-concept PairOf = ElementwisePair<L, R> && std::same_as<detail::ElementOf<L, R>, typename Kind::Element>;
-template <class L, class R>
-concept NumericPair = ElementwisePair<L, R> && !PairOf<L, R, Bool>;
 
 // clang-format off
 auto operator-(NumericTensor auto x) { return detail::unary(UnaryKind::neg, std::move(x)); }
@@ -100,45 +106,45 @@ auto floor(FloatTensor auto x) { return detail::unary(UnaryKind::floor, std::mov
 auto ceil(FloatTensor auto x) { return detail::unary(UnaryKind::ceil, std::move(x)); }
 auto round(FloatTensor auto x) { return detail::unary(UnaryKind::round, std::move(x)); }
 
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator+(L a, R b) { return detail::binary(BinaryKind::add, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator-(L a, R b) { return detail::binary(BinaryKind::sub, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator*(L a, R b) { return detail::binary(BinaryKind::mul, std::move(a), std::move(b)); }
-template <class L, class R> requires PairOf<L, R, Float>
+template <class L, class R> requires detail::PairOf<L, R, Float>
 auto operator/(L a, R b) { return detail::binary(BinaryKind::div, std::move(a), std::move(b)); }
-template <class L, class R> requires PairOf<L, R, Float>
+template <class L, class R> requires detail::PairOf<L, R, Float>
 auto pow(L a, R b) { return detail::binary(BinaryKind::pow, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto maximum(L a, R b) { return detail::binary(BinaryKind::maximum, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto minimum(L a, R b) { return detail::binary(BinaryKind::minimum, std::move(a), std::move(b)); }
 
 /// Python's `//` and `%`: the quotient is rounded down, and the remainder has the divisor's sign.
-template <class L, class R> requires PairOf<L, R, Int>
+template <class L, class R> requires detail::PairOf<L, R, Int>
 auto floor_divide(L a, R b) { return detail::binary(BinaryKind::floor_divide, std::move(a), std::move(b)); }
-template <class L, class R> requires PairOf<L, R, Int>
+template <class L, class R> requires detail::PairOf<L, R, Int>
 auto remainder(L a, R b) { return detail::binary(BinaryKind::remainder, std::move(a), std::move(b)); }
 
-template <class L, class R> requires ElementwisePair<L, R>
+template <class L, class R> requires detail::ElementwisePair<L, R>
 auto operator==(L a, R b) { return detail::compare(CompareKind::eq, std::move(a), std::move(b)); }
-template <class L, class R> requires ElementwisePair<L, R>
+template <class L, class R> requires detail::ElementwisePair<L, R>
 auto operator!=(L a, R b) { return detail::compare(CompareKind::ne, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator<(L a, R b) { return detail::compare(CompareKind::lt, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator<=(L a, R b) { return detail::compare(CompareKind::le, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator>(L a, R b) { return detail::compare(CompareKind::gt, std::move(a), std::move(b)); }
-template <class L, class R> requires NumericPair<L, R>
+template <class L, class R> requires detail::NumericPair<L, R>
 auto operator>=(L a, R b) { return detail::compare(CompareKind::ge, std::move(a), std::move(b)); }
 
-template <class L, class R> requires PairOf<L, R, Bool>
+template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator&(L a, R b) { return detail::binary(BinaryKind::logical_and, std::move(a), std::move(b)); }
-template <class L, class R> requires PairOf<L, R, Bool>
+template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator|(L a, R b) { return detail::binary(BinaryKind::logical_or, std::move(a), std::move(b)); }
-template <class L, class R> requires PairOf<L, R, Bool>
+template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator^(L a, R b) { return std::move(a) != std::move(b); }
 
 // These give `a` a new value, and change no other tensor that shared its storage.
@@ -161,7 +167,7 @@ auto isfinite(FloatTensor auto x) { return abs(std::move(x)) < std::numeric_limi
 
 /// `a` where `mask` holds, else `b`.
 template <class B, std::size_t MaskRank, class L, class R>
-  requires ElementwisePair<L, R>
+  requires detail::ElementwisePair<L, R>
 auto where(const Tensor<B, MaskRank, Bool>& mask, L a, R b) {
   return detail::with_tensors(
       std::move(a), std::move(b),

@@ -43,10 +43,14 @@ struct Reducer {
   auto run(Tensor<B, Rank, Kind> x, const Dims& dims, bool keep) const {
     using Out = Tensor<B, OutRank, typename Make::template ResultKind<Kind>>;
     Out y = call<Out>(make(dims, keep), std::move(x));
-    if constexpr (requires { Make::takes_root; })
-      return call<Out>(op::Unary{UnaryKind::sqrt}, std::move(y));
-    else
+    if constexpr (requires { Make::takes_root; }) {
+      // At 0 the root's slope is infinite. As in PyTorch, the gradient there is 0.
+      const Value<B> variance = y.primitive();
+      const Value<B> is_flat = variance == 0;
+      return Out(where(is_flat, 0, sqrt(where(is_flat, 1, variance))));
+    } else {
       return y;
+    }
   }
 };
 

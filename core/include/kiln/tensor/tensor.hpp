@@ -46,6 +46,11 @@ struct Sizes {
   Shape shape;
 };
 
+struct BackwardOptions {
+  /// Keeps the saved values, so that another pass can go through the same graph.
+  bool keep_graph = false;
+};
+
 namespace detail {
 std::string tensor_text(const TensorMeta& meta, const TensorData& values);
 }
@@ -152,11 +157,6 @@ class Tensor {
   static Tensor from_inner(Tensor<Inner, Rank, Kind> inner) {
     return Tensor(B::from_inner(std::move(inner).primitive()));
   }
-
-  struct BackwardOptions {
-    /// Keeps the saved values, so that another pass can go through the same graph.
-    bool keep_graph = false;
-  };
 
   /// The gradients of this single number with respect to every leaf that it depends on.
   [[nodiscard]] Gradients<B> backward(BackwardOptions how = {}) const

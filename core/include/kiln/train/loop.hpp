@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/data/loader.hpp"
+#include "kiln/optim/schedule.hpp"
 #include "kiln/train/communicator.hpp"
 #include "kiln/train/run_folder.hpp"
 
@@ -56,6 +57,8 @@ struct TrainOptions {
   std::optional<std::int64_t> steps = {};
   /// The learning rate's factor for step `step` of `steps`, counted from 0.
   std::function<double(std::int64_t step, std::int64_t steps)> schedule = {};
+  /// Watches the validation loss after each epoch. Its factor multiplies the schedule's.
+  std::optional<optim::PlateauSchedule> plateau = {};
   std::optional<double> max_grad_norm = {};
   std::vector<Metric> metrics = {};
 
@@ -78,7 +81,7 @@ struct TrainOptions {
   Communicator* job = &Communicator::alone();
   /// A line for each epoch on standard output, and on a terminal a progress bar on standard error.
   bool prints_progress = true;
-  /// Only rank 0 calls these.
+  /// For watching. Only rank 0 calls these, and no checkpoint holds what they change.
   std::function<void(const StepReport&)> on_step = {};
   std::function<void(const EpochReport&)> on_epoch = {};
 };

@@ -18,7 +18,8 @@ struct Scored {
 template <class B, std::size_t Rank>
 Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData) -> Scored<B, Rank>;
 
-/// The objective of a classifier whose input batches have `Rank` axes: cross-entropy on a batch of examples.
+/// The objective of a classifier whose input batches have `Rank` axes: cross-entropy on a batch of examples,
+/// which it moves to the model's device and dtype.
 template <std::size_t Rank>
 struct Classification {
   double label_smoothing = 0;
@@ -26,8 +27,12 @@ struct Classification {
   template <class Model>
   auto operator()(const Model& model, const data::Example& batch) const {
     using B = nn::BackendOf<Model>;
-    const auto logits = model.forward(Tensor<B, Rank>::from(batch.input));
-    const auto labels = Tensor<B, decltype(logits)::rank - 1, Int>::from(batch.target, {.dtype = DType::i64});
+    std::optional<TensorOptions> like_model;
+    nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
+      if (!like_model) like_model = parameter.options();
+    });
+    const auto logits = model.forward(Tensor<B, Rank>::from(batch.input, like_model.value_or(TensorOptions())));
+    const auto labels = Tensor<B, decltype(logits)::rank - 1, Int>::from(batch.target, {DType::i64, logits.device()});
     return Scored{cross_entropy(logits, labels, {.label_smoothing = label_smoothing}), logits, batch.target};
   }
 };
@@ -87,7 +92,10 @@ class Trainer {
         loss = loss_of(trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch)));
       Gradients<B> gradients =
           average_gradients(*trainer_.options_.job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
-      if (const auto& limit = trainer_.options_.max_grad_norm) optim::clip_grad_norm(gradients, *limit);
+      if (const auto& limit = trainer_.options_.max_grad_norm) {
+        gradients = nn::gradients_of(trainer_.model_, gradients);
+        optim::clip_grad_norm(gradients, *limit);
+      }
       trainer_.optimizer_.step(trainer_.model_, gradients);
       return loss ? item<double>(*loss) : 0;
     }

@@ -14,6 +14,7 @@ constexpr std::int64_t elements_per_scan = 1 << 22;
 struct RowLayout {
   Shape stored;
   bool has_channels_last = false;
+  bool lacks_channels = false;
 
   Shape shape() const {
     return has_channels_last ? stored.from(stored.rank() - 1) + stored.before(stored.rank() - 1) : stored;
@@ -34,7 +35,7 @@ RowLayout layout_of(Shape row, const OpenOptions& options) {
     row = *options.shape;
   }
   if (row.rank() == 1) row = unflattened(row[0], axes);
-  if (row.rank() == axes) return {Shape{1} + row};
+  if (row.rank() == axes) return {.stored = Shape{1} + row, .lacks_channels = true};
   require(row.rank() == axes + 1, "a sample is {}, but the model takes {} spatial axes, with or without channels", row,
           axes);
   const data::ChannelAxis given = options.preprocessing.channel_axis;
@@ -60,6 +61,7 @@ class ArraySamples final : public data::Samples {
 
   std::int64_t size() const override { return images_.rows.shape()[0]; }
   Shape shape() const override { return is_picture() ? get(0, {}).shape() : layout_.shape(); }
+  Shape stored_shape() const override { return layout_.stored.from(layout_.lacks_channels ? 1 : 0); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
 
   std::string name(std::int64_t index) const override {

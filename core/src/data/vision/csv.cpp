@@ -106,10 +106,11 @@ Fields skip_to_data(CsvRecords& records, std::size_t width) {
     const auto numbers = static_cast<std::size_t>(std::ranges::count_if(fields, is_numeric));
     const std::size_t filled = filled_width(fields);
     const bool is_title = numbers < filled && 2 * filled <= width;
-    const bool is_heading =
-        std::ranges::any_of(fields, is_label_heading) || 2 * numbers < filled || is_counting_header(fields);
-    // Once a header has named the label, no damaged row may pass for a title.
-    if (std::ranges::any_of(header, is_label_heading) || (!is_title && !is_heading)) return header;
+    const bool is_surely_heading = std::ranges::any_of(fields, is_label_heading) || is_counting_header(fields);
+    // Below a header, no damaged row may pass for a title or for another header.
+    if (std::ranges::any_of(header, is_label_heading) || (!header.empty() && numbers > 0 && !is_surely_heading))
+      return header;
+    if (!is_title && !is_surely_heading && 2 * numbers >= filled) return header;
     if (!is_title) header = fields;
   }
   detail::fail("it has no rows of numbers");
@@ -136,7 +137,7 @@ CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelle
       detail::text("{}{}, {}", header.empty() ? "no header" : "a header", first == 1 ? ", row numbers in column 1" : "",
                    is_unlabelled ? "no class column" : detail::text("the class in column {}", label_column + 1));
   for (std::size_t column = first; column < width && !header.empty(); ++column) {
-    if (column != label_column) table.headings.push_back(header[column]);
+    (column == label_column ? table.class_heading : table.headings.emplace_back()) = header[column];
   }
   std::vector<float> features;
   NumberReader numbers(dialect.delimiter);

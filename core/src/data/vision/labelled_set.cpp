@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "kiln/data/loader.hpp"
 #include "sources.hpp"
 
 namespace kiln {
@@ -42,7 +43,7 @@ Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint6
     places.push_back(indices_.at(static_cast<std::size_t>(index)));
     classes.push_back(labels_[static_cast<std::size_t>(index)]);
     if (augmentation_ == Augmentation{}) continue;
-    const LocalSeed own(Generator::stream(seed, static_cast<std::uint64_t>(index)).state());
+    const LocalSeed own(detail::sample_seed(seed, index));
     changed.push_back(samples_->get(places.back(), augmentation_));
   }
   return {changed.empty() ? samples_->get_batch(places) : TensorData::stack(changed), Stack{}(classes)};

@@ -33,6 +33,8 @@ std::int64_t class_number(const std::vector<std::string>& classes, const std::st
 
 namespace {
 
+bool is_table(std::string_view extension) { return extension == ".csv" || extension == ".tsv" || extension == ".txt"; }
+
 Splits read_source(const std::string& source, const OpenOptions& options) {
   if (source.empty()) return open_embedded(options);
   if (!fs::exists(source)) {
@@ -42,8 +44,7 @@ Splits read_source(const std::string& source, const OpenOptions& options) {
   if (!fs::is_directory(source)) {
     const std::string extension = lower_case(fs::path(source).extension());
     if (extension == ".npz") return open_npz(source, options);
-    require(extension == ".csv" || extension == ".tsv" || extension == ".txt",
-            "{}: expected a .npz or .csv file, or a folder", source);
+    require(is_table(extension), "{}: expected a .npz or .csv file, or a folder", source);
     return open_csv_file(source, options);
   }
   for (const auto open : {open_idx_folder, open_npy_folder, open_csv_folder, open_picture_folder}) {
@@ -104,7 +105,7 @@ std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths
   detail::require(!paths.empty(), "there are no inputs");
   for (const std::string& path : paths) {
     const std::string extension = lower_case(fs::path(path).extension());
-    if (extension != ".npy" && extension != ".csv" && extension != ".tsv") continue;
+    if (extension != ".npy" && !is_table(extension)) continue;
     detail::require(paths.size() == 1, "{}: a {} file must be the only input", path, extension);
     return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options)
                                : csv_inputs(path, options);

@@ -63,8 +63,8 @@ Shape survey(const std::vector<const std::vector<std::string>*>& lists, data::Pr
       channels = std::max(channels, shape[0]);
       if (!first) first.emplace(shape.from(1), file);
       require(preprocessing.size > 0 || shape.from(1) == first->first,
-              "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size)", file, shape[2], shape[1],
-              first->second, first->first[1], first->first[0]);
+              "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size, or --preprocess imagenet)",
+              file, shape[2], shape[1], first->second, first->first[1], first->first[0]);
     }
   }
   if (preprocessing.channels == 0) preprocessing.channels = channels;
@@ -92,6 +92,7 @@ class PictureSamples final : public data::Samples {
 
   std::int64_t size() const override { return std::ssize(files_); }
   Shape shape() const override { return shape_; }
+  bool are_picture_files() const override { return true; }
   std::string name(std::int64_t index) const override { return files_.at(static_cast<std::size_t>(index)); }
 
   TensorData get(std::int64_t index, const data::Augmentation& augmentation) const override {
@@ -108,7 +109,7 @@ class PictureSamples final : public data::Samples {
   std::uint64_t fingerprint() const override {
     std::uint64_t sum = 0;
     for (const fs::path file : files_)
-      sum = mix_fingerprint(sum + fs::file_size(file), io::bytes_of(file.filename().string()));
+      sum = mix_fingerprint(sum + fs::file_size(file), bytes_of(file.filename().string()));
     return sum;
   }
 
@@ -118,7 +119,16 @@ class PictureSamples final : public data::Samples {
   data::Preprocessing preprocessing_;
 };
 
-Listing list_split(const fs::path& folder, std::initializer_list<std::string_view> names) {
+constexpr auto train_names = names("train", "training");
+constexpr auto validation_names = names("val", "valid", "validation");
+constexpr auto test_names = names("test", "testing");
+
+bool names_a_split(const std::string& folder) {
+  const auto is_among = [&](const auto& choices) { return std::ranges::count(choices, lower_case(folder)) > 0; };
+  return is_among(train_names) || is_among(validation_names) || is_among(test_names);
+}
+
+Listing list_split(const fs::path& folder, std::span<const std::string_view> names) {
   for (const std::string_view name : names) {
     const std::optional<fs::path> split = find_entry(folder, name);
     if (split && fs::is_directory(*split)) return list_pictures(*split);
@@ -129,16 +139,19 @@ Listing list_split(const fs::path& folder, std::initializer_list<std::string_vie
 }  // namespace
 
 std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOptions& options) {
-  Listing train = list_split(folder, {"train"});
+  Listing train = list_split(folder, train_names);
   const bool has_splits = !train.files.empty();
   if (!has_splits) train = list_pictures(folder);
   if (train.files.empty()) return std::nullopt;
   require(options.spatial_axes == 2, "{}: it holds pictures, but the model takes volumes", folder.string());
-  const Listing validation = has_splits ? list_split(folder, {"val", "valid", "validation"}) : Listing();
-  const Listing test = has_splits ? list_split(folder, {"test"}) : Listing();
+  const Listing validation = has_splits ? list_split(folder, validation_names) : Listing();
+  const Listing test = has_splits ? list_split(folder, test_names) : Listing();
 
   Splits splits{.train = {}, .classes = train.classes, .preprocessing = options.preprocessing, .is_slow = true};
   splits.classes.erase(std::ranges::unique(splits.classes).begin(), splits.classes.end());
+  require(has_splits || !std::ranges::all_of(splits.classes, names_a_split),
+          "{}: '{}' looks like a split, not a class; expected train/CLASS/*.png or CLASS/*.png", folder.string(),
+          splits.classes[0]);
   if (!options.classes.empty()) splits.classes = options.classes;
   const Shape shape = survey({&train.files, &validation.files, &test.files}, splits.preprocessing);
   const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
@@ -155,7 +168,8 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
   };
   splits.train = labelled(train).value_or(data::LabelledSet());
   place_splits(splits, labelled(validation), labelled(test));
-  splits.notes.push_back(text("pictures in {}, one folder to a class", folder.string()));
+  splits.notes.push_back(text("pictures in {}, one folder to a class, from '{:.40}' to '{:.40}'", folder.string(),
+                              splits.classes.front(), splits.classes.back()));
   const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
   if (passed_over > 0)
     splits.notes.push_back(

@@ -78,8 +78,13 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
   if (!file) return std::nullopt;
   const std::int64_t width = first.table.features.shape()[1];
   TableFile csv{*file, data::read_csv(*file, width)};
-  if (csv.table.labels.empty()) {
-    splits.notes.push_back(text("{} has no class column, so it is not used", file->string()));
+  // Kaggle's test files often have an id where the training file has the class.
+  const std::string heading = lower_case(csv.table.class_heading);
+  const std::string expected = lower_case(first.table.class_heading);
+  const bool is_another_column = !heading.empty() && !expected.empty() && heading != expected && heading != "label";
+  if (csv.table.labels.empty() || is_another_column) {
+    splits.notes.push_back(text("{} has no class column{}, so it is not used", file->string(),
+                                is_another_column ? text(" headed '{:.40}'", first.table.class_heading) : ""));
     return std::nullopt;
   }
   require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(),

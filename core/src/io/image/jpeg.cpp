@@ -94,7 +94,8 @@ std::string encode_jpeg_rows(const TensorData& pixels) {
   jpeg_set_quality(&jpeg, 95, TRUE);
   jpeg_start_compress(&jpeg, TRUE);
   while (jpeg.next_scanline < jpeg.image_height) {
-    auto* row = const_cast<JSAMPROW>(pixels.row(jpeg.next_scanline).values<std::uint8_t>().data());
+    auto* row = const_cast<JSAMPROW>(pixels.values<std::uint8_t>().data()) +
+                jpeg.next_scanline * pixels.shape().from(1).numel();
     jpeg_write_scanlines(&jpeg, &row, 1);
   }
   jpeg_finish_compress(&jpeg);

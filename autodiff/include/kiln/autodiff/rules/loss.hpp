@@ -5,12 +5,27 @@
 
 namespace kiln {
 
+namespace detail {
+
+template <class B>
+Value<B> class_weight_gradient(const op::NllLoss& op, const Value<B>& x, const Value<B>& labels, const Value<B>& weight,
+                               const Value<B>& grad) {
+  const WeighedLabels<B> weighed(labels, weight, op.ignore_index, x.dtype());
+  Value<B> slopes = apply<B>(op::NllLoss{Reduction::none, op.ignore_index}, x, labels, std::nullopt);
+  if (op.reduction == Reduction::mean) slopes = (slopes - apply<B>(op, x, labels, weight)) / weighed.weights.sum();
+  return Value<B>::full(weight.meta(), 0).index_add(0, weighed.classes, where(weighed.counted, slopes * grad, 0));
+}
+
+}  // namespace detail
+
 template <class B>
 Recorded<B> rule(const op::NllLoss& op, Needs needs, const Value<B>& x, const Value<B>& labels,
                  const std::optional<Primitive<B>>& weight) {
-  detail::require(!needs[2], "nll_loss: the class weight has no gradient, but it is tracked; detach it");
-  return {apply<B>(op, x, labels, weight), [op, input = x.meta(), labels, weight](Value<B> grad, Sink<B> sink) {
-            sink.give(0, apply<B>(op::NllLossBackward{op}, Value<B>::stand_in(input), labels, std::move(grad), weight));
+  return {apply<B>(op, x, labels, weight),
+          [op, input = x.meta(), x = needs.keep_for(2, x), labels, weight](const Value<B>& grad, Sink<B> sink) {
+            if (sink.wants(0))
+              sink.give(0, apply<B>(op::NllLossBackward{op}, Value<B>::stand_in(input), labels, grad, weight));
+            if (weight && sink.wants(2)) sink.give(2, detail::class_weight_gradient<B>(op, x, labels, *weight, grad));
           }};
 }
 
