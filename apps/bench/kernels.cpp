@@ -66,15 +66,24 @@ Json time_pool(const Json& given, double seconds) {
       {median_ms(seconds, [&] { finish(pool(x, options).values); }), median_ms(seconds, [&] { finish(backward()); })});
 }
 
+Json time_linear(const Json& given, double seconds) {
+  const auto x = Tensor<Base, 2>::randn(from_json<Shape>(given.at("input")));
+  const auto weight = Tensor<Base, 2>::randn(from_json<Shape>(given.at("weight")));
+  const auto grad = randn_like(linear(x, weight));
+  return Json::array({median_ms(seconds, [&] { finish(linear(x, weight)); }),
+                      median_ms(seconds, [&] { finish(matmul(grad, weight)); }),
+                      median_ms(seconds, [&] { finish(matmul(transpose(grad), x)); })});
+}
+
 }  // namespace
 
 int main() try {
   for (std::string line; std::getline(std::cin, line);) {
     const Json given = Json::parse(line);
     const double seconds = given.at("seconds").real();
-    const bool is_volume = given.at("input").items().size() == 5;
-    const auto time = given.find("weight") != nullptr ? (is_volume ? time_conv<3> : time_conv<2>)
-                                                      : (is_volume ? time_pool<3> : time_pool<2>);
+    const std::size_t rank = given.at("input").items().size();
+    auto* time = rank == 5 ? time_pool<3> : time_pool<2>;
+    if (given.find("weight") != nullptr) time = rank == 2 ? time_linear : rank == 5 ? time_conv<3> : time_conv<2>;
     std::cout << time(given, seconds).dump() << '\n';
   }
 } catch (const std::exception& error) {

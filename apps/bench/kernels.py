@@ -1,4 +1,4 @@
-"""Single convs and max pools, beside the faster of PyTorch's two layouts."""
+"""Single convs, linear layers and max pools, beside the faster of PyTorch's two layouts."""
 
 import json
 import subprocess
@@ -42,13 +42,23 @@ CASES = [
     Case("3x3 depthwise", (8, 96, 56, 56), 3, 1, 96, 96),
     Case("3x3x3, 1 to 16", (8, 1, 32, 32, 32), 3, 1, 16),
     Case("3x3x3, 16 to 32", (8, 16, 16, 16, 16), 3, 1, 32),
+    Case("linear, 3072 to 128", (512, 3072), 1, 1, 128),
+    Case("linear, 1024 to 1024", (64, 1024), 1, 1, 1024),
     Case("max pool 2x2", (64, 32, 28, 28), 2, 2),
     Case("max pool 3x3 stride 2", (8, 64, 112, 112), 3, 2),
     Case("max pool 2x2x2", (8, 16, 32, 32, 32), 2, 2),
 ]
 
 
+def linear_passes(case: Case) -> list[Callable[[], object]]:
+    x, weight, grad = torch.randn(case.input), torch.randn(case.weight), torch.randn(case.input[0], case.filters)
+    return [lambda: x @ weight.T, lambda: grad @ weight, lambda: grad.T @ x]
+
+
 def pytorch_passes(case: Case, is_last: bool) -> list[Callable[[], object]]:
+    if len(case.input) == 2:
+        return linear_passes(case)
+
     def noise(shape: Sequence[int]) -> Tensor:
         x = torch.randn(*shape)
         return x.to(memory_format=last_layout(x)) if is_last else x
