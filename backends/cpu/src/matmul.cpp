@@ -33,7 +33,7 @@ struct Matrix {
 
 /// oneDNN blocks for the outer caches too, which pays once all three sizes are large.
 bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
-  constexpr Index large = 256;
+  constexpr Index large = 768;
   if (std::min({a.rows, a.columns, b.columns}) < large || !a.suits_blas() || !b.suits_blas()) return false;
   omp_set_num_threads(static_cast<int>(threads));
   return dnnl_sgemm(a.column_stride == 1 ? 'N' : 'T', b.column_stride == 1 ? 'N' : 'T', a.rows, b.columns, a.columns, 1,
@@ -61,6 +61,7 @@ template <class T>
 void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads) {
   if constexpr (std::is_same_v<T, float>) {
     if (multiply_with_onednn(a, b, c, threads) || multiply_by_dots(a, b, c, threads)) return;
+    if (b.columns == 1 && multiply_by_dots(b.transposed(), a.transposed(), c, threads)) return;
   }
   Product<T>{a.data,
              {{a.rows}, {a.row_stride}},

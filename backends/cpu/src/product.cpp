@@ -1,5 +1,7 @@
 #include "product.hpp"
 
+#include <numeric>
+
 namespace kiln::detail::cpu {
 namespace {
 
@@ -11,10 +13,43 @@ constexpr Index widest_panel = 32;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
+/// Between the lines of a copied block, in elements.
+constexpr Index line_gap = 16;
+
 struct Range {
   Index first;
   Index last;
 };
+
+/// Whether a plain left matrix is better copied block by block. Lines that are a large power of two apart share a few
+/// cache sets, and would be fetched again for each panel.
+template <class T>
+bool crowds_the_cache(const Product<T>& p, Range panels) {
+  if (panels.last - panels.first < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
+  const auto [near, far] = std::minmax({p.a_rows.strides[0], p.a_depth.strides[0]});
+  return near == 1 && far * Index{sizeof(T)} % 1024 == 0;
+}
+
+/// Copies a block of such a matrix to `out`, and rewrites its offsets to suit.
+template <class T>
+void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span<Index> depth, T* out) {
+  const T* corner = p.a + p.a_rows.origin + row * p.a_rows.strides[0] + depth[0];
+  const Index height = std::ssize(rows);
+  const Index count = std::ssize(depth);
+  if (p.a_depth.strides[0] == 1) {
+    for (Index i = 0; i < height; ++i) {
+      rows.begin()[i] = i * (count + line_gap);
+      std::copy_n(corner + i * p.a_rows.strides[0], count, out + rows.begin()[i]);
+    }
+    std::iota(depth.begin(), depth.end(), 0);
+    return;
+  }
+  for (Index k = 0; k < count; ++k) {
+    depth.begin()[k] = k * (round_up(height, 32) + line_gap);
+    std::copy_n(corner + k * p.a_depth.strides[0], height, out + depth.begin()[k]);
+  }
+  std::iota(rows.begin(), rows.end(), 0);
+}
 
 template <class T>
 void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const Lattice& c_lattice) {
@@ -33,6 +68,9 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
                               (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
 
+  std::optional<Buffer<T>> left;
+  if (crowds_the_cache(p, panels)) left.emplace((round_up(row_step, 32) + line_gap) * (depth_step + line_gap));
+
   for (Index row = rows.first; row < rows.last; row += row_step) {
     const Index height = std::min(row_step, rows.last - row);
     p.a_rows.fill(row, height, a_rows.data());
@@ -40,12 +78,15 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
     for (Index k = depth.first; k < depth.last; k += depth_step) {
       const Index count = std::min(depth_step, depth.last - k);
       p.a_depth.fill(k, count, a_depth.data());
+      if (left)
+        stage_left(p, row, std::span(a_rows.data(), static_cast<std::size_t>(height)),
+                   std::span(a_depth.data(), static_cast<std::size_t>(count)), left->get());
       if (p.packed_b == nullptr) p.b.depth.fill(k, count, b_depth.data());
       for (Index panel = panels.first; panel < panels.last; ++panel) {
         PanelProduct<T> piece{height,
                               std::min(width, p.b.columns - panel * width),
                               count,
-                              p.a,
+                              left ? left->get() : p.a,
                               a_rows.data(),
                               a_depth.data(),
                               staged,
@@ -150,6 +191,7 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
     // Pieces of a fixed size are copied inline, where a call to memcpy would cost more than the row.
     constexpr Index piece = 8 / Index{sizeof(T)} * 4;
     for (const Index offset : offsets) {
+      __builtin_prefetch(first + offset + 2 * width - 1, 0, 2);  // the next panel's row
       if (width % piece != 0)
         std::copy_n(first + offset, width, out);
       else

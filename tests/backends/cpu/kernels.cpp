@@ -76,8 +76,14 @@ TEST_CASE("convs are right at sizes that take the tuned kernels", "[cpu]") {
 
 TEST_CASE("matrix products and reductions are right when they are blocked and shared out", "[cpu]") {
   const WithThreads threads(3);
-  for (const auto& [rows, depth, columns] :
-       {std::array{300, 280, 270}, {5, 9000, 7}, {700, 33, 20}, {9, 600, 130}, {1, 787, 131}}) {
+  for (const auto& [rows, depth, columns] : {std::array{300, 280, 270},
+                                             {5, 9000, 7},
+                                             {700, 33, 20},
+                                             {9, 600, 130},
+                                             {1, 787, 131},
+                                             {70, 50, 1},
+                                             {260, 512, 768},
+                                             {770, 780, 790}}) {
     check_against_f64([](const auto& x, const auto& w) { return linear(x, w); }, noise<2>({rows, depth}),
                       noise<2>({columns, depth}));
   }

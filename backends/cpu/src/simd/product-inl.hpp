@@ -12,6 +12,7 @@ HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
   HWY_UNROLL(6)
   for (std::size_t i = 0; i < Rows; ++i) {
     rows[i] = p.a + (p.a_rows + first_row)[i];
+    __builtin_prefetch(p.c + (p.c_rows + first_row)[i], 1);
     sums[i][0] = sums[i][Vectors - 1] = hn::Zero(d);
   }
   const T* b = p.b;
