@@ -8,6 +8,7 @@ option(KILN_WITH_MPI "Build kiln::mpi" OFF)
 option(KILN_BUILD_APPS "Build the program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_STRICT "Turn warnings on and make them errors" OFF)
+set(KILN_PYTORCH_DIR "" CACHE PATH "The torch folder of an installed PyTorch, to build against the LibTorch in it")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,6 +1,11 @@
+# It measures the machine that builds it, so unlike the libraries it may use every instruction of that one.
+add_executable(peak_bench EXCLUDE_FROM_ALL peak.cpp)
+target_link_libraries(peak_bench PRIVATE kiln::core Threads::Threads)
+target_compile_options(peak_bench PRIVATE -O2 -march=native -ffp-contract=fast)
+add_custom_target(kiln_benches DEPENDS peak_bench)
+
 foreach(backend IN LISTS KILN_BACKENDS)
   add_executable(kernel_bench.${backend} EXCLUDE_FROM_ALL kernels.cpp)
   kiln_use_backend(kernel_bench.${backend} ${backend})
-  list(APPEND kernel_benches kernel_bench.${backend})
+  add_dependencies(kiln_benches kernel_bench.${backend})
 endforeach()
-add_custom_target(kiln_kernel_bench DEPENDS ${kernel_benches})

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -90,15 +91,20 @@ def kiln_times(program: Path, case: Case, seconds: float) -> list[float]:
     return [float(time) for time in json.loads(done.stdout)]
 
 
-def compare_kernels(folder: Path, backends: Sequence[str], seconds: float) -> None:
+def time_case(args: Namespace, case: Case) -> list[list[float]]:
+    """For PyTorch and then each backend, the time of each pass."""
+    seconds = args.seconds / 10
+    layouts = [[median_ms(work, seconds) for work in pytorch_passes(case, is_last)] for is_last in (False, True)]
+    let_threads_rest()
+    best = [min(times) for times in zip(*layouts, strict=True)]
+    return [best, *(kiln_times(args.bin / f"kernel_bench.{backend}", case, seconds) for backend in args.backend)]
+
+
+def compare_kernels(args: Namespace) -> None:
     print("Forward, input gradient and weight gradient: PyTorch's milliseconds, and how many times as fast Kiln is.\n")
-    print_heading("kernel", "input", "PyTorch", *backends)
+    print_heading("kernel", "input", "PyTorch", *args.backend)
     for case in CASES:
-        layouts = [[median_ms(work, seconds) for work in pytorch_passes(case, is_last)] for is_last in (False, True)]
-        best = [min(times) for times in zip(*layouts, strict=True)]
-        let_threads_rest()
-        columns = [best]
-        for backend in backends:
-            ours = kiln_times(folder / f"kernel_bench.{backend}", case, seconds)
-            columns.append([theirs / own for theirs, own in zip(best, ours, strict=True)])
+        rounds = torch.tensor([time_case(args, case) for _ in range(args.rounds)])
+        rounds[:, 1:] = rounds[:, :1] / rounds[:, 1:]
+        columns = rounds.median(dim=0).values.tolist()
         print_row(case.name, list(case.input), *(" / ".join(f"{value:.2f}" for value in column) for column in columns))

@@ -1,0 +1,51 @@
+"""Whole epochs of `kiln train` on the embedded sample, loading included."""
+
+import json
+import subprocess
+import tempfile
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from steps import bench_command, kiln_ms
+from timing import print_heading, print_row
+
+BATCH = (64, 1, 28, 28)
+
+
+def last_epoch(command: Sequence[str]) -> dict[str, float]:
+    """The epoch before it warms up."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*command, "--epochs", "2", "--out", folder], stdout=subprocess.DEVNULL, check=True)
+        epoch: dict[str, float] = json.loads((Path(folder) / "metrics.jsonl").read_text().splitlines()[-1])
+    return epoch
+
+
+def rates_and_ratios(rounds: Sequence[tuple[float, float]]) -> list[object]:
+    ratios = [second / first for first, second in rounds]
+    rates = [round(median(side)) for side in zip(*rounds, strict=True)]
+    return [*rates, f"{median(ratios):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"]
+
+
+def compare_epochs(args: Namespace) -> None:
+    print_heading("model", "backend", "images/s, `kiln bench`", "images/s, an epoch", "ratio", "range")
+    for name in (name for name in args.model if name != "cnn3d"):
+        for backend in args.backend:
+            bench = bench_command(args, name, BATCH, "train", backend)
+            train = [str(args.bin / "kiln"), "train", "--model", name, "--backend", backend]
+            rounds = [
+                (1e3 * BATCH[0] / kiln_ms(bench), last_epoch(train)["samples_per_second"]) for _ in range(args.rounds)
+            ]
+            print_row(name, backend, *rates_and_ratios(rounds))
+
+
+def compare_ranks(args: Namespace) -> None:
+    launcher = ["mpirun", "--allow-run-as-root", "-n", str(args.threads)]
+    print_heading("backend", "images/s, 1 rank", f"images/s, {args.threads} ranks", "ratio", "range", "communicating")
+    for backend in args.backend:
+        train = [str(args.bin / "kiln"), "train", "--model", "cnn", "--backend", backend, "--threads", "1"]
+        pairs = [(last_epoch(train), last_epoch([*launcher, *train])) for _ in range(args.rounds)]
+        rounds = [(one["samples_per_second"], many["samples_per_second"]) for one, many in pairs]
+        share = median(many["communication_seconds"] / many["seconds"] for _, many in pairs)
+        print_row(backend, *rates_and_ratios(rounds), f"{share:.0%}")
