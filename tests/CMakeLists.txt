@@ -40,6 +40,7 @@ if(KILN_BUILD_APPS)
   set_source_files_properties(apps/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_dependencies(test.library kiln)
   list(APPEND programs test.library)
+  add_test(NAME test.pool COMMAND test.library [pool] --order decl)
 
   if(KILN_WITH_MPI)
     add_test(NAME test.mpi COMMAND test.library [mpi])

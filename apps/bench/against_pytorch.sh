@@ -17,5 +17,6 @@ for program in kiln conformance.libtorch; do
     exit 1
   fi
 done
-KILN_TEST_DEVICE=$device "$build/bin/conformance.libtorch" --rng-seed 1
+# As in PyTorch, f32 convs may use TF32, which is too coarse for the suite.
+NVIDIA_TF32_OVERRIDE=0 KILN_TEST_DEVICE=$device "$build/bin/conformance.libtorch" --rng-seed 1
 python3 -B "$root/apps/bench/compare.py" --bin "$build/bin" --backend libtorch --device "$device" --model resnet18

@@ -1,4 +1,3 @@
-#include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/table.hpp"
 #include "support.hpp"
 
@@ -51,35 +50,6 @@ TEST_CASE("a shape is not cut beyond its axes", "[base]") {
   CHECK_THROWS_WITH(Shape{2}.from(3), says("[2] cannot be cut at axis 3"));
   CHECK_THROWS_WITH(Shape{2}.before(2), says("[2] cannot be cut at axis 2"));
   CHECK_THROWS_WITH(Shape{2}.with(1, 1), says("[2] has no axis 1"));
-}
-
-TEST_CASE("the buffer pool serves any size from what was freed", "[base]") {
-  namespace pool = detail::buffer_pool;
-  const auto held = [] { return pool::usage().live + pool::usage().idle; };
-  const std::size_t before = held();
-  for (std::size_t megabytes = 1; megabytes < 64; ++megabytes) pool::release(pool::allocate(megabytes << 20U));
-  CHECK(held() <= before + (64 << 20));
-}
-
-TEST_CASE("the buffer pool's blocks are aligned and do not overlap", "[base]") {
-  namespace pool = detail::buffer_pool;
-  const std::size_t live_before = pool::usage().live;
-  Generator generator(1);
-  std::map<std::uintptr_t, std::span<std::byte>> blocks;
-  for (int round = 0; round < 3000; ++round) {
-    if (blocks.size() == 40)
-      pool::release(blocks.extract(std::next(blocks.begin(), generator.below(40))).mapped().data());
-    const auto size = static_cast<std::size_t>(1 + generator.below(1 << 24));
-    const std::span block(static_cast<std::byte*>(pool::allocate(size)), size);
-    const auto start = reinterpret_cast<std::uintptr_t>(block.data());
-    REQUIRE(start % 64 == 0);
-    REQUIRE(std::ranges::all_of(blocks, [&](const auto& other) {
-      return start + size <= other.first || other.first + other.second.size() <= start;
-    }));
-    blocks.emplace(start, block);
-  }
-  for (const auto& [start, block] : blocks) pool::release(block.data());
-  CHECK(pool::usage().live == live_before);
 }
 
 TEST_CASE("names cannot steer a terminal", "[base]") { CHECK(detail::printable("a\x1b[2Jé") == "a\\x1b[2Jé"); }

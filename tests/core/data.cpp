@@ -139,11 +139,16 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     scratch.write("csv/train.csv", "label,a,b\n0,1,2\n1,1,2\n");
     scratch.write("csv/test.csv", "id,a,b\n70,1,2\n");
     CHECK(data::open_splits(scratch / "csv").classes == Names{"0", "1"});
+    CHECK(data::open_test_set(scratch / "csv", {}).is_whole);
+    scratch.write("csv/test.csv", "class,a,b\n1,1,2\n");
+    CHECK(data::open_test_set(scratch / "csv", {}).examples.labels() == Ints{1});
   }
   SECTION("folders that are splits") {
     for (const char* file : {"deep/training/a/1.png", "deep/testing/a/1.png", "flat/train/1.png", "flat/test/1.png"})
       io::write_image(scratch / file, TensorData::full({1, 2, 2}, 0, DType::u8));
+    scratch.write("deep/other/notes.txt", "");
     CHECK(data::open_splits(scratch / "deep").classes == Names{"a"});
+    CHECK_THAT(data::open_splits(scratch / "deep").notes.at(1), says("other lies beside the training split"));
     CHECK_THROWS_WITH(data::open_splits(scratch / "flat"), says("looks like a split"));
   }
   SECTION("pictures of mixed sizes and colours") {

@@ -1,5 +1,6 @@
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
 
 #include <cstring>
 
@@ -50,7 +51,17 @@ Handle LibTorch::run(const op::Cast& op, Primitive x) {
 
 Handle LibTorch::run(const op::ToDevice& op, Primitive x) {
   if (op.device.type == DeviceType::cpu) sync(meta(x).device);
-  return kernel(op.name, [&](const at::Tensor& in) { return in.to(to_aten(op.device), in.scalar_type()); }, x);
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in) {
+        const at::Device device = to_aten(op.device);
+        if (!in.is_cpu() || !device.is_cuda()) return in.to(device, in.scalar_type());
+        // A copy of our own, since the caller may reuse the tensor's memory before the GPU has read it.
+        return at::empty_like(in, in.options().pinned_memory(true))
+            .copy_(in)
+            .to(device, in.scalar_type(), /*non_blocking=*/true);
+      },
+      x);
 }
 
 }  // namespace kiln

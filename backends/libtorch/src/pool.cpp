@@ -6,10 +6,12 @@
 #include <ATen/ops/adaptive_max_pool2d_backward.h>
 #include <ATen/ops/adaptive_max_pool3d.h>
 #include <ATen/ops/adaptive_max_pool3d_backward.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/avg_pool2d_backward.h>
 #include <ATen/ops/avg_pool3d.h>
 #include <ATen/ops/avg_pool3d_backward.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/max_pool2d_with_indices_backward.h>
 #include <ATen/ops/max_pool3d_with_indices.h>
@@ -52,6 +54,25 @@ at::Tensor pool_operand(at::Tensor x) { return channels_last(lifted(std::move(x)
 /// For a backward kernel, which reads only the sizes and the layout of the forward input.
 at::Tensor unread_input(const TensorMeta& x) { return empty_channels_last(lifted_sizes(x.shape), options_of(x)); }
 
+/// On CUDA, the channels-last kernels of 2-D average pools mishandle padding or run out of shared memory.
+at::Tensor average_operand(at::Tensor x) {
+  return x.is_cuda() && x.dim() < 5 ? lifted(std::move(x)).contiguous() : pool_operand(std::move(x));
+}
+
+at::Tensor unread_average_input(const TensorMeta& x) {
+  const bool is_contiguous = x.device.type == DeviceType::cuda && x.shape.rank() < 5;
+  return is_contiguous ? at::empty(lifted_sizes(x.shape), options_of(x)) : unread_input(x);
+}
+
+/// On CUDA, the channels-last kernel gives index 0 for a window of -inf. No index is below its window's first cell.
+void keep_within_windows(const at::Tensor& indices, const Window& window) {
+  const auto first_cells = [&](const WindowAxis& axis) {
+    const at::Tensor start = at::arange(axis.cell(0, 0), axis.cell(axis.output, 0), axis.stride, indices.options());
+    return start.maximum(start.remainder(axis.dilation));
+  };
+  indices.clamp_min_(first_cells(window.axes[1]).add(first_cells(window.axes[0]).unsqueeze(1), window.axes[1].input));
+}
+
 template <std::size_t Axes>
 Dims lifted_size(const PerAxis<Axes>& size) {
   return Axes == 1 ? Dims{1} + size.dims() : size.dims();
@@ -72,8 +93,10 @@ Pair PoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axes>& op, Handle x) {
   return kernel(
       op.name,
       [&](at::Tensor in) {
-        return lowered_pair<Axes>(forward(pool_operand(std::move(in)), list_of(pool.kernel_size), list_of(pool.stride),
-                                          list_of(pool.padding), list_of(pool.dilation), op.options.ceil_mode));
+        auto [y, indices] = forward(pool_operand(std::move(in)), list_of(pool.kernel_size), list_of(pool.stride),
+                                    list_of(pool.padding), list_of(pool.dilation), op.options.ceil_mode);
+        if (Axes < 3 && y.is_cuda()) keep_within_windows(indices, pool.window);
+        return lowered_pair<Axes>({std::move(y), std::move(indices)});
       },
       x);
 }
@@ -147,9 +170,9 @@ Handle PoolKernels<Axes>::run(const op::AvgPoolBackward<Axes>& op, Handle x, Han
   return kernel(
       op.name,
       [&](at::Tensor dy) {
-        return lowered<Axes>(backward(pool_operand(std::move(dy)), unread_input(input), list_of(pool.kernel_size),
-                                      list_of(pool.stride), list_of(pool.padding), op.options.ceil_mode,
-                                      op.options.count_include_pad, std::nullopt));
+        return lowered<Axes>(backward(average_operand(std::move(dy)), unread_average_input(input),
+                                      list_of(pool.kernel_size), list_of(pool.stride), list_of(pool.padding),
+                                      op.options.ceil_mode, op.options.count_include_pad, std::nullopt));
       },
       grad);
 }
@@ -162,7 +185,7 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPool<Axes>& op, Handle x) {
         if (op.options.output_size == 1) return in.mean(list_of(Dims::range(2, Axes + 2)), true);
         const Dims size = lifted_size(op.options.output_size);
         if (Axes == 3) return at::_adaptive_avg_pool3d(in, list_of(size));
-        return lowered<Axes>(at::_adaptive_avg_pool2d(pool_operand(std::move(in)), list_of(size)));
+        return lowered<Axes>(at::_adaptive_avg_pool2d(average_operand(std::move(in)), list_of(size)));
       },
       x);
 }
@@ -177,7 +200,8 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPoolBackward<Axes>& op, Handl
           return empty_channels_last(sizes_of(input.shape), dy.options()).copy_(dy / input.shape.from(2).numel());
         }
         if (Axes == 3) return at::_adaptive_avg_pool3d_backward(dy, dy.new_empty(sizes_of(input.shape)));
-        return lowered<Axes>(at::_adaptive_avg_pool2d_backward(pool_operand(std::move(dy)), unread_input(input)));
+        return lowered<Axes>(
+            at::_adaptive_avg_pool2d_backward(average_operand(std::move(dy)), unread_average_input(input)));
       },
       grad);
 }

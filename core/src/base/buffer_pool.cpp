@@ -1,6 +1,7 @@
 #include "kiln/base/buffer_pool.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -17,7 +18,8 @@ namespace {
 
 constexpr std::size_t alignment = 64;
 constexpr std::size_t smallest_pooled = 32 << 10;  // malloc is as fast below this
-constexpr std::size_t smallest_arena = 256 << 20;  // pages cost nothing until they are touched
+constexpr std::size_t smallest_given_back = 2 << 20;
+constexpr std::size_t usual_arena = 256 << 20;
 /// Holds the header, and makes neighbours start at different places in a page, so that a loop over several does not
 /// fight for one cache set.
 constexpr std::size_t lead_in = 11 * alignment;
@@ -58,9 +60,11 @@ class Gaps {
     insert(start, size);
   }
 
-  /// False if there is no gap of just this extent.
-  bool remove(std::byte* start, std::size_t size) {
-    return by_size_.erase({size, start}) > 0 && by_start_.erase(start) > 0;
+  const std::map<std::byte*, std::size_t>& by_start() const { return by_start_; }
+
+  void remove(std::byte* start, std::size_t size) {
+    by_size_.erase({size, start});
+    by_start_.erase(start);
   }
 
  private:
@@ -125,14 +129,33 @@ class Pool {
     return true;
   }
 
-  /// Empty arenas have just proved too small, so they go back to the system.
-  bool grow(std::size_t bytes) {
-    std::erase_if(arenas_, [&](const auto& entry) {
-      return gaps_.remove(entry.first, entry.second.size) && munmap(entry.first, entry.second.size + 1) == 0;
-    });
-    return map_arena(std::max(smallest_arena, live_ + 2 * bytes)) || map_arena(bytes);
+  /// Unmaps a gap at the end of its arena. Any other stays, but without its pages.
+  void give_back(std::byte* start, std::size_t size) {
+    const auto entry = std::prev(arenas_.upper_bound(start));
+    auto& [origin, arena] = *entry;
+    const auto offset = static_cast<std::size_t>(start - origin);
+    const std::size_t first = offset == 0 ? 0 : (offset / page_ + 1) * page_;
+    if (offset + size < arena.size) {
+      madvise(origin + first, (offset + size) / page_ * page_ - first, MADV_DONTNEED);
+      return;
+    }
+    munmap(origin + first, arena.size + 1 - first);
+    gaps_.remove(start, size);
+    arena = {offset, std::min(offset, arena.touched)};
+    if (offset == 0) arenas_.erase(entry);
   }
 
+  /// The gaps have just proved too small, so the large ones go back to the system first.
+  bool grow(std::size_t bytes) {
+    for (const auto& [start, size] : std::map(gaps_.by_start())) {
+      if (size >= smallest_given_back) give_back(start, size);
+    }
+    // Pages cost nothing until they are touched, except that they count against a limit on the address space.
+    const std::size_t roomy = std::min(std::max(usual_arena, live_ + 2 * bytes), memory_limit() / 8);
+    return (roomy > bytes && map_arena(roomy / page_ * page_ + page_)) || map_arena(bytes);
+  }
+
+  const std::size_t page_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   std::mutex mutex_;
   std::map<std::byte*, Arena> arenas_;
   Gaps gaps_;

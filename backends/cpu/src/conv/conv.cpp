@@ -20,8 +20,6 @@ Method forced_method() {
 
 enum class Wanted : std::uint8_t { output, input_gradient, weight_gradient };
 
-bool fills_a_vector(Index channels) { return 2 * channels >= simd().panel_width; }
-
 /// oneDNN reads the edges in place, where our direct kernel pads a copy. That wins for large or strided windows
 /// over many channels, though not for the weight's gradient.
 bool favours_onednn(const ConvGeometry& conv, Wanted wanted) {
@@ -39,8 +37,7 @@ Method choose_method(const ConvGeometry& conv, DType dtype, Wanted wanted) {
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
   if (forced == Method::direct || forced == Method::onednn) return forced;
-  const bool is_narrow = conv.groups == 1 && !fills_a_vector(conv.in_channels) && conv.window.axes[2].kernel > 1;
-  if (wanted == Wanted::input_gradient && is_narrow) return Method::narrow;
+  if (wanted == Wanted::input_gradient && narrow::pays(conv)) return Method::narrow;
   return favours_onednn(conv, wanted) ? Method::onednn : Method::direct;
 }
 

@@ -10,6 +10,8 @@ inline Dims weight_strides(const Shape& shape) {
   return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0});
 }
 
+inline bool fills_a_vector(Index channels) { return 2 * channels >= simd().panel_width; }
+
 /// Any conv, also in f64, as matrix products over a padded copy of the input.
 namespace direct {
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
@@ -19,8 +21,9 @@ void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, 
 
 /// For an input with too few channels to fill a vector. The taps along the last axis count as channels too.
 namespace narrow {
+bool pays(const ConvGeometry& conv);
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
-}
+}  // namespace narrow
 
 /// F(4x4, 3x3) on the last two axes, with a quarter of the multiplications. A larger window is cut into 3x3 pieces,
 /// which count as channels, as do the taps along the depth.

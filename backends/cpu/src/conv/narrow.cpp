@@ -19,6 +19,12 @@ void fold_line(const WindowAxis& axis, Index channels, const float* spread, floa
 
 }  // namespace
 
+bool pays(const ConvGeometry& conv) {
+  constexpr Index most_columns = 64;  // each takes memory for every output pixel
+  const Index taps = conv.window.axes[2].kernel;
+  return conv.groups == 1 && !fills_a_vector(conv.in_channels) && taps > 1 && taps * conv.in_channels <= most_columns;
+}
+
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
   const WindowAxis& wide = conv.window.axes[2];
   ConvGeometry widened = conv;

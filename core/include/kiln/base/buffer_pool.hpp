@@ -14,7 +14,7 @@ void release(void* block) noexcept;
 
 struct Usage {
   std::size_t live = 0;
-  /// Free now, but used before, so the system counts it.
+  /// Free now, but used before, so the system may count it.
   std::size_t idle = 0;
   std::size_t peak_live = 0;
 };

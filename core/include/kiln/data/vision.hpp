@@ -127,8 +127,14 @@ struct Splits {
 /// An empty `source` gives the embedded sample of Fashion-MNIST.
 Splits open_splits(const std::string& source, const OpenOptions& options = {});
 
-/// The same sources for testing alone: the test split, or all the data if there is none.
-LabelledSet open_test_set(const std::string& source, const OpenOptions& options);
+struct TestSet {
+  LabelledSet examples;
+  /// Whether the data has no labelled test split, so that these are all its samples.
+  bool is_whole = false;
+};
+
+/// The same sources for testing alone.
+TestSet open_test_set(const std::string& source, const OpenOptions& options);
 
 /// Inputs without labels: pictures, one CSV file or one .npy batch.
 std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options);

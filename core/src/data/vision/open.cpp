@@ -96,9 +96,9 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
   return splits;
 }
 
-LabelledSet open_test_set(const std::string& source, const OpenOptions& options) {
+TestSet open_test_set(const std::string& source, const OpenOptions& options) {
   const Splits splits = with_plain_errors([&] { return read_source(source, options); });
-  return splits.test.size() > 0 ? splits.test : splits.train;
+  return splits.test.size() > 0 ? TestSet{splits.test} : TestSet{splits.train, true};
 }
 
 std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options) {

@@ -170,6 +170,11 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
   place_splits(splits, labelled(validation), labelled(test));
   splits.notes.push_back(text("pictures in {}, one folder to a class, from '{:.40}' to '{:.40}'", folder.string(),
                               splits.classes.front(), splits.classes.back()));
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (has_splits && entry.is_directory() && !is_hidden(entry) && !names_a_split(entry.path().filename()))
+      splits.notes.push_back(
+          text("{} lies beside the training split and is no split, so it is not used", entry.path().string()));
+  }
   const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
   if (passed_over > 0)
     splits.notes.push_back(

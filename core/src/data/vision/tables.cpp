@@ -80,11 +80,10 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
   TableFile csv{*file, data::read_csv(*file, width)};
   // Kaggle's test files often have an id where the training file has the class.
   const std::string heading = lower_case(csv.table.class_heading);
-  const std::string expected = lower_case(first.table.class_heading);
-  const bool is_another_column = !heading.empty() && !expected.empty() && heading != expected && heading != "label";
-  if (csv.table.labels.empty() || is_another_column) {
-    splits.notes.push_back(text("{} has no class column{}, so it is not used", file->string(),
-                                is_another_column ? text(" headed '{:.40}'", first.table.class_heading) : ""));
+  const bool holds_ids =
+      (heading.ends_with("id") || heading == "index") && heading != lower_case(first.table.class_heading);
+  if (csv.table.labels.empty() || holds_ids) {
+    splits.notes.push_back(text("{} has no class column, so it is not used", file->string()));
     return std::nullopt;
   }
   require(csv.table.features.shape()[1] == width, "{} has {} features, but {} has {}", file->string(),
