@@ -7,8 +7,8 @@ namespace {
 
 /// A panel this deep stays in the first-level cache while the rows go by.
 constexpr Index depth_block = 256;
-/// Blocks of rows are as large as the second-level cache allows, so that packing a panel for each pays.
-constexpr Index row_block = 40 * tile_rows;
+/// Blocks of rows are as large as the second-level cache allows, so that packing a panel for each pays. 256 fit.
+constexpr Index row_block = 43 * tile_rows;
 constexpr Index widest_panel = 32;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
