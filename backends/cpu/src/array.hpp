@@ -22,6 +22,9 @@ class Buffer {
   std::unique_ptr<T, Release> block_;
 };
 
+/// The first entry of the key under which a kernel keeps a packed weight.
+enum class Packing : std::uint8_t { direct, winograd, onednn, product };
+
 struct Storage {
   explicit Storage(Index bytes) : memory(bytes) {}
 

@@ -140,6 +140,12 @@ TEST_CASE("work that is put off sees its operands as they were, and a packed wei
   CHECK(mean(pending).item() == 16);
   weight = std::move(weight) * 3;
   CHECK(mean(conv2d(x, weight)).item() == 96);
+
+  const auto rows = Tensor<Cpu, 2>::ones({200, 300});
+  auto matrix = Tensor<Cpu, 2>::ones({70, 300});
+  CHECK(mean(linear(rows, matrix)).item() == 300);
+  matrix = std::move(matrix) * 2;
+  CHECK(mean(linear(rows, matrix)).item() == 600);
 }
 
 TEST_CASE("training gives the same bits each time, in memory that stays flat", "[cpu]") {

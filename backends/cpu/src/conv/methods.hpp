@@ -43,9 +43,6 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
 }  // namespace onednn
 
-/// The first entry of the key under which each keeps a packed weight.
-enum class Packing : std::uint8_t { direct, winograd, onednn };
-
 /// For a method that cannot apply the epilogue as it goes.
 void finish_afterwards(const Epilogue& epilogue, const Array& y);
 
