@@ -5,7 +5,6 @@ namespace kiln::detail::cpu::winograd {
 Tiles::Tiles(const Array& input, const Shape& output, const Dims& before, const Pieces& pieces)
     : input_(input),
       output_(output),
-
       rows_(ceil_div(output[3], tile_side)),
       columns_(ceil_div(output[4], tile_side)),
       count_(output[0] * output[2] * rows_ * columns_),

@@ -13,7 +13,6 @@ struct Pieces {
   explicit Pieces(const Shape& weight) : deep(weight[2]), high(ceil_div(weight[3], 3)), wide(ceil_div(weight[4], 3)) {}
 
   Index count() const { return deep * high * wide; }
-  Shape filled(const Shape& weight) const { return weight.before(3) + Shape{3 * high, 3 * wide}; }
 
   Index deep;
   Index high;

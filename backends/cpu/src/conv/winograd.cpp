@@ -17,14 +17,16 @@ Index tiles_per_block(Index floats_per_tile, Index fewest) {
   return std::clamp(cached_floats / (planes * floats_per_tile) / tile_rows * tile_rows, fewest, 16 * tile_rows);
 }
 
+bool has_whole_pieces(const Array& weight) { return weight.shape()[3] % 3 == 0 && weight.shape()[4] % 3 == 0; }
+
 /// Room for a weight of whole pieces, with the filters innermost.
 Array whole_pieces(const Shape& weight) {
-  const Shape shape = Pieces(weight).filled(weight);
+  const Shape shape = weight.before(3) + Shape{round_up(weight[3], 3), round_up(weight[4], 3)};
   return Array::allocate({shape}, weight_strides(shape));
 }
 
 Array filled_up(const Array& weight) {
-  if (Pieces(weight.shape()).filled(weight.shape()) == weight.shape()) return weight;
+  if (has_whole_pieces(weight)) return weight;
   Array whole = whole_pieces(weight.shape());
   std::fill_n(whole.as<float>(), whole.numel(), 0.0F);
   copy(weight, whole.view(weight.shape(), whole.strides));
@@ -295,14 +297,13 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 }
 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
-  const Pieces pieces(dw.shape());
-  const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), pieces);
-  const Array whole = pieces.filled(dw.shape()) == dw.shape() ? dw : whole_pieces(dw.shape());
+  const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), Pieces(dw.shape()));
+  const Array whole = has_whole_pieces(dw) ? dw : whole_pieces(dw.shape());
   if (tiles.count() > 2 * conv.out_channels)
     weight_gradient_by_tiles(tiles, dy, whole);
   else
     weight_gradient_by_filters(tiles, dy, whole);
-  if (whole.data != dw.data) copy(whole.view(dw.shape(), whole.strides), dw);
+  if (!has_whole_pieces(dw)) copy(whole.view(dw.shape(), whole.strides), dw);
 }
 
 }  // namespace kiln::detail::cpu::winograd

@@ -137,7 +137,10 @@ CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelle
       detail::text("{}{}, {}", header.empty() ? "no header" : "a header", first == 1 ? ", row numbers in column 1" : "",
                    is_unlabelled ? "no class column" : detail::text("the class in column {}", label_column + 1));
   for (std::size_t column = first; column < width && !header.empty(); ++column) {
-    (column == label_column ? table.class_heading : table.headings.emplace_back()) = header[column];
+    if (column == label_column)
+      table.class_heading = header[column];
+    else
+      table.headings.push_back(header[column]);
   }
   std::vector<float> features;
   NumberReader numbers(dialect.delimiter);

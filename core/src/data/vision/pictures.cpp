@@ -128,6 +128,14 @@ bool names_a_split(const std::string& folder) {
   return is_among(train_names) || is_among(validation_names) || is_among(test_names);
 }
 
+void note_other_folders(const fs::path& folder, std::vector<std::string>& notes) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.is_directory() && !is_hidden(entry) && !names_a_split(entry.path().filename()))
+      notes.push_back(
+          text("{} lies beside the training split and is no split, so it is not used", entry.path().string()));
+  }
+}
+
 Listing list_split(const fs::path& folder, std::span<const std::string_view> names) {
   for (const std::string_view name : names) {
     const std::optional<fs::path> split = find_entry(folder, name);
@@ -170,11 +178,7 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
   place_splits(splits, labelled(validation), labelled(test));
   splits.notes.push_back(text("pictures in {}, one folder to a class, from '{:.40}' to '{:.40}'", folder.string(),
                               splits.classes.front(), splits.classes.back()));
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (has_splits && entry.is_directory() && !is_hidden(entry) && !names_a_split(entry.path().filename()))
-      splits.notes.push_back(
-          text("{} lies beside the training split and is no split, so it is not used", entry.path().string()));
-  }
+  if (has_splits) note_other_folders(folder, splits.notes);
   const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
   if (passed_over > 0)
     splits.notes.push_back(
