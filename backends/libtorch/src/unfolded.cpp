@@ -72,8 +72,9 @@ bool unfolding_pays(const ConvGeometry& conv, const TensorMeta& grad) {
   static const bool suits_processor = at::hasMKL() && at::get_cpu_capability() == "AVX2";
   if (!suits_processor || grad.device != Device::cpu() || grad.dtype != DType::f32) return false;
   const std::int64_t widest = std::ranges::max(conv.window.each(&WindowAxis::kernel));
-  return conv.groups == 1 && conv.batch > 0 && widest > 1 && widest <= 3 && conv.out_channels >= 16 &&
-         (conv.window.rank == 3 || conv.in_channels >= 32);
+  if (conv.groups > 1 || conv.batch == 0 || widest == 1 || widest > 3 || conv.out_channels < 16) return false;
+  // With fewer channels the copies cost more than they save, except where oneDNN's 3-D kernel is at its worst.
+  return conv.in_channels >= 64 || (conv.window.rank == 3 && (conv.in_channels < few_channels || conv.batch == 1));
 }
 
 at::Tensor unfolded_weight_gradient(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& grad) {

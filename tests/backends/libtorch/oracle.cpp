@@ -165,6 +165,11 @@ TEST_CASE("a conv's weight gradient in f32, which may be matrix products, equals
   check({2, 40, 70, 60}, {17, 40, 3, 3}, ConvOptions<2>{.padding = {{0, 3}, {2, 0}}});
   check({2, 35, 12, 11}, {20, 35, 2, 3}, ConvOptions<2>{.stride = {3, 2}, .dilation = {2, 3}});
   check({2, 32, 1, 4000}, {16, 32, 3, 3}, ConvOptions<2>{.padding = 1});
+  check({3, 65, 50}, {16, 65, 3}, ConvOptions<1>{.stride = 2, .padding = "same"});
+  check({7, 64, 20, 19}, {130, 64, 3, 3}, ConvOptions<2>{.padding = 1});
+  check({2, 70, 50, 40}, {17, 70, 3, 3}, ConvOptions<2>{.padding = {{0, 3}, {2, 0}}});
+  check({2, 67, 12, 11}, {20, 67, 2, 3}, ConvOptions<2>{.stride = {3, 2}, .dilation = {2, 3}});
+  check({2, 64, 1, 2000}, {16, 64, 3, 3}, ConvOptions<2>{.padding = 1});
   check({3, 1, 9, 8, 7}, {16, 1, 3, 3, 3}, ConvOptions<3>{.padding = 1});
   check({1, 6, 5, 8, 7}, {18, 6, 3, 1, 2}, ConvOptions<3>{.stride = 2, .padding = 1});
 }
