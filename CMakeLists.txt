@@ -37,12 +37,13 @@ if(KILN_WITH_CPU)
   list(APPEND KILN_BACKENDS cpu)
 endif()
 
+set(KILN_TYPE_OF_libtorch kiln::LibTorch)
+set(KILN_TYPE_OF_cpu kiln::Cpu)
+
 # Compiles `target` for one of KILN_BACKENDS. Its sources include KILN_BACKEND_HEADER and use the type KILN_BACKEND.
 function(kiln_use_backend target backend)
-  set(type_of_libtorch kiln::LibTorch)
-  set(type_of_cpu kiln::Cpu)
   target_compile_definitions(${target} PRIVATE
-    KILN_BACKEND=${type_of_${backend}} KILN_BACKEND_HEADER="kiln/${backend}.hpp")
+    KILN_BACKEND=${KILN_TYPE_OF_${backend}} KILN_BACKEND_HEADER="kiln/${backend}.hpp")
   target_link_libraries(${target} PRIVATE kiln::autodiff kiln::${backend})
 endfunction()
 

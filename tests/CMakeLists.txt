@@ -1,19 +1,47 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+add_library(test_main OBJECT backends/main.cpp)
+target_link_libraries(test_main PUBLIC Catch2::Catch2 OpenMP::OpenMP_CXX)
+
+foreach(backend IN LISTS KILN_BACKENDS)
+  kiln_add_conformance_suite(${backend} TYPE ${KILN_TYPE_OF_${backend}} HEADER kiln/${backend}.hpp LINK kiln::${backend} test_main)
+  file(GLOB sources CONFIGURE_DEPENDS backends/${backend}/*.cpp backends/each/*.cpp)
+  add_executable(test.${backend} ${sources})
+  kiln_use_backend(test.${backend} ${backend})
+  target_include_directories(test.${backend} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+  target_link_libraries(test.${backend} PRIVATE test_main)
+  list(APPEND programs test.${backend})
+
+  # Settings under which OpenMP grants fewer threads than were asked for.
+  set(nested KILN_TEST_IN_PARALLEL=1)
+  set(limited OMP_THREAD_LIMIT=1 OMP_NUM_THREADS=2)
+  set(dynamic OMP_DYNAMIC=true OMP_NUM_THREADS=5)
+  foreach(setting nested limited dynamic)
+    add_test(NAME conformance.${backend}.${setting} COMMAND conformance.${backend} --rng-seed 3)
+    add_test(NAME sweep.${backend}.${setting} COMMAND test.${backend} [sweep],[threads] --rng-seed 3)
+    set_tests_properties(conformance.${backend}.${setting} sweep.${backend}.${setting} PROPERTIES
+      ENVIRONMENT "${${setting}};KILN_CPU_CONV=onednn")
+  endforeach()
+
+  # oneDNN has other kernels for each instruction set. One that the processor lacks stands for the best that it has.
+  foreach(isa SSE41 AVX AVX2 AVX512_CORE)
+    add_test(NAME sweep.${backend}.${isa} COMMAND test.${backend} [sweep] --rng-seed 4)
+    set_tests_properties(sweep.${backend}.${isa} PROPERTIES ENVIRONMENT "ONEDNN_MAX_CPU_ISA=${isa};KILN_CPU_CONV=onednn")
+  endforeach()
+endforeach()
+
 if(KILN_WITH_LIBTORCH)
-  kiln_add_conformance_suite(libtorch TYPE kiln::LibTorch HEADER kiln/libtorch.hpp LINK kiln::libtorch)
-  # These use LibTorch's own layers and optimizers as the oracle.
-  file(GLOB sources CONFIGURE_DEPENDS backends/libtorch/*.cpp)
-  add_executable(test.libtorch ${sources})
-  kiln_use_backend(test.libtorch libtorch)
+  # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
-  list(APPEND programs test.libtorch)
+  set_source_files_properties(backends/libtorch/oracle.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  if(KILN_WITH_CPU)
+    target_link_libraries(test.libtorch PRIVATE kiln::cpu)
+    target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
+  endif()
 endif()
 
 if(KILN_WITH_CPU)
-  kiln_add_conformance_suite(cpu TYPE kiln::Cpu HEADER kiln/cpu.hpp LINK kiln::cpu)
-  file(GLOB sources CONFIGURE_DEPENDS backends/cpu/*.cpp)
-  add_executable(test.cpu ${sources})
-  kiln_use_backend(test.cpu cpu)
-  list(APPEND programs test.cpu)
+  add_test(NAME test.cpu.large COMMAND test.cpu [large] --allow-running-no-tests)
+  add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
 
   # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped.
   foreach(setting CONV=direct CONV=winograd CONV=onednn TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)
@@ -46,6 +74,12 @@ if(KILN_BUILD_APPS)
     add_test(NAME test.mpi COMMAND test.library [mpi])
     set_tests_properties(test.mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT KILN_MPIRUN=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
   endif()
+
+  add_executable(released.v0_1 released/v0_1.cpp)
+  kiln_use_backend(released.v0_1 ${backend})
+  target_link_libraries(released.v0_1 PRIVATE kiln::vision)
+  target_compile_options(released.v0_1 PRIVATE -O0 -Wno-deprecated-declarations)
+  add_test(NAME released.v0_1 COMMAND released.v0_1)
 
   # Each must fail to compile, with these words.
   set(misuses RANK "wrong rank" BACKENDS "different backends" KINDS "different kinds"

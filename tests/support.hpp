@@ -24,12 +24,12 @@ using Catch::Approx;
 
 inline auto says(const std::string& words) { return Catch::Matchers::ContainsSubstring(words); }
 
-/// The largest difference, as a share of the largest expected magnitude or of 1.
+/// The largest difference, as a share of the largest expected magnitude.
 inline double error_of(const TensorData& found, const TensorData& expected) {
   REQUIRE(to_string(found.shape()) == to_string(expected.shape()));
   const auto a = Tensor<Base, 1>::from(found.cast(DType::f64).reshape({found.shape().numel()}));
   const auto b = Tensor<Base, 1>::from(expected.cast(DType::f64).reshape({found.shape().numel()}));
-  return item<double>(max(abs(a - b)) / maximum(max(abs(b)), 1));
+  return item<double>(max(abs(a - b)) / maximum(max(abs(b)), 1e-300));
 }
 
 /// A folder that is deleted when the test ends.

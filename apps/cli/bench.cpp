@@ -2,6 +2,7 @@
 #include <chrono>
 
 #include "cli/commands.hpp"
+#include "kiln/base/machine.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -51,6 +52,7 @@ int run_command(const BenchFlags& flags) {
                       {"model", flags.model},
                       {"mode", flags.mode},
                       {"backend", engine.name},
+                      {"threads", flags.compute.threads.value_or(default_thread_count())},
                       {"shape", to_json(shape)}})
             .dump());
   } else {

@@ -1,7 +1,9 @@
 #include "cli/commands.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
+#include <system_error>
 
 #include "kiln/base/machine.hpp"
 #include "kiln/base/table.hpp"
@@ -26,10 +28,12 @@ data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) 
   return saved;
 }
 
-void say(std::string_view line) {
-  std::puts(detail::printable(line).c_str());
-  std::fflush(stdout);
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    detail::fail("cannot write to standard output: {}", std::generic_category().message(errno));
 }
+
+void say(std::string_view line) { print(detail::printable(line) + '\n'); }
 
 void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {
   for (const std::string& input : inputs) {

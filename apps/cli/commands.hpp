@@ -119,7 +119,9 @@ int run_command(const RunFlags& flags);
 int run_command(const ExportFlags& flags);
 int run_command(const InspectFlags& flags);
 
-/// Writes a line to standard output, with control characters spelled out.
+/// Writes to standard output, and throws if that fails, as on a full disk.
+void print(std::string_view text);
+/// Prints a line, with control characters spelled out.
 void say(std::string_view line);
 
 /// Refuses an output path that is one of the inputs, which writing would destroy.

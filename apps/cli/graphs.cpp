@@ -27,7 +27,7 @@ graph::Metas metas_of(const StateDict& tensors) {
 bool holds_weights(const std::string& path) {
   return detail::in_context(path, [&] {
     const io::InputFile file(path);
-    return path.ends_with(".safetensors") ||
+    return path.ends_with(".safetensors") || path.ends_with(".index.json") ||
            file.read_text(0, std::min<std::uint64_t>(8, file.size())).find('\0') != std::string::npos;
   });
 }
@@ -54,19 +54,17 @@ int run_command(const ExportFlags& flags) {
   using graph::Capture;
   require_not_an_input(flags.out, {flags.trained.weights});
   const TrainedModel trained(flags.trained);
-  const std::optional<Shape>& sample = trained.open_options().shape;
-  if (!sample)
-    throw UsageError(flags.trained.weights + ": these weights do not say what shape a sample has; add --shape C,H,W");
+  const Shape sample = trained.sample_shape(flags.trained.input);
+
   graph::Recorder recorder;
-  with_new_model<Capture>(trained.spec(*sample), [&](auto model, auto rank) {
+  with_new_model<Capture>(trained.spec(sample), [&](auto model, auto rank) {
     detail::in_context(flags.trained.weights, [&] { nn::check_state_dict(model, trained.weights()); });
-    const auto x = recorder.input<Capture, rank>("input", Dims{-1} + sample->dims());
+    const auto x = recorder.input<Capture, rank>("input", Dims{-1} + sample.dims());
     recorder.make_inputs(model);
     recorder.output("logits", model.forward(x));
   });
   graph::save_graph(recorder.graph(), flags.out);
-  say(detail::text("wrote {}, which maps 'input' {} and the weights to 'logits'", flags.out,
-                   Dims{-1} + sample->dims()));
+  say(detail::text("wrote {}, which maps 'input' {} and the weights to 'logits'", flags.out, Dims{-1} + sample.dims()));
   return 0;
 }
 
@@ -75,11 +73,11 @@ int run_command(const InspectFlags& flags) {
     if (flags.dot) throw UsageError(flags.file + " holds weights, but --dot needs a graph; kiln export writes one");
     const io::TensorFile file = io::read_safetensors(flags.file);
     for (const auto& [key, value] : file.metadata) say(detail::text("{:.80}: {:.200}", key, value));
-    std::fputs(graph::tensor_table(file.tensors).c_str(), stdout);
+    print(graph::tensor_table(file.tensors));
     return 0;
   }
   const graph::Graph graph = graph::load_graph(flags.file, metas_of(read_all(flags.inputs)));
-  std::fputs(graph::graph_table(graph).c_str(), stdout);
+  print(graph::graph_table(graph));
   if (flags.dot) {
     require_not_an_input(*flags.dot, flags.inputs);
     require_not_an_input(*flags.dot, {flags.file});

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <sstream>
 
 #include "cli/commands.hpp"
 #include "kiln/base/table.hpp"
@@ -174,11 +175,16 @@ int run_program(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {
-    return app.exit(done);
+    std::ostringstream help;
+    app.exit(done, help);
+    print(help.str());
+    return 0;
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty()) throw UsageError("expected train, eval, predict, bench, run, export or inspect");
+  // The trainer prints its progress by itself, and goes on if that fails.
+  detail::require(std::ferror(stdout) == 0, "some of the output could not be written to standard output");
   return exit_code;
 }
 

@@ -24,6 +24,16 @@ std::vector<std::pair<std::size_t, double>> top_classes(const std::vector<double
   return top;
 }
 
+/// Classes that share a name also get their number.
+std::vector<std::string> distinct_names(std::vector<std::string> classes) {
+  std::map<std::string, int> uses;
+  for (const std::string& name : classes) ++uses[name];
+  for (std::size_t i = 0; i < classes.size(); ++i) {
+    if (uses.at(classes[i]) > 1) classes[i] += text(" (class {})", i);
+  }
+  return classes;
+}
+
 void print_prediction(const PredictFlags& flags, const std::string& input, const TensorData& logits,
                       const std::vector<std::string>& classes) {
   const std::vector<double> values = logits.to_vector<double>();
@@ -48,13 +58,14 @@ int run_command(const PredictFlags& flags) {
   const auto samples = data::open_inputs(flags.inputs, trained.open_options());
   const auto predictor = trained.predictor(engine, *samples);
 
+  const std::vector<std::string> classes = distinct_names(trained.card().classes);
   std::vector<TensorData> rows;
   for (std::int64_t first = 0; first < samples->size(); first += flags.batch_size) {
     std::vector<std::int64_t> indices(static_cast<std::size_t>(std::min(flags.batch_size, samples->size() - first)));
     std::iota(indices.begin(), indices.end(), first);
     const TensorData logits = predictor(samples->get_batch(indices));
     for (const std::int64_t index : indices) {
-      print_prediction(flags, samples->name(index), logits.row(index - first), trained.card().classes);
+      print_prediction(flags, samples->name(index), logits.row(index - first), classes);
       if (flags.out) rows.push_back(logits.row(index - first));
     }
   }

@@ -73,6 +73,28 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
   }
 }
 
+void TrainedModel::require_fits(const Shape& sample) const {
+  const Shape trained = card_.sample_shape.value_or(sample);
+  const bool takes_any_size = card_.model == ModelKind::resnet18 || card_.model == ModelKind::cnn3d;
+  require(sample == trained || (takes_any_size && sample.rank() == trained.rank() && sample[0] == trained[0]),
+          "a sample is {}, but {} was trained on {}; --size resizes pictures", sample, path_, trained);
+}
+
+Shape TrainedModel::sample_shape(const InputFlags& flags) const {
+  const data::Preprocessing& pictures = open_options_.preprocessing;
+  Shape sample = card_.sample_shape.value_or(Shape());
+  if (!flags.shape.empty()) {
+    const Shape given = Dims(flags.shape);
+    if (given != card_.stored_shape) sample = given;
+  } else if (pictures.size > 0 && pictures.channels > 0) {
+    sample = {pictures.channels, pictures.size, pictures.size};
+  }
+  if (sample.rank() == 0)
+    throw UsageError(path_ + ": these weights do not say what shape a sample has; add --shape C,H,W");
+  require_fits(sample);
+  return sample;
+}
+
 std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine,
                                                                      const data::Samples& samples) const {
   if (samples.are_picture_files() && !knows_preprocessing_) {
@@ -80,10 +102,7 @@ std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engin
         path_ + ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
   }
   const Shape sample = samples.shape();
-  const Shape trained = card_.sample_shape.value_or(sample);
-  const bool takes_any_size = card_.model == ModelKind::resnet18 || card_.model == ModelKind::cnn3d;
-  require(sample == trained || (takes_any_size && sample.rank() == trained.rank() && sample[0] == trained[0]),
-          "a sample is {}, but {} was trained on {}; --size resizes pictures", sample, path_, trained);
+  require_fits(sample);
   const std::unique_ptr<Classifier> classifier = engine.make_classifier(spec(sample), {});
   detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] { classifier->load(weights_, {}); });
   return [predict = classifier->predictor(), path = path_](const TensorData& batch) {

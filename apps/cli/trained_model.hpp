@@ -32,10 +32,14 @@ class TrainedModel {
   const data::OpenOptions& open_options() const { return open_options_; }
 
   ModelSpec spec(const Shape& sample) const { return {card_.model, {sample, std::ssize(card_.classes)}}; }
+  /// A sample [C, ...] as the model takes it, whichever way the training data was stored.
+  Shape sample_shape(const InputFlags& flags) const;
   /// Maps batches of `samples` to logits, and throws if those are NaN.
   std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const data::Samples& samples) const;
 
  private:
+  void require_fits(const Shape& sample) const;
+
   std::string path_;
   StateDict weights_;
   ModelCard card_;

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/conv/*.cpp src/simd/*.cpp)
 kiln_add_component(cpu ${sources})
-target_include_directories(kiln_cpu PRIVATE src)
+target_include_directories(kiln_cpu PRIVATE src ..)
 target_link_libraries(kiln_cpu PRIVATE $<BUILD_INTERFACE:DNNL::dnnl> $<BUILD_INTERFACE:hwy::hwy> OpenMP::OpenMP_CXX)
 target_compile_options(kiln_cpu PRIVATE -ftree-vectorize -fno-math-errno)
 # Unoptimised, as in a debug build, vector code is a hundred times slower.

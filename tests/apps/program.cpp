@@ -94,6 +94,41 @@ TEST_CASE("an exported graph predicts as the model does, at any batch size", "[p
   kiln.refuses("run graph.json --inputs in.safetensors --out in.safetensors", 2, "would be lost");
 }
 
+TEST_CASE("an exported graph takes channels first, however the training data was stored", "[program]") {
+  const Program kiln;
+  const bool has_channels = GENERATE(true, false);
+  const TensorData samples = Tensor<Base, 4>::rand({37, has_channels ? 3 : 1, 8, 6}).data();
+  for (const std::string split : {"train", "test"})
+    io::write_npy(kiln / ("data/" + split + "_images.npy"),
+                  has_channels ? samples.permute({0, 2, 3, 1}) : samples.reshape({37, 8, 6}));
+  kiln.succeeds("train --model mlp --data data --steps 2 --out run");
+  kiln.succeeds("predict --weights run/model.safetensors --out logits.npy data/test_images.npy");
+  kiln.succeeds("export --weights run/model.safetensors --out graph.json");
+  io::write_safetensors(kiln / "in.safetensors", {{{"input", samples}}});
+  kiln.succeeds("run graph.json --inputs run/model.safetensors --inputs in.safetensors --out out.safetensors");
+  CHECK(error_of(io::read_safetensors(kiln / "out.safetensors").tensors.at("logits"),
+                 io::read_npy(kiln / "logits.npy")) < 1e-5);
+}
+
+TEST_CASE("output that cannot be written is an error", "[program]") {
+  const Program kiln;
+  kiln.succeeds("train --data data --steps 1 --out run");
+  for (const std::string command :
+       {"predict --weights run/model.safetensors data/test_images.npy", "inspect run/model.safetensors", "--help"})
+    kiln.refuses(command + " >/dev/full", 1, "No space left");
+}
+
+TEST_CASE("binding OpenMP's threads does not narrow their number", "[program]") {
+  const Program kiln;
+  const auto threads = [&](const std::string& setting) {
+    return kiln.succeeds("bench --model mlp --seconds 0 --json", "env -u OMP_NUM_THREADS " + setting)
+        .json()
+        .at("threads")
+        .integer();
+  };
+  CHECK(threads("OMP_PROC_BIND=true") == threads(""));
+}
+
 TEST_CASE("fine-tuning leaves frozen layers as they are", "[program]") {
   const Program kiln;
   kiln.succeeds("train --data data --steps 1 --out first");

@@ -1,4 +1,6 @@
+#include "kiln/base/machine.hpp"
 #include "kiln/base/table.hpp"
+#include "kiln/base/text.hpp"
 #include "support.hpp"
 
 namespace kiln::test {
@@ -53,5 +55,34 @@ TEST_CASE("a shape is not cut beyond its axes", "[base]") {
 }
 
 TEST_CASE("names cannot steer a terminal", "[base]") { CHECK(detail::printable("a\x1b[2Jé") == "a\\x1b[2Jé"); }
+
+TEST_CASE("names cannot steer a terminal, and stay different", "[base]") {
+  CHECK(detail::printable("caf\u00e9 \U0001F600") == "caf\u00e9 \U0001F600");
+  CHECK(detail::printable("a\x1b\xC2\x9B"
+                          "b\xE9\xE8\xED\xA0\x80") == R"(a\x1b\u009bb\xe9\xe8\xed\xa0\x80)");
+  const std::string steering{'\x7F', '\xE2', '\x80', '\xAE'};  // with a direction override
+  CHECK(Json(steering).dump() == R"("\u007f\u202e")");
+  CHECK(Json::parse(Json(steering).dump()).string() == steering);
+}
+
+TEST_CASE("the tightest limits of a control group and its parents count", "[base]") {
+  const Scratch root;
+  CHECK_FALSE(detail::CgroupLimits::read(root / "").cores);
+  SECTION("version 2") {
+    root.write("proc/self/cgroup", "0::/pod/job\n");
+    root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+    root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+    root.write("sys/fs/cgroup/pod/memory.max", "max\n");
+    root.write("sys/fs/cgroup/pod/job/memory.max", "4096\n");
+  }
+  SECTION("version 1, in a container that sees only its own group") {
+    root.write("proc/self/cgroup", "4:memory:/docker/a1\n3:cpu,cpuacct:/docker/a1\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "300000\n");
+    root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+  }
+  CHECK(detail::CgroupLimits::read(root / "").cores == 3);
+  CHECK(detail::CgroupLimits::read(root / "").bytes == 4096);
+}
 
 }  // namespace kiln::test

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "kiln/base/buffer_pool.hpp"
 #include "kiln/data/csv.hpp"
 #include "kiln/data/vision.hpp"
 #include "kiln/io/image.hpp"
@@ -169,6 +170,28 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     io::write_npy(scratch / "n/train_labels.npy", TensorData::full({4, 3}, 0, DType::u8));
     CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("multi-label"));
   }
+}
+
+TEST_CASE("a picture is cropped as if it had been resized whole, but a thin one takes little memory", "[data]") {
+  for (const Shape& shape : {Shape{3, 50, 37}, Shape{1, 7, 90}, Shape{1, 20, 31}}) {
+    const TensorData picture = Tensor<Base, 3, Int>::uniform(shape, 0, 256).data().cast(DType::u8);
+    CHECK(data::resize_and_center_crop(picture, 20, 17) ==
+          data::center_crop(data::resize_shorter_side(picture, 20), {17, 17}));
+  }
+  const std::size_t peak_before = detail::buffer_pool::usage().peak_live;
+  for (const Shape& shape : {Shape{1, 1, 900'000}, Shape{3, 900'000, 1}})
+    CHECK(data::Preprocessing::imagenet().apply(TensorData::full(shape, 9, DType::u8)).shape() == Shape{3, 224, 224});
+  CHECK(detail::buffer_pool::usage().peak_live < peak_before + (16 << 20));
+}
+
+TEST_CASE("class folders whose names are not UTF-8 stay apart, also for weights of Kiln 0.1", "[data]") {
+  const Scratch scratch;
+  for (const std::string name : {"caf\xE8", "caf\xE9"})
+    io::write_image(scratch / (name + "/a.png"), TensorData::full({1, 2, 2}, 0, DType::u8));
+  const Names classes = data::open_splits(scratch / "").classes;
+  CHECK(classes == Names{R"(caf\xe8)", R"(caf\xe9)"});
+  for (const Names& trained : {from_json<Names>(Json::parse(to_json(classes).dump())), Names{"caf\uFFFD", "caf\uFFFD"}})
+    CHECK(data::open_test_set(scratch / "", {.classes = trained}).examples.labels() == Ints{0, 1});
 }
 
 }  // namespace kiln::test

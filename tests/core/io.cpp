@@ -107,6 +107,14 @@ TEST_CASE("version 1 of the weights and optimizer formats opens", "[io]") {
   CHECK_THROWS_WITH(load(layer, test_file("optimizer_v1.safetensors")), says("'optimizer', but 'weights'"));
 }
 
+TEST_CASE("version 2 of the optimizer format opens, with the f32 copy of a 16-bit parameter", "[io]") {
+  nn::Parameter<Training, 1> weight = Tensor<Training, 1>::ones({1}, {DType::bf16});
+  optim::SGD<Training> sgd{{.lr = 0x1.8p-10}};
+  load(sgd, test_file("optimizer_v2.safetensors"));  // after one such step, which was too small to show
+  sgd.step(weight, sum(weight).backward());
+  CHECK(weight.item() == 1 - 0x1p-8);
+}
+
 TEST_CASE("a write that runs out of room leaves the old file whole", "[io]") {
   const Scratch scratch;
   const std::string file = scratch.write("file", "old");
@@ -156,6 +164,26 @@ TEST_CASE("a download is kept only if its checksum is right", "[io]") {
   io::download(OneReply("200 OK", "abc").file(), file);
   io::download(OneReply("500 Not Asked Again", "").file(), file);
   CHECK(io::read_file(file) == "abc");
+}
+
+TEST_CASE("bytes after a .npy array are passed over, as NumPy does", "[io]") {
+  const TensorData array = TensorData::from<float>({1, 2, 3}, {3});
+  CHECK(io::read_npy(Scratch().write("a.npy", io::encode_npy(array) + "more")) == array);
+}
+
+TEST_CASE("an index of shards reads as one file", "[io]") {
+  const Scratch scratch;
+  const TensorData one = TensorData::scalar(1.0F);
+  io::write_safetensors(scratch / "1.safetensors", {{{"a", one}}});
+  io::write_safetensors(scratch / "2.safetensors", {{{"b", one}}});
+  const auto read = [&](const std::string& second) {
+    const std::string index = R"({"metadata": {}, "weight_map": {"a": "1.safetensors", "b": ")" + second + "\"}}";
+    return io::read_safetensors(scratch.write("model.safetensors.index.json", index)).tensors;
+  };
+  CHECK(read("2.safetensors") == StateDict{{"a", one}, {"b", one}});
+  CHECK_THROWS_WITH(read("3.safetensors"), says("the shard '3.safetensors'") && says("No such file"));
+  CHECK_THROWS_WITH(read("../2.safetensors"), says("not beside it"));
+  CHECK_THROWS_WITH(read("1.safetensors"), says("'b', which is in none"));
 }
 
 }  // namespace kiln::test

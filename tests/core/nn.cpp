@@ -39,6 +39,105 @@ struct Everything {
   int depth = 3;
 };
 
+template <Backend B>
+struct Labelled {
+  static constexpr std::string_view type_name = "block";
+  std::vector<Labelled> children;
+  std::optional<nn::Linear<B>> layer = nn::Linear<B>{{1, 1}};
+};
+
+/// Gradient descent that fails on its second call.
+struct Failing {
+  static constexpr auto slot_names = names("last");
+  double lr = 1;
+  std::shared_ptr<int> calls = std::make_shared<int>();
+
+  void check() const {}
+  template <class B>
+  Value<B> update(Value<B> parameter, Value<B> grad, optim::ParameterState<B, 1>& state) const {
+    state.slots[0] = grad;
+    Value<B> updated = std::move(parameter) - grad;
+    if (++*calls == 2) throw std::runtime_error("no luck");
+    return updated;
+  }
+};
+
+/// A backend whose Adam kernel can be made to fail.
+struct Fragile : Base {
+  static inline bool fails = false;
+  using Base::run;
+  static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive p, Primitive g, Primitive m, Primitive v) {
+    auto results = Base::run(op, std::move(p), std::move(g), std::move(m), std::move(v));
+    if (fails) throw std::bad_alloc();
+    return results;
+  }
+};
+
+TEST_CASE("a block with a type_name is trained, saved and converted", "[nn]") {
+  const Labelled<Training> model{.children = {{}}};
+  CHECK(nn::parameter_count(model) == 4);
+  CHECK(nn::state_dict(inner(model)).contains("children.0.layer.bias"));
+}
+
+TEST_CASE("a clone has leaves of its own", "[nn]") {
+  Everything<Training> model;
+  nn::freeze(model, "pair.1");
+  const auto target = nn::clone(model);
+  CHECK(nn::state_dict(target) == nn::state_dict(model));
+  CHECK(target.pair[1].is_frozen());
+  const auto gradients = sum(model.pair[0] + target.pair[0] * 10).backward();
+  CHECK(gradients.at(model.pair[0]).item() == 1);
+  CHECK(gradients.at(target.pair[0]).item() == 10);
+}
+
+TEST_CASE("a load that is not strict reports what it passed over, and refuses to load nothing", "[nn]") {
+  nn::Linear<Base> layer{{1, 1}};
+  const TensorData one = TensorData::full({1}, 1, DType::f32);
+  nn::LoadReport report;
+  nn::load_state_dict(layer, {{"bias", one}, {"extra", one}, {"head", one}},
+                      {.skip = "head", .strict = false, .report = &report});
+  CHECK(layer.bias->item() == 1);
+  CHECK(std::vector{report.missing, report.unused, report.skipped} ==
+        std::vector<Names>{{"weight"}, {"extra"}, {"head"}});
+  CHECK_THROWS_WITH(nn::load_state_dict(layer, {{"module.bias", one}}, {.strict = false}),
+                    says("no name matches") && says("'bias'") && says("'module.bias'"));
+}
+
+TEST_CASE("an optimizer refuses loaded state that is for another model", "[optim]") {
+  nn::Linear<Training> layer{{1, 1}};
+  optim::SGD<Training> sgd;
+  sgd.load_state_dict({{"other.step", TensorData::scalar<std::int64_t>(3)}});
+  CHECK_THROWS_WITH(sgd.step(layer, sum(layer.weight).backward()), says("such as 'other'"));
+}
+
+TEST_CASE("a step that fails leaves the model and the state as they were", "[optim]") {
+  nn::Linear<Training> layer{{1, 1}};
+  const StateDict before = nn::state_dict(layer);
+  optim::Optimizer<Training, Failing> optimizer;
+  const auto gradients = sum(layer.weight + *layer.bias).backward();
+  CHECK_THROWS_WITH(optimizer.step(layer, gradients), "no luck");
+  CHECK(nn::state_dict(layer) == before);
+  CHECK(optimizer.state_dict().empty());
+  optimizer.step(layer, gradients);
+  CHECK(layer.weight.item() == before.at("weight").item<float>() - 1);
+}
+
+TEST_CASE("a kernel that fails leaves the parameter whole, and the lost state is not passed over", "[optim]") {
+  using B = Autodiff<Fragile>;
+  nn::Parameter<B, 1> weight = Tensor<B, 1>::ones({2});
+  optim::Adam<B> adam{{.lr = 0.5}};
+  adam.step(weight, sum(weight).backward());
+  const StateDict saved = adam.state_dict();
+  Fragile::fails = true;
+  CHECK_THROWS_AS(adam.step(weight, sum(weight).backward()), std::bad_alloc);
+  Fragile::fails = false;
+  CHECK(weight.to_vector()[0] == Approx(0.5));
+  CHECK_THROWS_WITH(adam.step(weight, sum(weight).backward()), says("lost its state"));
+  adam.load_state_dict(saved);
+  adam.step(weight, sum(weight).backward());
+  CHECK(weight.to_vector()[0] == Approx(0).margin(1e-5));
+}
+
 TEST_CASE("the walk names every kind of field as PyTorch would", "[nn]") {
   Names found;
   const Everything<Training> model;

@@ -1,5 +1,7 @@
 #include "deferred.hpp"
 
+#include <vector>
+
 namespace kiln::detail::cpu {
 namespace {
 
@@ -29,6 +31,39 @@ struct State : Header {
   std::shared_ptr<const Recipe> recipe;
 };
 
+/// The tensors that were put off, oldest first, for `sync`. Those that are gone are swept now and then.
+class Backlog {
+ public:
+  static Backlog& instance() {
+    static auto* const backlog = new Backlog;  // never destroyed, since static objects may still compute
+    return *backlog;
+  }
+
+  void add(const std::shared_ptr<State>& state) {
+    const std::scoped_lock lock(mutex_);
+    if (states_.size() >= next_sweep_) {
+      std::erase_if(states_, [](const std::weak_ptr<State>& entry) { return entry.expired(); });
+      next_sweep_ = 2 * states_.size() + 64;
+    }
+    states_.push_back(state);
+  }
+
+  void finish() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::weak_ptr<State>> taken = states_;
+    lock.unlock();
+    // Newest first, since making a tensor frees the recipes that were fused into it.
+    for (auto entry = taken.rbegin(); entry != taken.rend(); ++entry) {
+      if (const std::shared_ptr<State> state = entry->lock()) state->make();
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<State>> states_;
+  std::size_t next_sweep_ = 0;
+};
+
 State& state_of(const Handle& x) {
   if (x.state == nullptr) fail_on_empty_handle();
   return static_cast<State&>(*x.state);
@@ -41,7 +76,9 @@ void fail_on_empty_handle() { fail("a tensor is used after it was moved from"); 
 Handle wrap(Array x) { return {std::make_shared<State>(std::move(x))}; }
 
 Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) {
-  return {std::make_shared<State>(meta, std::move(recipe))};
+  auto state = std::make_shared<State>(meta, std::move(recipe));
+  if (!state->recipe->is_only_an_encoding()) Backlog::instance().add(state);
+  return {std::move(state)};
 }
 
 Array take(Handle x) {
@@ -60,3 +97,5 @@ std::shared_ptr<const Recipe> recipe_of(const Handle& x) {
 }
 
 }  // namespace kiln::detail::cpu
+
+void kiln::Cpu::sync(Device) { detail::cpu::Backlog::instance().finish(); }

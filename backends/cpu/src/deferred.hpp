@@ -16,6 +16,8 @@ class Recipe {
   virtual ~Recipe() = default;
 
   virtual Array make(const TensorMeta& meta) const = 0;
+  /// Whether the values are known already, and are only kept in a smaller form.
+  virtual bool is_only_an_encoding() const { return false; }
 };
 
 Handle wrap(Array x);

@@ -61,6 +61,7 @@ struct Epilogue {
   std::optional<Array> residual = {};
   bool relu = false;
 
+  bool is_empty() const { return scale.empty() && !residual && !relu; }
   /// For the elements from `offset` on, which starts a pixel, with the coefficients from `first_coefficient` on.
   Finish finish_at(Index offset, Index first_coefficient = 0) const;
 };

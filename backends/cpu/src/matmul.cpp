@@ -1,7 +1,7 @@
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include "deferred.hpp"
+#include "onednn/team.hpp"
 #include "product.hpp"
 
 namespace kiln {
@@ -35,7 +35,7 @@ struct Matrix {
 bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
   constexpr Index large = 768;
   if (std::min({a.rows, a.columns, b.columns}) < large || !a.suits_blas() || !b.suits_blas()) return false;
-  omp_set_num_threads(static_cast<int>(threads));
+  const detail::onednn::GuaranteedTeam team(static_cast<int>(threads));
   return dnnl_sgemm(a.column_stride == 1 ? 'N' : 'T', b.column_stride == 1 ? 'N' : 'T', a.rows, b.columns, a.columns, 1,
                     a.data, std::max(a.row_stride, a.column_stride), b.data, std::max(b.row_stride, b.column_stride), 0,
                     c, b.columns) == dnnl_success;

@@ -31,6 +31,8 @@ class WinningTaps final : public Recipe {
     return out;
   }
 
+  bool is_only_an_encoding() const override { return true; }
+
   /// With three axes.
   Window window;
   Buffer<std::uint8_t> taps;

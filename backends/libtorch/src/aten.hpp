@@ -1,10 +1,12 @@
 #pragma once
 
+#include <ATen/Parallel.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 
 #include "kiln/libtorch.hpp"
+#include "onednn/team.hpp"
 
 /// What all kernels share: conversions, error handling, layout and the test for reusing an operand.
 namespace kiln::detail::libtorch {
@@ -42,6 +44,8 @@ std::array<Handle, sizeof...(T)> wrap_result(std::tuple<T...> all) {
 template <class Work, class... Operands>
 auto kernel(std::string_view op, const Work& work, Operands&... operands) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  // ATen calls oneDNN for more than convs. Asking for the count first also gets its own setting of it out of the way.
+  const onednn::GuaranteedTeam team(at::get_num_threads());
   try {
     return wrap_result(work(map_operand(Access::take, std::move(operands))...));
   } catch (const std::exception&) {
@@ -55,6 +59,19 @@ bool is_reusable(const at::Tensor& x);
 
 /// `x` if it is reusable, else a copy.
 at::Tensor writable(at::Tensor x);
+
+inline bool has_16_bits(const Handle& x) { return is_half_width(LibTorch::meta(x).dtype); }
+
+/// Runs `op` on 16-bit floats in f32. Many of ATen's kernels add up in their operands' dtype, where a long sum stalls
+/// or overflows.
+template <class O, class... Rest>
+Handle in_f32(const O& op, const Handle& x, const Rest&... rest) {
+  const auto wide = [](const Handle& operand) -> Handle {
+    if (!has_16_bits(operand)) return operand;
+    return Value<LibTorch>(operand).widened();
+  };
+  return Value<LibTorch>(LibTorch::run(op, wide(x), wide(rest)...)).cast(LibTorch::meta(x).dtype);
+}
 
 /// Channels-last, also for 1-D and for sizes of 1, where ATen's memory formats do not say.
 Dims channels_last_strides(at::IntArrayRef sizes);

@@ -4,19 +4,17 @@
 
 #include <algorithm>
 
+#include "onednn/envelope.hpp"
 #include "unfolded.hpp"
 
 namespace kiln {
 namespace detail::libtorch {
 namespace {
 
-at::Tensor prepared(at::Tensor x) { return channels_last(lifted(std::move(x))); }
-
 /// A conv in ATen's terms. ATen pads both sides alike, so what one side has more is added to the input outright.
 class AtenConv {
  public:
   explicit AtenConv(const ConvGeometry& conv) : conv_(conv) {
-    conv_.window = conv.window.lifted_to(2);
     for (WindowAxis& axis : std::span(conv_.window.axes).first(conv_.window.rank)) {
       const std::int64_t shared = std::min(axis.before, axis.after);
       padding_.push_back(shared);
@@ -25,16 +23,14 @@ class AtenConv {
     }
   }
 
-  at::Tensor forward(at::Tensor x, at::Tensor weight, const std::optional<at::Tensor>& bias) const {
-    return at::convolution(padded(std::move(x)), prepared(std::move(weight)), bias ? bias->contiguous() : bias,
-                           list_of(stride()), list_of(padding_), list_of(dilation()), false,
-                           list_of(no_output_padding()), conv_.groups);
+  at::Tensor forward(at::Tensor x, const at::Tensor& weight, const std::optional<at::Tensor>& bias) const {
+    return at::convolution(padded(std::move(x)), weight, bias ? bias->contiguous() : bias, list_of(stride()),
+                           list_of(padding_), list_of(dilation()), false, list_of(no_output_padding()), conv_.groups);
   }
 
-  at::Tensor input_gradient(at::Tensor weight, at::Tensor grad) const {
+  at::Tensor input_gradient(const at::Tensor& weight, const at::Tensor& grad) const {
     const at::Tensor unread_input = empty_channels_last(sizes_of(conv_.input()), grad.options());
-    at::Tensor dx =
-        std::get<0>(backward(unread_input, prepared(std::move(weight)), std::move(grad), {true, false, false}));
+    at::Tensor dx = std::get<0>(backward(unread_input, weight, grad, {true, false, false}));
     for (std::size_t i = 0; i < uneven_.size(); i += 2) {
       const std::int64_t dim = dx.dim() - 1 - static_cast<std::int64_t>(i / 2);
       if (uneven_[i] + uneven_[i + 1] > 0) dx = dx.slice(dim, uneven_[i], dx.size(dim) - uneven_[i + 1]);
@@ -42,22 +38,21 @@ class AtenConv {
     return dx;
   }
 
-  at::Tensor weight_gradient(at::Tensor x, at::Tensor grad) const {
+  at::Tensor weight_gradient(at::Tensor x, const at::Tensor& grad) const {
     const at::Tensor unread_weight = empty_channels_last(sizes_of(conv_.weight()), grad.options());
-    return std::get<1>(backward(padded(std::move(x)), unread_weight, std::move(grad), {false, true, false}));
+    return std::get<1>(backward(padded(std::move(x)), unread_weight, grad, {false, true, false}));
   }
 
  private:
   at::Tensor padded(at::Tensor x) const {
-    if (uneven_ == Dims::filled(uneven_.size(), 0)) return prepared(std::move(x));
-    return channels_last(at::constant_pad_nd(prepared(std::move(x)), list_of(uneven_)));
+    if (uneven_ == Dims::filled(uneven_.size(), 0)) return x;
+    return channels_last(at::constant_pad_nd(x, list_of(uneven_)));
   }
 
   std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& x, const at::Tensor& weight,
-                                                          at::Tensor grad, std::array<bool, 3> wanted) const {
-    return at::convolution_backward(prepared(std::move(grad)), x, weight, std::nullopt, list_of(stride()),
-                                    list_of(padding_), list_of(dilation()), false, list_of(no_output_padding()),
-                                    conv_.groups, wanted);
+                                                          const at::Tensor& grad, std::array<bool, 3> wanted) const {
+    return at::convolution_backward(grad, x, weight, std::nullopt, list_of(stride()), list_of(padding_),
+                                    list_of(dilation()), false, list_of(no_output_padding()), conv_.groups, wanted);
   }
 
   Dims stride() const { return conv_.window.each(&WindowAxis::stride); }
@@ -69,38 +64,73 @@ class AtenConv {
   Dims uneven_;
 };
 
+using onednn::ConvPass;
+
+/// On a CPU, ATen hands f32 and 16-bit convs to oneDNN.
+bool needs_unfolding(const ConvGeometry& conv, const at::Tensor& operand, ConvPass pass) {
+  if (!operand.is_cpu() || operand.scalar_type() == at::kDouble) return false;
+  if (!onednn::is_within_envelope(conv, pass)) return true;
+  return pass == ConvPass::weight_gradient && unfolded::weight_gradient_pays(conv);
+}
+
+/// On a CPU, 16-bit convs run in f32: only those kernels are held to the envelope by tests.
+at::Tensor conv_operand(const at::Tensor& x) {
+  return channels_last(lifted(x.is_cpu() && at::isReducedFloatingType(x.scalar_type()) ? x.to(at::kFloat) : x));
+}
+
+at::Tensor conv_forward(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& weight,
+                        std::optional<at::Tensor> bias) {
+  if (bias) bias = bias->to(x.scalar_type());
+  if (!needs_unfolding(conv, x, ConvPass::forward)) return AtenConv(conv).forward(x, weight, bias);
+  at::Tensor y = unfolded::forward(conv, x, weight);
+  if (bias) y.movedim(1, -1).add_(*bias);
+  return y;
+}
+
+template <class O>
+ConvGeometry lifted_geometry(const O& op, const Handle& x, const Handle& weight) {
+  ConvGeometry conv = conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight));
+  conv.window = conv.window.lifted_to(2);
+  return conv;
+}
+
 }  // namespace
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias) {
-  const AtenConv conv(conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight)));
+  const ConvGeometry conv = lifted_geometry(op, x, weight);
   return kernel(
       op.name,
-      [&](at::Tensor in, at::Tensor w, const std::optional<at::Tensor>& b) {
-        return lowered<Axes>(conv.forward(std::move(in), std::move(w), b));
+      [&](const at::Tensor& in, const at::Tensor& w, const std::optional<at::Tensor>& b) {
+        return lowered<Axes>(conv_forward(conv, conv_operand(in), conv_operand(w), b).to(in.scalar_type()));
       },
       x, weight, bias);
 }
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, Handle x, Handle weight, Handle grad) {
-  const AtenConv conv(conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight)));
+  const ConvGeometry conv = lifted_geometry(op, x, weight);
   return kernel(
       op.name,
-      [&](at::Tensor w, at::Tensor dy) { return lowered<Axes>(conv.input_gradient(std::move(w), std::move(dy))); },
+      [&](const at::Tensor& w, const at::Tensor& dy) {
+        const at::Tensor dx = needs_unfolding(conv, dy, ConvPass::input_gradient)
+                                  ? unfolded::input_gradient(conv, conv_operand(w), conv_operand(dy))
+                                  : AtenConv(conv).input_gradient(conv_operand(w), conv_operand(dy));
+        return lowered<Axes>(dx.to(dy.scalar_type()));
+      },
       weight, grad);
 }
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, Handle weight, Handle grad) {
-  ConvGeometry conv = conv_geometry(op.options, LibTorch::meta(x), LibTorch::meta(weight));
-  conv.window = conv.window.lifted_to(2);
+  const ConvGeometry conv = lifted_geometry(op, x, weight);
   return kernel(
       op.name,
-      [&](at::Tensor in, at::Tensor dy) {
-        return lowered<Axes>(unfolding_pays(conv, meta_of(dy))
-                                 ? unfolded_weight_gradient(conv, prepared(std::move(in)), prepared(std::move(dy)))
-                                 : AtenConv(conv).weight_gradient(std::move(in), std::move(dy)));
+      [&](const at::Tensor& in, const at::Tensor& dy) {
+        const at::Tensor dw = needs_unfolding(conv, dy, ConvPass::weight_gradient)
+                                  ? unfolded::weight_gradient(conv, conv_operand(in), conv_operand(dy))
+                                  : AtenConv(conv).weight_gradient(conv_operand(in), conv_operand(dy));
+        return lowered<Axes>(dw.to(dy.scalar_type()));
       },
       x, grad);
 }

@@ -10,6 +10,7 @@ Handle LibTorch::run(const op::Gather& op, Primitive x, Primitive indices) {
 }
 
 Handle LibTorch::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
+  if (has_16_bits(x)) return in_f32(op, x, indices, values);
   return kernel(
       op.name,
       [&](at::Tensor in, const at::Tensor& places, const at::Tensor& parts) -> at::Tensor {
@@ -30,6 +31,7 @@ Handle LibTorch::run(const op::IndexSelect& op, Primitive x, Primitive indices) 
 }
 
 Handle LibTorch::run(const op::IndexAdd& op, Primitive x, Primitive indices, Primitive values) {
+  if (has_16_bits(x)) return in_f32(op, x, indices, values);
   const Shape whole = meta(x).shape;
   return kernel(
       op.name,

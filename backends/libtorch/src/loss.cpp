@@ -65,6 +65,7 @@ Handle LibTorch::run(const op::NllLossBackward& op, Primitive x, Primitive label
 
 // ATen has no L1 kernel, and its binary cross-entropy asserts on the device, so those decompose.
 Handle LibTorch::run(const op::PointLoss& op, Primitive x, Primitive target) {
+  if (has_16_bits(x)) return in_f32(op, x, target);
   if (op.kind == PointLossKind::l1_loss || op.kind == PointLossKind::binary_cross_entropy) {
     return op.decompose<LibTorch>(std::move(x), std::move(target));
   }
@@ -80,6 +81,7 @@ Handle LibTorch::run(const op::PointLoss& op, Primitive x, Primitive target) {
 }
 
 Handle LibTorch::run(const op::PointLossBackward& op, Primitive x, Primitive target, Primitive grad) {
+  if (has_16_bits(x)) return in_f32(op, x, target, grad);
   const PointLossKind kind = op.options.kind;
   if (kind != PointLossKind::mse_loss && kind != PointLossKind::huber_loss) {
     return op.decompose<LibTorch>(std::move(x), std::move(target), std::move(grad));

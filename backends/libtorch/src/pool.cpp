@@ -103,6 +103,7 @@ Pair PoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axes>& op, Handle x) {
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad, Handle indices) {
+  if (has_16_bits(x)) return in_f32(op, x, grad, indices);
   const TensorMeta input = LibTorch::meta(x);
   const AtenWindow pool(op.options.window(input));
   if (!pool.fits_aten()) return op.template decompose<LibTorch>(std::move(x), std::move(grad), std::move(indices));
@@ -132,6 +133,7 @@ Pair PoolKernels<Axes>::run(const op::AdaptiveMaxPoolWithIndices<Axes>& op, Hand
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handle x, Handle grad, Handle indices) {
+  if (has_16_bits(x)) return in_f32(op, x, grad, indices);
   const TensorMeta input = LibTorch::meta(x);
   return kernel(
       op.name,
@@ -148,6 +150,7 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handl
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AvgPool<Axes>& op, Handle x) {
+  if (has_16_bits(x)) return in_f32(op, x);
   const AtenWindow pool(op.options.window(LibTorch::meta(x)));
   if (!pool.fits_aten()) return op.template decompose<LibTorch>(std::move(x));
   constexpr auto forward = Axes == 3 ? at::avg_pool3d : at::avg_pool2d;
@@ -163,6 +166,7 @@ Handle PoolKernels<Axes>::run(const op::AvgPool<Axes>& op, Handle x) {
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AvgPoolBackward<Axes>& op, Handle x, Handle grad) {
+  if (has_16_bits(x)) return in_f32(op, x, grad);
   const TensorMeta input = LibTorch::meta(x);
   const AtenWindow pool(op.options.window(input));
   if (!pool.fits_aten()) return op.template decompose<LibTorch>(std::move(x), std::move(grad));
@@ -179,6 +183,7 @@ Handle PoolKernels<Axes>::run(const op::AvgPoolBackward<Axes>& op, Handle x, Han
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPool<Axes>& op, Handle x) {
+  if (has_16_bits(x)) return in_f32(op, x);
   return kernel(
       op.name,
       [&](at::Tensor in) {
@@ -192,6 +197,7 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPool<Axes>& op, Handle x) {
 
 template <std::size_t Axes>
 Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPoolBackward<Axes>& op, Handle x, Handle grad) {
+  if (has_16_bits(x)) return in_f32(op, x, grad);
   const TensorMeta input = LibTorch::meta(x);
   return kernel(
       op.name,

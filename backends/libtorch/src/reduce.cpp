@@ -30,6 +30,7 @@ Handle LibTorch::run(const op::ArgReduce& op, Primitive x) {
 }
 
 Handle LibTorch::run(const op::Cumsum& op, Primitive x) {
+  if (has_16_bits(x)) return in_f32(op, x);
   return kernel(op.name, [&](const at::Tensor& in) { return in.cumsum(op.dim); }, x);
 }
 

@@ -56,6 +56,7 @@ Handle ResampleKernels<Axes>::run(const op::Interpolate<Axes>& op, Handle x) {
 
 template <std::size_t Axes>
 Handle ResampleKernels<Axes>::run(const op::InterpolateBackward<Axes>& op, Handle x, Handle grad) {
+  if (has_16_bits(x)) return in_f32(op, x, grad);
   const Shape input = LibTorch::meta(x).shape;
   if (!fits_aten(op.options, input, LibTorch::meta(grad).shape))
     return op.template decompose<LibTorch>(std::move(x), std::move(grad));

@@ -2,12 +2,15 @@
 
 #include "aten.hpp"
 
-namespace kiln::detail::libtorch {
+/// Convs as matrix products over copies of the windows, which keeps oneDNN out of it. They take any shape. Operands and
+/// results are channels-last, with two or three spatial axes.
+namespace kiln::detail::libtorch::unfolded {
 
-/// Whether matrix products over copied windows give this conv's weight gradient sooner than ATen's kernel does.
-bool unfolding_pays(const ConvGeometry& conv, const TensorMeta& grad);
+at::Tensor forward(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& weight);
+at::Tensor input_gradient(const ConvGeometry& conv, const at::Tensor& weight, const at::Tensor& grad);
+at::Tensor weight_gradient(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& grad);
 
-/// The operands and the result are channels-last, with two or three spatial axes.
-at::Tensor unfolded_weight_gradient(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& grad);
+/// Whether `weight_gradient` is also faster than ATen's kernel.
+bool weight_gradient_pays(const ConvGeometry& conv);
 
-}  // namespace kiln::detail::libtorch
+}  // namespace kiln::detail::libtorch::unfolded

@@ -4,9 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 
@@ -24,10 +27,13 @@ constexpr std::size_t usual_arena = 256 << 20;
 /// fight for one cache set.
 constexpr std::size_t lead_in = 11 * alignment;
 
+enum class Source : std::uint8_t { malloc, pool, guarded };
+
 /// Lies just before each block.
 struct Header {
   void* origin;
-  std::size_t pooled_bytes;  // 0 for a block from malloc
+  std::size_t bytes;
+  Source source;
 };
 
 Header& header_of(void* block) { return static_cast<Header*>(block)[-1]; }
@@ -94,14 +100,14 @@ class Pool {
     arena.touched = std::max(arena.touched, static_cast<std::size_t>(start - origin) + bytes);
     live_ += bytes;
     peak_live_ = std::max(peak_live_, live_);
-    header_of(start + lead_in) = {start, bytes};
+    header_of(start + lead_in) = {start, bytes, Source::pool};
     return start + lead_in;
   }
 
   void give(Header block) {
     const std::scoped_lock lock(mutex_);
-    gaps_.add(static_cast<std::byte*>(block.origin), block.pooled_bytes);
-    live_ -= block.pooled_bytes;
+    gaps_.add(static_cast<std::byte*>(block.origin), block.bytes);
+    live_ -= block.bytes;
   }
 
   Usage usage() {
@@ -163,18 +169,37 @@ class Pool {
   std::size_t peak_live_ = 0;
 };
 
+std::atomic<bool> has_guard_pages = false;
+
+void* allocate_guarded(std::size_t wanted) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t bytes = (wanted + alignment - 1) / alignment * alignment;
+  const std::size_t usable = (bytes + sizeof(Header) + page - 1) / page * page;
+  void* origin = mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (origin == MAP_FAILED) return nullptr;
+  std::byte* guard = static_cast<std::byte*>(origin) + usable;
+  mprotect(guard, page, PROT_NONE);
+  std::memset(origin, 0xFF, usable);
+  header_of(guard - bytes) = {origin, usable + page, Source::guarded};
+  return guard - bytes;
+}
+
 }  // namespace
+
+void set_guard_pages(bool is_on) { has_guard_pages = is_on; }
 
 void* try_allocate(std::size_t bytes) {
   if (bytes > memory_limit()) return nullptr;
+  if (has_guard_pages.load(std::memory_order_relaxed)) return allocate_guarded(bytes);
 #ifndef __SANITIZE_ADDRESS__  // the sanitizer must see each block's true bounds and lifetime
   if (bytes >= smallest_pooled) return Pool::instance().take(bytes);
 #endif
-  void* origin = std::malloc(bytes + alignment);
+  std::size_t room = bytes + alignment;
+  void* origin = std::malloc(sizeof(Header) + room);
   if (origin == nullptr) return nullptr;
-  static_assert(sizeof(Header) <= alignof(std::max_align_t));
-  void* block = static_cast<std::byte*>(origin) + alignment - reinterpret_cast<std::uintptr_t>(origin) % alignment;
-  header_of(block) = {origin, 0};
+  void* block = static_cast<std::byte*>(origin) + sizeof(Header);
+  std::align(alignment, bytes, block, room);
+  header_of(block) = {origin, bytes, Source::malloc};
   return block;
 }
 
@@ -186,10 +211,12 @@ void* allocate(std::size_t bytes) {
 
 void release(void* block) noexcept {
   if (block == nullptr) return;
-  if (header_of(block).pooled_bytes == 0)
-    std::free(header_of(block).origin);
-  else
-    Pool::instance().give(header_of(block));
+  const Header header = header_of(block);
+  switch (header.source) {
+    case Source::malloc: std::free(header.origin); break;
+    case Source::pool: Pool::instance().give(header); break;
+    case Source::guarded: munmap(header.origin, header.bytes); break;
+  }
 }
 
 Usage usage() { return Pool::instance().usage(); }

@@ -4,6 +4,7 @@
 
 #include "kiln/base/error.hpp"
 #include "kiln/base/json.hpp"
+#include "kiln/base/text.hpp"
 
 namespace kiln {
 namespace {
@@ -76,7 +77,7 @@ class JsonBuilder {
 };
 
 std::string quoted_json(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return detail::printable_json(nlohmann::json(detail::valid_utf8(text)).dump());
 }
 
 std::string number_json(Scalar number) {

@@ -38,23 +38,25 @@ std::size_t Shape::axis(std::int64_t dim) const {
 
 Shape Shape::before(std::size_t axis) const {
   detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
-  return Dims(std::span(begin(), axis));
+  const std::uint64_t kept = axis < max_rank ? (std::uint64_t{1} << (8 * axis)) - 1 : UINT64_MAX;
+  return detail::OpenSizes::marked(Dims(std::span(sizes_.begin(), axis)), marks_ & kept);
 }
 
 Shape Shape::from(std::size_t axis) const {
   detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
-  return Dims(std::span(begin() + axis, end()));
+  return detail::OpenSizes::marked(Dims(std::span(sizes_.begin() + axis, sizes_.end())),
+                                   axis < max_rank ? marks_ >> (8 * axis) : 0);
 }
 
 Shape Shape::with(std::size_t axis, std::int64_t size) const {
   detail::require(axis < rank(), "{} has no axis {}", *this, axis);
   Dims sizes = sizes_;
   sizes[axis] = size;
-  return sizes;
+  return detail::OpenSizes::marked(sizes, marks_ & ~mark_of(axis));
 }
 
 Dims Shape::strides() const {
-  Dims strides = sizes_;
+  Dims strides = dims();
   std::int64_t stride = 1;
   for (std::size_t axis = rank(); axis-- > 0;) {
     strides[axis] = stride;
@@ -64,6 +66,15 @@ Dims Shape::strides() const {
 }
 
 std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims.begin(), dims.end(), ", ")); }
-std::string to_string(const Shape& shape) { return to_string(shape.dims()); }
+std::string to_string(const Shape& shape) { return to_string(detail::OpenSizes::unmarked(shape).dims()); }
+
+std::uint8_t& detail::OpenSizes::read_on_this_thread() {
+  thread_local std::uint8_t read = 0;
+  return read;
+}
+
+void detail::note_open_sizes_read(std::uint64_t marks) {
+  for (; marks != 0; marks >>= 8U) OpenSizes::read_on_this_thread() |= static_cast<std::uint8_t>(marks);
+}
 
 }  // namespace kiln

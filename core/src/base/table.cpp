@@ -39,16 +39,4 @@ std::string Table::text() const {
 
 std::string grouped_digits(std::int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
 
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7F)
-      shown += fmt::format("\\x{:02x}", byte);
-    else
-      shown += c;
-  }
-  return shown;
-}
-
 }  // namespace kiln::detail

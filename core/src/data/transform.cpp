@@ -17,31 +17,52 @@ double filter_weight(Filter filter, double distance) {
   return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 }
 
-/// Resamples the middle axis of f32 [C, H, W], where whole rows can be added at once.
-TensorData resize_rows(const TensorData& picture, std::int64_t height, Filter filter, bool rounds_to_bytes) {
+/// One axis resized from `input` to `output` cells, of which only `count` from `first` on are wanted.
+struct Resizing {
+  std::int64_t input;
+  std::int64_t output;
+  std::int64_t first;
+  std::int64_t count;
+  Filter filter;
+
+  double scale() const { return static_cast<double>(input) / static_cast<double>(output); }
+  /// A wider filter when shrinking is the antialiasing.
+  double stretch() const { return std::max(scale(), 1.0); }
+  double centre(std::int64_t cell) const { return (static_cast<double>(cell) + 0.5) * scale(); }
+
+  /// The input cells, from and up to, that output cells `from` to `to` read, both included.
+  std::pair<std::int64_t, std::int64_t> sources(std::int64_t from, std::int64_t to) const {
+    if (input == output) return {from, to + 1};
+    const double reach = (filter == Filter::bicubic ? 2 : 1) * stretch();
+    return {std::max<std::int64_t>(0, std::llround(centre(from) - reach)),
+            std::min<std::int64_t>(input, std::llround(centre(to) + reach))};
+  }
+  std::pair<std::int64_t, std::int64_t> sources() const { return sources(first, first + count - 1); }
+};
+
+/// Resamples the middle axis of f32 [C, H, W], where whole rows can be added at once. `picture` has only the rows that
+/// are read.
+TensorData resize_rows(const TensorData& picture, const Resizing& axis, bool rounds_to_bytes) {
+  if (axis.input == axis.output) return picture;
   const Shape& shape = picture.shape();
-  if (height == shape[1]) return picture;
-  const double scale = static_cast<double>(shape[1]) / static_cast<double>(height);
-  const double stretch = std::max(scale, 1.0);  // a wider filter when shrinking is the antialiasing
-  const double reach = (filter == Filter::bicubic ? 2 : 1) * stretch;
-  TensorData result = TensorData::full(shape.with(1, height), 0, DType::f32);
+  const std::int64_t top = axis.sources().first;
+  TensorData result = TensorData::full(shape.with(1, axis.count), 0, DType::f32);
   const float* in = picture.values<float>().data();
   float* out = result.mutable_values<float>().data();
   const std::int64_t width = shape[2];
-  for (std::int64_t y = 0; y < height; ++y) {
-    const double centre = (static_cast<double>(y) + 0.5) * scale;
-    const std::int64_t first = std::max<std::int64_t>(0, std::llround(centre - reach));
-    const std::int64_t last = std::min<std::int64_t>(shape[1], std::llround(centre + reach));
-    const auto weight = [&](std::int64_t row) {
-      return filter_weight(filter, (static_cast<double>(row) + 0.5 - centre) / stretch);
+  for (std::int64_t y = 0; y < axis.count; ++y) {
+    const double centre = axis.centre(axis.first + y);
+    const auto [first, last] = axis.sources(axis.first + y, axis.first + y);
+    const auto weight = [&, stretch = axis.stretch()](std::int64_t row) {
+      return filter_weight(axis.filter, (static_cast<double>(row) + 0.5 - centre) / stretch);
     };
     double total = 0;
     for (std::int64_t row = first; row < last; ++row) total += weight(row);
     for (std::int64_t channel = 0; channel < shape[0]; ++channel) {
-      float* sums = out + (channel * height + y) * width;
+      float* sums = out + (channel * axis.count + y) * width;
       for (std::int64_t row = first; row < last; ++row) {
         const auto share = static_cast<float>(weight(row) / total);
-        const float* source = in + (channel * shape[1] + row) * width;
+        const float* source = in + (channel * shape[1] + row - top) * width;
         for (std::int64_t x = 0; x < width; ++x) sums[x] += share * source[x];
       }
       for (std::int64_t x = 0; rounds_to_bytes && x < width; ++x)
@@ -50,6 +71,20 @@ TensorData resize_rows(const TensorData& picture, std::int64_t height, Filter fi
   }
   return result;
 }
+
+TensorData resize_part(const TensorData& picture, const Resizing& rows, const Resizing& columns) {
+  const auto [top, bottom] = rows.sources();
+  const auto [left, right] = columns.sources();
+  const Shape needed{picture.shape()[0], bottom - top, right - left};
+  const TensorData source = needed == picture.shape() ? picture : picture.crop({0, top, left}, needed);
+  const bool is_bytes = picture.dtype() == DType::u8;
+  // Pillow does the width first, and rounds in between.
+  const TensorData narrowed = resize_rows(source.permute({0, 2, 1}).cast(DType::f32), columns, is_bytes);
+  return resize_rows(narrowed.permute({0, 2, 1}), rows, is_bytes).cast(picture.dtype());
+}
+
+/// A half goes to the even neighbour, as in torchvision.
+std::int64_t central_offset(std::int64_t room) { return room / 2 + (room % 4 == 3 ? 1 : 0); }
 
 void require_picture(std::string_view function, const TensorData& picture) {
   require(picture.shape().rank() == 3 && picture.shape().numel() > 0 &&
@@ -93,10 +128,19 @@ void paste(const TensorData& part, const Dims& start, TensorData& whole) {
 TensorData resize(const TensorData& picture, std::int64_t height, std::int64_t width, Filter filter) {
   require_picture("resize", picture);
   require(height > 0 && width > 0, "resize: the size {} by {} is not positive", height, width);
-  const bool is_bytes = picture.dtype() == DType::u8;
-  // Pillow does the width first, and rounds in between.
-  const TensorData narrowed = resize_rows(picture.permute({0, 2, 1}).cast(DType::f32), width, filter, is_bytes);
-  return resize_rows(narrowed.permute({0, 2, 1}), height, filter, is_bytes).cast(picture.dtype());
+  return resize_part(picture, {picture.shape()[1], height, 0, height, filter},
+                     {picture.shape()[2], width, 0, width, filter});
+}
+
+TensorData resize_and_center_crop(const TensorData& picture, std::int64_t side, std::int64_t crop, Filter filter) {
+  require_picture("resize", picture);
+  require(crop > 0 && crop <= side && side <= INT32_MAX, "resize: cannot crop {} cells from a side of {}", crop, side);
+  const std::int64_t shorter = std::min(picture.shape()[1], picture.shape()[2]);
+  const auto along = [&](std::size_t axis) {
+    const std::int64_t output = picture.shape()[axis] * side / shorter;
+    return Resizing{picture.shape()[axis], output, central_offset(output - crop), crop, filter};
+  };
+  return resize_part(picture, along(1), along(2));
 }
 
 TensorData resize_shorter_side(const TensorData& picture, std::int64_t side, Filter filter) {
@@ -107,8 +151,7 @@ TensorData resize_shorter_side(const TensorData& picture, std::int64_t side, Fil
 }
 
 TensorData center_crop(const TensorData& sample, const Shape& sizes) {
-  // A half goes to the even neighbour, as in torchvision.
-  return crop_last_axes(sample, sizes, [](std::int64_t room) { return room / 2 + (room % 4 == 3 ? 1 : 0); });
+  return crop_last_axes(sample, sizes, central_offset);
 }
 
 TensorData random_crop(const TensorData& sample, const Shape& sizes, Generator& generator) {

@@ -1,6 +1,7 @@
 #include "kiln/graph/any_op.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
 
 namespace kiln::graph {
@@ -24,11 +25,12 @@ struct OpType {
   std::size_t axes;
   std::size_t fewest_operands;
   std::size_t most_operands;
+  detail::AbsentOperands optional_operands;
   Erased (*copy)(const void*);
   Erased (*parse)(const Json&);
   Json (*fields)(const void*);
   std::string_view (*own_name)(const void*);
-  std::vector<TensorMeta> (*infer)(const void*, std::span<TensorMeta>);
+  std::vector<TensorMeta> (*infer)(const void*, std::span<TensorMeta>, detail::AbsentOperands);
 };
 
 template <class O>
@@ -39,10 +41,11 @@ struct Erasure {
   }
   using Deleter = void (*)(const void*);
 
-  static std::vector<TensorMeta> infer(const void* erased, std::span<TensorMeta> operands) {
+  static std::vector<TensorMeta> infer(const void* erased, std::span<TensorMeta> operands,
+                                       detail::AbsentOperands absent) {
     O op = of(erased);
     if constexpr (requires { op.device; }) op.device = Device::cpu();
-    return detail::call_flat(detail::OperandMetas<O>{}, operands,
+    return detail::call_flat(detail::OperandMetas<O>{}, operands, absent,
                              [&](const auto&... each) { return op.infer(each...); });
   }
 
@@ -56,16 +59,20 @@ struct Erasure {
 
   template <class... Meta>
   static OpType type(detail::TypeList<Meta...>) {
-    return {O::name,
-            kinds(),
-            spatial_axes<O>,
-            (std::size_t{0} + ... + !detail::is_a<Meta, std::optional>),
-            (detail::is_a<Meta, std::vector> || ...) ? SIZE_MAX : sizeof...(Meta),
-            [](const void* op) { return own(of(op)); },
-            [](const Json& fields) { return own(from_json<O>(fields)); },
-            [](const void* op) { return to_json(of(op)); },
-            [](const void* op) { return name_of(of(op)); },
-            infer};
+    detail::AbsentOperands optional = 0;
+    [[maybe_unused]] unsigned place = 0;
+    ((optional |= (detail::is_a<Meta, std::optional> ? 1U : 0U) << place++), ...);
+    return {.name = O::name,
+            .kinds = kinds(),
+            .axes = spatial_axes<O>,
+            .fewest_operands = (std::size_t{0} + ... + !detail::is_a<Meta, std::optional>),
+            .most_operands = (detail::is_a<Meta, std::vector> || ...) ? SIZE_MAX : sizeof...(Meta),
+            .optional_operands = optional,
+            .copy = [](const void* op) { return own(of(op)); },
+            .parse = [](const Json& fields) { return own(from_json<O>(fields)); },
+            .fields = [](const void* op) { return to_json(of(op)); },
+            .own_name = [](const void* op) { return name_of(of(op)); },
+            .infer = infer};
   }
 };
 
@@ -137,13 +144,23 @@ std::vector<TensorMeta> AnyOp::infer(std::vector<TensorMeta> operands) const {
   const OpType& type = op_types()[type_];
   require(operands.size() >= type.fewest_operands, "{}: it has {} inputs, but needs {}", name(), operands.size(),
           type.fewest_operands);
-  require(operands.size() <= type.most_operands, "{}: it has {} inputs, but takes at most {}", name(), operands.size(),
+  const std::size_t places = operands.size() + static_cast<std::size_t>(std::popcount(absent_));
+  require(places <= type.most_operands, "{}: it has {} inputs, but takes at most {}", name(), places,
           type.most_operands);
-  return type.infer(op_.get(), operands);
+  return type.infer(op_.get(), operands, absent_);
+}
+
+AnyOp AnyOp::without_operands(std::uint32_t places) const {
+  const std::uint32_t required = places & ~op_types()[type_].optional_operands;
+  require(required == 0, "{}: input {} is left out, but is not optional", name(), std::countr_zero(required));
+  AnyOp changed = *this;
+  changed.absent_ = places;
+  return changed;
 }
 
 bool AnyOp::operator==(const AnyOp& other) const {
-  return type_ == other.type_ && op_types()[type_].fields(op_.get()) == op_types()[type_].fields(other.op_.get());
+  return type_ == other.type_ && absent_ == other.absent_ &&
+         op_types()[type_].fields(op_.get()) == op_types()[type_].fields(other.op_.get());
 }
 
 std::string to_string(const AnyOp& op) { return detail::call_text(op.name(), op.attributes()); }

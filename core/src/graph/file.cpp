@@ -132,8 +132,15 @@ void add_nodes(Graph& graph, const std::vector<NodeInFile>& nodes) {
     std::vector<TensorDescription> operands;
     const AnyOp op = detail::in_context(detail::node_context(node.label()), [&] {
       std::vector<TensorMeta> metas;
-      for (const std::string& input : node.inputs) metas.push_back(operands.emplace_back(graph.value(input)).meta());
-      return AnyOp::parse(node.op, node.attributes != nullptr ? *node.attributes : no_attributes, metas);
+      std::uint32_t absent = 0;
+      for (std::size_t place = 0; place < node.inputs.size(); ++place) {
+        if (node.inputs[place].empty() && place < 32)
+          absent |= 1U << place;
+        else
+          metas.push_back(operands.emplace_back(graph.value(node.inputs[place])).meta());
+      }
+      return AnyOp::parse(node.op, node.attributes != nullptr ? *node.attributes : no_attributes, metas)
+          .without_operands(absent);
     });
     places[i] = graph.add(op, operands, options).node;
   }
@@ -178,9 +185,13 @@ Graph load_graph(const std::string& path, const Metas& fed) {
 }
 
 std::string graph_text(const Graph& graph) {
-  const auto value_names = [&](const std::vector<std::size_t>& ids) {
+  const auto value_names = [&](const std::vector<std::size_t>& ids, std::uint32_t absent = 0) {
     Json list = Json::array();
-    for (const std::size_t id : ids) list.push_back(graph.values()[id].name);
+    for (const std::size_t id : ids) {
+      for (; (absent & 1U) != 0; absent >>= 1U) list.push_back("");
+      list.push_back(graph.values()[id].name);
+      absent >>= 1U;
+    }
     return list;
   };
   const auto add_line = [](std::string& lines, const Json& entry) {
@@ -197,7 +208,7 @@ std::string graph_text(const Graph& graph) {
   for (const Graph::Node& node : graph.nodes()) {
     Json entry = Json::object({{"name", node.name},
                                {"op", node.op.name()},
-                               {"inputs", value_names(node.inputs)},
+                               {"inputs", value_names(node.inputs, node.op.absent_operands())},
                                {"outputs", value_names(node.outputs)}});
     entry.add("attributes", node.op.attributes());
     Json earlier = Json::array();

@@ -1,6 +1,9 @@
 #include "kiln/graph/graph.hpp"
 
 #include <algorithm>
+#include <atomic>
+
+#include "example_search.hpp"
 
 namespace kiln {
 
@@ -13,8 +16,8 @@ using detail::require;
 void Input::check(const TensorMeta& fed) const {
   const auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted == -1 || wanted == size; };
   if (shape)
-    require(std::ranges::equal(*shape, fed.shape, fits), "the input '{:.200}' is fed {}, but must be {}", name,
-            fed.shape, *shape);
+    require(std::ranges::equal(*shape, fed.shape, fits), "the input '{:.200}' is fed {}, but must be {}{}{}", name,
+            fed.shape, *shape, remark.empty() ? "" : ": ", remark);
   if (dtype) require(fed.dtype == *dtype, "the input '{:.200}' is fed {}, but must be {}", name, fed.dtype, *dtype);
 }
 
@@ -26,6 +29,7 @@ TensorDescription Graph::add_input(const Input& input, const std::optional<Tenso
   input.check(meta);
   const std::size_t id = add_value({input.name, meta, std::nullopt});
   inputs_.emplace_back(input, id);
+  if (!example && sizes != *input.shape) free_inputs_.push_back(inputs_.size() - 1);
   return value(id);
 }
 
@@ -38,7 +42,7 @@ Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& oper
     for (const std::size_t earlier : node.control_inputs) {
       require(earlier < nodes_.size(), "a control input must be an earlier node, or there could be a cycle");
     }
-    std::vector<TensorMeta> metas = op.infer(metas_of(operands));
+    std::vector<TensorMeta> metas = infer_at_some_example(op, operands);
     for (std::size_t i = 0; options.output_names.empty() && i < metas.size(); ++i) {
       output_names.push_back(i == 0 ? node.name : detail::text("{}:{}", node.name, i));
     }
@@ -51,9 +55,12 @@ Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& oper
     return metas;
   });
 
-  for (const TensorDescription& operand : operands) node.inputs.push_back(operand.id);
-  for (std::size_t i = 0; i < results.size(); ++i)
-    node.outputs.push_back(add_value({output_names[i], results[i], nodes_.size()}));
+  node.inputs = detail::ids_of(operands);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    // A shape among the op's attributes stays as it is, so this counts as reading it.
+    const TensorMeta fixed = results[i].with(Shape(results[i].shape.dims()));
+    node.outputs.push_back(add_value({output_names[i], fixed, nodes_.size()}));
+  }
   node_ids_.emplace(node.name, nodes_.size());
   nodes_.push_back(std::move(node));
   return {nodes_.size() - 1, values(nodes_.back().outputs)};
@@ -78,7 +85,7 @@ void Graph::add_output(const TensorDescription& given, const std::string& name) 
 
 TensorDescription Graph::value(std::size_t id) const {
   require(id < values_.size(), "the graph has no value with id {}", id);
-  return {id, values_[id].meta.shape, values_[id].meta.dtype};
+  return {id, values_[id].meta.shape, values_[id].meta.dtype, origins_[id]};
 }
 
 TensorDescription Graph::value(const std::string& name) const {
@@ -122,8 +129,11 @@ Graph Graph::pruned() const {
     for (const std::size_t id : nodes_[i].inputs) is_used[id] = is_used[id] || needed[i];
   }
   Graph kept;
-  for (const auto& [input, id] : inputs_) {
-    if (is_used[id]) kept.add_input(input, values_[id].meta);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& [input, id] = inputs_[i];
+    if (!is_used[id]) continue;
+    if (std::ranges::binary_search(free_inputs_, i)) kept.free_inputs_.push_back(kept.inputs_.size());
+    kept.add_input(input, values_[id].meta);
   }
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     if (!needed[i]) continue;
@@ -136,6 +146,7 @@ Graph Graph::pruned() const {
     kept.add(nodes_[i].op, operands, options);
   }
   for (const std::size_t id : outputs_) kept.add_output(kept.value(values_[id].name));
+  for (std::size_t id = 0; id < kept.values_.size(); ++id) kept.origins_[id] = value(kept.values_[id].name).origin;
   return kept;
 }
 
@@ -171,16 +182,34 @@ std::size_t Graph::add_value(NamedValue value) {
           "the name '{:.200}' is empty or taken", value.name);
   values_.push_back(std::move(value));
   is_output_.push_back(false);
+  static std::atomic<std::uint64_t> values_made = 0;
+  origins_.push_back({++values_made});
   return values_.size() - 1;
 }
 
 std::vector<TensorMeta> Graph::metas_of(const std::vector<TensorDescription>& operands) const {
   std::vector<TensorMeta> metas;
   for (const TensorDescription& operand : operands) {
-    require(operand.id < values_.size() && operand == value(operand.id), "{} is not a value of this graph", operand);
-    metas.push_back(operand.meta());
+    // A description that was written by hand or read from JSON has no origin, and goes by its shape.
+    const bool is_own = operand.id < values_.size() &&
+                        (operand.origin.serial == 0 ? operand == value(operand.id)
+                                                    : operand.origin.serial == origins_[operand.id].serial);
+    require(is_own, "{} is not a value of this graph", operand);
+    metas.push_back(values_[operand.id].meta);
   }
   return metas;
+}
+
+std::vector<TensorMeta> Graph::infer_at_some_example(const AnyOp& op, const std::vector<TensorDescription>& operands) {
+  const std::vector<TensorMeta> metas = metas_of(operands);
+  try {
+    return op.infer(metas);
+  } catch (const Error&) {
+    const auto example = detail::find_example(*this, free_inputs_, op, operands, inferences_left_);
+    if (!example) throw;
+    for (std::size_t id = 0; id < values_.size(); ++id) values_[id].meta = (*example)[id];
+    return op.infer(metas_of(values(detail::ids_of(operands))));
+  }
 }
 
 void Graph::check_results(const AnyOp& op, const std::vector<TensorDescription>& operands,

@@ -1,5 +1,7 @@
 #include "kiln/graph/scope.hpp"
 
+#include <algorithm>
+
 namespace kiln::graph {
 
 Scope::Scope()
@@ -25,7 +27,11 @@ Scope Scope::with_control_dependencies(const std::vector<Operation>& operations)
   Scope dependent = *this;
   for (const Operation& operation : operations) {
     const auto& nodes = graph_->nodes();
-    detail::require(operation.node < nodes.size() && graph_->values(nodes[operation.node].outputs) == operation.outputs,
+    const auto is_same = [](const TensorDescription& own, const TensorDescription& given) {
+      return given.origin.serial == 0 ? own == given : own.origin.serial == given.origin.serial;
+    };
+    detail::require(operation.node < nodes.size() &&
+                        std::ranges::equal(graph_->values(nodes[operation.node].outputs), operation.outputs, is_same),
                     "a control dependency is not an operation of this graph");
     dependent.control_inputs_.push_back(operation.node);
   }

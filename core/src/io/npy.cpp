@@ -76,7 +76,8 @@ NpyHeader read_npy_header(const ByteSource& source) {
   const NpyHeader header{parse_descr(value_of(text, "descr")), order.starts_with("True"),
                          parse_shape(value_of(text, "shape")), 8 + length_size + length};
   const std::uint64_t needed = static_cast<std::uint64_t>(header.shape.numel()) * header.type.size;
-  require(needed == source.size() - header.data_offset,
+  // As in NumPy, whatever follows the array is passed over.
+  require(needed <= source.size() - header.data_offset,
           "the file is cut short or damaged: {} {} takes {} bytes, but it has {}", header.type.dtype(), header.shape,
           needed, source.size() - header.data_offset);
   return header;

@@ -1,5 +1,8 @@
 #include "kiln/io/safetensors.hpp"
 
+#include <filesystem>
+#include <set>
+
 #include "bytes.hpp"
 #include "kiln/base/describe.hpp"
 
@@ -60,6 +63,36 @@ void refuse_other_formats(std::string_view start) {
           "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; convert its state_dict first");
 }
 
+/// A safetensors file starts with a small number in 8 bytes, so it has a zero byte there, which no JSON text has.
+bool is_json(const ByteSource& source) {
+  const std::string start = source.read_text(0, std::min<std::uint64_t>(source.size(), length_bytes));
+  return start.find('{') != std::string::npos && start.find('\0') == std::string::npos;
+}
+
+/// The index names the file beside it that holds each tensor, as in transformers' model.safetensors.index.json.
+TensorFile read_shards(const std::filesystem::path& index_path, const ByteSource& source) {
+  require(source.size() <= longest_header, "it is JSON, not safetensors, and too long for an index of shards");
+  const Json index = Json::parse(source.read_text(0, source.size()));
+  const Json* places = index.find("weight_map");
+  require(places != nullptr, "it is JSON, not safetensors, and has no 'weight_map' as an index of shards would");
+  std::set<std::string> shards;
+  for (const Json& shard : places->values()) shards.insert(shard.string());
+  TensorFile whole;
+  for (const std::string& shard : shards) {
+    require(shard.find('/') == std::string::npos, "this index names the shard '{:.200}', which is not beside it",
+            shard);
+    TensorFile part = detail::in_context(detail::text("this index names the shard '{:.200}'", shard),
+                                         [&] { return read_safetensors(InputFile(index_path.parent_path() / shard)); });
+    whole.tensors.merge(part.tensors);
+    whole.metadata.merge(part.metadata);
+    if (!part.tensors.empty()) detail::fail("two shards have the tensor '{:.200}'", part.tensors.begin()->first);
+  }
+  for (const std::string& name : places->keys())
+    require(whole.tensors.contains(name), "this index names the tensor '{:.200}', which is in none of its shards",
+            name);
+  return whole;
+}
+
 }  // namespace
 
 TensorFile read_safetensors(const ByteSource& source) {
@@ -103,7 +136,10 @@ TensorFile read_safetensors(const ByteSource& source) {
 }
 
 TensorFile read_safetensors(const std::string& path) {
-  return detail::in_context(path, [&] { return read_safetensors(InputFile(path)); });
+  return detail::in_context(path, [&] {
+    const InputFile file(path);
+    return is_json(file) ? read_shards(path, file) : read_safetensors(file);
+  });
 }
 
 void write_safetensors(const std::string& path, const TensorFile& contents) {

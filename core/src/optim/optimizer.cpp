@@ -20,13 +20,16 @@ std::map<std::string, SavedOptimizerEntry> split_optimizer_state(const StateDict
     const std::size_t dot = key.rfind('.');
     const std::string_view part = dot == std::string::npos ? "" : std::string_view(key).substr(dot + 1);
     const auto slot = std::ranges::find(slots, part);
-    require(part == "step" || slot != slots.end(), "the tensor '{:.200}' is no state of this optimizer", key);
+    require(part == "step" || part == "master" || slot != slots.end(),
+            "the tensor '{:.200}' is no state of this optimizer", key);
     SavedOptimizerEntry& entry = entries[key.substr(0, dot)];
     entry.slots.resize(slots.size());
     if (part == "step")
       entry.steps = in_context(key, [&] { return data.item<std::int64_t>(); });
+    else if (slot == slots.end())
+      entry.master = data;
     else
-      entry.slots.begin()[slot - slots.begin()] = data;
+      entry.slots[slot - slots.begin()] = data;
   }
   for (const auto& [name, entry] : entries)
     require(entry.steps > 0, "the tensor '{:.200}.step' is missing or not positive", name);

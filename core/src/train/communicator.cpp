@@ -9,6 +9,12 @@ train::Communicator& train::Communicator::alone() {
   return only;
 }
 
+double train::share_of(Communicator& job, double weight) {
+  TensorData total = TensorData::from<double>({weight}, {1});
+  job.sum(total);
+  return weight == 0 ? 0 : weight / total.item<double>();
+}
+
 namespace detail {
 namespace {
 
@@ -47,6 +53,15 @@ void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, dou
       sum_bucket<float>(job, rest.first(members), count, weight);
     rest = rest.subspan(members);
   }
+}
+
+double loss_share(train::Communicator& job, double sample_share, const std::optional<LossWeight>& weight) {
+  const LossWeight own = weight.value_or(LossWeight());
+  TensorData sums = TensorData::from<double>({own.weight, own.is_uneven ? 1.0 : 0.0, weight ? 0.0 : 1.0}, {3});
+  job.sum(sums);
+  const std::span<const double> all = sums.values<double>();
+  const bool goes_by_weight = all[0] > 0 && all[1] > 0 && all[2] == 0;
+  return goes_by_weight ? own.weight / all[0] : sample_share;
 }
 
 void broadcast_state(train::Communicator& job, StateDict& state) {

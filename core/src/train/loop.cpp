@@ -114,7 +114,8 @@ class Loop {
     {
       // One draw a step keeps the processes' sequences together, while their dropout masks differ.
       const LocalSeed own(Generator::stream(next_generator().state(), static_cast<std::uint64_t>(job_.rank())).state());
-      loss = learner_.learn(item.batch.get(), item.share()) * item.share();
+      const auto [own_loss, share] = learner_.learn(item.batch.get(), item.share());
+      loss = share == 0 ? 0 : own_loss * share;
     }
     signal_ = train::StopSignals::received();
     if (job_.size() > 1) {

@@ -56,21 +56,38 @@ EpochReport EpochReport::from_json(const Json& line, std::string_view split) {
 train::Scores detail::evaluate(const Learner::Scorer& scorer, const AnyLoader& loader,
                                const std::vector<train::Metric>& metrics, train::Communicator& job) {
   require(loader.size() > 0, "there is no batch to evaluate");
-  // The metrics' totals, then the loss's, then the count of samples.
-  TensorData totals = TensorData::full({std::ssize(metrics) + 2}, 0, DType::f64);
-  const std::span<double> sums = totals.mutable_values<double>();
+  // Sums over all batches. The metrics' totals follow these.
+  enum Sum : std::uint8_t {
+    samples,
+    loss_by_samples,
+    weights,
+    loss_by_weights,
+    uneven_batches,
+    unweighed_batches,
+    count
+  };
+  TensorData totals = TensorData::full({Sum::count + std::ssize(metrics)}, 0, DType::f64);
+  std::span<double> sums = totals.mutable_values<double>();
   AnyLoader::Stream stream(loader, 0, 0, {job.rank(), job.size()});
   for (AnyLoader::Item item; stream.next(item);) {
     if (item.batch == nullptr) continue;
     const Learner::Outcome outcome = scorer(item.batch.get());
-    for (std::size_t i = 0; i < metrics.size(); ++i) sums[i] += metrics[i].total(outcome.output, outcome.target);
-    sums[metrics.size()] += outcome.loss * static_cast<double>(item.indices.size());
-    sums.back() += static_cast<double>(item.indices.size());
+    for (std::size_t i = 0; i < metrics.size(); ++i)
+      sums[Sum::count + i] += metrics[i].total(outcome.output, outcome.target);
+    const LossWeight weight = outcome.weight.value_or(LossWeight());
+    sums[samples] += static_cast<double>(item.indices.size());
+    sums[loss_by_samples] += outcome.loss * static_cast<double>(item.indices.size());
+    sums[weights] += weight.weight;
+    sums[loss_by_weights] += weight.weight == 0 ? 0 : outcome.loss * weight.weight;
+    sums[uneven_batches] += weight.is_uneven ? 1 : 0;
+    sums[unweighed_batches] += outcome.weight ? 0 : 1;
   }
   job.sum(totals);
-  const std::span<const double> all = totals.values<double>();
-  train::Scores scores{{"loss", all[metrics.size()] / all.back()}};
-  for (std::size_t i = 0; i < metrics.size(); ++i) scores[metrics[i].name] = all[i] / all.back();
+  sums = totals.mutable_values<double>();
+  const bool goes_by_weight = sums[uneven_batches] > 0 && sums[unweighed_batches] == 0;
+  train::Scores scores{
+      {"loss", goes_by_weight ? sums[loss_by_weights] / sums[weights] : sums[loss_by_samples] / sums[samples]}};
+  for (std::size_t i = 0; i < metrics.size(); ++i) scores[metrics[i].name] = sums[Sum::count + i] / sums[samples];
   return scores;
 }
 

@@ -1,6 +1,7 @@
 #include <catch2/catch_get_random_seed.hpp>
 
 #include "kiln/base/buffer_pool.hpp"
+#include "kiln/base/machine.hpp"
 #include "models/models.hpp"
 #include "support.hpp"
 
@@ -165,10 +166,29 @@ TEST_CASE("training gives the same bits each time, in memory that stays flat", "
   CHECK(train(20).second == short_run.second);
 }
 
-TEST_CASE("offsets are 64-bit", "[cpu]") {
-  constexpr std::int64_t beyond_32_bits = (std::int64_t{1} << 32) + 2;
-  const auto wide = expand(Tensor<Cpu, 2, Int>::from({1, 2}, {2, 1}), {2, beyond_32_bits});
-  CHECK(slice(wide, 1, beyond_32_bits - 1).to_vector() == Ints{1, 2});
+TEST_CASE("sync finishes the work that was put off", "[cpu]") {
+  const auto live = [] { return detail::buffer_pool::usage().live; };
+  const auto pending = relu(conv2d(Tensor<Cpu, 4>::ones({1, 1, 64, 64}), Tensor<Cpu, 4>::ones({256, 1, 1, 1})));
+  const std::size_t before = live();
+  Cpu::sync({});
+  const std::size_t growth = live() - before;
+  CHECK(mean(pending).item() == 1);
+#ifndef __SANITIZE_ADDRESS__  // there the pool counts nothing
+  CHECK(growth / (1 << 20) == 4);
+#endif
+}
+
+TEST_CASE("offsets are 64-bit", "[.large]") {
+  constexpr std::int64_t row = (std::int64_t{1} << 31) + 8;
+  if (memory_limit() < 4 * row) SKIP("this needs 4 GiB of memory");
+  using Bytes = Tensor<Cpu, 2, Int>;
+  const TensorOptions u8{DType::u8};
+  const Bytes x =
+      slice_assign(Bytes::zeros({2, row}, u8), {.dim = 1, .start = row - 2}, Bytes::from({1, 2, 3, 4}, {2, 2}, u8));
+  CHECK(slice(x, 1, row - 3).to_vector() == Ints{0, 1, 2, 0, 3, 4});
+  CHECK(slice(reshape(x, {-1}), 0, -3).to_vector() == Ints{0, 3, 4});
+  CHECK(slice(flip(flip(x, 0), 1), 1, 0, 1).to_vector() == Ints{4, 2});
+  CHECK(gather(x, 1, Bytes::from({row - 1, row - 2}, {2, 1})).to_vector() == Ints{2, 3});
 }
 
 }  // namespace kiln::test

@@ -32,8 +32,18 @@ void check_layer(auto layer, auto twin, const Sizes<Rank>& sizes) {
     const auto seed = randn_like(y.inner());
     twin_y.backward(to_aten(seed));
     CHECK(error_of(y.data(), data_of<y.rank>(twin_y)) < 1e-5);
-    CHECK(error_of(y.backward(seed).at(x).data(), data_of<Rank>(twin_x.grad())) < 1e-4);
+    const auto gradients = y.backward(seed);
+    CHECK(error_of(gradients.at(x).data(), data_of<Rank>(twin_x.grad())) < 1e-4);
+    nn::walk(layer, [&]<nn::AnyParameter P>(const std::string& name, const P& parameter) {
+      INFO(name);
+      CHECK(error_of(gradients.at(parameter).data(), data_of<P::rank>(twin->named_parameters()[name].grad())) < 1e-4);
+    });
+    twin->zero_grad();
   }
+  nn::walk(layer, [&](const std::string& name, const nn::AnyBuffer auto& buffer) {
+    CHECK(error_of(buffer.get().data(),
+                   data_of<decltype(buffer.get())::rank>(twin->named_buffers()[name].to(at::kFloat))) < 1e-5);
+  });
 }
 
 template <class Twin>

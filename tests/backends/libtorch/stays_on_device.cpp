@@ -1,3 +1,4 @@
+#include <ATen/ops/zeros_like.h>
 #include <torch/library.h>
 
 #include "kiln/train.hpp"

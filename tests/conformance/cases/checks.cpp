@@ -118,7 +118,17 @@ void check_against_differences(double slope, const std::function<double(double)>
 
 }  // namespace
 
-void check_close(const TensorData& found, const TensorData& expected, std::optional<double> tolerance) {
+double largest_in(const Arrays& arrays) {
+  double largest = 0;
+  for (const TensorData& array : arrays) {
+    if (!is_float(array.dtype())) continue;
+    for (const double value : array.to_vector<double>())
+      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  }
+  return largest;
+}
+
+void check_close(const TensorData& found, const TensorData& expected, std::optional<double> tolerance, double terms) {
   REQUIRE(to_string(found.meta()) == to_string(expected.meta()));
   if (!is_float(expected.dtype())) {
     CHECK(found.to_vector<std::int64_t>() == expected.to_vector<std::int64_t>());
@@ -126,9 +136,9 @@ void check_close(const TensorData& found, const TensorData& expected, std::optio
   }
   const std::vector<double> got = found.to_vector<double>();
   const std::vector<double> wanted = expected.to_vector<double>();
-  double scale = 1;
-  for (const double value : wanted) scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
-  const double allowed = scale * tolerance.value_or(expected.dtype() == DType::f64 ? 1e-10 : 1e-4);
+  const bool is_f64 = expected.dtype() == DType::f64;
+  const double allowed =
+      largest_in({expected}) * tolerance.value_or(is_f64 ? 1e-10 : 1e-4) + terms * (is_f64 ? 0x1p-50 : 0x1p-21);
   const auto agree = [&](double a, double b) {
     return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= allowed;
   };
@@ -145,7 +155,8 @@ void check_values(const AnyOp& op, const Arrays& inputs, const Arrays& expected)
       INFO(to_string(form));
       for (const Arrays& results : {subject::run(op, operands, form), subject::run_tracked(op, operands, form)}) {
         REQUIRE(results.size() >= wanted.size());
-        for (std::size_t i = 0; i < wanted.size(); ++i) check_close(results[i], wanted[i]);
+        for (std::size_t i = 0; i < wanted.size(); ++i)
+          check_close(results[i], wanted[i], {}, std::min(largest_in(inputs), 1.0));
       }
     }
   }
@@ -165,8 +176,8 @@ void check_gradients(const AnyOp& op, const Arrays& inputs, std::size_t constant
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       INFO("the gradient of input " << i);
       REQUIRE(gradients[i].meta() == inputs[i].meta());
-      check_close(wide[i], gradients[i]);
-      check_close(narrow[i], narrowed(gradients[i]));
+      check_close(wide[i], gradients[i], {}, largest_in({seed}));
+      check_close(narrow[i], narrowed(gradients[i]), {}, largest_in({seed}));
     }
   }
 

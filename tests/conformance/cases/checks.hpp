@@ -66,9 +66,13 @@ class Dice {
   Generator generator_;
 };
 
-/// Within a share `tolerance` of the largest expected magnitude, or of 1. By default that is 1e-10 for f64 and 1e-4 for
-/// f32.
-void check_close(const TensorData& found, const TensorData& expected, std::optional<double> tolerance = {});
+/// Within a share `tolerance` of the largest expected magnitude, however small that is. By default the share is 1e-10
+/// for f64 and 1e-4 for f32. Where terms of size `terms` may cancel, a few roundings of those are allowed too.
+void check_close(const TensorData& found, const TensorData& expected, std::optional<double> tolerance = {},
+                 double terms = 0);
+
+/// The largest finite magnitude among the floats.
+double largest_in(const Arrays& arrays);
 
 /// Runs in f64 and f32, in every form, with and without `Autodiff`. `expected` has the first results, in f64.
 void check_values(const AnyOp& op, const Arrays& inputs, const Arrays& expected);

@@ -176,8 +176,9 @@ TEST_CASE("16-bit floats compute, with 16-bit accuracy", "[elementwise]") {
       }
       const TensorData y = subject::run(op, narrow)[0];
       check_close(y, subject::run(op, wide)[0].cast(dtype), 0.03);
-      check_close(subject::gradients(op, narrow, y, Form::owned)[0],
-                  subject::gradients(op, wide, y.cast(DType::f64), Form::owned)[0].cast(dtype), 0.06);
+      const TensorData seed = dice.normal(y.shape()).cast(dtype);
+      check_close(subject::gradients(op, narrow, seed, Form::owned)[0],
+                  subject::gradients(op, wide, seed.cast(DType::f64), Form::owned)[0].cast(dtype), 0.06);
     }
   }
 }

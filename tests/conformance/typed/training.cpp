@@ -72,7 +72,8 @@ TEST_CASE("eight threads differentiate through shared parameters as one does", "
   const auto weight_gradient = [&] {
     return sum(square(block.forward(x))).backward().at(block.conv.weight).to_vector();
   };
-  const Floats expected = weight_gradient();
+  Floats expected;  // on a thread too, since this one may be in an OpenMP team and so add in another order
+  std::jthread([&] { expected = weight_gradient(); }).join();
   std::array<Floats, 8> found;
   {
     std::vector<std::jthread> threads;
@@ -98,6 +99,43 @@ TEST_CASE("gradcheck passes a right gradient and names a wrong one", "[autodiff]
   CHECK_THAT(gradcheck([](const Vector& a) { return a * a.detach(); }, x).mismatch,
              ContainsSubstring("element 0 of input 0"));
   CHECK_THROWS_WITH(gradcheck([](const Vector& a) { return a; }, x.to(DType::f32)), ContainsSubstring("f64"));
+}
+
+TEST_CASE("16-bit parameters train as f32 ones do", "[optim]") {
+  const auto trained = [](auto optimizer, DType dtype, double slope) {
+    nn::Parameter<Tracking, 1> weight = Vector::ones({4}, {dtype});
+    for (int step = 0; step < 100; ++step) {
+      optimizer.step(weight, sum(weight * slope).backward());
+      if (step == 50) optimizer.load_state_dict(optimizer.state_dict());
+    }
+    CHECK(weight.dtype() == dtype);
+    return mean(weight.to(DType::f32)).item();
+  };
+  const auto about = [](float value) { return Catch::Matchers::WithinAbs(value, 0x1p-8); };
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    CHECK_THAT(trained(optim::Adam<Tracking>({.lr = 1e-3}), dtype, 1e-3), about(0.9F));
+    CHECK_THAT(trained(optim::SGD<Tracking>({.lr = 1e-4}), dtype, 1), about(0.99F));
+    CHECK(trained(optim::RMSprop<Tracking>(), dtype, 0) == 1);
+  }
+}
+
+TEST_CASE("a 16-bit parameter that is given new values goes on from those", "[optim]") {
+  nn::Parameter<Tracking, 1> weight = Vector::ones({2}, {DType::bf16});
+  optim::SGD<Tracking> sgd{{.lr = 0.25}};
+  sgd.step(weight, sum(weight).backward());
+  weight = Vector::from({0.75, 8}, {2}, {DType::bf16});
+  sgd.step(weight, sum(weight).backward());
+  CHECK(weight.to_vector() == Floats{0.5, 7.75});
+}
+
+TEST_CASE("16-bit gradients are clipped and added up in f32", "[optim]") {
+  const auto x = Vector::ones({4}, {DType::f16}).require_grad();
+  auto gradients = x.backward(x * 30'000);
+  CHECK(optim::clip_grad_norm(gradients, 0.001).item() == 60'000);
+  CHECK_THAT(gradients.at(x).to_vector(), Catch::Matchers::Approx(Floats(4, 0.0005F)).epsilon(1e-3));
+
+  const auto weight = Vector::ones({1}, {DType::bf16}).require_grad();
+  CHECK(sum(concat(std::vector(1000, weight))).backward().at(weight).item() == 1000);
 }
 
 }  // namespace kiln::conformance

@@ -77,7 +77,7 @@ class Pass {
     std::map<std::uint64_t, Value<B>> found;
     while (!pass.agenda_.empty()) {
       const auto [node, slot] = pass.agenda_.take();
-      Value<B> grad = std::move(pass.slots_[slot]);
+      Value<B> grad = pass.slots_[slot].take();
       if (node->is_leaf() || node->id() <= watermark) {
         found.emplace_hint(found.begin(), node->id(), std::move(grad));
       } else {
@@ -91,12 +91,35 @@ class Pass {
   void add(Node& node, Value<B> gradient) {
     const auto [slot, is_first] = agenda_.admit(node);
     if (slot == slots_.size()) slots_.emplace_back();
-    slots_[slot] = is_first ? std::move(gradient) : std::move(slots_[slot]) + std::move(gradient);
+    if (is_first)
+      slots_[slot] = {std::move(gradient)};
+    else
+      slots_[slot].add(std::move(gradient));
   }
 
  private:
+  /// A node's gradients so far. 16-bit ones are added in f32, since a weight in a loop gets very many.
+  struct Sum {
+    Value<B> total;
+    std::optional<DType> narrow = {};
+
+    void add(Value<B> gradient) {
+      if (is_half_width(gradient.dtype())) {
+        narrow = gradient.dtype();
+        total = total.widened();
+        gradient = gradient.widened();
+      }
+      total = std::move(total) + std::move(gradient);
+    }
+
+    Value<B> take() {
+      Value<B> taken = std::move(total);
+      return narrow ? taken.cast(*narrow) : std::move(taken);
+    }
+  };
+
   Agenda agenda_;
-  std::vector<Value<B>> slots_;
+  std::vector<Sum> slots_;
 };
 
 }  // namespace detail::autodiff

@@ -58,7 +58,8 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
     return x.state->meta;
   }
   static TensorData read(const Primitive& x);
-  static void sync(Device) {}
+  /// Computes every tensor that is still alive and has been put off.
+  static void sync(Device device);
   static void require_device(Device device);
 
   /// For the whole process. It starts as `default_thread_count()`. Results depend on it in their last bits.

@@ -1,12 +1,13 @@
 #include <cstdlib>
 
 #include "conv/methods.hpp"
+#include "onednn/envelope.hpp"
 
 namespace kiln {
 namespace detail::cpu {
 namespace {
 
-enum class Method : std::uint8_t { automatic, direct, winograd, onednn, narrow };
+enum class Method : std::uint8_t { automatic, direct, winograd, onednn, narrow, depthwise };
 constexpr auto names_of(Method) { return names("auto", "direct", "winograd", "onednn"); }
 
 /// For measuring and testing, `KILN_CPU_CONV` names a method to use wherever it applies.
@@ -18,27 +19,43 @@ Method forced_method() {
   return forced;
 }
 
-enum class Wanted : std::uint8_t { output, input_gradient, weight_gradient };
+using detail::onednn::ConvPass;
 
 /// oneDNN reads the edges in place, where our direct kernel pads a copy. That wins for large or strided windows
 /// over many channels, though not for the weight's gradient.
-bool favours_onednn(const ConvGeometry& conv, Wanted wanted) {
-  const Index result_channels = wanted == Wanted::input_gradient ? conv.in_channels : conv.out_channels;
-  if (conv.groups > 1 || !fills_a_vector(result_channels)) return true;
+bool favours_onednn(const ConvGeometry& conv, ConvPass pass) {
+  if (conv.groups > 1) return true;
   const WindowAxis& wide = conv.window.axes[2];
   const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
-  return wanted != Wanted::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0 &&
-         conv.out_channels % 16 == 0;
+  return pass != ConvPass::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0;
 }
 
-Method choose_method(const ConvGeometry& conv, DType dtype, Wanted wanted) {
-  if (dtype == DType::f64) return Method::direct;
+Method choose_method(const ConvGeometry& conv, DType dtype, ConvPass pass) {
   const Method forced = forced_method();
+  if (dtype == DType::f64 || forced == Method::direct) return Method::direct;
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
-  if (forced == Method::direct || forced == Method::onednn) return forced;
-  if (wanted == Wanted::input_gradient && narrow::pays(conv)) return Method::narrow;
-  return favours_onednn(conv, wanted) ? Method::onednn : Method::direct;
+  const bool trusts_onednn = detail::onednn::is_within_envelope(conv, pass);
+  if (trusts_onednn && forced == Method::onednn) return Method::onednn;
+  if (depthwise::applies(conv)) return Method::depthwise;
+  if (pass == ConvPass::input_gradient && narrow::pays(conv)) return Method::narrow;
+  return trusts_onednn && favours_onednn(conv, pass) ? Method::onednn : Method::direct;
+}
+
+struct MethodKernels {
+  decltype(&direct::forward) forward;
+  decltype(&direct::input_gradient) input_gradient;
+  decltype(&direct::weight_gradient) weight_gradient;
+};
+
+MethodKernels kernels_for(const ConvGeometry& conv, DType dtype, ConvPass pass) {
+  switch (choose_method(conv, dtype, pass)) {
+    case Method::winograd: return {winograd::forward, winograd::input_gradient, winograd::weight_gradient};
+    case Method::onednn: return {onednn::forward, onednn::input_gradient, onednn::weight_gradient};
+    case Method::depthwise: return {depthwise::forward, depthwise::input_gradient, depthwise::weight_gradient};
+    case Method::narrow: return {direct::forward, narrow::input_gradient, direct::weight_gradient};
+    default: return {direct::forward, direct::input_gradient, direct::weight_gradient};
+  }
 }
 
 /// With axes of size 1 after the channels, up to three spatial ones.
@@ -74,10 +91,7 @@ class ConvRecipe final : public EpilogueHost {
 
     Array y = new_activation(conv_.output(), x_.dtype());
     const ConvGeometry conv = with_three_axes(conv_);
-    const Method method = choose_method(conv, y.dtype(), Wanted::output);
-    const auto forward = method == Method::winograd ? winograd::forward
-                         : method == Method::direct ? direct::forward
-                                                    : onednn::forward;
+    const auto forward = kernels_for(conv, y.dtype(), ConvPass::forward).forward;
     if (conv.batch > 0) forward(conv, x_, weight_, epilogue, with_three_axes(y));
     return y;
   }
@@ -106,11 +120,7 @@ Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
   const ConvGeometry conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dx = new_activation(given.input(), dy.dtype());
-  const Method method = choose_method(conv, dx.dtype(), Wanted::input_gradient);
-  const auto backward = method == Method::winograd ? winograd::input_gradient
-                        : method == Method::direct ? direct::input_gradient
-                        : method == Method::narrow ? narrow::input_gradient
-                                                   : onednn::input_gradient;
+  const auto backward = kernels_for(conv, dx.dtype(), ConvPass::input_gradient).input_gradient;
   if (conv.batch > 0) backward(conv, any_layout(std::move(weight)), dy, with_three_axes(dx));
   return wrap(converted(std::move(dx), dtype));
 }
@@ -121,10 +131,7 @@ Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
   const ConvGeometry conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
-  const Method method = choose_method(conv, dw.dtype(), Wanted::weight_gradient);
-  const auto backward = method == Method::winograd ? winograd::weight_gradient
-                        : method == Method::direct ? direct::weight_gradient
-                                                   : onednn::weight_gradient;
+  const auto backward = kernels_for(conv, dw.dtype(), ConvPass::weight_gradient).weight_gradient;
   backward(conv, activation(std::move(x)), dy, with_three_axes(dw));
   return wrap(converted(std::move(dw), dtype));
 }
@@ -132,7 +139,7 @@ Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
 }  // namespace
 
 void finish_afterwards(const Epilogue& epilogue, const Array& y) {
-  if (epilogue.scale.empty() && !epilogue.residual && !epilogue.relu) return;
+  if (epilogue.is_empty()) return;
   const Index channels = y.shape()[1];
   parallel_for(y.numel() / channels, channels, [&](Index first, Index last) {
     float* pixels = y.as<float>() + first * channels;

@@ -36,7 +36,15 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
 }  // namespace winograd
 
-/// Any conv, with primitives cached by geometry.
+/// For one filter on each channel. A vector holds neighbouring channels, so there is no product to block.
+namespace depthwise {
+bool applies(const ConvGeometry& conv);
+void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+}  // namespace depthwise
+
+/// Only for convs within oneDNN's envelope. Its primitives are cached by geometry and thread count.
 namespace onednn {
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);

@@ -4,6 +4,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "conv/methods.hpp"
+#include "onednn/envelope.hpp"
+#include "onednn/team.hpp"
 
 namespace kiln::detail::cpu::onednn {
 namespace {
@@ -12,7 +14,7 @@ using Layout = dnnl::memory::desc;
 using Sizes = dnnl::memory::dims;
 constexpr auto f32 = dnnl::memory::data_type::f32;
 
-enum class Pass : std::uint8_t { forward, input_gradient, weight_gradient };
+using Pass = detail::onednn::ConvPass;
 
 const dnnl::engine& engine() {
   static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -92,7 +94,7 @@ Prepared prepare(const ConvGeometry& conv, Pass pass) {
 std::vector<Index> key_of(const ConvGeometry& conv, Pass pass) {
   std::vector<Index> key{static_cast<Index>(Packing::onednn),
                          static_cast<Index>(pass),
-                         Cpu::threads(),
+                         omp_get_max_threads(),
                          conv.batch,
                          conv.in_channels,
                          conv.out_channels,
@@ -120,7 +122,7 @@ void reorder(const Layout& from_layout, void* from, const Layout& to_layout, voi
 }
 
 void run(const ConvGeometry& conv, Pass pass, const Array& x, const Array& given_weight, const Array& y) {
-  omp_set_num_threads(Cpu::threads());
+  const detail::onednn::GuaranteedTeam team(Cpu::threads());
   const Translation to(conv);
   const Array weight = given_weight.is_dense() ? given_weight : contiguous(given_weight);
   try {

@@ -21,6 +21,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/elementwise-inl.hpp"
 #include "simd/softmax-inl.hpp"
 #include "simd/channels-inl.hpp"
+#include "simd/depthwise-inl.hpp"
 #include "simd/product-inl.hpp"
 #include "simd/winograd-inl.hpp"
 // clang-format on
@@ -28,31 +29,33 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 const SimdKernels* kernel_table() {
-  static const SimdKernels table{hwy::TargetName(HWY_TARGET),
-                                 2 * lanes,
-                                 unary,
-                                 binary,
-                                 add_scaled,
-                                 relu_backward,
-                                 sum,
-                                 extreme,
-                                 softmax,
-                                 softmax_backward,
-                                 adam,
-                                 transpose,
-                                 finish_pixels,
-                                 channel_sums,
-                                 norm_backward,
-                                 max_pool,
-                                 max_unpool,
-                                 product<float>,
-                                 product<double>,
-                                 dot_products,
-                                 transform_input,
-                                 transform_gradient,
-                                 transform_output,
-                                 transform_weight,
-                                 transform_weight_gradient};
+  static const SimdKernels table{.target = hwy::TargetName(HWY_TARGET),
+                                 .panel_width = 2 * lanes,
+                                 .unary = unary,
+                                 .binary = binary,
+                                 .add_scaled = add_scaled,
+                                 .relu_backward = relu_backward,
+                                 .sum = sum,
+                                 .extreme = extreme,
+                                 .softmax = softmax,
+                                 .softmax_backward = softmax_backward,
+                                 .adam = adam,
+                                 .transpose = transpose,
+                                 .finish = finish_pixels,
+                                 .channel_sums = channel_sums,
+                                 .norm_backward = norm_backward,
+                                 .max_pool = max_pool,
+                                 .max_unpool = max_unpool,
+                                 .depthwise = depthwise,
+                                 .depthwise_weight_gradient = depthwise_weight_gradient,
+                                 .product_f32 = product<float>,
+                                 .product_f64 = product<double>,
+                                 .dot_products = dot_products,
+                                 .transform_input = transform_input,
+                                 .transform_gradient = transform_gradient,
+                                 .transform_output = transform_output,
+                                 .transform_weight = transform_weight,
+                                 .transform_weight_gradient = transform_weight_gradient};
   return &table;
 }
 

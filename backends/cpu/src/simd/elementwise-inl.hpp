@@ -115,7 +115,8 @@ float extreme(bool greatest, Index count, const float* x) {
   return greatest ? hn::ReduceMax(tag, best) : hn::ReduceMin(tag, best);
 }
 
-void adam(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean, float* square) {
+void adam(const AdamCoefficients& with, Index count, const float* parameter, const float* grad, float* mean,
+          float* square, float* updated) {
   for_each_vector(count, [=](Index i, Index n) {
     const Vec p = load(parameter + i, n);
     const Vec g = hn::MulAdd(p, splat(with.gradient_decay), load(grad + i, n));
@@ -124,7 +125,7 @@ void adam(const AdamCoefficients& with, Index count, float* parameter, const flo
     const Vec direction = m / hn::MulAdd(hn::Sqrt(v), splat(with.inverse_root_correction), splat(with.eps));
     store(m, mean + i, n);
     store(v, square + i, n);
-    store(hn::NegMulAdd(direction, splat(with.step_size), p * splat(with.shrink)), parameter + i, n);
+    store(hn::NegMulAdd(direction, splat(with.step_size), p * splat(with.shrink)), updated + i, n);
   });
 }
 

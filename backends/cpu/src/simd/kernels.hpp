@@ -53,6 +53,22 @@ struct PoolLine {
   int first_tap;
 };
 
+/// Where one tap of a depthwise conv finds its first pixel and its weights, in floats.
+struct DepthwiseTap {
+  Index source;
+  Index weight;
+};
+
+/// Pixels of a depthwise conv's result that the same taps reach. Offsets and steps count floats.
+struct DepthwiseRun {
+  Index pixels;
+  Index channels;
+  Index source_step;
+  Index result_start;
+  Index result_step;
+  std::span<const DepthwiseTap> taps;
+};
+
 struct SimdKernels {
   std::string_view target;
   /// In floats: two vectors.
@@ -67,8 +83,8 @@ struct SimdKernels {
   float (*extreme)(bool greatest, Index count, const float* x);
   void (*softmax)(bool takes_log, Index count, const float* x, float* y);
   void (*softmax_backward)(bool takes_log, Index count, const float* y, const float* grad, float* dx);
-  void (*adam)(const AdamCoefficients& with, Index count, float* parameter, const float* grad, float* mean,
-               float* square);
+  void (*adam)(const AdamCoefficients& with, Index count, const float* parameter, const float* grad, float* mean,
+               float* square, float* updated);
   /// to[j * to_stride + i] = from[i * from_stride + j].
   void (*transpose)(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride);
 
@@ -84,6 +100,10 @@ struct SimdKernels {
   void (*max_pool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* y,
                    std::uint8_t* taps);
   void (*max_unpool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* dx);
+
+  void (*depthwise)(const DepthwiseRun& run, const float* source, const float* weight, float* result);
+  /// Adds to `dw`. `dy` lies as the result does.
+  void (*depthwise_weight_gradient)(const DepthwiseRun& run, const float* source, const float* dy, float* dw);
 
   void (*product_f32)(const PanelProduct<float>& product);
   void (*product_f64)(const PanelProduct<double>& product);

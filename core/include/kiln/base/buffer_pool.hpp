@@ -12,6 +12,10 @@ void* try_allocate(std::size_t bytes);
 void* allocate(std::size_t bytes);
 void release(void* block) noexcept;
 
+/// For tests: from now on, each block ends within 64 bytes of a page that cannot be touched, and starts as NaN. An
+/// overrun then crashes, also in a library's generated code, which no sanitizer sees.
+void set_guard_pages(bool is_on);
+
 struct Usage {
   std::size_t live = 0;
   /// Free now, but used before, so the system may count it.

@@ -50,6 +50,13 @@ void for_each_field(T& object, const Visit& visit) {
 template <class T>
 concept WrapsOptions = requires(T op) { op.options; } && boost::pfr::tuple_size_v<T> == 1;
 
+/// A number that tells where a value was made. Equality, hash, text and JSON leave it out.
+struct Origin {
+  std::uint64_t serial = 0;
+
+  bool operator==(const Origin&) const { return true; }
+};
+
 Json write_json(const Dims& dims);
 Json write_json(const Shape& shape);
 Json write_json(const Device& device);
@@ -67,9 +74,11 @@ T fields_from_json(const Json& json) {
   T value{};
   std::vector<std::string_view> known;
   for_each_field(value, [&]<class Field>(std::string_view name, Field& field) {
-    known.push_back(name);
-    const Json* given = json.find(name);
-    if (given != nullptr) field = in_context(name, [&] { return from_json<Field>(*given); });
+    if constexpr (!std::same_as<Field, Origin>) {
+      known.push_back(name);
+      const Json* given = json.find(name);
+      if (given != nullptr) field = in_context(name, [&] { return from_json<Field>(*given); });
+    }
   });
   json.allow_keys(known);
   // A pool's stride defaults to another field, which was not known when `value` was made.
@@ -96,8 +105,9 @@ Json to_json(const T& value) {
       return to_json(value.options);
     } else {
       Json fields = Json::object();
-      detail::for_each_field(value,
-                             [&](std::string_view name, const auto& field) { fields.add(name, to_json(field)); });
+      detail::for_each_field(value, [&]<class Field>(std::string_view name, const Field& field) {
+        if constexpr (!std::same_as<Field, detail::Origin>) fields.add(name, to_json(field));
+      });
       return fields;
     }
   } else if constexpr (std::is_convertible_v<T, Json>) {

@@ -48,6 +48,14 @@ class Dims {
   std::size_t size_ = 0;
 };
 
+namespace detail {
+
+/// Notes that code has looked at sizes of a tensor that is being recorded into a graph. `marks` is as in `Shape`.
+[[gnu::cold]] void note_open_sizes_read(std::uint64_t marks);
+struct OpenSizes;
+
+}  // namespace detail
+
 /// A tensor's sizes. None is negative, and their product fits in 64 bits with room for the element size.
 class Shape {
  public:
@@ -56,15 +64,15 @@ class Shape {
   Shape(const Dims& sizes);
 
   std::size_t rank() const { return sizes_.size(); }
-  std::int64_t numel() const { return numel_; }
-  const Dims& dims() const { return sizes_; }
-  const std::int64_t* begin() const { return sizes_.begin(); }
-  const std::int64_t* end() const { return sizes_.end(); }
-  std::int64_t operator[](std::size_t axis) const { return sizes_[axis]; }
+  std::int64_t numel() const { return read(numel_, marks_); }
+  const Dims& dims() const { return read(sizes_, marks_); }
+  const std::int64_t* begin() const { return dims().begin(); }
+  const std::int64_t* end() const { return dims().end(); }
+  std::int64_t operator[](std::size_t axis) const { return read(sizes_, marks_ & mark_of(axis))[axis]; }
 
   /// The position of axis `dim`, which counts from the end if negative. Throws if there is none.
   std::size_t axis(std::int64_t dim) const;
-  std::int64_t size(std::int64_t dim) const { return sizes_[axis(dim)]; }
+  std::int64_t size(std::int64_t dim) const { return (*this)[axis(dim)]; }
 
   /// The axes before `axis`.
   Shape before(std::size_t axis) const;
@@ -74,13 +82,53 @@ class Shape {
   /// The strides of a dense row-major tensor of this shape.
   Dims strides() const;
 
-  friend Shape operator+(const Shape& head, const Shape& tail) { return head.sizes_ + tail.sizes_; }
-  bool operator==(const Shape&) const = default;
+  friend Shape operator+(const Shape& head, const Shape& tail) {
+    Shape joined = head.sizes_ + tail.sizes_;
+    joined.marks_ = tail.marks_ == 0 ? head.marks_ : head.marks_ | tail.marks_ << (8 * head.rank());
+    return joined;
+  }
+  bool operator==(const Shape& other) const {
+    return rank() == other.rank() && read(sizes_, marks_ | other.marks_) == other.sizes_;
+  }
 
  private:
+  friend struct detail::OpenSizes;
+
+  static constexpr std::uint64_t mark_of(std::size_t axis) { return std::uint64_t{0xFF} << (8 * axis); }
+
+  template <class T>
+  static const T& read(const T& value, std::uint64_t marks) {
+    if (marks != 0) [[unlikely]]
+      detail::note_open_sizes_read(marks);
+    return value;
+  }
+
   std::int64_t numel_ = 1;
   Dims sizes_;
+  /// 0 except while a graph is recorded. Then each axis has a byte, with a bit for each open input size that it
+  /// follows. Code that reads such a size may build on it, so the recorder must learn of the read.
+  std::uint64_t marks_ = 0;
 };
+
+namespace detail {
+
+/// The recorder's view of a shape's marks.
+struct OpenSizes {
+  /// Recordings with more open sizes than this let the last ones share a bit.
+  static constexpr std::size_t bits = 8;
+
+  static std::uint64_t marks(const Shape& shape) { return shape.marks_; }
+  static Shape marked(Shape shape, std::uint64_t marks) {
+    shape.marks_ = marks;
+    return shape;
+  }
+  /// For checks that a graph makes again when it runs, and for messages. Neither builds on a size.
+  static Shape unmarked(const Shape& shape) { return marked(shape, 0); }
+  /// The bits of all sizes that this thread has read since it last set this to 0.
+  static std::uint8_t& read_on_this_thread();
+};
+
+}  // namespace detail
 
 std::string to_string(const Dims& dims);
 std::string to_string(const Shape& shape);

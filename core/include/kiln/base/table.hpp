@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/base/text.hpp"
+
 namespace kiln::detail {
 
 /// Aligned columns for a terminal. A heading that ends in '>' aligns its column to the right.
@@ -22,8 +24,5 @@ class Table {
 
 /// 1234567 as "1,234,567".
 std::string grouped_digits(std::int64_t number);
-
-/// `text` with control characters spelled out, so that a name from a file cannot steer a terminal.
-std::string printable(std::string_view text);
 
 }  // namespace kiln::detail

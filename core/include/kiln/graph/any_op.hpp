@@ -18,20 +18,49 @@ constexpr std::size_t length_of(TypeList<All...>) {
   return sizeof...(All);
 }
 
+/// A bit for each optional operand that is left out though a later one is given, by its place among an op's operands.
+using AbsentOperands = std::uint32_t;
+
+/// Turns an op's operands into a flat list.
+template <class T>
+class OperandWriter {
+ public:
+  void put(const T& x) {
+    absent |= std::exchange(skipped_, 0);
+    present.push_back(x);
+    ++place_;
+  }
+  void put(const std::vector<T>& all) { present.insert(present.end(), all.begin(), all.end()); }
+  void put(const std::optional<T>& x) {
+    if (x)
+      put(*x);
+    else
+      skipped_ |= 1U << place_++;
+  }
+
+  std::vector<T> present;
+  AbsentOperands absent = 0;
+
+ private:
+  AbsentOperands skipped_ = 0;
+  unsigned place_ = 0;
+};
+
 /// Hands out a flat list of operands in the groups that an op takes.
 template <class T>
 class OperandReader {
  public:
-  explicit OperandReader(std::span<T> operands) : rest_(operands) {}
+  OperandReader(std::span<T> operands, AbsentOperands absent) : rest_(operands), absent_(absent) {}
 
   template <class Meta>
   typename Substitute<T, Meta>::Type take() {
+    [[maybe_unused]] const bool is_absent = (std::exchange(absent_, absent_ >> 1U) & 1U) != 0;
     if constexpr (is_a<Meta, std::vector>) {
       const std::span<T> all = std::exchange(rest_, {});
       return {std::make_move_iterator(all.begin()), std::make_move_iterator(all.end())};
     } else {
       if constexpr (is_a<Meta, std::optional>) {
-        if (rest_.empty()) return std::nullopt;
+        if (is_absent || rest_.empty()) return std::nullopt;
       }
       return std::move(std::exchange(rest_, rest_.subspan(1)).front());
     }
@@ -39,12 +68,13 @@ class OperandReader {
 
  private:
   std::span<T> rest_;
+  AbsentOperands absent_;
 };
 
 /// Calls `function` with `operands` grouped as `Meta...`, and flattens what it returns. The count must be right.
 template <class T, class... Meta, class Function>
-std::vector<T> call_flat(TypeList<Meta...>, std::span<T> operands, const Function& function) {
-  [[maybe_unused]] OperandReader<T> reader(operands);
+std::vector<T> call_flat(TypeList<Meta...>, std::span<T> operands, AbsentOperands absent, const Function& function) {
+  [[maybe_unused]] OperandReader<T> reader(operands, absent);
   auto result =
       std::apply(function, std::tuple<typename Substitute<T, Meta>::Type...>{reader.template take<Meta>()...});
   std::vector<T> flat;
@@ -85,6 +115,10 @@ class AnyOp {
 
   /// The place of the op's type in `op::All`.
   std::size_t type() const { return type_; }
+  /// The same op, called without the optional operands whose bits are set. Those at the end need no bit.
+  AnyOp without_operands(std::uint32_t places) const;
+  std::uint32_t absent_operands() const { return absent_; }
+
   bool operator==(const AnyOp& other) const;
 
  private:
@@ -93,6 +127,7 @@ class AnyOp {
 
   std::size_t type_;
   std::shared_ptr<const void> op_;
+  detail::AbsentOperands absent_ = 0;
 };
 
 std::string to_string(const AnyOp& op);

@@ -26,9 +26,9 @@ struct Capture {
 
   template <BuiltInOp O, class... Operands>
   static Result<Capture, O> run(const O& op, Operands... operands) {
-    std::vector<Primitive> flat;
-    (append(flat, operands), ...);
-    const std::vector<Primitive> made = record(op, flat);
+    detail::OperandWriter<Primitive> flat;
+    (flat.put(operands), ...);
+    const std::vector<Primitive> made = record(AnyOp(op).without_operands(flat.absent), flat.present);
     Result<Capture, O> result;
     if constexpr (std::same_as<decltype(result), Primitive>)
       result = made[0];
@@ -39,13 +39,6 @@ struct Capture {
 
  private:
   static std::vector<Primitive> record(const AnyOp& op, const std::vector<Primitive>& operands);
-  static void append(std::vector<Primitive>& flat, const Primitive& x) { flat.push_back(x); }
-  static void append(std::vector<Primitive>& flat, const std::vector<Primitive>& all) {
-    flat.insert(flat.end(), all.begin(), all.end());
-  }
-  static void append(std::vector<Primitive>& flat, const std::optional<Primitive>& x) {
-    if (x) flat.push_back(*x);
-  }
 };
 
 /// While it lives, what this thread runs on `Capture`, or on `Autodiff<Capture>`, goes into its graph.
@@ -56,15 +49,19 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  /// A graph input. A size of -1 stays open and is 1 while recording; that suits a forward pass, but a backward pass
-  /// records the sizes that it saw.
+  /// A graph input. A size of -1 is open, and is 1 while recording. It stays open unless the recorded code reads it, as
+  /// `x.size(0)`, `rand_like(x)` and most backward passes do. The graph then takes only the size that was read.
   template <class B, std::size_t Rank, class Kind = Float>
   Tensor<B, Rank, Kind> input(const std::string& name, const Dims& shape,
                               DType dtype = dtype_of<typename Kind::Element>) {
-    if constexpr (std::same_as<B, Capture>)
-      return Tensor<B, Rank, Kind>(add_input({name, shape, dtype}));
-    else
-      return Tensor<B, Rank, Kind>::from_inner(input<typename B::Inner, Rank, Kind>(name, shape, dtype));
+    return lifted<B, Rank, Kind>(add_input({name, shape, dtype}, {}));
+  }
+
+  /// The same with the sizes to record at, for code that needs more than 1: `input_at<B, 2>("x", {-1, -1}, {2, 16})`.
+  template <class B, std::size_t Rank, class Kind = Float>
+  Tensor<B, Rank, Kind> input_at(const std::string& name, const Dims& shape, const Shape& example,
+                                 DType dtype = dtype_of<typename Kind::Element>) {
+    return lifted<B, Rank, Kind>(add_input({name, shape, dtype}, example));
   }
 
   /// Turns each parameter and buffer of a model on `Capture` into a graph input of the same name. Without this,
@@ -77,13 +74,13 @@ class Recorder {
   template <class B, std::size_t Rank, class Kind>
   void output(const std::string& name, const Tensor<B, Rank, Kind>& value) {
     if constexpr (std::same_as<B, Capture>)
-      graph_.add_output(describe(value.primitive()), name);
+      add_output(value.primitive(), name);
     else
       output(name, value.inner());
   }
 
   /// The part of the recording that the outputs need.
-  Graph graph() const { return graph_.pruned(); }
+  Graph graph() const;
 
  private:
   friend struct Capture;
@@ -93,12 +90,26 @@ class Recorder {
     return input<B, Rank, Kind>(name, x.shape().dims(), x.dtype());
   }
 
-  Capture::Primitive add_input(const Input& input);
+  template <class B, std::size_t Rank, class Kind>
+  static Tensor<B, Rank, Kind> lifted(const Capture::Primitive& x) {
+    if constexpr (std::same_as<B, Capture>)
+      return Tensor<B, Rank, Kind>(x);
+    else
+      return Tensor<B, Rank, Kind>::from_inner(lifted<typename B::Inner, Rank, Kind>(x));
+  }
+
+  Capture::Primitive add_input(const Input& input, const std::optional<Shape>& example);
+  void add_output(const Capture::Primitive& x, const std::string& name);
   TensorDescription describe(const Capture::Primitive& x) const;
 
   Graph graph_;
   std::uint64_t serial_;
   Recorder* outer_;
+  /// Each input's marks, as in `Shape`, and the sizes that had been read when the last output was named.
+  std::vector<std::uint64_t> input_marks_;
+  std::size_t open_sizes_ = 0;
+  std::uint8_t sizes_read_ = 0;
+  std::uint8_t read_before_;
 };
 
 }  // namespace kiln::graph

@@ -12,6 +12,8 @@ struct TensorDescription {
   std::size_t id = 0;
   Shape shape = {};
   DType dtype = DType::f32;
+  /// Set by the graph that made the value, so that another graph can refuse it.
+  detail::Origin origin = {};
 
   TensorMeta meta() const { return {shape, dtype}; }
 };

@@ -20,7 +20,7 @@ std::vector<Primitive<B>> run_node(const graph::AnyOp& erased, std::span<Primiti
                                    [[maybe_unused]] Device device) {
   O op = *erased.as<O>();
   if constexpr (requires { op.device; }) op.device = device;
-  return call_flat(OperandMetas<O>{}, operands,
+  return call_flat(OperandMetas<O>{}, operands, erased.absent_operands(),
                    [&](auto&&... each) { return apply_checked<B>(op, std::move(each)...); });
 }
 

@@ -25,6 +25,8 @@ struct Input {
   /// A size of -1 is open, and no shape leaves even the rank open.
   std::optional<Dims> shape = {};
   std::optional<DType> dtype = {};
+  /// Why the shape is narrower than was asked for, which an error then says.
+  std::string remark = {};
 
   /// Throws unless `fed` fits.
   void check(const TensorMeta& fed) const;
@@ -57,7 +59,8 @@ class Graph {
     std::optional<std::size_t> producer;
   };
 
-  /// Later nodes are checked against `example`, which by default has size 1 where `input` is open.
+  /// The graph's values are described at one example of its inputs, and new nodes are checked against that. By default
+  /// open sizes start as 1, and grow when a node needs it, as a conv without padding does.
   TensorDescription add_input(const Input& input, const std::optional<TensorMeta>& example = {});
   Operation add(const AnyOp& op, const std::vector<TensorDescription>& operands, const NodeOptions& options = {});
 
@@ -105,7 +108,11 @@ class Graph {
   std::vector<TensorMeta> infer(const Metas& fed) const;
 
  private:
+  friend class Recorder;
+
   std::size_t add_value(NamedValue value);
+  /// The results of `op`, at another example of the inputs if the present one does not do.
+  std::vector<TensorMeta> infer_at_some_example(const AnyOp& op, const std::vector<TensorDescription>& operands);
   std::vector<TensorMeta> metas_of(const std::vector<TensorDescription>& operands) const;
   void check_results(const AnyOp& op, const std::vector<TensorDescription>& operands,
                      const std::vector<TensorDescription>& given) const;
@@ -115,6 +122,11 @@ class Graph {
   std::vector<std::pair<Input, std::size_t>> inputs_;
   std::vector<std::size_t> outputs_;
   std::vector<bool> is_output_;
+  std::vector<detail::Origin> origins_;
+  /// The inputs whose open sizes the graph may choose, by their place in `inputs_`.
+  std::vector<std::size_t> free_inputs_;
+  /// Bounds the time that one graph spends on searching for examples.
+  std::int64_t inferences_left_ = 1'000'000;
   std::unordered_map<std::string, std::size_t> value_ids_;
   std::unordered_map<std::string, std::size_t> node_ids_;
   std::unordered_map<std::string, std::size_t> last_suffixes_;

@@ -13,7 +13,7 @@ struct TensorFile {
   Metadata metadata = {};
 };
 
-/// Reads every dtype that Kiln has, and widens other integers.
+/// Reads every dtype that Kiln has, and widens other integers. `path` may also be the JSON index of a set of shards.
 TensorFile read_safetensors(const std::string& path);
 TensorFile read_safetensors(const ByteSource& source);
 

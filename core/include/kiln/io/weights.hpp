@@ -18,8 +18,8 @@ struct Format {
 };
 
 inline constexpr Format weights_format{"weights", 1};
-inline constexpr Format optimizer_format{"optimizer", 1};
-inline constexpr Format checkpoint_format{"checkpoint", 1};
+inline constexpr Format optimizer_format{"optimizer", 2};
+inline constexpr Format checkpoint_format{"checkpoint", 2};
 
 }  // namespace io
 

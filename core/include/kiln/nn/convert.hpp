@@ -73,7 +73,8 @@ Target convert_by_visit(const Source& source, const Carry& carry) {
   const_cast<Source&>(source).visit([&]<class From>(std::string_view name, const From& from) {
     bool has_place = false;
     target.visit([&]<class To>(std::string_view own_name, To& to) {
-      if constexpr (std::same_as<Rebound<From, typename Carry::Destination>, To>) {
+      if constexpr (std::same_as<std::conditional_t<Carry::is_clone, From, Rebound<From, typename Carry::Destination>>,
+                                 To>) {
         if (own_name != name) return;
         to = convert<To>(from, carry);
         has_place = true;
@@ -108,7 +109,13 @@ Target convert(const Source& source, const Carry& carry) {
   } else if constexpr (is_a<Source, Constructed>) {
     return {std::in_place, convert<typename Target::Aggregate>(fields_of(source), carry)};
   } else if constexpr (HasVisit<Source>) {
-    return convert_by_visit<Target>(source, carry);
+    if constexpr (Carry::is_clone && std::is_copy_constructible_v<Source>) {
+      Target copy = source;  // keeps the fields that it does not visit
+      nn::walk(copy, [](const std::string&, nn::Stored auto& field) { field.set(field.get()); });
+      return copy;
+    } else {
+      return convert_by_visit<Target>(source, carry);
+    }
   } else if constexpr (is_a<Source, std::optional>) {
     return source ? Target(convert<typename Target::value_type>(*source, carry)) : Target();
   } else if constexpr (is_a<Source, std::unique_ptr>) {
@@ -131,7 +138,7 @@ Target convert(const Source& source, const Carry& carry) {
   }
 }
 
-enum class Carrying : std::uint8_t { copy, inward, outward };
+enum class Carrying : std::uint8_t { copy, inward, outward, clone };
 
 template <class To, Carrying How>
 struct Carrier {
@@ -142,10 +149,13 @@ struct Carrier {
   Device device = {};
 
   static constexpr bool keeps_history = How == Carrying::outward;
+  static constexpr bool is_clone = How == Carrying::clone;
 
   template <class B, std::size_t Rank, class Kind>
-  Tensor<To, Rank, Kind> operator()(const Tensor<B, Rank, Kind>& x) const {
-    if constexpr (How == Carrying::inward)
+  auto operator()(const Tensor<B, Rank, Kind>& x) const {
+    if constexpr (How == Carrying::clone)
+      return x;
+    else if constexpr (How == Carrying::inward)
       return x.inner();
     else if constexpr (How == Carrying::outward)
       return Tensor<To, Rank, Kind>::from_inner(x);
@@ -168,6 +178,13 @@ using OnBackend = detail::Rebound<Model, To>;
 
 template <class T>
 concept Model = !AnyTensor<T> && !std::is_void_v<BackendOf<T>>;
+
+/// An independent model with the same values, as from `copy.deepcopy`. A plain copy shares its leaves with the original
+/// until one of them takes a step, so a loss that uses both would add their gradients together.
+template <class M>
+[[nodiscard]] M clone(const M& model) {
+  return detail::convert<M>(model, detail::Carrier<void, detail::Carrying::clone>{.keeps_mode = true});
+}
 
 }  // namespace nn
 

@@ -55,11 +55,23 @@ StateDict state_dict(const Model& model) {
   return state;
 }
 
+/// The names that a load passed over, in sorted order.
+struct LoadReport {
+  /// The model's tensors that the file lacks. They keep their values.
+  std::vector<std::string> missing;
+  /// The file's tensors that have no place in the model.
+  std::vector<std::string> unused;
+  /// Those of either that `LoadOptions::skip` matches.
+  std::vector<std::string> skipped;
+};
+
 struct LoadOptions {
   /// The tensors that match are left as they are, and may be missing or of another shape in the file.
   std::optional<std::string> skip = {};
-  /// Whether a tensor that only one side has is an error.
+  /// Whether a tensor that only one side has is an error. That no name matches at all is one either way.
   bool strict = true;
+  /// Where to put what was passed over.
+  LoadReport* report = nullptr;
 
   bool skips(std::string_view name) const { return skip && name_matches(*skip, name); }
 };

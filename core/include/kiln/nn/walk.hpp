@@ -12,10 +12,6 @@ concept Layer = requires { T::layer_name; };
 
 namespace kiln::detail {
 
-template <class T>
-concept Setting = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_convertible_v<T, std::string_view> ||
-                  Described<T> || is_a<T, nn::Ignore>;
-
 struct AnyFieldVisitor {
   void operator()(std::string_view, auto&) const {}
 };
@@ -25,6 +21,35 @@ concept HasVisit = requires(T& module, AnyFieldVisitor field) { module.visit(fie
 
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
+
+/// Whether a parameter, a buffer or a mode lies anywhere within `T`. `Outer` are the types on the way to it.
+template <class T, class... Outer>
+constexpr bool holds_state() {
+  if constexpr (nn::Stored<T> || nn::AnyMode<T> || is_a<T, Constructed> || HasVisit<T>) {
+    return true;
+  } else if constexpr ((std::same_as<T, Outer> || ...) || is_a<T, nn::Ignore>) {
+    return false;
+  } else if constexpr (is_a<T, std::optional> || is_a<T, std::vector>) {
+    return holds_state<typename T::value_type, Outer...>();
+  } else if constexpr (is_a<T, std::unique_ptr>) {
+    return holds_state<typename T::element_type, Outer...>();
+  } else if constexpr (TupleLike<T>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      return (holds_state<std::remove_cv_t<std::tuple_element_t<I, T>>, Outer...>() || ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>{});
+  } else if constexpr (std::is_aggregate_v<T> && !std::is_array_v<T>) {
+    return []<std::size_t... I>(std::index_sequence<I...>) {
+      return (holds_state<std::remove_cv_t<boost::pfr::tuple_element_t<I, T>>, T, Outer...>() || ...);
+    }(FieldIndices<T>{});
+  } else {
+    return false;
+  }
+}
+
+/// A field that a walk passes over. A `type_name` alone does not make one, since a block of layers may have one too.
+template <class T>
+concept Setting = std::is_arithmetic_v<T> || std::is_enum_v<T> || is_a<T, nn::Ignore> ||
+                  ((Described<T> || std::is_convertible_v<T, std::string_view>) && !holds_state<T>());
 
 template <class T>
 auto& fields_of(T& module) {

@@ -107,8 +107,11 @@ struct SoftmaxBackward {
 
   template <class B>
   Result<B, SoftmaxBackward> decompose(const Value<B>& y, const Value<B>& grad) const {
-    if (options.kind == SoftmaxKind::softmax) return y * (grad - (grad * y).sum({options.dim}, true));
-    return grad - exp(y) * grad.sum({options.dim}, true);
+    const Value<B> wide = y.widened();
+    const Value<B> dy = grad.widened();
+    if (options.kind == SoftmaxKind::softmax)
+      return (wide * (dy - (dy * wide).sum({options.dim}, true))).cast(y.dtype());
+    return (dy - exp(wide) * dy.sum({options.dim}, true)).cast(y.dtype());
   }
 };
 

@@ -133,7 +133,7 @@ struct PointLoss {
 
   template <class B>
   Result<B, PointLoss> decompose(const Value<B>& x, const Value<B>& target) const {
-    return detail::reduce_loss(each(x, target), reduction);
+    return detail::reduce_loss(each(x.widened(), target.widened()), reduction).cast(x.dtype());
   }
 
   /// The gradient of each element's loss, given that of the result.
@@ -167,7 +167,7 @@ struct PointLossBackward {
 
   template <class B>
   Result<B, PointLossBackward> decompose(const Value<B>& x, const Value<B>& target, const Value<B>& grad) const {
-    return slope(x, target) * options.share(grad, x.shape().numel());
+    return (slope(x.widened(), target.widened()) * options.share(grad.widened(), x.shape().numel())).cast(x.dtype());
   }
 
  private:

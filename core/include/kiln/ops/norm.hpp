@@ -49,8 +49,8 @@ struct Norm {
     const NormGeometry norm = geometry(x.meta(), weight.meta());
     const auto [standard, mean, inverse_std] = standardize(x, norm);
     const Value<B> y =
-        standard.reshape(x.shape()).cast(x.dtype()) * weight.reshape(norm.affine) + bias.reshape(norm.affine);
-    return {y, mean.reshape(norm.statistics), inverse_std.reshape(norm.statistics)};
+        standard.reshape(x.shape()) * weight.widened().reshape(norm.affine) + bias.widened().reshape(norm.affine);
+    return {y.cast(x.dtype()), mean.reshape(norm.statistics), inverse_std.reshape(norm.statistics)};
   }
 };
 
@@ -69,7 +69,7 @@ struct NormBackward {
                                     const Value<B>& /*inverse_std*/, const Value<B>& grad) const {
     const NormGeometry norm = options.geometry(x.meta(), weight.meta());
     const auto [standard, mean, inverse_std] = options.standardize(x, norm);
-    const Value<B> scaled = (grad * weight.reshape(norm.affine)).widened().reshape(norm.view);
+    const Value<B> scaled = (grad.widened() * weight.widened().reshape(norm.affine)).reshape(norm.view);
     const Value<B> centred =
         scaled - scaled.mean(norm.dims, true) - standard * (scaled * standard).mean(norm.dims, true);
     const auto like = [](Value<B> value, const Value<B>& model) {
@@ -94,7 +94,9 @@ struct BatchNormInference {
   Result<B, BatchNormInference> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& bias,
                                           const Value<B>& mean, const Value<B>& variance) const {
     const std::size_t rank = x.rank();
-    return (x - mean.per_channel(rank)) * (weight * rsqrt(variance + eps)).per_channel(rank) + bias.per_channel(rank);
+    const Value<B> scale = (weight.widened() * rsqrt(variance.widened() + eps)).per_channel(rank);
+    return ((x.widened() - mean.widened().per_channel(rank)) * scale + bias.widened().per_channel(rank))
+        .cast(x.dtype());
   }
 };
 

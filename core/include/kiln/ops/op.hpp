@@ -112,9 +112,14 @@ decltype(auto) map_operand(const Each& each, T&& operand) {
   }
 }
 
+/// For checks alone, which leave a recorded graph's open sizes open.
 template <class B>
 struct MetaOf {
-  decltype(auto) operator()(const Primitive<B>& x) const { return B::meta(x); }
+  TensorMeta operator()(const Primitive<B>& x) const {
+    TensorMeta meta = B::meta(x);
+    meta.shape = OpenSizes::unmarked(meta.shape);
+    return meta;
+  }
 };
 
 }  // namespace detail
@@ -160,7 +165,7 @@ struct Dispatch<B, O, TypeList<Meta...>> {
     if constexpr (requires { O::index_operand; }) {
       const auto all = std::tie(operands...);
       Primitive<B>& indices = std::get<O::index_operand>(all);
-      const IndexRange range = op.index_range(B::meta(std::get<0>(all)));
+      const IndexRange range = op.index_range(MetaOf<B>{}(std::get<0>(all)));
       indices = check_indices<B>(range, std::move(indices));
     }
     return run(op, std::move(operands)...);

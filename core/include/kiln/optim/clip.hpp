@@ -20,8 +20,11 @@ Tensor<typename B::Inner, 0> clip_grad_norm(Gradients<B>& gradients, double max_
   const V ratio = norm.scalar(max_norm) / (norm + 1e-6);
   const V factor = where(ratio > 1, 1, ratio);
   for (auto& [leaf, gradient] : gradients.by_leaf()) {
-    const V narrow = factor.cast(gradient.dtype());
-    gradient = std::move(gradient) * narrow;
+    // A small factor is 0 in 16 bits, though the product is not.
+    const DType dtype = gradient.dtype();
+    if (is_half_width(dtype)) gradient = gradient.widened();
+    const V scale = factor.cast(gradient.dtype());
+    gradient = (std::move(gradient) * scale).cast(dtype);
   }
   return Tensor<typename B::Inner, 0>(norm);
 }

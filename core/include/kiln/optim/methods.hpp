@@ -19,6 +19,7 @@ namespace optim {
 struct SGDOptions {
   static constexpr std::string_view type_name = "SGDOptions";
   static constexpr auto slot_names = names("momentum_buffer");
+  static constexpr bool reuses_state = true;
   double lr = 1e-3;
   double momentum = 0;
   double dampening = 0;
@@ -44,6 +45,7 @@ template <bool Decoupled>
 struct BasicAdamOptions {
   static constexpr std::string_view type_name = Decoupled ? "AdamWOptions" : "AdamOptions";
   static constexpr auto slot_names = names("exp_avg", "exp_avg_sq");
+  static constexpr bool reuses_state = true;
   double lr = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;
@@ -69,6 +71,7 @@ using AdamWOptions = BasicAdamOptions<true>;
 struct RMSpropOptions {
   static constexpr std::string_view type_name = "RMSpropOptions";
   static constexpr auto slot_names = names("square_avg", "grad_avg", "momentum_buffer");
+  static constexpr bool reuses_state = true;
   double lr = 1e-2;
   double alpha = 0.99;
   double eps = 1e-8;

@@ -13,9 +13,10 @@ void require_distinct_leaves(std::vector<std::pair<std::uint64_t, std::string_vi
 struct SavedOptimizerEntry {
   std::int64_t steps = 0;
   std::vector<std::optional<TensorData>> slots;
+  std::optional<TensorData> master;
 };
 
-/// Groups "NAME.step" and "NAME.SLOT" by parameter.
+/// Groups "NAME.step", "NAME.master" and "NAME.SLOT" by parameter.
 std::map<std::string, SavedOptimizerEntry> split_optimizer_state(const StateDict& state,
                                                                  std::span<const std::string_view> slots);
 
@@ -33,6 +34,8 @@ struct ParameterState {
   /// The parameter's leaf before and after its last step.
   std::uint64_t old_leaf = 0;
   std::uint64_t new_leaf = 0;
+  /// For a 16-bit parameter, its values in f32, where updates too small for 16 bits add up.
+  std::optional<Value<B>> master = {};
 
   /// Moves a slot's value out, so that it can be written over. It starts as zeros.
   Value<B> take(std::size_t slot, const Value<B>& parameter) {
@@ -42,7 +45,7 @@ struct ParameterState {
 };
 
 /// Applies `Method` to the parameters of any model. A method is an options struct with `lr`, `slot_names`, `check()`
-/// and `update(parameter, grad, state)`.
+/// and `update(parameter, grad, state)`. It gets 16-bit parameters and gradients as f32, and keeps its state in f32.
 template <AutodiffBackend B, class Method>
 class Optimizer {
  public:
@@ -70,7 +73,7 @@ class Optimizer {
   }
 
   /// Gives each parameter of `model`, or the one parameter that `model` is, a new value and a new leaf.
-  /// Those that no gradient reached stay as they are.
+  /// Those that no gradient reached stay as they are. If this throws, every parameter still has a value.
   template <class Model>
   void step(Model& model, const Gradients<B>& gradients) {
     std::vector<Target> targets;
@@ -82,8 +85,11 @@ class Optimizer {
 
   /// "NAME.step" and the method's slots, such as "NAME.exp_avg", for each parameter that has had a step.
   StateDict state_dict() const {
+    require_whole_state();
     StateDict saved;
     for (const auto& [name, state] : states_) {
+      if (state.steps == 0) continue;
+      if (state.master) saved[name + ".master"] = Inner::read(*state.master);
       saved[name + ".step"] = TensorData::scalar(state.steps);
       for (std::size_t i = 0; i < slot_count; ++i) {
         if (const auto& slot = state.slots[i])
@@ -98,11 +104,14 @@ class Optimizer {
     for (const auto& [name, entry] : detail::split_optimizer_state(saved, Method::slot_names)) {
       State& state = states[name];
       state.steps = entry.steps;
+      if (entry.master) state.master = Value<Inner>::from(*entry.master, Device::cpu());
       for (std::size_t i = 0; i < slot_count; ++i) {
         if (const auto& slot = entry.slots[i]) state.slots[i] = Value<Inner>::from(*slot, Device::cpu());
       }
     }
     states_ = std::move(states);
+    is_freshly_loaded_ = !states_.empty();
+    lost_state_.reset();
   }
 
  private:
@@ -123,25 +132,74 @@ class Optimizer {
   };
 
   void step_all(std::vector<Target>& targets, const Gradients<B>& gradients) {
+    require_whole_state();
     prepare(targets, gradients);
-    for (const Target& target : targets) {
-      if (target.grad == nullptr) continue;
-      Method method = options_for(target.name);
-      method.lr *= lr_factor_;
-      ++target.state->steps;
-      target.state->old_leaf = B::leaf_id(*target.parameter);
-      // Moved out, the parameter usually has no other owner and is updated in place.
-      Value<Inner> updated =
-          method.update(Value<Inner>(B::inner(std::move(*target.parameter))), *target.grad, *target.state);
-      *target.parameter = B::require_grad(B::from_inner(std::move(updated)));
-      target.state->new_leaf = B::leaf_id(*target.parameter);
+    std::erase_if(targets, [](const Target& target) { return target.grad == nullptr; });
+    if constexpr (requires { Method::reuses_state; }) {
+      for (const Target& target : targets) step_in_place(target);
+    } else {
+      // Nothing changes until every update has succeeded.
+      std::vector<std::pair<Primitive<B>, State>> results;
+      for (const Target& target : targets) {
+        State state = *target.state;
+        Primitive<B> parameter = stepped(target, state);
+        results.emplace_back(std::move(parameter), std::move(state));
+      }
+      for (std::size_t i = 0; i < targets.size(); ++i)
+        std::tie(*targets[i].parameter, *targets[i].state) = std::move(results[i]);
     }
+  }
+
+  /// Kiln's own methods write over their state, to spare a copy of it. They fail only if memory or the device does.
+  void step_in_place(const Target& target) {
+    State& state = *target.state;
+    const std::int64_t steps = state.steps;
+    bool has_history = state.master.has_value();
+    for (const auto& slot : state.slots) has_history = has_history || slot.has_value();
+    try {
+      *target.parameter = stepped(target, state);
+    } catch (...) {
+      state = {.steps = steps, .slots = {}};
+      if (has_history) lost_state_ = target.name;
+      throw;
+    }
+  }
+
+  /// The parameter's next value. The model keeps the present one meanwhile, so an error cannot lose it.
+  Primitive<B> stepped(const Target& target, State& state) const {
+    Method method = options_for(target.name);
+    method.lr *= lr_factor_;
+    ++state.steps;
+    const Value<Inner> present = B::inner(*target.parameter);
+    Value<Inner> updated;
+    if (is_half_width(present.dtype())) {
+      Value<Inner> wide = present.widened();
+      // Elements that were given another value since the last step start from that.
+      if (state.master) wide = where(state.master->cast(present.dtype()) == present, *state.master, wide);
+      state.master = method.update(std::move(wide), target.grad->widened(), state);
+      updated = state.master->cast(present.dtype());
+    } else {
+      state.master.reset();
+      updated = method.update(Value<Inner>(present), *target.grad, state);
+    }
+    Primitive<B> leaf = B::require_grad(B::from_inner(std::move(updated)));
+    state.old_leaf = B::leaf_id(*target.parameter);
+    state.new_leaf = B::leaf_id(leaf);
+    return leaf;
+  }
+
+  void require_whole_state() const {
+    if (lost_state_)
+      detail::fail(
+          "the optimizer lost its state for '{}' when a step failed; load a saved state, or make a new optimizer",
+          std::string_view(*lost_state_));
   }
 
   /// Finds gradients and states, and makes every check before anything changes.
   void prepare(std::vector<Target>& targets, const Gradients<B>& gradients) {
     std::vector<std::pair<std::uint64_t, std::string_view>> leaves;
     bool has_work = false;
+    if (is_freshly_loaded_) require_state_for_some(targets);
     for (Target& target : targets) {
       leaves.emplace_back(B::leaf_id(*target.parameter), target.name);
       target.grad = gradients.find_untyped(*target.parameter);
@@ -149,9 +207,8 @@ class Optimizer {
       has_work = true;
       target.state = &states_[target.name];
       require_own_state(target, gradients);
-      for (std::optional<Value<Inner>>& slot : target.state->slots) {
-        if (slot && slot->meta() != target.grad->meta()) slot = fitted(*slot, target);
-      }
+      for (std::optional<Value<Inner>>& slot : target.state->slots) fit(slot, target);
+      fit(target.state->master, target);
     }
     detail::require_distinct_leaves(std::move(leaves));
     detail::require(has_work, "step: none of the gradients is for a parameter of this model; each step needs new ones");
@@ -174,12 +231,23 @@ class Optimizer {
                     std::string_view(target.name));
   }
 
+  /// State that was saved for other names would silently start afresh.
+  void require_state_for_some(const std::vector<Target>& targets) {
+    for (const Target& target : targets) is_freshly_loaded_ = is_freshly_loaded_ && !states_.contains(target.name);
+    detail::require(!is_freshly_loaded_,
+                    "step: the loaded state is for parameters such as '{:.200}', and this model has none of them",
+                    std::string_view(states_.begin()->first));
+  }
+
   /// State follows its parameter to another device or dtype.
-  static Value<Inner> fitted(const Value<Inner>& slot, const Target& target) {
-    const TensorMeta wanted = target.grad->meta();
-    detail::require(slot.shape() == wanted.shape, "step: the optimizer's state for '{}' is {}, but the parameter is {}",
-                    std::string_view(target.name), slot.shape(), wanted.shape);
-    return apply<Inner>(op::ToDevice{wanted.device}, slot.cast(wanted.dtype));
+  static void fit(std::optional<Value<Inner>>& slot, const Target& target) {
+    if (!slot) return;
+    const TensorMeta wanted = target.grad->meta().with(accumulator_of(target.grad->dtype()));
+    if (slot->meta() == wanted) return;
+    detail::require(slot->shape() == wanted.shape,
+                    "step: the optimizer's state for '{}' is {}, but the parameter is {}",
+                    std::string_view(target.name), slot->shape(), wanted.shape);
+    slot = apply<Inner>(op::ToDevice{wanted.device}, slot->cast(wanted.dtype));
   }
 
   const Method& options_for(std::string_view name) const {
@@ -193,6 +261,8 @@ class Optimizer {
   std::vector<Group> groups_;
   double lr_factor_ = 1;
   std::map<std::string, State> states_;
+  bool is_freshly_loaded_ = false;
+  std::optional<std::string> lost_state_;
 };
 
 }  // namespace optim

@@ -2,6 +2,7 @@
 
 #include "kiln/ops/loss.hpp"
 #include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/loss_weights.hpp"
 
 /// A loss is the mean unless another reduction is given. `Reduction::none` changes the result's rank, so the
 /// reduction is a template argument: `cross_entropy<Reduction::none>(logits, labels)`.
@@ -24,19 +25,32 @@ struct NllLossOptions {
   std::int64_t ignore_index = default_ignore_index;
 };
 
+namespace detail {
+
+template <Reduction R, class O, class B, std::size_t Rank>
+LossTensor<R, B, Rank - 1> class_loss(const O& op, Tensor<B, Rank> x, const Tensor<B, Rank - 1, Int>& labels,
+                                      const OptionalTensor<B, 1>& weight) {
+  auto loss = call<LossTensor<R, B, Rank - 1>>(op, std::move(x), labels, weight);
+  if constexpr (R == Reduction::mean)
+    LossWatcher::note<B>(labels.primitive(), map_operand(PrimitiveOf{}, weight), op.ignore_index);
+  return loss;
+}
+
+}  // namespace detail
+
 /// Of `logits` [N, C, ...] against class numbers [N, ...].
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank - 1, Int> labels,
                                          const CrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
-  return call<LossTensor<R, B, Rank - 1>>(op::CrossEntropy{R, options.ignore_index, options.label_smoothing},
-                                          std::move(logits), std::move(labels), options.weight);
+  return detail::class_loss<R>(op::CrossEntropy{R, options.ignore_index, options.label_smoothing}, std::move(logits),
+                               labels, options.weight);
 }
 
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> nll_loss(Tensor<B, Rank> log_probabilities, Tensor<B, Rank - 1, Int> labels,
                                     const NllLossOptions<std::type_identity_t<B>>& options = {}) {
-  return call<LossTensor<R, B, Rank - 1>>(op::NllLoss{R, options.ignore_index}, std::move(log_probabilities),
-                                          std::move(labels), options.weight);
+  return detail::class_loss<R>(op::NllLoss{R, options.ignore_index}, std::move(log_probabilities), labels,
+                               options.weight);
 }
 
 namespace detail {
@@ -77,8 +91,8 @@ template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, 2> dice_loss(const Tensor<B, Rank>& probabilities, const Tensor<B, Rank>& target,
                               double smooth = 1e-5) {
   static_assert(Rank >= 3, "wrong rank: dice_loss takes [N, C] and at least one spatial axis");
-  detail::require(target.meta() == probabilities.meta(), "dice_loss: the target is {}, but must be {}", target.meta(),
-                  probabilities.meta());
+  detail::require(detail::MetaOf<B>{}(target.primitive()) == detail::MetaOf<B>{}(probabilities.primitive()),
+                  "dice_loss: the target is {}, but must be {}", target.meta(), probabilities.meta());
   detail::require(smooth >= 0, "dice_loss: smooth is {}, but must not be negative", smooth);
   const Value<B> p = Value<B>(probabilities.primitive()).widened();
   const Value<B> t = Value<B>(target.primitive()).widened();

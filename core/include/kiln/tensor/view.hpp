@@ -64,7 +64,8 @@ Tensor<B, Rank, Kind> slice(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int6
 /// Entry `index` of `dim`, without that axis.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t index) {
-  const std::int64_t size = detail::in_context("select", [&] { return x.size(dim); });
+  const std::int64_t size =
+      detail::in_context("select", [&] { return detail::MetaOf<B>{}(x.primitive()).shape.size(dim); });
   detail::require(index >= -size && index < size, "select: dim {} of {} has no entry {}", dim, x.shape(), index);
   return squeeze(slice(std::move(x), dim, index, index == -1 ? INT64_MAX : index + 1), dim);
 }

@@ -2,6 +2,7 @@
 
 #include "kiln/nn/module.hpp"
 #include "kiln/tensor/gradients.hpp"
+#include "kiln/tensor/loss_weights.hpp"
 
 /// Training one model in several processes.
 namespace kiln {
@@ -35,6 +36,10 @@ namespace detail {
 /// Replaces each array by the sum over all processes of `weight` times it. Arrays travel together in buckets.
 void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, double weight);
 void broadcast_state(train::Communicator& job, StateDict& state);
+
+/// This process's part of the batch: by its loss's `weight` if every process knows one and some are uneven, else
+/// `sample_share`. A process with no samples passes a weight of 0.
+double loss_share(train::Communicator& job, double sample_share, const std::optional<LossWeight>& weight);
 
 template <class B>
 using Leaves = std::vector<std::pair<const Primitive<B>*, nn::Usage>>;
@@ -76,12 +81,17 @@ void broadcast_model(Communicator& job, Model& model) {
   nn::load_state_dict(model, state);
 }
 
-/// The gradients of the whole batch, from those of each process's mean loss. `share` is this process's part of the
-/// batch's samples; by default all parts are equal.
+/// `weight` over its sum in all processes. With ignored labels or class weights, a mean loss divides by the sum of its
+/// labels' weights, and this of that sum is the share for `average_gradients`.
+double share_of(Communicator& job, double weight);
+
+/// The gradients of the whole batch, from those of each process's mean loss. `share` is this process's part of what
+/// the whole batch's mean divides by, which is usually its samples; by default all parts are equal.
 template <class Model, class B>
 Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<B> gradients,
                                std::optional<double> share = {}) {
   if (job.size() == 1) return gradients;
+  if (share == 0) gradients = {};  // the mean over no labels is NaN
   detail::Leaves<B> leaves;
   nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
     if (!parameter.is_frozen()) leaves.emplace_back(&parameter.primitive(), parameter.usage());

@@ -108,6 +108,7 @@ class Learner {
     double loss = 0;
     TensorData output;
     TensorData target;
+    std::optional<LossWeight> weight = {};
   };
   using Scorer = std::function<Outcome(const void* batch)>;
 
@@ -116,8 +117,14 @@ class Learner {
   Learner& operator=(const Learner&) = delete;
   virtual ~Learner() = default;
 
-  /// Returns the loss. `batch` is null if this process's `share` of it is 0.
-  virtual double learn(const void* batch, double share) = 0;
+  /// One process's mean loss, and its part of the whole batch's.
+  struct SharedLoss {
+    double loss = 0;
+    double share = 0;
+  };
+
+  /// `batch` is null if this process's share of the samples is 0.
+  virtual SharedLoss learn(const void* batch, double sample_share) = 0;
   /// Scores with the present weights, in evaluation mode and without gradients.
   virtual Scorer scorer() const = 0;
   virtual void set_lr_factor(double factor) = 0;

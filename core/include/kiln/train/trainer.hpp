@@ -13,10 +13,15 @@ struct Scored {
   Tensor<B, 0> loss;
   Tensor<B, Rank> output;
   TensorData target;
+  /// What the mean divides by, if that does not go with the number of samples. It decides how much this batch counts
+  /// beside others. The trainer finds it by itself for `cross_entropy` and `nll_loss`.
+  std::optional<double> weight = {};
 };
 
 template <class B, std::size_t Rank>
 Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData) -> Scored<B, Rank>;
+template <class B, std::size_t Rank>
+Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData, double) -> Scored<B, Rank>;
 
 /// The objective of a classifier whose input batches have `Rank` axes: cross-entropy on a batch of examples,
 /// which it moves to the model's device and dtype.
@@ -68,7 +73,7 @@ class Trainer {
   /// One optimizer step, as `fit` takes it. Returns the loss.
   template <class Batch>
   double step(const Batch& batch) {
-    return Typed<Batch>(*this).learn(&batch, 1.0 / options_.job->size());
+    return Typed<Batch>(*this).learn(&batch, 1.0 / options_.job->size()).loss;
   }
 
  private:
@@ -81,34 +86,52 @@ class Trainer {
       return std::move(result.loss);
   }
 
+  static std::optional<detail::LossWeight> weight_of(const auto& result, const detail::LossWatcher& watcher) {
+    if constexpr (requires {
+                    { result.weight } -> std::convertible_to<std::optional<double>>;
+                  }) {
+      if (const std::optional<double> given = result.weight)
+        return detail::LossWeight{.weight = *given, .is_uneven = true};
+    }
+    return watcher.result();
+  }
+
   template <class Batch>
   class Typed final : public detail::Learner {
    public:
     explicit Typed(Trainer& trainer) : trainer_(trainer) {}
 
-    double learn(const void* batch, double share) override {
+    SharedLoss learn(const void* batch, double share) override {
+      Communicator& job = *trainer_.options_.job;
       std::optional<Tensor<B, 0>> loss;
-      if (batch != nullptr)
-        loss = loss_of(trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch)));
-      Gradients<B> gradients =
-          average_gradients(*trainer_.options_.job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
+      std::optional<detail::LossWeight> weight = detail::LossWeight();
+      if (batch != nullptr) {
+        std::optional<detail::LossWatcher> watcher;
+        if (job.size() > 1) watcher.emplace();
+        auto result = trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch));
+        if (watcher) weight = weight_of(result, *watcher);
+        loss = loss_of(std::move(result));
+      }
+      if (job.size() > 1) share = detail::loss_share(job, share, weight);
+      Gradients<B> gradients = average_gradients(job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
       if (const auto& limit = trainer_.options_.max_grad_norm) {
         gradients = nn::gradients_of(trainer_.model_, gradients);
         optim::clip_grad_norm(gradients, *limit);
       }
       trainer_.optimizer_.step(trainer_.model_, gradients);
-      return loss ? item<double>(*loss) : 0;
+      return {loss ? item<double>(*loss) : 0, share};
     }
 
     Scorer scorer() const override {
       return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(
                                        inner(trainer_.model_))](const void* batch) {
+        const detail::LossWatcher watcher;
         const auto result = trainer.objective_(std::as_const(*model), *static_cast<const Batch*>(batch));
         if constexpr (AnyTensor<decltype(result)>) {
           detail::require(trainer.options_.metrics.empty(), "Trainer: metrics need an objective that returns a Scored");
-          return Outcome{item<double>(result), {}, {}};
+          return Outcome{item<double>(result), {}, {}, watcher.result()};
         } else {
-          return Outcome{item<double>(result.loss), result.output.data(), result.target};
+          return Outcome{item<double>(result.loss), result.output.data(), result.target, weight_of(result, watcher)};
         }
       };
     }

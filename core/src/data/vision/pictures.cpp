@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <regex>
 
+#include "kiln/base/text.hpp"
 #include "kiln/data/transform.hpp"
 #include "kiln/io/file.hpp"
 #include "kiln/io/image.hpp"
@@ -46,8 +49,12 @@ Listing list_pictures(const fs::path& folder) {
     }
   }
   std::ranges::sort(found);
+  std::map<std::string, std::string> folder_of;
   for (auto& [class_name, file] : found) {
-    listing.classes.push_back(std::move(class_name));
+    // Weights keep the names as JSON, which must be UTF-8.
+    listing.classes.push_back(valid_utf8(class_name));
+    require(folder_of.try_emplace(listing.classes.back(), class_name).first->second == class_name,
+            "{}: two folders give the class name '{:.80}'; rename one", folder.string(), listing.classes.back());
     listing.files.push_back(std::move(file));
   }
   return listing;
@@ -119,6 +126,27 @@ class PictureSamples final : public data::Samples {
   data::Preprocessing preprocessing_;
 };
 
+/// Kiln 0.1 saved U+FFFD for the bytes of a folder's name that are not UTF-8. Such `trained` names become those of
+/// `folders` that they can stand for, in their order, provided that there are as many.
+std::vector<std::string> with_lost_bytes_restored(std::vector<std::string> trained,
+                                                  const std::vector<std::string>& folders) {
+  constexpr std::string_view replacement = "\uFFFD";
+  const auto has_lost_bytes = [&](const std::string& name) { return name.find(replacement) != std::string::npos; };
+  if (std::ranges::none_of(trained, has_lost_bytes)) return trained;
+  const std::regex lost_bytes(R"((\\x[89a-f][0-9a-f]|)" + std::string(replacement) + ")+");
+  std::map<std::string, std::pair<std::vector<std::string*>, std::vector<std::string>>> alike;
+  for (std::string& name : trained) {
+    if (has_lost_bytes(name) && name.size() <= 1024)
+      alike[std::regex_replace(name, lost_bytes, "/")].first.push_back(&name);
+  }
+  for (const std::string& name : folders) alike[std::regex_replace(name, lost_bytes, "/")].second.push_back(name);
+  for (const auto& [outline, names] : alike) {
+    const auto& [saved, present] = names;
+    for (std::size_t i = 0; saved.size() == present.size() && i < saved.size(); ++i) *saved[i] = present[i];
+  }
+  return trained;
+}
+
 constexpr auto train_names = names("train", "training");
 constexpr auto validation_names = names("val", "valid", "validation");
 constexpr auto test_names = names("test", "testing");
@@ -160,7 +188,7 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
   require(has_splits || !std::ranges::all_of(splits.classes, names_a_split),
           "{}: '{}' looks like a split, not a class; expected train/CLASS/*.png or CLASS/*.png", folder.string(),
           splits.classes[0]);
-  if (!options.classes.empty()) splits.classes = options.classes;
+  if (!options.classes.empty()) splits.classes = with_lost_bytes_restored(options.classes, splits.classes);
   const Shape shape = survey({&train.files, &validation.files, &test.files}, splits.preprocessing);
   const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
     if (listing.files.empty()) return std::nullopt;

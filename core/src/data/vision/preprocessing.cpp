@@ -35,7 +35,7 @@ TensorData Preprocessing::apply(const TensorData& picture) const {
   TensorData result = picture;
   if (size > 0) {
     const auto side = static_cast<std::int64_t>(static_cast<double>(size) / crop_share);
-    result = center_crop(resize_shorter_side(picture, side), {size, size});
+    result = resize_and_center_crop(picture, side, size);
   }
   result = with_channels(result, channels);
   return mean.empty() ? to_float(result) : normalize(result, mean, deviation);

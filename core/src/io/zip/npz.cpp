@@ -40,8 +40,10 @@ class Member final : public ByteSource {
 
   /// libzip compares the checksum once it is read past the end.
   void verify() const {
-    char surplus = 0;
-    require(zip_fread(file_.get(), &surplus, 1) == 0, "the data is damaged: {}", zip_file_strerror(file_.get()));
+    std::vector<char> surplus(1 << 16);
+    zip_int64_t count = 1;
+    while (count > 0) count = zip_fread(file_.get(), surplus.data(), surplus.size());
+    require(count == 0, "the data is damaged: {}", zip_file_strerror(file_.get()));
   }
 
  private:

@@ -58,15 +58,14 @@ class JoinedWorld final : public MpiWorld {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Comm_size(machine, &local_size);
     MPI_Comm_rank(machine, &local_rank);
-    cpu_set_t own{};
-    sched_getaffinity(0, sizeof own, &own);
+    const std::vector<int> own = allowed_processors();
     std::vector<int> users(CPU_SETSIZE);
-    for (std::size_t core = 0; core < users.size(); ++core) users[core] = CPU_ISSET(core, &own) ? 1 : 0;
+    for (const int core : own) users[static_cast<std::size_t>(core) % users.size()] = 1;
     MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
     MPI_Comm_free(&machine);
     double share = 0;
-    for (std::size_t core = 0; core < users.size(); ++core) share += CPU_ISSET(core, &own) ? 1.0 / users[core] : 0;
-    fair_threads = std::max(1, static_cast<int>(share + 1e-6));
+    for (const int core : own) share += 1.0 / users[static_cast<std::size_t>(core) % users.size()];
+    fair_threads = std::clamp(static_cast<int>(share + 1e-6), 1, available_cores());
   }
 
   int was_running_ = 0;

@@ -17,8 +17,8 @@ Recorded<B> rule(const op::Reduce& op, Needs, const Value<B>& x) {
   }
   return {y, [op, x, y = y.reshape(kept)](const Value<B>& grad, Sink<B> sink) {
             const Value<B> chosen = where(x != x, x != x, x == y);
-            const Value<B> ties = chosen.sum(op.dims, true).cast(x.dtype());
-            sink.give(0, where(chosen, grad.reshape(y.shape()) / ties, 0));
+            const Value<B> ties = chosen.sum(op.dims, true).cast(accumulator_of(x.dtype()));
+            sink.give(0, where(chosen, (grad.reshape(y.shape()).widened() / ties).cast(x.dtype()), 0));
           }};
 }
 

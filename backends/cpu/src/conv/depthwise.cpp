@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "conv/methods.hpp"
+
+namespace kiln::detail::cpu::depthwise {
+namespace {
+
+/// A tap along one axis, and the cell that it reads.
+struct Reach {
+  Index tap;
+  Index cell;
+
+  bool operator==(const Reach&) const = default;
+};
+
+/// Cells of the result, `spacing` apart, that the same taps reach. Each reads `step` cells further on than the last.
+struct Run {
+  Index first;
+  Index count;
+  std::vector<Reach> reaches;
+};
+
+/// One axis of a conv, or of its transpose, with the padding left out.
+struct AxisPlan {
+  AxisPlan(const WindowAxis& axis, bool is_transposed)
+      : size(is_transposed ? axis.input : axis.output),
+        source_size(is_transposed ? axis.output : axis.input),
+        spacing(is_transposed ? axis.stride : 1),
+        step(is_transposed ? 1 : axis.stride),
+        reaches(static_cast<std::size_t>(size)) {
+    for (Index place = 0; place < axis.output; ++place) {
+      for (Index tap = 0; tap < axis.kernel; ++tap) {
+        const Index cell = axis.cell(place, tap);
+        if (cell < 0 || cell >= axis.input) continue;
+        reaches[is_transposed ? cell : place].push_back({tap, is_transposed ? place : cell});
+      }
+    }
+  }
+
+  std::vector<Run> runs() const {
+    std::vector<Run> all;
+    for (Index phase = 0; phase < std::min(spacing, size); ++phase) {
+      for (Index cell = phase; cell < size; cell += spacing) {
+        const auto follows = [&](Reach now, Reach first) {
+          return now == Reach{first.tap, first.cell + all.back().count * step};
+        };
+        if (cell > phase && std::ranges::equal(reaches[cell], all.back().reaches, follows))
+          ++all.back().count;
+        else
+          all.push_back({cell, 1, reaches[cell]});
+      }
+    }
+    return all;
+  }
+
+  Index size;
+  Index source_size;
+  Index spacing;
+  Index step;
+  /// For each cell of the result.
+  std::vector<std::vector<Reach>> reaches;
+};
+
+class Plan {
+ public:
+  Plan(const ConvGeometry& conv, bool is_transposed)
+      : conv_(conv),
+        deep_(conv.window.axes[0], is_transposed),
+        high_(conv.window.axes[1], is_transposed),
+        wide_(conv.window.axes[2], is_transposed),
+        runs_(wide_.runs()) {}
+
+  /// A line is the pixels of the result along its last axis.
+  Index lines() const { return conv_.batch * deep_.size * high_.size; }
+  Index line_floats() const { return wide_.size * conv_.groups; }
+  Index work_per_line() const { return line_floats() * (conv_.weight().from(1).numel() / 4 + 1); }
+
+  /// Calls `work(run)` for each stretch of one line. `taps` is scratch.
+  template <class Work>
+  void for_each_run(Index line, std::vector<DepthwiseTap>& taps, const Work& work) const {
+    const Index channels = conv_.groups;
+    const Index sample = line / high_.size / deep_.size;
+    for (const Run& run : runs_) {
+      taps.clear();
+      for (const Reach z : deep_.reaches[line / high_.size % deep_.size]) {
+        for (const Reach y : high_.reaches[line % high_.size]) {
+          const Index pixel = ((sample * deep_.source_size + z.cell) * high_.source_size + y.cell) * wide_.source_size;
+          const Index tap = (z.tap * conv_.window.axes[1].kernel + y.tap) * conv_.window.axes[2].kernel;
+          for (const Reach x : run.reaches) taps.push_back({(pixel + x.cell) * channels, (tap + x.tap) * channels});
+        }
+      }
+      work(DepthwiseRun{.pixels = run.count,
+                        .channels = channels,
+                        .source_step = wide_.step * channels,
+                        .result_start = line * line_floats() + run.first * channels,
+                        .result_step = wide_.spacing * channels,
+                        .taps = taps});
+    }
+  }
+
+ private:
+  ConvGeometry conv_;
+  AxisPlan deep_;
+  AxisPlan high_;
+  AxisPlan wide_;
+  std::vector<Run> runs_;
+};
+
+void filter(const Plan& plan, const Array& source, const Array& weight, const Epilogue& epilogue, const Array& result) {
+  const Array filters = with_strides(weight, weight_strides(weight.shape()));
+  const Index channels = result.shape()[1];
+  parallel_for(plan.lines(), plan.work_per_line(), [&](Index first, Index last) {
+    std::vector<DepthwiseTap> taps;
+    for (Index line = first; line < last; ++line) {
+      plan.for_each_run(line, taps, [&](const DepthwiseRun& run) {
+        simd().depthwise(run, source.as<float>(), filters.as<float>(), result.as<float>());
+      });
+      if (epilogue.is_empty()) continue;
+      const Index start = line * plan.line_floats();
+      float* pixels = result.as<float>() + start;
+      simd().finish(plan.line_floats() / channels, channels, pixels, epilogue.finish_at(start), pixels);
+    }
+  });
+}
+
+}  // namespace
+
+bool applies(const ConvGeometry& conv) {
+  return conv.groups > 1 && conv.in_channels == conv.groups && conv.out_channels == conv.groups;
+}
+
+void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
+  filter(Plan(conv, false), x, weight, epilogue, y);
+}
+
+void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+  filter(Plan(conv, true), dy, weight, {}, dx);
+}
+
+void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+  const Plan plan(conv, false);
+  const Index parts = parts_for(plan.lines(), plan.work_per_line());
+  const Index size = dw.numel();
+  const Index spacing = round_up(size, 16);  // whole cache lines, so that threads share none
+  const Buffer<float> sums(parts * spacing);
+  split(plan.lines(), parts, [&](Index part, Index first, Index last) {
+    float* own = sums.get() + part * spacing;
+    std::fill_n(own, size, 0.0F);
+    std::vector<DepthwiseTap> taps;
+    for (Index line = first; line < last; ++line) {
+      plan.for_each_run(line, taps, [&](const DepthwiseRun& run) {
+        simd().depthwise_weight_gradient(run, x.as<float>(), dy.as<float>(), own);
+      });
+    }
+  });
+  float* total = dw.as<float>();
+  std::copy_n(sums.get(), size, total);
+  for (Index part = 1; part < parts; ++part)
+    std::transform(total, total + size, sums.get() + part * spacing, total, std::plus());
+}
+
+}  // namespace kiln::detail::cpu::depthwise

@@ -1,0 +1,64 @@
+// Included once per target by dispatch.cpp. Depthwise convs on channels-last pixels.
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+/// Several pixels at a time, so that each weight is loaded once for all and the additions do not wait for each other.
+template <Index Pixels>
+HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const float* weight, float* result) {
+  for_each_vector(run.channels, [=](Index c, Index n) {
+    std::array<Vec, Pixels> sums;
+    HWY_UNROLL(8)
+    for (Index i = 0; i < Pixels; ++i) sums[i] = splat(0);
+    for (const DepthwiseTap tap : run.taps) {
+      const Vec factor = load(weight + tap.weight + c, n);
+      const float* first = source + tap.source + c;
+      HWY_UNROLL(8)
+      for (Index i = 0; i < Pixels; ++i) sums[i] = hn::MulAdd(load(first + i * run.source_step, n), factor, sums[i]);
+    }
+    HWY_UNROLL(8)
+    for (Index i = 0; i < Pixels; ++i) store(sums[i], result + i * run.result_step + c, n);
+  });
+}
+
+template <Index Pixels>
+void filter_blocks(const DepthwiseRun& run, const float* source, const float* weight, float* result) {
+  for (Index next = 0; next < run.pixels; next += Pixels) {
+    const Index first = std::min(next, run.pixels - Pixels);  // the last block may overlap the one before
+    filter_pixels<Pixels>(run, source + first * run.source_step, weight,
+                          result + run.result_start + first * run.result_step);
+  }
+}
+
+void depthwise(const DepthwiseRun& run, const float* source, const float* weight, float* result) {
+  const auto blocks = run.pixels >= 6 ? filter_blocks<6> : run.pixels >= 3 ? filter_blocks<3> : filter_blocks<1>;
+  blocks(run, source, weight, result);
+}
+
+/// Several taps at a time, so that each gradient is loaded once for all.
+template <std::size_t Taps>
+void correlate_taps(const DepthwiseRun run, const DepthwiseTap* taps, const float* source, const float* dy, float* dw) {
+  for_each_vector(run.channels, [=](Index c, Index n) {
+    std::array<Vec, Taps> sums;
+    HWY_UNROLL(9)
+    for (std::size_t t = 0; t < Taps; ++t) sums[t] = splat(0);
+    for (Index i = 0; i < run.pixels; ++i) {
+      const Vec gradient = load(dy + i * run.result_step + c, n);
+      const float* pixel = source + i * run.source_step + c;
+      HWY_UNROLL(9)
+      for (std::size_t t = 0; t < Taps; ++t) sums[t] = hn::MulAdd(load(pixel + taps[t].source, n), gradient, sums[t]);
+    }
+    HWY_UNROLL(9)
+    for (std::size_t t = 0; t < Taps; ++t)
+      store(load(dw + taps[t].weight + c, n) + sums[t], dw + taps[t].weight + c, n);
+  });
+}
+
+void depthwise_weight_gradient(const DepthwiseRun& run, const float* source, const float* dy, float* dw) {
+  const DepthwiseTap* next = run.taps.data();
+  const DepthwiseTap* end = next + run.taps.size();
+  for (; end - next >= 9; next += 9) correlate_taps<9>(run, next, source, dy + run.result_start, dw);
+  for (; end - next >= 3; next += 3) correlate_taps<3>(run, next, source, dy + run.result_start, dw);
+  for (; next < end; ++next) correlate_taps<1>(run, next, source, dy + run.result_start, dw);
+}
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE

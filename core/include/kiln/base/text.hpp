@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+/// Text that comes from users' files.
+namespace kiln::detail {
+
+/// `bytes` with each one that is not part of valid UTF-8 spelled out as `\xNN`, so that different names stay different.
+std::string valid_utf8(std::string_view bytes);
+
+/// The same with control characters and direction overrides spelled out too, so that a name cannot steer a terminal.
+std::string printable(std::string_view text);
+
+/// JSON text with those characters as `\uNNNN`, which reads back the same.
+std::string printable_json(std::string_view json);
+
+}  // namespace kiln::detail

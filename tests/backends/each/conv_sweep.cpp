@@ -1,0 +1,118 @@
+#include <catch2/catch_get_random_seed.hpp>
+
+#include "kiln/base/buffer_pool.hpp"
+#include "onednn/envelope.hpp"
+#include "support.hpp"
+
+// Convs in f32 against f64, which never reaches oneDNN, on both sides of its envelope and with guard pages.
+// KILN_SWEEP_DRAWS sets how many shapes each test draws.
+namespace kiln::test {
+namespace {
+
+struct GuardPages {
+  GuardPages() { detail::buffer_pool::set_guard_pages(true); }
+  ~GuardPages() { detail::buffer_pool::set_guard_pages(false); }
+};
+
+template <std::size_t Axes>
+void check_conv(const Shape& input, const Shape& filters, const ConvOptions<Axes>& options) {
+  INFO(fmt::format("x {}, weight {}, {}", input, filters, options));
+  using Operand = Tensor<Base, Axes + 2>;
+  const GuardPages guard;
+  const Operand x = Operand::uniform(input, -1, 1);
+  const Operand weight = Operand::uniform(filters, -1, 1);
+  const Operand grad = Operand::uniform(conv_geometry(options, {input}, {filters}).output(), -1, 1);
+  const auto bias = Tensor<Base, 1>::uniform({filters[0]}, -1, 1);
+  const auto results = [&](DType dtype) {
+    const Operand in = x.to(dtype);
+    const Operand w = weight.to(dtype);
+    return std::array{call<Operand>(op::Conv<Axes>{options}, in, w, std::optional(bias.to(dtype))),
+                      call<Operand>(op::ConvBackwardInput<Axes>{options}, in, w, grad.to(dtype)),
+                      call<Operand>(op::ConvBackwardWeight<Axes>{options}, in, w, grad.to(dtype))};
+  };
+  const auto found = results(DType::f32);
+  const auto expected = results(DType::f64);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    INFO((std::array{"y", "dx", "dw"}[i]));
+    // The terms are up to 1, and may cancel.
+    const double allowed = 1e-4 * item<double>(max(abs(expected[i]))) + 1e-6;
+    CHECK(item<double>(max(abs(found[i].to(DType::f64) - expected[i]))) <= allowed);
+  }
+}
+
+class Sweep {
+ public:
+  Sweep() : random_(Catch::getSeed()) { seed(Catch::getSeed()); }
+
+  static int draws() {
+    const char* given = std::getenv("KILN_SWEEP_DRAWS");
+    return given != nullptr ? std::stoi(given) : 40;
+  }
+
+  /// As in common networks. With `strays`, each choice may be an odd one instead.
+  template <std::size_t Axes>
+  bool check_one(double strays) {
+    const auto pick = [&](const Ints& usual, const Ints& odd) {
+      return one_of(random_.uniform() < strays ? odd : usual);
+    };
+    const std::int64_t kernel = one_of(Axes == 3 ? Ints{1, 2, 3, 3} : Ints{1, 2, 3, 3, 3, 4, 5, 7});
+    const std::int64_t stride = kernel == 1 ? 1 : one_of({1, 2});
+    const auto [groups, inputs, outputs] =
+        std::vector<std::array<std::int64_t, 3>>{{1, 16, 16}, {1, 32, 48}, {1, 64, 16}, {1, 1, 16}, {1, 3, 32},
+                                                 {2, 16, 16}, {16, 4, 4},  {24, 1, 1},  {32, 1, 1}}[random_.below(9)];
+    ConvOptions<Axes> options{.groups = pick({groups}, {1, 2, 3, 17})};
+    Dims filters{options.groups * pick({outputs}, {1, 2, 4, 11}), pick({inputs}, {1, 2, 3, 7, 8, 15})};
+    Dims input{one_of({1, 2, 3}), options.groups * filters[1]};
+    for (std::size_t axis = 0; axis < Axes; ++axis) {
+      filters.push_back(pick({kernel}, Axes == 3 ? Ints{1, 2, 4} : Ints{1, 2, 3, 9}));
+      options.stride[axis] = pick({stride}, {1, 2, 3, 4});
+      options.dilation[axis] = pick({1}, Axes == 3 ? Ints{2} : Ints{2, 3, 8});
+      const std::int64_t reach = options.dilation[axis] * (filters[axis + 2] - 1);
+      const std::int64_t before = pick({0, reach / 2, reach / 2}, {1, reach});
+      options.padding.sides[axis] = {before, pick({before, before, reach / 2}, {0, reach})};
+      const std::int64_t size = pick(Axes == 3 ? Ints{7, 8, 9} : Ints{7, 8, 14, 16, 17, 29}, {1, 2, 3, 6});
+      input.push_back(std::max(size, reach + 1 - before - options.padding.sides[axis].after));
+    }
+    check_conv<Axes>(input, filters, options);
+    return detail::onednn::is_within_envelope(conv_geometry(options, {input}, {filters}),
+                                              detail::onednn::ConvPass::forward);
+  }
+
+  /// Returns how many were within the envelope.
+  int run(double strays) {
+    int within = 0;
+    for (int draw = 0; draw < draws(); ++draw)
+      within += (draw % 5 == 0   ? check_one<1>(strays)
+                 : draw % 5 == 1 ? check_one<3>(strays)
+                                 : check_one<2>(strays))
+                    ? 1
+                    : 0;
+    return within;
+  }
+
+ private:
+  std::int64_t one_of(const Ints& choices) { return choices[random_.below(std::ssize(choices))]; }
+
+  Generator random_;
+};
+
+}  // namespace
+
+TEST_CASE("convs of common shapes are right", "[sweep]") { CHECK(Sweep().run(0) > Sweep::draws() / 4); }
+TEST_CASE("convs at the edge of oneDNN's envelope are right", "[sweep]") { Sweep().run(0.1); }
+TEST_CASE("convs of odd shapes are right", "[sweep]") { CHECK(Sweep().run(0.7) < Sweep::draws() / 4); }
+
+TEST_CASE("convs that oneDNN gets wrong are kept from it", "[sweep]") {
+  const auto check = [](const Shape& input, const Shape& filters, const ConvOptions<2>& options) {
+    using enum detail::onednn::ConvPass;
+    for (const auto pass : {forward, input_gradient, weight_gradient})
+      CHECK_FALSE(detail::onednn::is_within_envelope(conv_geometry(options, {input}, {filters}), pass));
+    check_conv<2>(input, filters, options);
+  };
+  check({64, 3, 32, 32}, {4, 3, 1, 1}, {.stride = 2});
+  check({3, 15, 30, 12}, {1, 15, 1, 1}, {.stride = 2});
+  check({2, 8, 1, 64}, {4, 8, 1, 3}, {.stride = {1, 2}, .padding = {0, 16}, .dilation = {1, 16}});
+  check({2, 1, 9, 2}, {16, 1, 3, 3}, {.stride = {1, 2}, .padding = 1});
+}
+
+}  // namespace kiln::test
