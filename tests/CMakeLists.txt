@@ -32,7 +32,7 @@ endforeach()
 if(KILN_WITH_LIBTORCH)
   # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
-  set_source_files_properties(backends/libtorch/oracle.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(KILN_WITH_CPU)
     target_link_libraries(test.libtorch PRIVATE kiln::cpu)
     target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
@@ -81,14 +81,16 @@ if(KILN_BUILD_APPS)
   target_compile_options(released.v0_1 PRIVATE -O0 -Wno-deprecated-declarations)
   add_test(NAME released.v0_1 COMMAND released.v0_1)
 
-  # Each must fail to compile, with these words.
-  set(misuses RANK "wrong rank" BACKENDS "different backends" KINDS "different kinds"
+  # Each must fail to compile, with these words in its first error.
+  set(misuses RANK "wrong rank" BACKENDS "different backends" BACKWARD "needs_Autodiff" LOSS "different backends"
+      EINSUM "one letter for each axis" TRAINER "template on its backend"
       MISSING_OP "Implements<B, kiln::op::Constant>" FIELD "walk cannot enter")
   while(misuses)
     list(POP_FRONT misuses name words)
     add_library(misuse.${name} OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)
     kiln_use_backend(misuse.${name} ${backend})
     target_compile_definitions(misuse.${name} PRIVATE MISUSE_${name})
+    target_compile_options(misuse.${name} PRIVATE $<IF:$<CXX_COMPILER_ID:GNU>,-fmax-errors=1,-ferror-limit=1>)
     set_target_properties(misuse.${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     add_test(NAME misuse.${name} COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target misuse.${name})
     set_tests_properties(misuse.${name} PROPERTIES PASS_REGULAR_EXPRESSION ${words} RESOURCE_LOCK build_folder)
@@ -99,8 +101,8 @@ if(KILN_BUILD_APPS)
 endif()
 
 foreach(program IN LISTS programs)
-  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/apps ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${program} PRIVATE Catch2::Catch2WithMain)
+  target_include_directories(${program} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE kiln::models Catch2::Catch2WithMain)
   target_compile_options(${program} PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_test(NAME ${program} COMMAND ${program} --rng-seed 1)

@@ -1,41 +1,46 @@
 #pragma once
 
-#include "models/models.hpp"
+#include "kiln/base/meta.hpp"
 
-/// The demo models by name.
+/// The models that the program knows. A new one needs a row here and a line in CMakeLists.txt.
 namespace kiln::cli {
 
 enum class ModelKind : std::uint8_t { mlp, cnn, cnn3d, resnet18 };
 constexpr auto names_of(ModelKind) { return names("mlp", "cnn", "cnn3d", "resnet18"); }
 
-struct ModelSpec {
-  ModelKind kind = ModelKind::cnn;
-  models::ModelOptions options;
+struct ModelFacts {
+  ModelKind kind;
+  std::size_t spatial_axes = 2;
+  /// The name of the last layer.
+  std::string_view head;
+  /// Whether trained weights serve samples of another size.
+  bool takes_any_size = false;
+  /// The batch that `bench` times by default.
+  std::array<std::int64_t, 5> usual_batch;
 };
 
-constexpr std::size_t spatial_axes_of(ModelKind kind) { return kind == ModelKind::cnn3d ? 3 : 2; }
+inline constexpr std::array<ModelFacts, 4> catalogue{{
+    {.kind = ModelKind::mlp, .head = "fc2", .usual_batch = {32, 1, 28, 28}},
+    {.kind = ModelKind::cnn, .head = "fc2", .usual_batch = {64, 1, 28, 28}},
+    {.kind = ModelKind::cnn3d,
+     .spatial_axes = 3,
+     .head = "fc",
+     .takes_any_size = true,
+     .usual_batch = {8, 1, 32, 32, 32}},
+    {.kind = ModelKind::resnet18, .head = "fc", .takes_any_size = true, .usual_batch = {8, 3, 224, 224}},
+}};
 
-/// The name of the last layer.
-constexpr std::string_view head_of(ModelKind kind) {
-  return kind == ModelKind::mlp || kind == ModelKind::cnn ? "fc2" : "fc";
-}
-
-template <std::size_t Rank>
-using InputRank = std::integral_constant<std::size_t, Rank>;
-
-/// Calls `work(model, InputRank<R>{})` with a new model on `B`.
-template <Backend B, class Work>
-decltype(auto) with_new_model(const ModelSpec& spec, const Work& work) {
-  const Shape& sample = spec.options.sample;
-  detail::require(sample.rank() == spatial_axes_of(spec.kind) + 1 && sample.numel() > 0, "{} takes samples {}, not {}",
-                  spec.kind, spec.kind == ModelKind::cnn3d ? "[C, D, H, W]" : "[C, H, W]", sample);
-  switch (spec.kind) {
-    case ModelKind::mlp: return work(models::Mlp<B>::make(spec.options), InputRank<4>{});
-    case ModelKind::cnn: return work(models::Cnn<B>::make(spec.options), InputRank<4>{});
-    case ModelKind::cnn3d: return work(models::Cnn3d<B>::make(spec.options), InputRank<5>{});
-    case ModelKind::resnet18: break;
+constexpr const ModelFacts& facts_of(ModelKind kind) {
+  for (const ModelFacts& facts : catalogue) {
+    if (facts.kind == kind) return facts;
   }
-  return work(models::ResNet18<B>::make(spec.options), InputRank<4>{});
+  throw Error("a model is missing from the catalogue");
 }
+
+struct ModelSpec {
+  ModelKind kind = ModelKind::cnn;
+  Shape sample;
+  std::int64_t outputs = 0;
+};
 
 }  // namespace kiln::cli

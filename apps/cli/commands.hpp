@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/console.hpp"
 #include "cli/engine.hpp"
 #include "kiln/data/vision.hpp"
 
@@ -119,12 +120,11 @@ int run_command(const RunFlags& flags);
 int run_command(const ExportFlags& flags);
 int run_command(const InspectFlags& flags);
 
-/// Writes to standard output, and throws if that fails, as on a full disk.
-void print(std::string_view text);
-/// Prints a line, with control characters spelled out.
-void say(std::string_view line);
-
 /// Refuses an output path that is one of the inputs, which writing would destroy.
 void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs);
+
+/// The tensors of several safetensors files, of which no two may have one name.
+StateDict read_all(const std::vector<std::string>& files);
+graph::Metas metas_of(const StateDict& tensors);
 
 }  // namespace kiln::cli

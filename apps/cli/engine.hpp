@@ -52,7 +52,13 @@ struct Engine {
 /// Those that were compiled in.
 const std::vector<Engine>& engines();
 
-template <class B>
+/// The graph from "input" and the weights to "logits". Throws unless `weights` fit the model.
+graph::Graph record_model(const ModelSpec& model, const StateDict& weights);
+
+// The files in per_model/ and per_backend/ define these.
+template <ModelKind Kind>
+graph::Graph record(const ModelSpec& model, const StateDict& weights);
+template <ModelKind Kind, class B>
 std::unique_ptr<Classifier> make_classifier(const ModelSpec& model, const OptimizerSpec& optimizer);
 
 template <class B>

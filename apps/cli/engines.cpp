@@ -10,6 +10,19 @@
 namespace kiln::cli {
 namespace {
 
+/// Calls `work(kind)` with the model's kind as a compile-time constant.
+template <std::size_t Row = 0>
+auto with_kind(const ModelSpec& model, const auto& work) {
+  constexpr ModelFacts facts = catalogue[Row];
+  if constexpr (Row + 1 < catalogue.size()) {
+    if (model.kind != facts.kind) return with_kind<Row + 1>(model, work);
+  }
+  detail::require(model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0,
+                  "{} takes samples {}, not {}", model.kind, facts.spatial_axes == 3 ? "[C, D, H, W]" : "[C, H, W]",
+                  model.sample);
+  return work(std::integral_constant<ModelKind, facts.kind>{});
+}
+
 template <class B>
 Engine engine_for() {
   const auto set_up = [](Device device, int threads) {
@@ -17,7 +30,10 @@ Engine engine_for() {
     B::set_threads(threads);
     set_default_device(device);
   };
-  return {B::name, set_up, make_classifier<B>, run_graph<B>};
+  const auto make = [](const ModelSpec& model, const OptimizerSpec& optimizer) {
+    return with_kind(model, [&](auto kind) { return make_classifier<kind, B>(model, optimizer); });
+  };
+  return {B::name, set_up, make, run_graph<B>};
 }
 
 }  // namespace
@@ -32,6 +48,10 @@ const std::vector<Engine>& engines() {
 #endif
   };
   return all;
+}
+
+graph::Graph record_model(const ModelSpec& model, const StateDict& weights) {
+  return with_kind(model, [&](auto kind) { return record<kind>(model, weights); });
 }
 
 }  // namespace kiln::cli

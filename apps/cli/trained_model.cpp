@@ -53,7 +53,7 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
     card_.model = parse_enum<ModelKind>(*flags.model);
   }
 
-  const std::string head = std::string(head_of(card_.model)) + ".bias";
+  const std::string head = std::string(facts_of(card_.model).head) + ".bias";
   require(weights_.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head,
           card_.model);
   const std::int64_t count = weights_.at(head).shape().numel();
@@ -75,7 +75,7 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
 
 void TrainedModel::require_fits(const Shape& sample) const {
   const Shape trained = card_.sample_shape.value_or(sample);
-  const bool takes_any_size = card_.model == ModelKind::resnet18 || card_.model == ModelKind::cnn3d;
+  const bool takes_any_size = facts_of(card_.model).takes_any_size;
   require(sample == trained || (takes_any_size && sample.rank() == trained.rank() && sample[0] == trained[0]),
           "a sample is {}, but {} was trained on {}; --size resizes pictures", sample, path_, trained);
 }

@@ -31,7 +31,7 @@ class TrainedModel {
   /// Reads inputs as the training data was read.
   const data::OpenOptions& open_options() const { return open_options_; }
 
-  ModelSpec spec(const Shape& sample) const { return {card_.model, {sample, std::ssize(card_.classes)}}; }
+  ModelSpec spec(const Shape& sample) const { return {card_.model, sample, std::ssize(card_.classes)}; }
   /// A sample [C, ...] as the model takes it, whichever way the training data was stored.
   Shape sample_shape(const InputFlags& flags) const;
   /// Maps batches of `samples` to logits, and throws if those are NaN.

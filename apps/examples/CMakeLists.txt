@@ -5,7 +5,7 @@ set(KILN_EXAMPLE_BACKEND ${first_backend} CACHE STRING "The backend that the exa
 function(add_example name source)
   add_executable(example.${name} ${source})
   target_compile_options(example.${name} PRIVATE -O0)
-  target_link_libraries(example.${name} PRIVATE kiln_models kiln::vision)
+  target_link_libraries(example.${name} PRIVATE kiln::autodiff kiln::models kiln::vision)
   add_test(NAME example.${name} COMMAND example.${name} ${ARGN})
 endfunction()
 

@@ -8,7 +8,7 @@ namespace {
 std::atomic<std::uint64_t> newest_id = 0;
 
 /// What a destroyed node still owned.
-struct Remains {
+struct OwnedParts {
   Edges inputs;
   std::unique_ptr<Closure> closure;
 };
@@ -23,18 +23,18 @@ struct Teardown {
   Teardown(const Teardown&) = delete;
   Teardown& operator=(const Teardown&) = delete;
 
-  void dispose(Remains remains) {
+  void dispose(OwnedParts parts) {
     if (depth == deepest_recursion) {
-      put_off.push_back(std::move(remains));
+      deferred.push_back(std::move(parts));
       return;
     }
     ++depth;
-    remains = {};
+    parts = {};
     --depth;
   }
 
   int depth = 0;
-  std::vector<Remains> put_off;
+  std::vector<OwnedParts> deferred;
 };
 
 }  // namespace
@@ -63,9 +63,9 @@ Node::~Node() {
   }
   Teardown teardown;
   teardown.dispose({std::move(inputs_), std::move(closure_)});
-  while (!teardown.put_off.empty()) {
-    Remains last = std::move(teardown.put_off.back());
-    teardown.put_off.pop_back();
+  while (!teardown.deferred.empty()) {
+    OwnedParts last = std::move(teardown.deferred.back());
+    teardown.deferred.pop_back();
     teardown.dispose(std::move(last));
   }
 }
@@ -82,17 +82,17 @@ Node::Use::~Use() {
   if (node_.users_.fetch_sub(1) == (spent | 1U)) node_.closure_.reset();
 }
 
-Agenda::Agenda() = default;
-Agenda::~Agenda() = default;
+ReadyQueue::ReadyQueue() = default;
+ReadyQueue::~ReadyQueue() = default;
 
-std::pair<std::size_t, bool> Agenda::admit(Node& node) {
+std::pair<std::size_t, bool> ReadyQueue::admit(Node& node) {
   const std::size_t spare = free_slots_.empty() ? waiting_.size() : free_slots_.back();
   const auto [place, is_new] = waiting_.try_emplace(node.id(), Entry{&node, spare});
   if (is_new && !free_slots_.empty()) free_slots_.pop_back();
   return {place->second.slot, is_new};
 }
 
-Agenda::Entry Agenda::take() {
+ReadyQueue::Entry ReadyQueue::take() {
   const auto newest = std::prev(waiting_.end());
   const Entry entry = newest->second;
   waiting_.erase(newest);

@@ -7,3 +7,4 @@ target_compile_options(kiln_cpu PRIVATE -ftree-vectorize -fno-math-errno)
 set_source_files_properties(src/simd/dispatch.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # Calls within the library are direct, which matters to ops on a few numbers.
 target_link_options(kiln_cpu PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+set_source_files_properties(src/any_op.cpp PROPERTIES COMPILE_OPTIONS -Os)

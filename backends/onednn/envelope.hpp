@@ -24,7 +24,7 @@ inline bool has_common_window(const Window& window, std::int64_t smallest_input)
 
 inline bool is_within_envelope(const ConvGeometry& conv, ConvPass pass) {
   constexpr std::int64_t vector = 16;  // AVX-512's floats, so that no kernel works on a part of a vector
-  const std::int64_t kernel = (conv.window.end() - 1)->kernel;
+  const std::int64_t kernel = conv.window.back().kernel;
   const std::int64_t inputs = conv.in_channels / conv.groups;
   const std::int64_t outputs = conv.out_channels / conv.groups;
   if (conv.batch == 0 || !has_common_window(conv.window, 7)) return false;

@@ -1,5 +1,5 @@
 #include "kiln/base/buffer_pool.hpp"
-#include "models/models.hpp"
+#include "kiln/models.hpp"
 #include "support.hpp"
 
 namespace kiln::test {

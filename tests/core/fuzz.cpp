@@ -29,7 +29,7 @@ std::string damaged(std::string bytes, Generator& dice) {
                            "true"};
   for (std::int64_t edits = 1 + dice.below(3); edits > 0 && !bytes.empty(); --edits) {
     const auto at = static_cast<std::size_t>(dice.below(std::ssize(bytes)));
-    const std::string& word = words.begin()[dice.below(std::ssize(words))];
+    const std::string& word = words[dice.below(std::ssize(words))];
     const std::size_t digit = bytes.find_first_of("0123456789", at);
     switch (dice.below(6)) {
       case 0: bytes[at] = static_cast<char>(dice.bits()); break;

@@ -1,6 +1,6 @@
 #include "kiln/graph.hpp"
 
-#include "models/models.hpp"
+#include "kiln/models.hpp"
 #include "support.hpp"
 
 namespace kiln::test {

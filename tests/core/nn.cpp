@@ -1,4 +1,4 @@
-#include "models/models.hpp"
+#include "kiln/models.hpp"
 #include "support.hpp"
 
 // Outside the namespace, only argument-dependent lookup finds the comparison.
@@ -259,6 +259,26 @@ TEST_CASE("gradients can be limited to those of one model", "[optim]") {
   const auto x = Tensor<Training, 0>::full({}, 3).require_grad();
   auto own = nn::gradients_of(weight, (weight * x).backward());
   CHECK(optim::clip_grad_norm(own, 1).item() == 3);
+}
+
+TEST_CASE("two models are walked together, as for a target network", "[nn]") {
+  auto online = models::Cnn<Training>::make({{1, 4, 4}, 2});
+  auto target = nn::clone(online);
+  nn::init::constant(online.fc2.weight, 5);
+  nn::init::constant(target.fc2.weight, 1);
+  online.forward(Tensor<Training, 4>::randn({2, 1, 4, 4}));
+  nn::lerp_toward(target, online, 0.25);
+  CHECK(mean(target.fc2.weight).item() == 2);
+  CHECK(target.bn1.num_batches_tracked.get().item() == 1);
+  const auto wider = models::Cnn<Training>::make({{1, 4, 4}, 3});
+  CHECK_THROWS_WITH(nn::lerp_toward(target, wider, 1), says("'fc2.weight' of shape [2, 128]"));
+}
+
+TEST_CASE("a shape error names the layer and the op", "[nn]") {
+  const nn::Sequential<nn::ReLU, nn::Linear<Base>> layers{{}, {{3, 4}}};
+  CHECK_THROWS_WITH(layers.forward(Tensor<Base, 2>::ones({2, 5})), says("linear: the input [2, 5] has 5 features") &&
+                                                                       says("Linear(in_features=3, out_features=4") &&
+                                                                       says("layer 1 of a Sequential"));
 }
 
 }  // namespace kiln::test

@@ -3,6 +3,7 @@
 #include KILN_BACKEND_HEADER
 #include "kiln/autodiff.hpp"
 #include "kiln/kiln.hpp"
+#include "kiln/train.hpp"
 
 using namespace kiln;
 using B = KILN_BACKEND;
@@ -12,8 +13,18 @@ void misuse() {
   conv2d(Tensor<B, 3>(), Tensor<B, 4>());
 #elif defined(MISUSE_BACKENDS)
   Tensor<B, 1>() + Tensor<Autodiff<B>, 1>();
-#elif defined(MISUSE_KINDS)
-  Tensor<B, 1>() * Tensor<B, 1, Int>();
+#elif defined(MISUSE_BACKWARD)
+  sum(Tensor<B, 1>()).backward();
+#elif defined(MISUSE_LOSS)
+  cross_entropy(Tensor<Autodiff<B>, 2>(), Tensor<B, 1, Int>(), {.label_smoothing = 0.1});
+#elif defined(MISUSE_EINSUM)
+  einsum<"ij,jk">(Tensor<B, 2>(), Tensor<B, 3>());
+#elif defined(MISUSE_TRAINER)
+  struct Net {
+    nn::Linear<Autodiff<B> > layer{{1, 1}};
+  } net;
+  optim::SGD<Autodiff<B> > sgd;
+  train::Trainer(net, sgd, train::Classification<2>{}).step(data::Example{});
 #elif defined(MISUSE_MISSING_OP)
   struct Lacking : B {
     static void run() {}

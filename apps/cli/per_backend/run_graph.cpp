@@ -42,7 +42,7 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
   const auto gradients =
       is_reached ? Tracking::backward(*total, Value<B>::full(total->meta(), 1), false) : Gradients<Tracking>();
   for (const auto& [name, leaf] : leaves) {
-    const Value<B>* gradient = gradients.find_untyped(leaf);
+    const Value<B>* gradient = detail::find_gradient(gradients, leaf);
     const TensorData values = B::read(gradient != nullptr ? *gradient : Value<B>::full(Tracking::meta(leaf), 0));
     detail::require(results.emplace(name + ".grad", values).second,
                     "the graph has an output called '{}.grad', which --backward writes", name);

@@ -4,7 +4,7 @@
 #include <kiln/train.hpp>
 
 #include "../backend.hpp"
-#include "models/models.hpp"
+#include "kiln/models.hpp"
 
 using namespace kiln;
 

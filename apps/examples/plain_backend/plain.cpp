@@ -28,7 +28,7 @@ class Array {
     std::int64_t offset = 0;
     const std::int64_t* index = place.end() - meta_.shape.rank();
     for (const std::int64_t size : meta_.shape) offset = offset * size + (size == 1 ? (++index, 0) : *index++);
-    return values_.begin()[offset];
+    return values_[offset];
   }
 
  private:

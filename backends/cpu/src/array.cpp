@@ -9,7 +9,7 @@ Array Array::allocate(const TensorMeta& meta, const Dims& strides) {
   return {meta, strides, storage->memory.get(), std::move(storage)};
 }
 
-bool Array::lies_as(const Dims& other) const {
+bool Array::has_strides_of(const Dims& other) const {
   for (std::size_t axis = 0; axis < rank(); ++axis) {
     if (shape()[axis] > 1 && strides[axis] != other[axis]) return false;
   }
@@ -18,7 +18,7 @@ bool Array::lies_as(const Dims& other) const {
 
 bool Array::is_dense() const {
   if (rank() <= 1) return numel() <= 1 || strides[0] == 1;
-  return lies_as(dense_strides(shape(), memory_order(*this)));
+  return has_strides_of(dense_strides(shape(), memory_order(*this)));
 }
 
 Array Array::view(const Shape& shape, const Dims& new_strides, Index offset) const {
@@ -75,8 +75,8 @@ bool claim_for_writing(const Array& x) {
 
 Dims memory_order(const Array& x) {
   // An axis that is broadcast says nothing about the layout, so it stays where it is.
-  const auto matters = [&](Index axis) { return x.shape().begin()[axis] > 1 && x.strides.begin()[axis] != 0; };
-  const auto step = [&](Index axis) { return std::abs(x.strides.begin()[axis]); };
+  const auto matters = [&](Index axis) { return x.shape()[axis] > 1 && x.strides[axis] != 0; };
+  const auto step = [&](Index axis) { return std::abs(x.strides[axis]); };
   Dims order = Dims::range(0, x.rank());
   for (std::size_t i = 0; i < order.size(); ++i) {
     for (std::size_t k = i + 1; k < order.size() && matters(order[i]); ++k) {
@@ -102,7 +102,7 @@ Dims channels_last_strides(const Shape& shape) {
 }
 
 Array with_strides(Array x, const Dims& strides) {
-  if (x.lies_as(strides)) {
+  if (x.has_strides_of(strides)) {
     x.strides = strides;
     return x;
   }

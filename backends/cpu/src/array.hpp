@@ -57,7 +57,7 @@ struct Array {
   }
 
   /// Whether the elements lie as `other` says. Axes of size 1 do not matter.
-  bool lies_as(const Dims& other) const;
+  bool has_strides_of(const Dims& other) const;
   /// Whether the elements fill a block of memory, in any order of axes.
   bool is_dense() const;
 

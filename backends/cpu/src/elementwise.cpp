@@ -99,7 +99,7 @@ Handle Cpu::run(const op::Unary& op, Primitive x) {
     with_wide(in.dtype(),
               [&]<class T>(T) { unary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<T*>(y)); });
   };
-  return wrap(converted(map(in.meta, {&in}, kernel, op.kind < UnaryKind::exp ? 1 : transcendental_work), dtype));
+  return wrap(converted(map(in.meta, {&in}, kernel, detail::takes_integers(op.kind) ? 1 : transcendental_work), dtype));
 }
 
 Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
@@ -123,7 +123,7 @@ Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
                   static_cast<T*>(y));
     });
   };
-  const Index work = op.kind > BinaryKind::div ? transcendental_work : 1;
+  const Index work = op.kind == BinaryKind::pow || detail::is_integer_division(op.kind) ? transcendental_work : 1;
   if (wide == result.dtype) return wrap(map(result, {&left, &right}, kernel, work));
   left = widened(std::move(left));
   right = widened(std::move(right));
@@ -132,7 +132,7 @@ Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
 
 Handle Cpu::run(const op::Compare& op, Primitive a, Primitive b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
-  if (op.kind >= CompareKind::gt) std::swap(a, b);
+  if (op.kind == CompareKind::gt || op.kind == CompareKind::ge) std::swap(a, b);
   const Array left = widened(take(std::move(a)));
   const Array right = widened(take(std::move(b)));
   Array out;

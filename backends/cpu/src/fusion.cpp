@@ -127,7 +127,8 @@ std::optional<Handle> fuse_add(Handle& a, Handle& b) {
 std::optional<Handle> fuse_relu_backward(Handle& y, Handle& grad) {
   const TensorMeta meta = Cpu::meta(y);
   if (!can_fuse(meta) || meta.shape.rank() < 3) return std::nullopt;
-  if (recipe_as<LineRecipe>(y) == nullptr && !take(y).lies_as(channels_last_strides(meta.shape))) return std::nullopt;
+  if (recipe_as<LineRecipe>(y) == nullptr && !take(y).has_strides_of(channels_last_strides(meta.shape)))
+    return std::nullopt;
   for (Handle* operand : {&y, &grad}) {
     if (recipe_as<ReluMaskRecipe>(*operand) != nullptr) take(*operand);
   }

@@ -10,7 +10,7 @@ using namespace detail::cpu;
 namespace {
 
 /// `x` with the shape of the indices, standing still along `axis`, where the indices move instead.
-Array held_along(const Array& x, std::size_t axis, const Shape& indices) {
+Array broadcast_along(const Array& x, std::size_t axis, const Shape& indices) {
   Dims strides = x.strides;
   strides[axis] = 0;
   return x.view(indices, strides);
@@ -20,17 +20,17 @@ Array held_along(const Array& x, std::size_t axis, const Shape& indices) {
 
 Handle Cpu::run(const op::Gather& op, Primitive x, Primitive indices) {
   const Array in = take(std::move(x));
-  const Array places = take(std::move(indices));
+  const Array index = take(std::move(indices));
   const std::size_t axis = in.shape().axis(op.dim);
-  const Array base = held_along(in, axis, places.shape());
-  Array out = Array::allocate(in.meta.with(places.shape()));
-  const Loops loops{&out, &places, &base};
+  const Array base = broadcast_along(in, axis, index.shape());
+  Array out = Array::allocate(in.meta.with(index.shape()));
+  const Loops loops{&out, &index, &base};
   const Offsets steps = loops.inner_strides();
   with_bits(in.dtype(), [&]<class T>(T) {
     loops.for_each_run(INT64_MAX, 4, [&](const Offsets& at, Index count) {
       for (Index i = 0; i < count; ++i) {
         out.as<T>()[at[0] + i] =
-            in.as<T>()[at[2] + i * steps[2] + places.as<Index>()[at[1] + i * steps[1]] * in.strides[axis]];
+            in.as<T>()[at[2] + i * steps[2] + index.as<Index>()[at[1] + i * steps[1]] * in.strides[axis]];
       }
     });
   });
@@ -40,13 +40,13 @@ Handle Cpu::run(const op::Gather& op, Primitive x, Primitive indices) {
 Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
   const DType dtype = meta(x).dtype;
   const Array out = writable(widened(take(std::move(x))));
-  const Array places = take(std::move(indices));
+  const Array index = take(std::move(indices));
   const Array parts = widened(take(std::move(values)));
   const std::size_t axis = out.shape().axis(op.dim);
-  const Index length = places.shape()[axis];
+  const Index length = index.shape()[axis];
   // One thread has a whole line along the axis, so additions to one place come in a fixed order.
-  const Shape lines = places.shape().with(axis, std::min<Index>(length, 1));
-  const std::array starts{parts.view(lines, parts.strides), places.view(lines, places.strides),
+  const Shape lines = index.shape().with(axis, std::min<Index>(length, 1));
+  const std::array starts{parts.view(lines, parts.strides), index.view(lines, index.strides),
                           out.view(lines, out.strides)};
   const Loops loops{starts.data(), &starts[1], &starts[2]};
   const Offsets steps = loops.inner_strides();
@@ -55,7 +55,7 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
     loops.for_each_run(goes_across ? 1024 : 1, 4 * length, [&](const Offsets& at, Index count) {
       for (Index k = 0; k < length; ++k) {
         for (Index i = 0; i < count; ++i) {
-          const Index place = places.as<Index>()[at[1] + i * steps[1] + k * places.strides[axis]];
+          const Index place = index.as<Index>()[at[1] + i * steps[1] + k * index.strides[axis]];
           out.as<T>()[at[2] + i * steps[2] + place * out.strides[axis]] +=
               parts.as<T>()[at[0] + i * steps[0] + k * parts.strides[axis]];
         }
@@ -71,14 +71,15 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
   const std::size_t axis = whole.axis(op.dim);
   const Index slice_size = whole.from(axis + 1).numel();
   // Whole slices are worth copying only if they are long and lie together already.
-  if (slice_size < 8 || !take(x).lies_as(whole.strides())) return op.decompose<Cpu>(std::move(x), std::move(indices));
+  if (slice_size < 8 || !take(x).has_strides_of(whole.strides()))
+    return op.decompose<Cpu>(std::move(x), std::move(indices));
   const Array in = take(std::move(x));
-  const Array places = contiguous(take(std::move(indices)));
+  const Array index = contiguous(take(std::move(indices)));
   Array out = Array::allocate(result);
   const Index bytes = slice_size * static_cast<Index>(size_of(result.dtype));
   parallel_for(out.numel() / slice_size, slice_size, [&](Index first, Index last) {
     for (Index i = first; i < last; ++i) {
-      std::copy_n(in.data + (i / places.numel() * whole[axis] + places.as<Index>()[i % places.numel()]) * bytes, bytes,
+      std::copy_n(in.data + (i / index.numel() * whole[axis] + index.as<Index>()[i % index.numel()]) * bytes, bytes,
                   out.data + i * bytes);
     }
   });

@@ -57,25 +57,25 @@ bool multiply_by_dots(const Matrix<float>& a, const Matrix<float>& b, float* c, 
   return true;
 }
 
-/// With a `keeper`, `b` is packed once for all threads, and stays with that array until it is written to.
+/// With a `owner`, `b` is packed once for all threads, and stays with that array until it is written to.
 template <class T>
-void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads, const Array* keeper) {
+void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads, const Array* owner) {
   if constexpr (std::is_same_v<T, float>) {
     if (multiply_with_onednn(a, b, c, threads) || multiply_by_dots(a, b, c, threads)) return;
     if (b.columns == 1 && multiply_by_dots(b.transposed(), a.transposed(), c, threads)) return;
   }
   const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride};
   const auto packed =
-      keeper == nullptr ? nullptr
-                        : keeper->packed({static_cast<Index>(Packing::product)}, right.packed_size() * Index{sizeof(T)},
-                                         [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out)); });
-  Product<T>{a.data,
-             {{a.rows}, {a.row_stride}},
-             {{a.columns}, {a.column_stride}},
-             right,
-             c,
-             {{a.rows}, {b.columns}},
-             packed ? reinterpret_cast<const T*>(packed->get()) : nullptr}
+      owner == nullptr ? nullptr
+                       : owner->packed({static_cast<Index>(Packing::product)}, right.packed_size() * Index{sizeof(T)},
+                                       [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out)); });
+  Product<T>{.a = a.data,
+             .a_rows = {{a.rows}, {a.row_stride}},
+             .a_depth = {{a.columns}, {a.column_stride}},
+             .b = right,
+             .c = c,
+             .c_rows = {{a.rows}, {b.columns}},
+             .packed_b = packed ? reinterpret_cast<const T*>(packed->get()) : nullptr}
       .run(threads);
 }
 
@@ -96,14 +96,14 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
 
   // Only the right operand is packed. If that would mean turning a large one, as a Linear layer's weight, the
   // transposed product is computed instead.
-  const bool is_turned = right.strides[rank - 1] != 1 && rows < columns && rows >= few_rows;
+  const bool is_transposed = right.strides[rank - 1] != 1 && rows < columns && rows >= few_rows;
   // Otherwise a weight of middling size is turned once, and not by each thread in each call.
-  const bool keeps_packed = right.strides[rank - 1] != 1 && !is_turned && batch.numel() == 1 &&
+  const bool keeps_packed = right.strides[rank - 1] != 1 && !is_transposed && batch.numel() == 1 &&
                             right.numel() >= (1 << 14) && right.numel() <= (1 << 20);
-  const Dims order = is_turned ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);
+  const Dims order = is_transposed ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);
   const Array out = Array::allocate(result.with(left.dtype()), dense_strides(result.shape, order));
   const auto starts = [&](const Array& x) {
-    return Lattice{Dims{1} + batch.dims(), Dims{0} + Dims(std::span(x.strides.begin(), rank - 2))}.offsets();
+    return OffsetGrid{Dims{1} + batch.dims(), Dims{0} + Dims(std::span(x.strides.begin(), rank - 2))}.offsets();
   };
   const std::vector<Index> left_starts = starts(left);
   const std::vector<Index> right_starts = starts(right);
@@ -112,10 +112,10 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   with_real(out.dtype(), [&]<class T>(T) {
     split(batch.numel(), parts, [&](Index, Index first, Index last) {
       for (Index i = first; i < last; ++i) {
-        const auto x = Matrix<T>::last_two_axes(left, left_starts.begin()[i]);
-        const auto y = Matrix<T>::last_two_axes(right, right_starts.begin()[i]);
-        multiply(is_turned ? y.transposed() : x, is_turned ? x.transposed() : y, out.as<T>() + i * rows * columns,
-                 parts > 1 ? 1 : threads(), keeps_packed ? &right : nullptr);
+        const auto x = Matrix<T>::last_two_axes(left, left_starts[i]);
+        const auto y = Matrix<T>::last_two_axes(right, right_starts[i]);
+        multiply(is_transposed ? y.transposed() : x, is_transposed ? x.transposed() : y,
+                 out.as<T>() + i * rows * columns, parts > 1 ? 1 : threads(), keeps_packed ? &right : nullptr);
       }
     });
   });

@@ -46,7 +46,7 @@ Sums sum_blocks(const NormSets& sets, const Block& block) {
     while (first < last) {
       const Index set = first / sets.lines_each;
       const Index end = std::min({last, first + lines_per_block, (set + 1) * sets.lines_each});
-      block(std::exchange(first, end), end, partial.begin()[part].data() + set * sets.lines.channels, scratch.get());
+      block(std::exchange(first, end), end, partial[part].data() + set * sets.lines.channels, scratch.get());
     }
   });
   for (const Sums& other : std::span(partial).subspan(1)) {
@@ -96,8 +96,8 @@ std::array<Handle, 3> Cpu::run(const op::Norm& op, Primitive x, Primitive weight
     double mean = 0;
     double square = 0;
     for (Index i = first; i < first + sets.group_size; ++i) {
-      mean += sums.begin()[i][0] / sets.values;
-      square += sums.begin()[i][1] / sets.values;
+      mean += sums[i][0] / sets.values;
+      square += sums[i][1] / sets.values;
     }
     const double inverse_std = 1 / std::sqrt(std::max(square - mean * mean, 0.0) + op.eps);
     means.as<float>()[first / sets.group_size] = static_cast<float>(mean);
@@ -122,7 +122,7 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
   const Array means = vector_of(std::move(mean));
   const Array inverse_stds = vector_of(std::move(inverse_std));
   std::vector<float> centres(static_cast<std::size_t>(sets.coefficients()));
-  for (Index i = 0; i < sets.coefficients(); ++i) centres.begin()[i] = means.as<float>()[i / sets.group_size];
+  for (Index i = 0; i < sets.coefficients(); ++i) centres[i] = means.as<float>()[i / sets.group_size];
 
   // The first pass leaves a gradient that came as a recipe in `dx`, where the second finds it.
   if (!is_only_handle(grad)) take(grad);
@@ -147,7 +147,7 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
     double along_ones = 0;
     double along_input = 0;
     for (Index i = first; i < first + sets.group_size; ++i) {
-      const auto [total, weighted] = sums.begin()[i];
+      const auto [total, weighted] = sums[i];
       along_ones += total * scale.as<float>()[i % channels] / sets.values;
       along_input += weighted * scale.as<float>()[i % channels] / sets.values;
       weight_gradient.as<float>()[i % channels] += static_cast<float>(weighted * inverse);

@@ -9,9 +9,9 @@ bool has_kernel(const TensorMeta& x, const Window& window) {
 }
 
 /// Indices as one byte each: the number of the winning tap within its window, laid out channels-last.
-class WinningTaps final : public Recipe {
+class ArgmaxTaps final : public Recipe {
  public:
-  WinningTaps(const Window& given, Index count) : window(given), taps(count) {}
+  ArgmaxTaps(const Window& given, Index count) : window(given), taps(count) {}
 
   Array make(const TensorMeta& meta) const override {
     const auto& [deep, high, wide] = window.axes;
@@ -49,9 +49,9 @@ void for_each_reader(const WindowAxis& axis, Index cell, const Visit& visit) {
 
 class UnpoolRecipe final : public LineRecipe {
  public:
-  UnpoolRecipe(std::shared_ptr<const WinningTaps> winners, Array grad)
-      : winners_(std::move(winners)), grad_(std::move(grad)) {
-    const auto& [deep, high, wide] = winners_->window.axes;
+  UnpoolRecipe(std::shared_ptr<const ArgmaxTaps> argmax_taps, Array grad)
+      : argmax_(std::move(argmax_taps)), grad_(std::move(grad)) {
+    const auto& [deep, high, wide] = argmax_->window.axes;
     for (Index z = 0; z < deep.input; ++z) {
       for (Index y = 0; y < high.input; ++y) {
         starts_.push_back(readers_.size());
@@ -67,7 +67,7 @@ class UnpoolRecipe final : public LineRecipe {
   }
 
   void produce(Index line, float* out, float*) const override {
-    const auto& [deep, high, wide] = winners_->window.axes;
+    const auto& [deep, high, wide] = argmax_->window.axes;
     const Index channels = grad_.shape()[1];
     const Index first_line = line / (deep.input * high.input) * deep.output * high.output;
     const auto place = static_cast<std::size_t>(line % (deep.input * high.input));
@@ -75,7 +75,7 @@ class UnpoolRecipe final : public LineRecipe {
     std::size_t count = 0;
     for (std::size_t i = starts_[place]; i < starts_[place + 1]; ++i) {
       const Index at = (first_line + readers_[i].line) * wide.output * channels;
-      lines[count++] = {grad_.as<float>() + at, winners_->taps.get() + at, readers_[i].first_tap};
+      lines[count++] = {grad_.as<float>() + at, argmax_->taps.get() + at, readers_[i].first_tap};
     }
     simd().max_unpool(wide, channels, std::span(lines).first(count), out);
   }
@@ -86,7 +86,7 @@ class UnpoolRecipe final : public LineRecipe {
     int first_tap;
   };
 
-  std::shared_ptr<const WinningTaps> winners_;
+  std::shared_ptr<const ArgmaxTaps> argmax_;
   Array grad_;
   /// For each input line of one sample, the output lines that read it.
   std::vector<std::size_t> starts_;
@@ -141,20 +141,20 @@ std::array<Handle, 2> MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axe
   const Window window = op.options.window(input);
   if (!has_kernel(input, window)) return op.template decompose<Cpu>(std::move(x));
   const TensorMeta result = pooled(input, window);
-  const auto winners = std::make_shared<WinningTaps>(window.lifted_to(3), result.shape.numel());
-  return {max_pool(winners->window, result, std::move(x), winners->taps.get()),
-          defer(result.with(DType::i64), winners)};
+  const auto argmax_taps = std::make_shared<ArgmaxTaps>(window.lifted_to(3), result.shape.numel());
+  return {max_pool(argmax_taps->window, result, std::move(x), argmax_taps->taps.get()),
+          defer(result.with(DType::i64), argmax_taps)};
 }
 
 template <std::size_t Axes>
 Handle MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Handle x, Handle grad,
                                  Handle indices) {
   const TensorMeta input = Cpu::meta(x);
-  auto winners = recipe_as<WinningTaps>(indices);
-  if (winners == nullptr || !can_fuse(input) || winners->window != op.options.window(input).lifted_to(3)) {
+  auto argmax_taps = recipe_as<ArgmaxTaps>(indices);
+  if (argmax_taps == nullptr || !can_fuse(input) || argmax_taps->window != op.options.window(input).lifted_to(3)) {
     return op.template decompose<Cpu>(std::move(x), std::move(grad), std::move(indices));
   }
-  return defer(input, std::make_shared<UnpoolRecipe>(std::move(winners), channels_last(take(std::move(grad)))));
+  return defer(input, std::make_shared<UnpoolRecipe>(std::move(argmax_taps), channels_last(take(std::move(grad)))));
 }
 
 template struct MaxPoolKernels<1>;

@@ -24,7 +24,7 @@ struct Range {
 /// Whether a plain left matrix is better copied block by block. Lines that are a large power of two apart share a few
 /// cache sets, and would be fetched again for each panel.
 template <class T>
-bool crowds_the_cache(const Product<T>& p, Range panels) {
+bool aliases_in_cache(const Product<T>& p, Range panels) {
   if (panels.last - panels.first < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
   const auto [near, far] = std::minmax({p.a_rows.strides[0], p.a_depth.strides[0]});
   return near == 1 && far * Index{sizeof(T)} % 1024 == 0;
@@ -38,21 +38,21 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
   const Index count = std::ssize(depth);
   if (p.a_depth.strides[0] == 1) {
     for (Index i = 0; i < height; ++i) {
-      rows.begin()[i] = i * (count + line_gap);
-      std::copy_n(corner + i * p.a_rows.strides[0], count, out + rows.begin()[i]);
+      rows[i] = i * (count + line_gap);
+      std::copy_n(corner + i * p.a_rows.strides[0], count, out + rows[i]);
     }
     std::iota(depth.begin(), depth.end(), 0);
     return;
   }
   for (Index k = 0; k < count; ++k) {
-    depth.begin()[k] = k * (round_up(height, 32) + line_gap);
-    std::copy_n(corner + k * p.a_depth.strides[0], height, out + depth.begin()[k]);
+    depth[k] = k * (round_up(height, 32) + line_gap);
+    std::copy_n(corner + k * p.a_depth.strides[0], height, out + depth[k]);
   }
   std::iota(rows.begin(), rows.end(), 0);
 }
 
 template <class T>
-void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const Lattice& c_lattice) {
+void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const OffsetGrid& c_grid) {
   const Index width = panel_width<T>();
   const Index full_depth = p.a_depth.count();
   const Index depth_step = ceil_div(depth.last - depth.first, ceil_div(depth.last - depth.first, depth_block));
@@ -69,12 +69,12 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
                               (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
 
   std::optional<Buffer<T>> left;
-  if (crowds_the_cache(p, panels)) left.emplace((round_up(row_step, 32) + line_gap) * (depth_step + line_gap));
+  if (aliases_in_cache(p, panels)) left.emplace((round_up(row_step, 32) + line_gap) * (depth_step + line_gap));
 
   for (Index row = rows.first; row < rows.last; row += row_step) {
     const Index height = std::min(row_step, rows.last - row);
     p.a_rows.fill(row, height, a_rows.data());
-    c_lattice.fill(row, height, c_rows.data());
+    c_grid.fill(row, height, c_rows.data());
     for (Index k = depth.first; k < depth.last; k += depth_step) {
       const Index count = std::min(depth_step, depth.last - k);
       p.a_depth.fill(k, count, a_depth.data());
@@ -83,17 +83,17 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
                    std::span(a_depth.data(), static_cast<std::size_t>(count)), left->get());
       if (p.packed_b == nullptr) p.b.depth.fill(k, count, b_depth.data());
       for (Index panel = panels.first; panel < panels.last; ++panel) {
-        PanelProduct<T> piece{height,
-                              std::min(width, p.b.columns - panel * width),
-                              count,
-                              left ? left->get() : p.a,
-                              a_rows.data(),
-                              a_depth.data(),
-                              staged,
-                              width,
-                              c + panel * width,
-                              c_rows.data(),
-                              k > depth.first};
+        PanelProduct<T> piece{.rows = height,
+                              .columns = std::min(width, p.b.columns - panel * width),
+                              .depth = count,
+                              .a = left ? left->get() : p.a,
+                              .a_rows = a_rows.data(),
+                              .a_depth = a_depth.data(),
+                              .b = staged,
+                              .b_stride = width,
+                              .c = c + panel * width,
+                              .c_rows = c_rows.data(),
+                              .accumulates = k > depth.first};
         if (p.packed_b != nullptr) {
           piece.b = p.packed_b + (panel * full_depth + k) * width;
         } else if (reads_in_place && piece.columns == width) {
@@ -127,7 +127,7 @@ void multiply_by_depth(const Product<T>& p, Index parts) {
   const std::vector<Index> c_rows = p.c_rows.offsets();
   parallel_for(rows, parts * columns, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) {
-      T* out = p.c + c_rows.begin()[row];
+      T* out = p.c + c_rows[row];
       std::copy_n(partial.get() + row * columns, columns, out);
       for (Index part = 1; part < parts; ++part)
         std::transform(out, out + columns, partial.get() + (part * rows + row) * columns, out, std::plus<T>());
@@ -137,7 +137,7 @@ void multiply_by_depth(const Product<T>& p, Index parts) {
 
 }  // namespace
 
-void Lattice::append(Index size, Index stride, Index start) {
+void OffsetGrid::append(Index size, Index stride, Index start) {
   origin += start;
   if (!sizes.empty()) {
     const std::size_t last = sizes.size() - 1;
@@ -153,7 +153,7 @@ void Lattice::append(Index size, Index stride, Index start) {
   strides.push_back(stride);
 }
 
-void Lattice::fill(Index first, Index count, Index* offsets) const {
+void OffsetGrid::fill(Index first, Index count, Index* offsets) const {
   const std::size_t inner = sizes.size() - 1;
   std::array<Index, max_rank> place{};
   Index offset = origin;
@@ -175,7 +175,7 @@ void Lattice::fill(Index first, Index count, Index* offsets) const {
   }
 }
 
-std::vector<Index> Lattice::offsets() const {
+std::vector<Index> OffsetGrid::offsets() const {
   std::vector<Index> all(static_cast<std::size_t>(count()));
   fill(0, std::ssize(all), all.data());
   return all;

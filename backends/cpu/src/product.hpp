@@ -7,7 +7,7 @@
 namespace kiln::detail::cpu {
 
 /// The offsets of the points of a grid, in row-major order.
-struct Lattice {
+struct OffsetGrid {
   Dims sizes = {};
   Dims strides = {};
   Index origin = 0;
@@ -33,7 +33,7 @@ inline void multiply_panel(const PanelProduct<double>& product) { simd().product
 template <class T>
 struct RightMatrix {
   const T* data;
-  Lattice depth;
+  OffsetGrid depth;
   Index columns;
   Index column_stride;
 
@@ -50,11 +50,11 @@ struct RightMatrix {
 template <class T>
 struct Product {
   const T* a;
-  Lattice a_rows;
-  Lattice a_depth;
+  OffsetGrid a_rows;
+  OffsetGrid a_depth;
   RightMatrix<T> b;
   T* c;
-  Lattice c_rows;
+  OffsetGrid c_rows;
   /// What `b.pack` wrote, if that was done beforehand.
   const T* packed_b = nullptr;
   /// Applied to the result while it is in the cache. The rows of `c` must then follow each other.

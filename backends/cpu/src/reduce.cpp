@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "deferred.hpp"
 #include "simd/kernels.hpp"
@@ -187,8 +188,23 @@ std::array<Handle, 2> Cpu::run(const op::Sort& op, Primitive x) {
       return op.descending ? is_below(values[b], values[a]) : is_below(values[a], values[b]);
     });
   });
-  Handle places = wrap(std::move(indices));
-  return {run(op::Gather{op.dim}, std::move(x), places), places};
+  Handle order = wrap(std::move(indices));
+  return {run(op::Gather{op.dim}, std::move(x), order), order};
+}
+
+std::array<Handle, 2> Cpu::run(const op::TopK& op, Primitive x) {
+  const AlongAxis along(take(x), op.dim);
+  Array indices = along.result(op.k, DType::i64);
+  along.for_each(4, [&]<class T>(Index line, const T* values) {
+    const auto comes_first = [&](Index a, Index b) {
+      if (is_below(values[a], values[b])) return !op.largest;
+      return is_below(values[b], values[a]) ? op.largest : a < b;
+    };
+    std::ranges::partial_sort_copy(std::views::iota(Index{0}, along.length),
+                                   std::span(indices.as<Index>() + line * op.k, op.k), comes_first);
+  });
+  Handle top = wrap(std::move(indices));
+  return {run(op::Gather{op.dim}, std::move(x), top), top};
 }
 
 }  // namespace kiln

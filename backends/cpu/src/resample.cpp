@@ -18,7 +18,7 @@ Terms terms_of(const AxisTaps& taps, bool transposed) {
     const Index place = static_cast<Index>(i) / taps.width;
     const Index cell = taps.cells[i];
     if (cell >= 0)
-      terms.begin()[transposed ? cell : place].push_back(
+      terms[transposed ? cell : place].push_back(
           {transposed ? place : cell, taps.weights.empty() ? 1 : taps.weights[i]});
   }
   return terms;
@@ -33,7 +33,7 @@ void add_scaled(Index count, double weight, const double* x, double* sums) {
 }
 
 /// `x` is channels-last, so everything after `axis` is one contiguous run.
-Array weigh_axis(const Array& x, std::size_t axis, const Terms& terms) {
+Array resample_axis(const Array& x, std::size_t axis, const Terms& terms) {
   const Index size = std::ssize(terms);
   const Shape shape = x.shape().with(axis, size);
   Array out = Array::allocate(x.meta.with(shape), channels_last_strides(shape));
@@ -44,28 +44,28 @@ Array weigh_axis(const Array& x, std::size_t axis, const Terms& terms) {
         T* sums = out.as<T>() + i * run;
         const T* source = x.as<T>() + i / size * x.shape()[axis] * run;
         std::fill_n(sums, run, T{0});
-        for (const Term& term : terms.begin()[i % size]) add_scaled(run, term.weight, source + term.cell * run, sums);
+        for (const Term& term : terms[i % size]) add_scaled(run, term.weight, source + term.cell * run, sums);
       }
     });
   });
   return out;
 }
 
-Handle weigh_cells(const Taps& taps, Handle x, bool transposed) {
+Handle resample_axes(const Taps& taps, Handle x, bool transposed) {
   const DType dtype = Cpu::meta(x).dtype;
   Array values = channels_last(widened(take(std::move(x))));
   // The last axis has the shortest runs, so it is done while the tensor is smallest.
   const bool grows = (taps.back().output > taps.back().input) != transposed;
   for (std::size_t step = 0; step < taps.size(); ++step) {
     const std::size_t i = grows ? taps.size() - 1 - step : step;
-    values = weigh_axis(values, i + 2, terms_of(taps[i], transposed));
+    values = resample_axis(values, i + 2, terms_of(taps[i], transposed));
   }
   return wrap(converted(std::move(values), dtype));
 }
 
 }  // namespace
 
-Handle resample(const Taps& taps, Handle x) { return weigh_cells(taps, std::move(x), false); }
-Handle resample_backward(const Taps& taps, Handle grad) { return weigh_cells(taps, std::move(grad), true); }
+Handle resample(const Taps& taps, Handle x) { return resample_axes(taps, std::move(x), false); }
+Handle resample_backward(const Taps& taps, Handle grad) { return resample_axes(taps, std::move(grad), true); }
 
 }  // namespace kiln::detail::cpu

@@ -11,7 +11,7 @@ namespace {
 constexpr Index softmax_work = 8;
 
 /// Whether `x` is f32 lines along `dim`, one after the other.
-bool lies_in_lines(const Array& x, Index dim) {
+bool is_contiguous_along(const Array& x, Index dim) {
   return x.dtype() == DType::f32 && x.numel() > 0 && x.rank() > 0 && x.strides[x.shape().axis(dim)] == 1 &&
          x.is_dense();
 }
@@ -31,7 +31,7 @@ Handle map_lines(const Array& x, Index dim, const Line& line) {
 
 Handle Cpu::run(const op::Softmax& op, Primitive x) {
   const Array in = take(std::move(x));
-  if (!lies_in_lines(in, op.dim)) return op.decompose<Cpu>(wrap(in));
+  if (!is_contiguous_along(in, op.dim)) return op.decompose<Cpu>(wrap(in));
   return map_lines(in, op.dim, [&](Index start, Index length, float* y) {
     simd().softmax(op.kind == SoftmaxKind::log_softmax, length, in.as<float>() + start, y);
   });
@@ -39,7 +39,7 @@ Handle Cpu::run(const op::Softmax& op, Primitive x) {
 
 Handle Cpu::run(const op::SoftmaxBackward& op, Primitive y, Primitive grad) {
   const Array out = take(std::move(y));
-  if (!lies_in_lines(out, op.options.dim)) return op.decompose<Cpu>(wrap(out), std::move(grad));
+  if (!is_contiguous_along(out, op.options.dim)) return op.decompose<Cpu>(wrap(out), std::move(grad));
   const Array dy = with_strides(take(std::move(grad)), out.strides);
   return map_lines(out, op.options.dim, [&](Index start, Index length, float* dx) {
     simd().softmax_backward(op.options.kind == SoftmaxKind::log_softmax, length, out.as<float>() + start,

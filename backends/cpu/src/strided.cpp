@@ -133,7 +133,7 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
   bool is_simple = out.numel() <= staged_elements;
   for (std::size_t i = 1; is_simple && i <= inputs.size(); ++i) {
     steps[i] = operands[i]->numel() == 1 ? 0 : 1;
-    is_simple = steps[i] == 0 || (operands[i]->shape() == out.shape() && operands[i]->lies_as(out.strides));
+    is_simple = steps[i] == 0 || (operands[i]->shape() == out.shape() && operands[i]->has_strides_of(out.strides));
   }
   if (is_simple) {
     run({}, steps, out.numel());

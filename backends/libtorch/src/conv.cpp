@@ -29,8 +29,8 @@ class AtenConv {
   }
 
   at::Tensor input_gradient(const at::Tensor& weight, const at::Tensor& grad) const {
-    const at::Tensor unread_input = empty_channels_last(sizes_of(conv_.input()), grad.options());
-    at::Tensor dx = std::get<0>(backward(unread_input, weight, grad, {true, false, false}));
+    const at::Tensor shape_only_input = empty_channels_last(sizes_of(conv_.input()), grad.options());
+    at::Tensor dx = std::get<0>(backward(shape_only_input, weight, grad, {true, false, false}));
     for (std::size_t i = 0; i < uneven_.size(); i += 2) {
       const std::int64_t dim = dx.dim() - 1 - static_cast<std::int64_t>(i / 2);
       if (uneven_[i] + uneven_[i + 1] > 0) dx = dx.slice(dim, uneven_[i], dx.size(dim) - uneven_[i + 1]);
@@ -39,8 +39,8 @@ class AtenConv {
   }
 
   at::Tensor weight_gradient(at::Tensor x, const at::Tensor& grad) const {
-    const at::Tensor unread_weight = empty_channels_last(sizes_of(conv_.weight()), grad.options());
-    return std::get<1>(backward(padded(std::move(x)), unread_weight, grad, {false, true, false}));
+    const at::Tensor shape_only_weight = empty_channels_last(sizes_of(conv_.weight()), grad.options());
+    return std::get<1>(backward(padded(std::move(x)), shape_only_weight, grad, {false, true, false}));
   }
 
  private:

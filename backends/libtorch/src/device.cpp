@@ -14,10 +14,10 @@ using namespace detail::libtorch;
 namespace {
 
 /// For each range checked on a device, an index that was outside it, or else 0. Kept there until the host waits anyway.
-class SuspectIndices {
+class DeferredIndexChecks {
  public:
-  static SuspectIndices& instance() {
-    static auto* const suspects = new SuspectIndices;  // CUDA may be gone before static objects are destroyed
+  static DeferredIndexChecks& instance() {
+    static auto* const suspects = new DeferredIndexChecks;  // CUDA may be gone before static objects are destroyed
     return *suspects;
   }
 
@@ -25,24 +25,24 @@ class SuspectIndices {
     const at::Tensor lowest = offenders.min();
     const at::Tensor index = at::where(lowest < 0, lowest, offenders.max());
     const std::scoped_lock lock(mutex_);
-    for (auto& [known, earlier] : suspects_) {
+    for (auto& [known, earlier] : pending_) {
       if (known != range || earlier.device() != index.device()) continue;
       earlier = at::where(earlier != 0, earlier, index);
       return;
     }
-    suspects_.emplace_back(range, index);
+    pending_.emplace_back(range, index);
   }
 
   void report() {
     std::unique_lock lock(mutex_);
-    const auto taken = std::exchange(suspects_, {});
+    const auto taken = std::exchange(pending_, {});
     lock.unlock();
     for (const auto& [range, index] : taken) range.check(index.item<std::int64_t>());
   }
 
  private:
   std::mutex mutex_;
-  std::vector<std::pair<IndexRange, at::Tensor>> suspects_;
+  std::vector<std::pair<IndexRange, at::Tensor>> pending_;
 };
 
 }  // namespace
@@ -65,7 +65,7 @@ void LibTorch::sync(Device device) {
   try {
     const at::Device target = to_aten(device);
     c10::impl::getDeviceGuardImpl(target.type())->synchronizeDevice(target.index());
-    SuspectIndices::instance().report();
+    DeferredIndexChecks::instance().report();
   } catch (const std::exception&) {
     rethrow_as_error("sync");
   }
@@ -79,7 +79,7 @@ TensorData LibTorch::read(const Primitive& x) {
   kernel(
       "read",
       [&](const at::Tensor& values) {
-        if (values.is_cuda()) SuspectIndices::instance().report();
+        if (values.is_cuda()) DeferredIndexChecks::instance().report();
         return at::from_blob(data.mutable_bytes().data(), values.sizes(), values.scalar_type()).copy_(values);
       },
       shared);
@@ -92,6 +92,8 @@ Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
       [&](at::Tensor given) {
         if (given.is_meta() || given.numel() == 0) return given;
         if (range.limit == 0) range.check(0);
+        if (range.from_end && (!given.is_cpu() || given.min().item<std::int64_t>() < 0))
+          given = given.add(given.lt(0).logical_and_(given.ge(-range.limit)), range.limit);
         if (given.is_cpu()) {
           const at::Tensor dense = given.contiguous();
           for (const std::int64_t index : std::span(dense.const_data_ptr<std::int64_t>(), dense.numel()))
@@ -101,7 +103,7 @@ Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
         // A bad index would trip an assertion in the kernel, which ends all use of the device.
         at::Tensor is_bad = (given < 0).logical_or_(given >= range.limit);
         if (range.ignored) is_bad.logical_and_(given != *range.ignored);
-        SuspectIndices::instance().note(range, given * is_bad);
+        DeferredIndexChecks::instance().note(range, given * is_bad);
         return given.masked_fill(is_bad, 0);
       },
       indices);

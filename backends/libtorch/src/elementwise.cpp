@@ -64,7 +64,7 @@ Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {
   return kernel(
       name_of(op),
       [&](const at::Tensor& left, const at::Tensor& right) -> at::Tensor {
-        if ((op.kind == BinaryKind::floor_divide || op.kind == BinaryKind::remainder) && right.is_cpu()) {
+        if (detail::is_integer_division(op.kind) && right.is_cpu()) {
           detail::require(left.numel() == 0 || right.all().item<bool>(), "{}: the divisor holds a 0", op.kind);
         }
         at::Tensor out = output_for(left, right);

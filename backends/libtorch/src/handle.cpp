@@ -17,14 +17,11 @@ namespace {
 
 using ImplPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
-/// In the order of `DType`.
-constexpr std::array aten_dtypes{at::kFloat, at::kDouble, at::kHalf, at::kBFloat16,
-                                 at::kLong,  at::kInt,    at::kByte, at::kBool};
-
 DType dtype_from(at::ScalarType type) {
-  const auto* found = std::ranges::find(aten_dtypes, type);
-  if (found == aten_dtypes.end()) fail("Kiln has no dtype for LibTorch's {}", c10::toString(type));
-  return static_cast<DType>(found - aten_dtypes.begin());
+  for (const DTypeFacts& row : dtype_table) {
+    if (to_aten(row.dtype) == type) return row.dtype;
+  }
+  fail("Kiln has no dtype for LibTorch's {}", c10::toString(type));
 }
 
 Device device_from(at::Device device) {
@@ -65,7 +62,19 @@ Handle adopt(const at::Tensor& x) {
   return Access::wrap(x.detach());
 }
 
-at::ScalarType to_aten(DType dtype) { return aten_dtypes.at(static_cast<std::size_t>(dtype)); }
+at::ScalarType to_aten(DType dtype) {
+  switch (dtype) {
+    case DType::f32: return at::kFloat;
+    case DType::f64: return at::kDouble;
+    case DType::f16: return at::kHalf;
+    case DType::bf16: return at::kBFloat16;
+    case DType::i64: return at::kLong;
+    case DType::i32: return at::kInt;
+    case DType::u8: return at::kByte;
+    case DType::boolean: break;
+  }
+  return at::kBool;
+}
 
 at::Device to_aten(Device device) {
   if (device.type == DeviceType::cpu) return at::kCPU;

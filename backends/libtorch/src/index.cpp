@@ -6,15 +6,15 @@ using namespace detail::libtorch;
 
 Handle LibTorch::run(const op::Gather& op, Primitive x, Primitive indices) {
   return kernel(
-      op.name, [&](const at::Tensor& in, const at::Tensor& places) { return in.gather(op.dim, places); }, x, indices);
+      op.name, [&](const at::Tensor& in, const at::Tensor& index) { return in.gather(op.dim, index); }, x, indices);
 }
 
 Handle LibTorch::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
   if (has_16_bits(x)) return in_f32(op, x, indices, values);
   return kernel(
       op.name,
-      [&](at::Tensor in, const at::Tensor& places, const at::Tensor& parts) -> at::Tensor {
-        return writable(std::move(in)).scatter_add_(op.dim, places, parts);
+      [&](at::Tensor in, const at::Tensor& index, const at::Tensor& parts) -> at::Tensor {
+        return writable(std::move(in)).scatter_add_(op.dim, index, parts);
       },
       x, indices, values);
 }
@@ -23,9 +23,9 @@ Handle LibTorch::run(const op::IndexSelect& op, Primitive x, Primitive indices) 
   const Shape shape = op.infer(meta(x), meta(indices)).shape;
   return kernel(
       op.name,
-      [&](const at::Tensor& in, const at::Tensor& places) {
+      [&](const at::Tensor& in, const at::Tensor& index) {
         return shape.numel() == 0 ? in.new_empty(sizes_of(shape))
-                                  : in.index_select(op.dim, places.flatten()).view(sizes_of(shape));
+                                  : in.index_select(op.dim, index.flatten()).view(sizes_of(shape));
       },
       x, indices);
 }
@@ -35,9 +35,9 @@ Handle LibTorch::run(const op::IndexAdd& op, Primitive x, Primitive indices, Pri
   const Shape whole = meta(x).shape;
   return kernel(
       op.name,
-      [&](at::Tensor in, const at::Tensor& places, const at::Tensor& parts) -> at::Tensor {
-        const Shape flat = whole.with(whole.axis(op.dim), places.numel());
-        return writable(std::move(in)).index_add_(op.dim, places.flatten(), parts.reshape(sizes_of(flat)));
+      [&](at::Tensor in, const at::Tensor& index, const at::Tensor& parts) -> at::Tensor {
+        const Shape flat = whole.with(whole.axis(op.dim), index.numel());
+        return writable(std::move(in)).index_add_(op.dim, index.flatten(), parts.reshape(sizes_of(flat)));
       },
       x, indices, values);
 }

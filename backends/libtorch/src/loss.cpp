@@ -53,9 +53,9 @@ Handle LibTorch::run(const op::NllLossBackward& op, Primitive x, Primitive label
         const at::Tensor counted = classes != ignore_index;
         const at::Tensor total_weight =
             (w ? w->index_select(0, classes * counted) * counted : counted).sum(dy.scalar_type());
-        const at::Tensor unread_rows = dy.new_empty({classes.numel(), input.shape[1]});
+        const at::Tensor shape_only_rows = dy.new_empty({classes.numel(), input.shape[1]});
         const at::Tensor rows =
-            at::nll_loss_backward(reduction == Reduction::none ? dy.flatten() : dy, unread_rows, classes, w,
+            at::nll_loss_backward(reduction == Reduction::none ? dy.flatten() : dy, shape_only_rows, classes, w,
                                   aten_reduction(reduction), ignore_index, total_weight);
         return given.dim() == 1 ? rows
                                 : rows.view(sizes_of(meta_of(given).shape + Shape{input.shape[1]})).movedim(-1, 1);

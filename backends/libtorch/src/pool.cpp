@@ -52,16 +52,16 @@ struct AtenWindow {
 at::Tensor pool_operand(at::Tensor x) { return channels_last(lifted(std::move(x))); }
 
 /// For a backward kernel, which reads only the sizes and the layout of the forward input.
-at::Tensor unread_input(const TensorMeta& x) { return empty_channels_last(lifted_sizes(x.shape), options_of(x)); }
+at::Tensor shape_only_input(const TensorMeta& x) { return empty_channels_last(lifted_sizes(x.shape), options_of(x)); }
 
 /// On CUDA, the channels-last kernels of 2-D average pools mishandle padding or run out of shared memory.
 at::Tensor average_operand(at::Tensor x) {
   return x.is_cuda() && x.dim() < 5 ? lifted(std::move(x)).contiguous() : pool_operand(std::move(x));
 }
 
-at::Tensor unread_average_input(const TensorMeta& x) {
+at::Tensor shape_only_average_input(const TensorMeta& x) {
   const bool is_contiguous = x.device.type == DeviceType::cuda && x.shape.rank() < 5;
-  return is_contiguous ? at::empty(lifted_sizes(x.shape), options_of(x)) : unread_input(x);
+  return is_contiguous ? at::empty(lifted_sizes(x.shape), options_of(x)) : shape_only_input(x);
 }
 
 /// On CUDA, the channels-last kernel gives index 0 for a window of -inf. No index is below its window's first cell.
@@ -70,7 +70,7 @@ void keep_within_windows(const at::Tensor& indices, const Window& window) {
     const at::Tensor start = at::arange(axis.cell(0, 0), axis.cell(axis.output, 0), axis.stride, indices.options());
     return start.maximum(start.remainder(axis.dilation));
   };
-  indices.clamp_min_(first_cells(window.axes[1]).add(first_cells(window.axes[0]).unsqueeze(1), window.axes[1].input));
+  indices.clamp_min_(first_cells(window[1]).add(first_cells(window[0]).unsqueeze(1), window[1].input));
 }
 
 template <std::size_t Axes>
@@ -111,11 +111,11 @@ Handle PoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Ha
       Axes == 3 ? at::max_pool3d_with_indices_backward_out : at::max_pool2d_with_indices_backward_out;
   return kernel(
       op.name,
-      [&](at::Tensor dy, at::Tensor places) {
-        at::Tensor dx = unread_input(input);
+      [&](at::Tensor dy, at::Tensor index) {
+        at::Tensor dx = shape_only_input(input);
         return lowered<Axes>(backward(dx, pool_operand(std::move(dy)), dx, list_of(pool.kernel_size),
                                       list_of(pool.stride), list_of(pool.padding), list_of(pool.dilation),
-                                      op.options.ceil_mode, pool_operand(std::move(places))));
+                                      op.options.ceil_mode, pool_operand(std::move(index))));
       },
       grad, indices);
 }
@@ -137,13 +137,13 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveMaxPoolBackward<Axes>& op, Handl
   const TensorMeta input = LibTorch::meta(x);
   return kernel(
       op.name,
-      [&](at::Tensor dy, at::Tensor places) {
+      [&](at::Tensor dy, at::Tensor index) {
         // The 3-D kernel silently reads its operands as if they were contiguous.
         if (Axes == 3)
           return at::adaptive_max_pool3d_backward(dy.contiguous(), dy.new_empty(sizes_of(input.shape)),
-                                                  places.contiguous());
-        return lowered<Axes>(at::adaptive_max_pool2d_backward(pool_operand(std::move(dy)), unread_input(input),
-                                                              pool_operand(std::move(places))));
+                                                  index.contiguous());
+        return lowered<Axes>(at::adaptive_max_pool2d_backward(pool_operand(std::move(dy)), shape_only_input(input),
+                                                              pool_operand(std::move(index))));
       },
       grad, indices);
 }
@@ -174,7 +174,7 @@ Handle PoolKernels<Axes>::run(const op::AvgPoolBackward<Axes>& op, Handle x, Han
   return kernel(
       op.name,
       [&](at::Tensor dy) {
-        return lowered<Axes>(backward(average_operand(std::move(dy)), unread_average_input(input),
+        return lowered<Axes>(backward(average_operand(std::move(dy)), shape_only_average_input(input),
                                       list_of(pool.kernel_size), list_of(pool.stride), list_of(pool.padding),
                                       op.options.ceil_mode, op.options.count_include_pad, std::nullopt));
       },
@@ -207,7 +207,7 @@ Handle PoolKernels<Axes>::run(const op::AdaptiveAvgPoolBackward<Axes>& op, Handl
         }
         if (Axes == 3) return at::_adaptive_avg_pool3d_backward(dy, dy.new_empty(sizes_of(input.shape)));
         return lowered<Axes>(
-            at::_adaptive_avg_pool2d_backward(average_operand(std::move(dy)), unread_average_input(input)));
+            at::_adaptive_avg_pool2d_backward(average_operand(std::move(dy)), shape_only_average_input(input)));
       },
       grad);
 }

@@ -38,4 +38,27 @@ Pair LibTorch::run(const op::Sort& op, Primitive x) {
   return kernel(op.name, [&](const at::Tensor& in) { return in.sort(/*stable=*/true, op.dim, op.descending); }, x);
 }
 
+// ATen's topk takes any of several equal values, so it only finds the value at the cut here.
+Pair LibTorch::run(const op::TopK& op, Primitive x) {
+  if (op.k == 0 || 4 * op.k >= meta(x).shape.size(op.dim)) return op.decompose<LibTorch>(std::move(x));
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in) {
+        const at::Tensor cut = std::get<0>(in.topk(op.k, op.dim, op.largest)).narrow(op.dim, op.k - 1, 1);
+        const at::Tensor ties = in.eq(cut).logical_or_(in.isnan().logical_and(cut.isnan()));
+        const at::Tensor better =
+            (op.largest ? in.gt(cut).logical_or_(in.isnan()) : in.lt(cut).logical_or_(cut.isnan()))
+                .logical_and_(ties.logical_not());
+        // All that are better, then the earliest ties. Among each, an earlier element has the greater key.
+        const at::Tensor keys = ties.to(at::kLong)
+                                    .add_(better, 2)
+                                    .mul_(in.size(op.dim))
+                                    .sub_(in.new_ones(in.sizes(), at::kLong).cumsum(op.dim));
+        const at::Tensor chosen = std::get<1>(keys.topk(op.k, op.dim));
+        const auto [values, order] = in.gather(op.dim, chosen).sort(/*stable=*/true, op.dim, op.largest);
+        return std::tuple(values, chosen.gather(op.dim, order));
+      },
+      x);
+}
+
 }  // namespace kiln

@@ -12,3 +12,4 @@
 #include "kiln/nn/pool.hpp"
 #include "kiln/nn/sequential.hpp"
 #include "kiln/nn/summary.hpp"
+#include "kiln/nn/together.hpp"

@@ -79,7 +79,7 @@ const std::vector<Json>& Json::values() const {
 
 const Json* Json::find(std::string_view key) const {
   const auto found = std::ranges::find(keys(), key);
-  return found == keys_.end() ? nullptr : &children_.begin()[found - keys_.begin()];
+  return found == keys_.end() ? nullptr : &children_[found - keys_.begin()];
 }
 
 const Json& Json::at(std::string_view key) const {

@@ -42,7 +42,7 @@ std::vector<std::int64_t> Generator::permutation(std::int64_t count) {
   detail::require(count >= 0, "a permutation cannot have {} entries", count);
   std::vector<std::int64_t> order(static_cast<std::size_t>(count));
   std::iota(order.begin(), order.end(), 0);
-  for (; count > 1; --count) std::swap(order.begin()[count - 1], order.begin()[below(count)]);
+  for (; count > 1; --count) std::swap(order[count - 1], order[below(count)]);
   return order;
 }
 

@@ -144,17 +144,17 @@ std::vector<TensorMeta> AnyOp::infer(std::vector<TensorMeta> operands) const {
   const OpType& type = op_types()[type_];
   require(operands.size() >= type.fewest_operands, "{}: it has {} inputs, but needs {}", name(), operands.size(),
           type.fewest_operands);
-  const std::size_t places = operands.size() + static_cast<std::size_t>(std::popcount(absent_));
-  require(places <= type.most_operands, "{}: it has {} inputs, but takes at most {}", name(), places,
+  const std::size_t positions = operands.size() + static_cast<std::size_t>(std::popcount(absent_));
+  require(positions <= type.most_operands, "{}: it has {} inputs, but takes at most {}", name(), positions,
           type.most_operands);
   return type.infer(op_.get(), operands, absent_);
 }
 
-AnyOp AnyOp::without_operands(std::uint32_t places) const {
-  const std::uint32_t required = places & ~op_types()[type_].optional_operands;
+AnyOp AnyOp::without_operands(std::uint32_t positions) const {
+  const std::uint32_t required = positions & ~op_types()[type_].optional_operands;
   require(required == 0, "{}: input {} is left out, but is not optional", name(), std::countr_zero(required));
   AnyOp changed = *this;
-  changed.absent_ = places;
+  changed.absent_ = positions;
   return changed;
 }
 

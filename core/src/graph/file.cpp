@@ -33,12 +33,12 @@ Names names_at(const Json& object, std::string_view key) {
 NodeInFile parse_node(const Json& json) {
   json.allow_keys({"name", "op", "inputs", "outputs", "attributes", "control_inputs"});
   const Json* name = json.find("name");
-  NodeInFile node{name != nullptr ? name->string() : "",
-                  json.at("op").string(),
-                  json.find("attributes"),
-                  names_at(json, "inputs"),
-                  names_at(json, "outputs"),
-                  names_at(json, "control_inputs")};
+  NodeInFile node{.name = name != nullptr ? name->string() : "",
+                  .op = json.at("op").string(),
+                  .attributes = json.find("attributes"),
+                  .inputs = names_at(json, "inputs"),
+                  .outputs = names_at(json, "outputs"),
+                  .control_inputs = names_at(json, "control_inputs")};
   require(!node.outputs.empty(), "it names no outputs");
   return node;
 }
@@ -122,13 +122,13 @@ class NodeSorter {
 void add_nodes(Graph& graph, const std::vector<NodeInFile>& nodes) {
   const NodeSorter sorter(nodes);
   const Json no_attributes = Json::object();
-  std::vector<std::size_t> places(nodes.size());
+  std::vector<std::size_t> positions(nodes.size());
   for (const std::size_t i : sorter.order()) {
     const NodeInFile& node = nodes[i];
     NodeOptions options{node.label(), node.outputs};
     while (node.name.empty() && sorter.has_node(options.name)) options.name = graph.unique_name(options.name + "_");
     for (const std::string& earlier : node.control_inputs)
-      options.control_inputs.push_back(places[sorter.node_called(earlier)]);
+      options.control_inputs.push_back(positions[sorter.node_called(earlier)]);
     std::vector<TensorDescription> operands;
     const AnyOp op = detail::in_context(detail::node_context(node.label()), [&] {
       std::vector<TensorMeta> metas;
@@ -142,7 +142,7 @@ void add_nodes(Graph& graph, const std::vector<NodeInFile>& nodes) {
       return AnyOp::parse(node.op, node.attributes != nullptr ? *node.attributes : no_attributes, metas)
           .without_operands(absent);
     });
-    places[i] = graph.add(op, operands, options).node;
+    positions[i] = graph.add(op, operands, options).node;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "bytes.hpp"
+#include "kiln/io/bytes.hpp"
 
 #include <cstring>
 #include <utility>

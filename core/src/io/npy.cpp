@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "bytes.hpp"
+#include "kiln/io/bytes.hpp"
 
 namespace kiln::io {
 namespace {
@@ -90,17 +90,18 @@ TensorData read_elements(const ByteSource& source, const NpyHeader& header, std:
 }
 
 std::string npy_header_for(const TensorMeta& meta) {
-  constexpr auto descrs = names("<f4", "<f8", "<f2", "", "<i8", "<i4", "|u1", "|b1");
   std::string sizes;
   for (const std::int64_t size : meta.shape) sizes += detail::text("{},", size);
   std::string text = detail::text("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}",
-                                  descrs.at(static_cast<std::size_t>(meta.dtype)), sizes);
+                                  detail::facts_of(meta.dtype).numpy, sizes);
   constexpr std::size_t prefix_and_newline = 11;
   text.append(63 - (text.size() + prefix_and_newline - 1) % 64, ' ');
   return std::string(npy_magic) + '\1' + '\0' + detail::little_endian_bytes(text.size() + 1, 2) + text + '\n';
 }
 
-TensorData for_numpy(const TensorData& data) { return data.dtype() == DType::bf16 ? data.cast(DType::f32) : data; }
+TensorData for_numpy(const TensorData& data) {
+  return detail::facts_of(data.dtype()).numpy.empty() ? data.cast(DType::f32) : data;
+}
 
 }  // namespace
 

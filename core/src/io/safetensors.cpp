@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "bytes.hpp"
 #include "kiln/base/describe.hpp"
+#include "kiln/io/bytes.hpp"
 
 namespace kiln::io {
 namespace {
@@ -16,7 +16,7 @@ constexpr std::size_t length_bytes = 8;
 constexpr std::uint64_t longest_header = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 
-/// Kiln's own come first, in the order of `DType`.
+/// What can be read, which is more than Kiln has dtypes for.
 constexpr std::array<std::pair<std::string_view, StoredType>, 13> stored_types{{
     {"F32", {'f', 4}},
     {"F64", {'f', 8}},
@@ -155,7 +155,7 @@ void write_safetensors(const std::string& path, const TensorFile& contents) {
     for (const auto& [name, data] : contents.tensors) {
       if (size_of(data.dtype()) != width) continue;
       require(name != metadata_key, "{}: a tensor cannot be called {}", path, name);
-      header.add(name, Json::object({{"dtype", stored_types.at(static_cast<std::size_t>(data.dtype())).first},
+      header.add(name, Json::object({{"dtype", detail::facts_of(data.dtype()).safetensors},
                                      {"shape", to_json(data.shape())},
                                      {"data_offsets", Json::array({offset, offset + data.bytes().size()})}}));
       pieces.push_back(data.bytes());

@@ -67,7 +67,7 @@ TensorMeta ConvTranspose<Axes>::infer(const TensorMeta& x, const TensorMeta& wei
                                                options.stride.dims(), options.padding, options.dilation.dims());
   Dims sizes{x.shape[0], weight.shape[1] * options.groups};
   for (std::size_t i = 0; i < Axes; ++i) {
-    const WindowAxis& axis = window.axes[i];
+    const WindowAxis& axis = window[i];
     const std::int64_t extra = options.output_padding[i];
     check(extra >= 0 && extra < std::max(axis.stride, axis.dilation),
           "output_padding is {}, but must be at least 0 and below the stride {} or the dilation {}",

@@ -21,8 +21,6 @@ bool holds(DType dtype, Scalar value) {
   return dtype == DType::i64 || real == 0 || real == 1;
 }
 
-int significand_bits(DType dtype) { return std::array{24, 53, 11, 8}.at(static_cast<std::size_t>(dtype)); }
-
 template <class Draw>
 TensorData draw_floats(const Shape& shape, DType dtype, Draw draw) {
   TensorData data = TensorData::allocate(shape, accumulator_of(dtype));
@@ -70,7 +68,7 @@ TensorData Random::generate() const {
     return draw_floats(shape, dtype, [&] { return a.real() + b.real() * generator.normal(); });
   }
   // Only as many bits as the dtype has, or rounding could turn a draw from [0, 1) into 1.
-  const int bits = significand_bits(dtype);
+  const int bits = detail::facts_of(dtype).significand_bits;
   const double step = std::ldexp(b.real() - a.real(), -bits);
   return draw_floats(shape, dtype,
                      [&] { return a.real() + step * static_cast<double>(generator.bits() >> (64 - bits)); });

@@ -10,7 +10,7 @@ TensorMeta Unary::infer(const TensorMeta& x) const {
   const Check check(to_string(kind));
   if (kind == UnaryKind::logical_not)
     check(x.dtype == DType::boolean, "the input is {}, but must hold bools", x);
-  else if (kind < UnaryKind::exp)
+  else if (detail::takes_integers(kind))
     check.is_numeric("input", x);
   else
     check.is_float("input", x);
@@ -19,11 +19,11 @@ TensorMeta Unary::infer(const TensorMeta& x) const {
 
 TensorMeta Binary::infer(const TensorMeta& a, const TensorMeta& b) const {
   const Check check(to_string(kind));
-  if (kind >= BinaryKind::logical_and)
+  if (kind == BinaryKind::logical_and || kind == BinaryKind::logical_or)
     check(a.dtype == DType::boolean, "the input is {}, but must hold bools", a);
-  else if (kind >= BinaryKind::floor_divide)
+  else if (detail::is_integer_division(kind))
     check(is_integer(a.dtype), "the input is {}, but must hold integers", a);
-  else if (kind >= BinaryKind::div)
+  else if (kind == BinaryKind::div || kind == BinaryKind::pow)
     check.is_float("input", a);
   else
     check.is_numeric("input", a);

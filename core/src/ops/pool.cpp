@@ -68,7 +68,7 @@ TensorMeta AdaptivePoolOptions<Axes>::output(const TensorMeta& x, std::string_vi
 detail::Taps detail::average_taps(const Window& window, bool count_include_pad) {
   Taps taps = taps_of(window);
   for (std::size_t i = 0; i < window.rank; ++i) {
-    const WindowAxis& axis = window.axes[i];
+    const WindowAxis& axis = window[i];
     // What `ceil_mode` lets hang over the padding is never counted.
     weigh_evenly(taps[i], [&](std::int64_t place, std::int64_t inside) {
       return count_include_pad ? std::min(axis.kernel, axis.input + axis.after - axis.cell(place, 0)) : inside;

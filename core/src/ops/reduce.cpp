@@ -91,5 +91,20 @@ std::array<TensorMeta, 2> Sort::infer(const TensorMeta& x) const {
   return {x, x.with(DType::i64)};
 }
 
+std::array<TensorMeta, 2> TopK::infer(const TensorMeta& x) const {
+  const Check check(name);
+  check.is_numeric("input", x);
+  const std::size_t axis = check.axis(x.shape, dim);
+  check(k >= 0 && k <= x.shape[axis], "k is {}, but dim {} of {} has {} entries", k, dim, x.shape, x.shape[axis]);
+  const TensorMeta values = x.with(x.shape.with(axis, k));
+  return {values, values.with(DType::i64)};
+}
+
+TensorMeta Prod::infer(const TensorMeta& x) const {
+  const Check check(name);
+  check.is_numeric("input", x);
+  return {after_reduction(check, x.shape, dims, keepdim), dtype_of_sum(x.dtype), x.device};
+}
+
 }  // namespace op
 }  // namespace kiln

@@ -73,7 +73,7 @@ Permute Permute::swapping(const Shape& shape, std::int64_t a, std::int64_t b) {
 Permute Permute::inverse() const {
   Dims order = dims;
   const auto rank = static_cast<std::int64_t>(dims.size());
-  for (std::int64_t i = 0; i < rank; ++i) order[static_cast<std::size_t>((dims.begin()[i] + rank) % rank)] = i;
+  for (std::int64_t i = 0; i < rank; ++i) order[static_cast<std::size_t>((dims[i] + rank) % rank)] = i;
   return {order};
 }
 

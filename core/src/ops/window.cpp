@@ -73,7 +73,12 @@ Window checked_window(const Check& check, const Shape& input, const Dims& kernel
   for (std::size_t i = 0; i < window.rank; ++i) {
     const auto [before, after] = padding.sides[i];
     check_range(check, "padding", {before, after}, 0);
-    window.axes[i] = {input[i], kernel[i], stride[i], dilation[i], before, after};
+    window.axes[i] = {.input = input[i],
+                      .kernel = kernel[i],
+                      .stride = stride[i],
+                      .dilation = dilation[i],
+                      .before = before,
+                      .after = after};
   }
   return window;
 }

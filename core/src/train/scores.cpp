@@ -19,7 +19,7 @@ Metric accuracy() {
               const double* first = scores.data() + i / plane * shape[1] * plane + i % plane;
               std::int64_t best = 0;
               for (std::int64_t c = 1; c < shape[1]; ++c) best = first[c * plane] > first[best * plane] ? c : best;
-              right += best == classes.begin()[i] ? 1 : 0;
+              right += best == classes[i] ? 1 : 0;
             }
             return right / static_cast<double>(plane);
           }};

@@ -2,7 +2,7 @@
 
 #include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/machine.hpp"
-#include "models/models.hpp"
+#include "kiln/models.hpp"
 #include "support.hpp"
 
 // The conformance suite is too small to reach Winograd, blocking, threads and fusion. Here f32 runs on such sizes,

@@ -35,7 +35,7 @@ class Chain {
     const auto gradients = total.backward();
     std::vector<TensorData> all;
     for (const Images& x : kept_) all.push_back(x.data());
-    for (const auto& leaf : leaves_) all.push_back(B::read(*gradients.find_untyped(leaf)));
+    for (const auto& leaf : leaves_) all.push_back(B::read(*detail::find_gradient(gradients, leaf)));
     return all;
   }
 

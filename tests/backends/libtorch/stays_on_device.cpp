@@ -1,8 +1,8 @@
 #include <ATen/ops/zeros_like.h>
 #include <torch/library.h>
 
+#include "kiln/models.hpp"
 #include "kiln/train.hpp"
-#include "models/models.hpp"
 #include "support.hpp"
 
 // The meta device has no values, so any copy to the host on it throws.

@@ -25,8 +25,8 @@ class Grid {
   const Shape& shape() const { return shape_; }
   bool contains(const Dims& place) const;
   std::int64_t offset(const Dims& place) const;
-  double& operator[](const Dims& place) { return values_.begin()[offset(place)]; }
-  double operator[](const Dims& place) const { return values_.begin()[offset(place)]; }
+  double& operator[](const Dims& place) { return values_[offset(place)]; }
+  double operator[](const Dims& place) const { return values_[offset(place)]; }
   /// The element that a larger tensor has at `place` after broadcasting.
   double broadcast(const Dims& place) const;
 
@@ -54,7 +54,7 @@ class Dice {
 
   std::int64_t between(std::int64_t low, std::int64_t high) { return low + generator_.below(high - low + 1); }
   bool chance(double share) { return generator_.uniform() < share; }
-  std::int64_t pick(const Dims& choices) { return choices.begin()[generator_.below(std::ssize(choices))]; }
+  std::int64_t pick(const Dims& choices) { return choices[generator_.below(std::ssize(choices))]; }
   Dims sizes(std::size_t count, std::int64_t low, std::int64_t high);
 
   /// f64 values that f32 holds exactly, so that both dtypes have the same ties and signs.

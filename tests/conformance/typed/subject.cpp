@@ -61,8 +61,7 @@ std::vector<Primitive<B>> operands_on(const Arrays& inputs, Form form, std::size
 
 template <class B>
 std::vector<Primitive<B>> run_op(const AnyOp& op, std::vector<Primitive<B>> operands) {
-  static constexpr auto runners = detail::node_runners<B>(op::All{});
-  return runners[op.type()](op, operands, default_device());
+  return detail::run_any_op<B>(op, operands, default_device());
 }
 
 template <class B>
@@ -82,7 +81,7 @@ std::vector<Value<typename B::Inner>> gradients_at(const std::vector<Primitive<B
   const Gradients<B> found = B::is_tracked(y) ? B::backward(y, seed, false) : Gradients<B>();
   std::vector<Value<typename B::Inner>> all;
   for (const Primitive<B>& leaf : leaves) {
-    const auto* gradient = found.find_untyped(leaf);
+    const auto* gradient = detail::find_gradient(found, leaf);
     all.push_back(gradient != nullptr ? *gradient : Value<typename B::Inner>::full(B::meta(leaf), 0));
   }
   return all;

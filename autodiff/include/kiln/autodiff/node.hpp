@@ -64,17 +64,17 @@ class Node {
 };
 
 /// The nodes that hold a gradient and wait for their turn. Each has a slot, under which the pass keeps that gradient.
-class Agenda {
+class ReadyQueue {
  public:
   struct Entry {
     Node* node;
     std::size_t slot;
   };
 
-  Agenda();
-  ~Agenda();
-  Agenda(const Agenda&) = delete;
-  Agenda& operator=(const Agenda&) = delete;
+  ReadyQueue();
+  ~ReadyQueue();
+  ReadyQueue(const ReadyQueue&) = delete;
+  ReadyQueue& operator=(const ReadyQueue&) = delete;
 
   /// The node's slot, and whether it had none before.
   std::pair<std::size_t, bool> admit(Node& node);

@@ -75,8 +75,8 @@ class Pass {
     Pass pass;
     pass.add(root, std::move(seed));
     std::map<std::uint64_t, Value<B>> found;
-    while (!pass.agenda_.empty()) {
-      const auto [node, slot] = pass.agenda_.take();
+    while (!pass.ready_.empty()) {
+      const auto [node, slot] = pass.ready_.take();
       Value<B> grad = pass.slots_[slot].take();
       if (node->is_leaf() || node->id() <= watermark) {
         found.emplace_hint(found.begin(), node->id(), std::move(grad));
@@ -89,7 +89,7 @@ class Pass {
   }
 
   void add(Node& node, Value<B> gradient) {
-    const auto [slot, is_first] = agenda_.admit(node);
+    const auto [slot, is_first] = ready_.admit(node);
     if (slot == slots_.size()) slots_.emplace_back();
     if (is_first)
       slots_[slot] = {std::move(gradient)};
@@ -118,7 +118,7 @@ class Pass {
     }
   };
 
-  Agenda agenda_;
+  ReadyQueue ready_;
   std::vector<Sum> slots_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
 #include "kiln/ops/backend.hpp"
@@ -42,7 +43,7 @@ Handle resample_backward(const Taps& taps, Handle grad);
 
 /// An op that weighs the cells of the spatial axes of [N, C, ...].
 template <class O>
-concept WeighsCells = op::Resampling<O> && !requires(O op) { op.options.value; };
+concept SpatialResampling = op::Resampling<O> && !requires(O op) { op.options.value; };
 
 }  // namespace detail::cpu
 
@@ -91,6 +92,7 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::ArgReduce& op, Primitive x);
   static Primitive run(const op::Cumsum& op, Primitive x);
   static std::array<Primitive, 2> run(const op::Sort& op, Primitive x);
+  static std::array<Primitive, 2> run(const op::TopK& op, Primitive x);
 
   static Primitive run(const op::Reshape& op, Primitive x);
   static Primitive run(const op::Permute& op, Primitive x);
@@ -107,13 +109,13 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
 
-  template <detail::cpu::WeighsCells O>
+  template <detail::cpu::SpatialResampling O>
   static Primitive run(const O& op, Primitive x) {
     const detail::Taps taps = op.taps(meta(x).shape);
     return detail::cpu::resample(taps, std::move(x));
   }
 
-  template <detail::cpu::WeighsCells O>
+  template <detail::cpu::SpatialResampling O>
   static Primitive run(const op::ResampleBackward<O>& op, const Primitive& x, Primitive grad) {
     return detail::cpu::resample_backward(O{op.options}.taps(meta(x).shape), std::move(grad));
   }
@@ -127,5 +129,8 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
                                       Primitive square);
 };
+
+extern template std::vector<Cpu::Primitive> detail::run_any_op<Cpu>(const graph::AnyOp&, std::span<Cpu::Primitive>,
+                                                                    Device);
 
 }  // namespace kiln

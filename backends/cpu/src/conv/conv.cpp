@@ -25,7 +25,7 @@ using detail::onednn::ConvPass;
 /// over many channels, though not for the weight's gradient.
 bool favours_onednn(const ConvGeometry& conv, ConvPass pass) {
   if (conv.groups > 1) return true;
-  const WindowAxis& wide = conv.window.axes[2];
+  const WindowAxis& wide = conv.window[2];
   const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
   return pass != ConvPass::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0;
 }

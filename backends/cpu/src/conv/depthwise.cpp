@@ -67,9 +67,9 @@ class Plan {
  public:
   Plan(const ConvGeometry& conv, bool is_transposed)
       : conv_(conv),
-        deep_(conv.window.axes[0], is_transposed),
-        high_(conv.window.axes[1], is_transposed),
-        wide_(conv.window.axes[2], is_transposed),
+        deep_(conv.window[0], is_transposed),
+        high_(conv.window[1], is_transposed),
+        wide_(conv.window[2], is_transposed),
         runs_(wide_.runs()) {}
 
   /// A line is the pixels of the result along its last axis.
@@ -87,7 +87,7 @@ class Plan {
       for (const Reach z : deep_.reaches[line / high_.size % deep_.size]) {
         for (const Reach y : high_.reaches[line % high_.size]) {
           const Index pixel = ((sample * deep_.source_size + z.cell) * high_.source_size + y.cell) * wide_.source_size;
-          const Index tap = (z.tap * conv_.window.axes[1].kernel + y.tap) * conv_.window.axes[2].kernel;
+          const Index tap = (z.tap * conv_.window[1].kernel + y.tap) * conv_.window[2].kernel;
           for (const Reach x : run.reaches) taps.push_back({(pixel + x.cell) * channels, (tap + x.tap) * channels});
         }
       }

@@ -37,13 +37,13 @@ struct Unfolded {
   Unfolded(const ConvGeometry& conv, const Array& x) {
     Margins margins;
     for (std::size_t i = 0; i < 3; ++i) {
-      const WindowAxis& axis = conv.window.axes[i];
+      const WindowAxis& axis = conv.window[i];
       margins[i] = {axis.before, std::max<Index>(0, axis.cell(axis.output - 1, axis.kernel - 1) + 1 - axis.input)};
     }
     input = padded(x, margins);
     pixels = {{conv.batch}, {input.strides[0]}};
     for (std::size_t i = 0; i < 3; ++i) {
-      const WindowAxis& axis = conv.window.axes[i];
+      const WindowAxis& axis = conv.window[i];
       pixels.append(axis.output, axis.stride * input.strides[i + 2]);
       taps.append(axis.kernel, axis.dilation * input.strides[i + 2]);
     }
@@ -51,12 +51,12 @@ struct Unfolded {
   }
 
   Array input;
-  Lattice pixels;
-  Lattice taps;
+  OffsetGrid pixels;
+  OffsetGrid taps;
 };
 
-Lattice weight_rows(const Array& weight) {
-  Lattice rows;
+OffsetGrid weight_rows(const Array& weight) {
+  OffsetGrid rows;
   for (const std::size_t axis : {2U, 3U, 4U, 1U}) rows.append(weight.shape()[axis], weight.strides[axis]);
   return rows;
 }
@@ -85,15 +85,19 @@ void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& we
                    const Margins& margins, const Array& dx) {
   const Index fan_in = conv.in_channels / conv.groups;
   const Index fan_out = conv.out_channels / conv.groups;
-  Product<T> product{nullptr, {{conv.batch}, {dy.strides[0]}}, {}, {nullptr, {}, fan_in, weight.strides[1]},
-                     nullptr, {{conv.batch}, {dx.strides[0]}}};
+  Product<T> product{.a = nullptr,
+                     .a_rows = {{conv.batch}, {dy.strides[0]}},
+                     .a_depth = {},
+                     .b = {nullptr, {}, fan_in, weight.strides[1]},
+                     .c = nullptr,
+                     .c_rows = {{conv.batch}, {dx.strides[0]}}};
   for (std::size_t i = 0; i < 3; ++i) {
-    const Phase phase(conv.window.axes[i], firsts[i]);
+    const Phase phase(conv.window[i], firsts[i]);
     product.a_rows.append(phase.cells, dy.strides[i + 2]);
     product.a_depth.append(phase.taps, phase.window_step * dy.strides[i + 2],
                            (phase.first_window + margins[i].before) * dy.strides[i + 2]);
     product.b.depth.append(phase.taps, phase.tap_step * weight.strides[i + 2], phase.first_tap * weight.strides[i + 2]);
-    product.c_rows.append(phase.cells, conv.window.axes[i].stride * dx.strides[i + 2], firsts[i] * dx.strides[i + 2]);
+    product.c_rows.append(phase.cells, conv.window[i].stride * dx.strides[i + 2], firsts[i] * dx.strides[i + 2]);
   }
   product.a_depth.append(fan_out, 1);
   product.b.depth.append(fan_out, weight.strides[0]);
@@ -129,14 +133,14 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
                                           filters(group).pack(reinterpret_cast<T*>(out) + group * group_size);
                                       });
     for (Index group = 0; group < conv.groups; ++group) {
-      Product<T>{unfolded.input.as<T>() + group * weight.shape()[1],
-                 unfolded.pixels,
-                 unfolded.taps,
-                 filters(group),
-                 y.as<T>() + group * fan_out,
-                 {{unfolded.pixels.count()}, {conv.out_channels}},
-                 reinterpret_cast<const T*>(packed->get()) + group * group_size,
-                 finishes_as_it_goes ? &finish : nullptr}
+      Product<T>{.a = unfolded.input.as<T>() + group * weight.shape()[1],
+                 .a_rows = unfolded.pixels,
+                 .a_depth = unfolded.taps,
+                 .b = filters(group),
+                 .c = y.as<T>() + group * fan_out,
+                 .c_rows = {{unfolded.pixels.count()}, {conv.out_channels}},
+                 .packed_b = reinterpret_cast<const T*>(packed->get()) + group * group_size,
+                 .finish = finishes_as_it_goes ? &finish : nullptr}
           .run();
     }
   });
@@ -147,7 +151,7 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
   Margins margins;
   for (std::size_t i = 0; i < 3; ++i) {
-    const WindowAxis& axis = conv.window.axes[i];
+    const WindowAxis& axis = conv.window[i];
     margins[i] = {std::max<Index>(0, (axis.reach() - 1 - axis.before) / axis.stride),
                   std::max<Index>(0, (axis.input - 1 + axis.before) / axis.stride + 1 - axis.output)};
   }
@@ -170,12 +174,12 @@ void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, 
     for (Index group = 0; group < conv.groups; ++group) {
       const RightMatrix<T> gradient{
           dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1};
-      Product<T>{unfolded.input.as<T>() + group * dw.shape()[1],
-                 unfolded.taps,
-                 unfolded.pixels,
-                 gradient,
-                 dw.as<T>() + group * fan_out,
-                 weight_rows(dw)}
+      Product<T>{.a = unfolded.input.as<T>() + group * dw.shape()[1],
+                 .a_rows = unfolded.taps,
+                 .a_depth = unfolded.pixels,
+                 .b = gradient,
+                 .c = dw.as<T>() + group * fan_out,
+                 .c_rows = weight_rows(dw)}
           .run();
     }
   });

@@ -21,12 +21,12 @@ void fold_line(const WindowAxis& axis, Index channels, const float* spread, floa
 
 bool pays(const ConvGeometry& conv) {
   constexpr Index most_columns = 64;  // each takes memory for every output pixel
-  const Index taps = conv.window.axes[2].kernel;
+  const Index taps = conv.window[2].kernel;
   return conv.groups == 1 && !fills_a_vector(conv.in_channels) && taps > 1 && taps * conv.in_channels <= most_columns;
 }
 
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
-  const WindowAxis& wide = conv.window.axes[2];
+  const WindowAxis& wide = conv.window[2];
   ConvGeometry widened = conv;
   widened.in_channels *= wide.kernel;
   widened.window.axes[2] = {.input = wide.output, .output = wide.output};

@@ -25,7 +25,7 @@ const dnnl::engine& engine() {
 class Translation {
  public:
   explicit Translation(const ConvGeometry& conv)
-      : groups_(conv.groups), first_axis_(conv.window.axes[0] == WindowAxis{} ? 1 : 0) {}
+      : groups_(conv.groups), first_axis_(conv.window[0] == WindowAxis{} ? 1 : 0) {}
 
   /// `leading` entries stay, and then the spatial ones that are used.
   Sizes used(const Dims& values, std::size_t leading = 0) const {

@@ -11,7 +11,7 @@ namespace {
 constexpr Index cached_floats = 96 << 10;
 constexpr Index channel_block = 96;
 
-std::vector<Index> steps_of(Index count, Index stride) { return Lattice{{count}, {stride}}.offsets(); }
+std::vector<Index> steps_of(Index count, Index stride) { return OffsetGrid{{count}, {stride}}.offsets(); }
 
 Index tiles_per_block(Index floats_per_tile, Index fewest) {
   return std::clamp(cached_floats / (planes * floats_per_tile) / tile_rows * tile_rows, fewest, 16 * tile_rows);
@@ -34,7 +34,7 @@ Array filled_up(const Array& weight) {
 }
 
 /// Where each piece and channel of a weight has its first tap, within `outer`.
-Lattice piece_rows(const Array& whole, Lattice outer = {}) {
+OffsetGrid piece_rows(const Array& whole, OffsetGrid outer = {}) {
   const Pieces pieces(whole.shape());
   outer.append(pieces.deep, whole.strides[2]);
   outer.append(pieces.high, 3 * whole.strides[3]);
@@ -109,9 +109,17 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
       for (Index plane = 0; plane < planes; ++plane) {
         const float* right = reinterpret_cast<const float*>(filters->get()) + plane * filter_plane;
         for (Index k = 0; k < fan_out; k += width) {
-          multiply_panel(PanelProduct<float>{count, width, fan_in, inputs.plane(plane), input_rows.data(), depth.data(),
-                                             right + k * fan_in, width, products.plane(plane) + k, product_rows.data(),
-                                             false});
+          multiply_panel(PanelProduct<float>{.rows = count,
+                                             .columns = width,
+                                             .depth = fan_in,
+                                             .a = inputs.plane(plane),
+                                             .a_rows = input_rows.data(),
+                                             .a_depth = depth.data(),
+                                             .b = right + k * fan_in,
+                                             .b_stride = width,
+                                             .c = products.plane(plane) + k,
+                                             .c_rows = product_rows.data(),
+                                             .accumulates = false});
         }
       }
       for (Index i = 0; i < count; ++i) {
@@ -147,9 +155,17 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
         const Index count = std::min(block, tiles.fan_in() - c);
         filters.transform(panel, c, count, scratch.get(), transformed.plane(), transformed.stride());
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply_panel(PanelProduct<float>{tiles.count(), width, count, inputs.plane(plane) + c, input_rows.data(),
-                                             depth.data(), transformed.plane(plane), width, products.plane(plane),
-                                             product_rows.data(), c > 0});
+          multiply_panel(PanelProduct<float>{.rows = tiles.count(),
+                                             .columns = width,
+                                             .depth = count,
+                                             .a = inputs.plane(plane) + c,
+                                             .a_rows = input_rows.data(),
+                                             .a_depth = depth.data(),
+                                             .b = transformed.plane(plane),
+                                             .b_stride = width,
+                                             .c = products.plane(plane),
+                                             .c_rows = product_rows.data(),
+                                             .accumulates = c > 0});
         }
       }
       const Index k = panel * width;
@@ -203,10 +219,17 @@ void weight_gradient_by_tiles(const Tiles& tiles, const Array& dy, const Array& 
       tiles.transform_gradients(dy, start, start + count, gradients, 0, block);
       for (Index plane = 0; plane < planes; ++plane) {
         for (Index k = 0; k < fan_out; k += width) {
-          multiply_panel(PanelProduct<float>{fan_in, std::min(width, fan_out - k), count, inputs.plane(plane),
-                                             channels.data(), depth.data(), gradients.plane(plane) + k * block, width,
-                                             sums.begin()[part].plane(plane) + k * fan_in, sum_rows.data(),
-                                             start > first});
+          multiply_panel(PanelProduct<float>{.rows = fan_in,
+                                             .columns = std::min(width, fan_out - k),
+                                             .depth = count,
+                                             .a = inputs.plane(plane),
+                                             .a_rows = channels.data(),
+                                             .a_depth = depth.data(),
+                                             .b = gradients.plane(plane) + k * block,
+                                             .b_stride = width,
+                                             .c = sums[part].plane(plane) + k * fan_in,
+                                             .c_rows = sum_rows.data(),
+                                             .accumulates = start > first});
         }
       }
     }
@@ -243,9 +266,17 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
       const Index rows = std::min(channel_block, tiles.fan_in() - c);
       for (Index k = first * width; k < last * width; k += width) {
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply_panel(PanelProduct<float>{rows, std::min(width, fan_out - k), tiles.count(), inputs.plane(plane) + c,
-                                             channels.data(), depth.data(), gradients.plane(plane) + k * tiles.count(),
-                                             width, sums.plane(plane), sum_rows.data(), false});
+          multiply_panel(PanelProduct<float>{.rows = rows,
+                                             .columns = std::min(width, fan_out - k),
+                                             .depth = tiles.count(),
+                                             .a = inputs.plane(plane) + c,
+                                             .a_rows = channels.data(),
+                                             .a_depth = depth.data(),
+                                             .b = gradients.plane(plane) + k * tiles.count(),
+                                             .b_stride = width,
+                                             .c = sums.plane(plane),
+                                             .c_rows = sum_rows.data(),
+                                             .accumulates = false});
         }
         write_weight_gradient(sums.plane(), sums.stride(), c, rows, k, dw);
       }
@@ -257,8 +288,8 @@ void weight_gradient_by_filters(const Tiles& tiles, const Array& dy, const Array
 
 bool applies(const ConvGeometry& conv) {
   const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
-  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window.axes[1].kernel >= 3 &&
-         conv.window.axes[2].kernel >= 3;
+  return conv.groups == 1 && std::ranges::all_of(conv.window, is_plain) && conv.window[1].kernel >= 3 &&
+         conv.window[2].kernel >= 3;
 }
 
 bool pays(const ConvGeometry& conv) {

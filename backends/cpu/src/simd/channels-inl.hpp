@@ -157,9 +157,9 @@ void unpool_line(const WindowAxis axis, Index channels, const PoolLine line, flo
       float* cell = dx + axis.cell(place, tap) * channels;
       const auto number = hn::Set(int_tag, line.first_tap + static_cast<int>(tap));
       for_each_vector(channels, [=](Index c, Index n) {
-        const auto winners = n >= lanes ? hn::LoadU(byte_tag, line.taps + at + c)
-                                        : hn::LoadN(byte_tag, line.taps + at + c, static_cast<std::size_t>(n));
-        const Vec routed = hn::IfThenElseZero(hn::RebindMask(tag, hn::Eq(hn::PromoteTo(int_tag, winners), number)),
+        const auto argmax_taps = n >= lanes ? hn::LoadU(byte_tag, line.taps + at + c)
+                                            : hn::LoadN(byte_tag, line.taps + at + c, static_cast<std::size_t>(n));
+        const Vec routed = hn::IfThenElseZero(hn::RebindMask(tag, hn::Eq(hn::PromoteTo(int_tag, argmax_taps), number)),
                                               load(line.values + at + c, n));
         store(Adds ? routed + load(cell + c, n) : routed, cell + c, n);
       });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/graph/run_any_op.hpp"
 #include "kiln/libtorch/tch_shape.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
@@ -99,6 +100,7 @@ struct LibTorch
   static Primitive run(const op::ArgReduce& op, Primitive x);
   static Primitive run(const op::Cumsum& op, Primitive x);
   static std::array<Primitive, 2> run(const op::Sort& op, Primitive x);
+  static std::array<Primitive, 2> run(const op::TopK& op, Primitive x);
 
   static Primitive run(const op::Reshape& op, Primitive x);
   static Primitive run(const op::Permute& op, Primitive x);
@@ -139,5 +141,8 @@ struct LibTorch
   static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
                                       Primitive square);
 };
+
+extern template std::vector<LibTorch::Primitive> detail::run_any_op<LibTorch>(const graph::AnyOp&,
+                                                                              std::span<LibTorch::Primitive>, Device);
 
 }  // namespace kiln

@@ -34,6 +34,9 @@ inline constexpr bool is_a = false;
 template <template <class...> class Template, class... Argument>
 inline constexpr bool is_a<Template<Argument...>, Template> = true;
 
+template <class T, class... Choice>
+inline constexpr bool is_one_of = (std::is_same_v<T, Choice> || ...);
+
 template <class T>
 using FieldIndices = std::make_index_sequence<boost::pfr::tuple_size_v<T>>;
 

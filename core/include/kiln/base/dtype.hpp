@@ -8,16 +8,63 @@
 namespace kiln {
 
 enum class DType : std::uint8_t { f32, f64, f16, bf16, i64, i32, u8, boolean };
-constexpr auto names_of(DType) { return names("f32", "f64", "f16", "bf16", "i64", "i32", "u8", "bool"); }
 
-constexpr bool is_float(DType dtype) { return dtype <= DType::bf16; }
-constexpr bool is_half_width(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
-constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+namespace detail {
+
+enum class DTypeClass : std::uint8_t { floating, integer, boolean };
+
+struct DTypeFacts {
+  DType dtype;
+  std::string_view name;
+  DTypeClass kind;
+  std::size_t bytes;
+  /// With the implied one. 0 unless it is a float.
+  int significand_bits;
+  /// The largest finite value. 0 unless it is a float.
+  double largest;
+  /// Its `descr` in a .npy file; empty if NumPy has no such type.
+  std::string_view numpy;
+  std::string_view safetensors;
+};
+
+/// All that Kiln knows of each dtype. A new dtype gets its enumerator and its row at the end.
+// clang-format off
+inline constexpr std::array dtype_table{
+    DTypeFacts{DType::f32,     "f32",  DTypeClass::floating, 4, 24, 0x1.fffffep127,         "<f4", "F32"},
+    DTypeFacts{DType::f64,     "f64",  DTypeClass::floating, 8, 53, 0x1.fffffffffffffp1023, "<f8", "F64"},
+    DTypeFacts{DType::f16,     "f16",  DTypeClass::floating, 2, 11, 65504,                  "<f2", "F16"},
+    DTypeFacts{DType::bf16,    "bf16", DTypeClass::floating, 2,  8, 0x1.fep127,             "",    "BF16"},
+    DTypeFacts{DType::i64,     "i64",  DTypeClass::integer,  8,  0, 0,                      "<i8", "I64"},
+    DTypeFacts{DType::i32,     "i32",  DTypeClass::integer,  4,  0, 0,                      "<i4", "I32"},
+    DTypeFacts{DType::u8,      "u8",   DTypeClass::integer,  1,  0, 0,                      "|u1", "U8"},
+    DTypeFacts{DType::boolean, "bool", DTypeClass::boolean,  1,  0, 0,                      "|b1", "BOOL"}};
+// clang-format on
+
+constexpr const DTypeFacts& facts_of(DType dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }
+
+static_assert(
+    [] {
+      for (const DTypeFacts& row : dtype_table) {
+        if (&facts_of(row.dtype) != &row) return false;
+      }
+      return true;
+    }(),
+    "each dtype's row must stand at its enumerator's value");
+
+}  // namespace detail
+
+constexpr auto names_of(DType) {
+  std::array<std::string_view, detail::dtype_table.size()> all;
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = detail::dtype_table[i].name;
+  return all;
+}
+
+constexpr bool is_float(DType dtype) { return detail::facts_of(dtype).kind == detail::DTypeClass::floating; }
+constexpr bool is_integer(DType dtype) { return detail::facts_of(dtype).kind == detail::DTypeClass::integer; }
 
 /// The bytes that one element takes.
-constexpr std::size_t size_of(DType dtype) {
-  return std::array<std::size_t, 8>{4, 8, 2, 2, 8, 4, 1, 1}[static_cast<std::size_t>(dtype)];
-}
+constexpr std::size_t size_of(DType dtype) { return detail::facts_of(dtype).bytes; }
+constexpr bool is_half_width(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
 
 /// The dtype in which sums of `dtype` are formed: 16-bit floats would overflow or stall.
 constexpr DType accumulator_of(DType dtype) {

@@ -57,8 +57,15 @@ struct Description<op::MaxPoolWithIndicesBackward<Axes>> {
   static Description from(const op::MaxPoolWithIndicesBackward<Axes>& op, const std::vector<TensorDescription>& inputs,
                           const std::vector<TensorDescription>& outputs) {
     const MaxPoolOptions<Axes>& o = op.options;
-    return {inputs.at(0), inputs.at(1), inputs.at(2), outputs.at(0), o.kernel_size,
-            o.stride,     o.padding,    o.dilation,   o.ceil_mode};
+    return {.x = inputs.at(0),
+            .grad = inputs.at(1),
+            .indices = inputs.at(2),
+            .out = outputs.at(0),
+            .kernel_size = o.kernel_size,
+            .stride = o.stride,
+            .padding = o.padding,
+            .dilation = o.dilation,
+            .ceil_mode = o.ceil_mode};
   }
   op::MaxPoolWithIndicesBackward<Axes> operation() const {
     return {{kernel_size, stride, padding, dilation, ceil_mode}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/graph/graph.hpp"
+#include "kiln/graph/run_any_op.hpp"
 
 namespace kiln {
 
@@ -24,9 +25,10 @@ std::vector<Primitive<B>> run_node(const graph::AnyOp& erased, std::span<Primiti
                    [&](auto&&... each) { return apply_checked<B>(op, std::move(each)...); });
 }
 
-template <class B, class... O>
-constexpr auto node_runners(TypeList<O...>) {
-  return std::array{&run_node<B, O>...};
+template <class B>
+std::vector<Primitive<B>> run_any_op(const graph::AnyOp& op, std::span<Primitive<B>> operands, Device device) {
+  static constexpr auto runners = []<class... O>(TypeList<O...>) { return std::array{&run_node<B, O>...}; }(op::All{});
+  return runners[op.type()](op, operands, device);
 }
 
 }  // namespace detail
@@ -41,7 +43,6 @@ using Values = std::map<std::string, Primitive<B>>;
 /// output needs may be left out. Constants are made on `device`.
 template <Backend B>
 Values<B> execute(const Graph& graph, Values<B> inputs, Device device = default_device()) {
-  static constexpr auto runners = detail::node_runners<B>(op::All{});
   Metas fed;
   for (const auto& [name, x] : inputs) fed.emplace(name, B::meta(x));
   detail::ExecutionPlan plan(graph, fed);
@@ -58,7 +59,7 @@ Values<B> execute(const Graph& graph, Values<B> inputs, Device device = default_
     operands.reserve(node.inputs.size());
     for (const std::size_t id : node.inputs) operands.push_back(read(id));
     auto results = detail::in_context(detail::node_context(node.name),
-                                      [&] { return runners[node.op.type()](node.op, operands, device); });
+                                      [&] { return detail::run_any_op<B>(node.op, operands, device); });
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (plan.reads[node.outputs[i]] > 0) values[node.outputs[i]] = std::move(results[i]);
     }

@@ -39,6 +39,48 @@ struct Softplus {
   static auto forward(AnyTensor auto x) { return softplus(std::move(x)); }
 };
 
+/// `gelu_tanh` as a layer.
+struct GELUTanh {
+  static constexpr std::string_view layer_name = "GELUTanh";
+  static auto forward(AnyTensor auto x) { return gelu_tanh(std::move(x)); }
+};
+
+/// `relu6` as a layer.
+struct ReLU6 {
+  static constexpr std::string_view layer_name = "ReLU6";
+  static auto forward(AnyTensor auto x) { return relu6(std::move(x)); }
+};
+
+/// `hardsigmoid` as a layer.
+struct Hardsigmoid {
+  static constexpr std::string_view layer_name = "Hardsigmoid";
+  static auto forward(AnyTensor auto x) { return hardsigmoid(std::move(x)); }
+};
+
+/// `hardswish` as a layer.
+struct Hardswish {
+  static constexpr std::string_view layer_name = "Hardswish";
+  static auto forward(AnyTensor auto x) { return hardswish(std::move(x)); }
+};
+
+/// `mish` as a layer.
+struct Mish {
+  static constexpr std::string_view layer_name = "Mish";
+  static auto forward(AnyTensor auto x) { return mish(std::move(x)); }
+};
+
+/// `selu` as a layer.
+struct SELU {
+  static constexpr std::string_view layer_name = "SELU";
+  static auto forward(AnyTensor auto x) { return selu(std::move(x)); }
+};
+
+/// `torch.nn.Identity`: returns its input.
+struct Identity {
+  static constexpr std::string_view layer_name = "Identity";
+  static auto forward(AnyTensor auto x) { return x; }
+};
+
 struct Tanh {
   static constexpr std::string_view layer_name = "Tanh";
   static auto forward(AnyTensor auto x) { return tanh(std::move(x)); }

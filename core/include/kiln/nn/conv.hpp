@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/nn/init.hpp"
+#include "kiln/nn/layer_error.hpp"
 #include "kiln/tensor/conv.hpp"
 
 namespace kiln {
@@ -49,25 +50,34 @@ struct ConvTransposeLayerOptions {
   op::ConvTranspose<Axes> op() const { return {{stride, padding, output_padding, dilation, groups}}; }
 };
 
+}  // namespace nn
+
+namespace detail {
+
 template <class B, std::size_t Axes, bool Transposed>
 struct ConvFields {
   static constexpr std::string_view layer_name = Transposed ? "ConvTranspose" : "Conv";
   static constexpr std::size_t axes = Axes;
-  std::conditional_t<Transposed, ConvTransposeLayerOptions<Axes>, ConvLayerOptions<Axes>> options;
-  Parameter<B, Axes + 2> weight{detail::default_values<B, Axes + 2>(options.weight_shape(), options.weight_shape()),
-                                Usage::conv_weight};
-  std::optional<Parameter<B, 1>> bias =
-      detail::default_bias<B>(options.bias, options.out_channels, options.weight_shape());
+  std::conditional_t<Transposed, nn::ConvTransposeLayerOptions<Axes>, nn::ConvLayerOptions<Axes>> options;
+  nn::Parameter<B, Axes + 2> weight{default_values<B, Axes + 2>(options.weight_shape(), options.weight_shape()),
+                                    nn::Usage::conv_weight};
+  std::optional<nn::Parameter<B, 1>> bias = default_bias<B>(options.bias, options.out_channels, options.weight_shape());
 
   template <std::size_t Rank>
   Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
-    detail::assert_spatial<Axes, Rank>();
-    return call<Tensor<B, Rank>>(options.op(), std::move(x), weight.get(), OptionalTensor<B, 1>(bias));
+    assert_spatial<Axes, Rank>();
+    return in_layer(*this, [&] {
+      return call<Tensor<B, Rank>>(options.op(), std::move(x), weight.get(), OptionalTensor<B, 1>(bias));
+    });
   }
 };
 
+}  // namespace detail
+
+namespace nn {
+
 template <class B, std::size_t Axes, bool Transposed = false>
-using Conv = detail::Constructed<ConvFields<B, Axes, Transposed>>;
+using Conv = detail::Constructed<detail::ConvFields<B, Axes, Transposed>>;
 
 template <class B>
 using Conv1d = Conv<B, 1>;
@@ -81,6 +91,9 @@ template <class B>
 using ConvTranspose2d = Conv<B, 2, true>;
 template <class B>
 using ConvTranspose3d = Conv<B, 3, true>;
+
+template <class B, std::size_t Axes, bool Transposed>
+using ConvFields [[deprecated("internal; use the layer itself")]] = detail::ConvFields<B, Axes, Transposed>;
 
 }  // namespace nn
 }  // namespace kiln

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "kiln/nn/init.hpp"
+#include "kiln/nn/layer_error.hpp"
 #include "kiln/tensor/index.hpp"
 #include "kiln/tensor/matmul.hpp"
 
-namespace kiln::nn {
+namespace kiln {
+namespace nn {
 
 struct LinearOptions {
   static constexpr std::string_view type_name = "LinearOptions";
@@ -18,45 +20,57 @@ struct LinearOptions {
   }
 };
 
-template <class B>
-struct LinearFields {
-  static constexpr std::string_view layer_name = "Linear";
-  LinearOptions options;
-  Parameter<B, 2> weight = detail::default_values<B, 2>(options.weight_shape(), options.weight_shape());
-  std::optional<Parameter<B, 1>> bias =
-      detail::default_bias<B>(options.bias, options.out_features, options.weight_shape());
-
-  template <std::size_t Rank>
-  Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
-    return linear(std::move(x), weight, bias);
-  }
-};
-
-template <class B>
-using Linear = detail::Constructed<LinearFields<B>>;
-
 struct EmbeddingOptions {
   static constexpr std::string_view type_name = "EmbeddingOptions";
   std::int64_t num_embeddings = 0;
   std::int64_t embedding_dim = 0;
 };
 
-/// Looks up one row of `weight` for each index.
+}  // namespace nn
+
+namespace detail {
+
 template <class B>
-struct EmbeddingFields {
-  static constexpr std::string_view layer_name = "Embedding";
-  EmbeddingOptions options;
-  Parameter<B, 2> weight =
-      Tensor<B, 2>::randn({detail::layer_size(layer_name, "num_embeddings", options.num_embeddings),
-                           detail::layer_size(layer_name, "embedding_dim", options.embedding_dim)});
+struct LinearFields {
+  static constexpr std::string_view layer_name = "Linear";
+  nn::LinearOptions options;
+  nn::Parameter<B, 2> weight = default_values<B, 2>(options.weight_shape(), options.weight_shape());
+  std::optional<nn::Parameter<B, 1>> bias = default_bias<B>(options.bias, options.out_features, options.weight_shape());
 
   template <std::size_t Rank>
-  Tensor<B, Rank + 1> forward(Tensor<B, Rank, Int> indices) const {
-    return index_select(weight, 0, std::move(indices));
+  Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
+    return in_layer(*this, [&] { return linear(std::move(x), weight, bias); });
   }
 };
 
 template <class B>
-using Embedding = detail::Constructed<EmbeddingFields<B>>;
+struct EmbeddingFields {
+  static constexpr std::string_view layer_name = "Embedding";
+  nn::EmbeddingOptions options;
+  nn::Parameter<B, 2> weight = Tensor<B, 2>::randn({layer_size(layer_name, "num_embeddings", options.num_embeddings),
+                                                    layer_size(layer_name, "embedding_dim", options.embedding_dim)});
 
-}  // namespace kiln::nn
+  template <std::size_t Rank>
+  Tensor<B, Rank + 1> forward(Tensor<B, Rank, Int> indices) const {
+    return in_layer(*this, [&] { return embedding(std::move(indices), weight); });
+  }
+};
+
+}  // namespace detail
+
+namespace nn {
+
+template <class B>
+using Linear = detail::Constructed<detail::LinearFields<B>>;
+
+/// Looks up one row of `weight` for each index.
+template <class B>
+using Embedding = detail::Constructed<detail::EmbeddingFields<B>>;
+
+template <class B>
+using LinearFields [[deprecated("internal; use the layer itself")]] = detail::LinearFields<B>;
+template <class B>
+using EmbeddingFields [[deprecated("internal; use the layer itself")]] = detail::EmbeddingFields<B>;
+
+}  // namespace nn
+}  // namespace kiln

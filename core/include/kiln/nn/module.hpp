@@ -38,8 +38,8 @@ template <class Model, class B>
 Gradients<B> gradients_of(const Model& model, const Gradients<B>& gradients) {
   Gradients<B> own;
   walk(model, [&](const std::string&, const AnyParameter auto& parameter) {
-    if (const auto* found = gradients.find_untyped(parameter.primitive()))
-      own.by_leaf()[B::leaf_id(parameter.primitive())] = *found;
+    if (const auto* found = detail::find_gradient(gradients, parameter.primitive()))
+      detail::by_leaf(own)[B::leaf_id(parameter.primitive())] = *found;
   });
   return own;
 }

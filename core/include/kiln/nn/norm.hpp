@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/nn/init.hpp"
+#include "kiln/nn/layer_error.hpp"
 #include "kiln/tensor/conv.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/norm.hpp"
@@ -36,56 +37,6 @@ struct BatchNormOptions {
   Shape shape() const { return {detail::layer_size("BatchNorm", "num_features", num_features)}; }
 };
 
-/// For [N, C, ...] of any rank. With frozen statistics it uses them, also in training.
-template <class B>
-struct BatchNormFields {
-  static constexpr std::string_view layer_name = "BatchNorm";
-  BatchNormOptions options;
-  std::optional<Parameter<B, 1>> weight = detail::affine_parameter<B>(options.affine, options.shape(), 1);
-  std::optional<Parameter<B, 1>> bias = detail::affine_parameter<B>(options.affine, options.shape(), 0);
-  mutable Buffer<B, 1> running_mean = Tensor<B, 1>::zeros(options.shape());
-  mutable Buffer<B, 1> running_var = Tensor<B, 1>::ones(options.shape());
-  mutable Buffer<B, 0, Int> num_batches_tracked = Tensor<B, 0, Int>::zeros({});
-  Mode<B> mode = {};
-
-  template <std::size_t Rank>
-  Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
-    static_assert(Rank >= 2, "wrong rank: batch norm takes [N, C, ...]");
-    Tensor<B, 1> scale = detail::or_neutral(weight, options.shape(), 1, x);
-    Tensor<B, 1> shift = detail::or_neutral(bias, options.shape(), 0, x);
-    if (!mode.training || running_mean.is_frozen()) {
-      return batch_norm_inference(std::move(x), std::move(scale), std::move(shift), running_mean.get(),
-                                  running_var.get(), options.eps);
-    }
-    const std::int64_t count = x.numel() / options.num_features;
-    auto [y, mean, inverse_std] = batch_norm(std::move(x), std::move(scale), std::move(shift), options.eps);
-    if (count > 0 && !detail::DrawTape::is_replaying()) track(mean, inverse_std, count);
-    return std::move(y);
-  }
-
- private:
-  void track(const Tensor<B, 1>& mean, const Tensor<B, 1>& inverse_std, std::int64_t count) const {
-    // The counter's lock covers all three buffers.
-    num_batches_tracked.update([&](const Tensor<B, 0, Int>& batches) {
-      const op::RunningStatistics blend{options.momentum, options.eps, count};
-      auto [new_mean, new_variance] = call_untyped<B>(blend, running_mean.get(), running_var.get(), mean, inverse_std);
-      running_mean.set(Tensor<B, 1>(std::move(new_mean)));
-      running_var.set(Tensor<B, 1>(std::move(new_variance)));
-      return batches + 1;
-    });
-  }
-};
-
-template <class B>
-using BatchNorm = detail::Constructed<BatchNormFields<B>>;
-
-template <class B>
-using BatchNorm1d = BatchNorm<B>;
-template <class B>
-using BatchNorm2d = BatchNorm<B>;
-template <class B>
-using BatchNorm3d = BatchNorm<B>;
-
 struct GroupNormOptions {
   static constexpr std::string_view type_name = "GroupNormOptions";
   std::int64_t num_groups = 0;
@@ -113,26 +64,6 @@ struct InstanceNormOptions {
   Shape shape() const { return {detail::layer_size("InstanceNorm", "num_features", num_features)}; }
 };
 
-/// Normalises groups of channels within each sample of [N, C, ...].
-template <class B, class Options>
-struct SampleNormFields {
-  static constexpr std::string_view layer_name = std::same_as<Options, GroupNormOptions> ? "GroupNorm" : "InstanceNorm";
-  Options options;
-  std::optional<Parameter<B, 1>> weight = detail::affine_parameter<B>(options.affine, options.shape(), 1);
-  std::optional<Parameter<B, 1>> bias = detail::affine_parameter<B>(options.affine, options.shape(), 0);
-
-  template <std::size_t Rank>
-  Tensor<B, Rank> forward(const Tensor<B, Rank>& x) const {
-    return group_norm(x, options.groups(), detail::or_neutral(weight, options.shape(), 1, x),
-                      detail::or_neutral(bias, options.shape(), 0, x), options.eps);
-  }
-};
-
-template <class B>
-using GroupNorm = detail::Constructed<SampleNormFields<B, GroupNormOptions>>;
-template <class B>
-using InstanceNorm = detail::Constructed<SampleNormFields<B, InstanceNormOptions>>;
-
 template <std::size_t Axes = 1>
 struct LayerNormOptions {
   static constexpr std::string_view type_name = "LayerNormOptions";
@@ -146,25 +77,120 @@ struct LayerNormOptions {
   }
 };
 
-/// Normalises over the last `Axes` axes.
-template <class B, std::size_t Axes>
-struct LayerNormFields {
-  static constexpr std::string_view layer_name = "LayerNorm";
-  LayerNormOptions<Axes> options;
-  std::optional<Parameter<B, Axes>> weight =
-      detail::affine_parameter<B, Axes>(options.elementwise_affine, options.shape(), 1);
-  std::optional<Parameter<B, Axes>> bias =
-      detail::affine_parameter<B, Axes>(options.elementwise_affine, options.shape(), 0);
+}  // namespace nn
+
+namespace detail {
+
+template <class B>
+struct BatchNormFields {
+  static constexpr std::string_view layer_name = "BatchNorm";
+  nn::BatchNormOptions options;
+  std::optional<nn::Parameter<B, 1>> weight = affine_parameter<B>(options.affine, options.shape(), 1);
+  std::optional<nn::Parameter<B, 1>> bias = affine_parameter<B>(options.affine, options.shape(), 0);
+  mutable nn::Buffer<B, 1> running_mean = Tensor<B, 1>::zeros(options.shape());
+  mutable nn::Buffer<B, 1> running_var = Tensor<B, 1>::ones(options.shape());
+  mutable nn::Buffer<B, 0, Int> num_batches_tracked = Tensor<B, 0, Int>::zeros({});
+  nn::Mode<B> mode = {};
 
   template <std::size_t Rank>
-  Tensor<B, Rank> forward(const Tensor<B, Rank>& x) const {
-    return layer_norm(x, detail::or_neutral(weight, options.shape(), 1, x),
-                      detail::or_neutral(bias, options.shape(), 0, x), options.eps);
+  Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
+    static_assert(Rank >= 2, "wrong rank: batch norm takes [N, C, ...]");
+    return in_layer(*this, [&] { return normalised(std::move(x)); });
+  }
+
+ private:
+  template <std::size_t Rank>
+  Tensor<B, Rank> normalised(Tensor<B, Rank> x) const {
+    Tensor<B, 1> scale = or_neutral(weight, options.shape(), 1, x);
+    Tensor<B, 1> shift = or_neutral(bias, options.shape(), 0, x);
+    if (!mode.training || running_mean.is_frozen()) {
+      return batch_norm_inference(std::move(x), std::move(scale), std::move(shift), running_mean.get(),
+                                  running_var.get(), options.eps);
+    }
+    const std::int64_t count = x.numel() / options.num_features;
+    auto [y, mean, inverse_std] = batch_norm(std::move(x), std::move(scale), std::move(shift), options.eps);
+    if (count > 0 && !DrawTape::is_replaying()) track(mean, inverse_std, count);
+    return std::move(y);
+  }
+
+  void track(const Tensor<B, 1>& mean, const Tensor<B, 1>& inverse_std, std::int64_t count) const {
+    // The counter's lock covers all three buffers.
+    num_batches_tracked.update([&](const Tensor<B, 0, Int>& batches) {
+      const op::RunningStatistics blend{options.momentum, options.eps, count};
+      auto [new_mean, new_variance] = call_untyped<B>(blend, running_mean.get(), running_var.get(), mean, inverse_std);
+      running_mean.set(Tensor<B, 1>(std::move(new_mean)));
+      running_var.set(Tensor<B, 1>(std::move(new_variance)));
+      return batches + 1;
+    });
   }
 };
 
+template <class B, class Options>
+struct SampleNormFields {
+  static constexpr std::string_view layer_name =
+      std::same_as<Options, nn::GroupNormOptions> ? "GroupNorm" : "InstanceNorm";
+  Options options;
+  std::optional<nn::Parameter<B, 1>> weight = affine_parameter<B>(options.affine, options.shape(), 1);
+  std::optional<nn::Parameter<B, 1>> bias = affine_parameter<B>(options.affine, options.shape(), 0);
+
+  template <std::size_t Rank>
+  Tensor<B, Rank> forward(const Tensor<B, Rank>& x) const {
+    return in_layer(*this, [&] {
+      return group_norm(x, options.groups(), or_neutral(weight, options.shape(), 1, x),
+                        or_neutral(bias, options.shape(), 0, x), options.eps);
+    });
+  }
+};
+
+template <class B, std::size_t Axes>
+struct LayerNormFields {
+  static constexpr std::string_view layer_name = "LayerNorm";
+  nn::LayerNormOptions<Axes> options;
+  std::optional<nn::Parameter<B, Axes>> weight =
+      affine_parameter<B, Axes>(options.elementwise_affine, options.shape(), 1);
+  std::optional<nn::Parameter<B, Axes>> bias =
+      affine_parameter<B, Axes>(options.elementwise_affine, options.shape(), 0);
+
+  template <std::size_t Rank>
+  Tensor<B, Rank> forward(const Tensor<B, Rank>& x) const {
+    return in_layer(*this, [&] {
+      return layer_norm(x, or_neutral(weight, options.shape(), 1, x), or_neutral(bias, options.shape(), 0, x),
+                        options.eps);
+    });
+  }
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// For [N, C, ...] of any rank. With frozen statistics it uses them, also in training.
+template <class B>
+using BatchNorm = detail::Constructed<detail::BatchNormFields<B>>;
+
+template <class B>
+using BatchNorm1d = BatchNorm<B>;
+template <class B>
+using BatchNorm2d = BatchNorm<B>;
+template <class B>
+using BatchNorm3d = BatchNorm<B>;
+
+/// Normalises groups of channels within each sample of [N, C, ...].
+template <class B>
+using GroupNorm = detail::Constructed<detail::SampleNormFields<B, GroupNormOptions>>;
+template <class B>
+using InstanceNorm = detail::Constructed<detail::SampleNormFields<B, InstanceNormOptions>>;
+
+/// Normalises over the last `Axes` axes.
 template <class B, std::size_t Axes = 1>
-using LayerNorm = detail::Constructed<LayerNormFields<B, Axes>>;
+using LayerNorm = detail::Constructed<detail::LayerNormFields<B, Axes>>;
+
+template <class B>
+using BatchNormFields [[deprecated("internal; use the layer itself")]] = detail::BatchNormFields<B>;
+template <class B, class Options>
+using SampleNormFields [[deprecated("internal; use the layer itself")]] = detail::SampleNormFields<B, Options>;
+template <class B, std::size_t Axes>
+using LayerNormFields [[deprecated("internal; use the layer itself")]] = detail::LayerNormFields<B, Axes>;
 
 }  // namespace nn
 }  // namespace kiln

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <atomic>
+#include <mutex>
 
 #include "kiln/ops/conv.hpp"
 #include "kiln/tensor/tensor.hpp"
@@ -19,11 +19,12 @@ Tensor<B, Rank, Kind> without_history(Tensor<B, Rank, Kind> x) {
 
 /// A layer: the aggregate `Fields`, made by a constructor. As a bare aggregate inside a model's braces, GCC 12 to 14
 /// would destroy it twice if a later layer threw.
-template <class Fields>
+/// `Options` is a parameter only so that argument-dependent lookup finds the functions of `nn`.
+template <class Fields, class Options = decltype(Fields::options)>
 struct Constructed : Fields {
   using Aggregate = Fields;
 
-  Constructed(const decltype(Fields::options)& settings) : Fields{settings} {}
+  Constructed(const Options& settings) : Fields{settings} {}
   Constructed(std::in_place_t, Fields fields) : Fields(std::move(fields)) {}
 };
 
@@ -87,7 +88,7 @@ class Buffer {
   ~Buffer() = default;
 
   Tensor<B, Rank, Kind> get() const {
-    const Lock lock(busy_);
+    const std::scoped_lock lock(mutex_);
     return value_;
   }
 
@@ -98,7 +99,7 @@ class Buffer {
   /// Replaces the value by `change(value)`, with no other thread in between.
   template <class Change>
   void update(const Change& change) {
-    const Lock lock(busy_);
+    const std::scoped_lock lock(mutex_);
     value_ = detail::without_history(change(std::as_const(value_)));
   }
 
@@ -107,25 +108,9 @@ class Buffer {
   void set_frozen(bool frozen) { frozen_ = frozen; }
 
  private:
-  class Lock {
-   public:
-    explicit Lock(std::atomic_flag& busy) : busy_(busy) {
-      while (busy_.test_and_set(std::memory_order_acquire)) busy_.wait(true);
-    }
-    ~Lock() {
-      busy_.clear(std::memory_order_release);
-      busy_.notify_one();
-    }
-    Lock(const Lock&) = delete;
-    Lock& operator=(const Lock&) = delete;
-
-   private:
-    std::atomic_flag& busy_;
-  };
-
   Tensor<B, Rank, Kind> value_;
   bool frozen_ = false;
-  mutable std::atomic_flag busy_;
+  mutable std::mutex mutex_;
 };
 
 /// Whether a layer trains or evaluates. It starts in training under `Autodiff`.

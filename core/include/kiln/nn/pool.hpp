@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/nn/layer_error.hpp"
 #include "kiln/tensor/pool.hpp"
 
 /// Pools as layers, for `Sequential`. They hold no tensor, so they name no backend.
@@ -11,7 +12,9 @@ struct MaxPool {
   static constexpr std::size_t axes = Axes;
   MaxPoolOptions<Axes> options;
 
-  auto forward(AnyTensor auto x) const { return detail::SpatialFunction<Axes, op::MaxPool>{}(std::move(x), options); }
+  auto forward(AnyTensor auto x) const {
+    return detail::in_layer(*this, [&] { return detail::SpatialFunction<Axes, op::MaxPool>{}(std::move(x), options); });
+  }
 };
 
 template <std::size_t Axes>
@@ -20,7 +23,9 @@ struct AvgPool {
   static constexpr std::size_t axes = Axes;
   AvgPoolOptions<Axes> options;
 
-  auto forward(AnyTensor auto x) const { return detail::SpatialFunction<Axes, op::AvgPool>{}(std::move(x), options); }
+  auto forward(AnyTensor auto x) const {
+    return detail::in_layer(*this, [&] { return detail::SpatialFunction<Axes, op::AvgPool>{}(std::move(x), options); });
+  }
 };
 
 template <std::size_t Axes>
@@ -30,7 +35,8 @@ struct AdaptiveMaxPool {
   AdaptivePoolOptions<Axes> options;
 
   auto forward(AnyTensor auto x) const {
-    return detail::SpatialFunction<Axes, op::AdaptiveMaxPool>{}(std::move(x), options);
+    return detail::in_layer(
+        *this, [&] { return detail::SpatialFunction<Axes, op::AdaptiveMaxPool>{}(std::move(x), options); });
   }
 };
 
@@ -41,7 +47,8 @@ struct AdaptiveAvgPool {
   AdaptivePoolOptions<Axes> options;
 
   auto forward(AnyTensor auto x) const {
-    return detail::SpatialFunction<Axes, op::AdaptiveAvgPool>{}(std::move(x), options);
+    return detail::in_layer(
+        *this, [&] { return detail::SpatialFunction<Axes, op::AdaptiveAvgPool>{}(std::move(x), options); });
   }
 };
 
@@ -52,7 +59,8 @@ struct Upsample {
   InterpolateOptions<Axes> options;
 
   auto forward(AnyTensor auto x) const {
-    return detail::SpatialFunction<Axes, op::Interpolate>{}(std::move(x), options);
+    return detail::in_layer(*this,
+                            [&] { return detail::SpatialFunction<Axes, op::Interpolate>{}(std::move(x), options); });
   }
 };
 

@@ -27,7 +27,16 @@ class Sequential {
     if constexpr (I == sizeof...(Layers))
       return x;
     else
-      return forward_from<I + 1>(std::get<I>(layers_).forward(std::move(x)));
+      return forward_from<I + 1>(forward_one<I>(std::move(x)));
+  }
+
+  template <std::size_t I>
+  auto forward_one(auto x) const {
+    try {
+      return std::get<I>(layers_).forward(std::move(x));
+    } catch (const Error& error) {
+      detail::fail("{}\nin layer {} of a Sequential", error.what(), I);
+    }
   }
 
   std::tuple<Layers...> layers_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/nn/layer_error.hpp"
 #include "kiln/nn/walk.hpp"
 
 namespace kiln {
@@ -25,16 +26,6 @@ class ModelTable {
   std::int64_t total_ = 0;
   std::int64_t frozen_ = 0;
 };
-
-template <nn::Layer L>
-std::string layer_text(const L& layer) {
-  std::string name(L::layer_name);
-  if constexpr (requires { L::axes; }) name += text("{}d", L::axes);
-  if constexpr (requires { to_json(layer.options); })
-    return call_text(name, to_json(layer.options));
-  else
-    return name;
-}
 
 }  // namespace detail
 

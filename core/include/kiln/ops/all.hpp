@@ -32,6 +32,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         Slice, SliceAssign, Concat, Flip, Gather, ScatterAdd, IndexSelect, IndexAdd, OneHot, MatrixProduct, Matmul,
         Linear, Activation, ActivationBackward, Softmax, SoftmaxBackward, ConvWeightLayout, Norm, NormBackward,
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
-        AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter>;
+        AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod>;
 
 }  // namespace kiln::op

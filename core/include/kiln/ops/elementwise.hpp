@@ -4,7 +4,8 @@
 
 namespace kiln {
 
-/// Those before `exp` take integers too. `round` goes to the even neighbour at a half.
+/// `neg`, `abs` and `sign` take integers too, `logical_not` takes bools, and the rest take floats. `round` goes to the
+/// even neighbour at a half.
 enum class UnaryKind : std::uint8_t {
   logical_not,
   neg,
@@ -52,6 +53,17 @@ constexpr auto names_of(BinaryKind) {
 
 enum class CompareKind : std::uint8_t { eq, ne, lt, le, gt, ge };
 constexpr auto names_of(CompareKind) { return names("eq", "ne", "lt", "le", "gt", "ge"); }
+
+namespace detail {
+
+constexpr bool takes_integers(UnaryKind kind) {
+  return kind == UnaryKind::neg || kind == UnaryKind::abs || kind == UnaryKind::sign;
+}
+constexpr bool is_integer_division(BinaryKind kind) {
+  return kind == BinaryKind::floor_divide || kind == BinaryKind::remainder;
+}
+
+}  // namespace detail
 
 namespace op {
 

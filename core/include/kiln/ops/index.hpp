@@ -2,7 +2,7 @@
 
 #include "kiln/ops/op.hpp"
 
-/// Ops that pick or place elements by i64 indices, which may not be negative.
+/// Ops that pick or place elements by i64 indices, which may be negative only where `from_end` is set.
 namespace kiln::op {
 
 /// Along dim 1 of three, `y[i][j][k] = x[i][indices[i][j][k]][k]`.
@@ -11,9 +11,10 @@ struct Gather {
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
   std::int64_t dim = 0;
+  bool from_end = false;
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
-  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 };
 
 /// Adds `values`, which has the shape of `indices`, to the places that `Gather` would read.
@@ -22,9 +23,10 @@ struct ScatterAdd {
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
   std::int64_t dim = 0;
+  bool from_end = false;
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
-  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 };
 
 /// Picks whole slices. The axes of `indices` take the place of `dim`.
@@ -33,9 +35,10 @@ struct IndexSelect {
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
   std::int64_t dim = 0;
+  bool from_end = false;
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
-  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 
   template <class B>
   Result<B, IndexSelect> decompose(const Value<B>& x, const Value<B>& indices) const {
@@ -57,14 +60,15 @@ struct IndexAdd {
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
   std::int64_t dim = 0;
+  bool from_end = false;
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
-  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim)}; }
+  IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 
   template <class B>
   Result<B, IndexAdd> decompose(Value<B> x, const Value<B>& indices, const Value<B>& values) const {
-    const Value<B> places = IndexSelect{dim}.spread(indices, x.shape());
-    return std::move(x).scatter_add(dim, places, values.reshape(places.shape()));
+    const Value<B> index = IndexSelect{dim}.spread(indices, x.shape());
+    return std::move(x).scatter_add(dim, index, values.reshape(index.shape()));
   }
 };
 
@@ -80,8 +84,8 @@ struct OneHot {
 
   template <class B>
   Result<B, OneHot> decompose(const Value<B>& labels) const {
-    const Value<B> places = labels.unsqueeze(-1);
-    return Value<B>::full(infer(labels.meta()), 0).scatter_add(-1, places, Value<B>::full(places.meta(), 1));
+    const Value<B> index = labels.unsqueeze(-1);
+    return Value<B>::full(infer(labels.meta()), 0).scatter_add(-1, index, Value<B>::full(index.meta(), 1));
   }
 };
 

@@ -30,9 +30,9 @@ Value<B> reduce_loss(const Value<B>& losses, Reduction reduction) {
 
 /// Labels made safe to index with, and what each counts for: its class's weight, or 0 if it is ignored.
 template <class B>
-struct WeighedLabels {
-  WeighedLabels(const Value<B>& labels, const std::optional<Value<B>>& class_weight, std::int64_t ignore_index,
-                DType dtype)
+struct WeightedLabels {
+  WeightedLabels(const Value<B>& labels, const std::optional<Value<B>>& class_weight, std::int64_t ignore_index,
+                 DType dtype)
       : counted(labels != ignore_index),
         classes(where(counted, labels, 0)),
         weights(class_weight ? where(counted, class_weight->index_select(0, classes), 0) : counted.cast(dtype)) {}
@@ -66,7 +66,7 @@ struct NllLoss {
 
   template <class B>
   Result<B, NllLoss> decompose(const Value<B>& x, const Value<B>& labels, const std::optional<Value<B>>& weight) const {
-    const detail::WeighedLabels<B> weighed(labels, weight, ignore_index, x.dtype());
+    const detail::WeightedLabels<B> weighed(labels, weight, ignore_index, x.dtype());
     const Value<B> picked = x.gather(1, weighed.classes.unsqueeze(1)).reshape(labels.shape());
     return weighed.reduce(-picked * weighed.weights, reduction);
   }
@@ -86,7 +86,7 @@ struct NllLossBackward {
   template <class B>
   Result<B, NllLossBackward> decompose(const Value<B>& x, const Value<B>& labels, const Value<B>& grad,
                                        const std::optional<Value<B>>& weight) const {
-    const detail::WeighedLabels<B> weighed(labels, weight, options.ignore_index, x.dtype());
+    const detail::WeightedLabels<B> weighed(labels, weight, options.ignore_index, x.dtype());
     Value<B> shares = weighed.weights.widened();
     if (options.reduction == Reduction::mean) shares = shares / shares.sum();
     const Value<B> parts = where(weighed.counted, -grad * shares.cast(x.dtype()), 0);
@@ -113,7 +113,7 @@ struct CrossEntropy {
     Value<B> loss = apply<B>(NllLoss{reduction, ignore_index}, x, labels, weight);
     if (label_smoothing == 0) return loss;
     const Value<B> over_all_classes = -(weight ? x * weight->per_channel(x.rank()) : x).mean({1});
-    const detail::WeighedLabels<B> weighed(labels, weight, ignore_index, x.dtype());
+    const detail::WeightedLabels<B> weighed(labels, weight, ignore_index, x.dtype());
     return loss * (1 - label_smoothing) + weighed.reduce(over_all_classes, reduction) * label_smoothing;
   }
 };

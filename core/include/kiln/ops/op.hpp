@@ -35,9 +35,13 @@ struct IndexRange {
   std::string_view noun;
   std::int64_t limit = 0;
   std::optional<std::int64_t> ignored = {};
+  /// Whether -`limit` to -1 count from the end. Kernels never see those: `check_indices` adds `limit` to them.
+  bool from_end = false;
 
   void check(std::int64_t index) const;
   void check(const TensorData& indices) const;
+  /// Checks `indices`, and returns them counted from the front if any was negative.
+  std::optional<TensorData> resolve(const TensorData& indices) const;
   bool operator==(const IndexRange&) const = default;
 };
 
@@ -134,7 +138,8 @@ Primitive<B> check_indices(const IndexRange& range, Primitive<B> indices) {
   if constexpr (requires { B::check_indices(range, std::move(indices)); }) {
     return B::check_indices(range, std::move(indices));
   } else {
-    range.check(B::read(indices));
+    const std::optional<TensorData> resolved = range.resolve(B::read(indices));
+    if (resolved) return Value<B>::from(*resolved, B::meta(indices).device);
     return indices;
   }
 }

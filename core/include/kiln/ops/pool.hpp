@@ -57,8 +57,8 @@ std::array<Primitive<B>, 2> max_over_taps(const Value<B>& x, const Taps& taps, c
   const Value<B> first = windows.argmax(3);
   const Value<B> last = table.size(1) - 1 - windows.flip(3).argmax(3);
   const Value<B> best = windows.gather(3, first);
-  const Value<B> places = table.expand(windows.shape()).gather(3, where(best != best, last, first));
-  return {best.reshape(result), places.reshape(result)};
+  const Value<B> index = table.expand(windows.shape()).gather(3, where(best != best, last, first));
+  return {best.reshape(result), index.reshape(result)};
 }
 
 template <class B>

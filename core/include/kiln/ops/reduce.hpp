@@ -101,5 +101,50 @@ struct Sort {
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const;
 };
 
+/// The `k` greatest or least values along `dim` in order, and their indices. Of equal ones, the earlier comes first.
+struct TopK {
+  static constexpr std::string_view name = "topk";
+  static constexpr Gradient gradient = Gradient::rule;
+
+  std::int64_t k = 1;
+  std::int64_t dim = -1;
+  bool largest = true;
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& x) const;
+
+  template <class B>
+  Result<B, TopK> decompose(Primitive<B> x) const {
+    const auto [values, indices] = apply<B>(Sort{dim, largest}, std::move(x));
+    return {Value<B>(values).slice(dim, 0, k), Value<B>(indices).slice(dim, 0, k)};
+  }
+};
+
+/// The product over `dims`, or over all axes if there are none. Integers multiply in i64.
+struct Prod {
+  static constexpr std::string_view name = "prod";
+  static constexpr Gradient gradient = Gradient::decompose;
+
+  Dims dims = {};
+  bool keepdim = false;
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  // Halves are multiplied until one entry is left. Nothing is divided, so the gradient is right where a factor is 0.
+  template <class B>
+  Result<B, Prod> decompose(const Value<B>& x) const {
+    const TensorMeta result = infer(x.meta());
+    Value<B> product = x.widened();
+    for (const std::int64_t dim : dims.empty() ? Dims::range(0, x.rank()) : dims) {
+      for (std::int64_t size = product.size(dim); size != 1; size = product.size(dim)) {
+        if (size % 2 == 1 || size == 0)
+          product = product.append(x.shape().axis(dim), 1);
+        else
+          product = product.slice(dim, 0, size / 2) * product.slice(dim, size / 2, size);
+      }
+    }
+    return product.reshape(result.shape).cast(result.dtype);
+  }
+};
+
 }  // namespace op
 }  // namespace kiln

@@ -128,6 +128,9 @@ struct Window {
 
   const WindowAxis* begin() const { return axes.data(); }
   const WindowAxis* end() const { return axes.data() + rank; }
+  const WindowAxis& operator[](std::size_t axis) const { return axes[axis]; }
+  const WindowAxis& back() const { return axes[rank - 1]; }
+
   /// One field of every axis, as in `window.each(&WindowAxis::stride)`.
   Dims each(std::int64_t WindowAxis::* field) const;
   Shape output() const { return each(&WindowAxis::output); }

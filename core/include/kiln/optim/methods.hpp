@@ -58,7 +58,13 @@ struct BasicAdamOptions {
   Value<B> update(Value<B> parameter, const Value<B>& grad, ParameterState<B, 2>& state) const {
     Value<B> old_mean = state.take(0, parameter);
     Value<B> old_square = state.take(1, parameter);
-    auto [updated, mean, square] = apply<B>(op::AdamStep{lr, beta1, beta2, eps, weight_decay, Decoupled, state.steps},
+    auto [updated, mean, square] = apply<B>(op::AdamStep{.lr = lr,
+                                                         .beta1 = beta1,
+                                                         .beta2 = beta2,
+                                                         .eps = eps,
+                                                         .weight_decay = weight_decay,
+                                                         .decoupled = Decoupled,
+                                                         .step = state.steps},
                                             std::move(parameter), grad, std::move(old_mean), std::move(old_square));
     state.slots = {std::move(mean), std::move(square)};
     return std::move(updated);

@@ -10,6 +10,23 @@ namespace detail {
 /// Throws if two names share a leaf.
 void require_distinct_leaves(std::vector<std::pair<std::uint64_t, std::string_view>> leaves);
 
+/// A model's parameters without their ranks. An optimizer takes this in the place of a model too.
+template <class B>
+using NamedLeaves = std::vector<std::pair<std::string, Primitive<B>*>>;
+
+template <class B, class Model>
+NamedLeaves<B> named_leaves(Model& model) {
+  if constexpr (std::same_as<Model, NamedLeaves<B>>) {
+    return std::move(model);
+  } else {
+    NamedLeaves<B> leaves;
+    nn::walk(model, [&](const std::string& name, nn::AnyParameter auto& parameter) {
+      leaves.emplace_back(name, &parameter.primitive());
+    });
+    return leaves;
+  }
+}
+
 struct SavedOptimizerEntry {
   std::int64_t steps = 0;
   std::vector<std::optional<TensorData>> slots;
@@ -77,9 +94,7 @@ class Optimizer {
   template <class Model>
   void step(Model& model, const Gradients<B>& gradients) {
     std::vector<Target> targets;
-    nn::walk(model, [&](const std::string& name, nn::AnyParameter auto& parameter) {
-      targets.push_back({name, &parameter.primitive()});
-    });
+    for (auto& [name, parameter] : detail::named_leaves<B>(model)) targets.push_back({std::move(name), parameter});
     step_all(targets, gradients);
   }
 
@@ -202,7 +217,7 @@ class Optimizer {
     if (is_freshly_loaded_) require_state_for_some(targets);
     for (Target& target : targets) {
       leaves.emplace_back(B::leaf_id(*target.parameter), target.name);
-      target.grad = gradients.find_untyped(*target.parameter);
+      target.grad = detail::find_gradient(gradients, *target.parameter);
       if (target.grad == nullptr) continue;
       has_work = true;
       target.state = &states_[target.name];
@@ -224,7 +239,7 @@ class Optimizer {
     const State& state = *target.state;
     const std::uint64_t leaf = B::leaf_id(*target.parameter);
     const bool is_another =
-        leaf != state.new_leaf && leaf != state.old_leaf && gradients.by_leaf().contains(state.old_leaf);
+        leaf != state.new_leaf && leaf != state.old_leaf && detail::by_leaf(gradients).contains(state.old_leaf);
     detail::require(!is_another,
                     "step: this optimizer has just stepped another parameter called '{}'; put both in one struct, or "
                     "give each an optimizer",

@@ -2,6 +2,7 @@
 
 #include "kiln/ops/activation.hpp"
 #include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/view.hpp"
 
 namespace kiln {
 
@@ -24,6 +25,71 @@ auto leaky_relu(FloatTensor auto x, double negative_slope = 0.01) {
 
 auto elu(FloatTensor auto x, double alpha = 1) {
   return detail::same_rank(op::Activation{ActivationKind::elu, alpha}, std::move(x));
+}
+
+/// `F.gelu(x, approximate="tanh")`, as GPT-2 has it.
+auto gelu_tanh(const FloatTensor auto& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), and sqrt(2 / pi) is the usual factor.
+  constexpr double factor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return detail::in_wide(x, [](const auto& v) { return v * sigmoid(v * (v * v * (0.044715 * factor) + factor)); });
+}
+
+/// `F.hardtanh`: `x` limited to the bounds. Unlike with `clamp`, no gradient passes at the bounds themselves.
+auto hardtanh(const FloatTensor auto& x, double min_val = -1, double max_val = 1) {
+  detail::require(min_val <= max_val, "hardtanh: min_val {} is above max_val {}", min_val, max_val);
+  return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
+}
+
+/// `F.relu6`: `x` limited to 0 and 6.
+auto relu6(const FloatTensor auto& x) { return hardtanh(x, 0, 6); }
+
+/// `F.hardsigmoid`: relu6(x + 3) / 6.
+auto hardsigmoid(const FloatTensor auto& x) {
+  return detail::in_wide(x, [](const auto& v) { return relu6(v + 3) / 6; });
+}
+
+/// `F.hardswish`: x times its `hardsigmoid`.
+auto hardswish(const FloatTensor auto& x) {
+  return detail::in_wide(x, [](const auto& v) { return v * hardsigmoid(v); });
+}
+
+/// `F.mish`: x tanh(softplus(x)).
+auto mish(const FloatTensor auto& x) {
+  return detail::in_wide(x, [](const auto& v) { return v * tanh(softplus(v)); });
+}
+
+/// `F.selu`: an `elu` with the constants that keep activations normalised.
+auto selu(FloatTensor auto x) { return elu(std::move(x), 1.6732632423543772) * 1.0507009873554805; }
+
+/// `F.celu`: `alpha` times the `elu` of `x / alpha`, for a positive `alpha`.
+auto celu(const FloatTensor auto& x, double alpha = 1) {
+  detail::require(alpha > 0, "celu: alpha is {}, but must be positive", alpha);
+  return detail::in_wide(x, [=](const auto& v) { return elu(v / alpha) * alpha; });
+}
+
+/// `F.softsign`: x / (1 + |x|).
+auto softsign(const FloatTensor auto& x) { return x / (abs(x) + 1); }
+
+/// `F.logsigmoid`: log(sigmoid(x)), without underflow.
+auto logsigmoid(FloatTensor auto x) { return -softplus(-std::move(x)); }
+
+/// `F.prelu`: a `leaky_relu` of `x` [N, C, ...] with a slope for each channel in `weight` [C], or one for all in [1].
+template <class B, std::size_t Rank>
+Tensor<B, Rank> prelu(const Tensor<B, Rank>& x, const Tensor<B, 1>& weight) {
+  const std::int64_t channels = Rank < 2 || weight.size(0) == 1 ? 1 : x.size(1);
+  detail::require(weight.size(0) == channels, "prelu: the input {} has {} channels, but the weight is {}", x.shape(),
+                  channels, weight.shape());
+  return where(
+      x > 0, x,
+      x * reshape<(Rank < 2 ? 0 : Rank - 1)>(weight, Rank < 2 ? Shape() : weight.shape() + Dims::filled(Rank - 2, 1)));
+}
+
+/// `F.glu`: the first half of `x` along `dim`, times the sigmoid of the second.
+template <class B, std::size_t Rank>
+Tensor<B, Rank> glu(const Tensor<B, Rank>& x, std::int64_t dim = -1) {
+  const std::int64_t size = detail::in_context("glu", [&] { return x.size(dim); });
+  detail::require(size % 2 == 0, "glu: dim {} of {} cannot be halved", dim, x.shape());
+  return slice(x, dim, 0, size / 2) * sigmoid(slice(x, dim, size / 2));
 }
 
 auto softmax(FloatTensor auto x, std::int64_t dim) {

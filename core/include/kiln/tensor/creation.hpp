@@ -31,8 +31,8 @@ Tensor<B, 1> linspace(double first, double last, std::int64_t count, const Tenso
 
 template <Backend B>
 Tensor<B, 2> eye(std::int64_t size, const TensorOptions& options = {}) {
-  const Value<B> places = Value<B>::from(detail::arange_data(0, Shape{size}.numel(), 1), options.device);
-  return Tensor<B, 2>((places.unsqueeze(1) == places).cast(options.dtype.value_or(DType::f32)));
+  const Value<B> positions = Value<B>::from(detail::arange_data(0, Shape{size}.numel(), 1), options.device);
+  return Tensor<B, 2>((positions.unsqueeze(1) == positions).cast(options.dtype.value_or(DType::f32)));
 }
 
 template <Backend B>

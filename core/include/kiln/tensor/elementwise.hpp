@@ -1,8 +1,9 @@
 #pragma once
 
-#include "kiln/tensor/tensor.hpp"
+#include "kiln/tensor/promotion.hpp"
 
-/// Arithmetic, comparisons and masks. Operands broadcast, and either one may be a plain number.
+/// Arithmetic, comparisons and masks. Operands broadcast and are promoted to one dtype, and either one may be a plain
+/// number.
 namespace kiln {
 
 template <class T>
@@ -28,9 +29,13 @@ auto with_tensors(L a, R b, const Work& work) {
   } else {
     static_assert(std::same_as<typename L::Backend, typename R::Backend>,
                   "the operands are on different backends; move one with to_backend, inner or from_inner");
-    static_assert(std::same_as<typename L::Element, typename R::Element>,
-                  "the operands are of different kinds; convert one with cast");
-    return work(std::move(a), std::move(b));
+    using Kind = PromotedKind<L, R>;
+    if constexpr (std::same_as<typename L::Element, typename R::Element>) {
+      if (a.dtype() == b.dtype()) [[likely]]
+        return work(std::move(a), std::move(b));
+    }
+    const DType dtype = promoted_dtype(a.meta(), b.meta());
+    return work(converted_to<Kind>(std::move(a), dtype), converted_to<Kind>(std::move(b), dtype));
   }
 }
 
@@ -69,13 +74,21 @@ Tensor<B, Rank, Kind> unary(UnaryKind kind, Tensor<B, Rank, Kind> x) {
   return call<Tensor<B, Rank, Kind>>(op::Unary{kind}, std::move(x));
 }
 
+/// True division, for which integers become f32.
 template <class L, class R>
-using ElementOf = typename std::conditional_t<AnyTensor<L>, L, R>::Element;
+auto divide(L a, R b) {
+  if constexpr (std::same_as<PromotedKind<L, R>, Float>)
+    return binary(BinaryKind::div, std::move(a), std::move(b));
+  else if constexpr (AnyTensor<L>)
+    return binary(BinaryKind::div, converted_to<Float>(std::move(a), DType::f32), std::move(b));
+  else
+    return binary(BinaryKind::div, a, converted_to<Float>(std::move(b), DType::f32));
+}
 
 template <class L, class R>
 concept ElementwisePair = TensorOrNumber<L> && TensorOrNumber<R> && (AnyTensor<L> || AnyTensor<R>);
 template <class L, class R, class Kind>
-concept PairOf = ElementwisePair<L, R> && std::same_as<ElementOf<L, R>, typename Kind::Element>;
+concept PairOf = ElementwisePair<L, R> && std::same_as<PromotedKind<L, R>, Kind>;
 template <class L, class R>
 concept NumericPair = ElementwisePair<L, R> && !PairOf<L, R, Bool>;
 
@@ -112,8 +125,8 @@ template <class L, class R> requires detail::NumericPair<L, R>
 auto operator-(L a, R b) { return detail::binary(BinaryKind::sub, std::move(a), std::move(b)); }
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator*(L a, R b) { return detail::binary(BinaryKind::mul, std::move(a), std::move(b)); }
-template <class L, class R> requires detail::PairOf<L, R, Float>
-auto operator/(L a, R b) { return detail::binary(BinaryKind::div, std::move(a), std::move(b)); }
+template <class L, class R> requires detail::NumericPair<L, R>
+auto operator/(L a, R b) { return detail::divide(std::move(a), std::move(b)); }
 template <class L, class R> requires detail::PairOf<L, R, Float>
 auto pow(L a, R b) { return detail::binary(BinaryKind::pow, std::move(a), std::move(b)); }
 template <class L, class R> requires detail::NumericPair<L, R>
@@ -147,11 +160,11 @@ auto operator|(L a, R b) { return detail::binary(BinaryKind::logical_or, std::mo
 template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator^(L a, R b) { return std::move(a) != std::move(b); }
 
-// These give `a` a new value, and change no other tensor that shared its storage.
-template <NumericTensor T> T& operator+=(T& a, TensorOrNumber auto b) { return a = a + std::move(b); }
-template <NumericTensor T> T& operator-=(T& a, TensorOrNumber auto b) { return a = a - std::move(b); }
-template <NumericTensor T> T& operator*=(T& a, TensorOrNumber auto b) { return a = a * std::move(b); }
-template <FloatTensor T> T& operator/=(T& a, TensorOrNumber auto b) { return a = a / std::move(b); }
+// These give `a` a new value of the same dtype, and change no other tensor that shared its storage.
+template <NumericTensor T> T& operator+=(T& a, TensorOrNumber auto b) { return a = (a + std::move(b)).to(a.dtype()); }
+template <NumericTensor T> T& operator-=(T& a, TensorOrNumber auto b) { return a = (a - std::move(b)).to(a.dtype()); }
+template <NumericTensor T> T& operator*=(T& a, TensorOrNumber auto b) { return a = (a * std::move(b)).to(a.dtype()); }
+template <FloatTensor T> T& operator/=(T& a, TensorOrNumber auto b) { return a = (a / std::move(b)).to(a.dtype()); }
 // clang-format on
 
 template <class B, std::size_t Rank>

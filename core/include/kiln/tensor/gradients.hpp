@@ -5,6 +5,23 @@
 #include "kiln/tensor/tensor.hpp"
 
 namespace kiln {
+namespace detail {
+
+struct GradientMap {
+  static auto& of(auto& gradients) { return gradients.by_leaf_; }
+};
+
+/// The gradients without their ranks, by the ids of their leaves.
+auto& by_leaf(auto& gradients) { return GradientMap::of(gradients); }
+
+/// Null if no gradient reached `leaf`.
+template <class B>
+const Value<typename B::Inner>* find_gradient(const Gradients<B>& gradients, const Primitive<B>& leaf) {
+  const auto found = by_leaf(gradients).find(B::leaf_id(leaf));
+  return found == by_leaf(gradients).end() ? nullptr : &found->second;
+}
+
+}  // namespace detail
 
 /// What one backward pass found: a gradient, on the inner backend, for each leaf that it reached.
 template <class B>
@@ -22,7 +39,7 @@ class Gradients {
     detail::require(B::leaf_id(leaf.primitive()) != 0,
                     "the tensor {} has no gradient, since it is not a leaf; use the result of require_grad()",
                     leaf.shape());
-    const Value<Inner>* gradient = find_untyped(leaf.primitive());
+    const Value<Inner>* gradient = detail::find_gradient(*this, leaf.primitive());
     detail::require(gradient != nullptr, "no gradient reached the leaf {}: the result does not depend on it",
                     leaf.shape());
     return Tensor<Inner, Rank>(*gradient);
@@ -30,19 +47,18 @@ class Gradients {
 
   template <std::size_t Rank>
   std::optional<Tensor<Inner, Rank>> find(const Tensor<B, Rank>& leaf) const {
-    if (find_untyped(leaf.primitive()) == nullptr) return std::nullopt;
+    if (detail::find_gradient(*this, leaf.primitive()) == nullptr) return std::nullopt;
     return at(leaf);
-  }
-
-  const Value<Inner>* find_untyped(const Primitive<B>& leaf) const {
-    const auto found = by_leaf_.find(B::leaf_id(leaf));
-    return found == by_leaf_.end() ? nullptr : &found->second;
   }
 
   std::size_t size() const { return by_leaf_.size(); }
   bool empty() const { return by_leaf_.empty(); }
-  const ByLeaf& by_leaf() const { return by_leaf_; }
-  ByLeaf& by_leaf() { return by_leaf_; }
+
+  [[deprecated("internal; use at or find")]] const ByLeaf& by_leaf() const { return by_leaf_; }
+  [[deprecated("internal; use at or find")]] ByLeaf& by_leaf() { return by_leaf_; }
+  [[deprecated("internal; use find")]] const Value<Inner>* find_untyped(const Primitive<B>& leaf) const {
+    return detail::find_gradient(*this, leaf);
+  }
 
   Gradients& operator+=(const Gradients& other) {
     for (const auto& [leaf, gradient] : other.by_leaf_) {
@@ -67,6 +83,8 @@ class Gradients {
   friend Gradients operator/(Gradients all, double divisor) { return std::move(all) * (1 / divisor); }
 
  private:
+  friend struct detail::GradientMap;
+
   ByLeaf by_leaf_;
 };
 

@@ -1,30 +1,38 @@
 #pragma once
 
-#include "kiln/tensor/view.hpp"
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/reduce.hpp"
 
 namespace kiln {
+namespace detail {
+TensorData coordinates_of_true(const TensorData& mask);
+}
 
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> gather(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, Rank, Int> indices) {
-  return call<Tensor<B, Rank, Kind>>(op::Gather{dim}, std::move(x), std::move(indices));
+  return call<Tensor<B, Rank, Kind>>(op::Gather{.dim = dim, .from_end = true}, std::move(x), std::move(indices));
 }
 
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> scatter_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, Rank, Int> indices,
                                   Tensor<B, Rank, Kind> values) {
-  return call<Tensor<B, Rank, Kind>>(op::ScatterAdd{dim}, std::move(x), std::move(indices), std::move(values));
+  return call<Tensor<B, Rank, Kind>>(op::ScatterAdd{.dim = dim, .from_end = true}, std::move(x), std::move(indices),
+                                     std::move(values));
 }
 
 /// The axes of `indices` take the place of `dim`.
 template <class B, std::size_t Rank, class Kind, std::size_t IndexRank>
 auto index_select(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, IndexRank, Int> indices) {
-  return call<Tensor<B, Rank - 1 + IndexRank, Kind>>(op::IndexSelect{dim}, std::move(x), std::move(indices));
+  return call<Tensor<B, Rank - 1 + IndexRank, Kind>>(op::IndexSelect{.dim = dim, .from_end = true}, std::move(x),
+                                                     std::move(indices));
 }
 
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> index_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, 1, Int> indices,
                                 Tensor<B, Rank, Kind> values) {
-  return call<Tensor<B, Rank, Kind>>(op::IndexAdd{dim}, std::move(x), std::move(indices), std::move(values));
+  return call<Tensor<B, Rank, Kind>>(op::IndexAdd{.dim = dim, .from_end = true}, std::move(x), std::move(indices),
+                                     std::move(values));
 }
 
 template <class B, std::size_t Rank>
@@ -37,14 +45,42 @@ template <class B, std::size_t Rank, class Kind>
 Tensor<B, 1, Kind> masked_select(const Tensor<B, Rank, Kind>& x, const Tensor<B, Rank, Bool>& mask) {
   detail::require(mask.shape() == x.shape(), "masked_select: the mask is {}, but the input is {}", mask.shape(),
                   x.shape());
-  std::vector<std::int64_t> places;
+  std::vector<std::int64_t> positions;
   std::int64_t place = 0;
   for (const bool chosen : mask.to_vector()) {
-    if (chosen) places.push_back(place);
+    if (chosen) positions.push_back(place);
     ++place;
   }
   return index_select(reshape(x, {x.numel()}), 0,
-                      Tensor<B, 1, Int>::from(places, {places.size()}, {.device = x.device()}));
+                      Tensor<B, 1, Int>::from(positions, {positions.size()}, {.device = x.device()}));
+}
+
+/// `F.embedding`: the rows of `weight` [V, D] at `indices` [...], as [..., D]. A negative index is an error.
+template <class B, std::size_t Rank>
+Tensor<B, Rank + 1> embedding(Tensor<B, Rank, Int> indices, Tensor<B, 2> weight) {
+  return call<Tensor<B, Rank + 1>>(op::IndexSelect{0}, std::move(weight), std::move(indices));
+}
+
+/// `torch.scatter`: `x` with `values` at the elements that `gather` would read. Of several for one element, the last
+/// wins.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> scatter(const Tensor<B, Rank, Kind>& x, std::int64_t dim, const Tensor<B, Rank, Int>& indices,
+                              const Tensor<B, Rank, Kind>& values) {
+  detail::require(values.shape() == indices.shape(), "scatter: the values are {}, but the indices are {}",
+                  values.shape(), indices.shape());
+  const auto hits = detail::in_context(
+      "scatter", [&] { return scatter_add(zeros_like(cast<Int>(x)), dim, indices, ones_like(indices)); });
+  const auto [sorted, order] = sort(where(indices < 0, indices + x.size(dim), indices), {.dim = dim});
+  const auto following = concat({slice(sorted, dim, 1), full_like(slice(sorted, dim, 0, 1), -1)}, dim);
+  const auto written =
+      scatter_add(zeros_like(x), dim, sorted, where(sorted != following, gather(values, dim, order), 0));
+  return where(hits > 0, written, x);
+}
+
+/// `torch.nonzero`: a row [Rank] of coordinates for each element where `mask` holds. This reads the mask on the host.
+template <class B, std::size_t Rank>
+Tensor<B, 2, Int> nonzero(const Tensor<B, Rank, Bool>& mask) {
+  return Tensor<B, 2, Int>::from(detail::coordinates_of_true(mask.data()), {.device = mask.device()});
 }
 
 }  // namespace kiln

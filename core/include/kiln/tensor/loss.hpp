@@ -75,6 +75,28 @@ LossTensor<R, B, Rank> huber_loss(Tensor<B, Rank> x, Tensor<B, Rank> target, dou
   return detail::point_loss<R>(PointLossKind::huber_loss, std::move(x), std::move(target), delta);
 }
 
+/// `F.smooth_l1_loss`: the Huber loss with `beta` as its delta, over `beta`.
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> smooth_l1_loss(Tensor<B, Rank> x, Tensor<B, Rank> target, double beta = 1) {
+  return beta == 0 ? l1_loss<R>(std::move(x), std::move(target))
+                   : huber_loss<R>(std::move(x), std::move(target), beta) / beta;
+}
+
+/// `F.kl_div`: target (log target - `log_probabilities`) for each element; with `log_target` the target is a logarithm
+/// too. As in PyTorch the mean is over all elements, so "batchmean" is `kl_div<Reduction::sum>(x, y) / x.size(0)`.
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank> kl_div(const Tensor<B, Rank>& log_probabilities, const Tensor<B, Rank>& target,
+                              bool log_target = false) {
+  detail::require(detail::MetaOf<B>{}(target.primitive()) == detail::MetaOf<B>{}(log_probabilities.primitive()),
+                  "kl_div: the target is {}, but must be {}", target.meta(), log_probabilities.meta());
+  const Value<B> given = Value<B>(target.primitive()).widened();
+  const Value<B> p = log_target ? exp(given) : given;
+  // A class of probability 0 adds nothing, also where it is masked out by a logarithm of -inf.
+  const Value<B> gap =
+      (log_target ? given : log(where(p == 0, 1, p))) - Value<B>(log_probabilities.primitive()).widened();
+  return LossTensor<R, B, Rank>(detail::reduce_loss(p * where(p == 0, 0, gap), R).cast(target.dtype()));
+}
+
 /// A probability outside [0, 1] gives NaN.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> binary_cross_entropy(Tensor<B, Rank> probabilities, Tensor<B, Rank> target) {
@@ -100,5 +122,26 @@ LossTensor<R, B, 2> dice_loss(const Tensor<B, Rank>& probabilities, const Tensor
   const Value<B> overlap = ((p * t).sum(plane) * 2 + smooth) / ((p + t).sum(plane) + smooth);
   return LossTensor<R, B, 2>(detail::reduce_loss(1 - overlap, R).cast(target.dtype()));
 }
+
+// Without these, a loss over two backends would give a page of candidates that do not match.
+#define KILN_REFUSE_MIXED_BACKENDS(loss)                                                                         \
+  template <Reduction = Reduction::mean, AnyTensor X, AnyTensor Target,                                          \
+            class Options = CrossEntropyOptions<typename X::Backend>>                                            \
+    requires(!std::same_as<typename X::Backend, typename Target::Backend>)                                       \
+  Tensor<typename X::Backend, 0> loss(const X&, const Target&, const Options& = {}) {                            \
+    static_assert(detail::never<X>,                                                                              \
+                  "the operands are on different backends; make the target on the model's, as with from_inner"); \
+  }
+KILN_REFUSE_MIXED_BACKENDS(cross_entropy)
+KILN_REFUSE_MIXED_BACKENDS(nll_loss)
+KILN_REFUSE_MIXED_BACKENDS(mse_loss)
+KILN_REFUSE_MIXED_BACKENDS(l1_loss)
+KILN_REFUSE_MIXED_BACKENDS(huber_loss)
+KILN_REFUSE_MIXED_BACKENDS(smooth_l1_loss)
+KILN_REFUSE_MIXED_BACKENDS(kl_div)
+KILN_REFUSE_MIXED_BACKENDS(binary_cross_entropy)
+KILN_REFUSE_MIXED_BACKENDS(binary_cross_entropy_with_logits)
+KILN_REFUSE_MIXED_BACKENDS(dice_loss)
+#undef KILN_REFUSE_MIXED_BACKENDS
 
 }  // namespace kiln

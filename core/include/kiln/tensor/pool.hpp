@@ -42,6 +42,8 @@ struct BackwardFunction {
 
 template <std::size_t Axes>
 struct PadFunction {
+  using Options = PadOptions<Axes>;
+
   template <class B, std::size_t Rank, class Kind>
   Tensor<B, Rank, Kind> operator()(Tensor<B, Rank, Kind> x, const PadOptions<Axes>& options) const {
     static_assert(Rank >= Axes, "wrong rank: the tensor has fewer axes than are to be padded");

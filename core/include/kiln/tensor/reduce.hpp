@@ -72,6 +72,13 @@ struct MakeDeviation : MakeVariance {
   static constexpr bool takes_root = true;
 };
 
+struct MakeProd {
+  template <class Kind>
+  using ResultKind = Kind;
+
+  op::Prod operator()(const Dims& dims, bool keep) const { return {dims, keep}; }
+};
+
 struct MakeLogSumExp {
   template <std::same_as<Float> Kind>
   using ResultKind = Kind;
@@ -107,6 +114,9 @@ inline constexpr detail::Reducer<detail::MakeVariance> var{};
 inline constexpr detail::Reducer<detail::MakeDeviation> stddev{};
 inline constexpr detail::Reducer<detail::MakeVariance> population_var{{.correction = 0}};
 inline constexpr detail::Reducer<detail::MakeLogSumExp> logsumexp{};
+/// `torch.prod`, which also takes several axes.
+inline constexpr detail::Reducer<detail::MakeProd> prod{};
+
 inline constexpr detail::ArgReducer<ArgKind::argmax> argmax{};
 inline constexpr detail::ArgReducer<ArgKind::argmin> argmin{};
 
@@ -128,10 +138,29 @@ auto cumsum(Tensor<B, Rank, Kind> x, std::int64_t dim) {
   return call<Tensor<B, Rank, std::conditional_t<std::same_as<Kind, Bool>, Int, Kind>>>(op::Cumsum{dim}, std::move(x));
 }
 
+/// `torch.cumprod`: the running product along `dim`. Integers multiply in i64.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> cumprod(const Tensor<B, Rank, Kind>& x, std::int64_t dim) {
+  const DType dtype = detail::in_context("cumprod", [&] { return op::Prod{{dim}}.infer(x.meta()).dtype; });
+  Value<B> product = Value<B>(x.primitive()).widened();
+  // After each round, an entry is the product of twice as many. Nothing is divided, so a 0 has the right gradient.
+  for (std::int64_t span = 1, size = x.size(dim); span < size; span *= 2) {
+    const Value<B> later = product.slice(dim, span, size) * product.slice(dim, 0, size - span);
+    product = apply<B>(op::SliceAssign{{dim, span}}, product, later);
+  }
+  return Tensor<B, Rank, Kind>(product.cast(dtype));
+}
+
 /// Stable, with NaN as the greatest value: `sort(x, {.dim = 0, .descending = true})`.
 template <class B, std::size_t Rank, class Kind>
 WithIndices<B, Rank, Kind> sort(Tensor<B, Rank, Kind> x, const op::Sort& options = {}) {
   return WithIndices<B, Rank, Kind>::from(call_untyped<B>(options, std::move(x)));
+}
+
+/// `torch.argsort`: the indices that `sort` gives.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Int> argsort(Tensor<B, Rank, Kind> x, const op::Sort& options = {}) {
+  return sort(std::move(x), options).indices;
 }
 
 struct TopKOptions {
@@ -143,11 +172,7 @@ struct TopKOptions {
 /// The `k` extreme values in order. Of equal ones, the earlier comes first.
 template <class B, std::size_t Rank, class Kind>
 WithIndices<B, Rank, Kind> topk(Tensor<B, Rank, Kind> x, std::int64_t k, const TopKOptions& options = {}) {
-  const std::int64_t size = detail::in_context("topk", [&] { return x.size(options.dim); });
-  detail::require(k >= 0 && k <= size, "topk: k is {}, but dim {} of {} has {} entries", k, options.dim, x.shape(),
-                  size);
-  const auto [values, indices] = sort(std::move(x), {options.dim, options.largest});
-  return {slice(values, options.dim, 0, k), slice(indices, options.dim, 0, k)};
+  return WithIndices<B, Rank, Kind>::from(call_untyped<B>(op::TopK{k, options.dim, options.largest}, std::move(x)));
 }
 
 }  // namespace kiln

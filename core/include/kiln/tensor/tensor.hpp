@@ -1,5 +1,7 @@
 #pragma once
 
+#include <iosfwd>
+
 #include "kiln/base/random.hpp"
 #include "kiln/ops/backend.hpp"
 
@@ -53,12 +55,23 @@ struct BackwardOptions {
 
 namespace detail {
 std::string tensor_text(const TensorMeta& meta, const TensorData& values);
-}
+
+/// Named for the compiler's message.
+template <class B>
+concept needs_Autodiff_around = !AutodiffBackend<B>;
+
+/// `sum`, `conv2d` and their kin are objects, which argument-dependent lookup does not find. Each has a function of the
+/// same name here, where the lookup does go, since `Tensor` has a base in this namespace.
+namespace lookup {
+struct Base {};
+}  // namespace lookup
+
+}  // namespace detail
 
 /// An immutable array on backend `B`. Copies share storage, so tensors are passed by value. Moving one into its last
 /// use lets the kernel write over it.
 template <class B, std::size_t Rank, class Kind = Float>
-class Tensor {
+class Tensor : detail::lookup::Base {
   static_assert(Rank <= max_rank, "a tensor has at most 8 axes");
 
  public:
@@ -178,6 +191,14 @@ class Tensor {
       return B::backward(primitive_, seed.primitive(), how.keep_graph);
   }
 
+  // Deleted, not asserted, so that generic code can still ask whether a tensor has them.
+  void backward(auto&&...) const
+    requires detail::needs_Autodiff_around<B>
+  = delete;  // use Autodiff<B>, not B
+  void require_grad() const
+    requires detail::needs_Autodiff_around<B>
+  = delete;  // use Autodiff<B>, not B
+
   const Primitive<B>& primitive() const& { return primitive_; }
   Primitive<B>& primitive() & { return primitive_; }
   Primitive<B>&& primitive() && { return std::move(primitive_); }
@@ -189,8 +210,13 @@ class Tensor {
  private:
   static Tensor random(Distribution distribution, Scalar a, Scalar b, const Sizes<Rank>& sizes,
                        const TensorOptions& options) {
-    return Tensor(apply_checked<B>(op::Random{distribution, a, b, next_generator().state(), sizes.shape,
-                                              options.dtype.value_or(dtype_of<Element>), options.device}));
+    return Tensor(apply_checked<B>(op::Random{.distribution = distribution,
+                                              .a = a,
+                                              .b = b,
+                                              .seed = next_generator().state(),
+                                              .shape = sizes.shape,
+                                              .dtype = options.dtype.value_or(dtype_of<Element>),
+                                              .device = options.device}));
   }
 
   Primitive<B> primitive_;
@@ -205,7 +231,15 @@ template <class T>
 concept AnyTensor =
     requires(const T& x) { []<class B, std::size_t Rank, class Kind>(const Tensor<B, Rank, Kind>&) {}(x); };
 
+/// Prints a tensor, a shape or a dtype as `to_string` gives it: `std::cout << x`.
+template <class T>
+  requires AnyTensor<T> || detail::is_one_of<T, TensorData, TensorMeta, Shape, Dims, DType, Device>
+std::ostream& operator<<(std::ostream& out, const T& value) {
+  return out << to_string(value);
+}
+
 namespace detail {
+
 struct PrimitiveOf {
   template <class B, std::size_t Rank, class Kind>
   Primitive<B> operator()(Tensor<B, Rank, Kind> x) const {

@@ -51,7 +51,7 @@ void average_leaves(train::Communicator& job, const Leaves<B>& leaves, Gradients
   std::vector<TensorData> arrays;
   std::vector<float> has_gradient;
   for (const auto& [leaf, usage] : leaves) {
-    const Value<Inner>* own = gradients.find_untyped(*leaf);
+    const Value<Inner>* own = detail::find_gradient(gradients, *leaf);
     arrays.push_back(own != nullptr ? Inner::read(*own)
                                     : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
     has_gradient.push_back(own != nullptr ? 1 : 0);
@@ -64,7 +64,7 @@ void average_leaves(train::Communicator& job, const Leaves<B>& leaves, Gradients
     Value<Inner> mean = Value<Inner>::from(arrays[i], B::meta(*leaf).device);
     // An optimizer lays the parameter out like its gradient.
     if (usage == nn::Usage::conv_weight) mean = apply<Inner>(op::ConvWeightLayout{}, std::move(mean));
-    gradients.by_leaf()[B::leaf_id(*leaf)] = std::move(mean);
+    detail::by_leaf(gradients)[B::leaf_id(*leaf)] = std::move(mean);
   }
 }
 

@@ -46,6 +46,10 @@ struct Classification {
 /// the model itself to train and with `inner(model)` to evaluate, so it is a template or a generic lambda.
 template <class Model, class Optimizer, class Objective>
 class Trainer {
+  static_assert(nn::Model<Model>,
+                "Trainer needs a model that is a template on its backend, as in template <kiln::Backend B> struct Net, "
+                "since it evaluates the model without Autodiff");
+
  public:
   Trainer(Model& model, Optimizer& optimizer, Objective objective, TrainOptions options = {})
       : model_(model), optimizer_(optimizer), objective_(std::move(objective)), options_(std::move(options)) {}

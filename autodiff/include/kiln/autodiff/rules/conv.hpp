@@ -10,12 +10,12 @@ template <class B, std::size_t Axes>
 Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> weight, std::optional<Primitive<B>> bias) {
   using Operand = Tensor<B, Axes + 2>;
   const auto& [stride, padding, dilation, groups] = op.options;
-  ConvBackward<B, Axes> saved{Operand(needs[1] ? x : Value<B>::stand_in(x.meta())),
-                              Operand(needs[0] ? weight : Value<B>::stand_in(weight.meta())),
-                              stride,
-                              padding,
-                              dilation,
-                              groups};
+  ConvBackward<B, Axes> saved{.input = Operand(needs[1] ? x : Value<B>::stand_in(x.meta())),
+                              .weight = Operand(needs[0] ? weight : Value<B>::stand_in(weight.meta())),
+                              .stride = stride,
+                              .padding = padding,
+                              .dilation = dilation,
+                              .groups = groups};
   return {apply<B>(op, std::move(x), std::move(weight), std::move(bias)),
           [saved = std::move(saved)](Value<B> untyped, Sink<B> sink) {
             const Operand grad(std::move(untyped));

@@ -11,7 +11,7 @@ template <class B, class Add, class Pick>
 Recorded<B> record_pick(const Pick& op, Value<B> x, const Value<B>& indices) {
   const TensorMeta whole = x.meta();
   return {apply<B>(op, std::move(x), indices), [op, whole, indices](Value<B> grad, Sink<B> sink) {
-            sink.give(0, apply<B>(Add{op.dim}, Value<B>::full(whole, 0), indices, std::move(grad)));
+            sink.give(0, apply<B>(Add{op.dim, op.from_end}, Value<B>::full(whole, 0), indices, std::move(grad)));
           }};
 }
 
@@ -19,7 +19,7 @@ template <class B, class Pick, class Add>
 Recorded<B> record_add(const Add& op, Needs needs, Value<B> x, const Value<B>& indices, Value<B> values) {
   return {apply<B>(op, std::move(x), indices, std::move(values)),
           [op, indices = needs.keep_for(2, indices)](Value<B> grad, Sink<B> sink) {
-            if (sink.wants(2)) sink.give(2, apply<B>(Pick{op.dim}, grad, indices));
+            if (sink.wants(2)) sink.give(2, apply<B>(Pick{op.dim, op.from_end}, grad, indices));
             sink.give(0, std::move(grad));
           }};
 }

@@ -10,7 +10,7 @@ namespace detail {
 template <class B>
 Value<B> class_weight_gradient(const op::NllLoss& op, const Value<B>& x, const Value<B>& labels, const Value<B>& weight,
                                const Value<B>& grad) {
-  const WeighedLabels<B> weighed(labels, weight, op.ignore_index, x.dtype());
+  const WeightedLabels<B> weighed(labels, weight, op.ignore_index, x.dtype());
   Value<B> slopes = apply<B>(op::NllLoss{Reduction::none, op.ignore_index}, x, labels, std::nullopt);
   if (op.reduction == Reduction::mean) slopes = (slopes - apply<B>(op, x, labels, weight)) / weighed.weights.sum();
   return Value<B>::full(weight.meta(), 0).index_add(0, weighed.classes, where(weighed.counted, slopes * grad, 0));

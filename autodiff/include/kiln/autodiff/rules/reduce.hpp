@@ -37,4 +37,13 @@ Recorded<B, 2> rule(const op::Sort& op, Needs, Value<B> x) {
           }};
 }
 
+template <class B>
+Recorded<B, 2> rule(const op::TopK& op, Needs, Value<B> x) {
+  const TensorMeta input = x.meta();
+  const auto top = apply<B>(op, std::move(x));
+  return {top, [op, input, indices = Value<B>(top[1])](const Value<B>& grad, Sink<B> sink) {
+            sink.give(0, Value<B>::full(input, 0).scatter_add(op.dim, indices, grad));
+          }};
+}
+
 }  // namespace kiln

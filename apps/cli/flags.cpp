@@ -1,0 +1,52 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/commands.hpp"
+#include "kiln/base/machine.hpp"
+
+namespace kiln::cli {
+
+const Engine& ComputeFlags::start() const {
+  const Device chosen = Device::parse(device);
+  const Engine& fallback = chosen == Device::cpu() ? engines().back() : engines().front();
+  const Engine& engine = *std::ranges::find(engines(), backend.value_or(std::string(fallback.name)), &Engine::name);
+  engine.set_up(chosen, threads.value_or(default_thread_count()));
+  return engine;
+}
+
+data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) const {
+  saved.spatial_axes = facts_of(model).spatial_axes;
+  if (preprocess)
+    saved.preprocessing = *preprocess == "imagenet" ? data::Preprocessing::imagenet() : data::Preprocessing{};
+  if (size) saved.preprocessing.size = *size;
+  if (channel_axis) saved.preprocessing.channel_axis = parse_enum<data::ChannelAxis>(*channel_axis);
+  if (!shape.empty()) saved.shape = Dims(shape);
+  return saved;
+}
+
+void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(output, input, missing))
+      throw UsageError(output + " is also an input, and would be lost");
+  }
+}
+
+StateDict read_all(const std::vector<std::string>& files) {
+  StateDict all;
+  for (const std::string& file : files) {
+    StateDict tensors = io::read_safetensors(file).tensors;
+    all.merge(tensors);
+    if (!tensors.empty())
+      detail::fail("{}: an earlier file has the tensor '{:.200}' too", file, tensors.begin()->first);
+  }
+  return all;
+}
+
+graph::Metas metas_of(const StateDict& tensors) {
+  graph::Metas metas;
+  for (const auto& [name, data] : tensors) metas.emplace(name, data.meta());
+  return metas;
+}
+
+}  // namespace kiln::cli

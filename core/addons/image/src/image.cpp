@@ -1,0 +1,94 @@
+#include "kiln/io/image.hpp"
+
+#include <libexif/exif-data.h>
+
+#include <cmath>
+#include <filesystem>
+
+#include "codecs.hpp"
+#include "kiln/io/file.hpp"
+
+namespace kiln {
+
+Shape detail::checked_image_shape(std::int64_t height, std::int64_t width, std::int64_t channels) {
+  require(height * width <= io::most_pixels, "the picture has {} by {} pixels, but the limit is {} in all", width,
+          height, io::most_pixels);
+  return {height, width, channels};
+}
+
+namespace io {
+namespace {
+
+using detail::require;
+
+/// EXIF's orientation, from 1 to 8. Viewers show a picture with broken EXIF data upright, and so does this.
+std::uint64_t orientation_of(std::string_view tiff) {
+  if (tiff.empty()) return 1;
+  const std::string block = std::string("Exif\0\0", 6) + std::string(tiff);
+  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()),
+                              static_cast<unsigned>(block.size())),
+      exif_data_unref);
+  const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->size < sizeof(ExifShort)) return 1;
+  const ExifShort value = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  return value >= 1 && value <= 8 ? value : 1;
+}
+
+Dims upright_axes(std::uint64_t orientation) { return orientation >= 5 ? Dims{2, 1, 0} : Dims{2, 0, 1}; }
+
+detail::StoredImage decode_stored(std::string_view bytes, bool with_pixels) {
+  if (bytes.starts_with("\x89PNG")) return detail::decode_png(bytes, with_pixels);
+  require(bytes.starts_with("\xFF\xD8"), "it is neither a PNG nor a JPEG picture");
+  return detail::decode_jpeg(bytes, with_pixels);
+}
+
+TensorData byte_rows(const TensorData& picture) {
+  const Shape& shape = picture.shape();
+  require(shape.rank() == 3 && (shape[0] == 1 || shape[0] == 3) && shape.numel() > 0 &&
+              (picture.dtype() == DType::u8 || is_float(picture.dtype())),
+          "the picture is {}, but must be u8 or floats [C, H, W] with 1 or 3 channels", picture.meta());
+  if (picture.dtype() == DType::u8) return picture.permute({1, 2, 0});
+  TensorData scaled = picture.cast(DType::f32);
+  for (float& value : scaled.mutable_values<float>()) value = value > 0 ? std::round(std::min(value, 1.0F) * 255) : 0;
+  return scaled.cast(DType::u8).permute({1, 2, 0});
+}
+
+}  // namespace
+
+TensorData decode_image(std::string_view bytes) {
+  const detail::StoredImage stored = decode_stored(bytes, true);
+  const std::uint64_t orientation = orientation_of(stored.exif);
+  TensorData picture = stored.pixels.permute(upright_axes(orientation));
+  if (orientation % 4 >= 2) picture = picture.flip(2);
+  if (orientation == 3 || orientation == 4 || orientation >= 7) picture = picture.flip(1);
+  return picture;
+}
+
+TensorData read_image(const std::string& path) {
+  const std::string bytes = read_file(path);
+  return detail::in_context(path, [&] { return decode_image(bytes); });
+}
+
+Shape image_shape(const std::string& path) {
+  const std::string bytes = read_file(path);
+  const detail::StoredImage stored = detail::in_context(path, [&] { return decode_stored(bytes, false); });
+  Dims sizes;
+  for (const std::int64_t axis : upright_axes(orientation_of(stored.exif))) sizes.push_back(stored.shape.size(axis));
+  return sizes;
+}
+
+std::string encode_png(const TensorData& picture) { return detail::encode_png_rows(byte_rows(picture)); }
+
+void write_image(const std::string& path, const TensorData& picture) {
+  std::string extension = std::filesystem::path(path).extension();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  write_file(path, detail::in_context(path, [&] {
+               if (extension == ".png") return encode_png(picture);
+               require(extension == ".jpg" || extension == ".jpeg", "the extension must be .png, .jpg or .jpeg");
+               return detail::encode_jpeg_rows(byte_rows(picture));
+             }));
+}
+
+}  // namespace io
+}  // namespace kiln

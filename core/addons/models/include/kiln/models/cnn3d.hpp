@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kiln/models/options.hpp"
+
+namespace kiln::models {
+
+/// A classifier of volumes of any size: three 3-D convs, a global average and a linear layer.
+template <Backend B>
+struct Cnn3d {
+  nn::Conv3d<B> conv1;
+  nn::BatchNorm3d<B> bn1{{16}};
+  nn::Conv3d<B> conv2 = detail::conv_before_norm<B, 3>(16, 32);
+  nn::BatchNorm3d<B> bn2{{32}};
+  nn::Conv3d<B> conv3 = detail::conv_before_norm<B, 3>(32, 64);
+  nn::BatchNorm3d<B> bn3{{64}};
+  nn::Linear<B> fc;
+
+  static Cnn3d make(const ModelOptions& options) {
+    detail::cells_after_two_pools("cnn3d", options.sample);
+    return {.conv1 = detail::conv_before_norm<B, 3>(options.sample[0], 16), .fc{{64, options.classes}}};
+  }
+
+  Tensor<B, 2> forward(Tensor<B, 5> x) const {
+    x = max_pool3d(relu(bn1.forward(conv1.forward(std::move(x)))), {.kernel_size = 2});
+    x = max_pool3d(relu(bn2.forward(conv2.forward(std::move(x)))), {.kernel_size = 2});
+    x = relu(bn3.forward(conv3.forward(std::move(x))));
+    return fc.forward(flatten(adaptive_avg_pool3d(std::move(x), {.output_size = 1})));
+  }
+};
+
+}  // namespace kiln::models

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kiln/models/options.hpp"
+
+namespace kiln::models {
+
+/// A classifier with one hidden layer of 128 units, on the flattened sample.
+template <Backend B>
+struct Mlp {
+  nn::Linear<B> fc1;
+  nn::Linear<B> fc2;
+
+  static Mlp make(const ModelOptions& options) { return {{{options.sample.numel(), 128}}, {{128, options.classes}}}; }
+
+  Tensor<B, 2> forward(Tensor<B, 4> x) const { return fc2.forward(relu(fc1.forward(flatten(std::move(x))))); }
+};
+
+}  // namespace kiln::models

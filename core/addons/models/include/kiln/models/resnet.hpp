@@ -1,0 +1,58 @@
+#pragma once
+
+#include "kiln/models/options.hpp"
+
+namespace kiln::models {
+
+/// Two 3x3 convs and a shortcut around them, as torchvision's `BasicBlock`.
+template <Backend B>
+struct BasicBlock {
+  nn::Conv2d<B> conv1;
+  nn::BatchNorm2d<B> bn1;
+  nn::Conv2d<B> conv2;
+  nn::BatchNorm2d<B> bn2;
+  std::optional<nn::Sequential<nn::Conv2d<B>, nn::BatchNorm2d<B>>> downsample = {};
+
+  static BasicBlock make(std::int64_t in, std::int64_t out, std::int64_t stride) {
+    BasicBlock block{
+        detail::conv_before_norm<B>(in, out, 3, stride), {{out}}, detail::conv_before_norm<B>(out, out), {{out}}};
+    if (stride != 1)
+      block.downsample.emplace(detail::conv_before_norm<B>(in, out, 1, stride), nn::BatchNorm2d<B>{{out}});
+    return block;
+  }
+
+  Tensor<B, 4> forward(Tensor<B, 4> x) const {
+    Tensor<B, 4> y = bn2.forward(conv2.forward(relu(bn1.forward(conv1.forward(x)))));
+    return relu(std::move(y) + (downsample ? downsample->forward(std::move(x)) : std::move(x)));
+  }
+};
+
+/// torchvision's `resnet18`, whose weights it loads.
+template <Backend B>
+struct ResNet18 {
+  using Stage = nn::Sequential<BasicBlock<B>, BasicBlock<B>>;
+
+  nn::Conv2d<B> conv1;
+  nn::BatchNorm2d<B> bn1{{64}};
+  Stage layer1 = stage(64, 64, 1);
+  Stage layer2 = stage(64, 128, 2);
+  Stage layer3 = stage(128, 256, 2);
+  Stage layer4 = stage(256, 512, 2);
+  nn::Linear<B> fc;
+
+  static Stage stage(std::int64_t in, std::int64_t out, std::int64_t stride) {
+    return {BasicBlock<B>::make(in, out, stride), BasicBlock<B>::make(out, out, 1)};
+  }
+
+  static ResNet18 make(const ModelOptions& options) {
+    return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{512, options.classes}}};
+  }
+
+  Tensor<B, 2> forward(Tensor<B, 4> x) const {
+    x = max_pool2d(relu(bn1.forward(conv1.forward(std::move(x)))), {.kernel_size = 3, .stride = 2, .padding = 1});
+    x = layer4.forward(layer3.forward(layer2.forward(layer1.forward(std::move(x)))));
+    return fc.forward(flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1})));
+  }
+};
+
+}  // namespace kiln::models

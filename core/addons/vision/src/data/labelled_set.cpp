@@ -1,0 +1,77 @@
+#include <numeric>
+
+#include "kiln/data/loader.hpp"
+#include "sources.hpp"
+
+namespace kiln {
+
+std::uint64_t detail::vision::mix_fingerprint(std::uint64_t sum, std::span<const std::byte> bytes) {
+  // Checkpoints store the result, so it cannot be std::hash, which may change between builds.
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof sum) {
+    std::array<std::byte, sizeof sum> word{};
+    std::ranges::copy(bytes.subspan(at, std::min(word.size(), bytes.size() - at)), word.begin());
+    sum = std::rotl((sum ^ std::bit_cast<std::uint64_t>(word)) * 0x9E3779B97F4A7C15U, 29);
+  }
+  return Generator(sum + bytes.size()).bits();
+}
+
+namespace data {
+
+TensorData Samples::get_batch(std::span<const std::int64_t> indices) const {
+  std::vector<TensorData> samples;
+  for (const std::int64_t index : indices) samples.push_back(get(index, {}));
+  return TensorData::stack(samples);
+}
+
+LabelledSet::LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std::int64_t> labels)
+    : samples_(std::move(samples)), indices_(labels.size()), labels_(std::move(labels)) {
+  detail::require(samples_->size() == size(), "there are {} samples, but {} labels", samples_->size(), size());
+  std::iota(indices_.begin(), indices_.end(), 0);
+}
+
+Example LabelledSet::get(std::int64_t index) const {
+  detail::require(index >= 0 && index < size(), "the data set has {} samples, and none with index {}", size(), index);
+  const auto place = static_cast<std::size_t>(index);
+  return {samples_->get(indices_[place], augmentation_), TensorData::scalar(labels_[place])};
+}
+
+Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint64_t seed) const {
+  std::vector<std::int64_t> positions;
+  std::vector<std::int64_t> classes;
+  std::vector<TensorData> changed;
+  for (const std::int64_t index : indices) {
+    positions.push_back(indices_.at(static_cast<std::size_t>(index)));
+    classes.push_back(labels_[static_cast<std::size_t>(index)]);
+    if (augmentation_ == Augmentation{}) continue;
+    const LocalSeed own(detail::sample_seed(seed, index));
+    changed.push_back(samples_->get(positions.back(), augmentation_));
+  }
+  return {changed.empty() ? samples_->get_batch(positions) : TensorData::stack(changed), Stack{}(classes)};
+}
+
+std::uint64_t LabelledSet::fingerprint() const {
+  using detail::vision::mix_fingerprint;
+  return mix_fingerprint(mix_fingerprint(samples_->fingerprint(), std::as_bytes(std::span(labels_))),
+                         std::as_bytes(std::span(indices_)));
+}
+
+LabelledSet LabelledSet::subset(const std::vector<std::int64_t>& indices) const {
+  LabelledSet part = *this;
+  part.indices_.clear();
+  part.labels_.clear();
+  for (const std::int64_t index : indices) {
+    detail::require(index >= 0 && index < size(), "the data set has {} samples, and none with index {}", size(), index);
+    part.indices_.push_back(indices_[static_cast<std::size_t>(index)]);
+    part.labels_.push_back(labels_[static_cast<std::size_t>(index)]);
+  }
+  return part;
+}
+
+LabelledSet LabelledSet::augmented(const Augmentation& augmentation) const {
+  LabelledSet changed = *this;
+  changed.augmentation_ = augmentation;
+  return changed;
+}
+
+}  // namespace data
+}  // namespace kiln

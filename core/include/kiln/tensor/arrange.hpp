@@ -1,0 +1,85 @@
+#pragma once
+
+#include "kiln/tensor/view.hpp"
+
+/// Repeating, cutting and rolling, made of the views.
+namespace kiln {
+
+/// `torch.narrow`: `length` entries of `dim` from `start` on, which must all exist.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> narrow(const Tensor<B, Rank, Kind>& x, std::int64_t dim, std::int64_t start,
+                             std::int64_t length) {
+  const std::int64_t size = detail::in_context("narrow", [&] { return x.size(dim); });
+  const std::int64_t first = start < 0 ? start + size : start;
+  detail::require(first >= 0 && length >= 0 && length <= size - first,
+                  "narrow: dim {} of {} has no {} entries from {} on", dim, x.shape(), length, start);
+  return slice(x, dim, first, first + length);
+}
+
+/// `torch.chunk`: at most `chunks` parts of one size along `dim`; the last may be smaller.
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank, Kind>> chunk(const Tensor<B, Rank, Kind>& x, std::int64_t chunks, std::int64_t dim = 0) {
+  detail::require(chunks > 0, "chunk: chunks is {}, but must be positive", chunks);
+  const std::int64_t size = detail::in_context("chunk", [&] { return x.size(dim); });
+  return size == 0 ? std::vector(static_cast<std::size_t>(chunks), x) : split(x, (size - 1) / chunks + 1, dim);
+}
+
+/// `torch.unbind`: each entry of `dim`, without that axis.
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank - 1, Kind>> unbind(const Tensor<B, Rank, Kind>& x, std::int64_t dim = 0) {
+  std::vector<Tensor<B, Rank - 1, Kind>> entries;
+  for (const auto& entry : split(x, 1, dim)) entries.push_back(squeeze(entry, dim));
+  return entries;
+}
+
+/// `torch.roll`: moves the entries of `dim` on by `shift`. Those that pass the end come back at the front.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> roll(const Tensor<B, Rank, Kind>& x, std::int64_t shift, std::int64_t dim) {
+  const std::int64_t size = detail::in_context("roll", [&] { return x.size(dim); });
+  if (size == 0) return x;
+  const std::int64_t cut = (size - shift % size) % size;
+  return concat({slice(x, dim, cut), slice(x, dim, 0, cut)}, dim);
+}
+
+namespace detail {
+
+/// Repeats the whole of `axis`, or with `interleaves` each of its entries.
+template <class B>
+Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, std::int64_t times, bool interleaves) {
+  require(times >= 0, "{}: cannot repeat {} times", op, times);
+  if (times == 1) return x;
+  const Shape shape = x.shape();
+  const std::size_t cut = interleaves ? axis + 1 : axis;
+  const Shape spread{shape.before(cut).numel(), times, shape.from(cut).numel()};
+  return x.reshape(spread.with(1, 1)).expand(spread).reshape(shape.with(axis, shape[axis] * times));
+}
+
+}  // namespace detail
+
+/// `Tensor.repeat`: tiles `x` so many times along each axis. A longer list adds leading axes.
+template <class B, std::size_t Rank, class Kind, std::size_t N>
+Tensor<B, N, Kind> repeat(const Tensor<B, Rank, Kind>& x, const IntList<N>& times) {
+  static_assert(N >= Rank, "wrong rank: repeat takes a count for each axis");
+  Value<B> tiled = Value<B>(x.primitive()).reshape(Shape(Dims::filled(N - Rank, 1)) + x.shape());
+  for (std::size_t axis = N; axis-- > 0;) tiled = detail::repeat_axis("repeat", tiled, axis, times[axis], false);
+  return Tensor<B, N, Kind>(std::move(tiled));
+}
+
+/// `torch.repeat_interleave`: each entry of `dim`, `times` times in a row.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> repeat_interleave(const Tensor<B, Rank, Kind>& x, std::int64_t times, std::int64_t dim) {
+  const std::size_t axis = detail::in_context("repeat_interleave", [&] { return x.shape().axis(dim); });
+  return Tensor<B, Rank, Kind>(detail::repeat_axis<B>("repeat_interleave", x.primitive(), axis, times, true));
+}
+
+/// `F.pixel_shuffle`: [N, C r r, H, W] as [N, C, H r, W r], where r is `factor`.
+template <class B, class Kind>
+Tensor<B, 4, Kind> pixel_shuffle(const Tensor<B, 4, Kind>& x, std::int64_t factor) {
+  detail::require(factor > 0 && x.size(1) % factor == 0 && x.size(1) / factor % factor == 0,
+                  "pixel_shuffle: the channels of {} are no multiple of {} squared", x.shape(), factor);
+  const std::int64_t channels = x.size(1) / factor / factor;
+  const auto blocks = reshape(x, {-1, channels, factor, factor, x.size(2), x.size(3)});
+  return reshape(permute(blocks, {0, 1, 4, 2, 5, 3}), {-1, channels, x.size(2) * factor, x.size(3) * factor});
+}
+
+}  // namespace kiln

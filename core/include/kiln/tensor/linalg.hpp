@@ -1,0 +1,100 @@
+#pragma once
+
+#include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/elementwise.hpp"
+#include "kiln/tensor/reduce.hpp"
+
+/// Triangles, diagonals and norms.
+namespace kiln {
+namespace detail {
+
+/// Each element's column less its row, for the last two axes of `x`.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, 2, Int> diagonal_numbers(const Tensor<B, Rank, Kind>& x) {
+  static_assert(Rank >= 2, "wrong rank: a triangle needs at least 2 axes");
+  const TensorOptions there{.device = x.device()};
+  return arange<B>(0, x.size(-1), 1, there) - unsqueeze(arange<B>(0, x.size(-2), 1, there), 1);
+}
+
+template <class B, std::size_t Rank>
+auto vector_norm(const Tensor<B, Rank>& x, double p, const auto&... axes) {
+  require(p > 0, "norm: p is {}, but must be positive", p);
+  return in_wide(x, [&](const auto& wide) {
+    if (p == 1) return sum(abs(wide), axes...);
+    if (p == std::numeric_limits<double>::infinity()) return max(abs(wide), axes...);
+    // A root's slope at 0 is infinite. As in PyTorch, the gradient there is 0.
+    const auto total = sum(p == 2 ? wide * wide : where(wide == 0, 0, pow(where(wide == 0, 1, abs(wide)), p)), axes...);
+    const auto positive = where(total == 0, 1, total);
+    return where(total == 0, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
+  });
+}
+
+}  // namespace detail
+
+/// `torch.tril`: `x` [..., M, N] with zeros above `diagonal`, which counts upward from the main one.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> tril(const Tensor<B, Rank, Kind>& x, std::int64_t diagonal = 0) {
+  return where(detail::diagonal_numbers(x) <= diagonal, x, 0);
+}
+
+/// `torch.triu`: `x` [..., M, N] with zeros below `diagonal`, which counts upward from the main one.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> triu(const Tensor<B, Rank, Kind>& x, std::int64_t diagonal = 0) {
+  return where(detail::diagonal_numbers(x) >= diagonal, x, 0);
+}
+
+/// `torch.linalg.diagonal`: the main diagonal of `x` [..., M, N], as [..., min(M, N)].
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank - 1, Kind> diagonal(const Tensor<B, Rank, Kind>& x) {
+  static_assert(Rank >= 2, "wrong rank: a diagonal needs at least 2 axes");
+  const std::int64_t step = x.size(-1) + 1;
+  return slice(flatten<Rank - 2>(x), -1, 0, (x.size(-1) < x.size(-2) ? x.size(-1) : x.size(-2)) * step, step);
+}
+
+/// `torch.diag_embed`: matrices [..., N, N] with `x` [..., N] on their diagonals.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank + 1, Kind> diag_embed(const Tensor<B, Rank, Kind>& x) {
+  const auto positions = arange<B>(0, x.size(-1), 1, {.device = x.device()});
+  return where(unsqueeze(positions, 1) == positions, unsqueeze(x, -1), 0);
+}
+
+/// `torch.trace`: the sum of a matrix's diagonal.
+template <class B, class Kind>
+auto trace(const Tensor<B, 2, Kind>& x) {
+  return sum(diagonal(x));
+}
+
+/// `torch.norm`: the p-norm of all elements. `p` is positive, and may be infinity.
+template <class B, std::size_t Rank>
+Tensor<B, 0> norm(const Tensor<B, Rank>& x, double p = 2) {
+  return detail::vector_norm(x, p);
+}
+
+/// The p-norm over `dim`, which stays with size 1 if `keepdim` follows.
+template <class B, std::size_t Rank>
+auto norm(const Tensor<B, Rank>& x, double p, std::int64_t dim, std::same_as<KeepDim> auto... keep) {
+  return detail::vector_norm(x, p, dim, keep...);
+}
+
+/// The p-norm over several axes together.
+template <class B, std::size_t Rank, std::size_t N>
+auto norm(const Tensor<B, Rank>& x, double p, const IntList<N>& dims, std::same_as<KeepDim> auto... keep) {
+  return detail::vector_norm(x, p, dims, keep...);
+}
+
+/// `F.normalize`: `x` divided by its p-norm over `dim`, or by `eps` if that is larger.
+template <class B, std::size_t Rank>
+Tensor<B, Rank> normalize(const Tensor<B, Rank>& x, double p = 2, std::int64_t dim = 1, double eps = 1e-12) {
+  return detail::in_wide(x, [&](const auto& wide) { return wide / clamp_min(norm(wide, p, dim, keepdim), eps); });
+}
+
+/// `F.cosine_similarity`: the cosine between `a` and `b` along `dim`, which the result lacks. Other axes broadcast.
+template <class B, std::size_t Rank>
+Tensor<B, Rank - 1> cosine_similarity(const Tensor<B, Rank>& a, const Tensor<B, Rank>& b, std::int64_t dim = 1,
+                                      double eps = 1e-8) {
+  detail::require(a.size(dim) == b.size(dim), "cosine_similarity: {} and {} differ in dim {}", a.shape(), b.shape(),
+                  dim);
+  return sum(normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps), dim);
+}
+
+}  // namespace kiln
