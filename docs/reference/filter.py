@@ -16,6 +16,8 @@ STANDARD_SENTENCES = {
     r"static constexpr Gradient gradient\b": "How `Autodiff` differentiates this op.",
     r"static constexpr bool named_by_kind\b": "Graphs and errors call this op by its `kind`.",
     r"static constexpr \S+ index_operand\b": "The position of the operand that holds indices.",
+    r"static constexpr std::string_view backward_name\b": "The `name` of this op's `ResampleBackward`.",
+    r"detail::Taps taps\(": "For each axis, the input indices and weights that make up each output element.",
     r".* index_range\(": "The values that the index operand may hold, given the first operand.",
     r".* infer\(": "Checks the operands, and returns each result's shape, dtype and device.",
     r".* decompose\(": "The op in simpler ops, for a backend that has no kernel for it.",
@@ -32,6 +34,10 @@ STANDARD_SENTENCES = {
     r"using kiln::operator==": "Lets argument-dependent lookup find the `==` of ops and options.",
     r".*\[\[deprecated\b": "Deprecated: kept only so that older code compiles.",
 }
+
+# Doxygen never warns of a concept or a friend function without a comment, but it does warn of an unknown command.
+UNCHECKED = re.compile(r"concept |friend (?!class|struct)")
+COMPLAINT = r"\this_public_name_is_not_documented"
 
 DELETED = re.compile(r".*= delete;")
 # Specializations for fmt and std, which the main page describes, and explicit instantiations.
@@ -91,8 +97,11 @@ def public_members(lines: list[str], name: str) -> list[str]:
 def filtered(header: str) -> str:
     source = LEFT_OUT.sub(lambda match: "\n" * match[0].count("\n"), header).splitlines()
     lines = source.copy()
+    in_group = False  # between `///@{` and `///@}`, the first comment serves all members
     for index, line in enumerate(source):
         code = line.strip()
+        if is_comment(code) and code.endswith(("@{", "@}")):
+            in_group = code.endswith("@{")
         if code.startswith(("//", "return ", "{ ")):
             continue
         start = declaration_start(source, index)
@@ -104,8 +113,10 @@ def filtered(header: str) -> str:
         elif has_comment and (base := DETAIL_BASE.match(code)):
             items = "".join(f"<li>{member}</li>" for member in public_members(source, base[1]))
             lines[start - 1] += f" <p><b>Inherited members</b></p><ul>{items}</ul>"
-        elif not has_comment and "///<" not in code and not line.startswith("    "):
+        elif not (has_comment or in_group) and "///<" not in code and not line.startswith("    "):
             sentence = next((text for pattern, text in STANDARD_SENTENCES.items() if re.match(pattern, code)), None)
+            if sentence is None and UNCHECKED.match(code):
+                sentence = COMPLAINT
             if sentence is not None:
                 lines[start] = f"/** {sentence} */ {lines[start]}"
     mark_file_comment(lines)
