@@ -54,7 +54,8 @@ Node::Node(Edges inputs, std::unique_ptr<Closure> closure)
       closure_(std::move(closure)),
       is_leaf_(closure_ == nullptr) {}
 
-// A long chain would overflow the stack. So deep nodes hand their contents to the outermost destructor, which loops.
+// Destroying a long chain recursively would overflow the stack. So nodes beyond a certain depth hand their members to
+// the outermost destructor, which frees them in a loop.
 Node::~Node() {
   if (is_leaf_) return;
   if (Teardown::active != nullptr) {

@@ -4,9 +4,10 @@
 
 namespace kiln {
 
-/// `function(inputs...)`, which returns a tensor, without keeping the values inside it: the backward pass runs it
-/// again. The second run gets the same random draws and leaves running statistics alone. The function may use
-/// parameters that it captures. Whatever it refers to must live, unchanged, until the backward pass.
+/// Activation checkpointing, like `torch.utils.checkpoint`: returns the tensor `function(inputs...)` without saving its
+/// intermediate values, and runs it again in the backward pass. The second run gets the same random draws and does not
+/// update running statistics. The function may use parameters that it captures. Whatever it refers to must stay alive
+/// and unchanged until the backward pass.
 template <class Function, AnyTensor... Inputs>
 auto checkpoint(Function function, Inputs... inputs) {
   using Output = std::remove_cvref_t<std::invoke_result_t<const Function&, const Inputs&...>>;

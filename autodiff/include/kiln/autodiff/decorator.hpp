@@ -8,37 +8,50 @@ namespace kiln {
 /// Adds gradients to any backend, itself included. It has one `run`, which follows the op's declared `gradient`.
 template <Backend B>
 struct Autodiff {
+  /// The backend that does the arithmetic.
   using Inner = B;
   static constexpr std::string_view name = "autodiff";
 
+  /// A tensor of the inner backend, and its node in the autograd graph.
   struct Primitive {
-    kiln::Primitive<B> inner;
+    kiln::Primitive<B> inner;  ///< The values.
     /// Null unless the value depends on a tracked leaf.
     std::shared_ptr<detail::autodiff::Node> node;
   };
 
+  /// The shape, dtype and device of `x`.
   static decltype(auto) meta(const Primitive& x) { return B::meta(x.inner); }
+  /// The values of `x` on the host.
   static TensorData read(const Primitive& x) { return B::read(x.inner); }
+  /// Waits for the inner backend's work on `device`.
   static void sync(Device device) { B::sync(device); }
+  /// Checks `indices` as the inner backend does.
   static Primitive check_indices(const IndexRange& range, Primitive indices) {
     return from_inner(kiln::check_indices<B>(range, std::move(indices.inner)));
   }
 
+  /// Wraps `x` as a constant, which gets no gradient.
   static Primitive from_inner(kiln::Primitive<B> x) { return {std::move(x), nullptr}; }
+  /// The values of `x`, without their history.
   static kiln::Primitive<B> inner(Primitive x) { return std::move(x.inner); }
+  /// Whether gradients flow through `x`, like PyTorch's `requires_grad`.
   static bool is_tracked(const Primitive& x) { return x.node != nullptr; }
+  /// The key of the leaf `x` in `Gradients`, or 0 if `x` is not a tracked leaf.
   static std::uint64_t leaf_id(const Primitive& x) { return x.node && x.node->is_leaf() ? x.node->id() : 0; }
 
+  /// `x` as a tracked leaf. If it was the result of an op, its history is dropped.
   static Primitive require_grad(Primitive x) {
     if (leaf_id(x) == 0) x.node = detail::autodiff::Node::make_leaf();
     return x;
   }
 
+  /// The gradients of the leaves, given `seed`, the gradient of `root`. `keep_graph` is PyTorch's `retain_graph`.
   static Gradients<Autodiff> backward(const Primitive& root, kiln::Primitive<B> seed, bool keep_graph) {
     detail::require(is_tracked(root), "backward: the tensor depends on no parameter and no result of require_grad()");
     return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph));
   }
 
+  /// Runs `op` on the inner backend, and records it for the backward pass if an operand is tracked.
   template <Op O, class... Operands>
   static Result<Autodiff, O> run(const O& op, Operands... operands) {
     if constexpr (O::gradient == Gradient::rule) {

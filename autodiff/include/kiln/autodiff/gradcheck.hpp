@@ -4,17 +4,20 @@
 
 namespace kiln {
 
+/// The options of `gradcheck`.
 struct GradcheckOptions {
   static constexpr std::string_view type_name = "GradcheckOptions";
-  double step = 1e-6;
-  /// A gradient may be off by this much, times 1 plus its size.
+  double step = 1e-6;  ///< The step of the central differences.
+  /// The greatest error allowed is `tolerance * (1 + |numerical gradient|)`.
   double tolerance = 1e-6;
 };
 
+/// What `gradcheck` found.
 struct GradcheckResult {
   /// Empty if all gradients agree; else it names the first element that does not.
   std::string mismatch;
 
+  /// Whether the check passed.
   explicit operator bool() const { return mismatch.empty(); }
 };
 
@@ -66,14 +69,15 @@ class TensorFunction final : public Differentiable {
 
 }  // namespace detail
 
-/// Compares the gradients of `function(inputs...)` with central differences, element by element, for a random
-/// weighting of its output. The inputs are f64 tensors on an `Autodiff` backend.
+/// Like `torch.autograd.gradcheck`: compares the gradients of `function(inputs...)` with central differences, element
+/// by element, for a random weighting of its output. The inputs are f64 tensors on an `Autodiff` backend.
 template <class Function, AutodiffBackend B, std::size_t... Rank>
 GradcheckResult gradcheck(const GradcheckOptions& options, const Function& function, const Tensor<B, Rank>&... inputs) {
   const detail::TensorFunction<Function, Tensor<B, Rank>...> wrapped(function, std::array{inputs.device()...}[0]);
   return detail::compare_with_differences(wrapped, {inputs.data()...}, options);
 }
 
+/// `gradcheck` with the default options.
 template <class Function, AutodiffBackend B, std::size_t... Rank>
 GradcheckResult gradcheck(const Function& function, const Tensor<B, Rank>&... inputs) {
   return gradcheck(GradcheckOptions{}, function, inputs...);

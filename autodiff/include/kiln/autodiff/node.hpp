@@ -34,7 +34,7 @@ class Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
-  /// Greater than the ids of all its inputs, so falling ids are an order for the backward pass.
+  /// Greater than the ids of all its inputs, so descending ids are a valid order for the backward pass.
   std::uint64_t id() const { return id_; }
   bool is_leaf() const { return is_leaf_; }
   const Edges& inputs() const { return inputs_; }
@@ -63,7 +63,7 @@ class Node {
   bool is_leaf_;
 };
 
-/// The nodes that hold a gradient and wait for their turn. Each has a slot, under which the pass keeps that gradient.
+/// The nodes that have received a gradient but have not run yet. Each has a slot, where the pass sums that gradient.
 class ReadyQueue {
  public:
   struct Entry {

@@ -11,11 +11,13 @@
 /// buffers can be reused, and returns the result with a function that hands gradients to a `Sink`.
 namespace kiln {
 
-/// Which operands, counted from 0, lead to a tracked leaf.
+/// Which operands, counted from 0, need a gradient, like PyTorch's `ctx.needs_input_grad`.
 class Needs {
  public:
+  /// Called by `Autodiff`, which passes the result to a rule.
   explicit Needs(const detail::autodiff::Edges& edges) : edges_(&edges) {}
 
+  /// Whether `operand` needs a gradient.
   bool operator[](std::size_t operand) const { return (*edges_)[operand] != nullptr; }
 
   /// `value` if the gradient of `operand` is needed, else an empty handle.
@@ -33,14 +35,17 @@ template <class B>
 class Pass;
 }
 
-/// Takes the gradients of an op's operands. An operand that is given none gets none.
+/// Receives the gradients of an op's operands in the backward pass. A rule may skip an operand that has none.
 template <class B>
 class Sink {
  public:
+  /// Called by the backward pass.
   Sink(detail::autodiff::Pass<B>& pass, const detail::autodiff::Edges& edges) : pass_(&pass), edges_(&edges) {}
 
+  /// Whether `operand` needs a gradient.
   bool wants(std::size_t operand) const { return (*edges_)[operand] != nullptr; }
 
+  /// Adds `gradient`, which has the operand's shape, to that of `operand`. Does nothing if it needs none.
   void give(std::size_t operand, Value<B> gradient) const {
     if (wants(operand)) pass_->add(*(*edges_)[operand], std::move(gradient));
   }
@@ -98,7 +103,7 @@ class Pass {
   }
 
  private:
-  /// A node's gradients so far. 16-bit ones are added in f32, since a weight in a loop gets very many.
+  /// The sum of a node's gradients so far. 16-bit ones are added in f32, since a weight used in a loop gets very many.
   struct Sum {
     Value<B> total;
     std::optional<DType> narrow = {};
@@ -124,14 +129,16 @@ class Pass {
 
 }  // namespace detail::autodiff
 
-/// Holds a callable `void(Value<B> grad, Sink<B> sink) const`.
+/// A rule's backward function: any callable `void(Value<B> grad, Sink<B> sink) const`.
 template <class B>
 class Backward {
  public:
+  /// Takes ownership of `function` and of the values that it captured.
   template <class Function>
     requires(!std::same_as<Function, Backward>)
   Backward(Function function) : closure_(new detail::autodiff::BackwardFunction<B, Function>(std::move(function))) {}
 
+  /// Moves the function into a new graph node. `Autodiff` calls this; a rule does not.
   std::shared_ptr<detail::autodiff::Node> into_node(detail::autodiff::Edges inputs) && {
     return detail::autodiff::Node::make(std::move(inputs), closure_.release());
   }
@@ -143,7 +150,8 @@ class Backward {
 /// What a rule returns. Of several results, only the first has a gradient.
 template <class B, std::size_t Results = 1>
 struct Recorded {
-  std::conditional_t<Results == 1, Primitive<B>, std::array<Primitive<B>, Results>> result;
+  std::conditional_t<Results == 1, Primitive<B>, std::array<Primitive<B>, Results>> result;  ///< The op's results.
+  /// Computes the operands' gradients from that of the first result.
   Backward<B> backward;
 };
 

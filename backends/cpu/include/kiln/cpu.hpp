@@ -41,30 +41,35 @@ struct MaxPoolKernels {
 Handle resample(const Taps& taps, Handle x);
 Handle resample_backward(const Taps& taps, Handle grad);
 
-/// An op that weighs the cells of the spatial axes of [N, C, ...].
+/// An average pool or interpolation: a resampling op other than padding.
 template <class O>
 concept SpatialResampling = op::Resampling<O> && !requires(O op) { op.options.value; };
 
 }  // namespace detail::cpu
 
-/// The native backend, which needs no LibTorch. It may put an op off until its result is read, so as to fuse it
-/// with the next ones. Ops that it has no kernel for here decompose into those that it has.
+/// The native backend, which needs no LibTorch. It may defer an op until its result is read, to fuse it with the next
+/// ones. Ops without a kernel here decompose into those that have one.
 struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernels> {
+  /// A reference-counted handle to an array, or to a deferred computation of one.
   using Primitive = detail::cpu::Handle;
   static constexpr std::string_view name = "cpu";
 
+  /// The shape, dtype and device of `x`. It computes nothing.
   static const TensorMeta& meta(const Primitive& x) {
     if (x.state == nullptr) [[unlikely]]
       detail::cpu::fail_on_empty_handle();
     return x.state->meta;
   }
+  /// The values of `x`, which are computed now if they were deferred.
   static TensorData read(const Primitive& x);
-  /// Computes every tensor that is still alive and has been put off.
+  /// Computes every deferred tensor that is still alive.
   static void sync(Device device);
+  /// Throws unless `device` is the CPU.
   static void require_device(Device device);
 
-  /// For the whole process. It starts as `default_thread_count()`. Results depend on it in their last bits.
+  /// Sets the thread count for the whole process. Results depend on it in their last bits.
   static void set_threads(int count);
+  /// The thread count, which starts as `default_thread_count()`.
   static int threads();
   /// The instruction set that the kernels use, such as "AVX2".
   static std::string_view simd_target();

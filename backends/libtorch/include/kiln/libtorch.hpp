@@ -70,16 +70,21 @@ struct ResampleKernels {
 /// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd is not involved.
 struct LibTorch
     : KernelsPerRank<detail::libtorch::ConvKernels, detail::libtorch::PoolKernels, detail::libtorch::ResampleKernels> {
+  /// A reference to an `at::Tensor`.
   using Primitive = detail::libtorch::Handle;
   static constexpr std::string_view name = "libtorch";
 
+  /// The shape, dtype and device of `x`.
   static TensorMeta meta(const Primitive& x);
+  /// Copies the values of `x` to the host, waiting for the GPU if need be.
   static TensorData read(const Primitive& x);
+  /// Waits for the work queued on a CUDA `device`, like `torch.cuda.synchronize`.
   static void sync(Device device);
+  /// Sets ATen's thread count, like `torch.set_num_threads`.
   static void set_threads(int count);
   /// Throws unless tensors can be made on `device`.
   static void require_device(Device device);
-  /// On CUDA this does not wait: a bad index is made harmless, and is reported by the next `read` or `sync`.
+  /// Checks `indices`. On CUDA this does not wait: a bad index becomes 0, and the next `read` or `sync` throws.
   static Primitive check_indices(const IndexRange& range, Primitive indices);
 
   using KernelsPerRank::run;

@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-/// Keeps freed memory for the next step of training, which would otherwise fault every page in again. Blocks are cut
-/// from large arenas and merge again when freed, so memory serves any size and stays close to the most ever in use.
+/// A caching allocator, so that each training step does not page-fault its memory in again. Blocks are cut from large
+/// arenas and merge when freed, so freed memory serves any size and the total stays close to the peak in use.
 namespace kiln::detail::buffer_pool {
 
 /// A block aligned to 64 bytes, or null if there is no memory for it.
@@ -18,7 +18,7 @@ void set_guard_pages(bool is_on);
 
 struct Usage {
   std::size_t live = 0;
-  /// Free now, but used before, so the system may count it.
+  /// Freed, but touched before, so it may still count as resident memory.
   std::size_t idle = 0;
   std::size_t peak_live = 0;
 };

@@ -13,17 +13,18 @@
 /// Equality, hash, text and JSON for ops and options, all derived from their fields.
 namespace kiln {
 
-/// An aggregate that is nothing but settings: an op, which has a `name` and a `gradient`, or one with a `type_name`.
+/// An op or an options struct: an aggregate with a `name` and a `gradient`, or with a `type_name`.
 template <class T>
 concept Described = std::is_aggregate_v<T> && (requires { T::type_name; } || requires {
                       T::name;
                       T::gradient;
                     });
 
+/// An op, an options struct or one of their fields as JSON. A struct becomes an object with a key for each field.
 template <class T>
 Json to_json(const T& value);
 
-/// Missing fields keep their defaults; an unknown one is an error.
+/// The inverse of `to_json`. Missing fields keep their defaults; an unknown one is an error.
 template <class T>
 T from_json(const Json& json);
 
@@ -49,11 +50,11 @@ void for_each_field(T& object, const Visit& visit) {
   }(FieldIndices<Plain>{});
 }
 
-/// An op whose only field is `options` has that field's JSON.
+/// An op whose only field is `options` is serialized as that field alone.
 template <class T>
 concept WrapsOptions = requires(T op) { op.options; } && boost::pfr::tuple_size_v<T> == 1;
 
-/// A number that tells where a value was made. Equality, hash, text and JSON leave it out.
+/// A serial number that identifies where a value was created. Equality, hash, text and JSON ignore it.
 struct Origin {
   std::uint64_t serial = 0;
 
@@ -84,7 +85,7 @@ T fields_from_json(const Json& json) {
     }
   });
   json.allow_keys(known);
-  // A pool's stride defaults to another field, which was not known when `value` was made.
+  // A pool's stride defaults to its kernel size, which had not been read when `value` was initialized.
   if constexpr (requires { value.stride = value.kernel_size, value.ceil_mode; }) {
     if (json.find("stride") == nullptr) value.stride = value.kernel_size;
   }
@@ -161,6 +162,7 @@ bool operator==(const T& a, const T& b) {
   }(detail::FieldIndices<T>{});
 }
 
+/// An op or options struct as `name(field=value, ...)`.
 template <Described T>
 std::string to_string(const T& value) {
   if constexpr (requires { T::type_name; })

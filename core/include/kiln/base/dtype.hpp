@@ -7,6 +7,7 @@
 
 namespace kiln {
 
+/// The type of a tensor's elements, like `torch.dtype`.
 enum class DType : std::uint8_t { f32, f64, f16, bf16, i64, i32, u8, boolean };
 
 namespace detail {
@@ -18,7 +19,7 @@ struct DTypeFacts {
   std::string_view name;
   DTypeClass kind;
   std::size_t bytes;
-  /// With the implied one. 0 unless it is a float.
+  /// Including the implicit leading bit. 0 unless it is a float.
   int significand_bits;
   /// The largest finite value. 0 unless it is a float.
   double largest;
@@ -59,24 +60,28 @@ constexpr auto names_of(DType) {
   return all;
 }
 
+/// Whether `dtype` is f32, f64, f16 or bf16.
 constexpr bool is_float(DType dtype) { return detail::facts_of(dtype).kind == detail::DTypeClass::floating; }
+/// Whether `dtype` is i64, i32 or u8. Bool does not count.
 constexpr bool is_integer(DType dtype) { return detail::facts_of(dtype).kind == detail::DTypeClass::integer; }
 
 /// The bytes that one element takes.
 constexpr std::size_t size_of(DType dtype) { return detail::facts_of(dtype).bytes; }
+/// Whether `dtype` is f16 or bf16.
 constexpr bool is_half_width(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
 
-/// The dtype in which sums of `dtype` are formed: 16-bit floats would overflow or stall.
+/// The dtype for summing `dtype`: f32 for 16-bit floats, which would overflow or lose small terms; i64 for non-floats.
 constexpr DType accumulator_of(DType dtype) {
   if (!is_float(dtype)) return DType::i64;
   return dtype == DType::f64 ? DType::f64 : DType::f32;
 }
 
-/// A C++ type that is stored as it is.
+/// A C++ type that has a `DType` of its own. The 16-bit floats have none.
 template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, std::int64_t> ||
                   std::same_as<T, std::int32_t> || std::same_as<T, std::uint8_t> || std::same_as<T, bool>;
 
+/// The dtype whose elements are stored as `T`.
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, float>          ? DType::f32
                                   : std::same_as<T, double>       ? DType::f64

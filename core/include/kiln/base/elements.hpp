@@ -8,7 +8,7 @@
 #include "kiln/base/dtype.hpp"
 #include "kiln/base/scalar.hpp"
 
-/// How elements lie in host memory, for code that loops over them.
+/// The C++ types that store each dtype, for code that loops over host memory.
 namespace kiln::detail {
 
 using Float16 = _Float16;

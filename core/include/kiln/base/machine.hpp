@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The cores that this process may keep busy: those that it may run on, or fewer under a container's CPU quota.
+/// The number of cores in this process's affinity mask, or fewer under a container's CPU quota.
 int available_cores();
 
 /// The first number in `OMP_NUM_THREADS` if it is set, else `available_cores()`.

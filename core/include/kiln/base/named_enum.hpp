@@ -9,6 +9,7 @@
 
 namespace kiln {
 
+/// Builds the array that a `names_of` overload returns.
 template <class... Text>
 constexpr std::array<std::string_view, sizeof...(Text)> names(Text... texts) {
   return {texts...};
@@ -18,6 +19,7 @@ constexpr std::array<std::string_view, sizeof...(Text)> names(Text... texts) {
 template <class E>
 concept NamedEnum = std::is_enum_v<E> && requires(E value) { names_of(value); };
 
+/// The enumerator's name.
 template <NamedEnum E>
 constexpr std::string_view to_string(E value) {
   return names_of(value).at(static_cast<std::size_t>(value));

@@ -8,9 +8,10 @@ namespace kiln {
 /// A small random generator (SplitMix64) that gives the same numbers with every backend and standard library.
 class Generator {
  public:
+  /// Starts the sequence of `seed`.
   explicit Generator(std::uint64_t seed = 0) : state_(seed) {}
 
-  /// The generator of stream `index` under `seed`. Streams of neighbouring numbers are unrelated.
+  /// The generator of stream `index` under `seed`. Streams with adjacent indices are uncorrelated.
   static Generator stream(std::uint64_t seed, std::uint64_t index) {
     return Generator(Generator(Generator(seed).bits() ^ index).bits());
   }
@@ -18,6 +19,7 @@ class Generator {
   /// Passing this to the constructor continues the sequence.
   std::uint64_t state() const { return state_; }
 
+  /// The next 64 random bits.
   std::uint64_t bits() {
     std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15U;
     mixed = (mixed ^ (mixed >> 30U)) * 0xBF58476D1CE4E5B9U;
@@ -27,27 +29,30 @@ class Generator {
 
   /// Uniform in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
+  /// A draw from the standard normal distribution.
   double normal();
   /// Uniform among 0 to `count - 1`.
   std::int64_t below(std::int64_t count);
+  /// The numbers 0 to `count - 1` in random order, like `torch.randperm`.
   std::vector<std::int64_t> permutation(std::int64_t count);
 
  private:
   std::uint64_t state_;
 };
 
-/// Restarts the process's random sequence, from which initial weights, random tensors and dropout come.
+/// Seeds the global generator, which initial weights, random tensors and dropout use, like `torch.manual_seed`.
 void seed(std::uint64_t value);
 
-/// Passing this to `seed` continues the sequence from here.
+/// The global generator's state. Passing it to `seed` continues the sequence from here.
 std::uint64_t random_state();
 
-/// A generator seeded by the next draw from the sequence.
+/// A new generator, seeded by the next draw from the global one, or from this thread's `LocalSeed`.
 Generator next_generator();
 
-/// While it lives, this thread draws from a sequence of its own. A loader gives each sample one.
+/// While it exists, this thread uses its own generator instead of the global one. A loader makes one for each sample.
 class LocalSeed {
  public:
+  /// Seeds the thread's generator with `value`.
   explicit LocalSeed(std::uint64_t value);
   ~LocalSeed();
   LocalSeed(const LocalSeed&) = delete;
@@ -73,7 +78,7 @@ class DrawTape {
   const std::vector<std::uint64_t>& draws() const { return draws_; }
   std::uint64_t draw();
 
-  /// Whether this thread repeats work whose side effects, such as running statistics, have happened already.
+  /// Whether this thread is in a replay, where side effects such as updating running statistics must be skipped.
   static bool is_replaying();
 
  private:

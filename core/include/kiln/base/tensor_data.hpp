@@ -12,17 +12,19 @@
 
 namespace kiln {
 
-/// A dense row-major array in host memory that belongs to no backend. Files, data sets and backends exchange these.
-/// Copies share their memory until one is written to.
+/// A contiguous array in host memory that belongs to no backend. Files, data sets and backends exchange these. Copies
+/// share their memory until one is written to.
 class TensorData {
  public:
   /// An empty array of shape [0].
   TensorData() = default;
 
-  /// The values are unspecified until they are written.
+  /// An uninitialized array, like `torch.empty`.
   static TensorData allocate(const Shape& shape, DType dtype);
+  /// An array filled with `value`.
   static TensorData full(const Shape& shape, Scalar value, DType dtype);
 
+  /// Copies `values`, in row-major order. Their count must match `shape`.
   template <Element T>
   static TensorData from(const std::vector<T>& values, const Shape& shape) {
     require_count(values.size(), shape);
@@ -32,29 +34,35 @@ class TensorData {
     return data;
   }
 
+  /// A rank-0 array that holds `value`.
   template <Element T>
   static TensorData scalar(T value) {
     return full({}, value, dtype_of<T>);
   }
 
+  /// The size of each axis.
   const Shape& shape() const { return shape_; }
+  /// The type of the elements.
   DType dtype() const { return dtype_; }
+  /// The shape and dtype, with the CPU as device.
   TensorMeta meta() const { return {shape_, dtype_}; }
 
-  // Views are refused on a temporary, whose memory could be gone before they are read.
   std::span<const std::byte> bytes() const&& = delete;
+  /// The raw bytes. It does not compile on a temporary, whose memory could be freed before they are read.
   std::span<const std::byte> bytes() const& { return {memory_.get(), meta().byte_count()}; }
+  /// The raw bytes for writing. Memory that is shared is copied first.
   std::span<std::byte> mutable_bytes() &;
 
-  /// The elements, which must be stored as `T`.
   template <Element T>
   std::span<const T> values() const&& = delete;
+  /// The elements, whose dtype must be that of `T`. Like `bytes`, it does not compile on a temporary.
   template <Element T>
   std::span<const T> values() const& {
     require_dtype(dtype_of<T>);
     return {reinterpret_cast<const T*>(memory_.get()), static_cast<std::size_t>(shape_.numel())};
   }
 
+  /// The elements for writing, whose dtype must be that of `T`. Memory that is shared is copied first.
   template <Element T>
   std::span<T> mutable_values() & {
     require_dtype(dtype_of<T>);
@@ -77,13 +85,17 @@ class TensorData {
     return converted.values<T>()[0];
   }
 
+  /// The elements converted to `dtype`.
   TensorData cast(DType dtype) const;
+  /// The same elements in another shape, without a copy.
   TensorData reshape(const Shape& shape) const;
-  /// The same bytes as other elements, which must be valid and aligned for `dtype`.
+  /// The same bytes with another shape and dtype, without a copy. They must be valid and aligned for `dtype`.
   TensorData reinterpret(const Shape& shape, DType dtype) const;
+  /// Reorders the axes: axis `i` of the result is axis `order[i]`, which must not be negative.
   TensorData permute(const Dims& order) const;
+  /// A copy with axis `dim` reversed.
   TensorData flip(std::int64_t dim) const;
-  /// The block of `sizes` whose first corner is at `start`.
+  /// A copy of the block of shape `sizes` that begins at index `start`.
   TensorData crop(const Dims& start, const Shape& sizes) const;
   /// Entry `index` of the first axis, without a copy.
   TensorData row(std::int64_t index) const;
@@ -109,7 +121,7 @@ class TensorData {
 /// Arrays by name, as a weights file or an optimizer holds them.
 using StateDict = std::map<std::string, TensorData>;
 
-/// Nested rows of aligned numbers. The middle of a large array is left out.
+/// The values as nested, aligned rows. The middle of a large array is left out.
 std::string to_string(const TensorData& data);
 
 }  // namespace kiln

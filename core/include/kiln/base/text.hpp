@@ -3,13 +3,14 @@
 #include <string>
 #include <string_view>
 
-/// Text that comes from users' files.
+/// Escapes untrusted text, such as names from users' files.
 namespace kiln::detail {
 
 /// `bytes` with each one that is not part of valid UTF-8 spelled out as `\xNN`, so that different names stay different.
 std::string valid_utf8(std::string_view bytes);
 
-/// The same with control characters and direction overrides spelled out too, so that a name cannot steer a terminal.
+/// `valid_utf8` that also escapes control and bidirectional characters, so that the text is safe to print to a
+/// terminal.
 std::string printable(std::string_view text);
 
 /// JSON text with those characters as `\uNNNN`, which reads back the same.

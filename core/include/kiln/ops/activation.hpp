@@ -6,9 +6,11 @@
 
 namespace kiln {
 
+/// The functions of `op::Activation`, named as in `torch.nn.functional`.
 enum class ActivationKind : std::uint8_t { relu, leaky_relu, elu, gelu, silu, softplus };
 constexpr auto names_of(ActivationKind) { return names("relu", "leaky_relu", "elu", "gelu", "silu", "softplus"); }
 
+/// The functions of `op::Softmax`.
 enum class SoftmaxKind : std::uint8_t { softmax, log_softmax };
 constexpr auto names_of(SoftmaxKind) { return names("softmax", "log_softmax"); }
 
@@ -29,15 +31,16 @@ Value<B> softplus(const Value<B>& x) {
 
 namespace op {
 
-/// `alpha` is the negative slope of `leaky_relu` (0.01 unless given) and the scale of `elu` (1 unless given).
+/// An elementwise activation function, such as `F.relu` or the exact `F.gelu`.
 struct Activation {
   static constexpr std::string_view name = "activation";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  ActivationKind kind = ActivationKind::relu;
-  std::optional<double> alpha = {};
+  ActivationKind kind = ActivationKind::relu;  ///< Which function.
+  std::optional<double> alpha = {};            ///< The negative slope of `leaky_relu`, or the scale of `elu`.
 
   TensorMeta infer(const TensorMeta& x) const;
+  /// `alpha`, or its default: 0.01 for `leaky_relu`, else 1.
   double slope() const { return alpha.value_or(kind == ActivationKind::leaky_relu ? 0.01 : 1); }
 
   template <class B>
@@ -54,11 +57,11 @@ struct Activation {
   }
 };
 
-/// `x` is the activation's input. For `relu` its output serves as well, and is the cheaper one to keep.
+/// The gradient of an activation's input `x`. For `relu`, `x` may be the output instead, which is cheaper to save.
 struct ActivationBackward {
   static constexpr std::string_view name = "activation_backward";
   static constexpr Gradient gradient = Gradient::decompose;
-  Activation options;
+  Activation options;  ///< The forward op's attributes.
 
   static TensorMeta infer(const TensorMeta& x, const TensorMeta& grad);
 
@@ -79,12 +82,13 @@ struct ActivationBackward {
   }
 };
 
+/// `F.softmax` or `F.log_softmax` along `dim`. The shape is unchanged.
 struct Softmax {
   static constexpr std::string_view name = "softmax";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  SoftmaxKind kind = SoftmaxKind::softmax;
-  std::int64_t dim = -1;
+  SoftmaxKind kind = SoftmaxKind::softmax;  ///< Which function.
+  std::int64_t dim = -1;                    ///< The axis to normalize over.
 
   TensorMeta infer(const TensorMeta& x) const;
 
@@ -97,11 +101,11 @@ struct Softmax {
   }
 };
 
-/// `y` is the result of the forward op.
+/// The gradient of a softmax's input, from its output `y` and the gradient of `y`.
 struct SoftmaxBackward {
   static constexpr std::string_view name = "softmax_backward";
   static constexpr Gradient gradient = Gradient::decompose;
-  Softmax options;
+  Softmax options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& y, const TensorMeta& grad) const;
 

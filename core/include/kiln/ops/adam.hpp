@@ -4,25 +4,25 @@
 
 namespace kiln::op {
 
-/// The parameter and both moments after Adam's step number `step`, which counts from 1.
+/// One update of `torch.optim.Adam` or `AdamW`. It returns the new parameter, first moment and second moment.
 struct AdamStep {
   static constexpr std::string_view name = "adam_step";
   static constexpr Gradient gradient = Gradient::none;
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
-  double weight_decay = 0;
+  double lr = 1e-3;         ///< The learning rate.
+  double beta1 = 0.9;       ///< The decay rate of the first moment.
+  double beta2 = 0.999;     ///< The decay rate of the second moment.
+  double eps = 1e-8;        ///< Added to the denominator.
+  double weight_decay = 0;  ///< The L2 penalty, or AdamW's decay if `decoupled`.
   /// AdamW: the decay shrinks the parameter instead of adding to its gradient.
   bool decoupled = false;
-  std::int64_t step = 1;
+  std::int64_t step = 1;  ///< The number of this update, counted from 1.
 
   std::array<TensorMeta, 3> infer(const TensorMeta& parameter, const TensorMeta& grad, const TensorMeta& mean,
                                   const TensorMeta& square) const;
 
-  /// The learning rate over the first moment's bias correction.
+  /// `lr / (1 - beta1^step)`: the learning rate with the first moment's bias correction.
   double step_size() const;
-  /// The root of the second moment's bias correction.
+  /// `sqrt(1 - beta2^step)`: the square root of the second moment's bias correction.
   double root_correction() const;
 
   template <class B>

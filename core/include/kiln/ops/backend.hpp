@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// The ops that no other ops can stand in for.
+/// `B` has a kernel for each of the 21 ops that have no decomposition.
 template <class B>
 concept HasRequiredOps =
     Implements<B, op::Constant> && Implements<B, op::Full> && Implements<B, op::Cast> && Implements<B, op::Unary> &&
@@ -14,7 +14,8 @@ concept HasRequiredOps =
     Implements<B, op::SliceAssign> && Implements<B, op::Concat> && Implements<B, op::Flip> &&
     Implements<B, op::Gather> && Implements<B, op::ScatterAdd> && Implements<B, op::MatrixProduct>;
 
-/// A handle type, a few questions about it, and an overload set `run` with the required ops and any others.
+/// What a backend provides: a `Primitive` handle type, `name`, `meta`, `read`, `sync`, and an overload of `run` for
+/// each required op and any others.
 template <class B>
 concept Backend = std::semiregular<Primitive<B>> && requires(const Primitive<B>& x, Device device) {
   { B::name } -> std::convertible_to<std::string_view>;

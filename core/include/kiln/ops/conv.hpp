@@ -5,48 +5,52 @@
 
 namespace kiln {
 
+/// The options of `conv1d`, `conv2d` and `conv3d`, as in `F.conv2d`.
 template <std::size_t Axes>
 struct ConvOptions {
   static constexpr std::string_view type_name = "ConvOptions";
-  PerAxis<Axes> stride = 1;
-  Padding<Axes> padding = 0;
-  PerAxis<Axes> dilation = 1;
-  std::int64_t groups = 1;
+  PerAxis<Axes> stride = 1;    ///< The step between windows.
+  Padding<Axes> padding = 0;   ///< The zeros added around the input.
+  PerAxis<Axes> dilation = 1;  ///< The spacing between kernel elements.
+  std::int64_t groups = 1;     ///< The number of independent groups of channels.
 };
 
-/// `padding` crops the output, and `output_padding` adds to its end.
+/// The options of a transposed conv, as in `F.conv_transpose2d`.
 template <std::size_t Axes>
 struct ConvTransposeOptions {
   static constexpr std::string_view type_name = "ConvTransposeOptions";
-  PerAxis<Axes> stride = 1;
-  Padding<Axes> padding = 0;
-  PerAxis<Axes> output_padding = 0;
-  PerAxis<Axes> dilation = 1;
-  std::int64_t groups = 1;
+  PerAxis<Axes> stride = 1;          ///< The step in the output for each input element.
+  Padding<Axes> padding = 0;         ///< How much is cropped from the output's sides.
+  PerAxis<Axes> output_padding = 0;  ///< How much is added to the output's end.
+  PerAxis<Axes> dilation = 1;        ///< The spacing between kernel elements.
+  std::int64_t groups = 1;           ///< The number of independent groups of channels.
 };
 
-/// A conv on known shapes. The forward op and both backward ops have the same one.
+/// All the sizes of one conv. The forward op and both backward ops share them.
 struct ConvGeometry {
-  std::int64_t batch = 0;
-  std::int64_t in_channels = 0;
-  std::int64_t out_channels = 0;
-  std::int64_t groups = 1;
-  Window window;
+  std::int64_t batch = 0;         ///< N.
+  std::int64_t in_channels = 0;   ///< C, over all groups.
+  std::int64_t out_channels = 0;  ///< K, over all groups.
+  std::int64_t groups = 1;        ///< The number of groups of channels.
+  Window window;                  ///< The spatial axes.
 
+  /// The input's shape, [N, C, ...].
   Shape input() const { return Shape{batch, in_channels} + window.each(&WindowAxis::input); }
+  /// The weight's shape, [K, C / groups, ...].
   Shape weight() const { return Shape{out_channels, in_channels / groups} + window.each(&WindowAxis::kernel); }
+  /// The output's shape, [N, K, ...].
   Shape output() const { return Shape{batch, out_channels} + window.output(); }
   bool operator==(const ConvGeometry&) const = default;
 };
 
-/// Checks `x` and `weight` in the name of `op`.
+/// Checks `x` and `weight`, and works out the conv's sizes. Errors name `op`.
 template <std::size_t Axes>
 ConvGeometry conv_geometry(const ConvOptions<Axes>& options, const TensorMeta& x, const TensorMeta& weight,
                            std::string_view op = "conv");
 
 namespace detail {
 
-/// A conv as matrix products, with one row of input cells for each window.
+/// A conv as im2col (`F.unfold`) and a matrix product.
 template <class B>
 class UnfoldedConv {
  public:
@@ -93,12 +97,12 @@ class UnfoldedConv {
 
 namespace op {
 
-/// Cross-correlates `x` [N, C, ...] with `weight` [K, C / groups, ...] over `Axes` spatial axes.
+/// `F.conv1d` to `F.conv3d`: `x` [N, C, ...], `weight` [K, C / groups, ...] and `bias` [K] give [N, K, ...].
 template <std::size_t Axes>
 struct Conv {
   static constexpr std::string_view name = "conv";
   static constexpr Gradient gradient = Gradient::rule;
-  ConvOptions<Axes> options;
+  ConvOptions<Axes> options;  ///< Stride, padding, dilation and groups.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const OptionalMeta& bias) const;
 
@@ -115,7 +119,7 @@ template <std::size_t Axes>
 struct ConvBackwardInput {
   static constexpr std::string_view name = "conv_backward_input";
   static constexpr Gradient gradient = Gradient::rule;
-  ConvOptions<Axes> options;
+  ConvOptions<Axes> options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const;
 
@@ -131,7 +135,7 @@ template <std::size_t Axes>
 struct ConvBackwardWeight {
   static constexpr std::string_view name = "conv_backward_weight";
   static constexpr Gradient gradient = Gradient::rule;
-  ConvOptions<Axes> options;
+  ConvOptions<Axes> options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const;
 
@@ -142,12 +146,13 @@ struct ConvBackwardWeight {
   }
 };
 
-/// Spreads `x` [N, C, ...] by `weight` [C, K / groups, ...]. It is a conv's input gradient, and runs on that kernel.
+/// `F.conv_transpose1d` to `3d`: `x` [N, C, ...], `weight` [C, K / groups, ...] and `bias` [K] give [N, K, ...]. It
+/// equals a conv's input gradient, and runs on that kernel.
 template <std::size_t Axes>
 struct ConvTranspose {
   static constexpr std::string_view name = "conv_transpose";
   static constexpr Gradient gradient = Gradient::decompose;
-  ConvTransposeOptions<Axes> options;
+  ConvTransposeOptions<Axes> options;  ///< Stride, paddings, dilation and groups.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const OptionalMeta& bias) const;
 
@@ -156,7 +161,8 @@ struct ConvTranspose {
                                      const std::optional<Value<B>>& bias) const {
     const TensorMeta result = infer(x.meta(), weight.meta(), {});
     ConvOptions<Axes> conv{options.stride, options.padding, options.dilation, options.groups};
-    // A conv would fit another window into output padding of a whole stride. Such an axis is made uncropped, then cut.
+    // With `output_padding >= stride`, the matching conv would have one window too many. So such an axis is computed
+    // without any padding, then extended with zeros and cropped.
     Shape uncut = result.shape;
     for (std::size_t i = 0; i < Axes; ++i) {
       if (options.output_padding[i] < options.stride[i]) continue;
@@ -176,7 +182,7 @@ struct ConvTranspose {
   }
 };
 
-/// The same values, with a promise that convs will read them as a weight, so a backend can lay them out once.
+/// The identity, with a hint that the tensor is a conv weight, so that a backend can pick its memory layout once.
 struct ConvWeightLayout {
   static constexpr std::string_view name = "conv_weight_layout";
   static constexpr Gradient gradient = Gradient::decompose;

@@ -4,37 +4,39 @@
 
 namespace kiln {
 
+/// The distributions of `op::Random`.
 enum class Distribution : std::uint8_t { uniform, normal, integers };
 constexpr auto names_of(Distribution) { return names("uniform", "normal", "integers"); }
 
 namespace op {
 
-/// Brings host values to a backend.
+/// Makes a tensor from host values, like `torch.tensor`.
 struct Constant {
   static constexpr std::string_view name = "constant";
   static constexpr Gradient gradient = Gradient::none;
-  TensorData data;
-  Device device = {};
+  TensorData data;     ///< The values, with their shape and dtype.
+  Device device = {};  ///< The result's device.
 
   TensorMeta infer() const { return {data.shape(), data.dtype(), device}; }
 };
 
+/// A tensor filled with one value, like `torch.full`.
 struct Full {
   static constexpr std::string_view name = "full";
   static constexpr Gradient gradient = Gradient::none;
-  Shape shape;
-  Scalar value = 0;
-  DType dtype = DType::f32;
-  Device device = {};
+  Shape shape;               ///< The result's shape.
+  Scalar value = 0;          ///< The value of every element.
+  DType dtype = DType::f32;  ///< The result's dtype.
+  Device device = {};        ///< The result's device.
 
   TensorMeta infer() const;
 };
 
-/// `Full` with the shape, dtype and device of `x`.
+/// `Full` with the shape, dtype and device of `x`, like `torch.full_like`.
 struct FullLike {
   static constexpr std::string_view name = "full_like";
   static constexpr Gradient gradient = Gradient::none;
-  Scalar value = 0;
+  Scalar value = 0;  ///< The value of every element.
 
   TensorMeta infer(const TensorMeta& x) const { return Full{x.shape, value, x.dtype, x.device}.infer(); }
 
@@ -44,19 +46,20 @@ struct FullLike {
   }
 };
 
-/// Uniform in [a, b), normal with mean `a` and deviation `b`, or integers in [a, b). The seed decides the values.
+/// Uniform in [a, b), normal with mean `a` and standard deviation `b`, or integers in [a, b).
 struct Random {
   static constexpr std::string_view name = "random";
   static constexpr Gradient gradient = Gradient::none;
-  Distribution distribution = Distribution::uniform;
-  Scalar a = 0;
-  Scalar b = 1;
-  std::uint64_t seed = 0;
-  Shape shape = {};
-  DType dtype = DType::f32;
-  Device device = {};
+  Distribution distribution = Distribution::uniform;  ///< Which of the three.
+  Scalar a = 0;                                       ///< The lower bound, or the mean.
+  Scalar b = 1;                                       ///< The upper bound, or the standard deviation.
+  std::uint64_t seed = 0;                             ///< The same seed gives the same values.
+  Shape shape = {};                                   ///< The result's shape.
+  DType dtype = DType::f32;                           ///< The result's dtype.
+  Device device = {};                                 ///< The result's device.
 
   TensorMeta infer() const;
+  /// Draws the values on the host.
   TensorData generate() const;
 
   template <class B>
@@ -65,15 +68,16 @@ struct Random {
   }
 };
 
-/// What dropout multiplies `x` by: 0 with probability `p`, else 1 / (1 - p). `by_channel` draws once per [N, C].
+/// What dropout multiplies `x` by: 0 with probability `p`, else 1 / (1 - p).
 struct DropoutMask {
   static constexpr std::string_view name = "dropout_mask";
   static constexpr Gradient gradient = Gradient::none;
-  double p = 0.5;
-  bool by_channel = false;
-  std::uint64_t seed = 0;
+  double p = 0.5;           ///< The probability of a zero.
+  bool by_channel = false;  ///< One draw for each channel, as in `F.dropout2d`: the mask is [N, C, 1, ...].
+  std::uint64_t seed = 0;   ///< The same seed gives the same mask on a given device.
 
   TensorMeta infer(const TensorMeta& x) const;
+  /// Draws the mask on the host.
   TensorData generate(const TensorMeta& x) const;
 
   template <class B>
@@ -82,18 +86,20 @@ struct DropoutMask {
   }
 };
 
+/// Converts the elements, like `x.to(dtype)`.
 struct Cast {
   static constexpr std::string_view name = "cast";
   static constexpr Gradient gradient = Gradient::rule;
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;  ///< The result's dtype.
 
   TensorMeta infer(const TensorMeta& x) const { return x.with(dtype); }
 };
 
+/// Moves a tensor, like `x.to(device)`.
 struct ToDevice {
   static constexpr std::string_view name = "to_device";
   static constexpr Gradient gradient = Gradient::rule;
-  Device device = {};
+  Device device = {};  ///< The result's device.
 
   TensorMeta infer(const TensorMeta& x) const { return {x.shape, x.dtype, device}; }
 
@@ -103,7 +109,7 @@ struct ToDevice {
   }
 };
 
-/// The same values, through which no gradient passes.
+/// The same values, through which no gradient passes, like `x.detach()`.
 struct Detach {
   static constexpr std::string_view name = "detach";
   static constexpr Gradient gradient = Gradient::none;

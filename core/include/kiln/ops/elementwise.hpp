@@ -4,8 +4,8 @@
 
 namespace kiln {
 
-/// `neg`, `abs` and `sign` take integers too, `logical_not` takes bools, and the rest take floats. `round` goes to the
-/// even neighbour at a half.
+/// The functions of `op::Unary`. `neg`, `abs` and `sign` take floats and integers, `logical_not` takes bools, and the
+/// rest take floats. `round` rounds half to even.
 enum class UnaryKind : std::uint8_t {
   logical_not,
   neg,
@@ -32,7 +32,8 @@ constexpr auto names_of(UnaryKind) {
                "tan", "tanh", "sigmoid", "erf", "floor", "ceil", "round");
 }
 
-/// `div` and `pow` are for floats, `floor_divide` and `remainder` for integers, and the logical ones for bools.
+/// The functions of `op::Binary`. `div` and `pow` take only floats, `floor_divide` and `remainder` only integers, and
+/// the logical ones only bools.
 enum class BinaryKind : std::uint8_t {
   add,
   sub,
@@ -51,6 +52,7 @@ constexpr auto names_of(BinaryKind) {
                "logical_or");
 }
 
+/// The comparisons of `op::Compare`, named as in PyTorch.
 enum class CompareKind : std::uint8_t { eq, ne, lt, le, gt, ge };
 constexpr auto names_of(CompareKind) { return names("eq", "ne", "lt", "le", "gt", "ge"); }
 
@@ -67,35 +69,37 @@ constexpr bool is_integer_division(BinaryKind kind) {
 
 namespace op {
 
+/// An elementwise function of one tensor, such as `torch.exp`.
 struct Unary {
   static constexpr std::string_view name = "unary";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  UnaryKind kind = UnaryKind::neg;
+  UnaryKind kind = UnaryKind::neg;  ///< Which function.
 
   TensorMeta infer(const TensorMeta& x) const;
 };
 
-/// Broadcasts its operands, which have one dtype. `maximum` and `minimum` pass NaN on.
+/// An elementwise function of two tensors of one dtype, which broadcast. `maximum` and `minimum` propagate NaN.
 struct Binary {
   static constexpr std::string_view name = "binary";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  BinaryKind kind = BinaryKind::add;
+  BinaryKind kind = BinaryKind::add;  ///< Which function.
 
   TensorMeta infer(const TensorMeta& a, const TensorMeta& b) const;
 };
 
+/// Compares two tensors of one dtype, which broadcast, and gives bools.
 struct Compare {
   static constexpr std::string_view name = "compare";
   static constexpr Gradient gradient = Gradient::none;
   static constexpr bool named_by_kind = true;
-  CompareKind kind = CompareKind::eq;
+  CompareKind kind = CompareKind::eq;  ///< Which comparison.
 
   TensorMeta infer(const TensorMeta& a, const TensorMeta& b) const;
 };
 
-/// `a` where `condition` holds, else `b`. All three broadcast.
+/// `a` where `condition` holds, else `b`, like `torch.where`. All three broadcast.
 struct Where {
   static constexpr std::string_view name = "where";
   static constexpr Gradient gradient = Gradient::rule;
@@ -103,11 +107,11 @@ struct Where {
   static TensorMeta infer(const TensorMeta& condition, const TensorMeta& a, const TensorMeta& b);
 };
 
-/// `a + scale * b` in one pass, for floats of one shape.
+/// `a + scale * b` in one pass, for floats of one shape, like `torch.add(a, b, alpha=scale)`.
 struct AddScaled {
   static constexpr std::string_view name = "add_scaled";
   static constexpr Gradient gradient = Gradient::decompose;
-  double scale = 1;
+  double scale = 1;  ///< The factor on `b`.
 
   static TensorMeta infer(const TensorMeta& a, const TensorMeta& b);
 

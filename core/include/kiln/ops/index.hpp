@@ -2,40 +2,40 @@
 
 #include "kiln/ops/op.hpp"
 
-/// Ops that pick or place elements by i64 indices, which may be negative only where `from_end` is set.
+/// Ops that read or add to elements by i64 indices, which may be negative only where `from_end` is set.
 namespace kiln::op {
 
-/// Along dim 1 of three, `y[i][j][k] = x[i][indices[i][j][k]][k]`.
+/// `torch.gather`. For `dim = 1`, `y[i][j][k] = x[i][indices[i][j][k]][k]`, so `y` has the shape of `indices`.
 struct Gather {
   static constexpr std::string_view name = "gather";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
-  std::int64_t dim = 0;
-  bool from_end = false;
+  std::int64_t dim = 0;   ///< The axis; negative counts from the end.
+  bool from_end = false;  ///< Whether negative indices count from the end.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
   IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 };
 
-/// Adds `values`, which has the shape of `indices`, to the places that `Gather` would read.
+/// `torch.scatter_add`: adds `values`, which has the shape of `indices`, to the elements that `Gather` would read.
 struct ScatterAdd {
   static constexpr std::string_view name = "scatter_add";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
-  std::int64_t dim = 0;
-  bool from_end = false;
+  std::int64_t dim = 0;   ///< The axis; negative counts from the end.
+  bool from_end = false;  ///< Whether negative indices count from the end.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
   IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
 };
 
-/// Picks whole slices. The axes of `indices` take the place of `dim`.
+/// `torch.index_select`, for `indices` of any rank: in the result's shape, their axes replace axis `dim`.
 struct IndexSelect {
   static constexpr std::string_view name = "index_select";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
-  std::int64_t dim = 0;
-  bool from_end = false;
+  std::int64_t dim = 0;   ///< The axis; negative counts from the end.
+  bool from_end = false;  ///< Whether negative indices count from the end.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices) const;
   IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
@@ -54,13 +54,13 @@ struct IndexSelect {
   }
 };
 
-/// Adds `values` to the slices that `IndexSelect` would read.
+/// `torch.index_add`: adds `values` to the slices that `IndexSelect` would read.
 struct IndexAdd {
   static constexpr std::string_view name = "index_add";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
-  std::int64_t dim = 0;
-  bool from_end = false;
+  std::int64_t dim = 0;   ///< The axis; negative counts from the end.
+  bool from_end = false;  ///< Whether negative indices count from the end.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& indices, const TensorMeta& values) const;
   IndexRange index_range(const TensorMeta& x) const { return {name, "index", x.shape.size(dim), {}, from_end}; }
@@ -72,12 +72,12 @@ struct IndexAdd {
   }
 };
 
-/// Adds a last axis of `classes` entries, which is 1 at the label and 0 elsewhere.
+/// `F.one_hot`: `labels` [...] give i64 [..., classes], which is 1 at the label and 0 elsewhere.
 struct OneHot {
   static constexpr std::string_view name = "one_hot";
   static constexpr Gradient gradient = Gradient::none;
   static constexpr std::size_t index_operand = 0;
-  std::int64_t classes = 0;
+  std::int64_t classes = 0;  ///< The number of classes.
 
   TensorMeta infer(const TensorMeta& labels) const;
   IndexRange index_range(const TensorMeta&) const { return {name, "label", classes}; }

@@ -4,9 +4,11 @@
 
 namespace kiln {
 
+/// How a loss combines its elements' losses, like PyTorch's `reduction`.
 enum class Reduction : std::uint8_t { mean, sum, none };
 constexpr auto names_of(Reduction) { return names("mean", "sum", "none"); }
 
+/// The losses of `op::PointLoss`, named as in `torch.nn.functional`.
 enum class PointLossKind : std::uint8_t {
   mse_loss,
   l1_loss,
@@ -18,6 +20,7 @@ constexpr auto names_of(PointLossKind) {
   return names("mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits");
 }
 
+/// The label that losses skip by default, as in PyTorch.
 inline constexpr std::int64_t default_ignore_index = -100;
 
 namespace detail {
@@ -28,7 +31,7 @@ Value<B> reduce_loss(const Value<B>& losses, Reduction reduction) {
   return reduction == Reduction::sum ? losses.sum() : losses.mean();
 }
 
-/// Labels made safe to index with, and what each counts for: its class's weight, or 0 if it is ignored.
+/// Labels with `ignore_index` replaced by 0, and each label's weight: its class's, or 0 if it is ignored.
 template <class B>
 struct WeightedLabels {
   WeightedLabels(const Value<B>& labels, const std::optional<Value<B>>& class_weight, std::int64_t ignore_index,
@@ -53,13 +56,13 @@ struct WeightedLabels {
 
 namespace op {
 
-/// Picks the negated entry of `x` [N, C, ...] at each of `labels` [N, ...], times its class's `weight`.
+/// `F.nll_loss`: log-probabilities `x` [N, C, ...], `labels` [N, ...] and an optional class `weight` [C].
 struct NllLoss {
   static constexpr std::string_view name = "nll_loss";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr std::size_t index_operand = 1;
-  Reduction reduction = Reduction::mean;
-  std::int64_t ignore_index = default_ignore_index;
+  Reduction reduction = Reduction::mean;             ///< How the losses are combined.
+  std::int64_t ignore_index = default_ignore_index;  ///< A label that adds no loss and no gradient.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& labels, const OptionalMeta& weight) const;
   IndexRange index_range(const TensorMeta& x) const { return {name, "label", x.shape[1], ignore_index}; }
@@ -72,12 +75,12 @@ struct NllLoss {
   }
 };
 
-/// Only the shape of `x` is used.
+/// The gradient of the input of `NllLoss`. Only the shape of `x` is used.
 struct NllLossBackward {
   static constexpr std::string_view name = "nll_loss_backward";
   static constexpr Gradient gradient = Gradient::decompose;
   static constexpr std::size_t index_operand = 1;
-  NllLoss options;
+  NllLoss options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& labels, const TensorMeta& grad,
                    const OptionalMeta& weight) const;
@@ -94,14 +97,14 @@ struct NllLossBackward {
   }
 };
 
-/// `NllLoss` of the log-softmax over axis 1. Each of the two has a backward kernel.
+/// `F.cross_entropy`: `NllLoss` of the log-softmax over axis 1 of `logits` [N, C, ...].
 struct CrossEntropy {
   static constexpr std::string_view name = "cross_entropy";
   static constexpr Gradient gradient = Gradient::decompose;
   static constexpr std::size_t index_operand = 1;
-  Reduction reduction = Reduction::mean;
-  std::int64_t ignore_index = default_ignore_index;
-  double label_smoothing = 0;
+  Reduction reduction = Reduction::mean;             ///< How the losses are combined.
+  std::int64_t ignore_index = default_ignore_index;  ///< A label that adds no loss and no gradient.
+  double label_smoothing = 0;  ///< The share of the target that is spread evenly over all classes.
 
   TensorMeta infer(const TensorMeta& logits, const TensorMeta& labels, const OptionalMeta& weight) const;
   IndexRange index_range(const TensorMeta& logits) const { return {name, "label", logits.shape[1], ignore_index}; }
@@ -118,16 +121,16 @@ struct CrossEntropy {
   }
 };
 
-/// A loss between each element of `x` and of `target`. `delta` is where the Huber loss turns linear.
+/// An elementwise loss, such as `F.mse_loss`, between `x` and a `target` of the same shape.
 struct PointLoss {
   static constexpr std::string_view name = "point_loss";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  /// Binary cross-entropy keeps its logarithms above this, as PyTorch does.
+  /// Binary cross-entropy clamps its logarithms to at least this, as PyTorch does.
   static constexpr double lowest_log = -100;
-  PointLossKind kind = PointLossKind::mse_loss;
-  Reduction reduction = Reduction::mean;
-  double delta = 1;
+  PointLossKind kind = PointLossKind::mse_loss;  ///< Which loss.
+  Reduction reduction = Reduction::mean;         ///< How the losses are combined.
+  double delta = 1;                              ///< Where the Huber loss changes from quadratic to linear.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& target) const;
 
@@ -157,11 +160,11 @@ struct PointLoss {
   }
 };
 
-/// The gradient of `x`.
+/// The gradient of the input `x` of `PointLoss`.
 struct PointLossBackward {
   static constexpr std::string_view name = "point_loss_backward";
   static constexpr Gradient gradient = Gradient::decompose;
-  PointLoss options;
+  PointLoss options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& target, const TensorMeta& grad) const;
 

@@ -4,7 +4,7 @@
 
 namespace kiln::op {
 
-/// Multiplies [..., M, K] by [..., K, N]. The leading axes broadcast.
+/// Multiplies [..., M, K] by [..., K, N] to give [..., M, N]. The leading axes broadcast.
 struct MatrixProduct {
   static constexpr std::string_view name = "matrix_product";
   static constexpr Gradient gradient = Gradient::rule;
@@ -12,7 +12,7 @@ struct MatrixProduct {
   static TensorMeta infer(const TensorMeta& a, const TensorMeta& b);
 };
 
-/// `MatrixProduct` that also takes a vector: as a row on the left, as a column on the right.
+/// `torch.matmul`: a `MatrixProduct` that also takes a vector, as a row on the left or as a column on the right.
 struct Matmul {
   static constexpr std::string_view name = "matmul";
   static constexpr Gradient gradient = Gradient::decompose;
@@ -27,7 +27,7 @@ struct Matmul {
   }
 };
 
-/// Maps `x` [..., in] by `weight` [out, in] and `bias` [out].
+/// `F.linear`: `x` [..., in], `weight` [out, in] and `bias` [out] give [..., out].
 struct Linear {
   static constexpr std::string_view name = "linear";
   static constexpr Gradient gradient = Gradient::rule;

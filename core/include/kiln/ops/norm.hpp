@@ -9,32 +9,33 @@ namespace kiln {
 enum class NormKind : std::uint8_t { batch_norm, group_norm, layer_norm };
 constexpr auto names_of(NormKind) { return names("batch_norm", "group_norm", "layer_norm"); }
 
-/// Every norm is a reduction over `dims` of its input seen as `view`.
+/// Describes any norm as a reduction over `dims` of its input reshaped to `view`.
 struct NormGeometry {
-  Shape view;
-  Dims dims;
+  Shape view;  ///< The input as three axes.
+  Dims dims;   ///< The axes of `view` that the statistics reduce.
   /// The weight's shape, so that it broadcasts against the input.
   Shape affine;
-  /// The shape of the mean and of the inverse deviation.
+  /// The shape of the mean and of the inverse standard deviation.
   Shape statistics;
 };
 
 namespace op {
 
-/// The normalised, scaled and shifted input, its mean, and 1 / sqrt(variance + eps). The statistics of 16-bit floats
-/// are f32. No gradient passes through them.
+/// `F.batch_norm` in training, `F.group_norm` or `F.layer_norm`. It returns the output, the mean, and 1 / sqrt(variance
+/// + eps). The two statistics have no gradient, and are f32 for 16-bit inputs.
 struct Norm {
   static constexpr std::string_view name = "norm";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  NormKind kind = NormKind::batch_norm;
-  double eps = 1e-5;
-  std::int64_t groups = 1;
+  NormKind kind = NormKind::batch_norm;  ///< Which norm.
+  double eps = 1e-5;                     ///< Added to the variance.
+  std::int64_t groups = 1;               ///< The number of groups of channels; 1 except for group norm.
 
   std::array<TensorMeta, 3> infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& bias) const;
+  /// Checks `x` and `weight`, and works out the shapes of the reduction.
   NormGeometry geometry(const TensorMeta& x, const TensorMeta& weight) const;
 
-  /// The three results before the weight and bias, in the geometry's view.
+  /// The input normalized but not yet scaled and shifted, its mean and its inverse standard deviation, in `norm.view`.
   template <class B>
   std::array<Value<B>, 3> standardize(const Value<B>& x, const NormGeometry& norm) const {
     const Value<B> wide = x.widened().reshape(norm.view);
@@ -58,7 +59,7 @@ struct Norm {
 struct NormBackward {
   static constexpr std::string_view name = "norm_backward";
   static constexpr Gradient gradient = Gradient::decompose;
-  Norm options;
+  Norm options;  ///< The forward op's attributes.
 
   std::array<TensorMeta, 3> infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& mean,
                                   const TensorMeta& inverse_std, const TensorMeta& grad) const;
@@ -81,11 +82,11 @@ struct NormBackward {
   }
 };
 
-/// Batch norm by stored statistics.
+/// `F.batch_norm` in eval mode: normalizes `x` [N, C, ...] by a given `mean` and `variance` [C].
 struct BatchNormInference {
   static constexpr std::string_view name = "batch_norm_inference";
   static constexpr Gradient gradient = Gradient::decompose;
-  double eps = 1e-5;
+  double eps = 1e-5;  ///< Added to the variance.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& bias, const TensorMeta& mean,
                    const TensorMeta& variance) const;
@@ -100,16 +101,17 @@ struct BatchNormInference {
   }
 };
 
-/// Moves batch norm's running mean and unbiased variance toward those of a batch with `count` values per channel.
+/// Batch norm's running mean and unbiased running variance [C], updated with one batch's statistics.
 struct RunningStatistics {
   static constexpr std::string_view name = "running_statistics";
   static constexpr Gradient gradient = Gradient::none;
-  double momentum = 0.1;
-  double eps = 1e-5;
-  std::int64_t count = 2;
+  double momentum = 0.1;   ///< The weight of the new batch.
+  double eps = 1e-5;       ///< The `eps` that went into `inverse_std`.
+  std::int64_t count = 2;  ///< The number of values for each channel in the batch.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& running_mean, const TensorMeta& running_variance,
                                   const TensorMeta& mean, const TensorMeta& inverse_std) const;
+  /// Bessel's correction, `count / (count - 1)`.
   double unbiasing() const { return static_cast<double>(count) / static_cast<double>(count - 1); }
 
   template <class B>

@@ -23,6 +23,7 @@ concept Op = requires {
   &T::infer;
 };
 
+/// The tensor handle of backend `B`. Its shape, dtype and device are known only at run time.
 template <class B>
 using Primitive = typename B::Primitive;
 
@@ -31,22 +32,25 @@ class Value;
 
 /// The values that an op's index operand may hold: 0 to `limit - 1`, and `ignored`.
 struct IndexRange {
-  std::string_view op;
-  std::string_view noun;
-  std::int64_t limit = 0;
-  std::optional<std::int64_t> ignored = {};
+  std::string_view op;                       ///< The op's name, for the error message.
+  std::string_view noun;                     ///< What the message calls a value: "index" or "label".
+  std::int64_t limit = 0;                    ///< One more than the greatest valid index.
+  std::optional<std::int64_t> ignored = {};  ///< A value that is allowed besides, such as `ignore_index`.
   /// Whether -`limit` to -1 count from the end. Kernels never see those: `check_indices` adds `limit` to them.
   bool from_end = false;
 
+  /// Throws unless `index` is in [0, limit) or is `ignored`.
   void check(std::int64_t index) const;
+  /// Checks each of the i64 `indices`.
   void check(const TensorData& indices) const;
-  /// Checks `indices`, and returns them counted from the front if any was negative.
+  /// Checks `indices`. If any counts from the end, returns a copy in which `limit` is added to those.
   std::optional<TensorData> resolve(const TensorData& indices) const;
   bool operator==(const IndexRange&) const = default;
 };
 
 namespace op {
 using kiln::operator==;
+/// In the signature of `infer`, an operand that may be absent.
 using OptionalMeta = std::optional<TensorMeta>;
 }  // namespace op
 
@@ -73,7 +77,7 @@ using OperandMetas = typename InferSignature<decltype(&O::infer)>::OperandList;
 template <class O>
 using ResultMetas = typename InferSignature<decltype(&O::infer)>::Results;
 
-/// `Meta` with a `T` in the place of each `TensorMeta`.
+/// `Meta` with each `TensorMeta` replaced by `T`.
 template <class T, class Meta>
 struct Substitute {
   using Type = T;
@@ -116,7 +120,7 @@ decltype(auto) map_operand(const Each& each, T&& operand) {
   }
 }
 
-/// For checks alone, which leave a recorded graph's open sizes open.
+/// An operand's metadata for validation, which does not count as reading a captured graph's dynamic sizes.
 template <class B>
 struct MetaOf {
   TensorMeta operator()(const Primitive<B>& x) const {

@@ -4,37 +4,41 @@
 
 namespace kiln {
 
+/// The options of a max pool, as in `F.max_pool2d`.
 template <std::size_t Axes>
 struct MaxPoolOptions {
   static constexpr std::string_view type_name = "MaxPoolOptions";
-  PerAxis<Axes> kernel_size;
-  PerAxis<Axes> stride = kernel_size;
-  Padding<Axes> padding = 0;
-  PerAxis<Axes> dilation = 1;
-  bool ceil_mode = false;
+  PerAxis<Axes> kernel_size;           ///< The window's size.
+  PerAxis<Axes> stride = kernel_size;  ///< The step between windows.
+  Padding<Axes> padding = 0;           ///< Counts as -inf. At most half a window on each side.
+  PerAxis<Axes> dilation = 1;          ///< The spacing between a window's elements.
+  bool ceil_mode = false;              ///< Whether the output's size is rounded up instead of down.
 
-  /// Checks `x` in the name of `op`.
+  /// Checks `x`, and works out the window's geometry on it. Errors name `op`.
   Window window(const TensorMeta& x, std::string_view op = "max_pool") const;
 };
 
+/// The options of an average pool, as in `F.avg_pool2d`.
 template <std::size_t Axes>
 struct AvgPoolOptions {
   static constexpr std::string_view type_name = "AvgPoolOptions";
-  PerAxis<Axes> kernel_size;
-  PerAxis<Axes> stride = kernel_size;
-  Padding<Axes> padding = 0;
-  bool ceil_mode = false;
-  bool count_include_pad = true;
+  PerAxis<Axes> kernel_size;           ///< The window's size.
+  PerAxis<Axes> stride = kernel_size;  ///< The step between windows.
+  Padding<Axes> padding = 0;           ///< Zeros. At most half a window on each side.
+  bool ceil_mode = false;              ///< Whether the output's size is rounded up instead of down.
+  bool count_include_pad = true;       ///< Whether padding counts in the divisor.
 
+  /// Checks `x`, and works out the window's geometry on it.
   Window window(const TensorMeta& x) const;
 };
 
+/// The options of an adaptive pool, as in `F.adaptive_avg_pool2d`.
 template <std::size_t Axes>
 struct AdaptivePoolOptions {
   static constexpr std::string_view type_name = "AdaptivePoolOptions";
-  PerAxis<Axes> output_size;
+  PerAxis<Axes> output_size;  ///< The output's spatial sizes.
 
-  /// Checks `x` in the name of `op`.
+  /// Checks `x`, and returns the output's shape, dtype and device. Errors name `op`.
   TensorMeta output(const TensorMeta& x, std::string_view op) const;
 };
 
@@ -49,7 +53,7 @@ Taps adaptive_average_taps(const Shape& input, const Dims& output);
 TensorMeta infer_max_pool_backward(std::string_view op, const TensorMeta& x, const TensorMeta& y,
                                    const TensorMeta& grad, const TensorMeta& indices);
 
-/// As in PyTorch, the first of equal values wins, but the last NaN.
+/// As in PyTorch, a tie goes to the first element, but among NaNs the last one wins.
 template <class B>
 std::array<Primitive<B>, 2> max_over_taps(const Value<B>& x, const Taps& taps, const Shape& result) {
   const Value<B> table = Value<B>::from(inside_plane_taps(taps), x.device());
@@ -70,12 +74,12 @@ Value<B> route_to_maxima(const TensorMeta& x, const Value<B>& grad, const Value<
 
 namespace op {
 
-/// The maxima, and their flat places within one channel's unpadded plane.
+/// `MaxPool` that also returns each maximum's flat index within its channel, like `return_indices=True`.
 template <std::size_t Axes>
 struct MaxPoolWithIndices {
   static constexpr std::string_view name = "max_pool_with_indices";
   static constexpr Gradient gradient = Gradient::rule;
-  MaxPoolOptions<Axes> options;
+  MaxPoolOptions<Axes> options;  ///< The window.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const {
     const TensorMeta y = detail::pooled(x, options.window(x, name));
@@ -88,11 +92,12 @@ struct MaxPoolWithIndices {
   }
 };
 
+/// `F.max_pool1d` to `3d`, on `x` [N, C, ...].
 template <std::size_t Axes>
 struct MaxPool {
   static constexpr std::string_view name = "max_pool";
   static constexpr Gradient gradient = Gradient::decompose;
-  MaxPoolOptions<Axes> options;
+  MaxPoolOptions<Axes> options;  ///< The window.
 
   TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
 
@@ -102,13 +107,13 @@ struct MaxPool {
   }
 };
 
-/// Adds each entry of `grad` to the place that `indices` gives. Only the shape of `x` is used.
+/// The gradient of a max pool's input: `grad` scattered to `indices` and summed. Only the shape of `x` is used.
 template <std::size_t Axes>
 struct MaxPoolWithIndicesBackward {
   static constexpr std::string_view name = "max_pool_with_indices_backward";
   static constexpr Gradient gradient = Gradient::decompose;
   static constexpr std::size_t index_operand = 2;
-  MaxPoolOptions<Axes> options;
+  MaxPoolOptions<Axes> options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& grad, const TensorMeta& indices) const {
     return detail::infer_max_pool_backward(name, x, detail::pooled(x, options.window(x, name)), grad, indices);
@@ -122,11 +127,12 @@ struct MaxPoolWithIndicesBackward {
   }
 };
 
+/// `AdaptiveMaxPool` that also returns each maximum's flat index within its channel.
 template <std::size_t Axes>
 struct AdaptiveMaxPoolWithIndices {
   static constexpr std::string_view name = "adaptive_max_pool_with_indices";
   static constexpr Gradient gradient = Gradient::rule;
-  AdaptivePoolOptions<Axes> options;
+  AdaptivePoolOptions<Axes> options;  ///< The output's size.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const {
     const TensorMeta y = options.output(x, name);
@@ -140,11 +146,12 @@ struct AdaptiveMaxPoolWithIndices {
   }
 };
 
+/// `F.adaptive_max_pool1d` to `3d`: `x` [N, C, ...] gives [N, C, output_size...].
 template <std::size_t Axes>
 struct AdaptiveMaxPool {
   static constexpr std::string_view name = "adaptive_max_pool";
   static constexpr Gradient gradient = Gradient::decompose;
-  AdaptivePoolOptions<Axes> options;
+  AdaptivePoolOptions<Axes> options;  ///< The output's size.
 
   TensorMeta infer(const TensorMeta& x) const { return options.output(x, name); }
 
@@ -154,13 +161,13 @@ struct AdaptiveMaxPool {
   }
 };
 
-/// Only the shape of `x` is used.
+/// The gradient of an adaptive max pool's input. Only the shape of `x` is used.
 template <std::size_t Axes>
 struct AdaptiveMaxPoolBackward {
   static constexpr std::string_view name = "adaptive_max_pool_backward";
   static constexpr Gradient gradient = Gradient::decompose;
   static constexpr std::size_t index_operand = 2;
-  AdaptivePoolOptions<Axes> options;
+  AdaptivePoolOptions<Axes> options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& grad, const TensorMeta& indices) const {
     return detail::infer_max_pool_backward(name, x, options.output(x, name), grad, indices);
@@ -173,12 +180,13 @@ struct AdaptiveMaxPoolBackward {
   }
 };
 
+/// `F.avg_pool1d` to `3d`, on `x` [N, C, ...].
 template <std::size_t Axes>
 struct AvgPool {
   static constexpr std::string_view name = "avg_pool";
   static constexpr std::string_view backward_name = "avg_pool_backward";
   static constexpr Gradient gradient = Gradient::rule;
-  AvgPoolOptions<Axes> options;
+  AvgPoolOptions<Axes> options;  ///< The window.
 
   TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
   detail::Taps taps(const Shape& x) const {
@@ -191,12 +199,13 @@ struct AvgPool {
   }
 };
 
+/// `F.adaptive_avg_pool1d` to `3d`: `x` [N, C, ...] gives [N, C, output_size...].
 template <std::size_t Axes>
 struct AdaptiveAvgPool {
   static constexpr std::string_view name = "adaptive_avg_pool";
   static constexpr std::string_view backward_name = "adaptive_avg_pool_backward";
   static constexpr Gradient gradient = Gradient::rule;
-  AdaptivePoolOptions<Axes> options;
+  AdaptivePoolOptions<Axes> options;  ///< The output's size.
 
   TensorMeta infer(const TensorMeta& x) const { return options.output(x, name); }
   detail::Taps taps(const Shape& x) const {
@@ -209,8 +218,10 @@ struct AdaptiveAvgPool {
   }
 };
 
+/// The gradient of the input of `AvgPool`.
 template <std::size_t Axes>
 using AvgPoolBackward = ResampleBackward<AvgPool<Axes>>;
+/// The gradient of the input of `AdaptiveAvgPool`.
 template <std::size_t Axes>
 using AdaptiveAvgPoolBackward = ResampleBackward<AdaptiveAvgPool<Axes>>;
 

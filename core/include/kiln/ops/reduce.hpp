@@ -6,9 +6,11 @@
 
 namespace kiln {
 
+/// The reductions of `op::Reduce`.
 enum class ReduceKind : std::uint8_t { sum, mean, max, min };
 constexpr auto names_of(ReduceKind) { return names("sum", "mean", "max", "min"); }
 
+/// The reductions of `op::ArgReduce`.
 enum class ArgKind : std::uint8_t { argmax, argmin };
 constexpr auto names_of(ArgKind) { return names("argmax", "argmin"); }
 
@@ -21,37 +23,37 @@ std::int64_t reduced_count(const Shape& shape, const Dims& dims);
 
 namespace op {
 
-/// Reduces over `dims`, or over all axes if there are none. Integers and bools sum to i64.
+/// `torch.sum`, `mean`, `amax` or `amin`. Integers and bools sum to i64.
 struct Reduce {
   static constexpr std::string_view name = "reduce";
   static constexpr Gradient gradient = Gradient::rule;
   static constexpr bool named_by_kind = true;
-  ReduceKind kind = ReduceKind::sum;
-  Dims dims = {};
-  bool keepdim = false;
+  ReduceKind kind = ReduceKind::sum;  ///< Which reduction.
+  Dims dims = {};                     ///< The axes to reduce; empty for all.
+  bool keepdim = false;               ///< Whether reduced axes stay, with size 1.
 
   TensorMeta infer(const TensorMeta& x) const;
 };
 
-/// The place of the first extreme along `dim`. NaN counts as the extreme.
+/// `torch.argmax` or `argmin`: the i64 index of the first extreme along `dim`. NaN counts as the extreme.
 struct ArgReduce {
   static constexpr std::string_view name = "arg_reduce";
   static constexpr Gradient gradient = Gradient::none;
   static constexpr bool named_by_kind = true;
-  ArgKind kind = ArgKind::argmax;
-  std::int64_t dim = 0;
-  bool keepdim = false;
+  ArgKind kind = ArgKind::argmax;  ///< Which extreme.
+  std::int64_t dim = 0;            ///< The axis; negative counts from the end.
+  bool keepdim = false;            ///< Whether reduced axes stay, with size 1.
 
   TensorMeta infer(const TensorMeta& x) const;
 };
 
-/// The sum of squared deviations, divided by the count less `correction`.
+/// `torch.var`: the sum of squared deviations, divided by the count minus `correction`.
 struct Variance {
   static constexpr std::string_view name = "var";
   static constexpr Gradient gradient = Gradient::decompose;
-  Dims dims = {};
-  bool keepdim = false;
-  std::int64_t correction = 1;
+  Dims dims = {};               ///< The axes to reduce; empty for all.
+  bool keepdim = false;         ///< Whether reduced axes stay, with size 1.
+  std::int64_t correction = 1;  ///< 1 for the unbiased estimate, 0 for the biased one.
 
   TensorMeta infer(const TensorMeta& x) const;
 
@@ -64,11 +66,12 @@ struct Variance {
   }
 };
 
+/// `torch.logsumexp`: `log(sum(exp(x)))`, without overflow.
 struct LogSumExp {
   static constexpr std::string_view name = "logsumexp";
   static constexpr Gradient gradient = Gradient::decompose;
-  Dims dims = {};
-  bool keepdim = false;
+  Dims dims = {};        ///< The axes to reduce; empty for all.
+  bool keepdim = false;  ///< Whether reduced axes stay, with size 1.
 
   TensorMeta infer(const TensorMeta& x) const;
 
@@ -83,32 +86,33 @@ struct LogSumExp {
   }
 };
 
+/// `torch.cumsum`: the running sum along `dim`. Integers and bools sum to i64.
 struct Cumsum {
   static constexpr std::string_view name = "cumsum";
   static constexpr Gradient gradient = Gradient::rule;
-  std::int64_t dim = 0;
+  std::int64_t dim = 0;  ///< The axis; negative counts from the end.
 
   TensorMeta infer(const TensorMeta& x) const;
 };
 
-/// The values in order and their places. The sort is stable, and NaN is the greatest value.
+/// `torch.sort`: the sorted values and their i64 indices. The sort is stable, and NaN is the greatest value.
 struct Sort {
   static constexpr std::string_view name = "sort";
   static constexpr Gradient gradient = Gradient::rule;
-  std::int64_t dim = -1;
-  bool descending = false;
+  std::int64_t dim = -1;    ///< The axis; negative counts from the end.
+  bool descending = false;  ///< Whether the greatest comes first.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const;
 };
 
-/// The `k` greatest or least values along `dim` in order, and their indices. Of equal ones, the earlier comes first.
+/// `torch.topk`: the `k` greatest or least values along `dim`, sorted, and their indices. Ties go to the lower index.
 struct TopK {
   static constexpr std::string_view name = "topk";
   static constexpr Gradient gradient = Gradient::rule;
 
-  std::int64_t k = 1;
-  std::int64_t dim = -1;
-  bool largest = true;
+  std::int64_t k = 1;     ///< How many values.
+  std::int64_t dim = -1;  ///< The axis; negative counts from the end.
+  bool largest = true;    ///< Whether to take the greatest, or the least.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const;
 
@@ -119,13 +123,13 @@ struct TopK {
   }
 };
 
-/// The product over `dims`, or over all axes if there are none. Integers multiply in i64.
+/// `torch.prod` over `dims`. Integers multiply in i64.
 struct Prod {
   static constexpr std::string_view name = "prod";
   static constexpr Gradient gradient = Gradient::decompose;
 
-  Dims dims = {};
-  bool keepdim = false;
+  Dims dims = {};        ///< The axes to reduce; empty for all.
+  bool keepdim = false;  ///< Whether reduced axes stay, with size 1.
 
   TensorMeta infer(const TensorMeta& x) const;
 

@@ -3,34 +3,35 @@
 #include "kiln/ops/value.hpp"
 #include "kiln/ops/window.hpp"
 
-/// Ops whose output is a weighted sum of input cells, one axis at a time. Each states its `taps`, from which its
-/// decomposition, its backward op and its gradient rule follow.
+/// Ops whose output elements are weighted sums of input elements, one axis at a time. Each op lists those indices and
+/// weights as its `taps`, from which its decomposition, its backward op and its gradient rule follow.
 namespace kiln {
 
-/// `nearest` takes cell floor(i * input / output).
+/// `nearest` reads index floor(i * input / output). `linear` is PyTorch's "linear", "bilinear" or "trilinear".
 enum class InterpolateMode : std::uint8_t { nearest, linear };
 constexpr auto names_of(InterpolateMode) { return names("nearest", "linear"); }
 
+/// What fills the padding, as in `F.pad`.
 enum class PadMode : std::uint8_t { constant, reflect, replicate };
 constexpr auto names_of(PadMode) { return names("constant", "reflect", "replicate"); }
 
-/// Give either `size` or a whole `scale_factor`.
+/// The options of `F.interpolate`. Give either `size` or `scale_factor`.
 template <std::size_t Axes>
 struct InterpolateOptions {
   static constexpr std::string_view type_name = "InterpolateOptions";
-  PerAxis<Axes> size = 0;
-  PerAxis<Axes> scale_factor = 0;
-  InterpolateMode mode = InterpolateMode::nearest;
-  bool align_corners = false;
+  PerAxis<Axes> size = 0;                           ///< The output's spatial sizes.
+  PerAxis<Axes> scale_factor = 0;                   ///< An integer factor on the input's spatial sizes.
+  InterpolateMode mode = InterpolateMode::nearest;  ///< Nearest or linear.
+  bool align_corners = false;                       ///< Whether the corner pixels' centres coincide. Only for `linear`.
 };
 
-/// `padding` covers the last `Axes` axes, in their order. A negative amount crops.
+/// The options of padding. Unlike in `F.pad`, the axes are listed first to last.
 template <std::size_t Axes>
 struct PadOptions {
   static constexpr std::string_view type_name = "PadOptions";
-  Padding<Axes> padding = 0;
-  PadMode mode = PadMode::constant;
-  Scalar value = 0;
+  Padding<Axes> padding = 0;         ///< For the last `Axes` axes. A negative amount crops.
+  PadMode mode = PadMode::constant;  ///< What fills the padding.
+  Scalar value = 0;                  ///< The fill value. Only for `constant`.
 };
 
 namespace detail {
@@ -39,7 +40,7 @@ namespace detail {
 struct TapTables {
   TapTables(const AxisTaps& taps, std::size_t trailing);
 
-  /// [output, width], or [output] without weights. A tap outside reads one past the axis's end.
+  /// Input indices, [output, width], or [output] without weights. A tap in the padding has the axis's size as index.
   TensorData cells;
   std::optional<TensorData> weights;
 };
@@ -76,6 +77,7 @@ TensorMeta infer_backward(std::string_view op, const TensorMeta& x, const Tensor
 
 namespace op {
 
+/// An op that is described by its `taps`: an average pool, interpolation or padding.
 template <class O>
 concept Resampling = requires(const O& op, const Shape& x) {
   { op.taps(x) } -> std::same_as<detail::Taps>;
@@ -87,7 +89,7 @@ template <Resampling Forward>
 struct ResampleBackward {
   static constexpr std::string_view name = Forward::backward_name;
   static constexpr Gradient gradient = Gradient::rule;
-  decltype(Forward::options) options;
+  decltype(Forward::options) options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& grad) const {
     return detail::infer_backward(name, x, Forward{options}.infer(x), grad);
@@ -99,12 +101,13 @@ struct ResampleBackward {
   }
 };
 
+/// `F.interpolate`: resizes the spatial axes of `x` [N, C, ...].
 template <std::size_t Axes>
 struct Interpolate {
   static constexpr std::string_view name = "interpolate";
   static constexpr std::string_view backward_name = "interpolate_backward";
   static constexpr Gradient gradient = Gradient::rule;
-  InterpolateOptions<Axes> options;
+  InterpolateOptions<Axes> options;  ///< The output's size, and the mode.
 
   TensorMeta infer(const TensorMeta& x) const;
   detail::Taps taps(const Shape& x) const;
@@ -115,12 +118,13 @@ struct Interpolate {
   }
 };
 
+/// `F.pad`: pads or crops the last `Axes` axes.
 template <std::size_t Axes>
 struct Pad {
   static constexpr std::string_view name = "pad";
   static constexpr std::string_view backward_name = "pad_backward";
   static constexpr Gradient gradient = Gradient::rule;
-  PadOptions<Axes> options;
+  PadOptions<Axes> options;  ///< The amounts, and the mode.
 
   TensorMeta infer(const TensorMeta& x) const;
   detail::Taps taps(const Shape& x) const;
@@ -131,8 +135,10 @@ struct Pad {
   }
 };
 
+/// The gradient of the input of `Interpolate`.
 template <std::size_t Axes>
 using InterpolateBackward = ResampleBackward<Interpolate<Axes>>;
+/// The gradient of the input of `Pad`.
 template <std::size_t Axes>
 using PadBackward = ResampleBackward<Pad<Axes>>;
 

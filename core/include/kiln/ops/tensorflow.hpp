@@ -5,17 +5,18 @@
 /// TensorFlow's 3-D convs: activations are [N, D, H, W, C] and filters [D, H, W, in, out]. They lower to Kiln's.
 namespace kiln {
 
+/// TensorFlow's "VALID", for no padding, and "SAME", for an output of ceil(input / stride).
 enum class TfPadding : std::uint8_t { valid, same };
 constexpr auto names_of(TfPadding) { return names("VALID", "SAME"); }
 
-/// `strides` and `dilations` have five entries, with 1 at both ends.
+/// The attributes of `tf.nn.conv3d`.
 struct TfConv3dOptions {
   static constexpr std::string_view type_name = "TfConv3dOptions";
-  Dims strides = {1, 1, 1, 1, 1};
-  TfPadding padding = TfPadding::valid;
-  Dims dilations = {1, 1, 1, 1, 1};
+  Dims strides = {1, 1, 1, 1, 1};        ///< For [N, D, H, W, C], with 1 at both ends.
+  TfPadding padding = TfPadding::valid;  ///< "VALID" or "SAME".
+  Dims dilations = {1, 1, 1, 1, 1};      ///< For [N, D, H, W, C], with 1 at both ends.
 
-  /// Checks the operands in the name of `op`.
+  /// Checks the operands, and returns the equivalent options of Kiln's conv. Errors name `op`.
   ConvOptions<3> lower(const TensorMeta& input, const TensorMeta& filter, std::string_view op) const;
 };
 
@@ -36,10 +37,11 @@ Primitive<B> tf_backprop(const TfConv3dOptions& options, const Value<B>& input, 
 
 namespace op {
 
+/// `tf.nn.conv3d`: `input` [N, D, H, W, C] and `filter` [D, H, W, C / groups, K] give [N, D', H', W', K].
 struct TfConv3d {
   static constexpr std::string_view name = "conv3d";
   static constexpr Gradient gradient = Gradient::decompose;
-  TfConv3dOptions options;
+  TfConv3dOptions options;  ///< Strides, padding and dilations.
 
   TensorMeta infer(const TensorMeta& input, const TensorMeta& filter) const;
 
@@ -52,11 +54,11 @@ struct TfConv3d {
   }
 };
 
-/// Only the shape of `input` is used.
+/// The gradient of the input of `TfConv3d`. Only the shape of `input` is used.
 struct TfConv3dBackpropInput {
   static constexpr std::string_view name = "conv3d_backprop_input";
   static constexpr Gradient gradient = Gradient::decompose;
-  TfConv3dOptions options;
+  TfConv3dOptions options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& input, const TensorMeta& filter, const TensorMeta& out_backprop) const;
 
@@ -68,11 +70,11 @@ struct TfConv3dBackpropInput {
   }
 };
 
-/// Only the shape of `filter` is used.
+/// The gradient of the filter of `TfConv3d`. Only the shape of `filter` is used.
 struct TfConv3dBackpropFilter {
   static constexpr std::string_view name = "conv3d_backprop_filter";
   static constexpr Gradient gradient = Gradient::decompose;
-  TfConv3dOptions options;
+  TfConv3dOptions options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& input, const TensorMeta& filter, const TensorMeta& out_backprop) const;
 

@@ -15,9 +15,12 @@ template <class B>
 class Value : public B::Primitive {
  public:
   Value() = default;
+  /// Wraps a backend's handle.
   Value(Primitive<B> primitive) : Primitive<B>(std::move(primitive)) {}
 
+  /// Host values as a tensor on `device`.
   static Value from(TensorData data, Device device) { return apply<B>(op::Constant{std::move(data), device}); }
+  /// A tensor filled with `value`.
   static Value full(const TensorMeta& meta, Scalar value) {
     return apply<B>(op::Full{meta.shape, value, meta.dtype, meta.device});
   }
@@ -26,35 +29,53 @@ class Value : public B::Primitive {
   /// A rank-0 value with the dtype and device of this one.
   Value scalar(Scalar value) const { return full(meta().with(Shape{}), value); }
 
+  /// The shape, dtype and device.
   TensorMeta meta() const { return B::meta(*this); }
+  /// The size of each axis.
   Shape shape() const { return B::meta(*this).shape; }
+  /// The type of the elements.
   DType dtype() const { return B::meta(*this).dtype; }
+  /// Where the elements are.
   Device device() const { return B::meta(*this).device; }
+  /// The number of axes.
   std::size_t rank() const { return B::meta(*this).shape.rank(); }
+  /// The size of axis `dim`, which counts from the end if negative.
   std::int64_t size(std::int64_t dim) const { return B::meta(*this).shape.size(dim); }
 
+  /// The elements converted to dtype `to`.
   Value cast(DType to) const { return dtype() == to ? *this : Value(apply<B>(op::Cast{to}, *this)); }
+  /// Cast to the dtype for sums, `accumulator_of(dtype())`.
   Value widened() const { return cast(accumulator_of(dtype())); }
+  /// The same values, through which no gradient passes.
   Value detach() const { return apply<B>(op::Detach{}, *this); }
 
+  ///@{
+  /// The same elements in shape `to`.
   Value reshape(const Shape& to) const& { return Value(*this).reshape(to); }
   Value reshape(const Shape& to) && {
     if (shape() == to) return std::move(*this);
     return apply<B>(op::Reshape{to.dims()}, std::move(*this));
   }
+  ///@}
+  /// Broadcast to shape `to`.
   Value expand(const Shape& to) const { return shape() == to ? *this : Value(apply<B>(op::Expand{to.dims()}, *this)); }
+  /// With an axis of size 1 inserted at `dim`.
   Value unsqueeze(std::int64_t dim) const { return reshape(op::Unsqueeze{dim}.infer(meta()).shape); }
+  /// With the axes from `start_dim` on merged.
   Value flatten(std::int64_t start_dim) const { return reshape(op::Flatten{start_dim}.infer(meta()).shape); }
-  /// A matrix with one row for each place in the leading axes.
+  /// [..., C] as a matrix [rows, C].
   Value as_rows() const { return reshape({shape().before(rank() - 1).numel(), size(-1)}); }
   /// A vector [C] as [C, 1, ...], which broadcasts along axis 1 of a tensor of `other_rank`.
   Value per_channel(std::size_t other_rank) const { return reshape(shape() + Dims::filled(other_rank - 2, 1)); }
+  /// With axes `a` and `b` swapped.
   Value transpose(std::int64_t a, std::int64_t b) const {
     return apply<B>(op::Permute::swapping(shape(), a, b), *this);
   }
+  /// Python's `start:stop` along `dim`.
   Value slice(std::int64_t dim, std::int64_t start, std::int64_t stop) const {
     return apply<B>(op::Slice{dim, start, stop}, *this);
   }
+  /// With axis `dim` reversed.
   Value flip(std::int64_t dim) const { return apply<B>(op::Flip{dim}, *this); }
   /// One more entry along `axis`, filled with `value`.
   Value append(std::size_t axis, Scalar value) const {
@@ -62,9 +83,13 @@ class Value : public B::Primitive {
     return apply<B>(op::Concat{static_cast<std::int64_t>(axis)}, parts);
   }
 
+  ///@{
+  /// Reduces over `dims`, or over all axes if it is empty.
   Value sum(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::sum, dims, keepdim); }
   Value mean(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::mean, dims, keepdim); }
   Value max(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::max, dims, keepdim); }
+  ///@}
+  /// The index of the greatest value along `dim`, which is kept with size 1.
   Value argmax(std::int64_t dim) const { return apply<B>(op::ArgReduce{ArgKind::argmax, dim, true}, *this); }
   /// Sums over all axes but axis 1.
   Value sum_per_channel() const { return sum(Dims{0} + Dims::range(2, rank())); }
@@ -81,17 +106,23 @@ class Value : public B::Primitive {
     return (dims.empty() ? *this : sum(dims, true)).reshape(to);
   }
 
+  /// Runs `op::Gather`.
   Value gather(std::int64_t dim, const Value& indices) const { return apply<B>(op::Gather{dim}, *this, indices); }
+  /// Runs `op::IndexSelect`.
   Value index_select(std::int64_t dim, const Value& indices) const {
     return apply<B>(op::IndexSelect{dim}, *this, indices);
   }
+  /// Runs `op::ScatterAdd`, which may reuse this value's memory.
   Value scatter_add(std::int64_t dim, const Value& indices, const Value& values) && {
     return apply<B>(op::ScatterAdd{dim}, std::move(*this), indices, values);
   }
+  /// Runs `op::IndexAdd`, which may reuse this value's memory.
   Value index_add(std::int64_t dim, const Value& indices, const Value& values) && {
     return apply<B>(op::IndexAdd{dim}, std::move(*this), indices, values);
   }
 
+  ///@{
+  /// An elementwise function, by `op::Unary`.
   friend Value operator-(Value x) { return unary(UnaryKind::neg, std::move(x)); }
   friend Value abs(Value x) { return unary(UnaryKind::abs, std::move(x)); }
   friend Value sign(Value x) { return unary(UnaryKind::sign, std::move(x)); }
@@ -106,7 +137,10 @@ class Value : public B::Primitive {
   friend Value tanh(Value x) { return unary(UnaryKind::tanh, std::move(x)); }
   friend Value sigmoid(Value x) { return unary(UnaryKind::sigmoid, std::move(x)); }
   friend Value erf(Value x) { return unary(UnaryKind::erf, std::move(x)); }
+  ///@}
 
+  ///@{
+  /// Elementwise arithmetic with broadcasting, by `op::Binary`.
   friend Value operator+(Value a, Value b) { return binary(BinaryKind::add, std::move(a), std::move(b)); }
   friend Value operator-(Value a, Value b) { return binary(BinaryKind::sub, std::move(a), std::move(b)); }
   friend Value operator*(Value a, Value b) { return binary(BinaryKind::mul, std::move(a), std::move(b)); }
@@ -117,9 +151,14 @@ class Value : public B::Primitive {
   friend Value operator*(Value a, Scalar b) { return binary(BinaryKind::mul, std::move(a), b); }
   friend Value operator/(Value a, Scalar b) { return binary(BinaryKind::div, std::move(a), b); }
   friend Value operator-(Scalar a, const Value& b) { return b.scalar(a) - b; }
+  ///@}
+  /// `torch.clamp(a, min=b)`.
   friend Value at_least(Value a, Scalar b) { return binary(BinaryKind::maximum, std::move(a), b); }
+  /// Runs `op::MatrixProduct`, so both operands need at least two axes.
   friend Value matmul(const Value& a, const Value& b) { return apply<B>(op::MatrixProduct{}, a, b); }
 
+  ///@{
+  /// An elementwise comparison, which gives bools.
   friend Value operator==(const Value& a, const Value& b) { return a.compare(CompareKind::eq, b); }
   friend Value operator!=(const Value& a, const Value& b) { return a.compare(CompareKind::ne, b); }
   friend Value operator<(const Value& a, const Value& b) { return a.compare(CompareKind::lt, b); }
@@ -128,10 +167,14 @@ class Value : public B::Primitive {
   friend Value operator<(const Value& a, Scalar b) { return a < a.scalar(b); }
   friend Value operator>(const Value& a, Scalar b) { return a.scalar(b) < a; }
   friend Value operator<=(const Value& a, Scalar b) { return a.compare(CompareKind::le, a.scalar(b)); }
+  ///@}
 
+  ///@{
+  /// `a` where `mask` holds, else `b`.
   friend Value where(const Value& mask, const Value& a, const Value& b) { return apply<B>(op::Where{}, mask, a, b); }
   friend Value where(const Value& mask, Scalar a, const Value& b) { return where(mask, b.scalar(a), b); }
   friend Value where(const Value& mask, const Value& a, Scalar b) { return where(mask, a, a.scalar(b)); }
+  ///@}
 
  private:
   static Value unary(UnaryKind kind, Value x) { return apply<B>(op::Unary{kind}, std::move(x)); }
@@ -139,7 +182,7 @@ class Value : public B::Primitive {
     return apply<B>(op::Binary{kind}, std::move(a), std::move(b));
   }
   static Value binary(BinaryKind kind, Value a, Scalar b) {
-    // Rounded to 16 bits first, the number would lose more than the result does.
+    // Computed in f32, since rounding the scalar to 16 bits first would add an error of its own.
     if (is_half_width(a.dtype())) return binary(kind, a.widened(), b).cast(a.dtype());
     Value second = a.scalar(b);
     return binary(kind, std::move(a), std::move(second));

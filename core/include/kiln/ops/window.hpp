@@ -10,6 +10,7 @@
 /// The options and geometry of a window that slides over 1, 2 or 3 spatial axes.
 namespace kiln {
 
+/// The most spatial axes that a conv or pool can have.
 inline constexpr std::size_t max_spatial_axes = 3;
 
 /// A size for each axis, given as one number for all or as a list: `2`, `{1, 2}`.
@@ -17,16 +18,22 @@ template <std::size_t Axes>
 class PerAxis {
  public:
   constexpr PerAxis() = default;
+  /// The same size on every axis.
   template <std::integral T>
   constexpr PerAxis(T all) {
     sizes_.fill(static_cast<std::int64_t>(all));
   }
+  /// One size for each axis.
   template <std::integral... T>
     requires(sizeof...(T) == Axes && Axes > 1)
   constexpr PerAxis(T... each) : sizes_{static_cast<std::int64_t>(each)...} {}
 
+  ///@{
+  /// The size on `axis`.
   constexpr std::int64_t operator[](std::size_t axis) const { return sizes_[axis]; }
   constexpr std::int64_t& operator[](std::size_t axis) { return sizes_[axis]; }
+  ///@}
+  /// The sizes as a list.
   Dims dims() const { return Dims(sizes_); }
   bool operator==(const PerAxis&) const = default;
 
@@ -36,11 +43,13 @@ class PerAxis {
 
 /// The padding of one axis: `1` or `{1, 0}`.
 struct Sides {
-  std::int64_t before = 0;
-  std::int64_t after = 0;
+  std::int64_t before = 0;  ///< At the start of the axis.
+  std::int64_t after = 0;   ///< At its end.
 
   constexpr Sides() = default;
+  /// The same amount on both sides.
   constexpr Sides(std::int64_t both) : before(both), after(both) {}
+  /// A separate amount for each side.
   constexpr Sides(std::int64_t leading, std::int64_t trailing) : before(leading), after(trailing) {}
   bool operator==(const Sides&) const = default;
 };
@@ -49,11 +58,14 @@ namespace detail {
 
 /// `Padding` without the number of axes in its type.
 struct AnyPadding {
-  std::array<Sides, max_spatial_axes> sides{};
-  bool same = false;
+  std::array<Sides, max_spatial_axes> sides{};  ///< The amounts on each axis, unless `same`.
+  bool same = false;                            ///< Whether the amounts follow from the input's size, for "same".
 
+  /// Reads "same" or "valid".
   static AnyPadding parse(std::string_view word);
+  /// Reads what `json` writes, or one number for all axes.
   static AnyPadding parse(const Json& json, std::size_t axes);
+  /// "same", or a list with a number or a pair for each axis.
   Json json(std::size_t axes) const;
   bool operator==(const AnyPadding&) const = default;
 };
@@ -62,77 +74,91 @@ Dims per_axis_from_json(const Json& json, std::size_t axes);
 
 }  // namespace detail
 
-/// `1`, `{1, 2}`, `{{1, 0}, {2, 2}}`, `"valid"`, or `"same"` for an output of ceil(input / stride).
+/// The padding of a conv or pool: `1`, `{1, 2}`, `{{1, 0}, {2, 2}}`, `"valid"` for none, or `"same"` for an output of
+/// ceil(input / stride).
 template <std::size_t Axes>
 class Padding : public detail::AnyPadding {
  public:
   constexpr Padding() = default;
+  /// The same amount on both sides of every axis.
   template <std::integral T>
   constexpr Padding(T all) {
     for (std::size_t axis = 0; axis < Axes; ++axis) sides[axis] = static_cast<std::int64_t>(all);
   }
+  /// For one axis.
   constexpr Padding(Sides width)
     requires(Axes == 1)
       : AnyPadding{{width}} {}
+  /// For two axes.
   constexpr Padding(Sides height, Sides width)
     requires(Axes == 2)
       : AnyPadding{{height, width}} {}
+  /// For three axes.
   constexpr Padding(Sides depth, Sides height, Sides width)
     requires(Axes == 3)
       : AnyPadding{{depth, height, width}} {}
+  /// "same" or "valid".
   Padding(const char* word) : AnyPadding(parse(std::string_view(word))) {}
 };
 
+/// For `to_json`: a list of the sizes.
 template <std::size_t Axes>
 Json write_json(const PerAxis<Axes>& sizes) {
   return detail::write_json(sizes.dims());
 }
 
+/// For `from_json`: reads a list, or one number for all axes.
 template <std::size_t Axes>
 void read_json(const Json& json, PerAxis<Axes>& sizes) {
   const Dims given = detail::per_axis_from_json(json, Axes);
   for (std::size_t axis = 0; axis < Axes; ++axis) sizes[axis] = given[axis];
 }
 
+/// For `to_json`: "same", or a list with a number or a pair for each axis.
 template <std::size_t Axes>
 Json write_json(const Padding<Axes>& padding) {
   return padding.json(Axes);
 }
 
+/// For `from_json`: reads such a list, one number for all axes, "same" or "valid".
 template <std::size_t Axes>
 void read_json(const Json& json, Padding<Axes>& padding) {
   static_cast<detail::AnyPadding&>(padding) = detail::AnyPadding::parse(json, Axes);
 }
 
-/// A window on one axis of a known input, with "same" and `ceil_mode` worked out.
+/// A sliding window along one axis of a known input, with "same" and `ceil_mode` resolved. A "tap" is one element of
+/// the kernel, and a "cell" is an index along the axis.
 struct WindowAxis {
-  std::int64_t input = 1;
-  std::int64_t kernel = 1;
-  std::int64_t stride = 1;
-  std::int64_t dilation = 1;
-  std::int64_t before = 0;
-  std::int64_t after = 0;
-  std::int64_t output = 1;
+  std::int64_t input = 1;     ///< The input's size, without padding.
+  std::int64_t kernel = 1;    ///< The kernel's size.
+  std::int64_t stride = 1;    ///< The step between windows.
+  std::int64_t dilation = 1;  ///< The spacing between taps.
+  std::int64_t before = 0;    ///< The padding at the start.
+  std::int64_t after = 0;     ///< The padding at the end.
+  std::int64_t output = 1;    ///< The output's size, which is the number of windows.
 
-  /// The cells from the window's first tap to its last.
+  /// The dilated kernel's size.
   std::int64_t reach() const { return (kernel - 1) * dilation + 1; }
-  /// The input cell that `tap` of window `place` reads, which lies outside the input in the padding.
+  /// The input index that `tap` reads for output index `place`. In the padding, it is outside [0, input).
   std::int64_t cell(std::int64_t place, std::int64_t tap) const { return place * stride - before + tap * dilation; }
   bool operator==(const WindowAxis&) const = default;
 };
 
-/// What kernels get from conv and pool options, so that one kernel serves every number of axes.
+/// The geometry of a conv or pool on all spatial axes. Their number is a run-time value, so one kernel serves all.
 struct Window {
-  std::size_t rank = 0;
-  std::array<WindowAxis, max_spatial_axes> axes{};
+  std::size_t rank = 0;                             ///< The number of spatial axes.
+  std::array<WindowAxis, max_spatial_axes> axes{};  ///< The first `rank` are in use.
 
   const WindowAxis* begin() const { return axes.data(); }
   const WindowAxis* end() const { return axes.data() + rank; }
+  /// Spatial axis number `axis`.
   const WindowAxis& operator[](std::size_t axis) const { return axes[axis]; }
+  /// The last spatial axis.
   const WindowAxis& back() const { return axes[rank - 1]; }
 
   /// One field of every axis, as in `window.each(&WindowAxis::stride)`.
   Dims each(std::int64_t WindowAxis::* field) const;
+  /// The output's spatial sizes.
   Shape output() const { return each(&WindowAxis::output); }
   /// The same window with axes of size 1 in front, up to `wider_rank`.
   Window lifted_to(std::size_t wider_rank) const;
@@ -141,7 +167,7 @@ struct Window {
 
 namespace detail {
 
-/// For each output cell of one axis, the `width` input cells that it reads; -1 is no cell.
+/// For each output index of one axis, the `width` input indices that it reads. -1 stands for padding.
 struct AxisTaps {
   std::int64_t input = 0;
   std::int64_t output = 0;
@@ -157,9 +183,9 @@ Taps taps_of(const Window& window);
 /// Windows that split `input` as evenly as possible into `output` parts.
 Taps adaptive_taps(const Shape& input, const Dims& output);
 
-/// The taps of all axes as flat places in one plane, [outputs, taps]. A tap outside is one past the plane's end.
+/// The taps of all axes as flat indices into one channel, [outputs, taps]. Padding has the channel's size as index.
 TensorData plane_taps(const Taps& taps);
-/// The same with each tap outside replaced by the window's last cell, which changes no maximum.
+/// `plane_taps` with padding replaced by the window's last valid index, which changes no maximum.
 TensorData inside_plane_taps(const Taps& taps);
 
 }  // namespace detail

@@ -7,7 +7,7 @@ namespace kiln {
 
 template <class B>
 Recorded<B> rule(const op::Activation& op, Needs, Value<B> x) {
-  // The next op usually keeps ReLU's output anyway, and its input can then be written over.
+  // The next op usually saves ReLU's output anyway, and not saving the input lets ReLU run in place.
   const bool keeps_output = op.kind == ActivationKind::relu;
   Value<B> saved = keeps_output ? Value<B>() : x;
   Value<B> y = apply<B>(op, std::move(x));

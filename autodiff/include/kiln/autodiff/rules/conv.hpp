@@ -3,7 +3,7 @@
 #include "kiln/autodiff/rule.hpp"
 #include "kiln/tensor/conv.hpp"
 
-/// A conv and its two backward ops are the three faces of one trilinear form, so each one's gradients are the others.
+/// A conv and its two backward ops are each linear in both operands, and the gradients of each are the other two.
 namespace kiln {
 
 template <class B, std::size_t Axes>

@@ -19,7 +19,7 @@ constexpr bool slope_needs_output(UnaryKind kind) {
          kind == sigmoid;
 }
 
-/// `saved` is the input or the output, whichever the slope needs.
+/// `saved` is the input or the output, whichever the derivative needs.
 template <class B>
 Value<B> unary_gradient(UnaryKind kind, const Value<B>& saved, Value<B> grad) {
   switch (kind) {

@@ -2,7 +2,7 @@
 
 #include "kiln/autodiff/rule.hpp"
 
-/// Picking and adding by index are each other's transposes.
+/// Gather and scatter-add are each other's gradients, as are index-select and index-add.
 namespace kiln {
 
 namespace detail {

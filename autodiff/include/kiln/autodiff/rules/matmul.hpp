@@ -10,7 +10,7 @@ Recorded<B> rule(const op::MatrixProduct& op, Needs needs, const Value<B>& a, co
                                b = needs.keep_for(0, b)](const Value<B>& grad, Sink<B> sink) {
             if (sink.wants(0)) sink.give(0, matmul(grad, b.transpose(-2, -1)).sum_to(a_shape));
             if (!sink.wants(1)) return;
-            // One matrix that served a whole batch gets one product, not a product for each entry and then a sum.
+            // If `b` was broadcast over the batch, one large product replaces a product for each entry and their sum.
             if (b_shape.rank() == 2)
               sink.give(1, matmul(a.as_rows().transpose(0, 1), grad.as_rows()));
             else
