@@ -30,17 +30,18 @@ GradcheckResult compare_with_differences(const Differentiable& function, std::ve
     if (gradients[i].meta() != inputs[i].meta()) {
       return {text("input {} is {}, but its gradient is {}", i, inputs[i].meta(), gradients[i].meta())};
     }
-    for (std::size_t place = 0; place < inputs[i].values<double>().size(); ++place) {
-      const double centre = inputs[i].values<double>()[place];
+    for (std::size_t element = 0; element < inputs[i].values<double>().size(); ++element) {
+      const double centre = inputs[i].values<double>()[element];
       const auto moved_to = [&](double value) {
-        inputs[i].mutable_values<double>()[place] = value;
+        inputs[i].mutable_values<double>()[element] = value;
         return weighted_output();
       };
       const double numeric = (moved_to(centre + options.step) - moved_to(centre - options.step)) / (2 * options.step);
-      inputs[i].mutable_values<double>()[place] = centre;
-      const double analytic = gradients[i].values<double>()[place];
+      inputs[i].mutable_values<double>()[element] = centre;
+      const double analytic = gradients[i].values<double>()[element];
       if (std::abs(analytic - numeric) <= options.tolerance * (1 + std::abs(numeric))) continue;
-      return {text("element {} of input {} has the gradient {}, but differences give {}", place, i, analytic, numeric)};
+      return {
+          text("element {} of input {} has the gradient {}, but differences give {}", element, i, analytic, numeric)};
     }
   }
   return {};

@@ -12,7 +12,7 @@ enum class ConvPass : std::uint8_t { forward, input_gradient, weight_gradient };
 
 /// A square or cubic window of ordinary size, which pads no more than "same" does, over an input that is not tiny.
 inline bool has_common_window(const Window& window, std::int64_t smallest_input) {
-  // Leading axes that only lift a conv to more dimensions do not count.
+  // Leading axes of size 1, which were added only to raise the conv's rank, do not count.
   const WindowAxis* first =
       std::find_if(window.begin(), window.end() - 1, [](const WindowAxis& axis) { return axis != WindowAxis{}; });
   return std::all_of(first, window.end(), [&](const WindowAxis& axis) {

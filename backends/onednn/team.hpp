@@ -11,7 +11,7 @@ namespace kiln::detail::onednn {
 class GuaranteedTeam {
  public:
   explicit GuaranteedTeam(int wanted) {
-    // A nested team may be refused, or cut by what other teams have taken meanwhile.
+    // A nested parallel region may get fewer threads than it asks for, depending on what other regions hold.
     const bool can_fork = omp_in_parallel() == 0 && omp_get_max_active_levels() > 0;
     threads_ = can_fork ? std::min(wanted, omp_get_thread_limit()) : 1;
     if (threads_ != callers_threads_) omp_set_num_threads(threads_);

@@ -9,7 +9,7 @@ std::array<Handle, 3> Cpu::run(const op::AdamStep& op, Primitive parameter, Prim
                                Primitive square) {
   if (meta(parameter).dtype != DType::f32)
     return op.decompose<Cpu>(std::move(parameter), std::move(grad), std::move(mean), std::move(square));
-  // All four must lie alike. The gradient's layout is that of the kernels which use the parameter.
+  // All four need the same strides. The gradient's are preferred, since they suit the kernels that use the parameter.
   Array g = take(std::move(grad));
   Array p = take(std::move(parameter));
   const Dims strides = g.is_dense() ? g.strides : dense_strides(p.shape(), memory_order(p));

@@ -68,13 +68,13 @@ std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, I
 
 bool claim_for_writing(const Array& x) {
   if (x.storage.use_count() != 1 || !x.is_dense()) return false;
-  std::atomic_thread_fence(std::memory_order_acquire);  // other threads' reads came before they let go
+  std::atomic_thread_fence(std::memory_order_acquire);  // orders our writes after earlier owners' reads
   x.storage->packed.reset();
   return true;
 }
 
 Dims memory_order(const Array& x) {
-  // An axis that is broadcast says nothing about the layout, so it stays where it is.
+  // A broadcast axis says nothing about the layout, so it keeps its position.
   const auto matters = [&](Index axis) { return x.shape()[axis] > 1 && x.strides[axis] != 0; };
   const auto step = [&](Index axis) { return std::abs(x.strides[axis]); };
   Dims order = Dims::range(0, x.rank());

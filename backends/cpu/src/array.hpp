@@ -22,14 +22,14 @@ class Buffer {
   std::unique_ptr<T, Release> block_;
 };
 
-/// The first entry of the key under which a kernel keeps a packed weight.
+/// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
 enum class Packing : std::uint8_t { direct, winograd, onednn, product };
 
 struct Storage {
   explicit Storage(Index bytes) : memory(bytes) {}
 
   Buffer<std::byte> memory;
-  /// A weight in the form that a kernel last wanted it in, until the storage is written to.
+  /// Caches the weight in the layout that a kernel last asked for. Writing to the storage drops it.
   std::mutex packed_mutex;
   std::vector<Index> packed_key;
   std::shared_ptr<const Buffer<std::byte>> packed;
@@ -56,7 +56,7 @@ struct Array {
     return reinterpret_cast<T*>(data);
   }
 
-  /// Whether the elements lie as `other` says. Axes of size 1 do not matter.
+  /// Whether the strides equal `other`, ignoring axes of size 1.
   bool has_strides_of(const Dims& other) const;
   /// Whether the elements fill a block of memory, in any order of axes.
   bool is_dense() const;
@@ -67,12 +67,12 @@ struct Array {
   /// Broadcast to `shape`.
   Array expanded(const Shape& shape) const;
 
-  /// The result of `pack`, which is kept with the storage. `key` tells one kind of packing from another.
+  /// The result of `pack`, cached in the storage. `key` identifies the packed layout.
   std::shared_ptr<const Buffer<std::byte>> packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const;
 };
 
-/// The one test for writing over an operand: nothing else sees its storage, and no two elements share memory.
-/// A yes also drops what was packed from the old values.
+/// Whether a kernel may overwrite `x`: it is the storage's only owner, and no two of its elements share memory. If so,
+/// the cached packed copy is dropped.
 bool claim_for_writing(const Array& x);
 
 /// The axes from the greatest stride to the least.
@@ -82,14 +82,14 @@ Dims channels_last_strides(const Shape& shape);
 
 /// Copies between views of one shape and dtype.
 void copy(const Array& from, const Array& to);
-/// `x` with the dense `strides`. It is copied only if it lies otherwise.
+/// `x` with the dense `strides`. It is copied only if its own strides differ.
 Array with_strides(Array x, const Dims& strides);
 Array contiguous(Array x);
 Array channels_last(Array x);
 /// `x` if it may be written to, else a copy.
 Array writable(Array x);
 Array converted(Array x, DType dtype);
-/// In the dtype that arithmetic is done in: f32, f64 or i64.
+/// `x` converted to the dtype that arithmetic is done in: f32, f64 or i64.
 Array widened(Array x);
 
 /// Calls `work(T{})` with the C++ type of f32, f64 or i64.

@@ -31,7 +31,7 @@ struct State : Header {
   std::shared_ptr<const Recipe> recipe;
 };
 
-/// The tensors that were put off, oldest first, for `sync`. Those that are gone are swept now and then.
+/// Weak references to the deferred tensors, oldest first, for `sync`. Expired ones are removed now and then.
 class Backlog {
  public:
   static Backlog& instance() {
@@ -52,7 +52,7 @@ class Backlog {
     std::unique_lock lock(mutex_);
     const std::vector<std::weak_ptr<State>> taken = states_;
     lock.unlock();
-    // Newest first, since making a tensor frees the recipes that were fused into it.
+    // Newest first, since materializing a tensor frees the ones that were fused into it, which are then skipped.
     for (auto entry = taken.rbegin(); entry != taken.rend(); ++entry) {
       if (const std::shared_ptr<State> state = entry->lock()) state->make();
     }
@@ -85,7 +85,7 @@ Array take(Handle x) {
   State& state = state_of(x);
   if (state.is_pending.load(std::memory_order_acquire)) state.make();
   Array array{state.meta, state.strides, state.data, state.storage};
-  x.state.reset();  // the caller destroys a parameter only later
+  x.state.reset();  // release it now: a by-value argument may outlive the call
   return array;
 }
 

@@ -4,8 +4,9 @@
 
 #include "array.hpp"
 
-/// A handle holds an array, or a recipe for one. A kernel that knows the recipe of its operand folds it into its own
-/// loop, so the operand never passes through memory. Any other kernel has it made first, once.
+/// Lazy evaluation. A handle holds an array, or a recipe that computes one. A kernel that recognizes its operand's
+/// recipe fuses it into its own loop, so the operand is never written to memory. For any other kernel, the operand is
+/// materialized first, once.
 namespace kiln::detail::cpu {
 
 class Recipe {
@@ -16,17 +17,17 @@ class Recipe {
   virtual ~Recipe() = default;
 
   virtual Array make(const TensorMeta& meta) const = 0;
-  /// Whether the values are known already, and are only kept in a smaller form.
+  /// Whether the values are already computed and only stored in a compact form, so that `sync` can skip them.
   virtual bool is_only_an_encoding() const { return false; }
 };
 
 Handle wrap(Array x);
 Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe);
 
-/// The array, which is made now if it has not been. It is the storage's only owner if `x` was.
+/// The array of `x`, materialized now if it was deferred. It is the storage's only owner if `x` was.
 Array take(Handle x);
 
-/// Null once the array has been made.
+/// Null once the array has been materialized.
 std::shared_ptr<const Recipe> recipe_of(const Handle& x);
 
 template <class R>

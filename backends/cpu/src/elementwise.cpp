@@ -9,12 +9,12 @@ using namespace detail::cpu;
 
 namespace {
 
-/// What a function of the C library costs, in passes over an element.
+/// The cost of a call to libm, relative to a simple elementwise operation.
 constexpr Index transcendental_work = 8;
 
 const float* floats(const void* values) { return static_cast<const float*>(values); }
 
-/// Integers wrap around.
+/// Integer arithmetic is done unsigned, so that overflow wraps around instead of being undefined.
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
 

@@ -38,7 +38,7 @@ class EpilogueRecipe final : public LineRecipe {
   mutable Array source_;
 };
 
-/// The gradient where ReLU's output is positive.
+/// ReLU's backward pass: the gradient where the output is positive, else 0.
 class ReluMaskRecipe final : public LineRecipe {
  public:
   ReluMaskRecipe(Handle y, Handle grad)
@@ -55,8 +55,8 @@ class ReluMaskRecipe final : public LineRecipe {
   LineSource grad_;
 };
 
-/// The operand and epilogue of `x` if it is still open to more steps. Putting off an op that others will ask for
-/// too would do its work twice.
+/// The input and epilogue of `x`, if further ops can be fused into it. That needs `x` to have no other handle, or its
+/// work would be done twice.
 std::optional<std::pair<Handle, Epilogue>> open_epilogue(const Handle& x) {
   if (!is_only_handle(x)) return std::nullopt;
   if (const auto recipe = recipe_as<EpilogueRecipe>(x)) {
@@ -99,7 +99,7 @@ Finish Epilogue::finish_at(Index offset, Index first_coefficient) const {
 }
 
 Handle defer_epilogue(Handle x, Epilogue epilogue) {
-  // Only a conv may wait beneath an epilogue, so chains of recipes stay short.
+  // Any other line recipe is materialized first, so chains of recipes stay short.
   if (recipe_as<LineRecipe>(x) != nullptr) x = wrap(take(std::move(x)));
   const TensorMeta meta = Cpu::meta(x);
   return defer(meta, std::make_shared<EpilogueRecipe>(std::move(x), std::move(epilogue)));

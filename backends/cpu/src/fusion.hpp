@@ -32,7 +32,7 @@ class LineRecipe : public Recipe {
 
   /// `scratch` has room for one more line.
   virtual void produce(Index line, float* out, float* scratch) const = 0;
-  /// Makes the operands that cannot be read line by line. This comes before `produce`, outside parallel code.
+  /// Materializes the operands that cannot be read line by line. Call it before `produce`, outside parallel code.
   virtual void prepare() const {}
 };
 
@@ -54,7 +54,7 @@ class LineSource {
 
 /// What a norm, a residual connection and a ReLU do to each element: max(x * scale + shift + residual, 0).
 struct Epilogue {
-  /// For each channel, or for each sample and channel. Both are empty, or neither.
+  /// One value for each channel, or for each sample and channel. Both are empty, or neither.
   std::vector<float> scale = {};
   std::vector<float> shift = {};
   /// Channels-last.
@@ -62,7 +62,7 @@ struct Epilogue {
   bool relu = false;
 
   bool is_empty() const { return scale.empty() && !residual && !relu; }
-  /// For the elements from `offset` on, which starts a pixel, with the coefficients from `first_coefficient` on.
+  /// Pointers for a SIMD kernel that starts at element `offset`, a pixel's first, and at `first_coefficient`.
   Finish finish_at(Index offset, Index first_coefficient = 0) const;
 };
 
@@ -75,7 +75,7 @@ class EpilogueHost : public Recipe {
 
 Handle defer_epilogue(Handle x, Epilogue epilogue);
 
-/// These give nothing, and leave their operands alone, if there is nothing to fuse with.
+/// These return `nullopt`, and leave their operands valid, if there is nothing to fuse with.
 std::optional<Handle> fuse_relu(Handle& x);
 std::optional<Handle> fuse_add(Handle& a, Handle& b);
 std::optional<Handle> fuse_relu_backward(Handle& y, Handle& grad);

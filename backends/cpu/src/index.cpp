@@ -9,7 +9,7 @@ using namespace detail::cpu;
 
 namespace {
 
-/// `x` with the shape of the indices, standing still along `axis`, where the indices move instead.
+/// A view of `x` with the shape of the indices and stride 0 along `axis`, where the index supplies the offset.
 Array broadcast_along(const Array& x, std::size_t axis, const Shape& indices) {
   Dims strides = x.strides;
   strides[axis] = 0;
@@ -44,7 +44,7 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
   const Array parts = widened(take(std::move(values)));
   const std::size_t axis = out.shape().axis(op.dim);
   const Index length = index.shape()[axis];
-  // One thread has a whole line along the axis, so additions to one place come in a fixed order.
+  // Each line along the axis goes to one thread, so additions to the same element happen in a fixed order.
   const Shape lines = index.shape().with(axis, std::min<Index>(length, 1));
   const std::array starts{parts.view(lines, parts.strides), index.view(lines, index.strides),
                           out.view(lines, out.strides)};
@@ -55,8 +55,8 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
     loops.for_each_run(goes_across ? 1024 : 1, 4 * length, [&](const Offsets& at, Index count) {
       for (Index k = 0; k < length; ++k) {
         for (Index i = 0; i < count; ++i) {
-          const Index place = index.as<Index>()[at[1] + i * steps[1] + k * index.strides[axis]];
-          out.as<T>()[at[2] + i * steps[2] + place * out.strides[axis]] +=
+          const Index target = index.as<Index>()[at[1] + i * steps[1] + k * index.strides[axis]];
+          out.as<T>()[at[2] + i * steps[2] + target * out.strides[axis]] +=
               parts.as<T>()[at[0] + i * steps[0] + k * parts.strides[axis]];
         }
       }
@@ -70,7 +70,7 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
   const Shape whole = meta(x).shape;
   const std::size_t axis = whole.axis(op.dim);
   const Index slice_size = whole.from(axis + 1).numel();
-  // Whole slices are worth copying only if they are long and lie together already.
+  // Copying whole slices is faster only if they are long and `x` is already contiguous.
   if (slice_size < 8 || !take(x).has_strides_of(whole.strides()))
     return op.decompose<Cpu>(std::move(x), std::move(indices));
   const Array in = take(std::move(x));

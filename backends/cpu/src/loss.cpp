@@ -15,13 +15,13 @@ class Labels {
     if (weight) weight_ = contiguous(take(std::move(*weight)));
   }
 
-  /// Calls `visit(place, label, weight)` for those that are not ignored.
+  /// Calls `visit(row, label, weight)` for each label other than `ignore_index`.
   template <class Visit>
   void for_each(const Visit& visit) const {
     const Index count = labels_.numel();
-    for (Index place = 0; place < count; ++place) {
-      const Index label = labels_.as<Index>()[place];
-      if (label != loss_.ignore_index) visit(place, label, weight_ ? weight_->as<float>()[label] : 1.0F);
+    for (Index row = 0; row < count; ++row) {
+      const Index label = labels_.as<Index>()[row];
+      if (label != loss_.ignore_index) visit(row, label, weight_ ? weight_->as<float>()[label] : 1.0F);
     }
   }
 
@@ -49,7 +49,7 @@ Handle Cpu::run(const op::NllLoss& op, Primitive x, Primitive labels, std::optio
   const Labels counted(op, std::move(labels), std::move(weight));
   double total = 0;
   counted.for_each(
-      [&](Index place, Index label, float share) { total -= share * rows.as<float>()[place * classes + label]; });
+      [&](Index row, Index label, float share) { total -= share * rows.as<float>()[row * classes + label]; });
   return run(op::Full{{}, total / counted.divisor(), DType::f32});
 }
 
@@ -61,8 +61,8 @@ Handle Cpu::run(const op::NllLossBackward& op, const Primitive& x, Primitive lab
   const Array rows = take(run(op::Full{shape, 0, DType::f32})).view(shape, channels_last_strides(shape));
   const Labels counted(op.options, std::move(labels), std::move(weight));
   const double slope = -*take(std::move(grad)).as<float>() / counted.divisor();
-  counted.for_each([&](Index place, Index label, float share) {
-    rows.as<float>()[place * shape[1] + label] = static_cast<float>(slope * share);
+  counted.for_each([&](Index row, Index label, float share) {
+    rows.as<float>()[row * shape[1] + label] = static_cast<float>(slope * share);
   });
   return wrap(rows);
 }

@@ -10,7 +10,7 @@ using namespace detail::cpu;
 
 namespace {
 
-/// Fewer do not fill a vector.
+/// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
 
 template <class T>
@@ -31,7 +31,7 @@ struct Matrix {
   }
 };
 
-/// oneDNN blocks for the outer caches too, which pays once all three sizes are large.
+/// oneDNN also blocks for the outer caches, which is faster once all three sizes are large.
 bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
   constexpr Index large = 768;
   if (std::min({a.rows, a.columns, b.columns}) < large || !a.suits_blas() || !b.suits_blas()) return false;
@@ -41,7 +41,7 @@ bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float*
                     c, b.columns) == dnnl_success;
 }
 
-/// A few rows times a matrix whose columns are contiguous, as a Linear layer's weight, which is then read in place.
+/// A few rows times a matrix with contiguous columns, such as a Linear layer's weight, as dot products without packing.
 bool multiply_by_dots(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
   if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < simd().panel_width) return false;
   const Index groups = ceil_div(b.columns, dots_at_once);
@@ -57,7 +57,7 @@ bool multiply_by_dots(const Matrix<float>& a, const Matrix<float>& b, float* c, 
   return true;
 }
 
-/// With a `owner`, `b` is packed once for all threads, and stays with that array until it is written to.
+/// Given an `owner`, `b` is packed once for all threads, and cached in that array's storage until it is written to.
 template <class T>
 void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads, const Array* owner) {
   if constexpr (std::is_same_v<T, float>) {
@@ -94,10 +94,10 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const Index rows = result.shape.size(-2);
   const Index columns = result.shape.size(-1);
 
-  // Only the right operand is packed. If that would mean turning a large one, as a Linear layer's weight, the
+  // Only the right operand is packed. If that would mean transposing a large one, such as a Linear layer's weight, the
   // transposed product is computed instead.
   const bool is_transposed = right.strides[rank - 1] != 1 && rows < columns && rows >= few_rows;
-  // Otherwise a weight of middling size is turned once, and not by each thread in each call.
+  // Otherwise a medium-sized weight is packed once and cached, instead of by each thread in each call.
   const bool keeps_packed = right.strides[rank - 1] != 1 && !is_transposed && batch.numel() == 1 &&
                             right.numel() >= (1 << 14) && right.numel() <= (1 << 20);
   const Dims order = is_transposed ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);

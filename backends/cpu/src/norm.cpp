@@ -27,7 +27,7 @@ struct NormSets {
   Index count;
   Index group_size;
   Index lines_each;
-  /// In one group.
+  /// The number of elements in one group.
   double values;
 };
 
@@ -56,7 +56,7 @@ Sums sum_blocks(const NormSets& sets, const Block& block) {
   return std::move(partial[0]);
 }
 
-/// The sums of x and of its square. Each stretch is summed around its own first pixel, so nothing cancels in f32.
+/// The sums of x and of its square. Each block is centred on its first pixel, to avoid cancellation in f32.
 Sums moments(const NormSets& sets, const float* x) {
   const Index channels = sets.lines.channels;
   return sum_blocks(sets, [&](Index first, Index last, std::array<double, 2>* sums, float* scratch) {
@@ -124,7 +124,7 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
   std::vector<float> centres(static_cast<std::size_t>(sets.coefficients()));
   for (Index i = 0; i < sets.coefficients(); ++i) centres[i] = means.as<float>()[i / sets.group_size];
 
-  // The first pass leaves a gradient that came as a recipe in `dx`, where the second finds it.
+  // If the gradient is a recipe, the first pass writes its values into `dx`, and the second reads them there.
   if (!is_only_handle(grad)) take(grad);
   const LineSource dy(std::move(grad));
   Array dx =

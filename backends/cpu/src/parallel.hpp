@@ -33,7 +33,7 @@ class Callback {
 /// Waking the other threads costs about as much as a pass over this many elements.
 inline constexpr Index work_per_thread = 16 << 10;
 
-/// How many threads pay for `count` items that each cost `work` element passes.
+/// How many threads are worth using for `count` items. `work` is one item's cost, in simple elementwise operations.
 inline Index parts_for(Index count, Index work) {
   const double total = static_cast<double>(count) * static_cast<double>(work);
   if (total < 2 * work_per_thread) return 1;

@@ -3,12 +3,12 @@
 namespace kiln::detail::cpu {
 namespace {
 
-/// The tap that wins is kept in a byte.
+/// The maximum's index within its window must fit in a byte.
 bool has_kernel(const TensorMeta& x, const Window& window) {
   return can_fuse(x) && Shape(window.each(&WindowAxis::kernel)).numel() <= 256;
 }
 
-/// Indices as one byte each: the number of the winning tap within its window, laid out channels-last.
+/// A max pool's indices in compact form: one byte for each maximum's index within its window, channels-last.
 class ArgmaxTaps final : public Recipe {
  public:
   ArgmaxTaps(const Window& given, Index count) : window(given), taps(count) {}
@@ -33,12 +33,12 @@ class ArgmaxTaps final : public Recipe {
 
   bool is_only_an_encoding() const override { return true; }
 
-  /// With three axes.
+  /// Always has three spatial axes.
   Window window;
   Buffer<std::uint8_t> taps;
 };
 
-/// Calls `visit(place, tap)` for each window along `axis` that reads `cell`.
+/// Calls `visit(output index, tap)` for each window along `axis` that reads `cell`.
 template <class Visit>
 void for_each_reader(const WindowAxis& axis, Index cell, const Visit& visit) {
   for (Index tap = axis.kernel; tap-- > 0;) {
@@ -70,10 +70,10 @@ class UnpoolRecipe final : public LineRecipe {
     const auto& [deep, high, wide] = argmax_->window.axes;
     const Index channels = grad_.shape()[1];
     const Index first_line = line / (deep.input * high.input) * deep.output * high.output;
-    const auto place = static_cast<std::size_t>(line % (deep.input * high.input));
+    const auto input_line = static_cast<std::size_t>(line % (deep.input * high.input));
     std::array<PoolLine, 256> lines;
     std::size_t count = 0;
-    for (std::size_t i = starts_[place]; i < starts_[place + 1]; ++i) {
+    for (std::size_t i = starts_[input_line]; i < starts_[input_line + 1]; ++i) {
       const Index at = (first_line + readers_[i].line) * wide.output * channels;
       lines[count++] = {grad_.as<float>() + at, argmax_->taps.get() + at, readers_[i].first_tap};
     }

@@ -5,15 +5,15 @@
 namespace kiln::detail::cpu {
 namespace {
 
-/// A panel this deep stays in the first-level cache while the rows go by.
+/// A panel of this depth stays in the L1 cache during the loop over rows.
 constexpr Index depth_block = 256;
-/// Blocks of rows are as large as the second-level cache allows, so that packing a panel for each pays. 256 fit.
+/// Row blocks are as large as the L2 cache allows, to amortize packing a panel for each. This one holds 256 rows.
 constexpr Index row_block = 43 * tile_rows;
 constexpr Index widest_panel = 32;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
-/// Between the lines of a copied block, in elements.
+/// The padding between the lines of a copied block, in elements.
 constexpr Index line_gap = 16;
 
 struct Range {
@@ -21,8 +21,8 @@ struct Range {
   Index last;
 };
 
-/// Whether a plain left matrix is better copied block by block. Lines that are a large power of two apart share a few
-/// cache sets, and would be fetched again for each panel.
+/// Whether to copy a 2-D left matrix block by block. With a stride that is a multiple of 1024 bytes, its lines map to a
+/// few cache sets, and would be fetched again for each panel.
 template <class T>
 bool aliases_in_cache(const Product<T>& p, Range panels) {
   if (panels.last - panels.first < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
@@ -30,7 +30,7 @@ bool aliases_in_cache(const Product<T>& p, Range panels) {
   return near == 1 && far * Index{sizeof(T)} % 1024 == 0;
 }
 
-/// Copies a block of such a matrix to `out`, and rewrites its offsets to suit.
+/// Copies a block of such a matrix to `out`, and rewrites the offsets in `rows` and `depth` to refer to the copy.
 template <class T>
 void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span<Index> depth, T* out) {
   const T* corner = p.a + p.a_rows.origin + row * p.a_rows.strides[0] + depth[0];
@@ -64,7 +64,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   std::array<Index, depth_block> b_depth;
   alignas(64) std::array<float, depth_block * widest_panel> staging;
   T* staged = reinterpret_cast<T*>(staging.data());
-  // Packing a panel pays only if several tiles of rows read it, and it does not lie packed already.
+  // Packing a panel is worthwhile only if several row tiles read it and it is not in packed layout already.
   const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
                               (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
 
@@ -142,7 +142,7 @@ void OffsetGrid::append(Index size, Index stride, Index start) {
   if (!sizes.empty()) {
     const std::size_t last = sizes.size() - 1;
     if (size == 1) return;
-    // Fewer, longer axes are quicker to go through.
+    // Axes are merged where possible, since fewer and longer ones are faster to iterate.
     if (sizes[last] == 1 || strides[last] == size * stride) {
       sizes[last] *= size;
       strides[last] = stride;
@@ -155,22 +155,22 @@ void OffsetGrid::append(Index size, Index stride, Index start) {
 
 void OffsetGrid::fill(Index first, Index count, Index* offsets) const {
   const std::size_t inner = sizes.size() - 1;
-  std::array<Index, max_rank> place{};
+  std::array<Index, max_rank> coordinates{};
   Index offset = origin;
   for (std::size_t axis = sizes.size(); first > 0 && axis-- > 0; first /= sizes[axis]) {
-    place[axis] = first % sizes[axis];
-    offset += place[axis] * strides[axis];
+    coordinates[axis] = first % sizes[axis];
+    offset += coordinates[axis] * strides[axis];
   }
   while (count > 0) {
-    const Index run = std::min(count, sizes[inner] - place[inner]);
+    const Index run = std::min(count, sizes[inner] - coordinates[inner]);
     const Index step = strides[inner];
     for (Index i = 0; i < run; ++i, offset += step) *offsets++ = offset;
     count -= run;
-    place[inner] += run;
-    for (std::size_t axis = inner; axis > 0 && place[axis] == sizes[axis]; --axis) {
+    coordinates[inner] += run;
+    for (std::size_t axis = inner; axis > 0 && coordinates[axis] == sizes[axis]; --axis) {
       offset += strides[axis - 1] - sizes[axis] * strides[axis];
-      place[axis] = 0;
-      ++place[axis - 1];
+      coordinates[axis] = 0;
+      ++coordinates[axis - 1];
     }
   }
 }
@@ -236,7 +236,7 @@ void Product<T>::run(Index threads) const {
   if (parts > 1 && finish == nullptr && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
     return multiply_by_depth(*this, parts);
 
-  // Threads that share out rows each read all of `b`, and those that share out columns all of `a`.
+  // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
   const bool by_columns = finish == nullptr && panels >= parts &&
                           (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
   if (by_columns) {

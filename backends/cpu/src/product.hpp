@@ -3,7 +3,8 @@
 #include "array.hpp"
 #include "simd/kernels.hpp"
 
-/// Matrix products whose rows and depth are spread over several axes, as a conv's are.
+/// Matrix products whose rows and depth (the axis that is summed over) may each span several axes, as in a conv. A
+/// panel is a strip of the right matrix's columns, two vectors wide.
 namespace kiln::detail::cpu {
 
 /// The offsets of the points of a grid, in row-major order.
@@ -12,7 +13,7 @@ struct OffsetGrid {
   Dims strides = {};
   Index origin = 0;
 
-  /// Adds an innermost axis, whose first point is `start` further on.
+  /// Adds an innermost axis, and adds `start` to the origin.
   void append(Index size, Index stride, Index start = 0);
 
   Index count() const { return Shape(sizes).numel(); }
@@ -57,10 +58,10 @@ struct Product {
   OffsetGrid c_rows;
   /// What `b.pack` wrote, if that was done beforehand.
   const T* packed_b = nullptr;
-  /// Applied to the result while it is in the cache. The rows of `c` must then follow each other.
+  /// An epilogue, applied while the result is in the cache. `c` must then be contiguous.
   const Finish* finish = nullptr;
 
-  /// Shares the work out by rows, by columns or by depth, whichever there is most of.
+  /// Splits the work among threads by rows, by columns or by depth, depending on the sizes.
   void run(Index threads = Cpu::threads()) const;
 };
 

@@ -56,7 +56,7 @@ void fold_rows(ReduceKind kind, const T* x, Index rows, Index columns, Index str
   }
 }
 
-/// Reduces the middle axis of [outer, length, inner]. Few results are shared out by splitting that axis.
+/// Reduces the middle axis of [outer, length, inner]. If there are few results, the threads split that axis.
 template <class T>
 void reduce_middle(ReduceKind kind, const T* x, Index outer, Index length, Index inner, T* y) {
   const Index pieces = ceil_div(inner, columns_per_task);
@@ -114,7 +114,7 @@ struct AlongAxis {
   Array lines;
 };
 
-/// The order in which NaN is the greatest value.
+/// A less-than comparison in which NaN is the greatest value.
 template <class T>
 bool is_below(T a, T b) {
   return a < b || (std::isnan(b) && !std::isnan(a));

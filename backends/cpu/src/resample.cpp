@@ -9,17 +9,17 @@ struct Term {
   double weight;
 };
 
-/// For each cell of the result along one axis, the cells that are added up.
+/// For each output index along one axis, the weighted input indices that are summed.
 using Terms = std::vector<std::vector<Term>>;
 
 Terms terms_of(const AxisTaps& taps, bool transposed) {
   Terms terms(static_cast<std::size_t>(transposed ? taps.input : taps.output));
   for (std::size_t i = 0; i < taps.cells.size(); ++i) {
-    const Index place = static_cast<Index>(i) / taps.width;
+    const Index out_index = static_cast<Index>(i) / taps.width;
     const Index cell = taps.cells[i];
     if (cell >= 0)
-      terms[transposed ? cell : place].push_back(
-          {transposed ? place : cell, taps.weights.empty() ? 1 : taps.weights[i]});
+      terms[transposed ? cell : out_index].push_back(
+          {transposed ? out_index : cell, taps.weights.empty() ? 1 : taps.weights[i]});
   }
   return terms;
 }

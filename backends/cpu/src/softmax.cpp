@@ -7,10 +7,10 @@ using namespace detail::cpu;
 
 namespace {
 
-/// What one element costs, in passes.
+/// One element's cost, relative to a simple elementwise operation.
 constexpr Index softmax_work = 8;
 
-/// Whether `x` is f32 lines along `dim`, one after the other.
+/// Whether `x` is f32 and dense, with stride 1 along `dim`.
 bool is_contiguous_along(const Array& x, Index dim) {
   return x.dtype() == DType::f32 && x.numel() > 0 && x.rank() > 0 && x.strides[x.shape().axis(dim)] == 1 &&
          x.is_dense();

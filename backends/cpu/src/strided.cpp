@@ -25,7 +25,7 @@ void copy_run(DType dtype, Index count, const std::byte* from, Index from_stride
 
 std::byte* element(const Array& x, Index offset) { return x.data + offset * static_cast<Index>(size_of(x.dtype())); }
 
-/// Where the source is contiguous along another axis than the destination, whole blocks are turned in registers.
+/// If source and destination are contiguous along different axes, this copies by transposing blocks in registers.
 bool copy_transposed(const Array& from, const Array& to, Loops loops) {
   const std::size_t inner = loops.rank - 1;
   const auto across = static_cast<std::size_t>(
@@ -82,20 +82,20 @@ void Loops::for_each_run(Index longest, Index work, Callback<const Offsets&, Ind
   for (std::size_t axis = 0; axis < rank; ++axis) total *= sizes[axis];
   if (total == 0) return;
   parallel_for(total, work, [&](Index first, Index last) {
-    std::array<Index, max_rank> place{};
+    std::array<Index, max_rank> coordinates{};
     Offsets at{};
     const auto move = [&](std::size_t axis, Index by) {
-      place[axis] += by;
+      coordinates[axis] += by;
       for (std::size_t i = 0; i < most_operands; ++i) at[i] += by * strides[axis][i];
     };
     Index rest = first;
     for (std::size_t axis = rank; rest > 0 && axis-- > 0; rest /= sizes[axis]) move(axis, rest % sizes[axis]);
     while (first < last) {
-      const Index count = std::min({longest, last - first, sizes[inner] - place[inner]});
+      const Index count = std::min({longest, last - first, sizes[inner] - coordinates[inner]});
       run(at, count);
       first += count;
       move(inner, count);
-      for (std::size_t axis = inner; axis > 0 && place[axis] == sizes[axis]; --axis) {
+      for (std::size_t axis = inner; axis > 0 && coordinates[axis] == sizes[axis]; --axis) {
         move(axis, -sizes[axis]);
         move(axis - 1, 1);
       }
@@ -128,7 +128,7 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
     kernel(count, element(out, at[0]), sources.data());
   };
 
-  // Few elements that all lie alike need no loops to be worked out.
+  // Fast path: a small tensor whose operands are scalars or have its strides needs no loop nest.
   Offsets steps{1};
   bool is_simple = out.numel() <= staged_elements;
   for (std::size_t i = 1; is_simple && i <= inputs.size(); ++i) {

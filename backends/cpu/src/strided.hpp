@@ -8,7 +8,8 @@ namespace kiln::detail::cpu {
 inline constexpr std::size_t most_operands = 4;
 using Offsets = std::array<Index, most_operands>;
 
-/// The axes of the operands in the memory order of the first, with those merged that all go through in one stride.
+/// A loop nest over the operands, like ATen's `TensorIterator`: the axes are in the first operand's memory order, and
+/// adjacent ones are merged where every operand's strides allow it.
 struct Loops {
   Loops(std::initializer_list<const Array*> operands) : Loops(std::span(operands.begin(), operands.size())) {}
   explicit Loops(std::span<const Array* const> operands);
@@ -26,8 +27,8 @@ struct Loops {
 /// Gets a count, the output and the inputs, all contiguous.
 using RunKernel = Callback<Index, void*, const void* const*>;
 
-/// An elementwise op. The inputs broadcast to `result`, which takes the memory of one of them if it can.
-/// `work` is what one element costs, in passes.
+/// An elementwise op. The inputs broadcast to `result`, which reuses the memory of one of them if it can. `work` is one
+/// element's cost, relative to a simple elementwise operation.
 Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work = 1);
 
 /// `map` for a function of single elements.

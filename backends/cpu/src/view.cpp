@@ -6,7 +6,7 @@ using namespace detail::cpu;
 
 namespace {
 
-/// Strides that show the elements of `x`, in order, as `shape`, if there are such.
+/// The strides with which `x` can be viewed as `shape`, or nothing if reshaping needs a copy.
 std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
   if (x.numel() == 0) return shape.strides();
   Dims strides = shape.dims();

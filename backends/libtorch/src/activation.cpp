@@ -22,7 +22,7 @@ using namespace detail::libtorch;
 
 namespace {
 
-/// Above this, softplus is its input even in f64. ATen's default of 20 is exact only in f32.
+/// Above this, softplus(x) rounds to x even in f64. ATen's default of 20 is exact only in f32.
 constexpr double softplus_threshold = 40;
 
 }  // namespace

@@ -11,8 +11,8 @@ Triple LibTorch::run(const op::AdamStep& op, Primitive parameter, Primitive grad
   return kernel(
       op.name,
       [&](at::Tensor p, at::Tensor g, at::Tensor m, at::Tensor v) {
-        // The fused kernel walks memory and ignores strides, so all four must lie alike. A conv's gradient sets the
-        // layout.
+        // The fused kernel ignores strides, so all four tensors need the same ones. A channels-last gradient, as a
+        // conv's is, makes the parameter channels-last too.
         if (g.dim() >= 3 && g.strides() == list_of(channels_last_strides(g.sizes()))) p = channels_last(std::move(p));
         p = writable(std::move(p));
         g = with_strides(std::move(g), p.strides());

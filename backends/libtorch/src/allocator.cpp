@@ -17,8 +17,8 @@ class PooledAllocator final : public c10::Allocator {
   void copy_data(void* to, const void* from, std::size_t bytes) const override { default_copy_data(to, from, bytes); }
 };
 
-// At load time no block exists yet that one allocator made and the other would free. The lowest priority leaves a
-// program's own allocator in place.
+// Installed at load time, before any block exists that one allocator made and the other would free. With the lowest
+// priority, it does not replace a program's own allocator.
 const bool is_installed = (c10::SetCPUAllocator(new PooledAllocator, 0), true);
 
 }  // namespace

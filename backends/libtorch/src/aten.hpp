@@ -44,7 +44,8 @@ std::array<Handle, sizeof...(T)> wrap_result(std::tuple<T...> all) {
 template <class Work, class... Operands>
 auto kernel(std::string_view op, const Work& work, Operands&... operands) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  // ATen calls oneDNN for more than convs. Asking for the count first also gets its own setting of it out of the way.
+  // ATen calls oneDNN for more than convs. `get_num_threads` also triggers ATen's lazy thread setup, which would
+  // otherwise override the team's count later.
   const onednn::GuaranteedTeam team(at::get_num_threads());
   try {
     return wrap_result(work(map_operand(Access::take, std::move(operands))...));
@@ -62,8 +63,8 @@ at::Tensor writable(at::Tensor x);
 
 inline bool has_16_bits(const Handle& x) { return is_half_width(LibTorch::meta(x).dtype); }
 
-/// Runs `op` on 16-bit floats in f32. Many of ATen's kernels add up in their operands' dtype, where a long sum stalls
-/// or overflows.
+/// Runs `op` on 16-bit floats in f32. Many of ATen's kernels accumulate in their operands' dtype, in which a long sum
+/// loses its small terms or overflows.
 template <class O, class... Rest>
 Handle in_f32(const O& op, const Handle& x, const Rest&... rest) {
   const auto wide = [](const Handle& operand) -> Handle {
@@ -73,12 +74,12 @@ Handle in_f32(const O& op, const Handle& x, const Rest&... rest) {
   return Value<LibTorch>(LibTorch::run(op, wide(x), wide(rest)...)).cast(LibTorch::meta(x).dtype);
 }
 
-/// Channels-last, also for 1-D and for sizes of 1, where ATen's memory formats do not say.
+/// Channels-last strides, also for 1-D and for sizes of 1, where ATen's memory formats are missing or ambiguous.
 Dims channels_last_strides(at::IntArrayRef sizes);
 at::Tensor empty_channels_last(at::IntArrayRef sizes, const at::TensorOptions& options);
 at::Tensor channels_last(at::Tensor x);
 
-/// `x` with `strides`, which are dense. It is copied only if its elements lie otherwise.
+/// `x` with `strides`, which are dense. It is copied only if its own strides differ.
 at::Tensor with_strides(at::Tensor x, at::IntArrayRef strides);
 
 /// ATen's 1-D ops have no channels-last kernels, so [N, C, L] runs as [N, C, 1, L].

@@ -11,7 +11,7 @@ namespace kiln {
 namespace detail::libtorch {
 namespace {
 
-/// A conv in ATen's terms. ATen pads both sides alike, so what one side has more is added to the input outright.
+/// A conv in ATen's terms. ATen only pads symmetrically, so any excess on one side is padded onto the input explicitly.
 class AtenConv {
  public:
   explicit AtenConv(const ConvGeometry& conv) : conv_(conv) {
@@ -73,7 +73,7 @@ bool needs_unfolding(const ConvGeometry& conv, const at::Tensor& operand, ConvPa
   return pass == ConvPass::weight_gradient && unfolded::weight_gradient_pays(conv);
 }
 
-/// On a CPU, 16-bit convs run in f32: only those kernels are held to the envelope by tests.
+/// On a CPU, 16-bit convs run in f32, since the tests of oneDNN's envelope cover only its f32 kernels.
 at::Tensor conv_operand(const at::Tensor& x) {
   return channels_last(lifted(x.is_cpu() && at::isReducedFloatingType(x.scalar_type()) ? x.to(at::kFloat) : x));
 }

@@ -13,7 +13,7 @@ using namespace detail::libtorch;
 Handle LibTorch::run(const op::Constant& op) {
   return kernel(op.name, [&] {
     const at::Device device = to_aten(op.device);
-    // From pinned memory the copy to a GPU is queued, and the host goes on.
+    // From pinned memory, the copy to a GPU is asynchronous.
     const at::Tensor host =
         at::empty(sizes_of(op.data.shape()), options_of(op.data.meta()).pinned_memory(device.is_cuda()));
     if (host.numel() > 0) std::memcpy(host.data_ptr(), op.data.bytes().data(), op.data.bytes().size());
@@ -33,7 +33,7 @@ Handle LibTorch::run(const op::Full& op) {
 Handle LibTorch::run(const op::DropoutMask& op, Primitive x) {
   const TensorMeta mask = op.infer(meta(x));
   if (mask.device.type != DeviceType::cuda) return op.decompose<LibTorch>(std::move(x));
-  // Drawing on the host would starve the GPU. So a seed gives other masks on CUDA than on a CPU.
+  // Drawing on the host would keep the GPU waiting. So a seed gives different masks on CUDA and on a CPU.
   return kernel(op.name, [&] {
     const at::Device device = to_aten(mask.device);
     at::Generator generator =

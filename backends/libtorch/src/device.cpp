@@ -13,7 +13,8 @@ using namespace detail::libtorch;
 
 namespace {
 
-/// For each range checked on a device, an index that was outside it, or else 0. Kept there until the host waits anyway.
+/// For each range checked on a GPU, an index that was out of range, or else 0. It stays on the GPU until the next
+/// `read` or `sync`, so that checking adds no synchronization.
 class DeferredIndexChecks {
  public:
   static DeferredIndexChecks& instance() {
@@ -100,7 +101,7 @@ Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
             range.check(index);
           return given;
         }
-        // A bad index would trip an assertion in the kernel, which ends all use of the device.
+        // A bad index would trip a device-side assertion, after which the CUDA context is unusable.
         at::Tensor is_bad = (given < 0).logical_or_(given >= range.limit);
         if (range.ignored) is_bad.logical_and_(given != *range.ignored);
         DeferredIndexChecks::instance().note(range, given * is_bad);

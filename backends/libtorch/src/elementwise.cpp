@@ -20,7 +20,7 @@ using namespace detail::libtorch;
 
 namespace {
 
-/// An operand that can take the result, or else an empty tensor, which ATen sizes and lays out like the operands.
+/// An operand that the result may overwrite, or else an empty tensor, for which ATen picks the sizes and strides.
 at::Tensor output_for(const at::Tensor& a, const at::Tensor& b) {
   if (at::is_expandable_to(b.sizes(), a.sizes()) && is_reusable(a)) return a;
   if (at::is_expandable_to(a.sizes(), b.sizes()) && is_reusable(b)) return b;

@@ -23,7 +23,7 @@ std::int64_t aten_reduction(Reduction reduction) {
 /// [N, C, ...] as one row of classes for each label, which is free for channels-last activations.
 at::Tensor class_rows(const at::Tensor& x) { return x.dim() == 2 ? x : x.movedim(1, -1).reshape({-1, x.size(1)}); }
 
-/// ATen's mean over the weights of 16-bit floats overflows at a few ten thousand labels.
+/// For 16-bit floats, ATen's sum of the weights overflows at a few ten thousand labels, so it gets only f32 and f64.
 bool fits_aten(const TensorMeta& x) { return x.shape.numel() > 0 && x.dtype == accumulator_of(x.dtype); }
 
 }  // namespace

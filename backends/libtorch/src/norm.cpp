@@ -16,8 +16,8 @@ namespace {
 using Tensors = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 constexpr std::array all_gradients{true, true, true};
 
-/// In the dtype of the statistics, and contiguous. ATen's channels-last group norm takes the variance as
-/// E[x^2] - E[x]^2, which cancels, so it is avoided.
+/// `x` in the statistics' dtype, and contiguous: ATen's channels-last group norm computes the variance as E[x^2] -
+/// E[x]^2, which suffers from cancellation.
 at::Tensor wide(const at::Tensor& x) {
   return x.to(x.scalar_type() == at::kDouble ? at::kDouble : at::kFloat).contiguous();
 }

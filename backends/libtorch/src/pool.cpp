@@ -33,8 +33,8 @@ struct AtenWindow {
         padding(window.each(&WindowAxis::before)),
         dilation(window.each(&WindowAxis::dilation)) {}
 
-  /// ATen pads both sides alike and by at most half the undilated kernel, and its 3-D kernels want a full window.
-  /// Other pools decompose.
+  /// ATen only pads symmetrically and by at most half the undilated kernel, and its 3-D kernels need an input as large
+  /// as the window. Other pools decompose.
   bool fits_aten() const {
     return std::ranges::all_of(window, [&](const WindowAxis& axis) {
       return axis.before == axis.after && axis.before <= axis.kernel / 2 &&
@@ -64,7 +64,7 @@ at::Tensor shape_only_average_input(const TensorMeta& x) {
   return is_contiguous ? at::empty(lifted_sizes(x.shape), options_of(x)) : shape_only_input(x);
 }
 
-/// On CUDA, the channels-last kernel gives index 0 for a window of -inf. No index is below its window's first cell.
+/// On CUDA, the channels-last kernel gives index 0 for a window of -inf, so indices are raised to their window's first.
 void keep_within_windows(const at::Tensor& indices, const Window& window) {
   const auto first_cells = [&](const WindowAxis& axis) {
     const at::Tensor start = at::arange(axis.cell(0, 0), axis.cell(axis.output, 0), axis.stride, indices.options());

@@ -38,7 +38,7 @@ Pair LibTorch::run(const op::Sort& op, Primitive x) {
   return kernel(op.name, [&](const at::Tensor& in) { return in.sort(/*stable=*/true, op.dim, op.descending); }, x);
 }
 
-// ATen's topk takes any of several equal values, so it only finds the value at the cut here.
+// ATen's topk breaks ties arbitrarily, so it is used to find the k-th value, and then again on keys that have no ties.
 Pair LibTorch::run(const op::TopK& op, Primitive x) {
   if (op.k == 0 || 4 * op.k >= meta(x).shape.size(op.dim)) return op.decompose<LibTorch>(std::move(x));
   return kernel(
@@ -49,7 +49,8 @@ Pair LibTorch::run(const op::TopK& op, Primitive x) {
         const at::Tensor better =
             (op.largest ? in.gt(cut).logical_or_(in.isnan()) : in.lt(cut).logical_or_(cut.isnan()))
                 .logical_and_(ties.logical_not());
-        // All that are better, then the earliest ties. Among each, an earlier element has the greater key.
+        // The keys rank values that beat the k-th first, then those equal to it, and within each class lower indices
+        // first.
         const at::Tensor keys = ties.to(at::kLong)
                                     .add_(better, 2)
                                     .mul_(in.size(op.dim))

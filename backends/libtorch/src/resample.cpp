@@ -13,7 +13,8 @@
 namespace kiln::detail::libtorch {
 namespace {
 
-/// ATen's forward and backward kernels round the source cell of other ratios differently from each other.
+/// For `nearest`, ATen's forward and backward kernels can pick different source indices unless the scale is a power of
+/// 2.
 template <std::size_t Axes>
 bool fits_aten(const InterpolateOptions<Axes>& options, const Shape& x, const Shape& y) {
   if (options.mode == InterpolateMode::linear) return true;

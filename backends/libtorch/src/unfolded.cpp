@@ -63,7 +63,7 @@ struct Matrices {
         filters(conv.out_channels / conv.groups),
         fan_in(conv.weight().from(1).numel()),
         tap_axes(static_cast<std::int64_t>(conv.window.rank)),
-        // Each piece is a pass over the weight too, so it is no smaller than that.
+        // Each piece's product also reads the whole weight, so a piece is at least as large as the weight.
         piece(std::max({piece_floats, conv.weight().numel(), groups * fan_in})) {}
 
   /// [groups, filters, fan_in].
@@ -93,7 +93,7 @@ struct Matrices {
   std::int64_t piece;
 };
 
-/// Its matrices would be single rows, so it goes tap by tap instead.
+/// A depthwise conv's matrices would have a single row, so it is computed tap by tap instead.
 bool is_depthwise(const ConvGeometry& conv) {
   return conv.groups > 1 && conv.in_channels == conv.groups && conv.out_channels == conv.groups;
 }
@@ -132,7 +132,7 @@ at::Tensor input_gradient(const ConvGeometry& conv, const at::Tensor& weight, co
 
   const Matrices matrices(conv);
   const at::Tensor filters = is_depthwise(conv) ? tap_weights(weight) : matrices.of_weight(weight);
-  // Windows overlap, but the cells of one tap do not, so each tap is added by itself.
+  // Windows overlap, but one tap reads each input pixel at most once, so the taps are added one at a time.
   const auto spread = [&](const at::Tensor& outputs, const at::Tensor& windows) {
     if (is_depthwise(conv)) {
       for_each_tap(conv, windows,
@@ -154,7 +154,8 @@ at::Tensor input_gradient(const ConvGeometry& conv, const at::Tensor& weight, co
 
 at::Tensor weight_gradient(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& grad) {
   const Matrices matrices(conv);
-  // MKL is faster if the shorter side of the result is the contiguous one, but turning a large result costs more.
+  // MKL is faster if the result's shorter side is contiguous, but transposing a large result costs more than that
+  // saves.
   const at::Tensor sum = matrices.filters < 128
                              ? grad.new_zeros({conv.groups, matrices.fan_in, matrices.filters}).transpose(1, 2)
                              : grad.new_zeros({conv.groups, matrices.filters, matrices.fan_in});

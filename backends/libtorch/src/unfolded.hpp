@@ -2,8 +2,8 @@
 
 #include "aten.hpp"
 
-/// Convs as matrix products over copies of the windows, which keeps oneDNN out of it. They take any shape. Operands and
-/// results are channels-last, with two or three spatial axes.
+/// Convs as im2col and matrix products, which avoids oneDNN and works for any shape. Operands and results are
+/// channels-last, with two or three spatial axes.
 namespace kiln::detail::libtorch::unfolded {
 
 at::Tensor forward(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& weight);

@@ -23,13 +23,13 @@ constexpr std::size_t alignment = 64;
 constexpr std::size_t smallest_pooled = 32 << 10;  // malloc is as fast below this
 constexpr std::size_t smallest_given_back = 2 << 20;
 constexpr std::size_t usual_arena = 256 << 20;
-/// Holds the header, and makes neighbours start at different places in a page, so that a loop over several does not
-/// fight for one cache set.
+/// The bytes before each block. They hold the header, and stagger the blocks' offsets within a page, so that a loop
+/// over several blocks has no cache set conflicts.
 constexpr std::size_t lead_in = 11 * alignment;
 
 enum class Source : std::uint8_t { malloc, pool, guarded };
 
-/// Lies just before each block.
+/// Stored just before each block.
 struct Header {
   void* origin;
   std::size_t bytes;
@@ -38,7 +38,7 @@ struct Header {
 
 Header& header_of(void* block) { return static_cast<Header*>(block)[-1]; }
 
-/// Free stretches of memory. Neighbours are always merged.
+/// The free list: ranges of free memory, with adjacent ones always merged.
 class Gaps {
  public:
   /// Cuts `bytes` from the smallest gap that has them. Null if none has.
@@ -135,7 +135,7 @@ class Pool {
     return true;
   }
 
-  /// Unmaps a gap at the end of its arena. Any other stays, but without its pages.
+  /// Unmaps a gap at the end of its arena. Any other gap stays mapped, but its pages go back to the system.
   void give_back(std::byte* start, std::size_t size) {
     const auto entry = std::prev(arenas_.upper_bound(start));
     auto& [origin, arena] = *entry;
@@ -151,7 +151,7 @@ class Pool {
     if (offset == 0) arenas_.erase(entry);
   }
 
-  /// The gaps have just proved too small, so the large ones go back to the system first.
+  /// Called when no gap is large enough. The large gaps go back to the system before a new arena is mapped.
   bool grow(std::size_t bytes) {
     for (const auto& [start, size] : std::map(gaps_.by_start())) {
       if (size >= smallest_given_back) give_back(start, size);

@@ -20,7 +20,7 @@ Dims Dims::range(std::size_t first, std::size_t last) {
 
 Shape::Shape(const Dims& sizes) : sizes_(sizes) {
   constexpr std::int64_t most_elements = std::int64_t{1} << 59;
-  // Zeros count as ones here, since an empty tensor has strides too.
+  // Sizes of 0 count as 1 here, since an empty tensor's strides must not overflow either.
   std::int64_t extent = 1;
   for (const std::int64_t size : sizes) {
     detail::require(size >= 0, "the shape {} has a negative size", sizes);

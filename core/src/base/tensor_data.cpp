@@ -16,7 +16,7 @@ TensorData TensorData::allocate(const Shape& shape, DType dtype) {
   data.shape_ = shape;
   data.dtype_ = dtype;
   const std::size_t size = data.meta().byte_count();
-  // Batches and gradients come again with each step. A whole data set does not, so its memory goes back when freed.
+  // Batches and gradients recur with each step, so they are pooled. A whole data set does not, so it uses malloc.
   const bool is_pooled = size <= (64 << 20);
   void* memory = is_pooled                ? detail::buffer_pool::try_allocate(size)
                  : size <= memory_limit() ? std::malloc(size)
@@ -147,14 +147,14 @@ TensorData TensorData::copy_strided(const Shape& shape, const Dims& strides, std
   detail::with_element(dtype_, [&]<class T>(T) {
     const T* in = reinterpret_cast<const T*>(memory_.get());
     T* out = reinterpret_cast<T*>(result.memory_.get());
-    Dims place = Dims::filled(outer_rank, 0);
+    Dims coordinates = Dims::filled(outer_rank, 0);
     for (std::int64_t lines = shape.numel() / length; lines > 0; --lines) {
       for (std::int64_t i = 0; i < length; ++i) *out++ = in[offset + i * step];
       for (std::size_t axis = outer_rank; axis-- > 0;) {
         offset += strides[axis];
-        if (++place[axis] < shape[axis]) break;
+        if (++coordinates[axis] < shape[axis]) break;
         offset -= strides[axis] * shape[axis];
-        place[axis] = 0;
+        coordinates[axis] = 0;
       }
     }
   });

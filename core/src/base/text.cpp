@@ -14,7 +14,7 @@ bool steers_a_terminal(char32_t c) {
          (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
-/// Copies `text`, with `spell(character)` in the place of each for which that gives something.
+/// Copies `text`, replacing each character for which `spell(character)` returns a replacement.
 template <class Spell>
 std::string respelled(std::string_view text, const Spell& spell) {
   if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);

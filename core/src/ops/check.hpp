@@ -30,7 +30,7 @@ class Check {
     (*this)(x.shape.rank() == rank, "the {} {} has {} axes, but must have {}", role, x.shape, x.shape.rank(), rank);
   }
 
-  /// `other` has `dtype`, and is on the device of `input`.
+  /// Checks that `other` has `dtype` and is on the device of `input`.
   void goes_with(const TensorMeta& input, std::string_view role, const TensorMeta& other, DType dtype) const {
     (*this)(other.dtype == dtype, "the {} is {}, but with the input {} it must be {}", role, other, input, dtype);
     (*this)(other.device == input.device, "the {} is on {}, but the input is on {}", role, other.device, input.device);
@@ -39,13 +39,13 @@ class Check {
     goes_with(input, role, other, input.dtype);
   }
 
-  /// `given` is `wanted` in shape, dtype and device.
+  /// Checks that `given` has the shape, dtype and device of `wanted`.
   void matches(std::string_view role, const TensorMeta& given, const TensorMeta& wanted) const {
     (*this)(given == wanted, "the {} is {}, but must be {}", role, given, wanted);
   }
 
   std::size_t axis(const Shape& shape, std::int64_t dim) const;
-  /// Refuses negative sizes and overflow in the op's name.
+  /// `sizes` as a shape. A negative size or an overflow throws an error that names the op.
   Shape shape(const Dims& sizes) const;
   Shape broadcast(const Shape& a, const Shape& b) const;
 

@@ -9,11 +9,11 @@ namespace {
 
 using detail::Check;
 
-/// Only taps that are further apart than the input is long can all miss it.
+/// Whether some window covers only padding. One that straddles the input can, if the dilation exceeds the input's size.
 bool has_empty_window(const WindowAxis& axis) {
   if (axis.cell(axis.output - 1, 0) >= axis.input) return true;
-  for (std::int64_t place = 0; axis.dilation > axis.input && place < axis.output; ++place) {
-    const std::int64_t start = axis.cell(place, 0);
+  for (std::int64_t out_index = 0; axis.dilation > axis.input && out_index < axis.output; ++out_index) {
+    const std::int64_t start = axis.cell(out_index, 0);
     if (start >= 0) break;
     if ((start % axis.dilation + axis.dilation) % axis.dilation >= axis.input) return true;
   }
@@ -34,12 +34,12 @@ Window pool_window(const Check& check, const TensorMeta& x, const Options& optio
   return window;
 }
 
-/// Gives the cells of each window the weight 1 / divisor(place, cells inside).
+/// Gives the elements of each window the weight 1 / divisor(output index, number of elements that are not padding).
 template <class Divisor>
 void weigh_evenly(detail::AxisTaps& taps, const Divisor& divisor) {
-  for (std::int64_t place = 0; place < taps.output; ++place) {
-    const std::span cells(taps.cells.data() + place * taps.width, static_cast<std::size_t>(taps.width));
-    const double weight = 1 / static_cast<double>(divisor(place, taps.width - std::ranges::count(cells, -1)));
+  for (std::int64_t out_index = 0; out_index < taps.output; ++out_index) {
+    const std::span cells(taps.cells.data() + out_index * taps.width, static_cast<std::size_t>(taps.width));
+    const double weight = 1 / static_cast<double>(divisor(out_index, taps.width - std::ranges::count(cells, -1)));
     for (const std::int64_t cell : cells) taps.weights.push_back(cell < 0 ? 0 : weight);
   }
 }
@@ -69,9 +69,9 @@ detail::Taps detail::average_taps(const Window& window, bool count_include_pad) 
   Taps taps = taps_of(window);
   for (std::size_t i = 0; i < window.rank; ++i) {
     const WindowAxis& axis = window[i];
-    // What `ceil_mode` lets hang over the padding is never counted.
-    weigh_evenly(taps[i], [&](std::int64_t place, std::int64_t inside) {
-      return count_include_pad ? std::min(axis.kernel, axis.input + axis.after - axis.cell(place, 0)) : inside;
+    // The part of a window that `ceil_mode` lets extend beyond the padding is never counted.
+    weigh_evenly(taps[i], [&](std::int64_t out_index, std::int64_t inside) {
+      return count_include_pad ? std::min(axis.kernel, axis.input + axis.after - axis.cell(out_index, 0)) : inside;
     });
   }
   return taps;

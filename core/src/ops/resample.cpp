@@ -12,10 +12,10 @@ using detail::Check;
 
 AxisTaps nearest_taps(std::int64_t input, std::int64_t output) {
   AxisTaps taps{input, output};
-  // PyTorch finds the cell in single precision, whatever the dtype.
+  // PyTorch computes the source index in single precision, whatever the dtype.
   const float scale = static_cast<float>(input) / static_cast<float>(output);
-  for (std::int64_t place = 0; place < output; ++place) {
-    taps.cells.push_back(std::min(static_cast<std::int64_t>(static_cast<float>(place) * scale), input - 1));
+  for (std::int64_t out_index = 0; out_index < output; ++out_index) {
+    taps.cells.push_back(std::min(static_cast<std::int64_t>(static_cast<float>(out_index) * scale), input - 1));
   }
   return taps;
 }
@@ -24,8 +24,8 @@ AxisTaps linear_taps(std::int64_t input, std::int64_t output, bool align_corners
   AxisTaps taps{input, output, 2};
   const double scale = align_corners ? static_cast<double>(input - 1) / std::max(1.0, static_cast<double>(output - 1))
                                      : static_cast<double>(input) / static_cast<double>(output);
-  for (std::int64_t place = 0; place < output; ++place) {
-    const auto at = static_cast<double>(place);
+  for (std::int64_t out_index = 0; out_index < output; ++out_index) {
+    const auto at = static_cast<double>(out_index);
     const double source = align_corners ? at * scale : std::max(0.0, (at + 0.5) * scale - 0.5);
     const std::int64_t low = std::min(static_cast<std::int64_t>(source), input - 1);
     const double share = source - static_cast<double>(low);

@@ -108,9 +108,9 @@ Taps taps_of(const Window& window) {
   for (const WindowAxis& axis : window) {
     AxisTaps& along = taps.emplace_back(AxisTaps{axis.input, axis.output, axis.kernel});
     along.cells.reserve(static_cast<std::size_t>(axis.output * axis.kernel));
-    for (std::int64_t place = 0; place < axis.output; ++place) {
+    for (std::int64_t out_index = 0; out_index < axis.output; ++out_index) {
       for (std::int64_t tap = 0; tap < axis.kernel; ++tap) {
-        const std::int64_t cell = axis.cell(place, tap);
+        const std::int64_t cell = axis.cell(out_index, tap);
         along.cells.push_back(cell >= 0 && cell < axis.input ? cell : -1);
       }
     }
@@ -122,13 +122,15 @@ Taps adaptive_taps(const Shape& input, const Dims& output) {
   Taps taps;
   for (std::size_t axis = 0; axis < output.size(); ++axis) {
     AxisTaps& along = taps.emplace_back(AxisTaps{input[axis], output[axis]});
-    const auto start = [&](std::int64_t place) { return place * along.input / along.output; };
-    const auto stop = [&](std::int64_t place) { return ((place + 1) * along.input + along.output - 1) / along.output; };
-    for (std::int64_t place = 0; place < along.output; ++place)
-      along.width = std::max(along.width, stop(place) - start(place));
-    for (std::int64_t place = 0; place < along.output; ++place) {
-      for (std::int64_t cell = start(place); cell < start(place) + along.width; ++cell) {
-        along.cells.push_back(cell < stop(place) ? cell : -1);
+    const auto start = [&](std::int64_t out_index) { return out_index * along.input / along.output; };
+    const auto stop = [&](std::int64_t out_index) {
+      return ((out_index + 1) * along.input + along.output - 1) / along.output;
+    };
+    for (std::int64_t out_index = 0; out_index < along.output; ++out_index)
+      along.width = std::max(along.width, stop(out_index) - start(out_index));
+    for (std::int64_t out_index = 0; out_index < along.output; ++out_index) {
+      for (std::int64_t cell = start(out_index); cell < start(out_index) + along.width; ++cell) {
+        along.cells.push_back(cell < stop(out_index) ? cell : -1);
       }
     }
   }
@@ -137,7 +139,7 @@ Taps adaptive_taps(const Shape& input, const Dims& output) {
 
 namespace {
 
-/// Like `plane_taps`, with -1 for a tap outside.
+/// Like `plane_taps`, with -1 for padding.
 TensorData combined_taps(const Taps& taps) {
   TensorData table = TensorData::full({1, 1}, 0, DType::i64);
   for (const AxisTaps& axis : taps) {

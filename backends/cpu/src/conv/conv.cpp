@@ -21,8 +21,8 @@ Method forced_method() {
 
 using detail::onednn::ConvPass;
 
-/// oneDNN reads the edges in place, where our direct kernel pads a copy. That wins for large or strided windows
-/// over many channels, though not for the weight's gradient.
+/// oneDNN needs no padded copy of the input, unlike our direct kernel. That makes it faster for large or strided
+/// windows over many channels, though not for the weight's gradient.
 bool favours_onednn(const ConvGeometry& conv, ConvPass pass) {
   if (conv.groups > 1) return true;
   const WindowAxis& wide = conv.window[2];
@@ -58,7 +58,7 @@ MethodKernels kernels_for(const ConvGeometry& conv, DType dtype, ConvPass pass) 
   }
 }
 
-/// With axes of size 1 after the channels, up to three spatial ones.
+/// A view of `x` with three spatial axes, by inserting axes of size 1 after the channels.
 Array with_three_axes(const Array& x) {
   const Dims ones = Dims::filled(5 - x.rank(), 1);
   const Dims spatial(std::span(x.strides.begin() + 2, x.strides.end()));
@@ -77,7 +77,7 @@ Array new_activation(const Shape& shape, DType dtype) {
   return Array::allocate({shape, dtype}, channels_last_strides(shape));
 }
 
-/// A conv waits for the norm, residual and ReLU after it.
+/// A deferred conv, so that the norm, residual add and ReLU after it can be fused into it.
 class ConvRecipe final : public EpilogueHost {
  public:
   ConvRecipe(const ConvGeometry& conv, Handle x, Handle weight, std::vector<float> bias)

@@ -7,7 +7,7 @@
 namespace kiln::detail::cpu::depthwise {
 namespace {
 
-/// A tap along one axis, and the cell that it reads.
+/// A tap along one axis, and the source index that it reads.
 struct Reach {
   Index tap;
   Index cell;
@@ -15,7 +15,7 @@ struct Reach {
   bool operator==(const Reach&) const = default;
 };
 
-/// Cells of the result, `spacing` apart, that the same taps reach. Each reads `step` cells further on than the last.
+/// Result indices, `spacing` apart, that use the same taps. From one to the next, the source index grows by `step`.
 struct Run {
   Index first;
   Index count;
@@ -30,11 +30,11 @@ struct AxisPlan {
         spacing(is_transposed ? axis.stride : 1),
         step(is_transposed ? 1 : axis.stride),
         reaches(static_cast<std::size_t>(size)) {
-    for (Index place = 0; place < axis.output; ++place) {
+    for (Index out_index = 0; out_index < axis.output; ++out_index) {
       for (Index tap = 0; tap < axis.kernel; ++tap) {
-        const Index cell = axis.cell(place, tap);
+        const Index cell = axis.cell(out_index, tap);
         if (cell < 0 || cell >= axis.input) continue;
-        reaches[is_transposed ? cell : place].push_back({tap, is_transposed ? place : cell});
+        reaches[is_transposed ? cell : out_index].push_back({tap, is_transposed ? out_index : cell});
       }
     }
   }
@@ -59,7 +59,7 @@ struct AxisPlan {
   Index source_size;
   Index spacing;
   Index step;
-  /// For each cell of the result.
+  /// The taps of each result index.
   std::vector<std::vector<Reach>> reaches;
 };
 
@@ -77,7 +77,7 @@ class Plan {
   Index line_floats() const { return wide_.size * conv_.groups; }
   Index work_per_line() const { return line_floats() * (conv_.weight().from(1).numel() / 4 + 1); }
 
-  /// Calls `work(run)` for each stretch of one line. `taps` is scratch.
+  /// Calls `work(run)` for each run of one line. `taps` is scratch.
   template <class Work>
   void for_each_run(Index line, std::vector<DepthwiseTap>& taps, const Work& work) const {
     const Index channels = conv_.groups;

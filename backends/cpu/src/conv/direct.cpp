@@ -61,7 +61,7 @@ OffsetGrid weight_rows(const Array& weight) {
   return rows;
 }
 
-/// The input cells of one axis that are `first` modulo the stride. The same taps reach all of them.
+/// The input indices of one axis that equal `first` modulo the stride. The same taps read all of them.
 struct Phase {
   Phase(const WindowAxis& axis, Index first)
       : cells(ceil_div(axis.input - first, axis.stride)), tap_step(axis.stride / std::gcd(axis.stride, axis.dilation)) {
@@ -75,7 +75,7 @@ struct Phase {
   Index tap_step;
   Index first_tap = 0;
   Index taps = 0;
-  /// The window in which the first tap reads the first cell, and how that moves with each further tap.
+  /// The output index at which the first tap reads input index `first`, and its change with each further tap.
   Index first_window = 0;
   Index window_step = 0;
 };
@@ -118,7 +118,7 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
   const Finish finish = epilogue.finish_at(0);
-  // With few pixels the threads share out channels, and none of them has a whole pixel to finish.
+  // With few pixels the threads split the channels, so none has the whole pixel that the epilogue needs.
   const bool finishes_as_it_goes = (finish.scale != nullptr || finish.residual != nullptr || finish.relu) &&
                                    conv.groups == 1 && unfolded.pixels.count() > 4 * fan_out;
   with_real(y.dtype(), [&]<class T>(T) {

@@ -2,8 +2,8 @@
 
 #include "fusion.hpp"
 
-/// The ways to compute a conv. All take three spatial axes, and f32 or, where they say so, f64. Activations are
-/// channels-last, and a weight's gradient is laid out [D, H, W, C, K]. Results come allocated.
+/// The conv algorithms. All take three spatial axes, and f32 or, where they say so, f64. Activations are channels-last,
+/// and a weight's gradient is laid out [D, H, W, C, K]. The caller allocates the results.
 namespace kiln::detail::cpu {
 
 inline Dims weight_strides(const Shape& shape) {
@@ -29,14 +29,14 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
 /// which count as channels, as do the taps along the depth.
 namespace winograd {
 bool applies(const ConvGeometry& conv);
-/// Whether it should beat a direct conv, with its transforms and part-empty tiles counted.
+/// Whether it should beat a direct conv, counting the cost of its transforms and of partial tiles.
 bool pays(const ConvGeometry& conv);
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
 }  // namespace winograd
 
-/// For one filter on each channel. A vector holds neighbouring channels, so there is no product to block.
+/// For one filter on each channel. It vectorizes over channels, since there is no matrix product to block.
 namespace depthwise {
 bool applies(const ConvGeometry& conv);
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);

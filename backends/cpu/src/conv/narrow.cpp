@@ -3,7 +3,7 @@
 namespace kiln::detail::cpu::narrow {
 namespace {
 
-/// Adds each window's taps, which lie one after the other in `spread`, to the cells of the line that they read.
+/// col2im for one line: adds each window's taps, which are contiguous in `spread`, to the input pixels that they read.
 void fold_line(const WindowAxis& axis, Index channels, const float* spread, float* line) {
   std::fill_n(line, axis.input * channels, 0.0F);
   for (Index tap = 0; tap < axis.kernel; ++tap) {
@@ -11,8 +11,9 @@ void fold_line(const WindowAxis& axis, Index channels, const float* spread, floa
     const Index first = std::max<Index>(0, ceil_div(-start, axis.stride));
     const Index last = std::min(axis.output, ceil_div(axis.input - start, axis.stride));
     for (Index c = 0; c < channels; ++c) {
-      for (Index place = first; place < last; ++place)
-        line[(start + place * axis.stride) * channels + c] += spread[(place * axis.kernel + tap) * channels + c];
+      for (Index out_index = first; out_index < last; ++out_index)
+        line[(start + out_index * axis.stride) * channels + c] +=
+            spread[(out_index * axis.kernel + tap) * channels + c];
     }
   }
 }

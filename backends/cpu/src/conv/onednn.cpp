@@ -27,7 +27,7 @@ class Translation {
   explicit Translation(const ConvGeometry& conv)
       : groups_(conv.groups), first_axis_(conv.window[0] == WindowAxis{} ? 1 : 0) {}
 
-  /// `leading` entries stay, and then the spatial ones that are used.
+  /// The first `leading` entries of `values`, then those for the spatial axes that are not left out.
   Sizes used(const Dims& values, std::size_t leading = 0) const {
     Sizes kept(values.begin(), values.begin() + leading);
     kept.insert(kept.end(), values.begin() + leading + first_axis_, values.end());

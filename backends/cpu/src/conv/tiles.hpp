@@ -8,7 +8,7 @@ namespace kiln::detail::cpu::winograd {
 inline constexpr Index tile_side = 4;
 inline constexpr Index planes = 36;
 
-/// A window as 3x3 pieces, numbered by depth, row and column. The last ones are filled up with zeros.
+/// A kernel split into 3x3 pieces, numbered by depth, row and column. The last ones are padded with zeros.
 struct Pieces {
   explicit Pieces(const Shape& weight) : deep(weight[2]), high(ceil_div(weight[3], 3)), wide(ceil_div(weight[4], 3)) {}
 
@@ -19,7 +19,7 @@ struct Pieces {
   Index wide;
 };
 
-/// Room for the 36 planes of a transform. They are an odd number of cache lines apart, so that no two share a set.
+/// A buffer for a transform's 36 planes. They are an odd number of cache lines apart, to avoid cache set conflicts.
 class Planes {
  public:
   static Index stride_for(Index floats) { return (ceil_div(floats, 16) | 1) * 16; }
@@ -43,7 +43,7 @@ class Tiles {
   Index count() const { return count_; }
   /// The input's channels times the window's pieces.
   Index fan_in() const { return std::ssize(shifts_) * input_.shape()[1]; }
-  /// The floats that one tile takes in a plane. Whole vectors fit, and tiles do not share cache sets.
+  /// The stride between tiles in a plane. It leaves room for whole vectors, and avoids cache set conflicts.
   Index row_floats() const {
     return Planes::stride_for(fan_in() + (fan_in() % 16 == 0 && shifts_.size() == 1 ? 0 : 16));
   }
@@ -64,7 +64,7 @@ class Tiles {
 
   const Array& input_;
   Shape output_;
-  /// From a tile's corner in the output to that of each piece in the input.
+  /// For each piece, the offset from a tile's corner in the output to its corner in the input.
   std::vector<Corner> shifts_;
   Index rows_;
   Index columns_;

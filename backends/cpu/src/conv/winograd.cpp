@@ -2,12 +2,12 @@
 #include "conv/tiles.hpp"
 #include "product.hpp"
 
-// Each of the 36 planes is a matrix product of tiles by channels with channels by filters. The larger operand is
-// transformed piece by piece, just before its use, so that it never leaves the cache in its larger form.
+// Each of the 36 planes is a matrix product [tiles, channels] x [channels, filters]. The larger operand is transformed
+// block by block, just before its use, so that its transformed form, which is bigger, never leaves the cache.
 namespace kiln::detail::cpu::winograd {
 namespace {
 
-/// What the planes of one piece should take, to stay in the second-level cache.
+/// The most floats that one block's planes should take, to stay in the L2 cache.
 constexpr Index cached_floats = 96 << 10;
 constexpr Index channel_block = 96;
 
@@ -19,7 +19,7 @@ Index tiles_per_block(Index floats_per_tile, Index fewest) {
 
 bool has_whole_pieces(const Array& weight) { return weight.shape()[3] % 3 == 0 && weight.shape()[4] % 3 == 0; }
 
-/// Room for a weight of whole pieces, with the filters innermost.
+/// Allocates a weight whose height and width are rounded up to multiples of 3, with the filters innermost.
 Array whole_pieces(const Shape& weight) {
   const Shape shape = weight.before(3) + Shape{round_up(weight[3], 3), round_up(weight[4], 3)};
   return Array::allocate({shape}, weight_strides(shape));
@@ -33,7 +33,7 @@ Array filled_up(const Array& weight) {
   return whole;
 }
 
-/// Where each piece and channel of a weight has its first tap, within `outer`.
+/// The offset of the first tap of each 3x3 piece and channel of a weight, as further axes of `outer`.
 OffsetGrid piece_rows(const Array& whole, OffsetGrid outer = {}) {
   const Pieces pieces(whole.shape());
   outer.append(pieces.deep, whole.strides[2]);
@@ -72,7 +72,7 @@ class Filters {
   std::vector<Index> offsets_;
 };
 
-/// For many tiles: all filters are transformed first, and kept with the weight if `keeps` says so.
+/// For many tiles: all filters are transformed first, and cached in the weight's storage if `keeps`.
 void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue& epilogue, const Array& y, bool keeps) {
   const Index width = simd().panel_width;
   const Index fan_in = tiles.fan_in();
@@ -186,7 +186,7 @@ void correlate(const Array& x, const Array& weight, const Dims& before, const Ep
     correlate_by_filters(tiles, weight, epilogue, y);
 }
 
-/// Turns `rows` of one panel of sums, for the filters from `k` on, into taps of the weight's gradient.
+/// Transforms `rows` of one panel of sums, for the filters from `k` on, back into taps of the weight's gradient.
 void write_weight_gradient(const float* sums, Index plane, Index first_row, Index rows, Index k, const Array& dw) {
   const Index width = simd().panel_width;
   std::vector<Index> starts(static_cast<std::size_t>(rows));
@@ -197,7 +197,7 @@ void write_weight_gradient(const float* sums, Index plane, Index first_row, Inde
   }
 }
 
-/// For many tiles: each thread sums over its own, and the sums are added in order.
+/// For many tiles: each thread sums over its own tiles, and the partial sums are added in a fixed order.
 void weight_gradient_by_tiles(const Tiles& tiles, const Array& dy, const Array& dw) {
   const Index width = simd().panel_width;
   const Index fan_in = tiles.fan_in();
@@ -293,7 +293,7 @@ bool applies(const ConvGeometry& conv) {
 }
 
 bool pays(const ConvGeometry& conv) {
-  // In multiply-adds: what transforming one channel of a tile costs, and one filter's channel.
+  // The cost, in multiply-adds, of transforming one channel of a tile, and one channel of a filter.
   constexpr double per_tile_channel = 500;
   constexpr double per_filter_channel = 400;
   const auto& [deep, high, wide] = conv.window.axes;
@@ -313,7 +313,7 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
   correlate(x, weight, conv.window.each(&WindowAxis::before), epilogue, y, true);
 }
 
-// The same correlation, with the weight mirrored and its two kinds of channel swapped.
+// The forward conv, with the kernel flipped and the weight's input and output channels swapped.
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
   Dims before;
   Dims strides{weight.strides[1], weight.strides[0]};

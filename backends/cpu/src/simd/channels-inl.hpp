@@ -81,12 +81,12 @@ void norm_backward(Index pixels, Index channels, const float* x, const float* ce
 constexpr hn::RebindToSigned<Tag> int_tag;
 constexpr hn::Rebind<std::uint8_t, Tag> byte_tag;
 
-/// The taps of window `place` that lie inside the line.
-HWY_INLINE std::pair<Index, Index> taps_inside(const WindowAxis& axis, Index place) {
+/// The range of taps of window `out_index` that do not fall in the padding.
+HWY_INLINE std::pair<Index, Index> taps_inside(const WindowAxis& axis, Index out_index) {
   Index first = 0;
   Index last = axis.kernel;
-  while (axis.cell(place, first) < 0) ++first;
-  while (axis.cell(place, last - 1) >= axis.input) --last;
+  while (axis.cell(out_index, first) < 0) ++first;
+  while (axis.cell(out_index, last - 1) >= axis.input) --last;
   return {first, last};
 }
 
@@ -126,10 +126,10 @@ HWY_INLINE void pool_window(std::span<const PoolLine> lines, Index start, Index 
 template <bool KeepsTaps>
 void max_pool_with(const WindowAxis axis, Index channels, std::span<const PoolLine> lines, float* y,
                    std::uint8_t* taps) {
-  for (Index place = 0; place < axis.output; ++place) {
-    const auto [first, last] = taps_inside(axis, place);
-    const Index start = axis.cell(place, 0) * channels;
-    const Index at = place * channels;
+  for (Index out_index = 0; out_index < axis.output; ++out_index) {
+    const auto [first, last] = taps_inside(axis, out_index);
+    const Index start = axis.cell(out_index, 0) * channels;
+    const Index at = out_index * channels;
     const Index step = axis.dilation * channels;
     Index c = 0;
     for (; c + 2 * lanes <= channels; c += 2 * lanes)
@@ -150,11 +150,11 @@ void max_pool(const WindowAxis& axis, Index channels, std::span<const PoolLine> 
 
 template <bool Adds>
 void unpool_line(const WindowAxis axis, Index channels, const PoolLine line, float* dx) {
-  for (Index place = 0; place < axis.output; ++place) {
-    const auto [first, last] = taps_inside(axis, place);
-    const Index at = place * channels;
+  for (Index out_index = 0; out_index < axis.output; ++out_index) {
+    const auto [first, last] = taps_inside(axis, out_index);
+    const Index at = out_index * channels;
     for (Index tap = first; tap < last; ++tap) {
-      float* cell = dx + axis.cell(place, tap) * channels;
+      float* cell = dx + axis.cell(out_index, tap) * channels;
       const auto number = hn::Set(int_tag, line.first_tap + static_cast<int>(tap));
       for_each_vector(channels, [=](Index c, Index n) {
         const auto argmax_taps = n >= lanes ? hn::LoadU(byte_tag, line.taps + at + c)

@@ -8,7 +8,7 @@ HWY_INLINE bool map_vectors(Index count, const float* x, float* y, const Functio
   return true;
 }
 
-/// Highway's approximations hold only on a range. False for NaN.
+/// Whether all of `x` is within the range on which one of Highway's approximations is valid. False for NaN.
 bool all_within(Index count, const float* x, float low, float high) {
   bool holds = true;
   for_each_vector(count, [&](Index i, Index n) {
@@ -19,7 +19,7 @@ bool all_within(Index count, const float* x, float low, float high) {
   return holds;
 }
 
-/// Beyond these bounds f32 has only 0 and infinity, and Highway's own would go wrong.
+/// Highway's `Exp` goes wrong for extreme inputs, so they are clamped to where f32 already gives 0 or infinity.
 HWY_INLINE Vec exponential(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(tag, hn::Clamp(x, splat(-200), splat(100))));
 }

@@ -10,7 +10,7 @@ namespace kiln::detail::cpu {
 
 using Index = std::int64_t;
 
-/// Ends a layer: max(x * scale + shift + residual, 0). Parts that are null or false are left out.
+/// A fused epilogue: max(x * scale + shift + residual, 0). Parts that are null or false are left out.
 struct Finish {
   const float* scale = nullptr;
   const float* shift = nullptr;
@@ -45,7 +45,7 @@ struct AdamCoefficients {
   float beta1, share1, beta2, share2, eps, step_size, inverse_root_correction, gradient_decay, shrink;
 };
 
-/// One line of the input to a max pool, or of its output's gradient with the taps that won.
+/// One line of a max pool's input, or of its output's gradient together with each maximum's index in its window.
 struct PoolLine {
   const float* values;
   const std::uint8_t* taps;
@@ -53,13 +53,13 @@ struct PoolLine {
   int first_tap;
 };
 
-/// Where one tap of a depthwise conv finds its first pixel and its weights, in floats.
+/// For one tap of a depthwise conv, the offsets in floats of its first input pixel and of its weights.
 struct DepthwiseTap {
   Index source;
   Index weight;
 };
 
-/// Pixels of a depthwise conv's result that the same taps reach. Offsets and steps count floats.
+/// A run of a depthwise conv's output pixels that all use the same taps. Offsets and steps count floats.
 struct DepthwiseRun {
   Index pixels;
   Index channels;
@@ -102,7 +102,7 @@ struct SimdKernels {
   void (*max_unpool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* dx);
 
   void (*depthwise)(const DepthwiseRun& run, const float* source, const float* weight, float* result);
-  /// Adds to `dw`. `dy` lies as the result does.
+  /// Adds to `dw`. `dy` has the layout of the forward result.
   void (*depthwise_weight_gradient)(const DepthwiseRun& run, const float* source, const float* dy, float* dw);
 
   void (*product_f32)(const PanelProduct<float>& product);
@@ -125,7 +125,7 @@ struct SimdKernels {
                                     Index column_stride);
 };
 
-/// Those for the best instruction set of this processor, or for the one that `KILN_CPU_TARGET` names.
+/// The kernels for this processor's best instruction set, or for the one that `KILN_CPU_TARGET` names.
 const SimdKernels& simd();
 
 }  // namespace kiln::detail::cpu

@@ -2,7 +2,7 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
-/// `Rows` by `Vectors` sums stay in registers over the whole depth. With 6 by 2, they fill AVX2's.
+/// `Rows` by `Vectors` accumulators stay in registers over the whole depth. A 6 by 2 tile suits AVX2's 16 registers.
 template <class T, std::size_t Rows, std::size_t Vectors>
 HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
   const hn::ScalableTag<T> d;
@@ -48,7 +48,7 @@ HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
 template <class T, std::size_t Vectors>
 void product_rows(const PanelProduct<T> p) {
   Index row = 0;
-  // Two rows are too few to hide the latency of a multiply-add, so eight that are left go as four and four.
+  // Two rows are too few to hide a multiply-add's latency, so the last eight rows run as 4 + 4, not 6 + 2.
   for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows) product_tile<T, tile_rows, Vectors>(p, row);
   for (; p.rows - row >= 4; row += 4) product_tile<T, 4, Vectors>(p, row);
   if (p.rows - row == 3) product_tile<T, 3, Vectors>(p, row);

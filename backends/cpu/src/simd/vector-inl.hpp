@@ -22,7 +22,7 @@ HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
     hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
 }
 
-/// Calls `step(first, count)` for each vector of `total` floats. In the whole ones, the count is a constant.
+/// Calls `step(first, count)` for each vector of `total` floats. For full vectors, `count` is a compile-time constant.
 template <class Step>
 HWY_INLINE HWY_FLATTEN void for_each_vector(Index total, const Step& step) {
   Index first = 0;
@@ -30,7 +30,7 @@ HWY_INLINE HWY_FLATTEN void for_each_vector(Index total, const Step& step) {
   if (first < total) step(first, total - first);
 }
 
-/// Unlike `Max`, this passes NaN on.
+/// Unlike `Max`, this propagates NaN.
 HWY_INLINE Vec relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -2,7 +2,7 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
-// The polynomials are evaluated at 0, +p, -p, +q, -q and infinity. These round less than the usual 1 and 2.
+// The interpolation points are 0, +p, -p, +q, -q and infinity. These p and q give less rounding error than 1 and 2.
 constexpr float p1 = 0.625F;
 constexpr float q1 = 1.5F;
 constexpr float p2 = p1 * p1;
@@ -98,7 +98,7 @@ HWY_INLINE HWY_FLATTEN void transform_square(const Read& read, const Write& writ
   }
 }
 
-/// Writes the cells in order, a plane apart.
+/// Writes each element of a transformed tile to the next plane.
 struct PlaneWriter {
   mutable float* next;
   Index plane;

@@ -139,8 +139,10 @@ struct WindowAxis {
 
   /// The dilated kernel's size.
   std::int64_t reach() const { return (kernel - 1) * dilation + 1; }
-  /// The input index that `tap` reads for output index `place`. In the padding, it is outside [0, input).
-  std::int64_t cell(std::int64_t place, std::int64_t tap) const { return place * stride - before + tap * dilation; }
+  /// The input index that `tap` reads for output index `out_index`. In the padding, it is outside [0, input).
+  std::int64_t cell(std::int64_t out_index, std::int64_t tap) const {
+    return out_index * stride - before + tap * dilation;
+  }
   bool operator==(const WindowAxis&) const = default;
 };
 
