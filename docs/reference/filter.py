@@ -105,7 +105,7 @@ def filtered(header: str) -> str:
         if code.startswith(("//", "return ", "{ ")):
             continue
         start = declaration_start(source, index)
-        has_comment = is_comment(source[start - 1])
+        has_comment = is_comment(source[start - 1]) and not source[start - 1].endswith("@}")
         if DELETED.match(code):
             while is_comment(source[start - 1]):
                 start -= 1
