@@ -9,19 +9,19 @@ constexpr std::string_view ellipsis = "...";
 
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
-/// The axes under "..." are labelled by digits that count from the last of them, so that they broadcast.
-std::string unnamed_labels(std::size_t count) {
+/// Labels the axes that "..." stands for with digits counted from the last axis, so that they align for broadcasting.
+std::string ellipsis_labels(std::size_t count) {
   std::string labels;
   while (count-- > 0) labels += static_cast<char>('0' + count);
   return labels;
 }
 
-std::string spelled_out(std::string_view term, std::size_t unnamed) {
+std::string expand_ellipsis(std::string_view term, std::size_t unnamed) {
   const std::size_t at = std::min(term.find(ellipsis), term.size());
   const std::string before(term.substr(0, at));
   const std::string after(term.substr(std::min(at + ellipsis.size(), term.size())));
   require(std::ranges::all_of(before + after, is_letter), "the term '{}' may hold only letters and one '...'", term);
-  return before + (at < term.size() ? unnamed_labels(unnamed) : "") + after;
+  return before + (at < term.size() ? ellipsis_labels(unnamed) : "") + after;
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ EinsumPlan::EinsumPlan(std::string_view equation, const std::vector<TensorMeta>&
       rest.remove_prefix(std::min(term.size() + 1, rest.size()));
       const std::size_t unnamed = operand.shape.rank() - (term.size() - count_in(term, '.'));
       most_unnamed = std::max(most_unnamed, unnamed);
-      const std::string& labels = inputs.emplace_back(spelled_out(term, unnamed));
+      const std::string& labels = inputs.emplace_back(expand_ellipsis(term, unnamed));
       for (std::size_t axis = 0; axis < labels.size(); ++axis) {
         std::int64_t& size = sizes.at(static_cast<std::size_t>(labels[axis]));
         const std::int64_t given = operand.shape[axis];
@@ -62,12 +62,12 @@ EinsumPlan::EinsumPlan(std::string_view equation, const std::vector<TensorMeta>&
     }
     const std::string all = needed_from(0);
     if (arrow != std::string_view::npos) {
-      output = spelled_out(equation.substr(arrow + 2), most_unnamed);
+      output = expand_ellipsis(equation.substr(arrow + 2), most_unnamed);
     } else {
       std::ranges::copy_if(all, std::back_inserter(output),
                            [&](char c) { return is_letter(c) && count_in(all, c) == 1; });
       std::ranges::sort(output);
-      output.insert(0, unnamed_labels(most_unnamed));
+      output.insert(0, ellipsis_labels(most_unnamed));
     }
     for (const char label : output)
       require(count_in(output, label) == 1 && count_in(all, label) > 0,

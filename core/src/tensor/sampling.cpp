@@ -9,12 +9,12 @@ namespace {
 
 void draw_with_replacement(std::vector<double> weights, Generator& generator, std::span<std::int64_t> out) {
   std::partial_sum(weights.begin(), weights.end(), weights.begin());
-  const auto last = std::ranges::lower_bound(weights, weights.back());  // the last that can be drawn
+  const auto last = std::ranges::lower_bound(weights, weights.back());  // the last category with a nonzero weight
   for (std::int64_t& index : out)
     index = std::upper_bound(weights.begin(), last, generator.uniform() * weights.back()) - weights.begin();
 }
 
-/// Each category arrives after an exponential time with its weight as the rate, and the first to arrive are drawn.
+/// The exponential race, equivalent to Gumbel top-k: draws Exp(1) / weight for each category and takes the smallest.
 void draw_without_replacement(const std::vector<double>& weights, Generator& generator, std::span<std::int64_t> out) {
   std::vector<std::pair<double, std::int64_t>> arrivals;
   for (std::int64_t i = 0; i < std::ssize(weights); ++i) {

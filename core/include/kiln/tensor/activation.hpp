@@ -13,23 +13,28 @@ Tensor<B, Rank> same_rank(const O& op, Tensor<B, Rank> x) {
 }
 }  // namespace detail
 
+/// `F.relu`: max(x, 0) for each element.
 auto relu(FloatTensor auto x) { return detail::same_rank(op::Activation{ActivationKind::relu}, std::move(x)); }
-/// The exact one, by erf.
+/// `F.gelu`: the exact GELU, x (1 + erf(x / sqrt(2))) / 2.
 auto gelu(FloatTensor auto x) { return detail::same_rank(op::Activation{ActivationKind::gelu}, std::move(x)); }
+/// `F.silu`: x sigmoid(x).
 auto silu(FloatTensor auto x) { return detail::same_rank(op::Activation{ActivationKind::silu}, std::move(x)); }
+/// `F.softplus` with its default beta: log(1 + exp(x)).
 auto softplus(FloatTensor auto x) { return detail::same_rank(op::Activation{ActivationKind::softplus}, std::move(x)); }
 
+/// `F.leaky_relu`: `x` where it is positive, else `negative_slope * x`.
 auto leaky_relu(FloatTensor auto x, double negative_slope = 0.01) {
   return detail::same_rank(op::Activation{ActivationKind::leaky_relu, negative_slope}, std::move(x));
 }
 
+/// `F.elu`: `x` where it is positive, else alpha (exp(x) - 1).
 auto elu(FloatTensor auto x, double alpha = 1) {
   return detail::same_rank(op::Activation{ActivationKind::elu, alpha}, std::move(x));
 }
 
-/// `F.gelu(x, approximate="tanh")`, as GPT-2 has it.
+/// `F.gelu(x, approximate="tanh")`: the approximation that GPT-2 uses.
 auto gelu_tanh(const FloatTensor auto& x) {
-  // (1 + tanh(u)) / 2 is sigmoid(2 u), and sqrt(2 / pi) is the usual factor.
+  // Uses (1 + tanh(u)) / 2 = sigmoid(2 u), where u = sqrt(2 / pi) (x + 0.044715 x^3).
   constexpr double factor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return detail::in_wide(x, [](const auto& v) { return v * sigmoid(v * (v * v * (0.044715 * factor) + factor)); });
 }
@@ -92,22 +97,27 @@ Tensor<B, Rank> glu(const Tensor<B, Rank>& x, std::int64_t dim = -1) {
   return slice(x, dim, 0, size / 2) * sigmoid(slice(x, dim, size / 2));
 }
 
+/// `F.softmax`: exp(x), scaled to sum to 1 along `dim`. The shape stays.
 auto softmax(FloatTensor auto x, std::int64_t dim) {
   return detail::same_rank(op::Softmax{SoftmaxKind::softmax, dim}, std::move(x));
 }
 
+/// `F.log_softmax`: the logarithm of `softmax`, computed stably. The shape stays.
 auto log_softmax(FloatTensor auto x, std::int64_t dim) {
   return detail::same_rank(op::Softmax{SoftmaxKind::log_softmax, dim}, std::move(x));
 }
 
+/// The options of `dropout` and `nn::Dropout`.
 struct DropoutOptions {
   static constexpr std::string_view type_name = "DropoutOptions";
+  /// The probability of zeroing an element.
   double p = 0.5;
   /// Drops whole channels of [N, C, ...], as `Dropout2d` does in PyTorch.
   bool by_channel = false;
 };
 
-/// Zeroes elements with probability `p`, and scales the rest so that the mean stays. `nn::Dropout` has a switch.
+/// `F.dropout`: zeroes elements with probability `p`, and scales the rest by 1 / (1 - p). It always drops;
+/// `nn::Dropout` drops only in training mode.
 template <class B, std::size_t Rank>
 Tensor<B, Rank> dropout(Tensor<B, Rank> x, const DropoutOptions& options = {}) {
   auto mask = call<Tensor<B, Rank>>(op::DropoutMask{options.p, options.by_channel, next_generator().state()}, x);

@@ -2,7 +2,7 @@
 
 #include "kiln/tensor/view.hpp"
 
-/// Repeating, cutting and rolling, made of the views.
+/// Repeating, splitting and rolling, built from the view ops.
 namespace kiln {
 
 /// `torch.narrow`: `length` entries of `dim` from `start` on, which must all exist.
@@ -32,7 +32,7 @@ std::vector<Tensor<B, Rank - 1, Kind>> unbind(const Tensor<B, Rank, Kind>& x, st
   return entries;
 }
 
-/// `torch.roll`: moves the entries of `dim` on by `shift`. Those that pass the end come back at the front.
+/// `torch.roll`: shifts the entries of `dim` by `shift`, wrapping around at the end.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> roll(const Tensor<B, Rank, Kind>& x, std::int64_t shift, std::int64_t dim) {
   const std::int64_t size = detail::in_context("roll", [&] { return x.size(dim); });
@@ -43,7 +43,7 @@ Tensor<B, Rank, Kind> roll(const Tensor<B, Rank, Kind>& x, std::int64_t shift, s
 
 namespace detail {
 
-/// Repeats the whole of `axis`, or with `interleaves` each of its entries.
+/// Tiles `axis`, or with `interleaves` repeats each of its entries in place.
 template <class B>
 Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, std::int64_t times, bool interleaves) {
   require(times >= 0, "{}: cannot repeat {} times", op, times);
@@ -56,7 +56,7 @@ Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, s
 
 }  // namespace detail
 
-/// `Tensor.repeat`: tiles `x` so many times along each axis. A longer list adds leading axes.
+/// `Tensor.repeat`: tiles `x` by `times[i]` along axis i. A list longer than the rank adds leading axes.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
 Tensor<B, N, Kind> repeat(const Tensor<B, Rank, Kind>& x, const IntList<N>& times) {
   static_assert(N >= Rank, "wrong rank: repeat takes a count for each axis");
@@ -72,7 +72,7 @@ Tensor<B, Rank, Kind> repeat_interleave(const Tensor<B, Rank, Kind>& x, std::int
   return Tensor<B, Rank, Kind>(detail::repeat_axis<B>("repeat_interleave", x.primitive(), axis, times, true));
 }
 
-/// `F.pixel_shuffle`: [N, C r r, H, W] as [N, C, H r, W r], where r is `factor`.
+/// `F.pixel_shuffle`: rearranges [N, C * r * r, H, W] to [N, C, H * r, W * r], where r is `factor`.
 template <class B, class Kind>
 Tensor<B, 4, Kind> pixel_shuffle(const Tensor<B, 4, Kind>& x, std::int64_t factor) {
   detail::require(factor > 0 && x.size(1) % factor == 0 && x.size(1) / factor % factor == 0,

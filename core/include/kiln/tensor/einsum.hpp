@@ -26,7 +26,7 @@ constexpr std::size_t count_in(std::string_view text, char wanted) {
   return count;
 }
 
-/// Nothing if the equation's terms do not fit operands of `ranks`.
+/// The rank of the result, or nothing if the equation's terms do not fit operands of `ranks`.
 constexpr std::optional<std::size_t> einsum_rank(std::string_view equation, std::initializer_list<std::size_t> ranks) {
   const std::string_view inputs = equation.substr(0, equation.find("->"));
   if (count_in(inputs, ',') + 1 != ranks.size()) return std::nullopt;
@@ -47,7 +47,7 @@ constexpr std::optional<std::size_t> einsum_rank(std::string_view equation, std:
   return unnamed;
 }
 
-/// An equation with a label for every axis, those under "..." too.
+/// A parsed equation with a label for every axis, including those that "..." stands for.
 struct EinsumPlan {
   EinsumPlan(std::string_view equation, const std::vector<TensorMeta>& operands);
 
@@ -61,9 +61,9 @@ struct EinsumPlan {
   std::array<std::int64_t, 128> sizes{};
 };
 
-/// Those of `labels` that are among `others`, or with `among` false those that are not.
+/// The `labels` that occur in `others`, or with `among` false those that do not.
 std::string labels_in(std::string_view labels, std::string_view others, bool among = true);
-/// Where each of `wanted` stands in `labels`.
+/// The index in `labels` of each of `wanted`.
 Dims label_positions(std::string_view wanted, std::string_view labels);
 
 /// An operand of einsum, with a label for each axis.
@@ -76,7 +76,7 @@ struct Labelled {
     return apply<B>(op::Permute{label_positions(order, labels)}, value);
   }
 
-  /// A label that stands twice takes the diagonal of its two axes.
+  /// Replaces each pair of axes that share a label by their diagonal.
   void take_diagonals() {
     for (std::size_t i = labels.size(); i-- > 0;) {
       const std::size_t first = labels.find(labels[i]);
@@ -106,7 +106,7 @@ struct Labelled {
   }
 };
 
-/// Multiplies two operands as a batch of matrices, and sums over the labels that both have and nothing later needs.
+/// Contracts two operands with one batched matmul, summing over the labels that are not `needed`.
 template <class B>
 Labelled<B> contract(const EinsumPlan& plan, Labelled<B> a, Labelled<B> b, const std::string& needed) {
   a.sum_all_but(needed + b.labels);
@@ -138,8 +138,9 @@ Value<B> einsum(std::string_view equation, const std::vector<Value<B>>& operands
 
 }  // namespace detail
 
-/// `torch.einsum`, with the equation as a template argument: `einsum<"bij,bjk->bik">(a, b)`. It takes "...", an output
-/// that is left implicit, and letters that repeat in one operand. Operands are multiplied from left to right.
+/// `torch.einsum` on float tensors, with the equation as a template argument: `einsum<"bij,bjk->bik">(a, b)`. It
+/// supports an ellipsis, an implicit output and letters repeated in one operand. Operands are contracted from left to
+/// right.
 template <detail::Equation Text, class B, std::size_t... Rank>
 auto einsum(const Tensor<B, Rank>&... operands) {
   constexpr std::optional<std::size_t> rank = detail::einsum_rank(Text.text(), {Rank...});

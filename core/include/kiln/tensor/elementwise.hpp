@@ -6,6 +6,7 @@
 /// number.
 namespace kiln {
 
+/// What an elementwise operator accepts: a tensor, a C++ number or a `Scalar`.
 template <class T>
 concept TensorOrNumber = AnyTensor<T> || std::is_arithmetic_v<T> || std::same_as<T, Scalar>;
 
@@ -17,7 +18,7 @@ Tensor<B, 0, Kind> as_tensor(Scalar number, const Tensor<B, Rank, Kind>& like) {
   return Tensor<B, 0, Kind>::full({}, number, {meta.dtype, meta.device});
 }
 
-/// Calls `work` on two tensors, having made one of a number.
+/// Calls `work` on two tensors of one dtype. A number becomes a rank-0 tensor, and mixed dtypes are promoted.
 template <class L, class R, class Work>
 auto with_tensors(L a, R b, const Work& work) {
   if constexpr (!AnyTensor<L>) {
@@ -94,91 +95,137 @@ concept NumericPair = ElementwisePair<L, R> && !PairOf<L, R, Bool>;
 
 }  // namespace detail
 
+/// A tensor of kind `Float`.
 template <class T>
 concept FloatTensor = AnyTensor<T> && std::same_as<typename T::Element, Float::Element>;
+/// A tensor of kind `Float` or `Int`.
 template <class T>
 concept NumericTensor = AnyTensor<T> && !std::same_as<typename T::Element, bool>;
 
 // clang-format off
+/// `torch.neg`: each element negated.
 auto operator-(NumericTensor auto x) { return detail::unary(UnaryKind::neg, std::move(x)); }
+/// `torch.abs`: the absolute value of each element.
 auto abs(NumericTensor auto x) { return detail::unary(UnaryKind::abs, std::move(x)); }
+/// `torch.sign`: -1, 0 or 1 for each element.
 auto sign(NumericTensor auto x) { return detail::unary(UnaryKind::sign, std::move(x)); }
+/// `torch.exp`: e to the power of each element.
 auto exp(FloatTensor auto x) { return detail::unary(UnaryKind::exp, std::move(x)); }
+/// `torch.expm1`: exp(x) - 1, accurate near 0.
 auto expm1(FloatTensor auto x) { return detail::unary(UnaryKind::expm1, std::move(x)); }
+/// `torch.log`: the natural logarithm of each element.
 auto log(FloatTensor auto x) { return detail::unary(UnaryKind::log, std::move(x)); }
+/// `torch.log1p`: log(1 + x), accurate near 0.
 auto log1p(FloatTensor auto x) { return detail::unary(UnaryKind::log1p, std::move(x)); }
+/// `torch.sqrt`: the square root of each element.
 auto sqrt(FloatTensor auto x) { return detail::unary(UnaryKind::sqrt, std::move(x)); }
+/// `torch.rsqrt`: 1 / sqrt(x).
 auto rsqrt(FloatTensor auto x) { return detail::unary(UnaryKind::rsqrt, std::move(x)); }
+/// `torch.sin`: the sine of each element, in radians.
 auto sin(FloatTensor auto x) { return detail::unary(UnaryKind::sin, std::move(x)); }
+/// `torch.cos`: the cosine of each element, in radians.
 auto cos(FloatTensor auto x) { return detail::unary(UnaryKind::cos, std::move(x)); }
+/// `torch.tan`: the tangent of each element, in radians.
 auto tan(FloatTensor auto x) { return detail::unary(UnaryKind::tan, std::move(x)); }
+/// `torch.tanh`: the hyperbolic tangent of each element.
 auto tanh(FloatTensor auto x) { return detail::unary(UnaryKind::tanh, std::move(x)); }
+/// `torch.sigmoid`: 1 / (1 + exp(-x)).
 auto sigmoid(FloatTensor auto x) { return detail::unary(UnaryKind::sigmoid, std::move(x)); }
+/// `torch.erf`: the error function of each element.
 auto erf(FloatTensor auto x) { return detail::unary(UnaryKind::erf, std::move(x)); }
+/// `torch.floor`: rounds each element down.
 auto floor(FloatTensor auto x) { return detail::unary(UnaryKind::floor, std::move(x)); }
+/// `torch.ceil`: rounds each element up.
 auto ceil(FloatTensor auto x) { return detail::unary(UnaryKind::ceil, std::move(x)); }
+/// `torch.round`: rounds to the nearest integer, and halves to the even one.
 auto round(FloatTensor auto x) { return detail::unary(UnaryKind::round, std::move(x)); }
 
+/// `torch.add`: the elementwise sum, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator+(L a, R b) { return detail::binary(BinaryKind::add, std::move(a), std::move(b)); }
+/// `torch.sub`: the elementwise difference, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator-(L a, R b) { return detail::binary(BinaryKind::sub, std::move(a), std::move(b)); }
+/// `torch.mul`: the elementwise product, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator*(L a, R b) { return detail::binary(BinaryKind::mul, std::move(a), std::move(b)); }
+/// `torch.div`: true division, broadcast. Two integer operands give f32.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator/(L a, R b) { return detail::divide(std::move(a), std::move(b)); }
+/// `torch.pow`: `a` to the power of `b`, broadcast. At least one operand is a float tensor.
 template <class L, class R> requires detail::PairOf<L, R, Float>
 auto pow(L a, R b) { return detail::binary(BinaryKind::pow, std::move(a), std::move(b)); }
+/// `torch.maximum`: the larger of each pair of elements, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto maximum(L a, R b) { return detail::binary(BinaryKind::maximum, std::move(a), std::move(b)); }
+/// `torch.minimum`: the smaller of each pair of elements, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto minimum(L a, R b) { return detail::binary(BinaryKind::minimum, std::move(a), std::move(b)); }
 
-/// Python's `//` and `%`: the quotient is rounded down, and the remainder has the divisor's sign.
+/// `torch.floor_divide` for integers: the quotient rounded down, as in Python.
 template <class L, class R> requires detail::PairOf<L, R, Int>
 auto floor_divide(L a, R b) { return detail::binary(BinaryKind::floor_divide, std::move(a), std::move(b)); }
+/// `torch.remainder` for integers: the result has the divisor's sign, as in Python.
 template <class L, class R> requires detail::PairOf<L, R, Int>
 auto remainder(L a, R b) { return detail::binary(BinaryKind::remainder, std::move(a), std::move(b)); }
 
+/// `torch.eq`: a `Bool` mask of where `a` equals `b`, broadcast.
 template <class L, class R> requires detail::ElementwisePair<L, R>
 auto operator==(L a, R b) { return detail::compare(CompareKind::eq, std::move(a), std::move(b)); }
+/// `torch.ne`: a `Bool` mask of where `a` differs from `b`, broadcast.
 template <class L, class R> requires detail::ElementwisePair<L, R>
 auto operator!=(L a, R b) { return detail::compare(CompareKind::ne, std::move(a), std::move(b)); }
+/// `torch.lt`: a `Bool` mask of where `a` is less than `b`, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator<(L a, R b) { return detail::compare(CompareKind::lt, std::move(a), std::move(b)); }
+/// `torch.le`: a `Bool` mask of where `a` is at most `b`, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator<=(L a, R b) { return detail::compare(CompareKind::le, std::move(a), std::move(b)); }
+/// `torch.gt`: a `Bool` mask of where `a` is greater than `b`, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator>(L a, R b) { return detail::compare(CompareKind::gt, std::move(a), std::move(b)); }
+/// `torch.ge`: a `Bool` mask of where `a` is at least `b`, broadcast.
 template <class L, class R> requires detail::NumericPair<L, R>
 auto operator>=(L a, R b) { return detail::compare(CompareKind::ge, std::move(a), std::move(b)); }
 
+/// `torch.logical_and` of two masks, broadcast.
 template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator&(L a, R b) { return detail::binary(BinaryKind::logical_and, std::move(a), std::move(b)); }
+/// `torch.logical_or` of two masks, broadcast.
 template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator|(L a, R b) { return detail::binary(BinaryKind::logical_or, std::move(a), std::move(b)); }
+/// `torch.logical_xor` of two masks, broadcast.
 template <class L, class R> requires detail::PairOf<L, R, Bool>
 auto operator^(L a, R b) { return std::move(a) != std::move(b); }
 
-// These give `a` a new value of the same dtype, and change no other tensor that shared its storage.
+/// Assigns `a + b` to `a`, keeping its dtype. Other tensors that shared its storage do not change.
 template <NumericTensor T> T& operator+=(T& a, TensorOrNumber auto b) { return a = (a + std::move(b)).to(a.dtype()); }
+/// Assigns `a - b` to `a`, keeping its dtype. Other tensors that shared its storage do not change.
 template <NumericTensor T> T& operator-=(T& a, TensorOrNumber auto b) { return a = (a - std::move(b)).to(a.dtype()); }
+/// Assigns `a * b` to `a`, keeping its dtype. Other tensors that shared its storage do not change.
 template <NumericTensor T> T& operator*=(T& a, TensorOrNumber auto b) { return a = (a * std::move(b)).to(a.dtype()); }
+/// Assigns `a / b` to `a`, keeping its dtype. Other tensors that shared its storage do not change.
 template <FloatTensor T> T& operator/=(T& a, TensorOrNumber auto b) { return a = (a / std::move(b)).to(a.dtype()); }
 // clang-format on
 
+/// `torch.logical_not`: the inverted mask.
 template <class B, std::size_t Rank>
 Tensor<B, Rank, Bool> operator!(Tensor<B, Rank, Bool> x) {
   return detail::unary(UnaryKind::logical_not, std::move(x));
 }
 
+/// `torch.square`: each element times itself.
 auto square(const NumericTensor auto& x) { return x * x; }
+/// `torch.reciprocal`: 1 / x.
 auto reciprocal(FloatTensor auto x) { return 1 / std::move(x); }
+/// `torch.isnan`: a mask of the NaN elements.
 auto isnan(const FloatTensor auto& x) { return x != x; }
+/// `torch.isinf`: a mask of the infinite elements, of either sign.
 auto isinf(FloatTensor auto x) { return abs(std::move(x)) == std::numeric_limits<double>::infinity(); }
+/// `torch.isfinite`: a mask of the elements that are neither infinite nor NaN.
 auto isfinite(FloatTensor auto x) { return abs(std::move(x)) < std::numeric_limits<double>::infinity(); }
 
-/// `a` where `mask` holds, else `b`.
+/// `torch.where`: `a` where `mask` is true, else `b`. All three broadcast, and one of `a` and `b` may be a number.
 template <class B, std::size_t MaskRank, class L, class R>
   requires detail::ElementwisePair<L, R>
 auto where(const Tensor<B, MaskRank, Bool>& mask, L a, R b) {
@@ -190,15 +237,18 @@ auto where(const Tensor<B, MaskRank, Bool>& mask, L a, R b) {
       });
 }
 
+/// `Tensor.masked_fill`: `x` with `value` where `mask` is true. The mask broadcasts to the shape of `x`.
 template <class B, std::size_t Rank, class Kind, std::size_t MaskRank>
 Tensor<B, Rank, Kind> masked_fill(Tensor<B, Rank, Kind> x, const Tensor<B, MaskRank, Bool>& mask, Scalar value) {
   return where(mask, value, std::move(x));
 }
 
-/// As in PyTorch, the gradient passes at the bounds themselves.
+/// `torch.clamp_min`: raises elements below `low` to it. As in PyTorch, the gradient passes at the bound itself.
 auto clamp_min(const NumericTensor auto& x, Scalar low) { return where(x < low, low, x); }
+/// `torch.clamp_max`: lowers elements above `high` to it. The gradient passes at the bound itself.
 auto clamp_max(const NumericTensor auto& x, Scalar high) { return where(x > high, high, x); }
 
+/// `torch.clamp`: limits each element to [low, high]. Throws if `low` is above `high`.
 auto clamp(const NumericTensor auto& x, Scalar low, Scalar high) {
   detail::require(low.real() <= high.real(), "clamp: the lower bound {} is above the upper bound {}", low.real(),
                   high.real());

@@ -23,17 +23,19 @@ const Value<typename B::Inner>* find_gradient(const Gradients<B>& gradients, con
 
 }  // namespace detail
 
-/// What one backward pass found: a gradient, on the inner backend, for each leaf that it reached.
+/// The result of `backward()`: a gradient on the inner backend for each leaf that the pass reached. It takes the place
+/// of PyTorch's `.grad` fields.
 template <class B>
 class Gradients {
  public:
-  using Inner = typename B::Inner;
-  using ByLeaf = std::map<std::uint64_t, Value<Inner>>;
+  using Inner = typename B::Inner;                       ///< The backend that the gradients are on.
+  using ByLeaf = std::map<std::uint64_t, Value<Inner>>;  ///< Gradients by leaf id.
 
   Gradients() = default;
+  /// Takes the gradients that a backward pass computed.
   explicit Gradients(ByLeaf by_leaf) : by_leaf_(std::move(by_leaf)) {}
 
-  /// Throws unless a gradient reached `leaf`.
+  /// `leaf.grad`, in the shape of `leaf`. Throws if it is not a leaf, or if no gradient reached it.
   template <std::size_t Rank>
   Tensor<Inner, Rank> at(const Tensor<B, Rank>& leaf) const {
     detail::require(B::leaf_id(leaf.primitive()) != 0,
@@ -45,21 +47,28 @@ class Gradients {
     return Tensor<Inner, Rank>(*gradient);
   }
 
+  /// Like `at`, but gives nothing instead of throwing.
   template <std::size_t Rank>
   std::optional<Tensor<Inner, Rank>> find(const Tensor<B, Rank>& leaf) const {
     if (detail::find_gradient(*this, leaf.primitive()) == nullptr) return std::nullopt;
     return at(leaf);
   }
 
+  /// The number of leaves that have a gradient.
   std::size_t size() const { return by_leaf_.size(); }
+  /// Whether no leaf has a gradient.
   bool empty() const { return by_leaf_.empty(); }
 
+  /// Deprecated: use `at` or `find`.
   [[deprecated("internal; use at or find")]] const ByLeaf& by_leaf() const { return by_leaf_; }
+  /// Deprecated: use `at` or `find`.
   [[deprecated("internal; use at or find")]] ByLeaf& by_leaf() { return by_leaf_; }
+  /// Deprecated: use `find`.
   [[deprecated("internal; use find")]] const Value<Inner>* find_untyped(const Primitive<B>& leaf) const {
     return detail::find_gradient(*this, leaf);
   }
 
+  /// Accumulates `other` leaf by leaf, as repeated `backward` calls do in PyTorch.
   Gradients& operator+=(const Gradients& other) {
     for (const auto& [leaf, gradient] : other.by_leaf_) {
       const auto [own, is_new] = by_leaf_.try_emplace(leaf, gradient);
@@ -70,16 +79,19 @@ class Gradients {
     return *this;
   }
 
+  /// The sum for each leaf. A leaf that only one side has keeps its gradient.
   friend Gradients operator+(Gradients a, const Gradients& b) {
     a += b;
     return a;
   }
 
+  /// Multiplies every gradient by `factor`.
   friend Gradients operator*(Gradients all, double factor) {
     for (auto& [leaf, gradient] : all.by_leaf_) gradient = std::move(gradient) * factor;
     return all;
   }
 
+  /// Divides every gradient by `divisor`.
   friend Gradients operator/(Gradients all, double divisor) { return std::move(all) * (1 / divisor); }
 
  private:

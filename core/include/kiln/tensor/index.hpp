@@ -9,11 +9,14 @@ namespace detail {
 TensorData coordinates_of_true(const TensorData& mask);
 }
 
+/// `torch.gather`: picks elements along `dim`, in the shape of `indices`. Negative indices count from the end.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> gather(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, Rank, Int> indices) {
   return call<Tensor<B, Rank, Kind>>(op::Gather{.dim = dim, .from_end = true}, std::move(x), std::move(indices));
 }
 
+/// `torch.scatter_add`: `x` with `values` added at the elements that `gather` would read. `values` has the shape of
+/// `indices`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> scatter_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, Rank, Int> indices,
                                   Tensor<B, Rank, Kind> values) {
@@ -21,13 +24,15 @@ Tensor<B, Rank, Kind> scatter_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Ten
                                      std::move(values));
 }
 
-/// The axes of `indices` take the place of `dim`.
+/// `torch.index_select`: picks slices along `dim`. `indices` may have any rank, and its axes replace `dim` in the
+/// result. Negative indices count from the end.
 template <class B, std::size_t Rank, class Kind, std::size_t IndexRank>
 auto index_select(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, IndexRank, Int> indices) {
   return call<Tensor<B, Rank - 1 + IndexRank, Kind>>(op::IndexSelect{.dim = dim, .from_end = true}, std::move(x),
                                                      std::move(indices));
 }
 
+/// `torch.index_add`: `x` with slice i of `values` added to slice `indices[i]` along `dim`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> index_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tensor<B, 1, Int> indices,
                                 Tensor<B, Rank, Kind> values) {
@@ -35,21 +40,23 @@ Tensor<B, Rank, Kind> index_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tenso
                                      std::move(values));
 }
 
+/// `F.one_hot`: `labels` [...] as i64 zeros and ones [..., classes].
 template <class B, std::size_t Rank>
 Tensor<B, Rank + 1, Int> one_hot(Tensor<B, Rank, Int> labels, std::int64_t classes) {
   return call<Tensor<B, Rank + 1, Int>>(op::OneHot{classes}, std::move(labels));
 }
 
-/// The elements where `mask` holds. The result's size depends on values, so this reads the mask on the host.
+/// `torch.masked_select`: the elements where `mask`, of the same shape, is true. The result's size depends on values,
+/// so this reads the mask on the host.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, 1, Kind> masked_select(const Tensor<B, Rank, Kind>& x, const Tensor<B, Rank, Bool>& mask) {
   detail::require(mask.shape() == x.shape(), "masked_select: the mask is {}, but the input is {}", mask.shape(),
                   x.shape());
   std::vector<std::int64_t> positions;
-  std::int64_t place = 0;
+  std::int64_t offset = 0;
   for (const bool chosen : mask.to_vector()) {
-    if (chosen) positions.push_back(place);
-    ++place;
+    if (chosen) positions.push_back(offset);
+    ++offset;
   }
   return index_select(reshape(x, {x.numel()}), 0,
                       Tensor<B, 1, Int>::from(positions, {positions.size()}, {.device = x.device()}));
@@ -61,8 +68,8 @@ Tensor<B, Rank + 1> embedding(Tensor<B, Rank, Int> indices, Tensor<B, 2> weight)
   return call<Tensor<B, Rank + 1>>(op::IndexSelect{0}, std::move(weight), std::move(indices));
 }
 
-/// `torch.scatter`: `x` with `values` at the elements that `gather` would read. Of several for one element, the last
-/// wins.
+/// `torch.scatter`: `x` with `values` written to the elements that `gather` would read. `values` has the shape of
+/// `indices`. If an index repeats, the last value wins.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> scatter(const Tensor<B, Rank, Kind>& x, std::int64_t dim, const Tensor<B, Rank, Int>& indices,
                               const Tensor<B, Rank, Kind>& values) {
@@ -77,7 +84,7 @@ Tensor<B, Rank, Kind> scatter(const Tensor<B, Rank, Kind>& x, std::int64_t dim, 
   return where(hits > 0, written, x);
 }
 
-/// `torch.nonzero`: a row [Rank] of coordinates for each element where `mask` holds. This reads the mask on the host.
+/// `torch.nonzero`: the coordinates [count, Rank] of the true elements. This reads the mask on the host.
 template <class B, std::size_t Rank>
 Tensor<B, 2, Int> nonzero(const Tensor<B, Rank, Bool>& mask) {
   return Tensor<B, 2, Int>::from(detail::coordinates_of_true(mask.data()), {.device = mask.device()});

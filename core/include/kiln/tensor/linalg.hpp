@@ -8,7 +8,7 @@
 namespace kiln {
 namespace detail {
 
-/// Each element's column less its row, for the last two axes of `x`.
+/// The column index minus the row index, as a matrix over the last two axes of `x`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, 2, Int> diagonal_numbers(const Tensor<B, Rank, Kind>& x) {
   static_assert(Rank >= 2, "wrong rank: a triangle needs at least 2 axes");
@@ -22,7 +22,7 @@ auto vector_norm(const Tensor<B, Rank>& x, double p, const auto&... axes) {
   return in_wide(x, [&](const auto& wide) {
     if (p == 1) return sum(abs(wide), axes...);
     if (p == std::numeric_limits<double>::infinity()) return max(abs(wide), axes...);
-    // A root's slope at 0 is infinite. As in PyTorch, the gradient there is 0.
+    // The root's derivative is infinite at 0, so zeros are masked out. As in PyTorch, the gradient there is 0.
     const auto total = sum(p == 2 ? wide * wide : where(wide == 0, 0, pow(where(wide == 0, 1, abs(wide)), p)), axes...);
     const auto positive = where(total == 0, 1, total);
     return where(total == 0, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
@@ -70,13 +70,13 @@ Tensor<B, 0> norm(const Tensor<B, Rank>& x, double p = 2) {
   return detail::vector_norm(x, p);
 }
 
-/// The p-norm over `dim`, which stays with size 1 if `keepdim` follows.
+/// `torch.norm`: the p-norm over `dim`, which is kept with size 1 if `keepdim` follows.
 template <class B, std::size_t Rank>
 auto norm(const Tensor<B, Rank>& x, double p, std::int64_t dim, std::same_as<KeepDim> auto... keep) {
   return detail::vector_norm(x, p, dim, keep...);
 }
 
-/// The p-norm over several axes together.
+/// `torch.linalg.vector_norm`: the p-norm over several axes together.
 template <class B, std::size_t Rank, std::size_t N>
 auto norm(const Tensor<B, Rank>& x, double p, const IntList<N>& dims, std::same_as<KeepDim> auto... keep) {
   return detail::vector_norm(x, p, dims, keep...);
@@ -88,7 +88,7 @@ Tensor<B, Rank> normalize(const Tensor<B, Rank>& x, double p = 2, std::int64_t d
   return detail::in_wide(x, [&](const auto& wide) { return wide / clamp_min(norm(wide, p, dim, keepdim), eps); });
 }
 
-/// `F.cosine_similarity`: the cosine between `a` and `b` along `dim`, which the result lacks. Other axes broadcast.
+/// `F.cosine_similarity`: the cosine between `a` and `b` along `dim`, which is removed. Other axes broadcast.
 template <class B, std::size_t Rank>
 Tensor<B, Rank - 1> cosine_similarity(const Tensor<B, Rank>& a, const Tensor<B, Rank>& b, std::int64_t dim = 1,
                                       double eps = 1e-8) {

@@ -3,8 +3,8 @@
 #include "kiln/tensor/pool.hpp"
 #include "kiln/tensor/reduce.hpp"
 
-/// Lets `sum(x)` and `conv2d(x, w)` go without `kiln::`, as `relu(x)` does. A braced list cannot be forwarded, so each
-/// form that takes one is spelled out.
+/// Lets argument-dependent lookup find `sum(x)` and `conv2d(x, w)` without `kiln::`, as it finds `relu(x)`. A braced
+/// list cannot be forwarded, so each form that takes one has its own overload.
 namespace kiln::detail::lookup {
 
 #define KILN_REDUCTION(name)                                                                       \

@@ -8,20 +8,27 @@
 /// reduction is a template argument: `cross_entropy<Reduction::none>(logits, labels)`.
 namespace kiln {
 
+/// The result of a loss: rank `Rank` with `Reduction::none`, else rank 0.
 template <Reduction R, class B, std::size_t Rank>
 using LossTensor = Tensor<B, R == Reduction::none ? Rank : 0>;
 
+/// The options of `cross_entropy`.
 template <class B>
 struct CrossEntropyOptions {
   /// One weight for each class. A mean then divides by the sum of the labels' weights.
   std::optional<Tensor<B, 1>> weight = {};
+  /// Labels with this value add nothing to the loss, and do not count in its mean.
   std::int64_t ignore_index = default_ignore_index;
+  /// The fraction of the target's probability that is spread evenly over all classes.
   double label_smoothing = 0;
 };
 
+/// The options of `nll_loss`.
 template <class B>
 struct NllLossOptions {
+  /// One weight for each class. A mean then divides by the sum of the labels' weights.
   std::optional<Tensor<B, 1>> weight = {};
+  /// Labels with this value add nothing to the loss, and do not count in its mean.
   std::int64_t ignore_index = default_ignore_index;
 };
 
@@ -38,7 +45,7 @@ LossTensor<R, B, Rank - 1> class_loss(const O& op, Tensor<B, Rank> x, const Tens
 
 }  // namespace detail
 
-/// Of `logits` [N, C, ...] against class numbers [N, ...].
+/// `F.cross_entropy` of `logits` [N, C, ...] against class indices `labels` [N, ...].
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank - 1, Int> labels,
                                          const CrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
@@ -46,6 +53,7 @@ LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank 
                                labels, options.weight);
 }
 
+/// `F.nll_loss` of `log_probabilities` [N, C, ...] against class indices `labels` [N, ...].
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> nll_loss(Tensor<B, Rank> log_probabilities, Tensor<B, Rank - 1, Int> labels,
                                     const NllLossOptions<std::type_identity_t<B>>& options = {}) {
@@ -60,30 +68,34 @@ LossTensor<R, B, Rank> point_loss(PointLossKind kind, Tensor<B, Rank> x, Tensor<
 }
 }  // namespace detail
 
+/// `F.mse_loss`: the squared difference of two tensors of one shape.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> mse_loss(Tensor<B, Rank> x, Tensor<B, Rank> target) {
   return detail::point_loss<R>(PointLossKind::mse_loss, std::move(x), std::move(target));
 }
 
+/// `F.l1_loss`: the absolute difference of two tensors of one shape.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> l1_loss(Tensor<B, Rank> x, Tensor<B, Rank> target) {
   return detail::point_loss<R>(PointLossKind::l1_loss, std::move(x), std::move(target));
 }
 
+/// `F.huber_loss` of two tensors of one shape: quadratic up to a difference of `delta`, and linear beyond.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> huber_loss(Tensor<B, Rank> x, Tensor<B, Rank> target, double delta = 1) {
   return detail::point_loss<R>(PointLossKind::huber_loss, std::move(x), std::move(target), delta);
 }
 
-/// `F.smooth_l1_loss`: the Huber loss with `beta` as its delta, over `beta`.
+/// `F.smooth_l1_loss`: `huber_loss` with `beta` as its delta, divided by `beta`. A `beta` of 0 gives `l1_loss`.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> smooth_l1_loss(Tensor<B, Rank> x, Tensor<B, Rank> target, double beta = 1) {
   return beta == 0 ? l1_loss<R>(std::move(x), std::move(target))
                    : huber_loss<R>(std::move(x), std::move(target), beta) / beta;
 }
 
-/// `F.kl_div`: target (log target - `log_probabilities`) for each element; with `log_target` the target is a logarithm
-/// too. As in PyTorch the mean is over all elements, so "batchmean" is `kl_div<Reduction::sum>(x, y) / x.size(0)`.
+/// `F.kl_div` of two tensors of one shape: `target * (log(target) - log_probabilities)`. With `log_target`, the target
+/// holds logarithms too. As in PyTorch the mean is over all elements, so "batchmean" is `kl_div<Reduction::sum>(x, y) /
+/// x.size(0)`.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> kl_div(const Tensor<B, Rank>& log_probabilities, const Tensor<B, Rank>& target,
                               bool log_target = false) {
@@ -97,18 +109,20 @@ LossTensor<R, B, Rank> kl_div(const Tensor<B, Rank>& log_probabilities, const Te
   return LossTensor<R, B, Rank>(detail::reduce_loss(p * where(p == 0, 0, gap), R).cast(target.dtype()));
 }
 
-/// A probability outside [0, 1] gives NaN.
+/// `F.binary_cross_entropy` of two tensors of one shape. A probability outside [0, 1] gives NaN.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> binary_cross_entropy(Tensor<B, Rank> probabilities, Tensor<B, Rank> target) {
   return detail::point_loss<R>(PointLossKind::binary_cross_entropy, std::move(probabilities), std::move(target));
 }
 
+/// `F.binary_cross_entropy_with_logits`: `binary_cross_entropy` of `sigmoid(logits)`, computed stably.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank> binary_cross_entropy_with_logits(Tensor<B, Rank> logits, Tensor<B, Rank> target) {
   return detail::point_loss<R>(PointLossKind::binary_cross_entropy_with_logits, std::move(logits), std::move(target));
 }
 
-/// 1 - (2 sum(p t) + smooth) / (sum(p) + sum(t) + smooth), for each sample and channel of [N, C, ...].
+/// The soft Dice loss of `probabilities` and `target` [N, C, ...], which is [N, C] before the reduction: `1 - (2 *
+/// sum(p * t) + smooth) / (sum(p) + sum(t) + smooth)`.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, 2> dice_loss(const Tensor<B, Rank>& probabilities, const Tensor<B, Rank>& target,
                               double smooth = 1e-5) {

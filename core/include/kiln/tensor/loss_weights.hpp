@@ -4,15 +4,15 @@
 
 namespace kiln::detail {
 
-/// What a batch's mean loss was divided by, which is what it counts for beside other batches and other processes.
+/// The divisor of a batch's mean loss. It is the batch's weight when losses are averaged over batches or processes.
 struct LossWeight {
   double weight = 0;
-  /// Whether that need not go with the number of samples, since labels were ignored or classes have weights.
+  /// Whether the divisor may not be proportional to the batch size, because of ignored labels or class weights.
   bool is_uneven = false;
 };
 
-/// While it lives, the mean class losses of this thread tell it their divisors. So a trainer can weigh the loss of any
-/// objective without being told how.
+/// While in scope, records the divisor of each mean `cross_entropy` or `nll_loss` on this thread. This lets a trainer
+/// weight the loss of a user's objective without knowing how it is computed.
 class LossWatcher {
  public:
   LossWatcher();

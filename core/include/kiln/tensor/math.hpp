@@ -5,29 +5,29 @@
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/reduce.hpp"
 
-/// Elementwise functions that are formulas of the basic ones. Each has the name and the meaning that it has in `torch`.
+/// Elementwise functions composed of the basic ops.
 namespace kiln {
 
-/// The logarithm to base 2.
+/// `torch.log2`: the base-2 logarithm of each element.
 auto log2(const FloatTensor auto& x) {
   return detail::in_wide(x, [](const auto& wide) { return log(wide) / std::numbers::ln2; });
 }
-/// The logarithm to base 10.
+/// `torch.log10`: the base-10 logarithm of each element.
 auto log10(const FloatTensor auto& x) {
   return detail::in_wide(x, [](const auto& wide) { return log(wide) / std::numbers::ln10; });
 }
-/// 2 to the power of `x`.
+/// `torch.exp2`: 2 to the power of each element.
 auto exp2(FloatTensor auto x) { return pow(2, std::move(x)); }
-/// Rounds toward zero.
+/// `torch.trunc`: rounds each element toward zero.
 auto trunc(const FloatTensor auto& x) { return where(x < 0, ceil(x), floor(x)); }
 
-/// log(exp(a) + exp(b)), without overflow.
+/// `torch.logaddexp`: log(exp(a) + exp(b)) without overflow, broadcast.
 auto logaddexp(const FloatTensor auto& a, const FloatTensor auto& b) {
   const auto gap = where((a == b) & isinf(a), 0, a - b);  // equal infinities would give NaN
   return where(gap > 0, a, b) + log1p(exp(where(gap > 0, -gap, gap)));
 }
 
-/// `start + weight * (end - start)`, exact at both ends. `weight` is a number or a tensor.
+/// `torch.lerp`: `start + weight * (end - start)`, exact at both ends. `weight` is a number or a tensor.
 auto lerp(const FloatTensor auto& start, const FloatTensor auto& end, const TensorOrNumber auto& weight) {
   const auto gap = end - start;
   if constexpr (AnyTensor<std::remove_cvref_t<decltype(weight)>>) {
@@ -38,25 +38,25 @@ auto lerp(const FloatTensor auto& start, const FloatTensor auto& end, const Tens
   }
 }
 
-/// `x` with `nan` for NaN, and the dtype's largest and lowest numbers for the infinities.
+/// `torch.nan_to_num`: replaces NaN by `nan`, and the infinities by the dtype's largest and lowest finite numbers.
 auto nan_to_num(const FloatTensor auto& x, double nan = 0) {
   const double largest = detail::facts_of(x.dtype()).largest;
   return where(isnan(x), nan, clamp(x, -largest, largest));
 }
 
-/// How close is close, for `isclose` and `allclose`.
+/// The tolerances of `isclose` and `allclose`.
 struct CloseOptions {
   static constexpr std::string_view type_name = "CloseOptions";
 
-  /// The tolerance as a share of the second operand.
+  /// The tolerance relative to the second operand.
   double rtol = 1e-5;
-  /// The tolerance that is added to that.
+  /// The absolute tolerance.
   double atol = 1e-8;
   /// Whether NaN is close to NaN.
   bool equal_nan = false;
 };
 
-/// Where |a - b| <= atol + rtol |b|. An infinity is close only to itself.
+/// `torch.isclose`: a mask of where `|a - b| <= atol + rtol * |b|`, broadcast. An infinity is close only to itself.
 auto isclose(const FloatTensor auto& a, const FloatTensor auto& b, const CloseOptions& options = {}) {
   const auto wide = b.to(accumulator_of(b.dtype()));
   const auto gap = abs(a.to(accumulator_of(a.dtype())) - wide);
@@ -64,12 +64,12 @@ auto isclose(const FloatTensor auto& a, const FloatTensor auto& b, const CloseOp
   return options.equal_nan ? close | (isnan(a) & isnan(b)) : close;
 }
 
-/// Whether `isclose` holds everywhere.
+/// `torch.allclose`: whether `isclose` is true everywhere.
 bool allclose(const FloatTensor auto& a, const FloatTensor auto& b, const CloseOptions& options = {}) {
   return all(isclose(a, b, options)).item();
 }
 
-/// Whether the shapes and all values are the same.
+/// `torch.equal`: whether the shapes and all values are the same.
 bool equal(const AnyTensor auto& a, const AnyTensor auto& b) { return a.shape() == b.shape() && all(a == b).item(); }
 
 }  // namespace kiln

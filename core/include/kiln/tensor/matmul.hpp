@@ -12,7 +12,7 @@ auto matmul(Tensor<B, RankA> a, Tensor<B, RankB> b) {
   return call<Tensor<B, rank>>(op::Matmul{}, std::move(a), std::move(b));
 }
 
-/// Maps `x` [..., in] by `weight` [out, in] and `bias` [out].
+/// `F.linear`: maps `x` [..., in] to [..., out] with `weight` [out, in] and an optional `bias` [out].
 template <class B, std::size_t Rank>
 Tensor<B, Rank> linear(Tensor<B, Rank> x, Tensor<B, 2> weight, OptionalTensor<B, 1> bias = {}) {
   return call<Tensor<B, Rank>>(op::Linear{}, std::move(x), std::move(weight), std::move(bias));

@@ -5,15 +5,16 @@
 
 namespace kiln {
 
+/// The result of `batch_norm`.
 template <class B, std::size_t Rank>
 struct BatchNormResult {
-  Tensor<B, Rank> output;
-  Tensor<B, 1> mean;
-  /// 1 / sqrt(variance + eps).
-  Tensor<B, 1> inverse_std;
+  Tensor<B, Rank> output;    ///< The normalised tensor, in the input's shape.
+  Tensor<B, 1> mean;         ///< The batch mean of each channel, [C].
+  Tensor<B, 1> inverse_std;  ///< 1 / sqrt(variance + eps) for each channel, [C].
 };
 
-/// Normalises each channel of [N, C, ...] by the batch's own statistics.
+/// `F.batch_norm` in training mode: normalises each channel of `x` [N, C, ...] by the batch's statistics, then applies
+/// `weight` and `bias` [C]. `nn::BatchNorm` also keeps running statistics.
 template <class B, std::size_t Rank>
 BatchNormResult<B, Rank> batch_norm(Tensor<B, Rank> x, Tensor<B, 1> weight, Tensor<B, 1> bias, double eps = 1e-5) {
   auto [y, mean, inverse_std] =
@@ -21,6 +22,7 @@ BatchNormResult<B, Rank> batch_norm(Tensor<B, Rank> x, Tensor<B, 1> weight, Tens
   return {Tensor<B, Rank>(std::move(y)), Tensor<B, 1>(std::move(mean)), Tensor<B, 1>(std::move(inverse_std))};
 }
 
+/// `F.batch_norm` in evaluation mode: normalises `x` [N, C, ...] by the given statistics. The other tensors are [C].
 template <class B, std::size_t Rank>
 Tensor<B, Rank> batch_norm_inference(Tensor<B, Rank> x, Tensor<B, 1> weight, Tensor<B, 1> bias, Tensor<B, 1> mean,
                                      Tensor<B, 1> variance, double eps = 1e-5) {
@@ -28,6 +30,7 @@ Tensor<B, Rank> batch_norm_inference(Tensor<B, Rank> x, Tensor<B, 1> weight, Ten
                                std::move(mean), std::move(variance));
 }
 
+/// `F.group_norm`: normalises each group of channels in each sample of `x` [N, C, ...]. `weight` and `bias` are [C].
 template <class B, std::size_t Rank>
 Tensor<B, Rank> group_norm(Tensor<B, Rank> x, std::int64_t groups, Tensor<B, 1> weight, Tensor<B, 1> bias,
                            double eps = 1e-5) {
@@ -35,13 +38,13 @@ Tensor<B, Rank> group_norm(Tensor<B, Rank> x, std::int64_t groups, Tensor<B, 1> 
   return Tensor<B, Rank>(std::get<0>(call_untyped<B>(norm, std::move(x), std::move(weight), std::move(bias))));
 }
 
-/// Group norm with one group for each channel.
+/// `F.instance_norm`: `group_norm` of `x` [N, C, ...] with one group for each channel.
 template <class B, std::size_t Rank>
 Tensor<B, Rank> instance_norm(Tensor<B, Rank> x, const Tensor<B, 1>& weight, Tensor<B, 1> bias, double eps = 1e-5) {
   return group_norm(std::move(x), weight.size(0), weight, std::move(bias), eps);
 }
 
-/// Normalises over the last axes, as many as `weight` has.
+/// `F.layer_norm`: normalises `x` over its last axes, whose shape `weight` and `bias` have.
 template <class B, std::size_t Rank, std::size_t WeightRank>
 Tensor<B, Rank> layer_norm(Tensor<B, Rank> x, Tensor<B, WeightRank> weight, Tensor<B, WeightRank> bias,
                            double eps = 1e-5) {

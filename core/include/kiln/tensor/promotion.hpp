@@ -2,7 +2,7 @@
 
 #include "kiln/tensor/tensor.hpp"
 
-/// How operands of different dtypes meet in arithmetic, comparisons and `where`.
+/// Type promotion for arithmetic, comparisons and `where`.
 namespace kiln::detail {
 
 /// As `torch.result_type`: floats over integers over bools, then the wider one. A rank-0 float does not widen other
@@ -34,7 +34,7 @@ Tensor<B, Rank, To> converted_to(Tensor<B, Rank, Kind> x, DType dtype) {
   return call<Tensor<B, Rank, To>>(op::Cast{dtype}, std::move(x));
 }
 
-/// `work(x)` in f32 if `x` has 16 bits, so that a formula of several steps is rounded once.
+/// Runs `work(x)` in f32 if `x` is a 16-bit float, so that a formula of several steps is rounded only once.
 template <class B, std::size_t Rank, class Work>
 auto in_wide(const Tensor<B, Rank>& x, const Work& work) {
   return work(x.to(accumulator_of(x.dtype()))).to(x.dtype());

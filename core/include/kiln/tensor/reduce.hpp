@@ -4,13 +4,13 @@
 
 namespace kiln {
 
-/// Leaves the reduced axes in place with size 1: `sum(x, 1, keepdim)`.
+/// The type of `keepdim`, which keeps the reduced axes with size 1: `sum(x, 1, keepdim)`.
 inline constexpr struct KeepDim {
 } keepdim;
 
 namespace detail {
 
-/// The ways to name axes, for every reduction: `f(x)`, `f(x, 1)`, `f(x, {0, 2})`, and those with `keepdim`.
+/// The call forms of every reduction: `f(x)`, `f(x, 1)` and `f(x, {0, 2})`, the last two also with `keepdim`.
 template <class Make>
 struct Reducer {
   Make make;
@@ -44,7 +44,7 @@ struct Reducer {
     using Out = Tensor<B, OutRank, typename Make::template ResultKind<Kind>>;
     Out y = call<Out>(make(dims, keep), std::move(x));
     if constexpr (requires { Make::takes_root; }) {
-      // At 0 the root's slope is infinite. As in PyTorch, the gradient there is 0.
+      // The root's derivative is infinite at 0, so zeros are masked out. As in PyTorch, the gradient there is 0.
       const Value<B> variance = y.primitive();
       const Value<B> is_flat = variance == 0;
       return Out(where(is_flat, 0, sqrt(where(is_flat, 1, variance))));
@@ -87,7 +87,7 @@ struct MakeLogSumExp {
 
 template <ArgKind Which>
 struct ArgReducer {
-  /// The flat place in the whole tensor.
+  /// The index into the flattened tensor.
   auto operator()(AnyTensor auto x) const { return (*this)(reshape(std::move(x), {-1}), 0); }
 
   template <class B, std::size_t Rank, class Kind>
@@ -103,36 +103,47 @@ struct ArgReducer {
 
 }  // namespace detail
 
-/// Sums of `Int` and `Bool` tensors are i64.
+/// `torch.sum`: `sum(x)` gives rank 0. `sum(x, 1)` and `sum(x, {0, 2})` remove those axes, or keep them with size 1 if
+/// `keepdim` follows. Sums of `Int` and `Bool` tensors are i64.
 inline constexpr detail::Reducer<detail::MakeReduce<ReduceKind::sum>> sum{};
+/// `torch.mean`, called like `sum`.
 inline constexpr detail::Reducer<detail::MakeReduce<ReduceKind::mean>> mean{};
-/// Equal extremes share the gradient, as with `torch.amax`.
+/// `torch.amax`, called like `sum`. Ties share the gradient equally.
 inline constexpr detail::Reducer<detail::MakeReduce<ReduceKind::max>> max{};
+/// `torch.amin`, called like `sum`. Ties share the gradient equally.
 inline constexpr detail::Reducer<detail::MakeReduce<ReduceKind::min>> min{};
-/// These divide by the count less 1; `population_var` divides by the count.
+/// `torch.var`, called like `sum`: the sample variance, which divides by n - 1.
 inline constexpr detail::Reducer<detail::MakeVariance> var{};
+/// `torch.std`, called like `sum`: the square root of `var`.
 inline constexpr detail::Reducer<detail::MakeDeviation> stddev{};
+/// `torch.var(correction=0)`, called like `sum`: the variance that divides by n.
 inline constexpr detail::Reducer<detail::MakeVariance> population_var{{.correction = 0}};
+/// `torch.logsumexp`, called like `sum`: log(sum(exp(x))) without overflow.
 inline constexpr detail::Reducer<detail::MakeLogSumExp> logsumexp{};
-/// `torch.prod`, which also takes several axes.
+/// `torch.prod`, called like `sum`, so it also takes several axes.
 inline constexpr detail::Reducer<detail::MakeProd> prod{};
 
+/// `torch.argmax`: `argmax(x, dim)` gives i64 indices without that axis, unless `keepdim` follows. `argmax(x)` gives
+/// the index into the flattened tensor.
 inline constexpr detail::ArgReducer<ArgKind::argmax> argmax{};
+/// `torch.argmin`, called like `argmax`.
 inline constexpr detail::ArgReducer<ArgKind::argmin> argmin{};
 
-/// `dim` and `keepdim` are optional, as for `sum`.
+/// `torch.any`: whether some element is true. A `dim`, and `keepdim` after it, may follow.
 template <class B, std::size_t Rank>
 auto any(Tensor<B, Rank, Bool> mask, auto... how) {
   const auto count = sum(std::move(mask), how...);
   return Tensor<B, count.rank, Bool>(Value<B>(count.primitive()) > 0);
 }
 
+/// `torch.all`: whether every element is true. A `dim`, and `keepdim` after it, may follow.
 template <class B, std::size_t Rank>
 auto all(Tensor<B, Rank, Bool> mask, auto... how) {
   const auto misses = sum(call<Tensor<B, Rank, Bool>>(op::Unary{UnaryKind::logical_not}, std::move(mask)), how...);
   return Tensor<B, misses.rank, Bool>(Value<B>(misses.primitive()) == 0);
 }
 
+/// `torch.cumsum`: the running sum along `dim`, in the shape of `x`.
 template <class B, std::size_t Rank, class Kind>
 auto cumsum(Tensor<B, Rank, Kind> x, std::int64_t dim) {
   return call<Tensor<B, Rank, std::conditional_t<std::same_as<Kind, Bool>, Int, Kind>>>(op::Cumsum{dim}, std::move(x));
@@ -143,7 +154,7 @@ template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> cumprod(const Tensor<B, Rank, Kind>& x, std::int64_t dim) {
   const DType dtype = detail::in_context("cumprod", [&] { return op::Prod{{dim}}.infer(x.meta()).dtype; });
   Value<B> product = Value<B>(x.primitive()).widened();
-  // After each round, an entry is the product of twice as many. Nothing is divided, so a 0 has the right gradient.
+  // A parallel scan: each round doubles the number of factors. It never divides, so the gradient is right at 0.
   for (std::int64_t span = 1, size = x.size(dim); span < size; span *= 2) {
     const Value<B> later = product.slice(dim, span, size) * product.slice(dim, 0, size - span);
     product = apply<B>(op::SliceAssign{{dim, span}}, product, later);
@@ -151,7 +162,8 @@ Tensor<B, Rank, Kind> cumprod(const Tensor<B, Rank, Kind>& x, std::int64_t dim) 
   return Tensor<B, Rank, Kind>(product.cast(dtype));
 }
 
-/// Stable, with NaN as the greatest value: `sort(x, {.dim = 0, .descending = true})`.
+/// `torch.sort(stable=True)`: values and indices in the shape of `x`, with NaN as the greatest value. The options are
+/// as in `sort(x, {.dim = 0, .descending = true})`.
 template <class B, std::size_t Rank, class Kind>
 WithIndices<B, Rank, Kind> sort(Tensor<B, Rank, Kind> x, const op::Sort& options = {}) {
   return WithIndices<B, Rank, Kind>::from(call_untyped<B>(options, std::move(x)));
@@ -163,13 +175,14 @@ Tensor<B, Rank, Int> argsort(Tensor<B, Rank, Kind> x, const op::Sort& options = 
   return sort(std::move(x), options).indices;
 }
 
+/// The options of `topk`.
 struct TopKOptions {
   static constexpr std::string_view type_name = "TopKOptions";
-  std::int64_t dim = -1;
-  bool largest = true;
+  std::int64_t dim = -1;  ///< The axis to pick along.
+  bool largest = true;    ///< Whether to pick the largest values or the smallest.
 };
 
-/// The `k` extreme values in order. Of equal ones, the earlier comes first.
+/// `torch.topk`: the `k` largest or smallest values along `dim`, sorted, and their indices. Ties keep their order.
 template <class B, std::size_t Rank, class Kind>
 WithIndices<B, Rank, Kind> topk(Tensor<B, Rank, Kind> x, std::int64_t k, const TopKOptions& options = {}) {
   return WithIndices<B, Rank, Kind>::from(call_untyped<B>(op::TopK{k, options.dim, options.largest}, std::move(x)));

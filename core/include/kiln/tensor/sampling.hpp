@@ -3,7 +3,7 @@
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/elementwise.hpp"
 
-/// Random draws by a tensor's probabilities. A seed gives the same draws on every backend.
+/// Sampling from probabilities held in a tensor. A seed gives the same samples on every backend.
 namespace kiln {
 namespace detail {
 TensorData draw_categories(const TensorData& weights, std::int64_t count, bool replacement);

@@ -7,81 +7,92 @@
 
 namespace kiln {
 
-/// The kinds of tensor. Each has several dtypes, chosen at run time, and one C++ type that it reads as by default.
+/// The kind of tensors whose dtype, chosen at run time, is f32, f64, f16 or bf16.
 struct Float {
-  using Element = float;
+  using Element = float;  ///< What `item` and `to_vector` give.
   static constexpr std::string_view name = "Float";
+  /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return is_float(dtype); }
 };
 
+/// The kind of tensors whose dtype, chosen at run time, is i64, i32 or u8.
 struct Int {
-  using Element = std::int64_t;
+  using Element = std::int64_t;  ///< What `item` and `to_vector` give.
   static constexpr std::string_view name = "Int";
+  /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return is_integer(dtype); }
 };
 
+/// The kind of masks.
 struct Bool {
-  using Element = bool;
+  using Element = bool;  ///< What `item` and `to_vector` give.
   static constexpr std::string_view name = "Bool";
+  /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return dtype == DType::boolean; }
 };
 
+/// The dtype and device of a new tensor.
 struct TensorOptions {
-  /// By default that of the values given, else f32, i64 or bool.
+  /// Defaults to the dtype of the given values, or else to f32, i64 or bool by the tensor's kind.
   std::optional<DType> dtype = {};
+  /// Where the tensor is stored.
   Device device = default_device();
 };
 
 /// A shape whose rank is checked: at compile time for `{2, 3}`, at run time for a `Shape`.
 template <std::size_t Rank>
 struct Sizes {
+  /// From one size for each axis.
   template <std::integral... Size>
     requires(sizeof...(Size) == Rank)
   Sizes(Size... sizes) : shape{static_cast<std::int64_t>(sizes)...} {}
 
+  /// From a `Shape`. Throws unless it has `Rank` axes.
   template <std::same_as<Shape> S>
   Sizes(const S& given) : shape(given) {
     detail::require(shape.rank() == Rank, "the shape {} has {} axes, but the tensor's rank is {}", shape, shape.rank(),
                     Rank);
   }
 
-  Shape shape;
+  Shape shape;  ///< The sizes.
 };
 
+/// The options of `Tensor::backward`.
 struct BackwardOptions {
-  /// Keeps the saved values, so that another pass can go through the same graph.
+  /// PyTorch's `retain_graph`: keeps the saved values, so that another pass can go through the same graph.
   bool keep_graph = false;
 };
 
 namespace detail {
 std::string tensor_text(const TensorMeta& meta, const TensorData& values);
 
-/// Named for the compiler's message.
+/// The name is a hint, which appears in the compiler's error message.
 template <class B>
 concept needs_Autodiff_around = !AutodiffBackend<B>;
 
-/// `sum`, `conv2d` and their kin are objects, which argument-dependent lookup does not find. Each has a function of the
-/// same name here, where the lookup does go, since `Tensor` has a base in this namespace.
+/// `sum`, `conv2d` and the like are function objects, which argument-dependent lookup does not find. `Tensor` derives
+/// from `Base`, so lookup searches this namespace, where lookup.hpp declares a function for each of them.
 namespace lookup {
 struct Base {};
 }  // namespace lookup
 
 }  // namespace detail
 
-/// An immutable array on backend `B`. Copies share storage, so tensors are passed by value. Moving one into its last
-/// use lets the kernel write over it.
+/// An immutable array with `Rank` axes on backend `B`. Copies share storage, so tensors are passed by value. Moving one
+/// into its last use lets the kernel reuse its storage for the result.
 template <class B, std::size_t Rank, class Kind = Float>
 class Tensor : detail::lookup::Base {
   static_assert(Rank <= max_rank, "a tensor has at most 8 axes");
 
  public:
-  using Backend = B;
-  using Element = typename Kind::Element;
-  static constexpr std::size_t rank = Rank;
+  using Backend = B;                         ///< The backend that holds and computes it.
+  using Element = typename Kind::Element;    ///< What `item` and `to_vector` give.
+  static constexpr std::size_t rank = Rank;  ///< The number of axes.
 
   /// Has size 0 on every axis; at rank 0 it is the number 0.
   Tensor() : Tensor(zeros(Shape(Dims::filled(Rank, 0)))) {}
 
+  /// Wraps a backend's primitive. Throws unless its rank and kind match.
   explicit Tensor(Primitive<B> primitive) : primitive_(std::move(primitive)) {
     static_assert(kiln::Backend<B>, "the first argument of Tensor must be a backend with all the required ops");
     const auto& found = B::meta(primitive_);
@@ -89,89 +100,108 @@ class Tensor : detail::lookup::Base {
                     Kind::name, Rank);
   }
 
+  /// Makes a tensor from host data of the same rank, converted to this kind if need be.
   static Tensor from(const TensorData& data, const TensorOptions& options = {}) {
     const DType own = Kind::holds(data.dtype()) ? data.dtype() : dtype_of<Element>;
     return Tensor(apply_checked<B>(op::Constant{data.cast(options.dtype.value_or(own)), options.device}));
   }
 
-  /// `values` are in row-major order.
+  /// `torch.tensor(values).reshape(sizes)`: `values` are in row-major order.
   template <kiln::Element T = Element>
   static Tensor from(const std::vector<T>& values, const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
     return from(TensorData::from(values, sizes.shape), options);
   }
 
+  /// `torch.full`: `value` everywhere.
   static Tensor full(const Sizes<Rank>& sizes, Scalar value, const TensorOptions& options = {}) {
     return Tensor(
         apply_checked<B>(op::Full{sizes.shape, value, options.dtype.value_or(dtype_of<Element>), options.device}));
   }
+  /// `torch.zeros`: 0 everywhere.
   static Tensor zeros(const Sizes<Rank>& sizes, const TensorOptions& options = {}) { return full(sizes, 0, options); }
+  /// `torch.ones`: 1 everywhere.
   static Tensor ones(const Sizes<Rank>& sizes, const TensorOptions& options = {}) { return full(sizes, 1, options); }
 
-  /// Uniform in [0, 1).
+  /// `torch.rand`: uniform samples in [0, 1).
   static Tensor rand(const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
     return uniform(sizes, 0, 1, options);
   }
+  /// `torch.randn`: standard normal samples.
   static Tensor randn(const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
     return normal(sizes, 0, 1, options);
   }
-  /// In [low, high): real numbers for `Float`, whole ones for `Int`.
+  /// Uniform samples in [low, high): `Tensor.uniform_` for `Float`, and `torch.randint` for `Int`.
   static Tensor uniform(const Sizes<Rank>& sizes, Scalar low, Scalar high, const TensorOptions& options = {}) {
     return random(std::same_as<Kind, Float> ? Distribution::uniform : Distribution::integers, low, high, sizes,
                   options);
   }
+  /// `torch.normal`: samples with the given mean and standard deviation.
   static Tensor normal(const Sizes<Rank>& sizes, double mean, double deviation, const TensorOptions& options = {}) {
     return random(Distribution::normal, mean, deviation, sizes, options);
   }
 
+  /// The shape, dtype and device together.
   TensorMeta meta() const { return B::meta(primitive_); }
+  /// The size of every axis.
   Shape shape() const { return B::meta(primitive_).shape; }
+  /// The size of axis `dim`, which counts from the end if negative.
   std::int64_t size(std::int64_t dim) const { return B::meta(primitive_).shape.size(dim); }
+  /// The number of elements.
   std::int64_t numel() const { return B::meta(primitive_).shape.numel(); }
+  /// The element type.
   DType dtype() const { return B::meta(primitive_).dtype; }
+  /// Where the tensor is stored.
   Device device() const { return B::meta(primitive_).device; }
-  /// Makes other tensors like this one.
+  /// The dtype and device, for making other tensors like this one.
   TensorOptions options() const { return {dtype(), device()}; }
 
-  /// These wait for the device, and copy to the host.
+  /// The values on the host. Waits for the device.
   TensorData data() const { return B::read(primitive_); }
+  /// The elements in row-major order, on the host. Waits for the device.
   std::vector<Element> to_vector() const { return data().template to_vector<Element>(); }
+  /// `Tensor.item`: the only element. Waits for the device.
   Element item() const { return data().template item<Element>(); }
 
-  /// Another dtype of the same kind. `cast` changes the kind.
+  /// `Tensor.to(dtype)`, for a dtype of the same kind. `cast` changes the kind.
   Tensor to(DType other) const {
     return other == dtype() ? *this : Tensor(apply_checked<B>(op::Cast{other}, primitive_));
   }
+  /// `Tensor.to(device)`: the same values on another device.
   Tensor to(Device other) const {
     return other == device() ? *this : Tensor(apply_checked<B>(op::ToDevice{other}, primitive_));
   }
+  /// `Tensor.detach`: the same values, through which no gradient flows.
   Tensor detach() const { return Tensor(apply<B>(op::Detach{}, primitive_)); }
 
-  /// A leaf with these values, whose gradient `backward` computes. A leaf stays itself; any other history is cut.
+  /// `x.detach().requires_grad_()`: a leaf with these values, whose gradient `backward` computes. A tensor that is
+  /// already a leaf is returned as it is.
   [[nodiscard]] Tensor require_grad() const
     requires AutodiffBackend<B> && std::same_as<Kind, Float>
   {
     return Tensor(B::require_grad(primitive_));
   }
+  /// `Tensor.requires_grad`: whether this is a leaf or was computed from one.
   bool is_tracked() const
     requires AutodiffBackend<B>
   {
     return B::is_tracked(primitive_);
   }
 
-  /// The same storage on the backend beneath `Autodiff`.
+  /// The same storage on the backend that `Autodiff` wraps, without history.
   auto inner() const
     requires AutodiffBackend<B>
   {
     return Tensor<typename B::Inner, Rank, Kind>(B::inner(primitive_));
   }
 
+  /// Wraps a tensor of the inner backend as an untracked constant, sharing its storage.
   template <class Inner>
     requires AutodiffBackend<B> && std::same_as<Inner, typename B::Inner>
   static Tensor from_inner(Tensor<Inner, Rank, Kind> inner) {
     return Tensor(B::from_inner(std::move(inner).primitive()));
   }
 
-  /// The gradients of this single number with respect to every leaf that it depends on.
+  /// `Tensor.backward`: returns the gradients of this one-element tensor with respect to every leaf that it depends on.
   [[nodiscard]] Gradients<B> backward(BackwardOptions how = {}) const
     requires AutodiffBackend<B>
   {
@@ -179,7 +209,8 @@ class Tensor : detail::lookup::Base {
     return B::backward(primitive_, Value<typename B::Inner>::full(meta(), 1), how.keep_graph);
   }
 
-  /// The gradients of `sum(*this * seed)`. The seed may be on this backend or on the inner one.
+  /// `Tensor.backward(seed)`: the gradients of `sum(*this * seed)`. The seed has this tensor's shape, on this backend
+  /// or on the inner one.
   template <class SeedBackend>
   [[nodiscard]] Gradients<B> backward(const Tensor<SeedBackend, Rank>& seed, BackwardOptions how = {}) const
     requires AutodiffBackend<B>
@@ -199,10 +230,14 @@ class Tensor : detail::lookup::Base {
     requires detail::needs_Autodiff_around<B>
   = delete;  // use Autodiff<B>, not B
 
+  /// The backend's own tensor, whose rank and kind are known only at run time.
   const Primitive<B>& primitive() const& { return primitive_; }
+  /// The backend's own tensor, for replacing it.
   Primitive<B>& primitive() & { return primitive_; }
+  /// Moves the backend's own tensor out.
   Primitive<B>&& primitive() && { return std::move(primitive_); }
 
+  /// The dtype, shape and values as text. Waits for the device.
   friend std::string to_string(const Tensor& x) {
     return detail::tensor_text(x.meta(), x.device().type == DeviceType::meta ? TensorData() : x.data());
   }
@@ -222,7 +257,7 @@ class Tensor : detail::lookup::Base {
   Primitive<B> primitive_;
 };
 
-/// An optional operand. Its backend is not deduced, so a tensor, a parameter and `std::nullopt` all fit.
+/// An optional operand. Its backend is not deduced, so a tensor, a parameter and `std::nullopt` all convert to it.
 template <class B, std::size_t Rank>
 using OptionalTensor = std::type_identity_t<std::optional<Tensor<B, Rank>>>;
 
@@ -261,12 +296,13 @@ Out call(const O& op, Operands... operands) {
       apply_checked<typename Out::Backend>(op, detail::map_operand(detail::PrimitiveOf{}, std::move(operands))...));
 }
 
-/// The result of an op that picks elements: sort, top-k and max pool.
+/// The result of `sort`, `topk` and the max pools with indices.
 template <class B, std::size_t Rank, class Kind = Float>
 struct WithIndices {
-  Tensor<B, Rank, Kind> values;
-  Tensor<B, Rank, Int> indices;
+  Tensor<B, Rank, Kind> values;  ///< The selected elements.
+  Tensor<B, Rank, Int> indices;  ///< Where each came from, in the shape of `values`.
 
+  /// Wraps the two results of an op.
   static WithIndices from(std::array<Primitive<B>, 2> pair) {
     return {Tensor<B, Rank, Kind>(std::move(pair[0])), Tensor<B, Rank, Int>(std::move(pair[1]))};
   }

@@ -9,46 +9,52 @@ namespace kiln {
 template <std::size_t N>
 using IntList = std::int64_t[N];
 
+/// `torch.reshape`: the same elements in `shape`. One size may be -1, and is then inferred.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
 Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
   return call<Tensor<B, N, Kind>>(op::Reshape{Dims(shape)}, std::move(x));
 }
 
-/// For a shape held in a variable, or for rank 0: `reshape<2>(x, y.shape())`.
+/// `torch.reshape` to a shape held in a variable, or to rank 0: `reshape<2>(x, y.shape())`.
 template <std::size_t N, class B, std::size_t Rank, class Kind>
 Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const Shape& shape) {
   return call<Tensor<B, N, Kind>>(op::Reshape{shape.dims()}, std::move(x));
 }
 
-/// Merges the axes from `Start` on. By default the batch axis stays, as in `torch.nn.Flatten`.
+/// `torch.flatten(x, Start)`: merges the axes from `Start` on. By default the batch axis stays, as in
+/// `torch.nn.Flatten`.
 template <std::size_t Start = 1, class B, std::size_t Rank, class Kind>
 Tensor<B, Start + 1, Kind> flatten(Tensor<B, Rank, Kind> x) {
   static_assert(Start < Rank, "flatten needs an axis to start from; flatten<0> merges all axes");
   return call<Tensor<B, Start + 1, Kind>>(op::Flatten{Start}, std::move(x));
 }
 
+/// `torch.squeeze`: removes axis `dim`, which must have size 1.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank - 1, Kind> squeeze(Tensor<B, Rank, Kind> x, std::int64_t dim) {
   return call<Tensor<B, Rank - 1, Kind>>(op::Squeeze{dim}, std::move(x));
 }
 
+/// `torch.unsqueeze`: inserts an axis of size 1 at `dim`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank + 1, Kind> unsqueeze(Tensor<B, Rank, Kind> x, std::int64_t dim) {
   return call<Tensor<B, Rank + 1, Kind>>(op::Unsqueeze{dim}, std::move(x));
 }
 
+/// `torch.permute`: axis i of the result is axis `dims[i]` of `x`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> permute(Tensor<B, Rank, Kind> x, const IntList<Rank>& dims) {
   return call<Tensor<B, Rank, Kind>>(op::Permute{Dims(dims)}, std::move(x));
 }
 
+/// `torch.transpose`: swaps axes `a` and `b`, by default the last two.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> transpose(Tensor<B, Rank, Kind> x, std::int64_t a = -2, std::int64_t b = -1) {
   const op::Permute swap = op::Permute::swapping(x.shape(), a, b);
   return call<Tensor<B, Rank, Kind>>(swap, std::move(x));
 }
 
-/// Repeats axes of size 1 without a copy. A size of -1 stays as it is.
+/// `Tensor.expand`: broadcasts axes of size 1 to `shape` without a copy. A size of -1 keeps the axis as it is.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
 Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
   return call<Tensor<B, N, Kind>>(op::Expand{Dims(shape)}, std::move(x));
@@ -61,7 +67,7 @@ Tensor<B, Rank, Kind> slice(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int6
   return call<Tensor<B, Rank, Kind>>(op::Slice{dim, start, stop, step}, std::move(x));
 }
 
-/// Entry `index` of `dim`, without that axis.
+/// `torch.select`: entry `index` of `dim`, without that axis. A negative index counts from the end.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t index) {
   const std::int64_t size =
@@ -70,23 +76,26 @@ Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, std:
   return squeeze(slice(std::move(x), dim, index, index == -1 ? INT64_MAX : index + 1), dim);
 }
 
-/// `x` with `values` in a slice: `slice_assign(x, {.dim = 1, .start = 2, .stop = 4}, values)`.
+/// `torch.slice_scatter`: `x` with a slice replaced, as in `slice_assign(x, {.dim = 1, .start = 2, .stop = 4},
+/// values)`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> slice_assign(Tensor<B, Rank, Kind> x, const op::Slice& range, Tensor<B, Rank, Kind> values) {
   return call<Tensor<B, Rank, Kind>>(op::SliceAssign{range}, std::move(x), std::move(values));
 }
 
+/// `torch.cat`: joins `parts` along `dim`. Their other sizes must match.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> concat(std::vector<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
   return call<Tensor<B, Rank, Kind>>(op::Concat{dim}, std::move(parts));
 }
 
+/// `torch.cat` of a braced list: `concat({a, b}, 1)`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> concat(std::initializer_list<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
   return concat(std::vector(parts), dim);
 }
 
-/// Joins along a new axis.
+/// `torch.stack`: joins `parts` of one shape along a new axis at `dim`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank + 1, Kind> stack(const std::vector<Tensor<B, Rank, Kind>>& parts, std::int64_t dim = 0) {
   std::vector<Tensor<B, Rank + 1, Kind>> layers;
@@ -97,6 +106,7 @@ Tensor<B, Rank + 1, Kind> stack(const std::vector<Tensor<B, Rank, Kind>>& parts,
   });
 }
 
+/// `torch.stack` of a braced list: `stack({a, b}, 1)`.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank + 1, Kind> stack(std::initializer_list<Tensor<B, Rank, Kind>> parts, std::int64_t dim = 0) {
   return stack(std::vector(parts), dim);
@@ -108,6 +118,7 @@ std::vector<op::Slice> split_ranges(const Shape& shape, std::int64_t dim, const 
 std::vector<std::int64_t> split_sizes(const Shape& shape, std::int64_t dim, std::int64_t size);
 }  // namespace detail
 
+/// `torch.split`: parts of the given `sizes` along `dim`, which must add up to its size.
 template <class B, std::size_t Rank, class Kind>
 std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, const std::vector<std::int64_t>& sizes,
                                          std::int64_t dim = 0) {
@@ -117,13 +128,14 @@ std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, const s
   return parts;
 }
 
-/// Parts of `size` entries each; the last may be smaller.
+/// `torch.split`: parts of `size` entries along `dim`; the last may be smaller.
 template <class B, std::size_t Rank, class Kind>
 std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, std::integral auto size,
                                          std::int64_t dim = 0) {
   return split(x, detail::split_sizes(x.shape(), dim, static_cast<std::int64_t>(size)), dim);
 }
 
+/// `torch.flip`: reverses one axis.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> flip(Tensor<B, Rank, Kind> x, std::int64_t dim) {
   return call<Tensor<B, Rank, Kind>>(op::Flip{dim}, std::move(x));
