@@ -1,6 +1,6 @@
 #pragma once
 
-/// Layers, and what can be done with any model.
+/// Layers, and the functions that work on any model.
 
 #include "kiln/nn/activation.hpp"
 #include "kiln/nn/conv.hpp"

@@ -17,10 +17,10 @@ constexpr std::size_t spatial_axes<O<Axes>> = Axes;
 template <class Forward>
 constexpr std::size_t spatial_axes<op::ResampleBackward<Forward>> = spatial_axes<Forward>;
 
-/// What can be done with an op of one type, through a pointer to it.
+/// The type-erased interface of one op type, like a vtable.
 struct OpType {
   std::string_view name;
-  /// The names that it goes by instead, if it is named by its kind.
+  /// For an op that graph files name by its kind, such as "add" for `Binary`, the names of the kinds.
   std::span<const std::string_view> kinds;
   std::size_t axes;
   std::size_t fewest_operands;
@@ -83,7 +83,7 @@ const std::vector<OpType>& op_types() {
   return types;
 }
 
-/// The types that go by `name`: one, or one for each number of spatial axes.
+/// The op types called `name`: one, or one for each number of spatial axes.
 const std::vector<std::size_t>& types_called(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, std::vector<std::size_t>> all;

@@ -25,7 +25,7 @@ std::vector<bool> sources_of(const Graph& graph, const std::vector<std::size_t>&
   return is_source;
 }
 
-/// The sets of axes that are worth changing together, likeliest first. A batch axis seldom is the cause.
+/// The sets of open axes to resize together, most promising first. The batch axis is rarely why a shape is rejected.
 std::vector<OpenAxes> axes_to_try(const Graph& graph, std::span<const std::size_t> free_inputs,
                                   const std::vector<bool>& is_source) {
   OpenAxes all;
@@ -76,7 +76,7 @@ std::vector<TensorMeta> picked(const std::vector<TensorMeta>& metas, const std::
   return chosen;
 }
 
-/// Throws if a node is not valid with `size` on `axes`.
+/// Infers every value's shape with `axes` set to `size`. Throws if a node rejects that.
 std::vector<TensorMeta> infer_with(const Graph& graph, const OpenAxes& axes, std::int64_t size) {
   std::vector<TensorMeta> metas;
   metas.reserve(graph.values().size());

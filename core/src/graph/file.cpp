@@ -21,7 +21,7 @@ struct NodeInFile {
   Names outputs;
   Names control_inputs;
 
-  /// A node without a name goes by its first output.
+  /// The node's name, or that of its first output if it has none.
   const std::string& label() const { return name.empty() ? outputs.front() : name; }
 };
 
@@ -52,7 +52,7 @@ Input parse_input(const Json& json) {
   return input;
 }
 
-/// Sorts nodes so that each comes after those that it depends on, keeping the file's order where it can.
+/// Sorts nodes topologically, keeping the file's order where it can.
 class NodeSorter {
  public:
   explicit NodeSorter(const std::vector<NodeInFile>& nodes) : nodes_(nodes), predecessors_(nodes.size()) {
@@ -103,13 +103,13 @@ class NodeSorter {
  private:
   std::string context(std::size_t node) const { return detail::node_context(nodes_[node].label()); }
 
-  /// Going back from a stuck node through stuck nodes must come round.
+  /// Every unsorted node has an unsorted predecessor, so following them must revisit a node, which is on a cycle.
   std::size_t node_on_cycle(const std::vector<std::size_t>& waiting_for) const {
-    const auto is_stuck = [&](std::size_t node) { return waiting_for[node] > 0; };
+    const auto is_unsorted = [&](std::size_t node) { return waiting_for[node] > 0; };
     std::size_t node = 0;
-    while (!is_stuck(node)) ++node;
+    while (!is_unsorted(node)) ++node;
     for (std::vector<bool> seen(nodes_.size()); !seen[node];
-         node = *std::ranges::find_if(predecessors_[node], is_stuck))
+         node = *std::ranges::find_if(predecessors_[node], is_unsorted))
       seen[node] = true;
     return node;
   }

@@ -57,7 +57,7 @@ Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& oper
 
   node.inputs = detail::ids_of(operands);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    // A shape among the op's attributes stays as it is, so this counts as reading it.
+    // Rebuilding the shape counts as reading its open sizes: one that is stored in the op's attributes is fixed.
     const TensorMeta fixed = results[i].with(Shape(results[i].shape.dims()));
     node.outputs.push_back(add_value({output_names[i], fixed, nodes_.size()}));
   }
@@ -74,7 +74,7 @@ void Graph::add_output(const TensorDescription& given, const std::string& name) 
     if (values_[id].producer && !is_output_[id]) {
       value_ids_.erase(std::exchange(values_[id].name, name));
       value_ids_.emplace(name, id);
-    } else {  // its present name is needed too, so a copy takes the new one
+    } else {  // the value must keep its name, so a no-op cast takes the new one
       id = add(op::Cast{given.dtype}, {given}, {.output_names = {name}}).outputs[0].id;
     }
   }
@@ -190,7 +190,7 @@ std::size_t Graph::add_value(NamedValue value) {
 std::vector<TensorMeta> Graph::metas_of(const std::vector<TensorDescription>& operands) const {
   std::vector<TensorMeta> metas;
   for (const TensorDescription& operand : operands) {
-    // A description that was written by hand or read from JSON has no origin, and goes by its shape.
+    // A description built by the caller or read from JSON has no origin, so it is compared by id, shape and dtype.
     const bool is_own = operand.id < values_.size() &&
                         (operand.origin.serial == 0 ? operand == value(operand.id)
                                                     : operand.origin.serial == origins_[operand.id].serial);

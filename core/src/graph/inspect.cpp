@@ -15,7 +15,7 @@ std::string count_text(double count) {
   return count < 0x1p62 ? grouped_digits(static_cast<std::int64_t>(count)) : text("{:.3g}", count);
 }
 
-/// Graphviz reads backslashes and entities in a quoted label.
+/// Escapes a label, since Graphviz interprets backslashes and HTML entities inside quotes.
 std::string dot_label(std::string_view name, std::string_view below) {
   std::string label = "\"";
   for (const char c : detail::printable(name)) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-// Ops state their shapes only through `infer`, so what follows what is found by running it on other sizes.
+// Ops have no symbolic shape rule, so dependencies between sizes are found by running `infer` on resized operands.
 namespace kiln::detail {
 namespace {
 
@@ -10,10 +10,10 @@ using Marks = std::vector<std::uint64_t>;
 
 constexpr std::uint64_t on_every_axis = 0x0101010101010101;
 
-/// Multiples keep a reshape valid. The least and greatest sizes reach past the bounds of any slice.
+/// Factors, because multiples keep a reshape valid. The extreme ones move a size past the bounds of any slice.
 constexpr std::array<std::int64_t, 4> growth_factors{0, 2, 1 << 10, std::int64_t{1} << 32};
 
-/// With each axis that follows one of `bits` multiplied by `factor`, but at least 1.
+/// `operands` with each axis that depends on one of `bits` multiplied by `factor`, and at least 1.
 std::vector<TensorMeta> resized(std::vector<TensorMeta> operands, std::uint64_t bits, std::int64_t factor) {
   for (TensorMeta& operand : operands) {
     const std::uint64_t marks = OpenSizes::marks(operand.shape);
@@ -28,29 +28,29 @@ std::vector<TensorMeta> resized(std::vector<TensorMeta> operands, std::uint64_t 
   return operands;
 }
 
-struct Response {
+struct ProbeResult {
   /// For each result, a 1 in the byte of each axis that changed.
   Marks changed;
   bool could_grow = false;
 };
 
-Response respond(const graph::AnyOp& op, const std::vector<TensorMeta>& operands,
-                 const std::vector<TensorDescription>& results, std::uint64_t bits) {
-  Response response{Marks(results.size())};
+ProbeResult probe(const graph::AnyOp& op, const std::vector<TensorMeta>& operands,
+                  const std::vector<TensorDescription>& results, std::uint64_t bits) {
+  ProbeResult outcome{Marks(results.size())};
   for (const std::int64_t factor : growth_factors) {
     try {
       const std::vector<TensorMeta> others = op.infer(resized(operands, bits, factor));
-      response.could_grow = response.could_grow || factor > 1;
+      outcome.could_grow = outcome.could_grow || factor > 1;
       for (std::size_t i = 0; i < results.size(); ++i) {
         for (std::size_t axis = 0; axis < results[i].shape.rank(); ++axis) {
-          if (others[i].shape[axis] != results[i].shape[axis]) response.changed[i] |= std::uint64_t{1} << (8 * axis);
+          if (others[i].shape[axis] != results[i].shape[axis]) outcome.changed[i] |= std::uint64_t{1} << (8 * axis);
         }
       }
     } catch (const Error&) {
       continue;  // the graph will refuse such a size when it runs
     }
   }
-  return response;
+  return outcome;
 }
 
 }  // namespace
@@ -67,14 +67,14 @@ Marks marks_of_results(const graph::AnyOp& op, const std::vector<TensorMeta>& op
   Marks explained(results.size());
   for (std::uint64_t bit = 1; bit <= bits; bit <<= 1U) {
     if ((bits & bit) == 0) continue;
-    const Response alone = respond(op, operands, results, bit);
+    const ProbeResult alone = probe(op, operands, results, bit);
     for (std::size_t i = 0; i < results.size(); ++i) {
       marks[i] |= alone.changed[i] * bit;
       explained[i] |= alone.changed[i];
     }
   }
-  // Sizes that must be equal can only change together. If even that fails, any axis may follow any of them.
-  const Response together = respond(op, operands, results, bits);
+  // Sizes that must be equal can only change together. If that fails too, assume that every axis depends on them all.
+  const ProbeResult together = probe(op, operands, results, bits);
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::size_t rank = results[i].shape.rank();
     const std::uint64_t every_axis = rank == 0 ? 0 : on_every_axis >> (8 * (max_rank - rank));

@@ -4,7 +4,7 @@
 
 namespace kiln::detail {
 
-/// The marks (see `Shape`) of each result of `op`: which open input sizes each of its axes follows. `operands` carry
+/// For each result of `op`, its marks (see `Shape`): which open input sizes each axis depends on. `operands` carry
 /// their own marks.
 std::vector<std::uint64_t> marks_of_results(const graph::AnyOp& op, const std::vector<TensorMeta>& operands,
                                             const std::vector<TensorDescription>& results);

@@ -22,7 +22,7 @@ constexpr std::string_view unfinished_suffix = ".kiln-partial";
   detail::fail("cannot {}: {}", action, std::generic_category().message(errno));
 }
 
-/// Closes and deletes itself unless it was committed.
+/// A temporary file that is closed and deleted on destruction, unless it was committed.
 class TemporaryFile {
  public:
   explicit TemporaryFile(const std::string& destination) {

@@ -24,7 +24,7 @@ std::string_view without_spaces(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\n"), text.size()));
 }
 
-/// The header is a Python dictionary. This gives the text from a key's value on.
+/// The header is a Python dict literal. Returns its text from the start of the value of `key`.
 std::string_view value_of(std::string_view header, std::string_view key) {
   std::size_t at = header.find(detail::text("'{}'", key));
   if (at == std::string_view::npos) at = header.find(detail::text("\"{}\"", key));
@@ -54,7 +54,7 @@ Shape parse_shape(std::string_view text) {
     require(error == std::errc(), "the shape in the .npy header is malformed");
     sizes.push_back(size);
     text.remove_prefix(static_cast<std::size_t>(end - text.data()));
-    if (text.starts_with('L')) text.remove_prefix(1);  // Python 2 wrote this
+    if (text.starts_with('L')) text.remove_prefix(1);  // Python 2's suffix for long integers
     text = without_spaces(text);
     require(text.starts_with(',') || text.starts_with(')'), "the shape in the .npy header is malformed");
     if (text.starts_with(',')) text = without_spaces(text.substr(1));
@@ -76,7 +76,7 @@ NpyHeader read_npy_header(const ByteSource& source) {
   const NpyHeader header{parse_descr(value_of(text, "descr")), order.starts_with("True"),
                          parse_shape(value_of(text, "shape")), 8 + length_size + length};
   const std::uint64_t needed = static_cast<std::uint64_t>(header.shape.numel()) * header.type.size;
-  // As in NumPy, whatever follows the array is passed over.
+  // As in NumPy, bytes after the array are ignored.
   require(needed <= source.size() - header.data_offset,
           "the file is cut short or damaged: {} {} takes {} bytes, but it has {}", header.type.dtype(), header.shape,
           needed, source.size() - header.data_offset);

@@ -16,7 +16,7 @@ constexpr std::size_t length_bytes = 8;
 constexpr std::uint64_t longest_header = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 
-/// What can be read, which is more than Kiln has dtypes for.
+/// The element types that can be read, including integers that Kiln has to widen.
 constexpr std::array<std::pair<std::string_view, StoredType>, 13> stored_types{{
     {"F32", {'f', 4}},
     {"F64", {'f', 8}},
@@ -63,7 +63,7 @@ void refuse_other_formats(std::string_view start) {
           "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; convert its state_dict first");
 }
 
-/// A safetensors file starts with a small number in 8 bytes, so it has a zero byte there, which no JSON text has.
+/// A safetensors file starts with its header's length in 8 bytes, which include a zero byte. JSON text has none.
 bool is_json(const ByteSource& source) {
   const std::string start = source.read_text(0, std::min<std::uint64_t>(source.size(), length_bytes));
   return start.find('{') != std::string::npos && start.find('\0') == std::string::npos;
@@ -116,7 +116,7 @@ TensorFile read_safetensors(const ByteSource& source) {
     });
   }
 
-  // Tensors must tile the data, so no file can ask for more memory than its own size.
+  // Tensors must cover the data without gaps or overlaps, so a small file cannot demand a large allocation.
   std::ranges::sort(entries, {}, [](const TensorEntry& entry) { return std::pair(entry.begin, entry.end); });
   std::int64_t covered = 0;
   for (const TensorEntry& entry : entries) {

@@ -5,7 +5,7 @@ namespace kiln::io {
 void Format::write(const std::string& path, TensorFile contents) const {
   contents.metadata["kiln.format"] = name;
   contents.metadata["kiln.version"] = std::to_string(version);
-  contents.metadata.emplace("format", "pt");  // Hugging Face's loaders ask which framework's layouts these are
+  contents.metadata.emplace("format", "pt");  // Hugging Face's loaders check this key; "pt" means PyTorch's layouts
   write_safetensors(path, contents);
 }
 

@@ -22,7 +22,7 @@ class MaybeGzipped {
   MaybeGzipped(const MaybeGzipped&) = delete;
   MaybeGzipped& operator=(const MaybeGzipped&) = delete;
 
-  /// Deflate shrinks nothing by more than 1032 to 1.
+  /// An upper bound: deflate's compression ratio is at most 1032 to 1.
   std::uint64_t most_bytes_left() const { return is_gzipped_ ? (rest_.size() + 8) * 1032 : rest_.size(); }
 
   /// Returns how many bytes it wrote, which is fewer only at the end.
@@ -95,7 +95,7 @@ TensorData decode_idx(std::string_view bytes) {
   require(std::cmp_less_equal(needed, input.most_bytes_left()), "{}", cut_short);
   TensorData raw = TensorData::allocate({needed}, DType::u8);
   require(std::cmp_equal(input.read(raw.mutable_bytes()), needed), "{}", cut_short);
-  // Reading on also makes zlib compare its checksum.
+  // Reading past the end also makes zlib verify its checksum.
   std::array<std::byte, 1> surplus{};
   require(input.read(surplus) == 0, "the file goes on after the {} that its header promises", shape);
   return type.decode(std::move(raw), shape);

@@ -38,7 +38,7 @@ class Member final : public ByteSource {
 
   std::uint64_t size() const override { return size_; }
 
-  /// libzip compares the checksum once it is read past the end.
+  /// Reads to the end of the member, which makes libzip verify its checksum.
   void verify() const {
     std::vector<char> surplus(1 << 16);
     zip_int64_t count = 1;
@@ -97,7 +97,7 @@ StateDict read_npz(const std::string& path) {
 
 void write_npz(const std::string& path, const StateDict& arrays, const NpzOptions& options) {
   require(!arrays.empty(), "{}: there is no array to write", path);
-  std::list<std::string> encoded;  // libzip reads these when it closes, and then renames a temporary file
+  std::list<std::string> encoded;  // must outlive zip_close, which is when libzip reads them
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
   const auto succeed = [&](bool holds) {
     if (!holds) detail::fail("{}: cannot write the archive: {}", path, zip_strerror(archive.get()));

@@ -18,7 +18,7 @@ constexpr std::size_t length_of(TypeList<All...>) {
   return sizeof...(All);
 }
 
-/// A bit for each optional operand that is left out though a later one is given, by its place among an op's operands.
+/// A bit mask, by operand position, of the optional operands that are omitted although a later one is given.
 using AbsentOperands = std::uint32_t;
 
 /// Turns an op's operands into a flat list.
@@ -46,7 +46,7 @@ class OperandWriter {
   unsigned place_ = 0;
 };
 
-/// Hands out a flat list of operands in the groups that an op takes.
+/// The inverse of `OperandWriter`: regroups a flat list into the operands that an op takes.
 template <class T>
 class OperandReader {
  public:
@@ -93,9 +93,10 @@ namespace graph {
 template <class O>
 concept BuiltInOp = detail::position_in<O>(op::All{}) < detail::length_of(op::All{});
 
-/// Holds any of Kiln's ops by value.
+/// A type-erased value that holds any of Kiln's own ops.
 class AnyOp {
  public:
+  /// Holds a copy of `op`.
   template <BuiltInOp O>
   AnyOp(O op) : AnyOp(detail::position_in<O>(op::All{}), &op) {}
 
@@ -103,8 +104,9 @@ class AnyOp {
   static AnyOp parse(std::string_view name, const Json& attributes, std::span<const TensorMeta> operands);
 
   std::string_view name() const;
+  /// The op's attributes, as in a graph file.
   Json attributes() const;
-  /// The op's own shape rule, with the operands counted and everything on the CPU.
+  /// The shapes and dtypes of the results. Checks the number of operands, and treats all as being on the CPU.
   std::vector<TensorMeta> infer(std::vector<TensorMeta> operands) const;
 
   /// The op if it is an `O`, else null.
@@ -113,10 +115,11 @@ class AnyOp {
     return type_ == detail::position_in<O>(op::All{}) ? static_cast<const O*>(op_.get()) : nullptr;
   }
 
-  /// The place of the op's type in `op::All`.
+  /// The index of the op's type in `op::All`.
   std::size_t type() const { return type_; }
-  /// The same op, called without the optional operands whose bits are set. Those at the end need no bit.
+  /// The same op, called without the optional operands whose bits are set in `places`. Trailing ones need no bit.
   AnyOp without_operands(std::uint32_t places) const;
+  /// The bits that `without_operands` set.
   std::uint32_t absent_operands() const { return absent_; }
 
   bool operator==(const AnyOp& other) const;
@@ -130,6 +133,7 @@ class AnyOp {
   detail::AbsentOperands absent_ = 0;
 };
 
+/// The op's name and attributes, as text.
 std::string to_string(const AnyOp& op);
 
 }  // namespace graph

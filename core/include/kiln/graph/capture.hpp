@@ -10,20 +10,26 @@ namespace kiln::graph {
 struct Capture {
   static constexpr std::string_view name = "capture";
 
+  /// A symbolic tensor: a value of the graph, without data.
   struct Primitive {
-    TensorMeta described;
-    std::size_t id = 0;
-    std::uint64_t recording = 0;
+    TensorMeta described;         ///< Its shape and dtype.
+    std::size_t id = 0;           ///< Its id in the graph.
+    std::uint64_t recording = 0;  ///< Identifies the `Recorder` that made it.
   };
 
+  /// The shape, dtype and device of `x`.
   static const TensorMeta& meta(const Primitive& x) { return x.described; }
+  /// Always throws, since a captured tensor has no values.
   [[noreturn]] static TensorData read(const Primitive& x);
+  /// Does nothing.
   static void sync(Device) {}
-  /// The executor checks indices, once there are values.
+  /// Does nothing. Indices are checked when the graph runs.
   static Primitive check_indices(const IndexRange&, Primitive indices) { return indices; }
 
+  /// Records nothing, since memory layout is up to the backend that runs the graph.
   static Primitive run(const op::ConvWeightLayout&, Primitive weight) { return weight; }
 
+  /// Appends `op` to the graph, and returns its symbolic results.
   template <BuiltInOp O, class... Operands>
   static Result<Capture, O> run(const O& op, Operands... operands) {
     detail::OperandWriter<Primitive> flat;
@@ -41,23 +47,24 @@ struct Capture {
   static std::vector<Primitive> record(const AnyOp& op, const std::vector<Primitive>& operands);
 };
 
-/// While it lives, what this thread runs on `Capture`, or on `Autodiff<Capture>`, goes into its graph.
+/// While in scope, records the ops that this thread runs on `Capture` or `Autodiff<Capture>`, like `torch.jit.trace`.
 class Recorder {
  public:
+  /// Starts recording on this thread. Recorders may nest, and the innermost one records.
   Recorder();
   ~Recorder();
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  /// A graph input. A size of -1 is open, and is 1 while recording. It stays open unless the recorded code reads it, as
-  /// `x.size(0)`, `rand_like(x)` and most backward passes do. The graph then takes only the size that was read.
+  /// Adds a graph input. A size of -1 is open (dynamic), and is 1 while recording. If the recorded code reads it, as
+  /// `x.size(0)`, `rand_like(x)` and most backward passes do, the graph accepts only the size that was read.
   template <class B, std::size_t Rank, class Kind = Float>
   Tensor<B, Rank, Kind> input(const std::string& name, const Dims& shape,
                               DType dtype = dtype_of<typename Kind::Element>) {
     return lifted<B, Rank, Kind>(add_input({name, shape, dtype}, {}));
   }
 
-  /// The same with the sizes to record at, for code that needs more than 1: `input_at<B, 2>("x", {-1, -1}, {2, 16})`.
+  /// Like `input`, but records with the sizes of `example`: `input_at<B, 2>("x", {-1, -1}, {2, 16})`.
   template <class B, std::size_t Rank, class Kind = Float>
   Tensor<B, Rank, Kind> input_at(const std::string& name, const Dims& shape, const Shape& example,
                                  DType dtype = dtype_of<typename Kind::Element>) {
@@ -71,6 +78,7 @@ class Recorder {
     nn::walk(model, [&](const std::string& name, nn::Stored auto& field) { field.set(input_like(name, field.get())); });
   }
 
+  /// Makes `value` an output of the graph, called `name`.
   template <class B, std::size_t Rank, class Kind>
   void output(const std::string& name, const Tensor<B, Rank, Kind>& value) {
     if constexpr (std::same_as<B, Capture>)
@@ -105,9 +113,10 @@ class Recorder {
   Graph graph_;
   std::uint64_t serial_;
   Recorder* outer_;
-  /// Each input's marks, as in `Shape`, and the sizes that had been read when the last output was named.
+  /// For each input, a byte for each axis with the bit of its open size, as in `Shape::marks_`.
   std::vector<std::uint64_t> input_marks_;
   std::size_t open_sizes_ = 0;
+  /// The bits of the open sizes that had been read when the last output was added.
   std::uint8_t sizes_read_ = 0;
   std::uint8_t read_before_;
 };

@@ -12,8 +12,8 @@ using Metas = std::map<std::string, TensorMeta>;
 
 /// A node that was added, with its results.
 struct Operation {
-  std::size_t node = 0;
-  std::vector<TensorDescription> outputs;
+  std::size_t node = 0;                    ///< The index in `Graph::nodes`.
+  std::vector<TensorDescription> outputs;  ///< The node's results.
 
   /// The first result, so that an operation can be another's operand.
   operator const TensorDescription&() const { return outputs.at(0); }
@@ -21,50 +21,56 @@ struct Operation {
 
 /// A value that is fed when the graph runs.
 struct Input {
+  /// The name that it is fed under.
   std::string name;
-  /// A size of -1 is open, and no shape leaves even the rank open.
+  /// A size of -1 is open (dynamic). Without a shape, any rank is accepted.
   std::optional<Dims> shape = {};
+  /// Without a dtype, any is accepted.
   std::optional<DType> dtype = {};
-  /// Why the shape is narrower than was asked for, which an error then says.
+  /// Added to the error for a wrong shape, to explain why a size that was declared open is fixed.
   std::string remark = {};
 
   /// Throws unless `fed` fits.
   void check(const TensorMeta& fed) const;
 };
 
-/// Names are made up where they are empty.
+/// The options of `Graph::add`. Names that are left empty are generated.
 struct NodeOptions {
+  /// The node's name.
   std::string name = {};
+  /// A name for each result.
   std::vector<std::string> output_names = {};
-  /// Nodes that run first.
+  /// The indices of nodes that must run first.
   std::vector<std::size_t> control_inputs = {};
 };
 
-/// Ops and the values between them. A node can only refer to earlier ones, so there is no cycle, and the nodes are
-/// in an order that runs. Every shape is checked as it is added. A graph has no devices.
+/// A dataflow graph of ops. A node can only refer to earlier ones, so the nodes are in topological order. Shapes are
+/// checked as each node is added. A graph has no devices.
 class Graph {
  public:
+  /// An op with its operands and results.
   struct Node {
-    std::string name;
-    AnyOp op;
-    std::vector<std::size_t> inputs;
-    std::vector<std::size_t> outputs;
-    std::vector<std::size_t> control_inputs;
+    std::string name;                         ///< Unique among the nodes.
+    AnyOp op;                                 ///< What it computes.
+    std::vector<std::size_t> inputs;          ///< The value ids of its operands.
+    std::vector<std::size_t> outputs;         ///< The value ids of its results.
+    std::vector<std::size_t> control_inputs;  ///< The indices of nodes that must run first.
   };
 
+  /// A graph input, or a result of a node.
   struct NamedValue {
-    std::string name;
-    TensorMeta meta;
-    /// The node that makes it; none for an input.
-    std::optional<std::size_t> producer;
+    std::string name;                     ///< Unique among the values.
+    TensorMeta meta;                      ///< Its shape and dtype, at the example inputs.
+    std::optional<std::size_t> producer;  ///< The index of the node that computes it; none for an input.
   };
 
-  /// The graph's values are described at one example of its inputs, and new nodes are checked against that. By default
-  /// open sizes start as 1, and grow when a node needs it, as a conv without padding does.
+  /// Adds an input. New nodes are checked against concrete example shapes. Without `example`, open sizes start as 1 and
+  /// grow when a node needs it, as a conv without padding does.
   TensorDescription add_input(const Input& input, const std::optional<TensorMeta>& example = {});
+  /// Adds a node and infers its results. Throws if the operands do not fit the op.
   Operation add(const AnyOp& op, const std::vector<TensorDescription>& operands, const NodeOptions& options = {});
 
-  /// The graph numbers the results itself. Those that the description gives must have the right shape and dtype.
+  /// Adds a described node. The graph assigns the results' ids; any results given must have the right shape and dtype.
   template <class O>
   Operation add(const Description<O>& description, const NodeOptions& options = {}) {
     const AnyOp op = description.operation();
@@ -75,15 +81,20 @@ class Graph {
   /// Makes `value` a result of the graph, under `name` if one is given.
   void add_output(const TensorDescription& value, const std::string& name = {});
 
+  /// The nodes, in topological order.
   const std::vector<Node>& nodes() const { return nodes_; }
-  /// By id.
+  /// All values, indexed by id.
   const std::vector<NamedValue>& values() const { return values_; }
   /// Each input with the id of its value.
   const std::vector<std::pair<Input, std::size_t>>& inputs() const { return inputs_; }
+  /// The value ids of the outputs.
   const std::vector<std::size_t>& outputs() const { return outputs_; }
 
+  /// The value with this id.
   TensorDescription value(std::size_t id) const;
+  /// The value with this name. Throws if there is none.
   TensorDescription value(const std::string& name) const;
+  /// The values with these ids.
   std::vector<TensorDescription> values(const std::vector<std::size_t>& ids) const;
 
   /// Every node that is an `O`, in order.
@@ -102,7 +113,7 @@ class Graph {
 
   /// For each node, whether an output depends on it, by value or by control.
   std::vector<bool> needed_nodes() const;
-  /// Without the nodes and inputs that no output needs.
+  /// A copy without the nodes and inputs that no output needs.
   Graph pruned() const;
   /// The shapes and dtypes of all needed values, by id, when the inputs are `fed`.
   std::vector<TensorMeta> infer(const Metas& fed) const;
@@ -111,7 +122,7 @@ class Graph {
   friend class Recorder;
 
   std::size_t add_value(NamedValue value);
-  /// The results of `op`, at another example of the inputs if the present one does not do.
+  /// Infers the results of `op`. If it rejects the current example shapes, searches for other open sizes that fit.
   std::vector<TensorMeta> infer_at_some_example(const AnyOp& op, const std::vector<TensorDescription>& operands);
   std::vector<TensorMeta> metas_of(const std::vector<TensorDescription>& operands) const;
   void check_results(const AnyOp& op, const std::vector<TensorDescription>& operands,
@@ -123,7 +134,7 @@ class Graph {
   std::vector<std::size_t> outputs_;
   std::vector<bool> is_output_;
   std::vector<detail::Origin> origins_;
-  /// The inputs whose open sizes the graph may choose, by their place in `inputs_`.
+  /// The indices in `inputs_` of the inputs whose example sizes the graph may change.
   std::vector<std::size_t> free_inputs_;
   /// Bounds the time that one graph spends on searching for examples.
   std::int64_t inferences_left_ = 1'000'000;

@@ -4,16 +4,17 @@
 
 namespace kiln::graph {
 
-/// Two for each multiply-add of a conv or a matrix product. Other ops count as 0.
+/// The node's floating-point operations: two for each multiply-add of a conv or a matrix product, and 0 for other ops.
 double flops(const Graph& graph, const Graph::Node& node);
 
-/// The nodes with their shapes, FLOPs and parameters. Those are the elements of float inputs with no open size.
+/// A table of the nodes with their shapes, FLOPs and parameter counts. Float inputs without an open size count as
+/// parameters.
 std::string graph_table(const Graph& graph);
 
-/// Names, dtypes, shapes and element counts.
+/// A table of the tensors' names, dtypes, shapes and element counts.
 std::string tensor_table(const StateDict& tensors);
 
-/// For Graphviz. Control inputs are dashed.
+/// The graph in Graphviz's DOT language. Control inputs are dashed edges.
 std::string to_dot(const Graph& graph);
 
 }  // namespace kiln::graph

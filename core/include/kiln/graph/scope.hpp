@@ -4,29 +4,32 @@
 
 namespace kiln::graph {
 
-/// A place to add nodes to a graph, as in TensorFlow: it has a name prefix and control dependencies. Scopes made from
-/// a scope add to the same graph.
+/// TensorFlow's `Scope`: adds nodes to a graph with a name prefix and control dependencies. Scopes derived from it add
+/// to the same graph.
 class Scope {
  public:
   /// The root of a new graph.
   Scope();
 
+  /// The graph that is being built.
   Graph& graph() const { return *graph_; }
 
-  /// Names in it start with "NAME/". A name that is asked for again gets a number.
+  /// A scope whose node names start with "NAME/". A name that was used before gets a numeric suffix.
   Scope sub_scope(const std::string& name) const;
-  /// Nodes added through it are called `name`, with a number if that is taken.
+  /// A scope whose nodes are called `name`, with a numeric suffix if that is taken.
   Scope with_name(const std::string& name) const;
-  /// Nodes added through it run after `operations`.
+  /// A scope whose nodes run after `operations`.
   Scope with_control_dependencies(const std::vector<Operation>& operations) const;
 
-  /// A size of -1 is open.
+  /// Adds a graph input. A size of -1 is open (dynamic).
   TensorDescription placeholder(const std::string& name, const Dims& shape, DType dtype = DType::f32) const;
+  /// Adds a node that gives `data`.
   Operation constant(TensorData data) const;
 
   /// Adds any op: `scope.add(op::Conv<2>{{.stride = 2}}, {x, weight})`.
   Operation add(const AnyOp& op, const std::vector<TensorDescription>& operands) const;
 
+  /// Adds a described node, as `Graph::add` does.
   template <class O>
   Operation add(const Description<O>& description) const {
     return graph_->add(description, node_options(name_of(description.operation())));

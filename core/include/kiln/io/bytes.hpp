@@ -33,7 +33,7 @@ struct StoredType {
 
   /// The dtype that holds every such number. Throws if there is none.
   DType dtype() const;
-  /// `raw` has the stored bytes as u8.
+  /// Converts `raw`, the stored bytes as u8, to a tensor of `dtype()` and `shape`.
   TensorData decode(TensorData raw, const Shape& shape) const;
 };
 

@@ -17,10 +17,12 @@ class ByteSource {
   ByteSource& operator=(const ByteSource&) = delete;
   virtual ~ByteSource() = default;
 
+  /// The number of bytes.
   virtual std::uint64_t size() const = 0;
 
-  /// Fills `out`, or throws if the bytes end first.
+  /// Fills `out` with the bytes from `offset` on. Throws if there are too few.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
+  /// The `length` bytes from `offset` on, as a string. Throws if there are too few.
   std::string read_text(std::uint64_t offset, std::uint64_t length) const;
 
  private:
@@ -28,10 +30,13 @@ class ByteSource {
   virtual void read_within(std::uint64_t offset, std::span<std::byte> out) const = 0;
 };
 
+/// A file that is open for reading.
 class InputFile final : public ByteSource {
  public:
+  /// Opens `path`, or throws.
   explicit InputFile(const std::string& path);
   ~InputFile() override;
+  /// The file's size in bytes when it was opened.
   std::uint64_t size() const override { return size_; }
 
  private:
@@ -44,7 +49,9 @@ class InputFile final : public ByteSource {
 /// A view of bytes that must outlive it.
 class MemorySource final : public ByteSource {
  public:
+  /// Refers to `bytes` without copying them.
   explicit MemorySource(std::string_view bytes) : bytes_(bytes) {}
+  /// The number of bytes.
   std::uint64_t size() const override { return bytes_.size(); }
 
  private:
@@ -56,9 +63,10 @@ class MemorySource final : public ByteSource {
 /// The whole file. Throws if it is longer than `limit` bytes.
 std::string read_file(const std::string& path, std::uint64_t limit = UINT64_MAX);
 
-/// Writes a temporary file beside `path`, flushes it to the disk and renames it. Whatever happens meanwhile, `path`
-/// holds either all its old bytes or all the new ones.
+/// Replaces the file atomically by the concatenated `pieces`: writes a temporary file beside `path`, flushes it to disk
+/// and renames it. After a crash, `path` holds either all its old bytes or all the new ones.
 void write_file(const std::string& path, const std::vector<std::span<const std::byte>>& pieces);
+/// Replaces the file atomically by `text`.
 void write_file(const std::string& path, std::string_view text);
 
 }  // namespace kiln::io

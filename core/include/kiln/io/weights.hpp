@@ -9,16 +9,20 @@ namespace io {
 
 /// One of the kinds of safetensors file that Kiln writes. Its metadata has the name and the version.
 struct Format {
-  std::string_view name;
-  std::int64_t version;
+  std::string_view name;  ///< What the file holds, such as "weights".
+  std::int64_t version;   ///< The version that is written, and the newest that is read.
 
+  /// Writes `contents` atomically, with the format's name and version in the metadata.
   void write(const std::string& path, TensorFile contents) const;
-  /// Refuses another of Kiln's formats, and a newer version. A file that Kiln did not write passes.
+  /// Throws on another of Kiln's formats, or on a newer version. A file that Kiln did not write is accepted.
   TensorFile read(const std::string& path) const;
 };
 
+/// A model's parameters and buffers.
 inline constexpr Format weights_format{"weights", 1};
+/// An optimizer's state.
 inline constexpr Format optimizer_format{"optimizer", 2};
+/// A training checkpoint.
 inline constexpr Format checkpoint_format{"checkpoint", 2};
 
 }  // namespace io
@@ -37,7 +41,7 @@ void save(const T& source, const std::string& path, io::Metadata metadata = {}) 
     io::weights_format.write(path, {nn::state_dict(source), std::move(metadata)});
 }
 
-/// Fills a model or an optimizer, and returns the file's metadata. On an error, `target` stays as it was.
+/// Loads a safetensors file into a model or an optimizer, and returns its metadata. On an error, `target` is unchanged.
 template <class T>
 io::Metadata load(T& target, const std::string& path, const nn::LoadOptions& options = {}) {
   io::TensorFile file = (detail::HasOwnState<T> ? io::optimizer_format : io::weights_format).read(path);

@@ -3,7 +3,7 @@
 #include "kiln/nn/module.hpp"
 #include "kiln/tensor/creation.hpp"
 
-/// The same model on another backend, device or dtype.
+/// Converting a model to another backend, device or dtype.
 namespace kiln {
 
 namespace detail {
@@ -63,24 +63,24 @@ struct Rebinding<nn::Buffer<B, Rank, Kind>, To, false> {
 template <class Target, class Source, class Carry>
 Target convert(const Source& source, const Carry& carry);
 
-/// A class with a `visit` member cannot be built from its fields, so it starts as a default and is filled in.
+/// A class with a `visit` member is not an aggregate, so it is default-constructed and then assigned field by field.
 template <class Target, class Source, class Carry>
 Target convert_by_visit(const Source& source, const Carry& carry) {
   static_assert(std::is_default_constructible_v<Target>,
                 "a class with a visit member needs a default constructor to change backend");
-  const LocalSeed leave_the_sequence_alone(0);
+  const LocalSeed preserve_random_state(0);
   Target target;
   const_cast<Source&>(source).visit([&]<class From>(std::string_view name, const From& from) {
-    bool has_place = false;
+    bool is_assigned = false;
     target.visit([&]<class To>(std::string_view own_name, To& to) {
       if constexpr (std::same_as<std::conditional_t<Carry::is_clone, From, Rebound<From, typename Carry::Destination>>,
                                  To>) {
         if (own_name != name) return;
         to = convert<To>(from, carry);
-        has_place = true;
+        is_assigned = true;
       }
     });
-    require(has_place,
+    require(is_assigned,
             "the model cannot change backend: a new one does not visit '{}'; visit a container whole, not item by item",
             name);
   });
@@ -172,15 +172,16 @@ namespace nn {
 template <class Model>
 using BackendOf = typename detail::FirstBackend<std::remove_cvref_t<Model>>::Type;
 
-/// `Net<To>` for a `Net<From>`.
+/// The model's type on backend `To`: `Net<To>` for a `Net<From>`.
 template <class Model, class To>
 using OnBackend = detail::Rebound<Model, To>;
 
+/// Any type but a tensor that has a backend among its template arguments.
 template <class T>
 concept Model = !AnyTensor<T> && !std::is_void_v<BackendOf<T>>;
 
-/// An independent model with the same values, as from `copy.deepcopy`. A plain copy shares its leaves with the original
-/// until one of them takes a step, so a loss that uses both would add their gradients together.
+/// `copy.deepcopy`: an independent model with the same values. A plain copy shares its autodiff leaves with the
+/// original until one of them takes a step, so a loss that uses both would add their gradients together.
 template <class M>
 [[nodiscard]] M clone(const M& model) {
   return detail::convert<M>(model, detail::Carrier<void, detail::Carrying::clone>{.keeps_mode = true});
@@ -188,8 +189,8 @@ template <class M>
 
 }  // namespace nn
 
-/// The same model on the backend beneath `Autodiff`, in evaluation mode and sharing storage. It stands in for
-/// PyTorch's `no_grad`, and does not follow later optimizer steps.
+/// The model on the backend that `Autodiff` wraps, in evaluation mode and sharing storage. It takes the place of
+/// PyTorch's `no_grad`, and does not see later optimizer steps.
 template <nn::Model M>
   requires AutodiffBackend<nn::BackendOf<M>>
 auto inner(const M& model) {
@@ -197,8 +198,8 @@ auto inner(const M& model) {
   return detail::convert<nn::OnBackend<M, Inner>>(model, detail::Carrier<Inner, detail::Carrying::inward>{});
 }
 
-/// The same model under one more `Autodiff`, for second derivatives. Its parameters are constants there, and beneath
-/// it they are still the leaves of `model`. Its buffers are its own.
+/// The model under one more `Autodiff`, for second derivatives. Its parameters are constants to the new `Autodiff`, and
+/// still the leaves of `model` to the inner one. Its buffers are independent copies.
 template <nn::Model M>
 auto outer(const M& model) {
   using Outer = Autodiff<nn::BackendOf<M>>;
@@ -206,7 +207,8 @@ auto outer(const M& model) {
       model, detail::Carrier<Outer, detail::Carrying::outward>{.keeps_mode = true});
 }
 
-/// A copy on another backend. It keeps its mode unless it gains or loses `Autodiff`.
+/// Copies the model to another backend. It keeps its training mode, unless it gains `Autodiff` and so trains, or loses
+/// it and so evaluates.
 template <Backend To, nn::Model M>
 nn::OnBackend<M, To> to_backend(const M& model, Device device = default_device()) {
   const bool keeps_mode = AutodiffBackend<To> == AutodiffBackend<nn::BackendOf<M>>;
@@ -214,6 +216,7 @@ nn::OnBackend<M, To> to_backend(const M& model, Device device = default_device()
       model, detail::Carrier<To, detail::Carrying::copy>{keeps_mode, AutodiffBackend<To>, device});
 }
 
+/// `Module.to(device)`: returns the model with its parameters and buffers on `device`.
 template <class M>
   requires(!AnyTensor<M>)
 [[nodiscard]] M to(M model, Device device) {
@@ -221,7 +224,7 @@ template <class M>
   return model;
 }
 
-/// Converts the model's floats.
+/// `Module.to(dtype)`: returns the model with its float parameters and buffers converted to `dtype`.
 template <class M>
   requires(!AnyTensor<M>)
 [[nodiscard]] M to(M model, DType dtype) {

@@ -4,7 +4,7 @@
 
 namespace kiln::detail {
 
-/// "Conv2d(in_channels=3, ...)".
+/// The layer and its options as text: "Conv2d(in_channels=3, ...)".
 template <class L>
 std::string layer_text(const L& layer) {
   std::string name(L::layer_name);

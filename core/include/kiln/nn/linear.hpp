@@ -8,22 +8,25 @@
 namespace kiln {
 namespace nn {
 
+/// The options of `Linear`.
 struct LinearOptions {
   static constexpr std::string_view type_name = "LinearOptions";
-  std::int64_t in_features = 0;
-  std::int64_t out_features = 0;
-  bool bias = true;
+  std::int64_t in_features = 0;   ///< The size of the input's last axis.
+  std::int64_t out_features = 0;  ///< The size of the output's last axis.
+  bool bias = true;               ///< Whether the layer has a bias.
 
+  /// [out_features, in_features]. Throws unless both are positive.
   Shape weight_shape() const {
     return {detail::layer_size("Linear", "out_features", out_features),
             detail::layer_size("Linear", "in_features", in_features)};
   }
 };
 
+/// The options of `Embedding`.
 struct EmbeddingOptions {
   static constexpr std::string_view type_name = "EmbeddingOptions";
-  std::int64_t num_embeddings = 0;
-  std::int64_t embedding_dim = 0;
+  std::int64_t num_embeddings = 0;  ///< The number of rows, such as a vocabulary's size.
+  std::int64_t embedding_dim = 0;   ///< The size of each row.
 };
 
 }  // namespace nn
@@ -60,15 +63,20 @@ struct EmbeddingFields {
 
 namespace nn {
 
+/// `torch.nn.Linear`, made from `LinearOptions`. It has `weight` [out_features, in_features] and an optional `bias`
+/// [out_features]. `forward` maps [..., in_features] to [..., out_features].
 template <class B>
 using Linear = detail::Constructed<detail::LinearFields<B>>;
 
-/// Looks up one row of `weight` for each index.
+/// `torch.nn.Embedding`, made from `EmbeddingOptions`. It has `weight` [num_embeddings, embedding_dim]. `forward` maps
+/// `Int` indices [...] to their rows [..., embedding_dim].
 template <class B>
 using Embedding = detail::Constructed<detail::EmbeddingFields<B>>;
 
+/// Deprecated: use `Linear`.
 template <class B>
 using LinearFields [[deprecated("internal; use the layer itself")]] = detail::LinearFields<B>;
+/// Deprecated: use `Embedding`.
 template <class B>
 using EmbeddingFields [[deprecated("internal; use the layer itself")]] = detail::EmbeddingFields<B>;
 

@@ -3,18 +3,20 @@
 #include "kiln/nn/walk.hpp"
 #include "kiln/tensor/gradients.hpp"
 
-/// What can be done with any model.
+/// Functions that work on any model, like the methods of `torch.nn.Module`.
 namespace kiln::nn {
 
-/// Whether `pattern`, in which `*` and `?` are wildcards, matches `name` or a part of it that ends before a dot.
+/// Whether the glob `pattern` matches `name` or one of its parents: "layer1" and "layer?" match "layer1.0.weight".
 bool name_matches(std::string_view pattern, std::string_view name);
 
+/// `Module.train(training)`: sets every `Mode` in the model.
 template <class Model>
 void set_training(Model& model, bool training) {
   walk(model, [=](const std::string&, AnyMode auto& mode) { mode.training = training; });
 }
 
-/// Stops, or resumes, training the parameters and updating the statistics whose names match. Throws if none does.
+/// Freezes, or unfreezes, the parameters and buffers whose names match `pattern`. A frozen parameter gets no gradient,
+/// and frozen running statistics are not updated. Throws if no name matches.
 template <class Model>
 void freeze(Model& model, std::string_view pattern, bool frozen = true) {
   bool found = false;
@@ -26,6 +28,7 @@ void freeze(Model& model, std::string_view pattern, bool frozen = true) {
   detail::require(found, "freeze: no parameter's name matches '{}'", pattern);
 }
 
+/// The number of elements in all parameters, frozen ones included.
 template <class Model>
 std::int64_t parameter_count(const Model& model) {
   std::int64_t count = 0;
@@ -33,7 +36,7 @@ std::int64_t parameter_count(const Model& model) {
   return count;
 }
 
-/// Those of `gradients` that are for the parameters of `model`.
+/// The subset of `gradients` that belongs to the parameters of `model`.
 template <class Model, class B>
 Gradients<B> gradients_of(const Model& model, const Gradients<B>& gradients) {
   Gradients<B> own;
@@ -44,7 +47,7 @@ Gradients<B> gradients_of(const Model& model, const Gradients<B>& gradients) {
   return own;
 }
 
-/// The parameters and buffers on the host, under PyTorch's names.
+/// `Module.state_dict`: the parameters and buffers on the host, under PyTorch's names.
 template <class Model>
 StateDict state_dict(const Model& model) {
   StateDict state;
@@ -55,24 +58,26 @@ StateDict state_dict(const Model& model) {
   return state;
 }
 
-/// The names that a load passed over, in sorted order.
+/// The names of the tensors that were not loaded, sorted.
 struct LoadReport {
   /// The model's tensors that the file lacks. They keep their values.
   std::vector<std::string> missing;
-  /// The file's tensors that have no place in the model.
+  /// The file's tensors that the model lacks: PyTorch's `unexpected_keys`.
   std::vector<std::string> unused;
-  /// Those of either that `LoadOptions::skip` matches.
+  /// The tensors of the model or the file that `LoadOptions::skip` matches.
   std::vector<std::string> skipped;
 };
 
+/// The options of `load` and `load_state_dict`.
 struct LoadOptions {
-  /// The tensors that match are left as they are, and may be missing or of another shape in the file.
+  /// A pattern for `name_matches`. Matching tensors are not loaded, and may be missing or of another shape in the file.
   std::optional<std::string> skip = {};
-  /// Whether a tensor that only one side has is an error. That no name matches at all is one either way.
+  /// Whether a missing or unused tensor is an error. It is always an error if no name matches at all.
   bool strict = true;
-  /// Where to put what was passed over.
+  /// If set, receives the names that were not loaded.
   LoadReport* report = nullptr;
 
+  /// Whether `skip` matches `name`.
   bool skips(std::string_view name) const { return skip && name_matches(*skip, name); }
 };
 
@@ -93,7 +98,8 @@ void check_state_dict(const Model& model, const StateDict& state, const LoadOpti
   detail::check_state(wanted, state, options);
 }
 
-/// Floats take the model's dtype. If anything does not fit, this throws before the model is changed.
+/// `Module.load_state_dict`: values are converted to the model's dtypes and devices. If anything does not fit, this
+/// throws before the model is changed.
 template <class Model>
 void load_state_dict(Model& model, const StateDict& state, const LoadOptions& options = {}) {
   check_state_dict(model, state, options);

@@ -16,7 +16,7 @@ std::optional<nn::Parameter<B, Rank>> affine_parameter(bool wanted, const Shape&
   return Tensor<B, Rank>::full(shape, value);
 }
 
-/// The parameter, or for a layer without one the value that changes nothing.
+/// The parameter, or a tensor filled with `value` if the layer is not affine.
 template <class B, std::size_t Rank>
 Tensor<B, Rank> or_neutral(const std::optional<nn::Parameter<B, Rank>>& parameter, const Shape& shape, int value,
                            const AnyTensor auto& x) {
@@ -27,24 +27,29 @@ Tensor<B, Rank> or_neutral(const std::optional<nn::Parameter<B, Rank>>& paramete
 
 namespace nn {
 
+/// The options of `BatchNorm`.
 struct BatchNormOptions {
   static constexpr std::string_view type_name = "BatchNormOptions";
-  std::int64_t num_features = 0;
-  double eps = 1e-5;
-  double momentum = 0.1;
-  bool affine = true;
+  std::int64_t num_features = 0;  ///< The number of channels.
+  double eps = 1e-5;              ///< Added to the variance.
+  double momentum = 0.1;          ///< The weight of each new batch in the running statistics.
+  bool affine = true;             ///< Whether the layer has a weight and a bias.
 
+  /// The shape of the parameters, [num_features]. Throws unless that is positive.
   Shape shape() const { return {detail::layer_size("BatchNorm", "num_features", num_features)}; }
 };
 
+/// The options of `GroupNorm`.
 struct GroupNormOptions {
   static constexpr std::string_view type_name = "GroupNormOptions";
-  std::int64_t num_groups = 0;
-  std::int64_t num_channels = 0;
-  double eps = 1e-5;
-  bool affine = true;
+  std::int64_t num_groups = 0;    ///< The number of groups, which must divide `num_channels`.
+  std::int64_t num_channels = 0;  ///< The number of channels.
+  double eps = 1e-5;              ///< Added to the variance.
+  bool affine = true;             ///< Whether the layer has a weight and a bias.
 
+  /// The number of groups.
   std::int64_t groups() const { return num_groups; }
+  /// The shape of the parameters, [num_channels]. Throws if a size is invalid.
   Shape shape() const {
     detail::require(detail::layer_size("GroupNorm", "num_channels", num_channels) %
                             detail::layer_size("GroupNorm", "num_groups", num_groups) ==
@@ -54,23 +59,28 @@ struct GroupNormOptions {
   }
 };
 
+/// The options of `InstanceNorm`.
 struct InstanceNormOptions {
   static constexpr std::string_view type_name = "InstanceNormOptions";
-  std::int64_t num_features = 0;
-  double eps = 1e-5;
-  bool affine = false;
+  std::int64_t num_features = 0;  ///< The number of channels.
+  double eps = 1e-5;              ///< Added to the variance.
+  bool affine = false;            ///< Whether the layer has a weight and a bias.
 
+  /// The number of groups: one for each channel.
   std::int64_t groups() const { return num_features; }
+  /// The shape of the parameters, [num_features]. Throws unless that is positive.
   Shape shape() const { return {detail::layer_size("InstanceNorm", "num_features", num_features)}; }
 };
 
+/// The options of `LayerNorm`.
 template <std::size_t Axes = 1>
 struct LayerNormOptions {
   static constexpr std::string_view type_name = "LayerNormOptions";
-  PerAxis<Axes> normalized_shape;
-  double eps = 1e-5;
-  bool elementwise_affine = true;
+  PerAxis<Axes> normalized_shape;  ///< The sizes of the input's last `Axes` axes.
+  double eps = 1e-5;               ///< Added to the variance.
+  bool elementwise_affine = true;  ///< Whether the layer has a weight and a bias.
 
+  /// The shape of the parameters, `normalized_shape`. Throws unless each size is positive.
   Shape shape() const {
     for (const std::int64_t size : normalized_shape.dims()) detail::layer_size("LayerNorm", "normalized_shape", size);
     return normalized_shape.dims();
@@ -164,31 +174,43 @@ struct LayerNormFields {
 
 namespace nn {
 
-/// For [N, C, ...] of any rank. With frozen statistics it uses them, also in training.
+/// Batch norm for any rank, made from `BatchNormOptions`. It has `weight` and `bias` [C] if affine, and the buffers
+/// `running_mean` [C], `running_var` [C] and `num_batches_tracked`. `forward` takes and gives [N, C, ...]. It uses the
+/// running statistics in evaluation mode or if they are frozen; otherwise it uses the batch's, and updates them.
 template <class B>
 using BatchNorm = detail::Constructed<detail::BatchNormFields<B>>;
 
+/// `torch.nn.BatchNorm1d`: `BatchNorm`, for [N, C] or [N, C, L].
 template <class B>
 using BatchNorm1d = BatchNorm<B>;
+/// `torch.nn.BatchNorm2d`: `BatchNorm`, for [N, C, H, W].
 template <class B>
 using BatchNorm2d = BatchNorm<B>;
+/// `torch.nn.BatchNorm3d`: `BatchNorm`, for [N, C, D, H, W].
 template <class B>
 using BatchNorm3d = BatchNorm<B>;
 
-/// Normalises groups of channels within each sample of [N, C, ...].
+/// `torch.nn.GroupNorm`, made from `GroupNormOptions`. It has `weight` and `bias` [C] if affine. `forward` takes and
+/// gives [N, C, ...], and normalises each group of channels in each sample.
 template <class B>
 using GroupNorm = detail::Constructed<detail::SampleNormFields<B, GroupNormOptions>>;
+/// `torch.nn.InstanceNorm1d` to `3d` without running statistics, made from `InstanceNormOptions`. It has `weight` and
+/// `bias` [C] if affine. `forward` takes and gives [N, C, ...], and normalises each channel of each sample.
 template <class B>
 using InstanceNorm = detail::Constructed<detail::SampleNormFields<B, InstanceNormOptions>>;
 
-/// Normalises over the last `Axes` axes.
+/// `torch.nn.LayerNorm`, made from `LayerNormOptions<Axes>`. It has `weight` and `bias` of `normalized_shape` if
+/// affine. `forward` normalises its input over the last `Axes` axes, and keeps the shape.
 template <class B, std::size_t Axes = 1>
 using LayerNorm = detail::Constructed<detail::LayerNormFields<B, Axes>>;
 
+/// Deprecated: use `BatchNorm`.
 template <class B>
 using BatchNormFields [[deprecated("internal; use the layer itself")]] = detail::BatchNormFields<B>;
+/// Deprecated: use `GroupNorm` or `InstanceNorm`.
 template <class B, class Options>
 using SampleNormFields [[deprecated("internal; use the layer itself")]] = detail::SampleNormFields<B, Options>;
+/// Deprecated: use `LayerNorm`.
 template <class B, std::size_t Axes>
 using LayerNormFields [[deprecated("internal; use the layer itself")]] = detail::LayerNormFields<B, Axes>;
 

@@ -5,10 +5,11 @@
 #include "kiln/ops/conv.hpp"
 #include "kiln/tensor/tensor.hpp"
 
-/// The fields that a model's walk stops at.
+/// The fields that hold a model's state: parameters, buffers and the training mode.
 namespace kiln::detail {
 
-/// Unlike `detach`, this is no op, so a recorded graph still leads gradients to the inputs that stand for parameters.
+/// Drops the autodiff history. Unlike `detach` it runs no op, so no node that would block the gradients of parameters
+/// is recorded in a captured graph.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> without_history(Tensor<B, Rank, Kind> x) {
   if constexpr (AutodiffBackend<B>)
@@ -17,9 +18,9 @@ Tensor<B, Rank, Kind> without_history(Tensor<B, Rank, Kind> x) {
     return x;
 }
 
-/// A layer: the aggregate `Fields`, made by a constructor. As a bare aggregate inside a model's braces, GCC 12 to 14
-/// would destroy it twice if a later layer threw.
-/// `Options` is a parameter only so that argument-dependent lookup finds the functions of `nn`.
+/// Gives the aggregate `Fields` a constructor from its options. GCC 12 to 14 would destroy a bare aggregate twice if a
+/// later layer in the model's initializer threw. `Options` is a template parameter only so that argument-dependent
+/// lookup finds the functions of `nn`.
 template <class Fields, class Options = decltype(Fields::options)>
 struct Constructed : Fields {
   using Aggregate = Fields;
@@ -37,11 +38,12 @@ using kiln::operator==;
 /// Lets the backend store a parameter the way its kernels read it.
 enum class Usage : std::uint8_t { general, conv_weight };
 
-/// A trainable tensor. Under `Autodiff` it is a tracked leaf, unless it is frozen.
+/// `torch.nn.Parameter`: a trainable tensor. Under `Autodiff` it is a tracked leaf, unless it is frozen.
 template <class B, std::size_t Rank>
 class Parameter : public Tensor<B, Rank> {
  public:
   Parameter() = default;
+  /// Makes a new leaf with the values of `value`.
   Parameter(const Tensor<B, Rank>& value, Usage usage = Usage::general) : Tensor<B, Rank>(value), usage_(usage) {
     set(value);
   }
@@ -55,15 +57,20 @@ class Parameter : public Tensor<B, Rank> {
     }
   }
 
+  /// The same as `set`.
   Parameter& operator=(const Tensor<B, Rank>& value) {
     set(value);
     return *this;
   }
 
+  /// The parameter as a plain tensor, still tracked.
   const Tensor<B, Rank>& get() const { return *this; }
+  /// The layout hint that it was made with.
   Usage usage() const { return usage_; }
+  /// Whether it is excluded from training.
   bool is_frozen() const { return frozen_; }
 
+  /// `requires_grad_(not frozen)`: a frozen parameter gets no gradient, so optimizers leave it alone.
   void set_frozen(bool frozen) {
     if (std::exchange(frozen_, frozen) != frozen) set(*this);
   }
@@ -73,13 +80,17 @@ class Parameter : public Tensor<B, Rank> {
   bool frozen_ = false;
 };
 
-/// A tensor that is saved but not trained. Threads may read and update it at once, and a copy is independent.
+/// A tensor that is saved but not trained, as from `register_buffer`. Threads may read and update it concurrently, and
+/// a copy is independent.
 template <class B, std::size_t Rank, class Kind = Float>
 class Buffer {
  public:
   Buffer() = default;
+  /// Takes the values, but not the history, of `value`.
   Buffer(const Tensor<B, Rank, Kind>& value) : value_(detail::without_history(value)) {}
+  /// Copies the current value and the frozen flag.
   Buffer(const Buffer& other) : value_(other.get()), frozen_(other.frozen_) {}
+  /// Copies the current value and the frozen flag.
   Buffer& operator=(const Buffer& other) {
     if (this != &other) set(other.get());
     frozen_ = other.frozen_;
@@ -87,24 +98,27 @@ class Buffer {
   }
   ~Buffer() = default;
 
+  /// The current value.
   Tensor<B, Rank, Kind> get() const {
     const std::scoped_lock lock(mutex_);
     return value_;
   }
 
+  /// Takes the values, but not the history, of `value`.
   void set(const Tensor<B, Rank, Kind>& value) {
     update([&](const Tensor<B, Rank, Kind>&) { return value; });
   }
 
-  /// Replaces the value by `change(value)`, with no other thread in between.
+  /// Atomically replaces the value by `change(value)`.
   template <class Change>
   void update(const Change& change) {
     const std::scoped_lock lock(mutex_);
     value_ = detail::without_history(change(std::as_const(value_)));
   }
 
-  /// A layer does not update a frozen buffer.
+  /// Whether layers must not update it.
   bool is_frozen() const { return frozen_; }
+  /// Stops or resumes updates by layers. `set` and `update` still work.
   void set_frozen(bool frozen) { frozen_ = frozen; }
 
  private:
@@ -113,29 +127,32 @@ class Buffer {
   mutable std::mutex mutex_;
 };
 
-/// Whether a layer trains or evaluates. It starts in training under `Autodiff`.
+/// A field for layers that behave differently in training and evaluation. `set_training` sets it.
 template <class B>
 struct Mode {
-  bool training = AutodiffBackend<B>;
+  bool training = AutodiffBackend<B>;  ///< Starts as true under `Autodiff`, and as false otherwise.
 };
 
-/// A field that the walk passes over.
+/// Wraps a field that `walk` must skip, so that it is neither trained nor saved.
 template <class T>
 struct Ignore {
-  T value;
+  T value;  ///< The wrapped field.
 };
 
+/// A `Parameter` of any backend and rank.
 template <class T>
 concept AnyParameter = requires(const T& x) { []<class B, std::size_t Rank>(const Parameter<B, Rank>&) {}(x); };
 
+/// A `Buffer` of any backend, rank and kind.
 template <class T>
 concept AnyBuffer =
     requires(const T& x) { []<class B, std::size_t Rank, class Kind>(const Buffer<B, Rank, Kind>&) {}(x); };
 
-/// What a weights file holds. Both kinds have `get`, `set`, `is_frozen` and `set_frozen`.
+/// A parameter or a buffer, which is what a weights file holds. Both have `get`, `set`, `is_frozen` and `set_frozen`.
 template <class T>
 concept Stored = AnyParameter<T> || AnyBuffer<T>;
 
+/// A `Mode` of any backend.
 template <class T>
 concept AnyMode = detail::is_a<std::remove_cv_t<T>, Mode>;
 

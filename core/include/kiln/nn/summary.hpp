@@ -10,7 +10,7 @@ namespace detail {
 class ModelTable {
  public:
   void add_layer(const std::string& name, std::string description);
-  /// Counts toward the layer that it belongs to, or gets a row of its own.
+  /// Adds the parameter's count to the row of its layer, or to a row of its own if it is in no layer.
   void add_parameter(const std::string& name, const Shape& shape, bool is_frozen);
   std::string text() const;
 

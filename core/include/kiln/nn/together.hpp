@@ -5,8 +5,9 @@
 
 namespace kiln::nn {
 
-/// Calls `visitor(name, in_first, in_second)` on each `Parameter` and `Buffer` that it accepts, of two models of one
-/// type. It is PyTorch's `zip(a.parameters(), b.parameters())`, but throws first unless names and shapes agree.
+/// Calls `visitor(name, in_first, in_second)` on each pair of parameters or buffers of two models of one type, skipping
+/// pairs that it cannot be called with. It is like `zip(a.parameters(), b.parameters())`, but first throws unless the
+/// names and shapes agree.
 template <class First, class Second, class Visitor>
   requires std::same_as<std::remove_const_t<First>, std::remove_const_t<Second>>
 void walk_together(First& first, Second& second, Visitor visitor) {
@@ -29,15 +30,16 @@ void walk_together(First& first, Second& second, Visitor visitor) {
   });
 }
 
-/// Moves each float of `target` toward that of `source` by the share `weight`, and copies the integers. This is the
-/// soft update of a target network; a weight of 1 copies everything.
+/// Polyak averaging, the soft update of a target network: sets each float tensor of `target` to `lerp(target, source,
+/// weight)`, and copies the other tensors. A weight of 1 copies everything.
 template <class Model>
 void lerp_toward(Model& target, const Model& source, double weight) {
   walk_together(target, source, [&](const std::string&, auto& own, const auto& other) {
     const auto theirs = detail::without_history(other.get());
     if constexpr (FloatTensor<std::remove_const_t<decltype(theirs)>>) {
       const auto ours = detail::without_history(own.get());
-      own.set(where(ours == theirs, ours, lerp(ours, theirs, weight)).to(ours.dtype()));  // a mask's infinities stay
+      own.set(
+          where(ours == theirs, ours, lerp(ours, theirs, weight)).to(ours.dtype()));  // lerp would turn inf into NaN
     } else {
       own.set(theirs);
     }

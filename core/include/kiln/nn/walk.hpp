@@ -4,7 +4,7 @@
 
 namespace kiln::nn {
 
-/// A type that a model's table shows as one row.
+/// A type with a `layer_name`, which `summary` shows as one row.
 template <class T>
 concept Layer = requires { T::layer_name; };
 
@@ -22,7 +22,7 @@ concept HasVisit = requires(T& module, AnyFieldVisitor field) { module.visit(fie
 template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
-/// Whether a parameter, a buffer or a mode lies anywhere within `T`. `Outer` are the types on the way to it.
+/// Whether `T` contains a parameter, a buffer or a mode. `Outer` are the enclosing types, to stop at recursive ones.
 template <class T, class... Outer>
 constexpr bool holds_state() {
   if constexpr (nn::Stored<T> || nn::AnyMode<T> || is_a<T, Constructed> || HasVisit<T>) {
@@ -46,7 +46,7 @@ constexpr bool holds_state() {
   }
 }
 
-/// A field that a walk passes over. A `type_name` alone does not make one, since a block of layers may have one too.
+/// A field that `walk` skips. Having a `type_name` is not enough, since a block of layers may have one too.
 template <class T>
 concept Setting = std::is_arithmetic_v<T> || std::is_enum_v<T> || is_a<T, nn::Ignore> ||
                   ((Described<T> || std::is_convertible_v<T, std::string_view>) && !holds_state<T>());
@@ -61,12 +61,12 @@ auto& fields_of(T& module) {
     return static_cast<typename T::Aggregate&>(module);
 }
 
-/// The dotted name of the field that a walk is at.
+/// The dotted name of the field being visited, such as "layer1.0.weight".
 class FieldPath {
  public:
   const std::string& text() const { return text_; }
 
-  /// Appends a part, and returns what `leave` needs to take it off again.
+  /// Appends a part, and returns the previous length for `leave`.
   std::size_t enter(std::string_view part);
   std::size_t enter(std::size_t index);
   void leave(std::size_t length) { text_.resize(length); }
@@ -89,7 +89,7 @@ class Walker {
     if constexpr (nn::Stored<T> || nn::AnyMode<T> || Setting<T>) {
       return;
     } else if constexpr (HasVisit<T>) {
-      // One `visit` serves both readers and writers; a reader gets its fields as const again.
+      // `visit` need not have a const overload, so constness is cast away here and restored on each child.
       const_cast<T&>(field).visit([this]<class Child>(auto name, Child& child) {
         this->enter(name, static_cast<std::conditional_t<std::is_const_v<Field>, const Child&, Child&>>(child));
       });
@@ -127,8 +127,9 @@ class Walker {
 
 namespace kiln::nn {
 
-/// Calls `visitor(name, field)` on each `Parameter`, `Buffer`, `Mode` and `Layer` that it accepts, in the order of
-/// declaration. A constraint picks among them: `[](const std::string& name, nn::AnyParameter auto& parameter) {...}`.
+/// Calls `visitor(name, field)` on each `Parameter`, `Buffer`, `Mode` and `Layer` that it can be called with, in
+/// declaration order. To get `named_parameters()`, constrain it: `[](const std::string& name, nn::AnyParameter auto&
+/// parameter) {...}`.
 template <class Model, class Visitor>
 void walk(Model& model, Visitor visitor) {
   detail::Walker<Visitor>(visitor).walk(model);

@@ -4,7 +4,8 @@
 
 namespace kiln::optim {
 
-/// Scales all gradients alike so that their joint L2 norm is at most `max_norm`, and returns the norm before that.
+/// `clip_grad_norm_`: scales all gradients by one factor, so that their total L2 norm is at most `max_norm`. Returns
+/// the norm before clipping.
 template <class B>
 Tensor<typename B::Inner, 0> clip_grad_norm(Gradients<B>& gradients, double max_norm) {
   using V = Value<typename B::Inner>;
@@ -20,7 +21,7 @@ Tensor<typename B::Inner, 0> clip_grad_norm(Gradients<B>& gradients, double max_
   const V ratio = norm.scalar(max_norm) / (norm + 1e-6);
   const V factor = where(ratio > 1, 1, ratio);
   for (auto& [leaf, gradient] : detail::by_leaf(gradients)) {
-    // A small factor is 0 in 16 bits, though the product is not.
+    // Multiply in f32: a small factor can underflow in 16 bits even when the product would not.
     const DType dtype = gradient.dtype();
     if (is_half_width(dtype)) gradient = gradient.widened();
     const V scale = factor.cast(gradient.dtype());
@@ -29,7 +30,7 @@ Tensor<typename B::Inner, 0> clip_grad_norm(Gradients<B>& gradients, double max_
   return Tensor<typename B::Inner, 0>(norm);
 }
 
-/// Limits every element to [-limit, limit].
+/// `clip_grad_value_`: clamps every element of every gradient to [-limit, limit].
 template <class B>
 void clip_grad_value(Gradients<B>& gradients, double limit) {
   detail::require(limit > 0, "clip_grad_value: the limit is {}, but must be positive", limit);

@@ -16,18 +16,21 @@ Value<B> add_scaled(Value<B> a, double scale, Value<B> b) {
 
 namespace optim {
 
+/// The options and update rule of `SGD`.
 struct SGDOptions {
   static constexpr std::string_view type_name = "SGDOptions";
-  static constexpr auto slot_names = names("momentum_buffer");
-  static constexpr bool reuses_state = true;
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
+  static constexpr auto slot_names = names("momentum_buffer");  ///< The state kept for each parameter.
+  static constexpr bool reuses_state = true;                    ///< `update` overwrites the state in place.
+  double lr = 1e-3;                                             ///< The learning rate.
+  double momentum = 0;      ///< The decay of the momentum buffer, or 0 for no momentum.
+  double dampening = 0;     ///< Gradients after the first enter the buffer scaled by 1 - dampening.
+  double weight_decay = 0;  ///< The L2 penalty, added to the gradient.
+  bool nesterov = false;    ///< Whether to use Nesterov momentum.
 
+  /// Throws if an option is invalid.
   void check() const;
 
+  /// Returns the parameter after one step, and updates `state`.
   template <class B>
   Value<B> update(Value<B> parameter, Value<B> grad, ParameterState<B, 1>& state) const {
     grad = detail::add_scaled(std::move(grad), weight_decay, parameter);
@@ -41,19 +44,23 @@ struct SGDOptions {
   }
 };
 
+/// The options and update rule of `Adam`, or of `AdamW` if `Decoupled`.
 template <bool Decoupled>
 struct BasicAdamOptions {
   static constexpr std::string_view type_name = Decoupled ? "AdamWOptions" : "AdamOptions";
-  static constexpr auto slot_names = names("exp_avg", "exp_avg_sq");
-  static constexpr bool reuses_state = true;
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
+  static constexpr auto slot_names = names("exp_avg", "exp_avg_sq");  ///< The state kept for each parameter.
+  static constexpr bool reuses_state = true;                          ///< `update` overwrites the state in place.
+  double lr = 1e-3;                                                   ///< The learning rate.
+  double beta1 = 0.9;                                                 ///< The decay of the gradient's moving average.
+  double beta2 = 0.999;  ///< The decay of the squared gradient's moving average.
+  double eps = 1e-8;     ///< Added to the denominator.
+  /// An L2 penalty on the gradient, or if `Decoupled` a decay of the parameter itself.
   double weight_decay = Decoupled ? 0.01 : 0;
 
+  /// Throws if an option is invalid.
   void check() const;
 
+  /// Returns the parameter after one step, and updates `state`.
   template <class B>
   Value<B> update(Value<B> parameter, const Value<B>& grad, ParameterState<B, 2>& state) const {
     Value<B> old_mean = state.take(0, parameter);
@@ -71,45 +78,55 @@ struct BasicAdamOptions {
   }
 };
 
+/// The options of `Adam`.
 using AdamOptions = BasicAdamOptions<false>;
+/// The options of `AdamW`.
 using AdamWOptions = BasicAdamOptions<true>;
 
+/// The options and update rule of `RMSprop`.
 struct RMSpropOptions {
   static constexpr std::string_view type_name = "RMSpropOptions";
+  /// The state kept for each parameter.
   static constexpr auto slot_names = names("square_avg", "grad_avg", "momentum_buffer");
-  static constexpr bool reuses_state = true;
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
+  static constexpr bool reuses_state = true;  ///< `update` overwrites the state in place.
+  double lr = 1e-2;                           ///< The learning rate.
+  double alpha = 0.99;                        ///< The decay of the moving averages.
+  double eps = 1e-8;                          ///< Added to the denominator.
+  double weight_decay = 0;                    ///< The L2 penalty, added to the gradient.
+  double momentum = 0;                        ///< The decay of the momentum buffer, or 0 for no momentum.
+  bool centered = false;                      ///< Whether to normalise by the gradient's variance, not its mean square.
 
+  /// Throws if an option is invalid.
   void check() const;
 
+  /// Returns the parameter after one step, and updates `state`.
   template <class B>
   Value<B> update(Value<B> parameter, Value<B> grad, ParameterState<B, 3>& state) const {
-    const auto remember = [&](std::size_t slot, double decay, double share, Value<B> now) {
+    const auto accumulate = [&](std::size_t slot, double decay, double share, Value<B> now) {
       return state.slots[slot].emplace(detail::add_scaled(state.take(slot, parameter) * decay, share, std::move(now)));
     };
     grad = detail::add_scaled(std::move(grad), weight_decay, parameter);
-    Value<B> variance = remember(0, alpha, 1 - alpha, grad * grad);
+    Value<B> variance = accumulate(0, alpha, 1 - alpha, grad * grad);
     if (centered) {
-      const Value<B> mean = remember(1, alpha, 1 - alpha, grad);
+      const Value<B> mean = accumulate(1, alpha, 1 - alpha, grad);
       variance = variance - mean * mean;
     }
     Value<B> direction = std::move(grad) / (sqrt(std::move(variance)) + eps);
-    if (momentum != 0) direction = remember(2, momentum, 1, std::move(direction));
+    if (momentum != 0) direction = accumulate(2, momentum, 1, std::move(direction));
     return detail::add_scaled(std::move(parameter), -lr, std::move(direction));
   }
 };
 
+/// `torch.optim.SGD`, made from `SGDOptions`.
 template <class B>
 using SGD = Optimizer<B, SGDOptions>;
+/// `torch.optim.Adam`, made from `AdamOptions`.
 template <class B>
 using Adam = Optimizer<B, AdamOptions>;
+/// `torch.optim.AdamW`, made from `AdamWOptions`.
 template <class B>
 using AdamW = Optimizer<B, AdamWOptions>;
+/// `torch.optim.RMSprop`, made from `RMSpropOptions`.
 template <class B>
 using RMSprop = Optimizer<B, RMSpropOptions>;
 

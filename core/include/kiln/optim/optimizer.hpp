@@ -10,7 +10,7 @@ namespace detail {
 /// Throws if two names share a leaf.
 void require_distinct_leaves(std::vector<std::pair<std::uint64_t, std::string_view>> leaves);
 
-/// A model's parameters without their ranks. An optimizer takes this in the place of a model too.
+/// A model's parameters as named primitives. `Optimizer::step` accepts this instead of a model.
 template <class B>
 using NamedLeaves = std::vector<std::pair<std::string, Primitive<B>*>>;
 
@@ -43,18 +43,21 @@ namespace optim {
 
 using kiln::operator==;
 
-/// What an optimizer remembers of one parameter.
+/// An optimizer's state for one parameter.
 template <class B, std::size_t Slots>
 struct ParameterState {
+  /// The number of steps taken. During `update` it includes the current one.
   std::int64_t steps = 0;
+  /// One tensor for each of the method's `slot_names`, empty until it is first written.
   std::array<std::optional<Value<B>>, Slots> slots;
-  /// The parameter's leaf before and after its last step.
+  /// The parameter's leaf id before its last step.
   std::uint64_t old_leaf = 0;
+  /// The parameter's leaf id after its last step.
   std::uint64_t new_leaf = 0;
-  /// For a 16-bit parameter, its values in f32, where updates too small for 16 bits add up.
+  /// The f32 master copy of a 16-bit parameter, which accumulates updates too small for 16 bits.
   std::optional<Value<B>> master = {};
 
-  /// Moves a slot's value out, so that it can be written over. It starts as zeros.
+  /// Moves a slot's tensor out, so that a kernel can reuse its storage. An empty slot gives zeros like `parameter`.
   Value<B> take(std::size_t slot, const Value<B>& parameter) {
     std::optional<Value<B>> value = std::exchange(slots[slot], std::nullopt);
     return value ? std::move(*value) : Value<B>::full(parameter.meta(), 0);
@@ -66,18 +69,20 @@ struct ParameterState {
 template <AutodiffBackend B, class Method>
 class Optimizer {
  public:
-  using Backend = B;
+  using Backend = B;  ///< The backend of the models that it steps.
 
+  /// Throws if an option is invalid. Unlike in PyTorch, the model is not given here but to `step`.
   explicit Optimizer(const Method& options = {}) : options_(options) { options_.check(); }
 
-  /// The parameters whose names match `pattern` use `options` instead, whole: what they leave out is the method's
-  /// default, not this optimizer's setting. The first group that matches counts.
+  /// Adds a parameter group: parameters whose names match `pattern` use `options`. Fields left out take the method's
+  /// defaults, not this optimizer's settings. The first matching group applies.
   Optimizer& add_group(std::string pattern, const Method& options) {
     options.check();
     groups_.push_back({std::move(pattern), options});
     return *this;
   }
 
+  /// The options of parameters in no group.
   const Method& options() const { return options_; }
 
   /// The learning rate of parameters in no group, with the schedule's factor.
@@ -89,8 +94,8 @@ class Optimizer {
     lr_factor_ = factor;
   }
 
-  /// Gives each parameter of `model`, or the one parameter that `model` is, a new value and a new leaf.
-  /// Those that no gradient reached stay as they are. If this throws, every parameter still has a value.
+  /// `Optimizer.step`: updates each parameter of `model`, which may also be a single `Parameter`, and makes it a new
+  /// leaf. Parameters without a gradient are unchanged. If this throws, every parameter still has a value.
   template <class Model>
   void step(Model& model, const Gradients<B>& gradients) {
     std::vector<Target> targets;
@@ -114,6 +119,7 @@ class Optimizer {
     return saved;
   }
 
+  /// Replaces the state by one from `state_dict`. Shapes are checked against the model at the next step.
   void load_state_dict(const StateDict& saved) {
     std::map<std::string, State> states;
     for (const auto& [name, entry] : detail::split_optimizer_state(saved, Method::slot_names)) {
@@ -165,7 +171,7 @@ class Optimizer {
     }
   }
 
-  /// Kiln's own methods write over their state, to spare a copy of it. They fail only if memory or the device does.
+  /// For methods that overwrite their state to save a copy. Kiln's own throw only on a memory or device failure.
   void step_in_place(const Target& target) {
     State& state = *target.state;
     const std::int64_t steps = state.steps;
@@ -180,7 +186,7 @@ class Optimizer {
     }
   }
 
-  /// The parameter's next value. The model keeps the present one meanwhile, so an error cannot lose it.
+  /// Returns the updated parameter. The model still holds the old value, so an exception cannot lose it.
   Primitive<B> stepped(const Target& target, State& state) const {
     Method method = options_for(target.name);
     method.lr *= lr_factor_;
@@ -189,7 +195,7 @@ class Optimizer {
     Value<Inner> updated;
     if (is_half_width(present.dtype())) {
       Value<Inner> wide = present.widened();
-      // Elements that were given another value since the last step start from that.
+      // Elements that were assigned since the last step no longer match the master copy, and restart from their value.
       if (state.master) wide = where(state.master->cast(present.dtype()) == present, *state.master, wide);
       state.master = method.update(std::move(wide), target.grad->widened(), state);
       updated = state.master->cast(present.dtype());
@@ -234,7 +240,7 @@ class Optimizer {
     }
   }
 
-  /// State goes by name, so two models with a name in common would mix theirs.
+  /// State is keyed by name, so two models with a name in common would share it by mistake.
   static void require_own_state(const Target& target, const Gradients<B>& gradients) {
     const State& state = *target.state;
     const std::uint64_t leaf = B::leaf_id(*target.parameter);
@@ -246,7 +252,7 @@ class Optimizer {
                     std::string_view(target.name));
   }
 
-  /// State that was saved for other names would silently start afresh.
+  /// Throws if the loaded state matches no parameter, since training would silently restart from empty state.
   void require_state_for_some(const std::vector<Target>& targets) {
     for (const Target& target : targets) is_freshly_loaded_ = is_freshly_loaded_ && !states_.contains(target.name);
     detail::require(!is_freshly_loaded_,
@@ -254,7 +260,7 @@ class Optimizer {
                     std::string_view(states_.begin()->first));
   }
 
-  /// State follows its parameter to another device or dtype.
+  /// Moves a state tensor to its parameter's current device and dtype.
   static void fit(std::optional<Value<Inner>>& slot, const Target& target) {
     if (!slot) return;
     const TensorMeta wanted = target.grad->meta().with(accumulator_of(target.grad->dtype()));

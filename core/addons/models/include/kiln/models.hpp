@@ -1,7 +1,6 @@
 #pragma once
 
-/// Ready-made models. Their layers and names are those of their PyTorch twins, so weights move both ways. Link
-/// `kiln::models`.
+/// Ready-made models. Layer names match the equivalent PyTorch models, so weights load both ways. Link `kiln::models`.
 
 #include "kiln/models/cnn.hpp"
 #include "kiln/models/cnn3d.hpp"

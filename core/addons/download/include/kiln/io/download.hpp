@@ -3,18 +3,18 @@
 #include <cstdint>
 #include <string>
 
-/// Link `kiln::download`.
+/// Downloading files with a checksum. Link `kiln::download`.
 namespace kiln::io {
 
-/// A file on the web, and what it must be.
+/// A file on the web, with its expected size and checksum.
 struct RemoteFile {
-  std::string url;
-  std::uint64_t size = 0;
-  /// In lower-case hex.
-  std::string sha256;
+  std::string url;         ///< An HTTP or HTTPS address.
+  std::uint64_t size = 0;  ///< In bytes. A longer download is aborted.
+  std::string sha256;      ///< The SHA-256 digest, in lower-case hex.
 };
 
-/// Makes `path` a verified copy. One that is already right is kept, and a failed download changes nothing.
+/// Downloads `file` to `path` and verifies it, unless `path` already has the right checksum. A failed download changes
+/// nothing.
 void download(const RemoteFile& file, const std::string& path);
 
 }  // namespace kiln::io

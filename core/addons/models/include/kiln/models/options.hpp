@@ -18,7 +18,7 @@ struct ModelOptions {
 
 namespace detail {
 
-/// The cells of each channel of `sample` after two pools that halve each axis.
+/// The elements in each channel of `sample` after two pools that halve each spatial axis. Throws if none are left.
 inline std::int64_t cells_after_two_pools(const char* model, const Shape& sample) {
   std::int64_t cells = 1;
   for (const std::int64_t size : sample.from(1)) cells *= size / 4;

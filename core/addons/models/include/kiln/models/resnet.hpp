@@ -7,12 +7,14 @@ namespace kiln::models {
 /// Two 3x3 convs and a shortcut around them, as torchvision's `BasicBlock`.
 template <Backend B>
 struct BasicBlock {
-  nn::Conv2d<B> conv1;
-  nn::BatchNorm2d<B> bn1;
-  nn::Conv2d<B> conv2;
-  nn::BatchNorm2d<B> bn2;
+  nn::Conv2d<B> conv1;     ///< 3x3, with the block's stride.
+  nn::BatchNorm2d<B> bn1;  ///< Follows `conv1`.
+  nn::Conv2d<B> conv2;     ///< 3x3, with stride 1.
+  nn::BatchNorm2d<B> bn2;  ///< Follows `conv2`.
+  /// The shortcut's 1x1 conv and batch norm, in a block with a stride.
   std::optional<nn::Sequential<nn::Conv2d<B>, nn::BatchNorm2d<B>>> downsample = {};
 
+  /// A new block from `in` to `out` channels, which must be equal if `stride` is 1.
   static BasicBlock make(std::int64_t in, std::int64_t out, std::int64_t stride) {
     BasicBlock block{
         detail::conv_before_norm<B>(in, out, 3, stride), {{out}}, detail::conv_before_norm<B>(out, out), {{out}}};
@@ -21,6 +23,7 @@ struct BasicBlock {
     return block;
   }
 
+  /// Maps [N, in, H, W] to [N, out, H / stride, W / stride], rounded up.
   Tensor<B, 4> forward(Tensor<B, 4> x) const {
     Tensor<B, 4> y = bn2.forward(conv2.forward(relu(bn1.forward(conv1.forward(x)))));
     return relu(std::move(y) + (downsample ? downsample->forward(std::move(x)) : std::move(x)));
@@ -30,17 +33,19 @@ struct BasicBlock {
 /// torchvision's `resnet18`, whose weights it loads.
 template <Backend B>
 struct ResNet18 {
-  using Stage = nn::Sequential<BasicBlock<B>, BasicBlock<B>>;
+  using Stage = nn::Sequential<BasicBlock<B>, BasicBlock<B>>;  ///< Two residual blocks.
 
-  nn::Conv2d<B> conv1;
-  nn::BatchNorm2d<B> bn1{{64}};
-  Stage layer1 = stage(64, 64, 1);
-  Stage layer2 = stage(64, 128, 2);
-  Stage layer3 = stage(128, 256, 2);
-  Stage layer4 = stage(256, 512, 2);
-  nn::Linear<B> fc;
+  nn::Conv2d<B> conv1;                ///< 7x7 with stride 2, to 64 channels.
+  nn::BatchNorm2d<B> bn1{{64}};       ///< Follows `conv1`.
+  Stage layer1 = stage(64, 64, 1);    ///< 64 channels.
+  Stage layer2 = stage(64, 128, 2);   ///< 128 channels, at half the size.
+  Stage layer3 = stage(128, 256, 2);  ///< 256 channels, at half the size again.
+  Stage layer4 = stage(256, 512, 2);  ///< 512 channels, at half the size again.
+  nn::Linear<B> fc;                   ///< To the logits.
 
+  /// A stage whose first block changes the channels and applies the stride.
   static Stage stage(std::int64_t in, std::int64_t out, std::int64_t stride) {
+    /// A new model for samples [C, H, W].
     return {BasicBlock<B>::make(in, out, stride), BasicBlock<B>::make(out, out, 1)};
   }
 
@@ -48,6 +53,7 @@ struct ResNet18 {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{512, options.classes}}};
   }
 
+  /// Maps images [N, C, H, W] to logits [N, classes].
   Tensor<B, 2> forward(Tensor<B, 4> x) const {
     x = max_pool2d(relu(bn1.forward(conv1.forward(std::move(x)))), {.kernel_size = 3, .stride = 2, .padding = 1});
     x = layer4.forward(layer3.forward(layer2.forward(layer1.forward(std::move(x)))));

@@ -2,10 +2,12 @@
 
 #include "kiln/base/tensor_data.hpp"
 
-/// The IDX files of MNIST and its kin, gzipped or not. Link `kiln::zip`.
+/// IDX files, the format of MNIST, gzipped or not. Link `kiln::zip`.
 namespace kiln::io {
 
+/// The array in an IDX file.
 TensorData read_idx(const std::string& path);
+/// The array in the bytes of an IDX file.
 TensorData decode_idx(std::string_view bytes);
 
 }  // namespace kiln::io
