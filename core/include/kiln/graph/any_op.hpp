@@ -103,6 +103,7 @@ class AnyOp {
   /// The op called `name` in a graph file. The operands tell how many spatial axes a conv or a pool has.
   static AnyOp parse(std::string_view name, const Json& attributes, std::span<const TensorMeta> operands);
 
+  /// The op's name in a graph file.
   std::string_view name() const;
   /// The op's attributes, as in a graph file.
   Json attributes() const;

@@ -113,7 +113,6 @@ using ConvTranspose2d = Conv<B, 2, true>;
 template <class B>
 using ConvTranspose3d = Conv<B, 3, true>;
 
-/// Deprecated: use `Conv`.
 template <class B, std::size_t Axes, bool Transposed>
 using ConvFields [[deprecated("internal; use the layer itself")]] = detail::ConvFields<B, Axes, Transposed>;
 

@@ -73,10 +73,8 @@ using Linear = detail::Constructed<detail::LinearFields<B>>;
 template <class B>
 using Embedding = detail::Constructed<detail::EmbeddingFields<B>>;
 
-/// Deprecated: use `Linear`.
 template <class B>
 using LinearFields [[deprecated("internal; use the layer itself")]] = detail::LinearFields<B>;
-/// Deprecated: use `Embedding`.
 template <class B>
 using EmbeddingFields [[deprecated("internal; use the layer itself")]] = detail::EmbeddingFields<B>;
 

@@ -204,13 +204,10 @@ using InstanceNorm = detail::Constructed<detail::SampleNormFields<B, InstanceNor
 template <class B, std::size_t Axes = 1>
 using LayerNorm = detail::Constructed<detail::LayerNormFields<B, Axes>>;
 
-/// Deprecated: use `BatchNorm`.
 template <class B>
 using BatchNormFields [[deprecated("internal; use the layer itself")]] = detail::BatchNormFields<B>;
-/// Deprecated: use `GroupNorm` or `InstanceNorm`.
 template <class B, class Options>
 using SampleNormFields [[deprecated("internal; use the layer itself")]] = detail::SampleNormFields<B, Options>;
-/// Deprecated: use `LayerNorm`.
 template <class B, std::size_t Axes>
 using LayerNormFields [[deprecated("internal; use the layer itself")]] = detail::LayerNormFields<B, Axes>;
 

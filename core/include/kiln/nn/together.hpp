@@ -38,8 +38,8 @@ void lerp_toward(Model& target, const Model& source, double weight) {
     const auto theirs = detail::without_history(other.get());
     if constexpr (FloatTensor<std::remove_const_t<decltype(theirs)>>) {
       const auto ours = detail::without_history(own.get());
-      own.set(
-          where(ours == theirs, ours, lerp(ours, theirs, weight)).to(ours.dtype()));  // lerp would turn inf into NaN
+      // Equal elements are kept, since `lerp` would turn the infinities of a mask into NaN.
+      own.set(where(ours == theirs, ours, lerp(ours, theirs, weight)).to(ours.dtype()));
     } else {
       own.set(theirs);
     }

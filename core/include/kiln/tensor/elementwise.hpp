@@ -237,7 +237,7 @@ auto where(const Tensor<B, MaskRank, Bool>& mask, L a, R b) {
       });
 }
 
-/// `Tensor.masked_fill`: `x` with `value` where `mask` is true. The mask broadcasts to the shape of `x`.
+/// `Tensor.masked_fill`: `x` with `value` where `mask` is true. The two broadcast.
 template <class B, std::size_t Rank, class Kind, std::size_t MaskRank>
 Tensor<B, Rank, Kind> masked_fill(Tensor<B, Rank, Kind> x, const Tensor<B, MaskRank, Bool>& mask, Scalar value) {
   return where(mask, value, std::move(x));

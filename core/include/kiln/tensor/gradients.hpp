@@ -59,11 +59,8 @@ class Gradients {
   /// Whether no leaf has a gradient.
   bool empty() const { return by_leaf_.empty(); }
 
-  /// Deprecated: use `at` or `find`.
   [[deprecated("internal; use at or find")]] const ByLeaf& by_leaf() const { return by_leaf_; }
-  /// Deprecated: use `at` or `find`.
   [[deprecated("internal; use at or find")]] ByLeaf& by_leaf() { return by_leaf_; }
-  /// Deprecated: use `find`.
   [[deprecated("internal; use find")]] const Value<Inner>* find_untyped(const Primitive<B>& leaf) const {
     return detail::find_gradient(*this, leaf);
   }

@@ -7,6 +7,7 @@
 /// list cannot be forwarded, so each form that takes one has its own overload.
 namespace kiln::detail::lookup {
 
+/// \cond
 #define KILN_REDUCTION(name)                                                                       \
   template <class B, std::size_t Rank, class Kind, class... How>                                   \
     requires std::invocable<decltype(kiln::name), Tensor<B, Rank, Kind>, How...>                   \
@@ -80,5 +81,6 @@ KILN_EACH_RANK(KILN_BACKWARD, pad, _backward)
 #undef KILN_FORWARD
 #undef KILN_BACKWARD
 #undef KILN_EACH_RANK
+/// \endcond
 
 }  // namespace kiln::detail::lookup

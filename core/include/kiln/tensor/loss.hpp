@@ -137,6 +137,7 @@ LossTensor<R, B, 2> dice_loss(const Tensor<B, Rank>& probabilities, const Tensor
   return LossTensor<R, B, 2>(detail::reduce_loss(1 - overlap, R).cast(target.dtype()));
 }
 
+/// \cond
 // Without these, a loss over two backends would give a page of candidates that do not match.
 #define KILN_REFUSE_MIXED_BACKENDS(loss)                                                                         \
   template <Reduction = Reduction::mean, AnyTensor X, AnyTensor Target,                                          \
@@ -157,5 +158,6 @@ KILN_REFUSE_MIXED_BACKENDS(binary_cross_entropy)
 KILN_REFUSE_MIXED_BACKENDS(binary_cross_entropy_with_logits)
 KILN_REFUSE_MIXED_BACKENDS(dice_loss)
 #undef KILN_REFUSE_MIXED_BACKENDS
+/// \endcond
 
 }  // namespace kiln

@@ -4,9 +4,10 @@
 
 namespace kiln {
 
-/// The type of `keepdim`, which keeps the reduced axes with size 1: `sum(x, 1, keepdim)`.
-inline constexpr struct KeepDim {
-} keepdim;
+/// The type of `keepdim`.
+struct KeepDim {};
+/// Keeps the reduced axes with size 1: `sum(x, 1, keepdim)`.
+inline constexpr KeepDim keepdim{};
 
 namespace detail {
 

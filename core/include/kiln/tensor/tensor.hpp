@@ -85,7 +85,8 @@ class Tensor : detail::lookup::Base {
   static_assert(Rank <= max_rank, "a tensor has at most 8 axes");
 
  public:
-  using Backend = B;                         ///< The backend that holds and computes it.
+  /// The backend that holds and computes it.
+  using Backend = B;
   using Element = typename Kind::Element;    ///< What `item` and `to_vector` give.
   static constexpr std::size_t rank = Rank;  ///< The number of axes.
 

@@ -45,10 +45,10 @@ struct ResNet18 {
 
   /// A stage whose first block changes the channels and applies the stride.
   static Stage stage(std::int64_t in, std::int64_t out, std::int64_t stride) {
-    /// A new model for samples [C, H, W].
     return {BasicBlock<B>::make(in, out, stride), BasicBlock<B>::make(out, out, 1)};
   }
 
+  /// A new model for samples [C, H, W].
   static ResNet18 make(const ModelOptions& options) {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{512, options.classes}}};
   }
