@@ -87,8 +87,10 @@ class Tensor : detail::lookup::Base {
  public:
   /// The backend that holds and computes it.
   using Backend = B;
-  using Element = typename Kind::Element;    ///< What `item` and `to_vector` give.
-  static constexpr std::size_t rank = Rank;  ///< The number of axes.
+  /// What `item` and `to_vector` give.
+  using Element = typename Kind::Element;
+  /// The number of axes.
+  static constexpr std::size_t rank = Rank;
 
   /// Has size 0 on every axis; at rank 0 it is the number 0.
   Tensor() : Tensor(zeros(Shape(Dims::filled(Rank, 0)))) {}
