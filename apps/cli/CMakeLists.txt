@@ -1,5 +1,6 @@
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
-add_executable(kiln ${commands} console.cpp engines.cpp flags.cpp main.cpp trained_model.cpp)
+add_executable(kiln ${commands} console.cpp engines.cpp flags.cpp main.cpp model_card.cpp recipe.cpp scoreboard.cpp
+  trained_model.cpp)
 target_include_directories(kiln PRIVATE ..)
 target_link_libraries(kiln PRIVATE kiln::models kiln::vision CLI11::CLI11)
 # Nothing in these is hot, and they are slow to optimise fully.

@@ -41,6 +41,10 @@ struct ModelSpec {
   ModelKind kind = ModelKind::cnn;
   Shape sample;
   std::int64_t outputs = 0;
+  bool is_regression = false;
+  /// These give a regression's output its units back.
+  double output_scale = 1;
+  double output_offset = 0;
 };
 
 }  // namespace kiln::cli

@@ -30,6 +30,7 @@ struct InputFlags {
   std::optional<std::int64_t> size;
   std::vector<std::int64_t> shape;
   std::optional<std::string> channel_axis;
+  std::optional<std::string> header;
 
   /// `saved` with what these flags change.
   data::OpenOptions options(ModelKind model, data::OpenOptions saved = {}) const;
@@ -38,13 +39,17 @@ struct InputFlags {
 struct TrainFlags {
   ComputeFlags compute;
   InputFlags input;
-  std::string model = "cnn";
+  /// These four have defaults that depend on the data; see `Recipe`.
+  std::optional<std::string> model;
+  std::optional<std::int64_t> epochs;
+  std::optional<std::int64_t> batch_size;
+  std::optional<double> lr;
   std::string data;
-  std::int64_t epochs = 5;
+  std::optional<std::string> label_column;
+  std::vector<std::string> ignored_columns;
+  std::optional<std::string> task;
   std::optional<std::int64_t> steps;
-  std::int64_t batch_size = 64;
   std::string optimizer = "adam";
-  double lr = 1e-3;
   double momentum = 0;
   double weight_decay = 0;
   std::string schedule = "cosine";
@@ -58,6 +63,12 @@ struct TrainFlags {
   bool resume = false;
   std::optional<std::int64_t> checkpoint_every;
   std::optional<std::int64_t> patience;
+  std::optional<std::string> monitor;
+  bool restore_best = false;
+  std::int64_t accumulate = 1;
+  std::optional<double> clip;
+  std::int64_t warmup = 0;
+  std::optional<double> weight_average;
   std::optional<int> workers;
 };
 
@@ -73,6 +84,8 @@ struct EvalFlags {
   ComputeFlags compute;
   WeightsFlags trained;
   std::string data;
+  std::string split = "auto";
+  std::optional<std::uint64_t> seed;
   std::int64_t batch_size = 64;
 };
 

@@ -1,5 +1,6 @@
 #include "cli/console.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -18,6 +19,21 @@ void say(std::string_view line) { print(detail::printable(line) + '\n'); }
 
 void warn(std::string_view line) {
   std::fputs(detail::text("kiln: warning: {}\n", detail::printable(line)).c_str(), stderr);
+}
+
+std::string with_flag_names(std::string message) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> flags{
+      {{"`label_column`", "--label-column"},
+       {"`ignored_columns`", "--ignore-column"},
+       {"`task`", "--task"},
+       {"`header`", "--header"},
+       {"`size`", "--size"},
+       {"`resume`", "--resume"}}};
+  for (const auto& [option, flag] : flags) {
+    for (std::size_t at = 0; (at = message.find(option, at)) != std::string::npos;)
+      message.replace(at, option.size(), flag);
+  }
+  return message;
 }
 
 }  // namespace kiln::cli

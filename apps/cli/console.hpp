@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace kiln::cli {
@@ -11,5 +12,8 @@ void say(std::string_view line);
 
 /// The same on standard error.
 void warn(std::string_view line);
+
+/// The library names its options in backquotes. This puts the flags that set them in their place.
+std::string with_flag_names(std::string message);
 
 }  // namespace kiln::cli

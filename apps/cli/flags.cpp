@@ -21,6 +21,8 @@ data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) 
   if (size) saved.preprocessing.size = *size;
   if (channel_axis) saved.preprocessing.channel_axis = parse_enum<data::ChannelAxis>(*channel_axis);
   if (!shape.empty()) saved.shape = Dims(shape);
+  if (header) saved.header = *header == "yes";
+  saved.on_warning = [](const std::string& message) { warn(with_flag_names(message)); };
   return saved;
 }
 

@@ -54,6 +54,8 @@ void add_flags(CLI::App& app, InputFlags& flags) {
       ->check(count_up_to());
   app.add_option("--channel-axis", flags.channel_axis, "Where arrays have their channels")
       ->check(one_of<data::ChannelAxis>());
+  app.add_option("--header", flags.header, "Whether a table's first row is a header, if the guess is wrong")
+      ->check(one_of({"yes", "no"}));
 }
 
 void add_flags(CLI::App& app, WeightsFlags& flags) {
@@ -65,13 +67,26 @@ void add_flags(CLI::App& app, WeightsFlags& flags) {
 }
 
 void add_flags(CLI::App& app, TrainFlags& flags) {
-  app.add_option("--model", flags.model)->check(one_of<ModelKind>());
+  app.add_option("--model", flags.model, "By default that of --init, or mlp for a table, else cnn")
+      ->check(one_of<ModelKind>());
   app.add_option("--data", flags.data, "A path, fashion-mnist or mnist; by default an embedded sample");
-  app.add_option("--epochs", flags.epochs)->check(count_up_to());
+  app.add_option("--label-column", flags.label_column, "The column to predict, by its heading or its number from 1");
+  app.add_option("--ignore-column", flags.ignored_columns, "A column that is no feature; may be repeated");
+  app.add_option("--task", flags.task, "By default classification")->check(one_of<data::Task>());
+  app.add_option("--epochs", flags.epochs, "By default 5, or up to 100 for a small table")->check(count_up_to());
   app.add_option("--steps", flags.steps, "Optimizer steps across epochs; overrides --epochs")->check(count_up_to());
-  app.add_option("--batch-size", flags.batch_size, "Summed over all processes")->check(count_up_to());
+  app.add_option("--batch-size", flags.batch_size, "Summed over all processes; by default 64, or 32 for a table")
+      ->check(count_up_to());
   app.add_option("--optimizer", flags.optimizer)->check(one_of<OptimizerKind>());
-  app.add_option("--lr", flags.lr, "The learning rate")->check(not_negative());
+  app.add_option("--lr", flags.lr, "The learning rate; by default 0.001, or 0.003 for a table")->check(not_negative());
+  app.add_option("--warmup", flags.warmup, "Raise the learning rate from 0 over this many steps")
+      ->check(CLI::Range(0, INT32_MAX).description(""));
+  app.add_option("--clip", flags.clip, "Clip the gradients' joint norm to this")->check(not_negative());
+  app.add_option("--accumulate", flags.accumulate, "Split each batch into this many passes, to save memory")
+      ->check(count_up_to(4096));
+  app.add_option("--weight-average", flags.weight_average,
+                 "Test and save a moving average with this decay, such as 0.999")
+      ->check(not_negative());
   app.add_option("--momentum", flags.momentum, "For sgd")->check(not_negative());
   app.add_option("--weight-decay", flags.weight_decay)->check(not_negative());
   app.add_option("--schedule", flags.schedule)->check(one_of({"cosine", "constant"}));
@@ -80,17 +95,22 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
   app.add_option("--augment", flags.augment, "Change training samples at random")
       ->delimiter(',')
       ->check(one_of({"flip", "crop"}));
-  CLI::Option* init = app.add_option("--init", flags.init, "Start from these safetensors weights");
+  CLI::Option* init =
+      app.add_option("--init", flags.init, "Start from these safetensors weights, with their model and preprocessing");
   app.add_flag("--new-head", flags.new_head, "Start the last layer afresh")->needs(init);
   app.add_option("--freeze", flags.freeze, "Leave matching parameters and statistics alone, such as 'layer*'")
       ->delimiter(',')
       ->needs(init);
-  CLI::Option* out = app.add_option("--out", flags.out, "The run's folder; by default a new one under runs/");
+  CLI::Option* out =
+      app.add_option("--out", flags.out, "The run's folder; by default a new one under runs/")->take_last();
   app.add_flag("--resume", flags.resume, "Continue from the last checkpoint in --out, or start if there is none")
       ->needs(out);
   app.add_option("--checkpoint-every", flags.checkpoint_every, "In steps; there is always one after each epoch")
       ->check(count_up_to());
-  app.add_option("--patience", flags.patience, "Stop after this many epochs without a better accuracy")
+  app.add_option("--monitor", flags.monitor, "The score that decides the best epoch; by default accuracy or rmse")
+      ->check(one_of({"loss", "accuracy", "f1", "auc", "rmse", "mae", "r2"}));
+  app.add_flag("--restore-best", flags.restore_best, "End with the weights of the best epoch");
+  app.add_option("--patience", flags.patience, "Stop after this many epochs without a better score")
       ->check(count_up_to());
   app.add_option("--workers", flags.workers, "Threads that prepare batches")->check(CLI::Range(0, 256));
   add_flags(app, flags.input);
@@ -99,16 +119,20 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
 
 void add_flags(CLI::App& app, EvalFlags& flags) {
   add_flags(app, flags.trained);
-  app.add_option("--data", flags.data,
-                 "Its test split is used, or all of it if it has none; by default the embedded sample");
+  app.add_option("--data", flags.data, "Its test split is scored; by default the embedded sample");
+  app.add_option("--split", flags.split,
+                 "For data with no test split. auto: the held-out tenth of the training data, or all of any other")
+      ->check(one_of({"auto", "held-out", "all"}));
+  app.add_option("--seed", flags.seed, "That of the run, for --split held-out, if the weights do not record it")
+      ->check(not_negative());
   app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
   add_flags(app, flags.compute);
 }
 
 void add_flags(CLI::App& app, PredictFlags& flags) {
-  app.add_option("input", flags.inputs, "Pictures, a CSV file or one .npy batch")->required();
+  app.add_option("input", flags.inputs, "Pictures or folders of them, a CSV file or one .npy batch")->required();
   add_flags(app, flags.trained);
-  app.add_option("--out", flags.out, "Write the logits to this .npy file");
+  app.add_option("--out", flags.out, "Write the logits, or a regression's values, to this .npy file");
   app.add_option("--top", flags.top, "How many classes to print")->check(count_up_to());
   app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
   add_flags(app, flags.compute);
@@ -165,9 +189,9 @@ int run_program(int argc, char** argv) {
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", KILN_VERSION);
   app.require_subcommand(0, 1);
-  add_command<TrainFlags>(app, "train", "Train a classifier", exit_code);
+  add_command<TrainFlags>(app, "train", "Train a classifier or a regression", exit_code);
   add_command<EvalFlags>(app, "eval", "Score trained weights on labelled data", exit_code);
-  add_command<PredictFlags>(app, "predict", "Classify pictures, rows or arrays", exit_code);
+  add_command<PredictFlags>(app, "predict", "Apply trained weights to pictures, rows or arrays", exit_code);
   add_command<BenchFlags>(app, "bench", "Time one step of training or inference", exit_code);
   add_command<RunFlags>(app, "run", "Run a graph file", exit_code);
   add_command<ExportFlags>(app, "export", "Write a trained model's graph", exit_code);
@@ -202,6 +226,6 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     return refuse("there is not enough memory; try a smaller batch or less data", 1);
   } catch (const std::exception& error) {
-    return refuse(error.what(), 1);
+    return refuse(with_flag_names(error.what()), 1);
   }
 }

@@ -4,16 +4,20 @@
 #include <cmath>
 #include <sstream>
 
+#include "kiln/data/csv.hpp"
+
 namespace kiln::cli {
 namespace {
 
 using detail::require;
 
 std::vector<std::string> lines_of(const std::string& path) {
-  std::istringstream text(io::read_file(path, 1 << 26));
+  const std::string bytes = io::read_file(path, 1 << 26);
+  std::string content = detail::in_context(path, [&] { return detail::as_utf8(bytes); });
+  if (content.find('\n') == std::string::npos) std::ranges::replace(content, '\r', '\n');
+  std::istringstream text(content);
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) {
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.ends_with('\r')) line.pop_back();
     lines.push_back(line);
   }
@@ -21,29 +25,12 @@ std::vector<std::string> lines_of(const std::string& path) {
   return lines;
 }
 
-ModelCard card_in(const io::Metadata& metadata) {
-  Json fields = Json::object();
-  for (const std::string key : {"model", "sample_shape", "classes", "preprocessing", "stored_shape"}) {
-    const auto found = metadata.find("kiln." + key);
-    if (found != metadata.end()) fields.add(key, key == "model" ? Json(found->second) : Json::parse(found->second));
-  }
-  return from_json<ModelCard>(fields);
-}
-
 }  // namespace
-
-io::Metadata ModelCard::metadata() const {
-  return {{"kiln.model", std::string(to_string(model))},
-          {"kiln.sample_shape", to_json(sample_shape).dump()},
-          {"kiln.classes", to_json(classes).dump()},
-          {"kiln.preprocessing", to_json(preprocessing).dump()},
-          {"kiln.stored_shape", to_json(stored_shape).dump()}};
-}
 
 TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
   io::TensorFile file = io::weights_format.read(path_);
   weights_ = std::move(file.tensors);
-  card_ = detail::in_context(path_, [&] { return card_in(file.metadata); });
+  card_ = detail::in_context(path_, [&] { return ModelCard::from(file.metadata); });
   if (file.metadata.contains("kiln.model")) {
     require(flags.model.value_or(file.metadata["kiln.model"]) == file.metadata["kiln.model"],
             "{}: these are weights of {}, not of {}", path_, card_.model, flags.model.value_or(""));
@@ -64,10 +51,15 @@ TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
           flags.classes.value_or(path_), card_.classes.size(), count);
 
   knows_preprocessing_ = card_.preprocessing || flags.input.preprocess;
-  open_options_.shape = card_.stored_shape ? card_.stored_shape : card_.sample_shape;
-  open_options_.preprocessing = card_.preprocessing.value_or(data::Preprocessing{});
+  const data::OpenOptions saved = card_.open_options();
+  open_options_ = flags.input.options(card_.model, saved);
   if (has_names) open_options_.classes = card_.classes;
-  open_options_ = flags.input.options(card_.model, open_options_);
+  // --preprocess replaces what is done to pictures, but not the scale of the training data.
+  data::Preprocessing& chosen = open_options_.preprocessing;
+  const data::Preprocessing& learnt = saved.preprocessing;
+  std::tie(chosen.keeps_depth, chosen.darkest, chosen.brightest) =
+      std::tie(learnt.keeps_depth, learnt.darkest, learnt.brightest);
+  if (learnt.table) std::tie(chosen.table, chosen.csv_bytes) = std::tie(learnt.table, learnt.csv_bytes);
   if (open_options_.preprocessing.channels == 0 && card_.sample_shape && card_.sample_shape->rank() > 0) {
     open_options_.preprocessing.channels = (*card_.sample_shape)[0];
   }
@@ -103,7 +95,7 @@ std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engin
   }
   const Shape sample = samples.shape();
   require_fits(sample);
-  const std::unique_ptr<Classifier> classifier = engine.make_classifier(spec(sample), {});
+  const std::unique_ptr<Classifier> classifier = engine.make_classifier(card_.spec(sample), {});
   detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] { classifier->load(weights_, {}); });
   return [predict = classifier->predictor(), path = path_](const TensorData& batch) {
     TensorData logits = predict(batch);
@@ -111,12 +103,6 @@ std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engin
             "{}: the model's output is NaN", path);
     return logits;
   };
-}
-
-train::Confusion classify(const std::function<TensorData(const TensorData&)>& predictor, const Batches& batches) {
-  train::Confusion confusion;
-  for (const data::Example& batch : batches.epoch(0)) confusion.add(predictor(batch.input), batch.target);
-  return confusion;
 }
 
 }  // namespace kiln::cli

@@ -156,7 +156,7 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     io::write_image(scratch / "p/b/1.JPG", pictures.row(0).permute({2, 0, 1}));
     io::write_image(scratch / "p/a/2.png", TensorData::full({1, 9, 9}, 51, DType::u8));
     scratch.write("p/a/._2.png", "Finder's");
-    CHECK_THROWS_WITH(data::open_splits(scratch / "p"), says("1.JPG is 6 by 5") && says("--size"));
+    CHECK_THROWS_WITH(data::open_splits(scratch / "p"), says("1.JPG is 6 by 5") && says("`size`"));
     const data::Splits splits =
         data::open_splits(scratch / "p", {.preprocessing = {.size = 4}, .augmentation = {true, true}});
     CHECK(splits.classes == Names{"a", "b"});

@@ -57,11 +57,11 @@ TEST_CASE("a run that is stopped and resumed ends bit for bit like an undisturbe
     CHECK(io::read_safetensors(folder.weights_file()).tensors == nn::state_dict(calm.model));
     CHECK(std::ranges::count(io::read_file(folder.metrics_file()), '\n') == 4);
     CHECK_THROWS_WITH(train::RunFolder(scratch / "run", true), says("another process"));
-    CHECK_THROWS_WITH(stormy.fit({.steps = 15, .folder = &folder}), says("the number of steps was 14, but is now 15"));
+    CHECK_THROWS_WITH(stormy.fit({.steps = 13, .folder = &folder}), says("the number of steps was 14, but is now 13"));
     stormy.order = 1;
     CHECK_THROWS_WITH(stormy.fit({.steps = 14, .folder = &folder}), says("seed was 0, but is now 1"));
   }
-  CHECK_THROWS_WITH(train::RunFolder(scratch / "run", false), says("--resume"));
+  CHECK_THROWS_WITH(train::RunFolder(scratch / "run", false), says("`resume`"));
 }
 
 TEST_CASE("training stops early, and keeps the best weights", "[train]") {

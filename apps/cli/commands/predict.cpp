@@ -46,6 +46,15 @@ void print_prediction(const PredictFlags& flags, const std::string& input, const
   say(flags.compute.json ? Json::object({{"input", input}, {"top", entries}}).dump() : line);
 }
 
+/// Prints a regression's output in the units of its target, and returns that.
+TensorData print_value(const PredictFlags& flags, const std::string& input, const TensorData& output,
+                       const data::ColumnEncoding& target) {
+  const double value = target.restored(output.to_vector<double>()[0]);
+  say(flags.compute.json ? Json::object({{"input", input}, {"value", value}}).dump()
+                         : text("{}: {} {:.7g}", input, target.name, value));
+  return TensorData::full({1}, value, DType::f32);
+}
+
 }  // namespace
 
 int run_command(const PredictFlags& flags) {
@@ -65,8 +74,12 @@ int run_command(const PredictFlags& flags) {
     std::iota(indices.begin(), indices.end(), first);
     const TensorData logits = predictor(samples->get_batch(indices));
     for (const std::int64_t index : indices) {
-      print_prediction(flags, samples->name(index), logits.row(index - first), classes);
-      if (flags.out) rows.push_back(logits.row(index - first));
+      TensorData row = logits.row(index - first);
+      if (const data::ColumnEncoding* target = trained.card().regression_target())
+        row = print_value(flags, samples->name(index), row, *target);
+      else
+        print_prediction(flags, samples->name(index), row, classes);
+      if (flags.out) rows.push_back(row);
     }
   }
   if (flags.out) io::write_npy(*flags.out, TensorData::stack(rows));

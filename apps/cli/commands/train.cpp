@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "cli/trained_model.hpp"
+#include "cli/recipe.hpp"
+#include "cli/scoreboard.hpp"
 #include "kiln/base/machine.hpp"
 #include "kiln/base/table.hpp"
 #include "kiln/optim/schedule.hpp"
@@ -16,28 +17,15 @@ namespace {
 using detail::grouped_digits;
 using detail::text;
 
-data::Splits open_data(const TrainFlags& flags, ModelKind model) {
-  data::OpenOptions options = flags.input.options(model);
-  options.augmentation = {.flip = std::ranges::count(flags.augment, "flip") > 0,
-                          .crop = std::ranges::count(flags.augment, "crop") > 0};
-  options.seed = flags.seed;
-  data::Splits splits = data::open_splits(flags.data, options);
-  splits.notes.push_back(text("{} samples to train on, {}{} to test on; each is {}, of {} classes",
-                              grouped_digits(splits.train.size()),
-                              splits.validation ? grouped_digits(splits.validation->size()) + " to validate on, " : "",
-                              grouped_digits(splits.test.size()), splits.train.sample_shape(), splits.classes.size()));
-  return splits;
-}
-
-std::unique_ptr<Classifier> starting_model(const Engine& engine, const TrainFlags& flags, const ModelSpec& spec) {
+std::unique_ptr<Classifier> starting_model(const Engine& engine, const TrainFlags& flags, const Recipe& recipe) {
   seed(flags.seed);
+  const ModelSpec spec = recipe.card.spec(recipe.splits.train.sample_shape());
   auto classifier = engine.make_classifier(
-      spec, {parse_enum<OptimizerKind>(flags.optimizer), flags.lr, flags.momentum, flags.weight_decay});
-  if (flags.init) {
-    const StateDict weights = io::weights_format.read(*flags.init).tensors;
+      spec, {parse_enum<OptimizerKind>(flags.optimizer), recipe.lr, flags.momentum, flags.weight_decay});
+  if (recipe.first_weights) {
     const std::string head(facts_of(spec.kind).head);
     try {
-      classifier->load(weights, {.skip = flags.new_head ? std::optional(head) : std::nullopt});
+      classifier->load(*recipe.first_weights, {.skip = flags.new_head ? std::optional(head) : std::nullopt});
     } catch (const Error& error) {
       const bool is_about_head = std::string_view(error.what()).find("'" + head + ".") != std::string_view::npos;
       detail::fail("{}: {}{}", *flags.init, error.what(),
@@ -49,21 +37,23 @@ std::unique_ptr<Classifier> starting_model(const Engine& engine, const TrainFlag
 }
 
 /// What must not change when a run is resumed. The trainer adds the steps and the batch size.
-Json fixed_settings(const TrainFlags& flags, const Engine& engine, const data::Splits& splits) {
+Json fixed_settings(const TrainFlags& flags, const Engine& engine, const Recipe& recipe) {
+  const data::Splits& splits = recipe.splits;
   const std::uint64_t validation = splits.validation ? splits.validation->fingerprint() : 0;
-  return Json::object({{"--model", flags.model},
+  return Json::object({{"--model", to_json(recipe.card.model)},
                        {"--backend", engine.name},
                        {"--optimizer", flags.optimizer},
-                       {"--lr", flags.lr},
+                       {"--lr", recipe.lr},
                        {"--momentum", flags.momentum},
                        {"--weight-decay", flags.weight_decay},
                        {"--schedule", flags.schedule},
-                       {"--batch-size", flags.batch_size},
+                       {"--batch-size", recipe.batch_size},
                        {"--seed", flags.seed},
                        {"--no-shuffle", flags.no_shuffle},
                        {"--augment", to_json(flags.augment)},
                        {"--freeze", to_json(flags.freeze)},
                        {"--patience", to_json(flags.patience)},
+                       {std::string(rules_setting), recipe.rules},
                        {"the preprocessing", to_json(splits.preprocessing)},
                        {"the sample shape", to_json(splits.train.sample_shape())},
                        {"the stored shape", to_json(splits.train.samples().stored_shape())},
@@ -71,84 +61,143 @@ Json fixed_settings(const TrainFlags& flags, const Engine& engine, const data::S
                         text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint() + 5 * validation)}});
 }
 
-train::TrainOptions train_options(const TrainFlags& flags, const Engine& engine, const data::Splits& splits,
-                                  ModelKind model) {
-  train::TrainOptions options{.epochs = flags.epochs,
+/// The task's usual metrics, of which the first is monitored by default, and the one that --monitor names.
+std::vector<train::Metric> metrics_for(const TrainFlags& flags, const ModelCard& card) {
+  std::vector<train::Metric> metrics{train::accuracy()};
+  const data::ColumnEncoding* target = card.regression_target();
+  if (target != nullptr)
+    metrics = {train::root_mean_squared_error(target->deviation), train::mean_absolute_error(target->deviation),
+               train::r2_score()};
+  else if (flags.monitor == "f1" || flags.monitor == "auc")
+    metrics.push_back(flags.monitor == "f1" ? train::f1_score() : train::roc_auc());
+  if (flags.monitor && flags.monitor != "loss" &&
+      std::ranges::count(metrics, *flags.monitor, &train::Metric::name) == 0)
+    throw UsageError(
+        text("--monitor {} is no score for {}", *flags.monitor, target != nullptr ? "regression" : "classification"));
+  return metrics;
+}
+
+train::TrainOptions train_options(const TrainFlags& flags, const Engine& engine, const Recipe& recipe) {
+  train::TrainOptions options{.epochs = recipe.epochs,
                               .steps = flags.steps,
-                              .metrics = {train::accuracy()},
-                              .monitor = "accuracy",
+                              .max_grad_norm = flags.clip,
+                              .metrics = metrics_for(flags, recipe.card),
                               .patience = flags.patience,
-                              .validation_name = splits.validation ? "val" : "test",
+                              .validation_name = recipe.splits.validation ? "val" : "test",
                               .checkpoint_every = flags.checkpoint_every,
-                              .settings = fixed_settings(flags, engine, splits),
-                              .metadata = ModelCard{model, splits.train.sample_shape(), splits.classes,
-                                                    splits.preprocessing, splits.train.samples().stored_shape()}
-                                              .metadata()};
+                              .settings = fixed_settings(flags, engine, recipe),
+                              .metadata = recipe.card.metadata(),
+                              .accumulate = flags.accumulate,
+                              .warmup_steps = flags.warmup,
+                              .weight_average = flags.weight_average,
+                              .restore_best = flags.restore_best,
+                              .unit = recipe.is_table                                 ? "rows"
+                                      : facts_of(recipe.card.model).spatial_axes == 3 ? "volumes"
+                                                                                      : "images"};
+  options.monitor = flags.monitor.value_or(options.metrics[0].name);
   if (flags.schedule == "cosine")
     options.schedule = [](std::int64_t step, std::int64_t steps) { return optim::CosineSchedule{steps}(step); };
   return options;
 }
 
-void finish(const TrainFlags& flags, const train::RunFolder& folder, const train::Report& report) {
-  io::write_file(folder.file("report.html"), train::report_html(report));
-  const train::TrainResult& result = report.result;
+std::string sizes_of(const data::Splits& splits) {
+  return text("{} samples to train on, {}{} to test on; each is {}{}", grouped_digits(splits.train.size()),
+              splits.validation ? grouped_digits(splits.validation->size()) + " to validate on, " : "",
+              grouped_digits(splits.test.size()), splits.train.sample_shape(),
+              splits.classes.empty() ? "" : text(", of {} classes", splits.classes.size()));
+}
+
+/// What to add to the command as it was typed.
+std::string resume_hint(const TrainFlags& flags, const std::string& folder) {
+  if (flags.resume) return "run the same command again to go on";
+  // A folder that Kiln has named needs no quotes.
+  return text("add {}--resume to go on", flags.out ? "" : text("--out {} ", folder));
+}
+
+std::string report_page(const TrainFlags& flags, const Recipe& recipe, const std::vector<std::string>& notes,
+                        const train::TrainOptions& options, const train::TrainResult& result,
+                        const Scoreboard& scores) {
+  const std::string title =
+      text("{} on {}", recipe.card.model, flags.data.empty() ? "the Fashion-MNIST sample" : flags.data);
+  if (const auto* predictions = std::get_if<train::Predictions>(&scores.results))
+    return train::regression_report_html(
+        {title, notes, result, options.validation_name, *predictions, recipe.splits.test});
+  return train::report_html({title, notes, result, options.validation_name, recipe.splits.classes,
+                             std::get<train::Confusion>(scores.results), recipe.splits.test, !recipe.is_table});
+}
+
+void announce(const TrainFlags& flags, const train::TrainOptions& options, const train::TrainResult& result,
+              const Scoreboard& scores) {
+  const train::RunFolder& folder = *options.folder;
   if (result.stopped_early)
-    say(text("stopped early: no better {} accuracy since epoch {}", report.validation_name, result.best_epoch));
-  say(text("test accuracy {:.4f}, test loss {:.4f}, after {} steps in {:.1f} s", report.confusion.accuracy(),
-           report.confusion.loss(), result.steps, result.seconds));
+    say(text("stopped early: no better {} {} since epoch {}", options.validation_name, options.monitor,
+             result.best_epoch));
+  if (flags.restore_best) say(text("restored the weights of epoch {}", result.best_epoch));
+  say(text("{}, after {} steps in {:.1f} s", scores.summary(), result.steps, result.seconds));
   say(text("wrote {} and {}", folder.weights_file(), folder.file("report.html")));
   if (!flags.compute.json) return;
-  say(Json::object({{"test_accuracy", report.confusion.accuracy()},
-                    {"test_loss", report.confusion.loss()},
-                    {"steps", result.steps},
-                    {"seconds", result.seconds},
-                    {"best_epoch", result.best_epoch},
-                    {"weights", folder.weights_file()}})
+  say(scores
+          .json(Json::object({{"steps", result.steps},
+                              {"seconds", result.seconds},
+                              {"best_epoch", result.best_epoch},
+                              {"weights", folder.weights_file()}}))
           .dump());
 }
 
 int train_in(train::Communicator& job, const TrainFlags& flags) {
   const Engine& engine = flags.compute.start();
-  const auto model = parse_enum<ModelKind>(flags.model);
-  const data::Splits splits = open_data(flags, model);
-  const auto classifier =
-      starting_model(engine, flags, {model, splits.train.sample_shape(), std::ssize(splits.classes)});
+  const Recipe recipe(flags, job);
+  const data::Splits& splits = recipe.splits;
+  const auto classifier = starting_model(engine, flags, recipe);
   std::vector<std::string> notes = splits.notes;
-  notes.push_back(text("{} with {} parameters; {} at lr {}, batches of {}; {} backend on {}{}", model,
-                       grouped_digits(classifier->parameter_count()), flags.optimizer, flags.lr, flags.batch_size,
+  notes.push_back(sizes_of(splits));
+  notes.push_back(text("{} with {} parameters; {} at lr {}, batches of {}; {} backend on {}{}", recipe.card.model,
+                       grouped_digits(classifier->parameter_count()), flags.optimizer, recipe.lr, recipe.batch_size,
                        engine.name, default_device(), job.size() > 1 ? text(", {} processes", job.size()) : ""));
 
-  train::TrainOptions options = train_options(flags, engine, splits, model);
+  train::TrainOptions options = train_options(flags, engine, recipe);
   options.job = &job;
+  std::string path;
   std::optional<train::RunFolder> folder;
   if (job.rank() == 0) {
-    options.folder =
-        &folder.emplace(flags.out ? *flags.out : train::RunFolder::make_new("runs", flags.model), flags.resume);
+    path = flags.out ? *flags.out : train::RunFolder::make_new("runs", std::string(to_string(recipe.card.model)));
+    options.folder = &folder.emplace(path, flags.resume);
     std::ranges::for_each(notes, say);
+  }
+
+  // Where the test split is what each epoch scores, the last epoch's outputs serve the report.
+  Scoreboard scores(recipe.card);
+  std::int64_t scored_epoch = 0;
+  if (!splits.validation) {
+    options.on_validation_batch = [&](std::int64_t epoch, const TensorData& output, const TensorData& target) {
+      if (std::exchange(scored_epoch, epoch) != epoch) scores = Scoreboard(recipe.card);
+      scores.add(output, target);
+    };
   }
 
   // A worker only pays where samples are slow to make; otherwise it would interrupt the kernels' threads.
   const int workers = flags.workers.value_or(splits.is_slow                      ? std::min(available_cores(), 8)
                                              : default_device() == Device::cpu() ? 0
                                                                                  : 1);
-  const data::LoaderOptions in_order{.batch_size = flags.batch_size, .workers = workers};
+  const data::LoaderOptions in_order{.batch_size = std::max<std::int64_t>(1, recipe.batch_size / flags.accumulate),
+                                     .workers = workers};
   const Batches train(
       splits.train,
-      {.batch_size = flags.batch_size, .shuffle = !flags.no_shuffle, .seed = flags.seed, .workers = workers});
+      {.batch_size = recipe.batch_size, .shuffle = !flags.no_shuffle, .seed = flags.seed, .workers = workers});
   const train::TrainResult result = [&] {
     const train::StopSignals signals;
     return classifier->fit(train, Batches(splits.validation.value_or(splits.test), in_order), options);
   }();
 
-  if (folder && result.signal != 0)
-    say(text("stopped after step {}; add --out {} --resume to go on", result.steps, folder->file("")));
+  if (folder && result.signal != 0) say(text("stopped after step {}; {}", result.steps, resume_hint(flags, path)));
   if (result.signal != 0) return 128 + result.signal;
-  if (folder) {
-    finish(flags, *folder,
-           {text("{} on {}", model, flags.data.empty() ? "the Fashion-MNIST sample" : flags.data), notes, result,
-            options.validation_name, splits.classes, classify(classifier->predictor(), Batches(splits.test, in_order)),
-            splits.test});
+  if (!folder) return 0;
+  if (scored_epoch == 0 || (flags.restore_best && result.best_epoch != scored_epoch)) {
+    scores = Scoreboard(recipe.card);
+    scores.add_all(classifier->predictor(), Batches(splits.test, in_order));
   }
+  io::write_file(folder->file("report.html"), report_page(flags, recipe, notes, options, result, scores));
+  announce(flags, options, result, scores);
   return 0;
 }
 
@@ -156,6 +205,8 @@ int train_in(train::Communicator& job, const TrainFlags& flags) {
 
 int run_command(const TrainFlags& flags) {
   if (flags.momentum != 0 && flags.optimizer != "sgd") throw UsageError("--momentum needs --optimizer sgd");
+  if (flags.weight_average >= 1) throw UsageError("--weight-average must be below 1");
+  if (flags.clip == 0) throw UsageError("--clip must be above 0");
 #ifdef KILN_HAS_MPI
   train::MpiJob job;
   if (job.size() == 1) return train_in(job, flags);

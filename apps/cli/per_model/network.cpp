@@ -12,11 +12,23 @@ namespace {
 using Base = KILN_BACKEND;
 using Training = Autodiff<Base>;
 
+/// Either objective, so that one trainer is compiled for both.
+template <std::size_t Rank>
+struct ChosenObjective {
+  bool is_regression = false;
+
+  auto operator()(const auto& model, const data::Example& batch) const {
+    return is_regression ? train::Regression<Rank>{}(model, batch) : train::Classification<Rank>{}(model, batch);
+  }
+};
+
 template <class Model, std::size_t Rank>
 class DemoClassifier final : public Classifier {
  public:
-  DemoClassifier(Model model, const OptimizerSpec& optimizer)
-      : model_(std::move(model)), optimizer_(make_optimizer<Training>(optimizer)) {}
+  DemoClassifier(Model model, const OptimizerSpec& optimizer, bool is_regression)
+      : model_(std::move(model)),
+        optimizer_(make_optimizer<Training>(optimizer)),
+        trainer_(model_, *optimizer_, {is_regression}) {}
 
   void load(const StateDict& weights, const nn::LoadOptions& options) override {
     nn::load_state_dict(model_, weights, options);
@@ -43,7 +55,7 @@ class DemoClassifier final : public Classifier {
  private:
   Model model_;
   std::unique_ptr<ChosenOptimizer<Training>> optimizer_;
-  train::Trainer<Model, ChosenOptimizer<Training>, train::Classification<Rank>> trainer_{model_, *optimizer_, {}};
+  train::Trainer<Model, ChosenOptimizer<Training>, ChosenObjective<Rank>> trainer_;
 };
 
 }  // namespace
@@ -52,7 +64,7 @@ template <ModelKind Kind, class B>
 std::unique_ptr<Classifier> make_classifier(const ModelSpec& model, const OptimizerSpec& optimizer) {
   using Model = models::KILN_MODEL<Autodiff<B>>;
   return std::make_unique<DemoClassifier<Model, facts_of(Kind).spatial_axes + 2>>(
-      Model::make({model.sample, model.outputs}), optimizer);
+      Model::make({model.sample, model.outputs}), optimizer, model.is_regression);
 }
 
 template std::unique_ptr<Classifier> make_classifier<ModelKind::KILN_MODEL_KIND, Base>(const ModelSpec&,

@@ -14,7 +14,8 @@ graph::Graph record(const ModelSpec& spec, const StateDict& weights) {
   nn::check_state_dict(model, weights);
   const auto x = recorder.input<Capture, facts_of(Kind).spatial_axes + 2>("input", Dims{-1} + spec.sample.dims());
   recorder.make_inputs(model);
-  recorder.output("logits", model.forward(x));
+  const auto output = model.forward(x);
+  recorder.output("logits", spec.is_regression ? output * spec.output_scale + spec.output_offset : output);
   return recorder.graph();
 }
 

@@ -29,13 +29,14 @@ void AnyLoader::require_samples_for(int shards) const {
 
 class AnyLoader::Stream::Workers {
  public:
-  Workers(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard)
+  Workers(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard, int streams)
       : loader_(loader), shard_(shard), next_to_take_(first_batch), next_to_make_(first_batch) {
     require(shard.rank >= 0 && shard.rank < shard.count, "Loader: there is no shard {} of {}", shard.rank, shard.count);
     Generator generator = Generator::stream(loader.options_.seed, static_cast<std::uint64_t>(epoch));
     seed_ = generator.bits();
     if (loader.options_.shuffle) order_ = generator.permutation(loader.sample_count_);
-    for (int i = 0; i < loader.options_.workers; ++i)
+    loader_.options_.workers = (loader.options_.workers + streams - 1) / streams;
+    for (int i = 0; i < loader_.options_.workers; ++i)
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
 
@@ -95,8 +96,9 @@ class AnyLoader::Stream::Workers {
   std::vector<std::jthread> threads_;  // last, so that they are joined before the rest goes
 };
 
-AnyLoader::Stream::Stream(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard)
-    : workers_(std::make_unique<Workers>(loader, epoch, first_batch, shard)) {}
+AnyLoader::Stream::Stream(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard,
+                          int streams)
+    : workers_(std::make_unique<Workers>(loader, epoch, first_batch, shard, streams)) {}
 AnyLoader::Stream::Stream(Stream&& other) noexcept = default;
 AnyLoader::Stream& AnyLoader::Stream::operator=(Stream&& other) noexcept = default;
 AnyLoader::Stream::~Stream() = default;

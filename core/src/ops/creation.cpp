@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "check.hpp"
 #include "kiln/base/random.hpp"
@@ -70,8 +71,18 @@ TensorData Random::generate() const {
   // Only as many bits as the dtype has, or rounding could turn a draw from [0, 1) into 1.
   const int bits = detail::facts_of(dtype).significand_bits;
   const double step = std::ldexp(b.real() - a.real(), -bits);
-  return draw_floats(shape, dtype,
-                     [&] { return a.real() + step * static_cast<double>(generator.bits() >> (64 - bits)); });
+  const auto value = [&](std::uint64_t draw) { return a.real() + step * static_cast<double>(draw); };
+  // On another interval, the top draws may still round up to its end. As in PyTorch, they become its start.
+  const auto stays_below_end = [&](std::uint64_t draw) {
+    return draw_floats({}, dtype, [&] { return value(draw); }).item<double>() < b.real();
+  };
+  const auto draws = std::views::iota(std::uint64_t{0}, std::uint64_t{1} << bits);
+  const std::uint64_t usable =
+      stays_below_end(draws.back()) ? draws.size() : *std::ranges::partition_point(draws, stays_below_end);
+  return draw_floats(shape, dtype, [&] {
+    const std::uint64_t draw = generator.bits() >> (64 - bits);
+    return value(draw < usable ? draw : 0);
+  });
 }
 
 TensorMeta DropoutMask::infer(const TensorMeta& x) const {

@@ -7,7 +7,7 @@ namespace kiln {
 void IndexRange::check(std::int64_t index) const {
   if ((index >= 0 && index < limit) || index == ignored) return;
   detail::fail("{}: the {} {} is out of range; expected at least {} and less than {}", op, noun, index,
-               from_end && index < -limit ? -limit : 0, limit);
+               from_end ? -limit : 0, limit);
 }
 
 void IndexRange::check(const TensorData& indices) const {

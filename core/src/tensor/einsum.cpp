@@ -57,6 +57,8 @@ EinsumPlan::EinsumPlan(std::string_view equation, const std::vector<TensorMeta>&
         const std::int64_t given = operand.shape[axis];
         require(given == size || given == 1 || size == 1, "dim {} of {} has size {}, but another for '{}' has {}", axis,
                 operand.shape, given, is_letter(labels[axis]) ? std::string_view(&labels[axis], 1) : ellipsis, size);
+        require(given == operand.shape[labels.find(labels[axis])], "the diagonal '{}' of {} needs equal sizes",
+                labels[axis], operand.shape);
         if (given != 1) size = given;
       }
     }

@@ -52,4 +52,9 @@ TensorData draw_categories(const TensorData& weights, std::int64_t count, bool r
   return drawn;
 }
 
+void require_probabilities(const TensorData& values) {
+  for (const double p : values.to_vector<double>())
+    require(p >= 0 && p <= 1, "bernoulli: the probability {} is not from 0 to 1", p);
+}
+
 }  // namespace kiln::detail

@@ -5,6 +5,7 @@ namespace {
 
 constexpr std::string_view weights_prefix = "model/";
 constexpr std::string_view optimizer_prefix = "optimizer/";
+constexpr std::string_view average_prefix = "average/";
 
 StateDict part_of(const StateDict& all, std::string_view prefix) {
   StateDict part;
@@ -29,6 +30,21 @@ void require_same_settings(const Json& saved, const Json& now, const std::string
   }
 }
 
+/// Also lets the number of steps grow, and the learning rate change if that is allowed.
+void require_resumable(const Json& saved, const Json& now, bool allows_lr_change) {
+  Json fixed = Json::object();
+  for (const std::string& key : saved.keys()) {
+    const Json& before = saved.at(key);
+    const bool runs_longer = key == steps_setting && before.integer() < now.at(key).integer();
+    if (!runs_longer && key != lr_setting) fixed.add(key, before);
+  }
+  require_same_settings(fixed, now);
+  const Json* rates = saved.find(lr_setting);
+  if (rates == nullptr || allows_lr_change || rates->dump() == now.at(lr_setting).dump()) return;
+  fail("cannot resume with other settings: {} was {}, but is now {}; set `allow_lr_change` if that is meant",
+       lr_setting, rates->dump(), now.at(lr_setting).dump());
+}
+
 std::string broadcast_text(train::Communicator& job, std::string text) {
   std::array size{text.size()};
   job.broadcast(std::as_writable_bytes(std::span(size)));
@@ -42,21 +58,26 @@ void share_checkpoint(train::Communicator& job, Learner& learner, RunState& stat
   state = from_json<RunState>(Json::parse(broadcast_text(job, to_json(state).dump())));
   share_weights(job, learner);
 
-  StateDict own = learner.optimizer_state();
-  Json layout = Json::array();
-  for (const auto& [name, data] : own)
-    layout.push_back(Json::array({name, to_json(data.shape()), to_json(data.dtype())}));
-  layout = Json::parse(broadcast_text(job, layout.dump()));
-  if (job.rank() != 0) own.clear();
-  for (const Json& entry : layout.items()) {
-    own.emplace(entry.items()[0].string(),
-                TensorData::allocate(from_json<Shape>(entry.items()[1]), from_json<DType>(entry.items()[2])));
-  }
-  broadcast_state(job, own);
-  learner.load_optimizer_state(own);
+  learner.load_optimizer_state(from_rank_0(job, learner.optimizer_state()));
+  learner.load_average(from_rank_0(job, learner.average()));
 }
 
 }  // namespace
+
+StateDict from_rank_0(train::Communicator& job, StateDict state) {
+  if (job.size() == 1) return state;
+  Json layout = Json::array();
+  for (const auto& [name, data] : state)
+    layout.push_back(Json::array({name, to_json(data.shape()), to_json(data.dtype())}));
+  layout = Json::parse(broadcast_text(job, layout.dump()));
+  if (job.rank() != 0) state.clear();
+  for (const Json& entry : layout.items()) {
+    state.emplace(entry.items()[0].string(),
+                  TensorData::allocate(from_json<Shape>(entry.items()[1]), from_json<DType>(entry.items()[2])));
+  }
+  broadcast_state(job, state);
+  return state;
+}
 
 void share_weights(train::Communicator& job, Learner& learner) {
   StateDict weights = learner.weights();
@@ -64,26 +85,30 @@ void share_weights(train::Communicator& job, Learner& learner) {
   learner.load_weights(weights);
 }
 
-void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const StateDict& optimizer,
+void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const Learner& learner,
                      const RunState& state, const Json& settings) {
   io::TensorFile file{{}, {{"kiln.state", to_json(state).dump()}, {"kiln.settings", settings.dump()}}};
   for (const auto& [name, data] : weights) file.tensors[std::string(weights_prefix) + name] = data;
-  for (const auto& [name, data] : optimizer) file.tensors[std::string(optimizer_prefix) + name] = data;
+  for (const auto& [name, data] : learner.average()) file.tensors[std::string(average_prefix) + name] = data;
+  for (const auto& [name, data] : learner.optimizer_state()) file.tensors[std::string(optimizer_prefix) + name] = data;
   io::checkpoint_format.write(folder.checkpoint_file(), std::move(file));
 }
 
 RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
-                            train::Communicator& job) {
+                            bool allows_lr_change, train::Communicator& job) {
   RunState state{.random_state = random_state()};
   if (folder != nullptr && folder->has_checkpoint()) {
     io::TensorFile file = io::checkpoint_format.read(folder->checkpoint_file());
     in_context(folder->checkpoint_file(), [&] {
       require(file.metadata.contains("kiln.state"), "it is not a checkpoint");
-      require_same_settings(Json::parse(file.metadata["kiln.settings"]), settings);
+      const Json saved = Json::parse(file.metadata["kiln.settings"]);
+      require_resumable(saved, settings, allows_lr_change);
       state = from_json<RunState>(Json::parse(file.metadata["kiln.state"]));
+      state.planned_steps = saved.at(steps_setting).integer();
       require(state.step >= 0, "its step is {}", state.step);
       learner.load_weights(part_of(file.tensors, weights_prefix));
       learner.load_optimizer_state(part_of(file.tensors, optimizer_prefix));
+      learner.load_average(part_of(file.tensors, average_prefix));
     });
   }
   if (job.size() > 1) share_checkpoint(job, learner, state);

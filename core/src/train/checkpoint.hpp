@@ -23,10 +23,22 @@ struct RunState {
   bool stopped_early = false;
   /// The lines of metrics.jsonl.
   std::vector<std::string> history = {};
+  /// Version 1 of the checkpoint has none of the fields from here on.
+  std::optional<std::int64_t> best_step = {};
+  double start_time = 0;
+  /// The length of the run when this was saved.
+  std::int64_t planned_steps = 0;
 };
 
-void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const StateDict& optimizer,
+/// The names of the settings that resuming treats apart.
+inline constexpr std::string_view steps_setting = "the number of steps";
+inline constexpr std::string_view lr_setting = "the learning rate";
+
+void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const Learner& learner,
                      const RunState& state, const Json& settings);
+
+/// `state` as rank 0 has it. The others need not know its names and shapes.
+StateDict from_rank_0(train::Communicator& job, StateDict state);
 
 /// Gives every process the weights of rank 0.
 void share_weights(train::Communicator& job, Learner& learner);
@@ -34,6 +46,6 @@ void share_weights(train::Communicator& job, Learner& learner);
 /// Continues from the folder's checkpoint if it has one. Every process calls this, and only rank 0 has a folder.
 /// All end up with the weights of rank 0.
 RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
-                            train::Communicator& job);
+                            bool allows_lr_change, train::Communicator& job);
 
 }  // namespace kiln::detail

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkpoint.hpp"
+#include "events.hpp"
 #include "progress.hpp"
 
 namespace kiln::detail {
@@ -20,12 +21,19 @@ double lap(Clock::time_point& mark) {
 
 void check_options(const train::TrainOptions& options, const AnyLoader& train, const AnyLoader* validation) {
   require(train.size() > 0, "Trainer: there is no batch to train on");
-  for (const auto& [name, value] : {std::pair("epochs", options.epochs), std::pair("steps", options.steps.value_or(1)),
-                                    std::pair("patience", options.patience.value_or(1)),
-                                    std::pair("checkpoint_every", options.checkpoint_every.value_or(1))}) {
+  for (const auto& [name, value] :
+       {std::pair("epochs", options.epochs), std::pair("steps", options.steps.value_or(1)),
+        std::pair("patience", options.patience.value_or(1)), std::pair("accumulate", options.accumulate),
+        std::pair("checkpoint_every", options.checkpoint_every.value_or(1))}) {
     require(value > 0 && value <= INT32_MAX, "Trainer: {} is {}, but must be from 1 to {}", name, value, INT32_MAX);
   }
   require(validation != nullptr || !options.patience, "Trainer: patience needs validation data");
+  require(options.accumulate <= train.options().batch_size, "Trainer: a batch of {} cannot be split into {} passes",
+          train.options().batch_size, options.accumulate);
+  require(options.warmup_steps >= 0, "Trainer: warmup_steps is {}, but must not be negative", options.warmup_steps);
+  const double decay = options.weight_average.value_or(0);
+  require(decay >= 0 && decay < 1, "Trainer: weight_average is {}, but must be at least 0 and below 1", decay);
+  require(validation != nullptr || !options.restore_best, "Trainer: restore_best needs validation data");
   require(validation != nullptr || !options.plateau, "Trainer: plateau needs validation data");
   require(options.monitor == "loss" || std::ranges::count(options.metrics, options.monitor, &train::Metric::name) > 0,
           "Trainer: monitor is '{}', which is neither 'loss' nor a metric", options.monitor);
@@ -53,27 +61,44 @@ class Loop {
         job_(*options.job),
         folder_(job_.rank() == 0 ? options.folder : nullptr),
         steps_(options.steps.value_or(options.epochs * train.size())),
-        display_(options.prints_progress && job_.rank() == 0),
+        display_(options.prints_progress && job_.rank() == 0, options.unit),
         settings_(options.settings),
         plateau_(options.plateau) {
-    settings_.add("the number of steps", steps_);
+    settings_.add(steps_setting, steps_);
     settings_.add("the number of samples", train.sample_count());
     settings_.add("the batch size", train.options().batch_size);
     settings_.add("the loader's seed", train.options().seed);
     settings_.add("shuffling", train.options().shuffle);
     settings_.add("drop_last", train.options().drop_last);
+    settings_.add(lr_setting, to_json(learner.base_rates()));
+    settings_.add("the warm-up", options.warmup_steps);
+    settings_.add("the weight average", to_json(options.weight_average));
+    settings_.add("the gradients' greatest norm", to_json(options.max_grad_norm));
+    settings_.add("the monitored score",
+                  text("{}, {} is better", options.monitor, is_lower_better() ? "lower" : "higher"));
     if (folder_ != nullptr) never_finite_ = non_finite_names(learner.weights());
-    state_ = restore_checkpoint(folder_, learner, settings_, job_);
+    state_ = restore_checkpoint(folder_, learner, settings_, options.allow_lr_change, job_);
+    if (!state_.best_step && state_.best_epoch > 0) state_.best_step = history().at(state_.best_epoch - 1).step;
+    if (state_.start_time == 0)
+      state_.start_time = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    // A kill may have come between the last checkpoint and the files that follow from it.
+    if (!state_.history.empty() && history().back().step == state_.step) write_results(published_weights());
+    if (state_.step > 0 && state_.planned_steps < steps_) extend();
+    state_.planned_steps = steps_;
     for (const train::EpochReport& report : history()) {
       if (plateau_) plateau_->observe(report.validation.at("loss"));
     }
   }
 
   train::TrainResult run() {
-    // A kill may have come between the last checkpoint and the files that follow from it.
-    if (!state_.history.empty() && (is_done() || state_.step % train_.size() == 0)) write_results();
     while (!is_done() && signal_ == 0) run_epoch();
-    return {history(), state_.step, state_.seconds, state_.best_epoch, state_.stopped_early, is_done() ? 0 : signal_};
+    if (is_done()) finish();
+    return {.epochs = history(),
+            .steps = state_.step,
+            .seconds = state_.seconds,
+            .best_epoch = state_.best_epoch,
+            .stopped_early = state_.stopped_early,
+            .signal = is_done() ? 0 : signal_};
   }
 
  private:
@@ -87,34 +112,74 @@ class Loop {
   bool is_done() const { return state_.step >= steps_ || state_.stopped_early; }
   std::int64_t epochs() const { return (steps_ + train_.size() - 1) / train_.size(); }
 
+  bool is_lower_better() const {
+    const auto metric = std::ranges::find(options_.metrics, options_.monitor, &train::Metric::name);
+    return options_.monitor == "loss" || metric->better == train::Better::lower;
+  }
+
+  /// Goes on with a run that was planned to be shorter.
+  void extend() {
+    if (state_.stopped_early) return display_.note("this run has stopped early, so more steps change nothing");
+    const bool has_ended = state_.step == state_.planned_steps;
+    // An epoch that the old end cut short is finished, and reported, anew.
+    if (has_ended && state_.step % train_.size() != 0) state_.history.pop_back();
+    if (!options_.schedule) return;
+    const double before = options_.schedule(state_.step - 1, state_.planned_steps);
+    const double after = options_.schedule(state_.step, steps_);
+    if (before != after) {
+      display_.note(
+          text("the schedule now spans {} steps, not {}, so its factor for the learning rate goes from {:.3g} to "
+               "{:.3g} at step {}",
+               steps_, state_.planned_steps, before, after, state_.step + 1));
+    }
+  }
+
   void run_epoch() {
     const std::int64_t epoch = state_.step / train_.size();
     const std::int64_t last_step = std::min(steps_, (epoch + 1) * train_.size());
     Clock::time_point mark = Clock::now();
-    AnyLoader::Stream stream(train_, epoch, state_.step % train_.size(), {job_.rank(), job_.size()});
-    for (AnyLoader::Item item; state_.step < last_step && stream.next(item);) {
-      take_step(item);
+    // Each pass reads its piece of a batch as a process of its own would.
+    const auto passes = static_cast<int>(options_.accumulate);
+    std::vector<AnyLoader::Stream> streams;
+    streams.reserve(passes);
+    for (int pass = 0; pass < passes; ++pass)
+      streams.emplace_back(train_, epoch, state_.step % train_.size(),
+                           data::Shard{job_.rank() * passes + pass, job_.size() * passes}, passes);
+    while (state_.step < last_step) {
+      std::vector<AnyLoader::Item> pieces(streams.size());
+      for (std::size_t i = 0; i < streams.size(); ++i) streams[i].next(pieces[i]);
+      take_step(pieces);
       const double seconds = lap(mark);
       state_.epoch_seconds += seconds;
       state_.seconds += seconds;
       report_step(epoch + 1);
       const bool is_due = signal_ != 0 || (options_.checkpoint_every && state_.step % *options_.checkpoint_every == 0);
       if (!is_due || state_.step == last_step) continue;
-      save();
+      save(folder_ != nullptr ? learner_.weights() : StateDict());
       if (signal_ != 0) return;
     }
     end_epoch(epoch + 1, mark);
   }
 
-  void take_step(const AnyLoader::Item& item) {
+  void set_learning_rate() {
+    if (!options_.schedule && !plateau_ && options_.warmup_steps == 0) return;
     const double scheduled = options_.schedule ? options_.schedule(state_.step, steps_) : 1;
-    if (options_.schedule || plateau_) learner_.set_lr_factor(scheduled * (plateau_ ? plateau_->factor : 1));
+    const double warm = options_.warmup_steps > 0 ? optim::WarmUpSchedule{options_.warmup_steps}(state_.step) : 1;
+    learner_.set_lr_factor(scheduled * warm * (plateau_ ? plateau_->factor : 1));
+  }
+
+  void take_step(const std::vector<AnyLoader::Item>& pieces) {
+    set_learning_rate();
+    std::vector<Learner::Pass> passes;
+    for (const AnyLoader::Item& piece : pieces) {
+      if (piece.batch != nullptr) passes.push_back({piece.batch.get(), piece.share()});
+    }
     const double communicated = job_.seconds();
     double loss = 0;
     {
       // One draw a step keeps the processes' sequences together, while their dropout masks differ.
       const LocalSeed own(Generator::stream(next_generator().state(), static_cast<std::uint64_t>(job_.rank())).state());
-      const auto [own_loss, share] = learner_.learn(item.batch.get(), item.share());
+      const auto [own_loss, share] = learner_.learn(passes);
       loss = share == 0 ? 0 : own_loss * share;
     }
     signal_ = train::StopSignals::received();
@@ -129,21 +194,26 @@ class Loop {
     require(std::isfinite(loss),
             "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
             std::isnan(loss) ? "NaN" : "infinite", state_.step);
-    state_.epoch_loss += loss * static_cast<double>(item.full_size);
-    state_.epoch_samples += static_cast<double>(item.full_size);
+    if (options_.weight_average) {
+      // The decay starts low, so that the first weights are soon forgotten.
+      const auto step = static_cast<double>(state_.step);
+      learner_.update_average(1 - std::min(*options_.weight_average, step / (step + 9)));
+    }
+    state_.epoch_loss += loss * static_cast<double>(pieces[0].full_size);
+    state_.epoch_samples += static_cast<double>(pieces[0].full_size);
     state_.epoch_communication_seconds += job_.seconds() - communicated;
   }
 
   void report_step(std::int64_t epoch) {
     if (job_.rank() != 0) return;
     const double left = state_.seconds / static_cast<double>(state_.step) * static_cast<double>(steps_ - state_.step);
-    const train::StepReport report{epoch,
-                                   state_.step,
-                                   epochs(),
-                                   steps_,
-                                   state_.epoch_loss / state_.epoch_samples,
-                                   state_.epoch_samples / state_.epoch_seconds,
-                                   left};
+    const train::StepReport report{.epoch = epoch,
+                                   .step = state_.step,
+                                   .epochs = epochs(),
+                                   .steps = steps_,
+                                   .loss = state_.epoch_loss / state_.epoch_samples,
+                                   .samples_per_second = state_.epoch_samples / state_.epoch_seconds,
+                                   .seconds_left = left};
     display_.show(report);
     if (options_.on_step) options_.on_step(report);
   }
@@ -152,11 +222,15 @@ class Loop {
     if (job_.size() > 1) share_weights(job_, learner_);  // batch norm's statistics differ between processes
     const double samples = std::exchange(state_.epoch_samples, 0);
     const double seconds = std::exchange(state_.epoch_seconds, 0);
-    train::EpochReport report{
-        epoch,         state_.step, std::exchange(state_.epoch_loss, 0) / samples,        {},
-        learner_.lr(), seconds,     std::exchange(state_.epoch_communication_seconds, 0), samples / seconds};
+    train::EpochReport report{.epoch = epoch,
+                              .step = state_.step,
+                              .train_loss = std::exchange(state_.epoch_loss, 0) / samples,
+                              .lr = learner_.lr(),
+                              .seconds = seconds,
+                              .communication_seconds = std::exchange(state_.epoch_communication_seconds, 0),
+                              .samples_per_second = samples / seconds};
     if (validation_ != nullptr) {
-      report.validation = evaluate(learner_.scorer(), *validation_, options_.metrics, job_);
+      report.validation = validate(epoch);
       require(!std::isnan(report.validation.at("loss")), "the {} loss is NaN after step {}; try a lower learning rate",
               options_.validation_name, state_.step);
       judge(epoch, report.validation.at(options_.monitor));
@@ -164,42 +238,78 @@ class Loop {
     }
     state_.seconds += lap(mark);
     state_.history.push_back(report.to_json(options_.validation_name).dump());
-    save();
-    write_results();
+    const bool keeps_best = options_.restore_best && options_.folder == nullptr && state_.best_step == state_.step;
+    const StateDict weights = folder_ != nullptr || keeps_best ? learner_.weights() : StateDict();
+    if (keeps_best) best_weights_ = averaged(weights);
+    save(weights);
+    if (folder_ != nullptr) write_results(averaged(weights));
     display_.show(report, epochs(), options_.validation_name);
     if (options_.on_epoch && job_.rank() == 0) options_.on_epoch(report);
   }
 
+  /// `weights` with the average in the place of the parameters, if one is kept.
+  StateDict averaged(StateDict weights) const {
+    for (const auto& [name, average] : learner_.average()) weights.at(name) = average.cast(weights.at(name).dtype());
+    return weights;
+  }
+
+  StateDict published_weights() const { return folder_ != nullptr ? averaged(learner_.weights()) : StateDict(); }
+
+  train::Scores validate(std::int64_t epoch) {
+    const StateDict trained = options_.weight_average ? learner_.weights() : StateDict();
+    if (options_.weight_average) learner_.load_weights(averaged(trained));
+    const Learner::Scorer scorer = learner_.scorer();
+    if (options_.weight_average) learner_.load_weights(trained);
+    if (!options_.on_validation_batch) return evaluate(scorer, *validation_, options_.metrics, job_);
+    return evaluate(scorer, *validation_, options_.metrics, job_,
+                    [&](const TensorData& output, const TensorData& target) {
+                      if (job_.rank() == 0) options_.on_validation_batch(epoch, output, target);
+                    });
+  }
+
+  /// Leaves the model with the weights that the run has given.
+  void finish() {
+    if (options_.restore_best) {
+      if (folder_ != nullptr) {
+        best_weights_ = io::weights_format.read(folder_->best_weights_file()).tensors;
+        io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});
+      }
+      learner_.load_weights(from_rank_0(job_, std::move(best_weights_)));
+    } else if (options_.weight_average) {
+      learner_.load_weights(averaged(learner_.weights()));
+    }
+  }
+
   void judge(std::int64_t epoch, double score) {
-    const bool is_better = options_.monitor == "loss" ? score < state_.best_score : score > state_.best_score;
-    if (is_better || state_.best_epoch == 0) {
+    const bool is_better = is_lower_better() ? score < state_.best_score : score > state_.best_score;
+    if (is_better || state_.best_epoch == 0 || (std::isnan(state_.best_score) && !std::isnan(score))) {
       state_.best_epoch = epoch;
+      state_.best_step = state_.step;
       state_.best_score = score;
     }
     state_.stopped_early = options_.patience && epoch - state_.best_epoch >= *options_.patience && state_.step < steps_;
   }
 
-  void save() {
+  void save(const StateDict& weights) {
     state_.random_state = random_state();
     if (folder_ == nullptr) return;
-    const StateDict weights = learner_.weights();
     for (const std::string& name : non_finite_names(weights)) {
       require(never_finite_.contains(name), "'{}' holds NaN or infinity after step {}; try a lower learning rate", name,
               state_.step);
     }
-    save_checkpoint(*folder_, weights, learner_.optimizer_state(), state_, settings_);
+    save_checkpoint(*folder_, weights, learner_, state_, settings_);
   }
 
   /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
-  void write_results() const {
+  void write_results(const StateDict& tensors) const {
     if (folder_ == nullptr) return;
-    const io::TensorFile weights{learner_.weights(), options_.metadata};
+    const io::TensorFile weights{tensors, options_.metadata};
     io::weights_format.write(folder_->weights_file(), weights);
-    if (state_.best_epoch == std::ssize(state_.history))
-      io::weights_format.write(folder_->best_weights_file(), weights);
+    if (state_.best_step == state_.step) io::weights_format.write(folder_->best_weights_file(), weights);
     std::string lines;
     for (const std::string& line : state_.history) lines += line + '\n';
     io::write_file(folder_->metrics_file(), lines);
+    write_events(folder_->events_file(), history(), options_.validation_name, state_.start_time);
   }
 
   Learner& learner_;
@@ -215,6 +325,8 @@ class Loop {
   /// Tensors such as masks, which held an infinity from the start.
   std::set<std::string> never_finite_;
   RunState state_;
+  /// Only for `restore_best`. A run with a folder has them in a file.
+  StateDict best_weights_;
   int signal_ = 0;
 };
 

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "kiln/base/text.hpp"
+
 namespace kiln::detail {
 namespace {
 
@@ -25,7 +27,8 @@ std::string clock_text(double seconds) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(bool is_on) : is_on_(is_on), has_terminal_(is_on && isatty(STDERR_FILENO) != 0) {}
+ProgressDisplay::ProgressDisplay(bool is_on, std::string_view unit)
+    : is_on_(is_on), has_terminal_(is_on && isatty(STDERR_FILENO) != 0), unit_(printable(unit)) {}
 
 void ProgressDisplay::show(const train::StepReport& report) {
   if (!has_terminal_) return;
@@ -33,8 +36,8 @@ void ProgressDisplay::show(const train::StepReport& report) {
   if (now - last_drawn_ < redraw_interval) return;
   last_drawn_ = now;
   const std::string before = text("epoch {}/{} ", report.epoch, report.epochs);
-  const std::string after = text(" {:3}%  loss {:.4f}  {:.0f} images/s  {} left", 100 * report.step / report.steps,
-                                 report.loss, report.samples_per_second, clock_text(report.seconds_left));
+  const std::string after = text(" {:3}%  loss {:.4f}  {:.0f} {}/s  {} left", 100 * report.step / report.steps,
+                                 report.loss, report.samples_per_second, unit_, clock_text(report.seconds_left));
   // A line that wrapped could not be drawn over.
   const std::int64_t room = terminal_width() - 1;
   const std::int64_t cells = std::clamp<std::int64_t>(room - std::ssize(before) - std::ssize(after), 0, 24);
@@ -51,8 +54,14 @@ void ProgressDisplay::show(const train::EpochReport& report, std::int64_t epochs
   clear();
   std::string line = text("epoch {}/{}  train loss {:.4f}", report.epoch, epochs, report.train_loss);
   for (const auto& [name, score] : report.validation) line += text("  {} {} {:.4f}", split, name, score);
-  std::puts((line + text("  {:.0f} images/s", report.samples_per_second)).c_str());
+  std::puts((line + text("  {:.0f} {}/s", report.samples_per_second, unit_)).c_str());
   std::fflush(stdout);
+}
+
+void ProgressDisplay::note(std::string_view line) {
+  if (!is_on_) return;
+  clear();
+  std::fputs(text("{}\n", line).c_str(), stderr);
 }
 
 void ProgressDisplay::clear() {

@@ -49,7 +49,7 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
                     "{}: another process is training in this folder", path_);
     const bool has_results = file_exists(weights_file()) || file_exists(metrics_file());
     detail::require(resume || !(has_checkpoint() || has_results),
-                    "{}: the folder holds a run; continue it with --resume, or choose another", path_);
+                    "{}: the folder holds a run; continue it with `resume`, or choose another", path_);
     detail::require(has_checkpoint() || !has_results,
                     "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
     detail::remove_unfinished_files(path_);

@@ -11,7 +11,8 @@
 namespace kiln {
 
 Shape detail::checked_image_shape(std::int64_t height, std::int64_t width, std::int64_t channels) {
-  require(height * width <= io::most_pixels, "the picture has {} by {} pixels, but the limit is {} in all", width,
+  require(height > 0 && width > 0, "the picture has no pixels");
+  require(height <= io::most_pixels / width, "the picture has {} by {} pixels, but the limit is {} in all", width,
           height, io::most_pixels);
   return {height, width, channels};
 }
@@ -22,9 +23,9 @@ namespace {
 using detail::require;
 
 /// EXIF's orientation, from 1 to 8. Viewers show a picture with broken EXIF data upright, and so does this.
-std::uint64_t orientation_of(std::string_view tiff) {
-  if (tiff.empty()) return 1;
-  const std::string block = std::string("Exif\0\0", 6) + std::string(tiff);
+std::uint64_t orientation_of(const detail::StoredImage& stored) {
+  if (stored.exif.empty()) return stored.orientation;
+  const std::string block = std::string("Exif\0\0", 6) + stored.exif;
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
       exif_data_new_from_data(reinterpret_cast<const unsigned char*>(block.data()),
                               static_cast<unsigned>(block.size())),
@@ -37,10 +38,34 @@ std::uint64_t orientation_of(std::string_view tiff) {
 
 Dims upright_axes(std::uint64_t orientation) { return orientation >= 5 ? Dims{2, 1, 0} : Dims{2, 0, 1}; }
 
+/// So many bytes tell the format.
+constexpr std::size_t signature_size = 18;
+
+auto decoder_for(std::string_view start) -> decltype(&detail::decode_png) {
+  using namespace std::string_view_literals;
+  if (start.starts_with("\x89PNG")) return detail::decode_png;
+  if (start.starts_with("\xFF\xD8")) return detail::decode_jpeg;
+  if (start.size() < signature_size) return nullptr;
+  if (start.starts_with("BM") && start.substr(15, 3) == "\0\0\0"sv) return detail::decode_bmp;
+  if (start.starts_with("RIFF") && start.substr(8, 4) == "WEBP") return detail::decode_webp;
+  for (const std::string_view signature : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(signature)) return detail::decode_tiff;
+  }
+  return nullptr;
+}
+
 detail::StoredImage decode_stored(std::string_view bytes, bool with_pixels) {
-  if (bytes.starts_with("\x89PNG")) return detail::decode_png(bytes, with_pixels);
-  require(bytes.starts_with("\xFF\xD8"), "it is neither a PNG nor a JPEG picture");
-  return detail::decode_jpeg(bytes, with_pixels);
+  const auto decode = decoder_for(bytes);
+  require(decode != nullptr, "it is no PNG, JPEG, BMP, WebP or TIFF picture");
+  return decode(bytes, with_pixels);
+}
+
+TensorData upright(const detail::StoredImage& stored) {
+  const std::uint64_t orientation = orientation_of(stored);
+  TensorData picture = stored.pixels.permute(upright_axes(orientation));
+  if (orientation % 4 >= 2) picture = picture.flip(2);
+  if (orientation == 3 || orientation == 4 || orientation >= 7) picture = picture.flip(1);
+  return picture;
 }
 
 TensorData byte_rows(const TensorData& picture) {
@@ -57,12 +82,14 @@ TensorData byte_rows(const TensorData& picture) {
 }  // namespace
 
 TensorData decode_image(std::string_view bytes) {
-  const detail::StoredImage stored = decode_stored(bytes, true);
-  const std::uint64_t orientation = orientation_of(stored.exif);
-  TensorData picture = stored.pixels.permute(upright_axes(orientation));
-  if (orientation % 4 >= 2) picture = picture.flip(2);
-  if (orientation == 3 || orientation == 4 || orientation >= 7) picture = picture.flip(1);
-  return picture;
+  detail::StoredImage stored = decode_stored(bytes, true);
+  if (stored.is_deep) {
+    require(stored.white > 0, "its pixels are floats, signed or 32-bit numbers, which have no 8-bit scale");
+    for (float& value : stored.pixels.mutable_values<float>())
+      value = static_cast<float>(std::round(value * 255.0 / stored.white));
+    stored.pixels = stored.pixels.cast(DType::u8);
+  }
+  return upright(stored);
 }
 
 TensorData read_image(const std::string& path) {
@@ -70,12 +97,26 @@ TensorData read_image(const std::string& path) {
   return detail::in_context(path, [&] { return decode_image(bytes); });
 }
 
-Shape image_shape(const std::string& path) {
+TensorData read_image_at_full_depth(const std::string& path) {
+  const std::string bytes = read_file(path);
+  return detail::in_context(path, [&] { return upright(decode_stored(bytes, true)); });
+}
+
+bool is_image(const std::string& path) {
+  return detail::in_context(path, [&] {
+    const InputFile file(path);
+    return decoder_for(file.read_text(0, std::min<std::uint64_t>(signature_size, file.size()))) != nullptr;
+  });
+}
+
+Shape image_shape(const std::string& path) { return image_meta(path).shape; }
+
+TensorMeta image_meta(const std::string& path) {
   const std::string bytes = read_file(path);
   const detail::StoredImage stored = detail::in_context(path, [&] { return decode_stored(bytes, false); });
   Dims sizes;
-  for (const std::int64_t axis : upright_axes(orientation_of(stored.exif))) sizes.push_back(stored.shape.size(axis));
-  return sizes;
+  for (const std::int64_t axis : upright_axes(orientation_of(stored))) sizes.push_back(stored.shape.size(axis));
+  return {sizes, stored.is_deep ? DType::f32 : DType::u8, Device::cpu()};
 }
 
 std::string encode_png(const TensorData& picture) { return detail::encode_png_rows(byte_rows(picture)); }

@@ -50,18 +50,28 @@ StoredImage decode_png(std::string_view bytes, bool with_pixels) {
   png_uint_32 exif_size = 0;
   if (png_bytep exif = nullptr; png_get_eXIf_1(png, reader.info, &exif_size, &exif) != 0)
     image.exif.assign(reinterpret_cast<const char*>(exif), exif_size);
+  image.is_deep = png_get_bit_depth(png, reader.info) == 16;
+  image.white = UINT16_MAX;
   if (!with_pixels) return image;
 
   png_set_expand(png);
-  png_set_scale_16(png);
   png_set_strip_alpha(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, reader.info);
-  TensorData pixels = TensorData::allocate(image.shape.with(2, png_get_channels(png, reader.info)), DType::u8);
+  TensorData pixels = TensorData::allocate(
+      image.shape.with(2, png_get_channels(png, reader.info) * (image.is_deep ? 2 : 1)), DType::u8);
   std::vector<png_bytep> rows(static_cast<std::size_t>(image.shape[0]));
   png_bytep first = pixels.mutable_values<std::uint8_t>().data();
   for (std::int64_t y = 0; y < image.shape[0]; ++y) rows[y] = first + y * pixels.shape().from(1).numel();
   png_read_image(png, rows.data());
+  if (image.is_deep) {
+    image.pixels = TensorData::allocate(image.shape, DType::f32);
+    for (float& value : image.pixels.mutable_values<float>()) {
+      value = png_get_uint_16(first);
+      first += 2;
+    }
+    return image;
+  }
   // A grey palette was expanded to three equal channels.
   image.pixels = pixels.shape() == image.shape ? pixels : pixels.crop({0, 0, 0}, image.shape);
   return image;

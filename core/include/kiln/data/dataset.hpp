@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <tuple>
 
 #include "kiln/base/random.hpp"
 #include "kiln/base/tensor_data.hpp"
@@ -82,7 +83,8 @@ std::pair<Subset<D>, Subset<D>> split(D dataset, double share, std::uint64_t see
   return {{shared, std::move(kept)}, {shared, std::move(held_out)}};
 }
 
-/// The default collation. Arrays and numbers gain a first axis; examples and pairs are stacked field by field.
+/// The default collation. Arrays and numbers gain a first axis; examples, pairs and tuples are stacked field by field,
+/// so a sample with several inputs is a tuple.
 struct Stack {
   TensorData operator()(const std::vector<TensorData>& samples) const { return TensorData::stack(samples); }
 
@@ -99,6 +101,20 @@ struct Stack {
   auto operator()(const std::vector<std::pair<First, Second>>& samples) const {
     using Pair = std::pair<First, Second>;
     return std::pair(of_field(samples, &Pair::first), of_field(samples, &Pair::second));
+  }
+
+  /// A tuple of the stacked fields.
+  template <class... Field>
+  auto operator()(const std::vector<std::tuple<Field...>>& samples) const {
+    const auto column = [&]<std::size_t I>(std::integral_constant<std::size_t, I>) {
+      std::vector<std::tuple_element_t<I, std::tuple<Field...>>> items;
+      items.reserve(samples.size());
+      for (const auto& sample : samples) items.push_back(std::get<I>(sample));
+      return (*this)(items);
+    };
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return std::make_tuple(column(std::integral_constant<std::size_t, I>{})...);
+    }(std::index_sequence_for<Field...>{});
   }
 
  private:

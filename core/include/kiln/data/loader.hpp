@@ -11,13 +11,16 @@ namespace data {
 
 using kiln::operator==;
 
+/// How a `Loader` makes batches.
 struct LoaderOptions {
   static constexpr std::string_view type_name = "LoaderOptions";
   /// Summed over all processes.
   std::int64_t batch_size = 64;
+  /// Gives each epoch a random order of its own.
   bool shuffle = false;
   /// Decides the order and each sample's randomness, whatever the number of workers.
   std::uint64_t seed = 0;
+  /// Leaves out a last batch that is not full.
   bool drop_last = false;
   /// Threads that prepare batches ahead. With 0, the caller's thread prepares each when it is asked for.
   int workers = 1;
@@ -25,8 +28,8 @@ struct LoaderOptions {
 
 /// Of `count` processes, number `rank` reads only its own part of each batch.
 struct Shard {
-  int rank = 0;
-  int count = 1;
+  int rank = 0;   ///< This process, counted from 0.
+  int count = 1;  ///< All processes.
 };
 
 }  // namespace data
@@ -57,7 +60,9 @@ class AnyLoader {
   /// One epoch's batches in order. Its workers stop when it is destroyed.
   class Stream {
    public:
-    Stream(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch = 0, data::Shard shard = {});
+    /// The loader's workers are shared out among so many `streams` that run side by side.
+    Stream(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch = 0, data::Shard shard = {},
+           int streams = 1);
     Stream(Stream&& other) noexcept;
     Stream& operator=(Stream&& other) noexcept;
     ~Stream();
@@ -102,8 +107,10 @@ class Loader : public detail::AnyLoader {
   /// A range that can be gone through once.
   class Epoch {
    public:
+    /// `Loader::epoch` makes one.
     explicit Epoch(Stream stream) : stream_(std::move(stream)) {}
 
+    /// Goes through the batches, for a range-based `for`.
     struct Iterator {
       using value_type = Batch;
       using difference_type = std::ptrdiff_t;
@@ -168,6 +175,7 @@ class Loader : public detail::AnyLoader {
   }
 };
 
+/// The type of a batch is what `collate` returns.
 template <Dataset D, class Collate = Stack>
 Loader(D, const LoaderOptions& = {}, Collate = {})
     -> Loader<std::invoke_result_t<const Collate&, std::vector<SampleOf<D>>>>;

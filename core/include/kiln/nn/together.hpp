@@ -39,7 +39,7 @@ void lerp_toward(Model& target, const Model& source, double weight) {
     if constexpr (FloatTensor<std::remove_const_t<decltype(theirs)>>) {
       const auto ours = detail::without_history(own.get());
       // Equal elements are kept, since `lerp` would turn the infinities of a mask into NaN.
-      own.set(where(ours == theirs, ours, lerp(ours, theirs, weight)).to(ours.dtype()));
+      own.set((weight == 1 ? theirs : where(ours == theirs, ours, lerp(ours, theirs, weight))).to(ours.dtype()));
     } else {
       own.set(theirs);
     }

@@ -88,6 +88,13 @@ class Optimizer {
   /// The learning rate of parameters in no group, with the schedule's factor.
   double lr() const { return options_.lr * lr_factor_; }
 
+  /// That of parameters in no group and then each group's, without the schedule's factor.
+  std::vector<double> base_rates() const {
+    std::vector<double> rates{options_.lr};
+    for (const Group& group : groups_) rates.push_back(group.options.lr);
+    return rates;
+  }
+
   /// Multiplies the learning rate of every group from now on. A schedule gives this factor for each step.
   void set_lr_factor(double factor) {
     detail::require(factor >= 0, "the learning rate's factor is {}, but must not be negative", factor);

@@ -61,6 +61,11 @@ auto binary(BinaryKind kind, L a, R b) {
     if (is_half_width(b.dtype())) return with_tensors(a, b.to(DType::f32), work).to(b.dtype());
   } else if constexpr (!AnyTensor<R>) {
     if (is_half_width(a.dtype())) return with_tensors(a.to(DType::f32), b, work).to(a.dtype());
+  } else if constexpr ((L::rank == 0) != (R::rank == 0) && !EitherIs<Int, L, R> && !EitherIs<Bool, L, R>) {
+    // Nor is a wider tensor of rank 0, such as a loss scale.
+    const DType dtype = L::rank == 0 ? b.dtype() : a.dtype();
+    if (is_half_width(dtype) && a.dtype() != b.dtype())
+      return with_tensors(a.to(DType::f32), b.to(DType::f32), work).to(dtype);
   }
   return with_tensors(std::move(a), std::move(b), work);
 }

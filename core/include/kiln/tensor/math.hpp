@@ -23,18 +23,24 @@ auto trunc(const FloatTensor auto& x) { return where(x < 0, ceil(x), floor(x)); 
 
 /// `torch.logaddexp`: log(exp(a) + exp(b)) without overflow, broadcast.
 auto logaddexp(const FloatTensor auto& a, const FloatTensor auto& b) {
-  const auto gap = where((a == b) & isinf(a), 0, a - b);  // equal infinities would give NaN
-  return where(gap > 0, a, b) + log1p(exp(where(gap > 0, -gap, gap)));
+  const auto x = a.to(accumulator_of(a.dtype()));
+  const auto y = b.to(accumulator_of(b.dtype()));
+  const auto gap = where((x == y) & isinf(x), 0, x - y);  // equal infinities would give NaN
+  return (where(gap > 0, x, y) + log1p(exp(where(gap > 0, -gap, gap)))).to(detail::promoted_dtype(a.meta(), b.meta()));
 }
 
 /// `torch.lerp`: `start + weight * (end - start)`, exact at both ends. `weight` is a number or a tensor.
 auto lerp(const FloatTensor auto& start, const FloatTensor auto& end, const TensorOrNumber auto& weight) {
-  const auto gap = end - start;
+  // The gap between two 16-bit numbers may not fit in 16 bits.
+  const DType dtype = detail::promoted_dtype(start.meta(), end.meta());
+  const auto from = start.to(accumulator_of(dtype));
+  const auto to = end.to(accumulator_of(dtype));
+  const auto gap = to - from;
   if constexpr (AnyTensor<std::remove_cvref_t<decltype(weight)>>) {
-    return where(weight < 0.5, start + gap * weight, end - gap * (1 - weight));
+    return where(weight < 0.5, from + gap * weight, to - gap * (1 - weight)).to(dtype);
   } else {
     const double share = Scalar(weight).real();
-    return share < 0.5 ? start + gap * share : end - gap * (1 - share);
+    return (share < 0.5 ? from + gap * share : to - gap * (1 - share)).to(dtype);
   }
 }
 

@@ -7,12 +7,15 @@
 namespace kiln {
 namespace detail {
 TensorData draw_categories(const TensorData& weights, std::int64_t count, bool replacement);
-}
+void require_probabilities(const TensorData& values);
+}  // namespace detail
 
-/// `torch.bernoulli`: 1 with each element's probability, else 0.
+/// `torch.bernoulli`: 1 with each element's probability, else 0. It waits for the device, to check that they are from 0
+/// to 1.
 template <class B, std::size_t Rank>
 Tensor<B, Rank> bernoulli(const Tensor<B, Rank>& probabilities) {
   const Tensor<B, Rank> wide = probabilities.to(accumulator_of(probabilities.dtype()));
+  detail::require_probabilities(wide.data());
   return cast<Float>(rand_like(wide) < wide, probabilities.dtype());
 }
 

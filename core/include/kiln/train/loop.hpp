@@ -3,6 +3,7 @@
 #include "kiln/data/loader.hpp"
 #include "kiln/optim/schedule.hpp"
 #include "kiln/train/communicator.hpp"
+#include "kiln/train/metrics.hpp"
 #include "kiln/train/run_folder.hpp"
 
 /// The training loop, which is compiled once and knows no model. `Trainer` is its typed front.
@@ -10,48 +11,40 @@ namespace kiln {
 
 namespace train {
 
-/// A figure for evaluation, where more is better. `total` sums it over the samples of one batch.
-struct Metric {
-  std::string name;
-  std::function<double(const TensorData& output, const TensorData& target)> total;
-};
-
-/// The share of samples, or of pixels, whose greatest output along axis 1 is at the target's class.
-Metric accuracy();
-
-/// Means over samples: "loss", and each metric under its name.
+/// "loss", and each metric under its name.
 using Scores = std::map<std::string, double>;
 
+/// Where training stands after a step.
 struct StepReport {
-  /// Counted from 1, like `step`.
-  std::int64_t epoch = 0;
-  std::int64_t step = 0;
-  std::int64_t epochs = 0;
-  std::int64_t steps = 0;
-  /// The mean over this epoch so far.
-  double loss = 0;
-  double samples_per_second = 0;
-  double seconds_left = 0;
+  std::int64_t epoch = 0;         ///< Counted from 1.
+  std::int64_t step = 0;          ///< Counted from 1, across epochs.
+  std::int64_t epochs = 0;        ///< Of the whole run.
+  std::int64_t steps = 0;         ///< Of the whole run.
+  double loss = 0;                ///< The mean over this epoch so far.
+  double samples_per_second = 0;  ///< In this epoch so far, over all processes.
+  double seconds_left = 0;        ///< An estimate for the whole run.
 };
 
+/// What one epoch gave.
 struct EpochReport {
-  std::int64_t epoch = 0;
-  std::int64_t step = 0;
-  double train_loss = 0;
-  /// Empty without validation data.
-  Scores validation = {};
-  double lr = 0;
-  /// The time of this epoch's steps, and the part of it spent on other processes.
-  double seconds = 0;
-  double communication_seconds = 0;
-  double samples_per_second = 0;
+  std::int64_t epoch = 0;            ///< Counted from 1.
+  std::int64_t step = 0;             ///< The steps so far.
+  double train_loss = 0;             ///< The mean over the epoch's batches, by their samples.
+  Scores validation = {};            ///< Empty without validation data.
+  double lr = 0;                     ///< That of the epoch's last step.
+  double seconds = 0;                ///< The time of this epoch's steps.
+  double communication_seconds = 0;  ///< The part of that spent on other processes.
+  double samples_per_second = 0;     ///< Over all processes.
 
   /// One line of metrics.jsonl. The validation scores are called `SPLIT_loss` and so on.
   Json to_json(std::string_view split) const;
+  /// Reads such a line.
   static EpochReport from_json(const Json& line, std::string_view split);
 };
 
+/// How a `Trainer` trains.
 struct TrainOptions {
+  /// Passes over the training data. A run that is resumed may be given more.
   std::int64_t epochs = 5;
   /// Overrides `epochs`, and counts optimizer steps across epochs.
   std::optional<std::int64_t> steps = {};
@@ -59,10 +52,12 @@ struct TrainOptions {
   std::function<double(std::int64_t step, std::int64_t steps)> schedule = {};
   /// Watches the validation loss after each epoch. Its factor multiplies the schedule's.
   std::optional<optim::PlateauSchedule> plateau = {};
+  /// Clips the gradients' joint norm to this before each step.
   std::optional<double> max_grad_norm = {};
-  std::vector<Metric> metrics = {};
 
-  /// The validation score that decides the best epoch.
+  /// Scored on the validation data after each epoch.
+  std::vector<Metric> metrics = {};
+  /// The validation score that decides the best epoch: "loss", or a metric's name.
   std::string monitor = "loss";
   /// Stops after this many epochs without a new best.
   std::optional<std::int64_t> patience = {};
@@ -78,23 +73,40 @@ struct TrainOptions {
   /// Goes into the weights files.
   io::Metadata metadata = {};
 
+  /// The processes that train together.
   Communicator* job = &Communicator::alone();
   /// A line for each epoch on standard output, and on a terminal a progress bar on standard error.
   bool prints_progress = true;
-  /// For watching. Only rank 0 calls these, and no checkpoint holds what they change.
+  /// Called after each step. Only rank 0 calls it, and no checkpoint holds what it changes.
   std::function<void(const StepReport&)> on_step = {};
+  /// The same after each epoch.
   std::function<void(const EpochReport&)> on_epoch = {};
+
+  /// Splits each batch into this many passes and adds up their gradients, so that a large batch fits in memory.
+  std::int64_t accumulate = 1;
+  /// Over this many steps the learning rate rises in a line from 0. This multiplies the schedule's factor.
+  std::int64_t warmup_steps = 0;
+  /// The decay, such as 0.999, of a moving average of the parameters. The average is then what is validated and saved,
+  /// and what the model holds at the end.
+  std::optional<double> weight_average = {};
+  /// At the end, the model and its weights file get the weights of the best epoch.
+  bool restore_best = false;
+  /// Lets a run be resumed with another learning rate, which is otherwise refused.
+  bool allow_lr_change = false;
+  /// What progress lines call the samples.
+  std::string unit = "samples";
+  /// Called on rank 0 with each batch's output and target while an epoch is validated, in the data's order.
+  std::function<void(std::int64_t epoch, const TensorData& output, const TensorData& target)> on_validation_batch = {};
 };
 
+/// What `Trainer::fit` returns.
 struct TrainResult {
-  std::vector<EpochReport> epochs;
-  std::int64_t steps = 0;
-  /// Summed over all the processes that resumed this run.
-  double seconds = 0;
-  std::int64_t best_epoch = 0;
-  bool stopped_early = false;
-  /// The signal that stopped it, or 0.
-  int signal = 0;
+  std::vector<EpochReport> epochs;  ///< Also those from before the run was resumed.
+  std::int64_t steps = 0;           ///< The steps that were taken.
+  double seconds = 0;               ///< Summed over all the processes that resumed this run.
+  std::int64_t best_epoch = 0;      ///< Counted from 1; 0 without validation data.
+  bool stopped_early = false;       ///< Whether `patience` ran out.
+  int signal = 0;                   ///< The signal that stopped it, or 0.
 };
 
 }  // namespace train
@@ -123,12 +135,25 @@ class Learner {
     double share = 0;
   };
 
-  /// `batch` is null if this process's share of the samples is 0.
-  virtual SharedLoss learn(const void* batch, double sample_share) = 0;
+  /// A piece of a batch that is taken in one pass, with its share of the whole batch's samples.
+  struct Pass {
+    const void* batch = nullptr;
+    double share = 0;
+  };
+
+  /// One optimizer step. There is no pass if this process has none of the samples.
+  virtual SharedLoss learn(std::span<const Pass> passes) = 0;
   /// Scores with the present weights, in evaluation mode and without gradients.
   virtual Scorer scorer() const = 0;
   virtual void set_lr_factor(double factor) = 0;
   virtual double lr() const = 0;
+  /// Of the optimizer and its groups, without the schedule's factor; empty if the optimizer does not tell.
+  virtual std::vector<double> base_rates() const = 0;
+
+  /// Moves the weight average toward the parameters by `share`.
+  virtual void update_average(double share) = 0;
+  virtual StateDict average() const = 0;
+  virtual void load_average(const StateDict& state) = 0;
   virtual StateDict weights() const = 0;
   virtual void load_weights(const StateDict& state) = 0;
   virtual StateDict optimizer_state() const = 0;
@@ -136,7 +161,8 @@ class Learner {
 };
 
 train::Scores evaluate(const Learner::Scorer& scorer, const AnyLoader& loader,
-                       const std::vector<train::Metric>& metrics, train::Communicator& job);
+                       const std::vector<train::Metric>& metrics, train::Communicator& job,
+                       const std::function<void(const TensorData&, const TensorData&)>& on_batch = {});
 train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation,
                        const train::TrainOptions& options);
 

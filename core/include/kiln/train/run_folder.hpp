@@ -17,12 +17,19 @@ class RunFolder {
   /// Makes `parent/STEM-N` with the first number that is free.
   static std::string make_new(const std::string& parent, const std::string& stem);
 
+  /// The path of `name` in the folder.
   std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
+  /// All that resuming needs.
   std::string checkpoint_file() const { return file("checkpoint.safetensors"); }
+  /// The weights after the last whole epoch.
   std::string weights_file() const { return file("model.safetensors"); }
+  /// The weights of the best epoch.
   std::string best_weights_file() const { return file("best.safetensors"); }
+  /// A line of JSON for each epoch.
   std::string metrics_file() const { return file("metrics.jsonl"); }
-
+  /// The same figures for TensorBoard.
+  std::string events_file() const { return file("events.out.tfevents.kiln"); }
+  /// Whether there is a run to resume.
   bool has_checkpoint() const;
 
  private:

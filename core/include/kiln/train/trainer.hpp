@@ -3,16 +3,31 @@
 #include "kiln/nn/convert.hpp"
 #include "kiln/optim/clip.hpp"
 #include "kiln/tensor/loss.hpp"
+#include "kiln/train/averages.hpp"
 #include "kiln/train/loop.hpp"
+
+namespace kiln::detail {
+
+/// A batch's input on the device and in the dtype of the model's first parameter.
+template <std::size_t Rank, class Model>
+auto input_for(const Model& model, const TensorData& input) {
+  std::optional<TensorOptions> like_model;
+  nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
+    if (!like_model) like_model = parameter.options();
+  });
+  return Tensor<nn::BackendOf<Model>, Rank>::from(input, like_model.value_or(TensorOptions()));
+}
+
+}  // namespace kiln::detail
 
 namespace kiln::train {
 
 /// What an objective returns for one batch: the mean loss, and what metrics compare.
 template <class B, std::size_t Rank>
 struct Scored {
-  Tensor<B, 0> loss;
-  Tensor<B, Rank> output;
-  TensorData target;
+  Tensor<B, 0> loss;       ///< The mean over the batch.
+  Tensor<B, Rank> output;  ///< The model's output, as metrics get it.
+  TensorData target;       ///< What metrics compare that with.
   /// What the mean divides by, if that does not go with the number of samples. It decides how much this batch counts
   /// beside others. The trainer finds it by itself for `cross_entropy` and `nll_loss`.
   std::optional<double> weight = {};
@@ -27,18 +42,31 @@ Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData, double) -> Scored<B, Rank>;
 /// which it moves to the model's device and dtype.
 template <std::size_t Rank>
 struct Classification {
+  /// As in `cross_entropy`.
   double label_smoothing = 0;
 
+  /// Scores logits [N, C, ...] against the classes [N, ...] in `batch.target`.
   template <class Model>
   auto operator()(const Model& model, const data::Example& batch) const {
     using B = nn::BackendOf<Model>;
-    std::optional<TensorOptions> like_model;
-    nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
-      if (!like_model) like_model = parameter.options();
-    });
-    const auto logits = model.forward(Tensor<B, Rank>::from(batch.input, like_model.value_or(TensorOptions())));
+    const auto logits = model.forward(detail::input_for<Rank>(model, batch.input));
     const auto labels = Tensor<B, decltype(logits)::rank - 1, Int>::from(batch.target, {DType::i64, logits.device()});
     return Scored{cross_entropy(logits, labels, {.label_smoothing = label_smoothing}), logits, batch.target};
+  }
+};
+
+/// The same for a model that predicts numbers: the mean squared error.
+template <std::size_t Rank>
+struct Regression {
+  /// Scores the output against `batch.target`, which has its shape. An output [N, 1] also takes a target [N].
+  template <class Model>
+  auto operator()(const Model& model, const data::Example& batch) const {
+    auto output = model.forward(detail::input_for<Rank>(model, batch.input));
+    const Shape& given = batch.target.shape();
+    detail::require(output.shape() == given || output.shape() == given + Shape{1},
+                    "Regression: the model's output is {}, but the target is {}", output.shape(), given);
+    const TensorData target = batch.target.reshape(output.shape());
+    return Scored{mse_loss(output, decltype(output)::from(target, output.options())), output, target};
   }
 };
 
@@ -51,11 +79,14 @@ class Trainer {
                 "since it evaluates the model without Autodiff");
 
  public:
+  /// `model` and `optimizer` must outlive the trainer.
   Trainer(Model& model, Optimizer& optimizer, Objective objective, TrainOptions options = {})
       : model_(model), optimizer_(optimizer), objective_(std::move(objective)), options_(std::move(options)) {}
 
+  /// May be changed between calls of `fit`.
   TrainOptions& options() { return options_; }
 
+  /// Trains for the epochs or steps of the options, or goes on from the checkpoint in their folder.
   template <class Batch>
   TrainResult fit(const data::Loader<Batch>& train) {
     Typed<Batch> learner(*this);
@@ -69,15 +100,17 @@ class Trainer {
     return detail::fit(learner, train, &validation, options_);
   }
 
+  /// The loss and the metrics of the present weights, in evaluation mode.
   template <class Batch>
   Scores evaluate(const data::Loader<Batch>& loader) {
     return detail::evaluate(Typed<Batch>(*this).scorer(), loader, options_.metrics, *options_.job);
   }
 
-  /// One optimizer step, as `fit` takes it. Returns the loss.
+  /// One optimizer step in one pass, as `fit` takes it. Returns the loss.
   template <class Batch>
   double step(const Batch& batch) {
-    return Typed<Batch>(*this).learn(&batch, 1.0 / options_.job->size()).loss;
+    const detail::Learner::Pass whole{&batch, 1.0 / options_.job->size()};
+    return Typed<Batch>(*this).learn({&whole, 1}).loss;
   }
 
  private:
@@ -105,25 +138,33 @@ class Trainer {
    public:
     explicit Typed(Trainer& trainer) : trainer_(trainer) {}
 
-    SharedLoss learn(const void* batch, double share) override {
+    SharedLoss learn(std::span<const Pass> passes) override {
       Communicator& job = *trainer_.options_.job;
-      std::optional<Tensor<B, 0>> loss;
-      std::optional<detail::LossWeight> weight = detail::LossWeight();
-      if (batch != nullptr) {
+      detail::PassWeights weights;
+      detail::GradientMean<B> mean;
+      std::vector<std::pair<Tensor<typename B::Inner, 0>, double>> losses;
+      for (const Pass& pass : passes) {
         std::optional<detail::LossWatcher> watcher;
-        if (job.size() > 1) watcher.emplace();
-        auto result = trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(batch));
-        if (watcher) weight = weight_of(result, *watcher);
-        loss = loss_of(std::move(result));
+        if (job.size() > 1 || passes.size() > 1) watcher.emplace();
+        auto result = trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(pass.batch));
+        const double share = weights.add(pass.share, watcher ? weight_of(result, *watcher) : std::nullopt);
+        watcher.reset();  // the backward pass may compute a loss again
+        if (share == 0) continue;
+        const Tensor<B, 0> loss = loss_of(std::move(result));
+        mean.add(loss.backward(), share);
+        losses.emplace_back(loss.inner(), share);
       }
-      if (job.size() > 1) share = detail::loss_share(job, share, weight);
-      Gradients<B> gradients = average_gradients(job, trainer_.model_, loss ? loss->backward() : Gradients<B>(), share);
+      const double share = job.size() > 1 ? detail::loss_share(job, weights.sample_share(), weights.weight()) : 1;
+      Gradients<B> gradients = average_gradients(job, trainer_.model_, mean.take(), share);
       if (const auto& limit = trainer_.options_.max_grad_norm) {
         gradients = nn::gradients_of(trainer_.model_, gradients);
         optim::clip_grad_norm(gradients, *limit);
       }
       trainer_.optimizer_.step(trainer_.model_, gradients);
-      return {loss ? item<double>(*loss) : 0, share};
+      // The losses are read last, since that waits for the device.
+      double total = 0;
+      for (const auto& [loss, part] : losses) total = (part == 1 ? 0 : total * (1 - part)) + item<double>(loss) * part;
+      return {total, share};
     }
 
     Scorer scorer() const override {
@@ -142,6 +183,15 @@ class Trainer {
 
     void set_lr_factor(double factor) override { trainer_.optimizer_.set_lr_factor(factor); }
     double lr() const override { return trainer_.optimizer_.lr(); }
+    std::vector<double> base_rates() const override {
+      if constexpr (requires { trainer_.optimizer_.base_rates(); }) return trainer_.optimizer_.base_rates();
+      return {};
+    }
+
+    void update_average(double share) override { average_.update(detail::named_leaves<B>(trainer_.model_), share); }
+    StateDict average() const override { return average_.state_dict(); }
+    void load_average(const StateDict& state) override { average_.load_state_dict(state); }
+
     StateDict weights() const override { return nn::state_dict(trainer_.model_); }
     void load_weights(const StateDict& state) override { nn::load_state_dict(trainer_.model_, state); }
     StateDict optimizer_state() const override { return trainer_.optimizer_.state_dict(); }
@@ -149,6 +199,7 @@ class Trainer {
 
    private:
     Trainer& trainer_;
+    detail::WeightAverage<B> average_;
   };
 
   Model& model_;

@@ -11,7 +11,7 @@ using FindArray = std::function<std::optional<NamedArray>(const std::string& nam
 
 /// The split called `split`, under either of the two customs for naming its arrays.
 std::optional<data::LabelledSet> numpy_split(const std::string& split, const FindArray& find, const fs::path& place,
-                                             const OpenOptions& options) {
+                                             const ReadOptions& options) {
   for (const auto& [images_name, labels_name] :
        {std::pair(split + "_images", split + "_labels"), std::pair("x_" + split, "y_" + split)}) {
     std::optional<NamedArray> images = find(images_name);
@@ -23,9 +23,11 @@ std::optional<data::LabelledSet> numpy_split(const std::string& split, const Fin
   return std::nullopt;
 }
 
-std::optional<Splits> numpy_splits(const FindArray& find, const fs::path& place, const OpenOptions& options) {
-  Splits splits{numpy_split("train", find, place, options).value_or(data::LabelledSet())};
+std::optional<Splits> numpy_splits(const FindArray& find, const fs::path& place, const ReadOptions& options) {
+  Splits splits{.train = {}};
   place_splits(splits, numpy_split("val", find, place, options), numpy_split("test", find, place, options));
+  if (!options.is_for_testing || splits.test.size() == 0)
+    splits.train = numpy_split("train", find, place, options).value_or(data::LabelledSet());
   if (splits.train.size() + splits.test.size() == 0) return std::nullopt;
   splits.notes.push_back(text("NumPy arrays in {}", place.string()));
   return splits;
@@ -42,7 +44,7 @@ std::optional<NamedArray> find_idx(const fs::path& folder, std::string_view spli
   return std::nullopt;
 }
 
-std::optional<data::LabelledSet> idx_split(const fs::path& folder, std::string_view split, const OpenOptions& options) {
+std::optional<data::LabelledSet> idx_split(const fs::path& folder, std::string_view split, const ReadOptions& options) {
   std::optional<NamedArray> images = find_idx(folder, split, "images", 3);
   if (!images) return std::nullopt;
   const std::optional<NamedArray> labels = find_idx(folder, split, "labels", 1);
@@ -52,15 +54,17 @@ std::optional<data::LabelledSet> idx_split(const fs::path& folder, std::string_v
 
 }  // namespace
 
-std::optional<Splits> open_idx_folder(const fs::path& folder, const OpenOptions& options) {
-  Splits splits{idx_split(folder, "train", options).value_or(data::LabelledSet())};
-  place_splits(splits, std::nullopt, idx_split(folder, "t10k", options));
+std::optional<Splits> open_idx_folder(const fs::path& folder, const ReadOptions& options) {
+  Splits splits{.train = {}};
+  if (options.is_for_testing) place_splits(splits, std::nullopt, idx_split(folder, "t10k", options));
+  if (splits.test.size() == 0) splits.train = idx_split(folder, "train", options).value_or(data::LabelledSet());
+  if (!options.is_for_testing) place_splits(splits, std::nullopt, idx_split(folder, "t10k", options));
   if (splits.train.size() + splits.test.size() == 0) return std::nullopt;
   splits.notes.push_back(text("IDX files in {}", folder.string()));
   return splits;
 }
 
-std::optional<Splits> open_npy_folder(const fs::path& folder, const OpenOptions& options) {
+std::optional<Splits> open_npy_folder(const fs::path& folder, const ReadOptions& options) {
   const auto find = [&](const std::string& name) -> std::optional<NamedArray> {
     const std::optional<fs::path> file = find_entry(folder, name + ".npy");
     if (!file) return std::nullopt;
@@ -74,7 +78,7 @@ std::optional<Splits> open_npy_folder(const fs::path& folder, const OpenOptions&
   return numpy_splits(find, folder, options);
 }
 
-Splits open_npz(const fs::path& file, const OpenOptions& options) {
+Splits open_npz(const fs::path& file, const ReadOptions& options) {
   const std::vector<std::string> members = io::npz_names(file);
   const auto find = [&](const std::string& name) -> std::optional<NamedArray> {
     const auto member = std::ranges::find(members, name, lower_case);

@@ -75,6 +75,7 @@ class ArraySamples final : public data::Samples {
 
   TensorData get_batch(std::span<const std::int64_t> indices) const override {
     if (is_picture()) return Samples::get_batch(indices);
+    if (images_.rows.dtype() == DType::u8 && !layout_.has_channels_last) return scaled_bytes(indices);
     std::vector<TensorData> rows;
     rows.reserve(indices.size());
     for (const std::int64_t index : indices) rows.push_back(images_.rows.rows(index, 1));
@@ -83,6 +84,19 @@ class ArraySamples final : public data::Samples {
 
  private:
   bool is_picture() const { return preprocessing_.size > 0; }
+
+  /// The commonest batch in one pass, since a small model would wait for three.
+  TensorData scaled_bytes(std::span<const std::int64_t> indices) const {
+    TensorData batch = TensorData::allocate(Shape{std::ssize(indices)} + layout_.stored, DType::f32);
+    float* out = batch.mutable_values<float>().data();
+    for (const std::int64_t index : indices) {
+      const TensorData row = images_.rows.rows(index, 1);
+      out = std::ranges::transform(row.values<std::uint8_t>(), out, [](std::uint8_t byte) {
+              return static_cast<float>(byte) / 255;
+            }).out;
+    }
+    return batch;
+  }
 
   TensorData channels_first(const TensorData& rows) const {
     const std::size_t rank = layout_.stored.rank();

@@ -29,42 +29,54 @@ LabelledSet::LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std
   std::iota(indices_.begin(), indices_.end(), 0);
 }
 
+LabelledSet LabelledSet::with_values(std::shared_ptr<const Samples> samples, std::vector<float> values) {
+  LabelledSet set(std::move(samples), std::vector<std::int64_t>(values.size()));
+  set.labels_.clear();
+  set.values_ = std::move(values);
+  return set;
+}
+
 Example LabelledSet::get(std::int64_t index) const {
   detail::require(index >= 0 && index < size(), "the data set has {} samples, and none with index {}", size(), index);
-  const auto place = static_cast<std::size_t>(index);
-  return {samples_->get(indices_[place], augmentation_), TensorData::scalar(labels_[place])};
+  return {samples_->get(indices_[index], augmentation_),
+          values_.empty() ? TensorData::scalar(labels_[index]) : TensorData::scalar(values_[index])};
 }
 
 Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint64_t seed) const {
-  std::vector<std::int64_t> positions;
-  std::vector<std::int64_t> classes;
+  const LabelledSet batch = subset({indices.begin(), indices.end()});
+  const TensorData targets = values_.empty() ? Stack{}(batch.labels_) : Stack{}(batch.values_);
+  if (augmentation_ == Augmentation{}) return {samples_->get_batch(batch.indices_), targets};
   std::vector<TensorData> changed;
   for (const std::int64_t index : indices) {
-    positions.push_back(indices_.at(static_cast<std::size_t>(index)));
-    classes.push_back(labels_[static_cast<std::size_t>(index)]);
-    if (augmentation_ == Augmentation{}) continue;
     const LocalSeed own(detail::sample_seed(seed, index));
-    changed.push_back(samples_->get(positions.back(), augmentation_));
+    changed.push_back(samples_->get(indices_[index], augmentation_));
   }
-  return {changed.empty() ? samples_->get_batch(positions) : TensorData::stack(changed), Stack{}(classes)};
+  return {TensorData::stack(changed), targets};
 }
 
 std::uint64_t LabelledSet::fingerprint() const {
   using detail::vision::mix_fingerprint;
-  return mix_fingerprint(mix_fingerprint(samples_->fingerprint(), std::as_bytes(std::span(labels_))),
-                         std::as_bytes(std::span(indices_)));
+  const auto targets = values_.empty() ? std::as_bytes(std::span(labels_)) : std::as_bytes(std::span(values_));
+  return mix_fingerprint(mix_fingerprint(samples_->fingerprint(), targets), std::as_bytes(std::span(indices_)));
 }
 
 LabelledSet LabelledSet::subset(const std::vector<std::int64_t>& indices) const {
-  LabelledSet part = *this;
-  part.indices_.clear();
-  part.labels_.clear();
+  LabelledSet part;
+  part.samples_ = samples_;
+  part.augmentation_ = augmentation_;
   for (const std::int64_t index : indices) {
     detail::require(index >= 0 && index < size(), "the data set has {} samples, and none with index {}", size(), index);
-    part.indices_.push_back(indices_[static_cast<std::size_t>(index)]);
-    part.labels_.push_back(labels_[static_cast<std::size_t>(index)]);
+    part.indices_.push_back(indices_[index]);
+    if (values_.empty())
+      part.labels_.push_back(labels_[index]);
+    else
+      part.values_.push_back(values_[index]);
   }
   return part;
+}
+
+LabelledSet LabelledSet::held_out(std::uint64_t seed) const {
+  return subset(detail::vision::hold_out(size(), seed).second);
 }
 
 LabelledSet LabelledSet::augmented(const Augmentation& augmentation) const {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kiln/base/text.hpp"
 #include "sources.hpp"
 
 namespace kiln {
@@ -9,6 +10,13 @@ namespace detail::vision {
 std::string lower_case(std::string text) {
   for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return text;
+}
+
+void warn(const OpenOptions& options, const std::string& message) {
+  if (options.on_warning)
+    options.on_warning(message);
+  else
+    std::fputs(text("kiln: {}\n", printable(message)).c_str(), stderr);
 }
 
 std::optional<fs::path> find_entry(const fs::path& folder, std::string_view name) {
@@ -33,9 +41,17 @@ std::int64_t class_number(const std::vector<std::string>& classes, const std::st
 
 namespace {
 
-bool is_table(std::string_view extension) { return extension == ".csv" || extension == ".tsv" || extension == ".txt"; }
+bool is_table(std::string_view extension) {
+  return std::ranges::count(names(".csv", ".tsv", ".tab", ".txt", ".data", ".dat"), extension) > 0;
+}
 
-Splits read_source(const std::string& source, const OpenOptions& options) {
+std::optional<Splits> open_csv_folder(const fs::path& folder, const ReadOptions& options) {
+  const std::optional<fs::path> train = find_entry(folder, "train.csv");
+  if (!train) return std::nullopt;
+  return open_tables({*train, find_entry(folder, "val.csv"), find_entry(folder, "test.csv")}, options);
+}
+
+Splits read_source(const std::string& source, const ReadOptions& options) {
   if (source.empty()) return open_embedded(options);
   if (!fs::exists(source)) {
     if (std::optional<Splits> splits = open_published(source, options)) return std::move(*splits);
@@ -45,7 +61,7 @@ Splits read_source(const std::string& source, const OpenOptions& options) {
     const std::string extension = lower_case(fs::path(source).extension());
     if (extension == ".npz") return open_npz(source, options);
     require(is_table(extension), "{}: expected a .npz or .csv file, or a folder", source);
-    return open_csv_file(source, options);
+    return open_tables({source}, options);
   }
   for (const auto open : {open_idx_folder, open_npy_folder, open_csv_folder, open_picture_folder}) {
     if (std::optional<Splits> splits = open(source, options)) return std::move(*splits);
@@ -54,6 +70,12 @@ Splits read_source(const std::string& source, const OpenOptions& options) {
       "{}: found no data there; expected train-images-idx3-ubyte, train_images.npy, x_train.npy, train.csv, or "
       "pictures in a folder for each class",
       source);
+}
+
+void require_task_fits(const std::string& source, const data::LabelledSet& examples,
+                       const data::Preprocessing& preprocessing) {
+  require(preprocessing.regression_target() == nullptr || examples.labels().empty(),
+          "{}: it has classes, but the model predicts a number from a table", source);
 }
 
 template <class Work>
@@ -73,12 +95,17 @@ namespace data {
 using namespace detail::vision;
 
 Splits open_splits(const std::string& source, const OpenOptions& options) {
-  Splits splits = with_plain_errors([&] { return read_source(source, options); });
+  Splits splits = with_plain_errors([&] { return read_source(source, {options}); });
+  detail::require(splits.preprocessing.table || (!options.label_column && options.ignored_columns.empty() &&
+                                                 options.task == Task::classification),
+                  "{}: it is no table, so `label_column`, `ignored_columns` and `task` do not apply", source);
   if (splits.preprocessing == Preprocessing{}) splits.preprocessing = options.preprocessing;
   detail::require(splits.train.size() > 0, "{}: it has no training split", source);
+  require_task_fits(source, splits.train, splits.preprocessing);
   if (splits.test.size() == 0) {
     detail::require(splits.train.size() > 1, "{}: it has only one sample", source);
-    const auto [kept, held_out] = split_indices(splits.train.size(), 0.1, options.seed);
+    const auto [kept, held_out] = hold_out(splits.train.size(), options.seed);
+    splits.is_test_held_out = true;
     splits.test = splits.train.subset(held_out);
     splits.train = splits.train.subset(kept);
     splits.notes.emplace_back("there is no labelled test split, so a tenth is held out");
@@ -88,7 +115,7 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
     detail::require(split.sample_shape() == splits.train.sample_shape(),
                     "{}: a training sample is {}, but one for testing is {}", source, splits.train.sample_shape(),
                     split.sample_shape());
-    count = std::max(count, std::ranges::max(split.labels()) + 1);
+    if (!split.labels().empty()) count = std::max(count, std::ranges::max(split.labels()) + 1);
   }
   while (std::ssize(splits.classes) < count) splits.classes.push_back(std::to_string(splits.classes.size()));
   splits.is_slow = splits.is_slow || options.preprocessing.size > 0;
@@ -97,20 +124,22 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
 }
 
 TestSet open_test_set(const std::string& source, const OpenOptions& options) {
-  const Splits splits = with_plain_errors([&] { return read_source(source, options); });
-  return splits.test.size() > 0 ? TestSet{splits.test} : TestSet{splits.train, true};
+  const Splits splits = with_plain_errors([&] { return read_source(source, {options, true}); });
+  TestSet test = splits.test.size() > 0 ? TestSet{splits.test} : TestSet{splits.train, true};
+  require_task_fits(source, test.examples, options.preprocessing);
+  return test;
 }
 
 std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options) {
   detail::require(!paths.empty(), "there are no inputs");
   for (const std::string& path : paths) {
     const std::string extension = lower_case(fs::path(path).extension());
-    if (extension != ".npy" && !is_table(extension)) continue;
+    if ((extension != ".npy" && !is_table(extension)) || fs::is_directory(path)) continue;
     detail::require(paths.size() == 1, "{}: a {} file must be the only input", path, extension);
     return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options)
-                               : csv_inputs(path, options);
+                               : table_inputs(path, options);
   }
-  return picture_inputs(paths, options);
+  return with_plain_errors([&] { return picture_inputs(paths, options); });
 }
 
 }  // namespace data

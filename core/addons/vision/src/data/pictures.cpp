@@ -3,77 +3,43 @@
 #include <map>
 #include <regex>
 
-#include "kiln/base/text.hpp"
 #include "kiln/data/transform.hpp"
 #include "kiln/io/file.hpp"
 #include "kiln/io/image.hpp"
-#include "sources.hpp"
+#include "picture_folders.hpp"
 
 namespace kiln::detail::vision {
 namespace {
 
-/// Finder and Jupyter leave hidden files and folders behind, some with a picture's extension.
-bool is_hidden(const fs::path& path) {
-  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+void note_range(const TensorData& picture, bool is_first, data::Preprocessing& preprocessing) {
+  const auto [darkest, brightest] = std::ranges::minmax(picture.values<float>());
+  preprocessing.darkest = is_first ? darkest : std::min<double>(darkest, preprocessing.darkest);
+  preprocessing.brightest = is_first ? brightest : std::max<double>(brightest, preprocessing.brightest);
 }
 
-bool is_picture_file(const fs::path& path) {
-  const std::string extension = lower_case(path.extension());
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".jpe" ||
-         extension == ".jfif";
-}
-
-struct Listing {
-  std::vector<std::string> files;
-  /// The class of each file.
-  std::vector<std::string> classes;
-  std::int64_t passed_over = 0;
-};
-
-Listing list_pictures(const fs::path& folder) {
-  Listing listing;
-  std::vector<std::pair<std::string, std::string>> found;
-  for (const fs::directory_entry& class_folder : fs::directory_iterator(folder)) {
-    if (is_hidden(class_folder)) continue;
-    if (!class_folder.is_directory()) {
-      ++listing.passed_over;
-      continue;
-    }
-    for (fs::recursive_directory_iterator entry(class_folder), end; entry != end; ++entry) {
-      if (is_hidden(*entry))
-        entry.disable_recursion_pending();
-      else if (is_picture_file(*entry) && !entry->is_directory())
-        found.emplace_back(class_folder.path().filename(), entry->path());
-      else
-        listing.passed_over += entry->is_directory() ? 0 : 1;
-    }
-  }
-  std::ranges::sort(found);
-  std::map<std::string, std::string> folder_of;
-  for (auto& [class_name, file] : found) {
-    // Weights keep the names as JSON, which must be UTF-8.
-    listing.classes.push_back(valid_utf8(class_name));
-    require(folder_of.try_emplace(listing.classes.back(), class_name).first->second == class_name,
-            "{}: two folders give the class name '{:.80}'; rename one", folder.string(), listing.classes.back());
-    listing.files.push_back(std::move(file));
-  }
-  return listing;
-}
-
-/// Reads every header, so that a file which is no picture is found before training. Returns the shape of a sample.
-Shape survey(const std::vector<const std::vector<std::string>*>& lists, data::Preprocessing& preprocessing) {
+/// Reads every header, so that a file which is no picture is found before training. With `learns_range`, the first
+/// list decides the scale of deep pictures. Returns the shape of a sample.
+Shape survey(const std::vector<const std::vector<std::string>*>& lists, bool learns_range,
+             data::Preprocessing& preprocessing) {
   std::int64_t channels = 1;
   std::optional<std::pair<Shape, std::string>> first;
+  bool has_range = false;
   for (const std::vector<std::string>* files : lists) {
     for (const std::string& file : *files) {
-      const Shape shape = io::image_shape(file);
+      const TensorMeta meta = io::image_meta(file);
+      const Shape& shape = meta.shape;
       channels = std::max(channels, shape[0]);
       if (!first) first.emplace(shape.from(1), file);
       require(preprocessing.size > 0 || shape.from(1) == first->first,
-              "{} is {} by {}, but {} is {} by {}; give a size to resize all to (--size, or --preprocess imagenet)",
-              file, shape[2], shape[1], first->second, first->first[1], first->first[0]);
+              "{} is {} by {}, but {} is {} by {}; give a `size` to resize all to", file, shape[2], shape[1],
+              first->second, first->first[1], first->first[0]);
+      if (learns_range && files == lists[0] && meta.dtype != DType::u8)
+        note_range(io::read_image_at_full_depth(file), !std::exchange(has_range, true), preprocessing);
     }
   }
+  if (learns_range) preprocessing.keeps_depth = has_range;
+  if (preprocessing.brightest == preprocessing.darkest)
+    preprocessing.brightest += std::max(1.0, std::abs(preprocessing.darkest));
   if (preprocessing.channels == 0) preprocessing.channels = channels;
   return Shape{preprocessing.channels} +
          (preprocessing.size > 0 || !first ? Shape{preprocessing.size, preprocessing.size} : first->first);
@@ -103,7 +69,8 @@ class PictureSamples final : public data::Samples {
   std::string name(std::int64_t index) const override { return files_.at(static_cast<std::size_t>(index)); }
 
   TensorData get(std::int64_t index, const data::Augmentation& augmentation) const override {
-    const TensorData picture = io::read_image(name(index));
+    const TensorData picture =
+        (preprocessing_.keeps_depth.value_or(false) ? io::read_image_at_full_depth : io::read_image)(name(index));
     return in_context(name(index), [&] {
       if (!augmentation.crop || preprocessing_.size == 0) return augment(preprocessing_.apply(picture), augmentation);
       data::Preprocessing unsized = preprocessing_;
@@ -147,49 +114,22 @@ std::vector<std::string> with_lost_bytes_restored(std::vector<std::string> train
   return trained;
 }
 
-constexpr auto train_names = names("train", "training");
-constexpr auto validation_names = names("val", "valid", "validation");
-constexpr auto test_names = names("test", "testing");
-
-bool names_a_split(const std::string& folder) {
-  const auto is_among = [&](const auto& choices) { return std::ranges::count(choices, lower_case(folder)) > 0; };
-  return is_among(train_names) || is_among(validation_names) || is_among(test_names);
-}
-
-void note_other_folders(const fs::path& folder, std::vector<std::string>& notes) {
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.is_directory() && !is_hidden(entry) && !names_a_split(entry.path().filename()))
-      notes.push_back(
-          text("{} lies beside the training split and is no split, so it is not used", entry.path().string()));
-  }
-}
-
-Listing list_split(const fs::path& folder, std::span<const std::string_view> names) {
-  for (const std::string_view name : names) {
-    const std::optional<fs::path> split = find_entry(folder, name);
-    if (split && fs::is_directory(*split)) return list_pictures(*split);
-  }
-  return {};
-}
-
 }  // namespace
 
-std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOptions& options) {
-  Listing train = list_split(folder, train_names);
-  const bool has_splits = !train.files.empty();
-  if (!has_splits) train = list_pictures(folder);
-  if (train.files.empty()) return std::nullopt;
+std::optional<Splits> open_picture_folder(const fs::path& folder, const ReadOptions& options) {
+  PictureFolder found = list_picture_folder(folder, options);
+  if (found.train.files.empty()) return std::nullopt;
   require(options.spatial_axes == 2, "{}: it holds pictures, but the model takes volumes", folder.string());
-  const Listing validation = has_splits ? list_split(folder, validation_names) : Listing();
-  const Listing test = has_splits ? list_split(folder, test_names) : Listing();
 
-  Splits splits{.train = {}, .classes = train.classes, .preprocessing = options.preprocessing, .is_slow = true};
+  Splits splits{.train = {}, .classes = found.train.classes, .preprocessing = options.preprocessing, .is_slow = true};
   splits.classes.erase(std::ranges::unique(splits.classes).begin(), splits.classes.end());
-  require(has_splits || !std::ranges::all_of(splits.classes, names_a_split),
-          "{}: '{}' looks like a split, not a class; expected train/CLASS/*.png or CLASS/*.png", folder.string(),
-          splits.classes[0]);
   if (!options.classes.empty()) splits.classes = with_lost_bytes_restored(options.classes, splits.classes);
-  const Shape shape = survey({&train.files, &validation.files, &test.files}, splits.preprocessing);
+  if (options.is_for_testing && options.preprocessing.channels > 0 &&
+      found.validation.files.size() + found.test.files.size() > 0)
+    found.train = {};
+  const bool learns_range = !options.is_for_testing && options.rules > 1 && !options.preprocessing.keeps_depth;
+  const Shape shape =
+      survey({&found.train.files, &found.validation.files, &found.test.files}, learns_range, splits.preprocessing);
   const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
     if (listing.files.empty()) return std::nullopt;
     std::vector<std::int64_t> labels;
@@ -202,22 +142,33 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOpti
     return data::LabelledSet(std::make_shared<PictureSamples>(listing.files, shape, splits.preprocessing),
                              std::move(labels));
   };
-  splits.train = labelled(train).value_or(data::LabelledSet());
-  place_splits(splits, labelled(validation), labelled(test));
-  splits.notes.push_back(text("pictures in {}, one folder to a class, from '{:.40}' to '{:.40}'", folder.string(),
-                              splits.classes.front(), splits.classes.back()));
-  if (has_splits) note_other_folders(folder, splits.notes);
-  const std::int64_t passed_over = train.passed_over + validation.passed_over + test.passed_over;
+  splits.train = labelled(found.train).value_or(data::LabelledSet());
+  place_splits(splits, labelled(found.validation), labelled(found.test));
+  splits.notes = std::move(found.notes);
+  splits.notes.insert(splits.notes.begin(), text("pictures in {}, one folder to a class, from '{:.40}' to '{:.40}'",
+                                                 found.root.string(), splits.classes.front(), splits.classes.back()));
+  if (splits.preprocessing.keeps_depth.value_or(false)) {
+    splits.notes.push_back(text("in pictures of more than 8 bits, {:g} becomes 0 and {:g} becomes 1",
+                                splits.preprocessing.darkest, splits.preprocessing.brightest));
+  }
+  const std::int64_t passed_over = found.train.passed_over + found.validation.passed_over + found.test.passed_over;
   if (passed_over > 0)
     splits.notes.push_back(
-        text("{} files that are not PNG or JPEG, or not in a class's folder, are passed over", passed_over));
+        text("{} files that are no pictures, or not in a class's folder, are passed over", passed_over));
   return splits;
 }
 
-std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& files, const OpenOptions& options) {
+std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& paths, const OpenOptions& options) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    const std::vector<std::string> found =
+        fs::is_directory(path) ? pictures_below(path, options).files : std::vector{path};
+    require(!found.empty(), "{}: it holds no pictures", path);
+    files.insert(files.end(), found.begin(), found.end());
+  }
   data::Preprocessing preprocessing = options.preprocessing;
-  const Shape shape = survey({&files}, preprocessing);
-  return std::make_shared<PictureSamples>(files, shape, preprocessing);
+  const Shape shape = survey({&files}, false, preprocessing);
+  return std::make_shared<PictureSamples>(std::move(files), shape, preprocessing);
 }
 
 }  // namespace kiln::detail::vision

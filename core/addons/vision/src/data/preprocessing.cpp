@@ -12,7 +12,14 @@ TensorData with_channels(const TensorData& picture, std::int64_t channels) {
   detail::require(channels + picture.shape()[0] == 4, "a picture with {} channels cannot get {}", picture.shape()[0],
                   channels);
   if (channels == 3) return TensorData::stack(std::vector(3, picture.row(0)));
-  TensorData grey = TensorData::allocate(picture.shape().with(0, 1), DType::u8);
+  TensorData grey = TensorData::allocate(picture.shape().with(0, 1), picture.dtype());
+  if (picture.dtype() == DType::f32) {
+    const std::span<const float> in = picture.values<float>();
+    const std::span<float> out = grey.mutable_values<float>();
+    for (std::size_t i = 0, n = out.size(); i < n; ++i)
+      out[i] = 0.299F * in[i] + 0.587F * in[n + i] + 0.114F * in[2 * n + i];
+    return grey;
+  }
   const std::span<const std::uint8_t> in = picture.values<std::uint8_t>();
   const std::span<std::uint8_t> out = grey.mutable_values<std::uint8_t>();
   for (std::size_t i = 0, n = out.size(); i < n; ++i)
@@ -31,14 +38,23 @@ Preprocessing Preprocessing::imagenet() {
 }
 
 TensorData Preprocessing::apply(const TensorData& picture) const {
-  detail::require(size >= 0 && size <= 1 << 14 && crop_share >= 0.1 && crop_share <= 1, "{} is out of range", *this);
+  detail::require(size >= 0 && size <= 1 << 14 && crop_share >= 0.1 && crop_share <= 1 && darkest < brightest,
+                  "{} is out of range", *this);
   TensorData result = picture;
   if (size > 0) {
     const auto side = static_cast<std::int64_t>(static_cast<double>(size) / crop_share);
     result = resize_and_center_crop(picture, side, size);
   }
   result = with_channels(result, channels);
+  if (result.dtype() == DType::f32 && keeps_depth.value_or(false)) {
+    for (float& value : result.mutable_values<float>())
+      value = static_cast<float>((value - darkest) / (brightest - darkest));
+  }
   return mean.empty() ? to_float(result) : normalize(result, mean, deviation);
+}
+
+const ColumnEncoding* Preprocessing::regression_target() const {
+  return table && table->task == Task::regression && table->target ? &*table->target : nullptr;
 }
 
 }  // namespace kiln::data

@@ -60,7 +60,7 @@ const std::vector<std::string>& fashion_classes() {
   return classes;
 }
 
-std::optional<Splits> open_published(const std::string& name, const OpenOptions& options) {
+std::optional<Splits> open_published(const std::string& name, const ReadOptions& options) {
   const auto* set = std::ranges::find(published_sets, name, &Published::name);
   if (set == published_sets.end()) return std::nullopt;
   std::optional<Splits> splits;

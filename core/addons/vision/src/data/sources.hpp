@@ -12,6 +12,16 @@ namespace fs = std::filesystem;
 using data::OpenOptions;
 using data::Splits;
 
+struct ReadOptions : OpenOptions {
+  /// Nothing is learnt from the data, and a reader may leave out the training split if there is another.
+  bool is_for_testing = false;
+};
+
+void warn(const OpenOptions& options, const std::string& message);
+
+/// The indices that are kept for training, and the tenth that is held out.
+inline auto hold_out(std::int64_t samples, std::uint64_t seed) { return data::split_indices(samples, 0.1, seed); }
+
 /// An array, and the file that errors about it name.
 struct NamedArray {
   io::ArrayRows rows;
@@ -26,18 +36,34 @@ data::LabelledSet labelled_arrays(NamedArray images, const NamedArray& labels, c
 /// Shifts and mirrors an f32 sample at random.
 TensorData augment(TensorData sample, const data::Augmentation& augmentation);
 
-std::optional<Splits> open_idx_folder(const fs::path& folder, const OpenOptions& options);
-std::optional<Splits> open_npy_folder(const fs::path& folder, const OpenOptions& options);
-Splits open_npz(const fs::path& file, const OpenOptions& options);
-std::optional<Splits> open_csv_folder(const fs::path& folder, const OpenOptions& options);
-Splits open_csv_file(const fs::path& file, const OpenOptions& options);
-std::optional<Splits> open_picture_folder(const fs::path& folder, const OpenOptions& options);
+std::optional<Splits> open_idx_folder(const fs::path& folder, const ReadOptions& options);
+std::optional<Splits> open_npy_folder(const fs::path& folder, const ReadOptions& options);
+Splits open_npz(const fs::path& file, const ReadOptions& options);
+std::optional<Splits> open_picture_folder(const fs::path& folder, const ReadOptions& options);
 Splits open_embedded(const OpenOptions& options);
 /// Nothing unless `name` is that of a published data set.
-std::optional<Splits> open_published(const std::string& name, const OpenOptions& options);
+std::optional<Splits> open_published(const std::string& name, const ReadOptions& options);
 
-std::shared_ptr<const data::Samples> csv_inputs(const fs::path& file, const OpenOptions& options);
-std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& files, const OpenOptions& options);
+struct TableFiles {
+  fs::path train;
+  std::optional<fs::path> validation = {};
+  std::optional<fs::path> test = {};
+};
+
+Splits open_tables(const TableFiles& files, const ReadOptions& options);
+Splits open_plain_tables(const TableFiles& files, const OpenOptions& options);
+
+/// f32 [rows, features], and where each row is from.
+struct FeatureRows {
+  TensorData features;
+  std::string file;
+  std::vector<std::int64_t> lines;
+};
+
+std::shared_ptr<const data::Samples> row_samples(FeatureRows rows, bool are_pixels, const OpenOptions& options);
+std::shared_ptr<const data::Samples> table_inputs(const fs::path& file, const OpenOptions& options);
+std::shared_ptr<const data::Samples> plain_table_inputs(const fs::path& file, const OpenOptions& options);
+std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& paths, const OpenOptions& options);
 
 const std::vector<std::string>& fashion_classes();
 

@@ -86,6 +86,39 @@ std::string line_chart(std::string_view title, const std::vector<Curve>& curves)
       title, legend, svg);
 }
 
+std::string scatter_chart(const std::vector<double>& targets, const std::vector<double>& predictions) {
+  constexpr double left = 72;
+  constexpr double side = 330;
+  constexpr double bottom = 12 + side;
+  constexpr std::size_t most_dots = 2000;
+  std::vector<double> all;
+  for (const auto* values : {&targets, &predictions})
+    std::ranges::copy_if(*values, std::back_inserter(all), [](double v) { return std::isfinite(v); });
+  if (all.empty()) return "";
+  const auto [least, most] = std::ranges::minmax(all);
+  const double step = tick_step(std::max({most - least, std::abs(most) * 1e-5, 1e-30}));
+  const double low = std::floor(least / step) * step;
+  const int ticks = std::max(1, static_cast<int>(std::ceil((most - low) / step)));
+  const auto along = [&](double value) { return side * (value - low) / (ticks * step); };
+
+  std::string svg = text(R"(<line x1="{}" y1="{}" x2="{}" y2="{}" style="stroke:#c2410c"/>)", left, bottom, left + side,
+                         bottom - side);
+  for (int tick = 0; tick <= ticks; ++tick) {
+    const double value = low + tick * step;
+    svg += text(
+        R"(<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/><text x="{0}" dx="-6" y="{2:.1f}" dy="4" text-anchor="end">{3:.7g}</text>)",
+        left, left + side, bottom - along(value), value);
+    svg +=
+        text(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.7g}</text>)", left + along(value), bottom + 18, value);
+  }
+  for (std::size_t i = 0; i < targets.size(); i += (targets.size() + most_dots - 1) / most_dots) {
+    svg += text(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="#2563eb" opacity=".5"/>)", left + along(targets[i]),
+                bottom - along(predictions[i]));
+  }
+  return R"(<figure class="chart" style="max-width:520px"><figcaption><b>Predictions</b> up, against targets across</figcaption><svg viewBox="0 0 430 368" role="img" aria-label="Predictions against targets">)" +
+         svg + "</svg></figure>";
+}
+
 std::string thumbnail_url(TensorData sample) {
   constexpr std::int64_t longest_side = 128;
   if (sample.shape().rank() == 4)

@@ -21,6 +21,9 @@ struct Curve {
 /// A figure with an inline SVG.
 std::string line_chart(std::string_view title, const std::vector<Curve>& curves);
 
+/// A figure with a dot for each prediction against its target, or for an even share of them if they are many.
+std::string scatter_chart(const std::vector<double>& targets, const std::vector<double>& predictions);
+
 /// A data URL with a small PNG of an f32 sample [C, H, W], or of the middle slice of a volume.
 std::string thumbnail_url(TensorData sample);
 

@@ -14,11 +14,11 @@ struct BasicBlock {
   /// The shortcut's 1x1 conv and batch norm, in a block with a stride.
   std::optional<nn::Sequential<nn::Conv2d<B>, nn::BatchNorm2d<B>>> downsample = {};
 
-  /// A new block from `in` to `out` channels, which must be equal if `stride` is 1.
+  /// A new block from `in` to `out` channels.
   static BasicBlock make(std::int64_t in, std::int64_t out, std::int64_t stride) {
     BasicBlock block{
         detail::conv_before_norm<B>(in, out, 3, stride), {{out}}, detail::conv_before_norm<B>(out, out), {{out}}};
-    if (stride != 1)
+    if (stride != 1 || in != out)
       block.downsample.emplace(detail::conv_before_norm<B>(in, out, 1, stride), nn::BatchNorm2d<B>{{out}});
     return block;
   }

@@ -14,6 +14,7 @@ namespace train {
 /// the program has started it itself. Link `kiln::mpi`, and keep one of these for as long as the program trains.
 class MpiJob final : public Communicator {
  public:
+  /// Joins the job.
   MpiJob();
   /// If an exception ends it, MPI is left unfinished, so that the launcher ends the other processes.
   ~MpiJob() override;

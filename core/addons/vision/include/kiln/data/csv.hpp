@@ -4,9 +4,10 @@
 
 #include "kiln/base/tensor_data.hpp"
 
-/// Tables of numbers with a column of classes. Link `kiln::vision`.
+/// Plain tables: all numbers, but for a column of classes. `open_splits` reads any other. Link `kiln::vision`.
 namespace kiln::data {
 
+/// A plain table as its file has it.
 struct CsvTable {
   /// f32 [rows, features].
   TensorData features;
@@ -28,6 +29,14 @@ struct CsvTable {
 /// Commas, semicolons and tabs, quotes, UTF-8 and UTF-16, any line end, title lines and empty rows are understood.
 /// With semicolons or tabs, a decimal comma is too. Anything else is an error that names the line.
 CsvTable read_csv(const std::string& path, std::optional<std::int64_t> unlabelled_width = {});
+/// The same for the bytes of such a file.
 CsvTable parse_csv(std::string_view bytes, std::optional<std::int64_t> unlabelled_width = {});
 
 }  // namespace kiln::data
+
+namespace kiln::detail {
+
+/// `bytes` as UTF-8 without a byte-order mark. UTF-16 and Windows-1252 are converted.
+std::string as_utf8(std::string_view bytes);
+
+}  // namespace kiln::detail

@@ -1,15 +1,17 @@
 #pragma once
 
-#include "kiln/base/describe.hpp"
-#include "kiln/data/dataset.hpp"
+#include <functional>
 
-/// Data for classification, from the forms that people keep it in. Link `kiln::vision`.
+#include "kiln/data/dataset.hpp"
+#include "kiln/data/table_encoding.hpp"
+
+/// Labelled pictures, arrays and tables, from the forms that people keep them in. Link `kiln::vision`.
 namespace kiln::data {
 
-using kiln::operator==;
-
+/// Data with more classes is refused.
 inline constexpr std::int64_t most_classes = 100'000;
 
+/// Where an array has its channels.
 enum class ChannelAxis : std::uint8_t { automatic, first, last };
 constexpr auto names_of(ChannelAxis) { return names("auto", "first", "last"); }
 
@@ -22,20 +24,33 @@ struct Preprocessing {
   double crop_share = 1;
   /// For pictures: 1 or 3, or 0 to let the files decide.
   std::int64_t channels = 0;
-  /// For each channel; both are empty if there is no normalisation.
+  /// Subtracted from each channel; empty if there is no normalisation.
   std::vector<double> mean = {};
+  /// Each channel is then divided by this.
   std::vector<double> deviation = {};
-  /// For CSV: whether features are divided by 255. If it is not set, the numbers decide.
+  /// Whether a table holds pixels, which are divided by 255. If this is set and `table` is not, the table is read by
+  /// `read_csv` and is not standardised.
   std::optional<bool> csv_bytes = {};
-  /// For CSV: the features' headings, which another table must have in the same order if it has a header.
+  /// For such a table: the features' headings, which another must have in the same order if it has a header.
   std::vector<std::string> csv_headings = {};
+  /// For arrays.
   ChannelAxis channel_axis = ChannelAxis::automatic;
+  /// For tables. If it is not set, the training rows decide.
+  std::optional<TableEncoding> table = {};
+  /// Whether pictures of more than 8 bits keep them. If it is not set, the training pictures decide.
+  std::optional<bool> keeps_depth = {};
+  /// The value of such a picture that becomes 0.
+  double darkest = 0;
+  /// The value that becomes 1.
+  double brightest = 1;
 
   /// That of timm's ImageNet models.
   static Preprocessing imagenet();
 
-  /// u8 [C, H, W] as the model takes it, in f32.
+  /// A picture [C, H, W] as the model takes it, in f32. It is u8, or f32 as `io::read_image_at_full_depth` gives it.
   TensorData apply(const TensorData& picture) const;
+  /// The column that is predicted as a number, or null if the task is classification.
+  const ColumnEncoding* regression_target() const;
 };
 
 /// Random changes to training samples.
@@ -47,17 +62,32 @@ struct Augmentation {
   bool crop = false;
 };
 
+/// What the files cannot say themselves. docs/data.md has the rules for what is left unset.
 struct OpenOptions {
   /// 2 for pictures, 3 for volumes. It tells [N, H, W, 3] from [N, D, H, W].
   std::size_t spatial_axes = 2;
   /// The shape of a sample that is stored flat, with or without channels.
   std::optional<Shape> shape = {};
+  /// For data that a trained model is to read, give the `Splits::preprocessing` that it was trained with.
   Preprocessing preprocessing = {};
+  /// For the training split.
   Augmentation augmentation = {};
   /// Chooses the tenth that is held out where there is no labelled test split.
   std::uint64_t seed = 0;
   /// The classes of a trained model. Named classes in the data are numbered as these are.
   std::vector<std::string> classes = {};
+  /// The heading of a table's target, or its number from 1.
+  std::optional<std::string> label_column = {};
+  /// Columns that are no features, named in the same way.
+  std::vector<std::string> ignored_columns = {};
+  /// What a table's target is.
+  Task task = Task::classification;
+  /// Whether a table's first row is a header.
+  std::optional<bool> header = {};
+  /// 1 reads tables and picture folders as Kiln 0.1 did, so that its runs can go on.
+  int rules = 2;
+  /// Told of each guess that could be wrong. By default that goes to standard error.
+  std::function<void(const std::string&)> on_warning = {};
 };
 
 /// The inputs of one split, each f32 [C, ...].
@@ -68,11 +98,15 @@ class Samples {
   Samples& operator=(const Samples&) = delete;
   virtual ~Samples() = default;
 
+  /// How many there are.
   virtual std::int64_t size() const = 0;
+  /// That of each.
   virtual Shape shape() const = 0;
   /// As `OpenOptions::shape`, this reads a flat sample the way that these were read.
   virtual Shape stored_shape() const { return shape(); }
+  /// Whether they are decoded from picture files.
   virtual bool are_picture_files() const { return false; }
+  /// One sample, changed at random as `augmentation` says.
   virtual TensorData get(std::int64_t index, const Augmentation& augmentation) const = 0;
   /// Many at once, without augmentation.
   virtual TensorData get_batch(std::span<const std::int64_t> indices) const;
@@ -82,38 +116,58 @@ class Samples {
   virtual std::uint64_t fingerprint() const = 0;
 };
 
-/// A data set of examples with a rank-0 i64 class as the target. Copies share the data.
+/// A data set of examples whose target has rank 0: an i64 class, or an f32 for regression. Copies share the data.
 class LabelledSet {
  public:
   LabelledSet() = default;
+  /// Samples with a class each.
   LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std::int64_t> labels);
+  /// Samples with a number each.
+  static LabelledSet with_values(std::shared_ptr<const Samples> samples, std::vector<float> values);
 
+  /// The number of examples.
   std::int64_t size() const { return std::ssize(indices_); }
+  /// One example.
   Example get(std::int64_t index) const;
+  /// Several, stacked. `seed` decides their augmentation.
   Example get_batch(std::span<const std::int64_t> indices, std::uint64_t seed) const;
 
+  /// The inputs of the whole set that this is a part of.
   const Samples& samples() const { return *samples_; }
+  /// The shape of an input.
   Shape sample_shape() const { return samples_->shape(); }
+  /// The class of each example; empty for regression.
   const std::vector<std::int64_t>& labels() const { return labels_; }
+  /// Where an example comes from, for people.
   std::string name(std::int64_t index) const { return samples_->name(indices_.at(static_cast<std::size_t>(index))); }
+  /// Differs if the examples do.
   std::uint64_t fingerprint() const;
 
+  /// The examples with these indices.
   LabelledSet subset(const std::vector<std::int64_t>& indices) const;
+  /// The tenth that `open_splits` holds out with this seed.
+  LabelledSet held_out(std::uint64_t seed) const;
+  /// The same examples, changed at random each time.
   LabelledSet augmented(const Augmentation& augmentation) const;
 
  private:
   std::shared_ptr<const Samples> samples_;
   std::vector<std::int64_t> indices_;
   std::vector<std::int64_t> labels_;
+  std::vector<float> values_;
   Augmentation augmentation_;
 };
 
+/// What `open_splits` found.
 struct Splits {
+  /// To train on.
   LabelledSet train;
   /// Only where the data has both a validation and a test split.
   std::optional<LabelledSet> validation = {};
+  /// To test on.
   LabelledSet test = {};
 
+  /// The name of each class; empty for regression.
   std::vector<std::string> classes = {};
   /// With what the data decided filled in.
   Preprocessing preprocessing = {};
@@ -121,22 +175,29 @@ struct Splits {
   bool is_slow = false;
   /// How the data was read, for the user.
   std::vector<std::string> notes = {};
+  /// Whether `test` is a tenth of the data, for want of a labelled test split.
+  bool is_test_held_out = false;
+
+  /// How many outputs a model needs: one for each class, or one for regression.
+  std::int64_t outputs() const { return classes.empty() ? 1 : std::ssize(classes); }
 };
 
 /// Opens "fashion-mnist", "mnist", an IDX folder, .npy files, a .npz archive, CSV files or folders of pictures.
 /// An empty `source` gives the embedded sample of Fashion-MNIST.
 Splits open_splits(const std::string& source, const OpenOptions& options = {});
 
+/// What `open_test_set` found.
 struct TestSet {
+  /// To test on.
   LabelledSet examples;
   /// Whether the data has no labelled test split, so that these are all its samples.
   bool is_whole = false;
 };
 
-/// The same sources for testing alone.
+/// The same sources for testing alone. No scale is learnt from them, so give the training data's preprocessing.
 TestSet open_test_set(const std::string& source, const OpenOptions& options);
 
-/// Inputs without labels: pictures, one CSV file or one .npy batch.
+/// The same for inputs without labels: pictures and folders of them, one CSV file or one .npy batch.
 std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options);
 
 }  // namespace kiln::data

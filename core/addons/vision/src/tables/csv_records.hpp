@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/data/csv.hpp"
+
 namespace kiln::detail {
 
-/// `bytes` as UTF-8 without a byte-order mark. UTF-16 and Windows-1252 are converted.
-std::string as_utf8(std::string_view bytes);
-
 /// Splits text into records and fields, as RFC 4180 has it. Rows with nothing in them are passed over.
+/// A space as the delimiter stands for any run of spaces and tabs.
 class CsvRecords {
  public:
   CsvRecords(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
@@ -32,6 +32,9 @@ class CsvRecords {
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;
 };
+
+/// The fields up to the last that is not empty. Spreadsheets add empty columns.
+std::size_t filled_width(const std::vector<std::string>& fields);
 
 /// The number that all of `text` spells, with `decimal_mark` for the point.
 std::optional<double> parse_number(std::string_view text, char decimal_mark = '.');

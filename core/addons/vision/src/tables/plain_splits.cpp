@@ -1,10 +1,12 @@
+// Tables for models that have no `TableEncoding`: those of Kiln 0.1, and those trained elsewhere.
+
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "../data/sources.hpp"
 #include "csv_records.hpp"
 #include "kiln/data/csv.hpp"
-#include "sources.hpp"
 
 namespace kiln::detail::vision {
 namespace {
@@ -14,18 +16,13 @@ struct TableFile {
   data::CsvTable table;
 };
 
-bool holds_bytes(const TableFile& csv) {
-  return std::ranges::all_of(csv.table.features.values<float>(),
+bool holds_bytes(const TensorData& features) {
+  return std::ranges::all_of(features.values<float>(),
                              [](float x) { return x >= 0 && x <= 255 && std::trunc(x) == x; });
 }
 
 std::shared_ptr<const data::Samples> table_samples(const TableFile& csv, bool as_bytes, const OpenOptions& options) {
-  TensorData features = csv.table.features;
-  if (as_bytes && holds_bytes(csv))
-    features = features.cast(DType::u8);
-  else if (as_bytes)
-    std::ranges::for_each(features.mutable_values<float>(), [](float& x) { x /= 255; });
-  return array_samples({features, csv.file}, options, csv.table.lines);
+  return row_samples({csv.table.features, csv.file, csv.table.lines}, as_bytes, options);
 }
 
 std::optional<double> label_number(const std::string& label) {
@@ -92,16 +89,25 @@ std::optional<TableFile> read_like(const TableFile& first, const std::optional<f
   return csv;
 }
 
-Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& validation_file,
-                    const std::optional<fs::path>& test_file, const OpenOptions& options) {
-  const TableFile train{train_file, data::read_csv(train_file)};
+}  // namespace
+
+std::shared_ptr<const data::Samples> row_samples(FeatureRows rows, bool are_pixels, const OpenOptions& options) {
+  if (are_pixels && holds_bytes(rows.features))
+    rows.features = rows.features.cast(DType::u8);
+  else if (are_pixels)
+    std::ranges::for_each(rows.features.mutable_values<float>(), [](float& x) { x /= 255; });
+  return array_samples({rows.features, rows.file}, options, std::move(rows.lines));
+}
+
+Splits open_plain_tables(const TableFiles& files, const OpenOptions& options) {
+  const TableFile train{files.train, data::read_csv(files.train)};
   Splits splits{.train = {}, .classes = class_names(train), .preprocessing = options.preprocessing};
   if (!splits.classes.empty() && !options.classes.empty()) splits.classes = options.classes;
-  splits.notes.push_back(text("CSV in {}: {}", train_file.string(), train.table.note));
-  const std::optional<TableFile> validation = read_like(train, validation_file, splits);
-  const std::optional<TableFile> test = read_like(train, test_file, splits);
+  splits.notes.push_back(text("CSV in {}: {}", files.train.string(), train.table.note));
+  const std::optional<TableFile> validation = read_like(train, files.validation, splits);
+  const std::optional<TableFile> test = read_like(train, files.test, splits);
 
-  const bool as_bytes = options.preprocessing.csv_bytes.value_or(holds_bytes(train));
+  const bool as_bytes = options.preprocessing.csv_bytes.value_or(holds_bytes(train.table.features));
   require_headings(train, options.preprocessing.csv_headings);
   splits.preprocessing.csv_bytes = as_bytes;
   splits.preprocessing.csv_headings = train.table.headings;
@@ -116,22 +122,10 @@ Splits table_splits(const fs::path& train_file, const std::optional<fs::path>& v
   return splits;
 }
 
-}  // namespace
-
-std::optional<Splits> open_csv_folder(const fs::path& folder, const OpenOptions& options) {
-  const std::optional<fs::path> train = find_entry(folder, "train.csv");
-  if (!train) return std::nullopt;
-  return table_splits(*train, find_entry(folder, "val.csv"), find_entry(folder, "test.csv"), options);
-}
-
-Splits open_csv_file(const fs::path& file, const OpenOptions& options) {
-  return table_splits(file, std::nullopt, std::nullopt, options);
-}
-
-std::shared_ptr<const data::Samples> csv_inputs(const fs::path& file, const OpenOptions& options) {
+std::shared_ptr<const data::Samples> plain_table_inputs(const fs::path& file, const OpenOptions& options) {
   const TableFile csv{file, data::read_csv(file, options.shape ? std::optional(options.shape->numel()) : std::nullopt)};
   require_headings(csv, options.preprocessing.csv_headings);
-  return table_samples(csv, options.preprocessing.csv_bytes.value_or(holds_bytes(csv)), options);
+  return table_samples(csv, options.preprocessing.csv_bytes.value_or(holds_bytes(csv.table.features)), options);
 }
 
 }  // namespace kiln::detail::vision

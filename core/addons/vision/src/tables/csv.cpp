@@ -12,6 +12,7 @@ namespace kiln::data {
 namespace {
 
 using detail::CsvRecords;
+using detail::filled_width;
 using detail::require;
 using Fields = std::vector<std::string>;
 
@@ -19,12 +20,6 @@ constexpr int records_sampled = 50;
 
 bool is_label_heading(const std::string& field) { return strcasecmp(field.c_str(), "label") == 0; }
 bool is_numeric(const std::string& field) { return detail::parse_number(field) || detail::parse_number(field, ','); }
-
-/// The fields up to the last that is not empty. Spreadsheets add empty columns.
-std::size_t filled_width(const Fields& fields) {
-  return static_cast<std::size_t>(
-      std::find_if(fields.rbegin(), fields.rend(), [](const auto& f) { return !f.empty(); }).base() - fields.begin());
-}
 
 /// pandas heads the columns of an unnamed table 0, 1, 2 and so on, after an empty heading for its row numbers.
 bool is_counting_header(const Fields& fields) {

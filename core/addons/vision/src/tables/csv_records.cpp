@@ -66,15 +66,20 @@ void CsvRecords::read_record() {
   line_ = next_line_;
   for (char end = delimiter_; end == delimiter_;) {
     std::string& field = fields_.emplace_back();
-    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    while (rest_.starts_with(' ') || (delimiter_ == ' ' && rest_.starts_with('\t'))) rest_.remove_prefix(1);
     if (rest_.starts_with('"')) read_quoted(field);
     const auto length = static_cast<std::size_t>(
-        std::ranges::find_if(rest_, [&](char c) { return c == delimiter_ || c == '\n' || c == '\r'; }) - rest_.begin());
+        std::ranges::find_if(
+            rest_,
+            [&](char c) { return c == delimiter_ || c == '\n' || c == '\r' || (c == '\t' && delimiter_ == ' '); }) -
+        rest_.begin());
     field += trimmed(rest_.substr(0, length));
     end = length < rest_.size() ? rest_[length] : '\n';
+    if (end == '\t') end = delimiter_;
     rest_.remove_prefix(std::min(length + 1, rest_.size()));
     if (end == '\r' && rest_.starts_with('\n')) rest_.remove_prefix(1);
   }
+  if (delimiter_ == ' ' && fields_.back().empty()) fields_.pop_back();
   ++next_line_;
 }
 
@@ -89,6 +94,11 @@ void CsvRecords::read_quoted(std::string& field) {
   }
   next_line_ += std::ranges::count(field, '\n');
   field = std::string(trimmed(field));
+}
+
+std::size_t filled_width(const std::vector<std::string>& fields) {
+  return static_cast<std::size_t>(
+      std::find_if(fields.rbegin(), fields.rend(), [](const auto& f) { return !f.empty(); }).base() - fields.begin());
 }
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {

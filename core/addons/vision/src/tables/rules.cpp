@@ -1,0 +1,433 @@
+#include "rules.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "csv_records.hpp"
+
+namespace kiln::detail::tables {
+namespace {
+
+using vision::lower_case;
+using Records = std::vector<Fields>;
+
+constexpr std::size_t records_sampled = 200;
+/// So few values may always be classes or categories.
+constexpr std::int64_t few_values = 10;
+
+bool is_whole(double number) { return std::trunc(number) == number; }
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+// Numbers as spreadsheets format them
+
+/// The number in `cell`, which may have a currency or a percent sign, and its digits in groups of three.
+std::optional<double> formatted_number(std::string cell, char decimal_mark) {
+  for (const std::string_view sign : {"$", "€", "£", "¥", "%", "\u00A0", "\u202F"}) {
+    for (std::size_t at = 0; (at = cell.find(sign, at)) != std::string::npos;) cell.replace(at, sign.size(), " ");
+  }
+  const bool is_negative = cell.starts_with("- ");  // as in -$5
+  cell.erase(0, cell.find_first_not_of(' ', is_negative ? 1 : 0));
+  cell.erase(cell.find_last_not_of(' ') + 1);
+  if (cell.ends_with(',')) return std::nullopt;
+  std::size_t end = std::min(cell.find(decimal_mark), cell.size());
+  const std::string_view group_marks = decimal_mark == '.' ? ", '" : ". '";
+  const bool is_grouped = end > 4 && group_marks.find(cell[end - 4]) != std::string_view::npos;
+  for (; end > 4 && group_marks.find(cell[end - 4]) != std::string_view::npos; end -= 4) cell.erase(end - 4, 1);
+  const std::size_t sign = cell.starts_with('-') ? 1 : 0;
+  if (is_grouped && (end - sign > 3 || cell[sign] == '0')) return std::nullopt;
+  const std::optional<double> number = parse_number(cell, decimal_mark);
+  if (!number || std::isnan(*number)) return std::nullopt;
+  return is_negative ? -*number : *number;
+}
+
+std::optional<double> any_number(const std::string& cell) {
+  const std::optional<double> number = formatted_number(cell, '.');
+  return number ? number : formatted_number(cell, ',');
+}
+
+bool is_text(const std::string& cell) { return !is_missing(cell) && !any_number(cell); }
+
+// The layout
+
+Records first_records(std::string_view content, char delimiter) {
+  Records sample;
+  try {
+    for (CsvRecords records(content, delimiter); sample.size() < records_sampled && records.next();)
+      sample.push_back(records.fields());
+  } catch (const Error&) {
+    if (sample.empty() && delimiter == ',') throw;  // otherwise reading the rows reports the open quote
+  }
+  return sample;
+}
+
+/// The commonest number of fields, and the share of the records that have it.
+std::pair<std::size_t, double> usual_width(const Records& records) {
+  std::map<std::size_t, double> counts{{0, 0}};
+  for (const Fields& fields : records) ++counts[fields.size()];
+  const auto& [width, count] =
+      *std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); });
+  return {width, count / std::max(1.0, static_cast<double>(records.size()))};
+}
+
+/// The right delimiter gives rows of one width, and leaves the most numbers.
+char guess_delimiter(std::string_view content) {
+  char best = ',';
+  double best_score = 0;
+  for (const char delimiter : {';', '\t', ',', '|', ' '}) {
+    const Records records = first_records(content, delimiter);
+    const auto [width, share] = usual_width(records);
+    if (width < 2 || (delimiter == ' ' && share <= 0.5)) continue;
+    double texts = 0;
+    double cells = 0;
+    for (const Fields& fields : records) {
+      texts += static_cast<double>(std::ranges::count_if(fields, is_text));
+      cells += static_cast<double>(fields.size());
+    }
+    const double score = 1 + 2 * share - texts / cells;
+    if (score > best_score) std::tie(best, best_score) = std::pair(delimiter, score);
+  }
+  return best;
+}
+
+/// 1 if `cell` is unlike the cells below it, -1 if it is like them, and 0 if they do not tell.
+int heading_vote(const std::string& cell, std::span<const Fields> below, std::size_t position) {
+  std::vector<double> numbers;
+  std::multiset<std::string> words;
+  for (const Fields& fields : below) {
+    if (position >= fields.size() || is_missing(fields[position])) continue;
+    if (const std::optional<double> number = any_number(fields[position]))
+      numbers.push_back(*number);
+    else
+      words.insert(fields[position]);
+  }
+  if (cell.empty()) return position == 0 ? 1 : 0;
+  if (is_missing(cell) || words.contains(cell)) return -1;
+  const std::optional<double> number = any_number(cell);
+  if (numbers.size() <= words.size())
+    return !words.empty() && 2 * std::set(words.begin(), words.end()).size() <= words.size() ? 1 : 0;
+  if (!number) return 1;
+  if (std::ssize(numbers) < 2 * few_values) return -1;
+  const auto [least, most] = std::ranges::minmax(numbers);
+  const bool is_far = least < most && std::abs(*number - (least + most) / 2) > 2 * (most - least);
+  return is_far || (cell.find_first_of(".,e") == std::string::npos && *number != 0 &&
+                    std::ranges::none_of(numbers, is_whole))
+             ? 1
+             : -1;
+}
+
+bool looks_like_header(const Fields& row, std::span<const Fields> below, const OpenOptions& options) {
+  const std::span<const std::string> cells = std::span(row).first(filled_width(row));
+  if (std::ranges::count(cells, "label", lower_case) > 0) return true;
+  if (const auto& known = options.preprocessing.table; known && known->has_header) {
+    const std::set<std::string> names(cells.begin(), cells.end());
+    if (std::ranges::all_of(known->features, [&](const auto& feature) { return names.contains(feature.name); }))
+      return true;
+  }
+  int votes = 0;
+  int votes_of_texts = 0;
+  std::vector<double> numbers;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const int vote = heading_vote(cells[i], below, i);
+    votes += vote;
+    if (const std::optional<double> number = any_number(cells[i]))
+      numbers.push_back(*number);
+    else
+      votes_of_texts += vote;
+  }
+  if (numbers.empty()) return votes > 0 || (votes == 0 && !below.empty());
+  // Years, wavelengths, or the 0, 1, 2 that pandas writes.
+  const bool ascends = std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end();
+  const bool counts = ascends && numbers[0] == 0 && numbers.back() == static_cast<double>(numbers.size() - 1) &&
+                      std::ranges::all_of(numbers, is_whole);
+  return votes > 0 || (ascends && numbers.size() >= 3 && votes_of_texts > 0) ||
+         (counts && (numbers.size() > 4 || votes_of_texts > 0));
+}
+
+bool is_title(const Fields& row, std::size_t width) {
+  if (row[0].starts_with('#') && row.size() != width) return true;
+  const auto filled = row.size() - static_cast<std::size_t>(std::ranges::count(row, ""));
+  return 2 * filled <= width && !row[0].empty() && std::ranges::any_of(row, is_text);
+}
+
+// The columns
+
+struct Census {
+  explicit Census(const Column& column) {
+    std::vector<std::int64_t> uses(column.words.size());
+    std::vector<double> sorted;
+    for (std::int64_t row = 0; row < column.rows(); ++row) {
+      if (column.is_number(row))
+        sorted.push_back(column.numbers[row]);
+      else
+        ++uses[column.word_of[row]];
+    }
+    for (std::size_t word = 0; word < uses.size(); ++word) {
+      if (uses[word] == 0 || is_missing(column.words[word])) continue;
+      texts += uses[word];
+      note_value(uses[word]);
+    }
+    std::ranges::sort(sorted);
+    for (auto first = sorted.begin(); first != sorted.end(); ++distinct_numbers) {
+      const auto last = std::upper_bound(first, sorted.end(), *first);
+      note_value(last - first);
+      first = last;
+    }
+    numbers = std::ssize(sorted);
+    are_whole = std::ranges::all_of(sorted, is_whole);
+    if (numbers > 0) std::tie(least, most) = std::pair(sorted.front(), sorted.back());
+  }
+
+  void note_value(std::int64_t uses) {
+    ++distinct;
+    commonest = std::max(commonest, uses);
+  }
+  std::int64_t filled() const { return numbers + texts; }
+  /// Whether the numbers are 0, 1, 2 or 1, 2, 3 and so on, with none left out.
+  bool counts_up() const {
+    return are_whole && (least == 0 || least == 1) && most - least + 1 == static_cast<double>(distinct_numbers);
+  }
+
+  std::int64_t numbers = 0;
+  std::int64_t texts = 0;
+  std::int64_t distinct = 0;
+  std::int64_t distinct_numbers = 0;
+  /// How often the commonest value occurs.
+  std::int64_t commonest = 0;
+  bool are_whole = true;
+  double least = 0;
+  double most = 0;
+};
+
+bool names_ids(const std::string& heading) {
+  const std::string name = lower_case(heading);
+  const bool ends_in_id = name.size() > 2 && name.ends_with("id") &&
+                          (std::isalpha(static_cast<unsigned char>(name[name.size() - 3])) == 0 ||
+                           (heading[name.size() - 2] == 'I' && heading[name.size() - 3] == name[name.size() - 3]));
+  return ends_in_id || is_among(name, {"id", "index", "no", "no.", "#", "row", "rownames", "row.names", "rowid"});
+}
+
+bool looks_like_classes(const Column& column) {
+  const Census census(column);
+  const std::int64_t rows = column.rows();
+  // Signs are classes here, though a lone "-" among numbers is a missing value.
+  const std::int64_t signs = std::ranges::count(column.words, "-") * std::ranges::count(column.words, "+");
+  if (signs > 0 && census.distinct == 1) return true;
+  if (census.distinct < 2 || 2 * census.filled() <= rows || 1000 * census.commonest > 999 * census.filled())
+    return false;
+  if (census.texts > census.numbers)
+    return census.distinct <= few_values || census.distinct * census.distinct <= 4 * rows;
+  const bool is_balanced = census.commonest * census.distinct <= 3 * rows && 3 * census.distinct <= rows;
+  return census.are_whole && (census.distinct <= few_values || (census.counts_up() && is_balanced));
+}
+
+/// "'a', 'b' and 3 more".
+std::string listed(const Fields& names) {
+  constexpr std::size_t most_shown = 5;
+  std::string list;
+  for (const std::string& name : std::span(names).first(std::min(most_shown, names.size())))
+    list += text("{}'{:.40}'", list.empty() ? "" : ", ", name);
+  return names.size() > most_shown ? text("{} and {} more", list, names.size() - most_shown) : list;
+}
+
+}  // namespace
+
+Layout guess_layout(std::string_view content, const OpenOptions& options) {
+  Layout layout{.delimiter = guess_delimiter(content)};
+  const Records sample = first_records(content, layout.delimiter);
+  require(!sample.empty(), "it has no rows of data");
+  const std::size_t usual = usual_width(sample).first;
+  std::span<const Fields> rows = sample;
+  const auto precedes_header = [&] {
+    return rows[0].size() != usual && looks_like_header(rows[1], rows.subspan(2), options) &&
+           std::ranges::all_of(rows[1], [](const auto& cell) { return !any_number(cell); });
+  };
+  for (; rows.size() > 1 && (is_title(rows[0], usual) || precedes_header()); rows = rows.subspan(1))
+    ++layout.title_rows;
+
+  std::size_t width = 0;
+  for (const Fields& fields : rows.subspan(1))
+    width = std::max(width, fields.size() == usual ? filled_width(fields) : 0);
+  Fields first = rows[0];
+  // R writes no heading above its row names.
+  if (first.size() + 1 == width &&
+      std::ranges::none_of(first, [](const auto& cell) { return any_number(cell).has_value(); }))
+    first.insert(first.begin(), "");
+  layout.has_header = options.header ? *options.header : looks_like_header(first, rows.subspan(1), options);
+  if (!layout.has_header) {
+    layout.headings.resize(usual);
+    if (layout.title_rows > 0) layout.doubt = text("its first {} rows are taken as a title", layout.title_rows);
+    return layout;
+  }
+  if (first[0].starts_with("# ")) first[0].erase(0, 2);  // as NumPy writes a header
+  if (!options.header && std::ranges::none_of(first, is_text))
+    layout.doubt = "its first row is taken as a header, though it has only numbers; `header` says otherwise";
+  first.resize(std::max(filled_width(first), std::min(width, first.size())));
+  layout.headings = std::move(first);
+  return layout;
+}
+
+bool is_footnote(const Fields& fields, std::size_t width) {
+  return width > 1 && fields.size() == 1 && is_text(fields[0]);
+}
+
+bool is_missing(const std::string& cell) {
+  return cell.size() <= 4 &&
+         is_among(lower_case(cell), {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"});
+}
+
+void read_formatted_numbers(Column& column, const Rows& lines, char delimiter) {
+  const auto readable = [&](char mark) {
+    return std::ranges::count_if(column.words,
+                                 [&](const std::string& word) { return formatted_number(word, mark).has_value(); });
+  };
+  const std::int64_t with_point = readable('.');
+  const std::int64_t with_comma = readable(',');
+  if (2 * std::max(with_point, with_comma) <=
+      std::ssize(column.words) - std::ranges::count_if(column.words, is_missing))
+    return;
+  // "1,234" is a fraction only where commas do not split the fields.
+  const bool has_comma =
+      with_comma > with_point || (with_comma == with_point && delimiter != ',' && column.point_line == 0);
+  for (std::int64_t row = 0; row < column.rows(); ++row) {
+    if (column.is_number(row)) continue;
+    const std::string& word = column.words[column.word_of[row]];
+    if (has_comma && word.find(',') != std::string::npos) column.comma_line = lines[row];
+    column.numbers[row] = formatted_number(word, has_comma ? ',' : '.').value_or(NAN);
+  }
+}
+
+bool is_empty(const Column& column) {
+  return std::ranges::all_of(column.numbers, [](double x) { return std::isnan(x); }) &&
+         std::ranges::all_of(column.words, is_missing);
+}
+
+bool holds_numbers(const Column& column) {
+  if (std::ranges::all_of(column.words, is_missing)) return true;
+  const Census census(column);
+  return census.texts == 0 || (census.distinct_numbers > few_values && 10 * census.texts <= census.filled());
+}
+
+bool holds_ids(const Table& table, const Column& column) {
+  const std::int64_t rows = column.rows();
+  const bool is_index = table.has_header &&
+                        ((column.position == 0 && column.heading.empty()) || column.heading.starts_with("Unnamed: 0"));
+  const bool is_named = is_index || names_ids(column.heading);
+  if (!is_named && column.position > 0 && column.words.empty()) return false;
+  const Census census(column);
+  if (is_named) return 2 * census.distinct > rows || (is_index && census.texts == 0);
+  if (census.distinct <= 2 * few_values) return false;
+  if (!holds_numbers(column)) return 2 * census.distinct > census.filled();
+  return column.position == 0 && census.are_whole && census.distinct == rows &&
+         (census.counts_up() || (!table.has_header && rows >= 100));
+}
+
+bool holds_pixels(const Columns& columns, bool is_shaped) {
+  if (columns.empty() || (columns.size() < 16 && !is_shaped)) return false;
+  std::size_t bright_columns = 0;
+  std::int64_t damaged = 0;
+  for (const Column* column : columns) {
+    double brightest = 0;
+    for (const double value : column->numbers) {
+      if (std::isnan(value))
+        ++damaged;
+      else if (value < 0 || value > 255 || !is_whole(value))
+        return false;
+      else
+        brightest = std::max(brightest, value);
+    }
+    bright_columns += brightest > 127 ? 1 : 0;
+  }
+  return 100 * damaged <= std::ssize(columns) * columns[0]->rows() &&
+         (is_shaped || 2 * bright_columns > columns.size());
+}
+
+const Column& guess_class_column(const Table& table, const Columns& candidates, const OpenOptions& options) {
+  Columns labels;
+  Columns likely;
+  for (const Column& column : table.columns) {
+    const std::string heading = lower_case(column.heading);
+    if (std::ranges::count(candidates, &column) == 0) continue;
+    if (heading == "label") labels.push_back(&column);
+    if (heading == "class" || heading == "target") likely.push_back(&column);
+  }
+  require(labels.size() < 2, "{}: two columns are headed 'label'; choose one with `label_column`", table.file);
+  if (!labels.empty()) return *labels[0];
+  require(!candidates.empty(), "{}: it has no column that could be the target", table.file);
+  require(options.task == data::Task::classification,
+          "{}: regression needs `label_column`, to name the column to predict", table.file);
+  for (const Column* end : {candidates.front(), candidates.back()}) {
+    if (std::ranges::count(likely, end) == 0) likely.push_back(end);
+  }
+  std::erase_if(likely, [](const Column* column) { return !looks_like_classes(*column); });
+  Fields others;
+  for (const Column* column : likely | std::views::drop(1)) others.push_back(column->name);
+  if (!others.empty()) {
+    vision::warn(options, text("{}: '{:.40}' is taken as the class, but {} could be too; choose with `label_column`",
+                               table.file, likely[0]->name, listed(others)));
+  }
+  if (!likely.empty()) return *likely[0];
+
+  const Column& first = *candidates[0];
+  if (holds_pixels({candidates.begin() + 1, candidates.end()}, options.shape.has_value())) return first;
+  if (!holds_numbers(first) && 3 * Census(first).distinct <= first.rows()) {
+    vision::warn(options,
+                 text("{}: '{:.40}' is taken as the class, though it has many values; choose with `label_column`",
+                      table.file, first.name));
+    return first;
+  }
+  for (const Column* column : candidates) {
+    if (looks_like_classes(*column)) others.push_back(column->name);
+  }
+  fail(
+      "{}: neither the first column, '{:.40}', nor the last, '{:.40}', looks like classes{}.\nName the column to "
+      "predict with `label_column`, and set `task` to regression if it holds amounts.",
+      table.file, first.name, candidates.back()->name, others.empty() ? "" : text(", but {} may be", listed(others)));
+}
+
+Fields class_names(const Table& table, const Column& column) {
+  const Census census(column);
+  // A word or two among numbers is damage, and no class.
+  const bool are_numbers = census.numbers > census.texts && census.texts <= 2;
+  if (are_numbers && census.are_whole && census.least >= 0 && census.most < data::most_classes) return {};
+  require(!are_numbers || census.distinct <= few_values || 3 * census.distinct <= column.rows(),
+          "{}: '{:.40}' has {} different numbers, which are no classes; set `task` to regression, or choose another "
+          "`label_column`",
+          table.file, column.name, census.distinct);
+  require(census.distinct <= data::most_classes, "{}: it has {} classes, but the limit is {}", table.file,
+          census.distinct, data::most_classes);
+  std::set<std::pair<double, std::string>> sorted;
+  for (std::int64_t row = 0; row < column.rows(); ++row) {
+    if (column.is_number(row) || (!are_numbers && !column.spelled(row).empty()))
+      sorted.emplace(are_numbers ? column.numbers[row] : 0, column.spelled(row));
+  }
+  require(!sorted.empty(), "{}: '{:.40}' is empty", table.file, column.name);
+  Fields names;
+  for (const auto& [number, name] : sorted) names.push_back(name);
+  return names;
+}
+
+void check_classes(const Table& table, const Column& column, const Rows& rows, const OpenOptions& options) {
+  std::map<std::string, std::int64_t> counts;
+  for (const std::int64_t row : rows) ++counts[column.spelled(row)];
+  Fields rare;
+  Fields missing;
+  Fields alike;
+  std::map<std::string, std::string> first_spelling;
+  for (const auto& [name, count] : counts) {
+    if (count <= 2) rare.push_back(name);
+    if (is_missing(name) && !counts.contains("+")) missing.push_back(name);
+    const auto [first, is_new] = first_spelling.try_emplace(folded(name), name);
+    if (!is_new) alike.insert(alike.end(), {first->second, name});
+  }
+  for (const auto& [names, trouble] :
+       {std::pair(&rare, "have only a row or two"), std::pair(&missing, "look like missing values"),
+        std::pair(&alike, "differ only in case or Unicode form")}) {
+    if (!names->empty()) vision::warn(options, text("{}: these classes {}: {}", table.file, trouble, listed(*names)));
+  }
+}
+
+}  // namespace kiln::detail::tables

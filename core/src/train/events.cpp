@@ -1,0 +1,66 @@
+#include "events.hpp"
+
+#include <boost/crc.hpp>
+#include <filesystem>
+#include <fstream>
+
+#include "kiln/base/text.hpp"
+#include "kiln/io/bytes.hpp"
+
+// The file is TFRecords of TensorFlow's Event message. Its seven fields in use are written directly, which spares the
+// core a protobuf library.
+namespace kiln::detail {
+namespace {
+
+std::string varint(std::uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7U) bytes += static_cast<char>(value | 0x80U);
+  return bytes + static_cast<char>(value);
+}
+
+std::string field(unsigned number, std::int64_t value) {
+  return varint(number << 3U) + varint(static_cast<std::uint64_t>(value));
+}
+std::string field(unsigned number, double value) {
+  return varint(number << 3U | 1U) + little_endian_bytes(std::bit_cast<std::uint64_t>(value), 8);
+}
+std::string field(unsigned number, const std::string& bytes) {
+  return varint(number << 3U | 2U) + varint(bytes.size()) + bytes;
+}
+std::string field(unsigned number, float value) {
+  return varint(number << 3U | 5U) + little_endian_bytes(std::bit_cast<std::uint32_t>(value), 4);
+}
+
+std::string with_checksum(const std::string& bytes) {
+  boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true> castagnoli;
+  castagnoli.process_bytes(bytes.data(), bytes.size());
+  return bytes + little_endian_bytes(std::rotr(castagnoli.checksum(), 15) + 0xA282EAD8U, 4);
+}
+
+std::string record(const std::string& event) {
+  return with_checksum(little_endian_bytes(event.size(), 8)) + with_checksum(event);
+}
+
+std::string scalar(const std::string& tag, double value) {
+  return field(1, field(1, valid_utf8(tag)) + field(2, static_cast<float>(value)));
+}
+
+}  // namespace
+
+void write_events(const std::string& path, const std::vector<train::EpochReport>& epochs, std::string_view split,
+                  double start_time) {
+  std::string bytes = record(field(1, start_time) + field(3, std::string("brain.Event:2")));
+  double time = start_time;
+  for (const train::EpochReport& epoch : epochs) {
+    std::string summary = scalar("train/loss", epoch.train_loss) + scalar("train/lr", epoch.lr);
+    for (const auto& [name, score] : epoch.validation) summary += scalar(text("{}/{}", split, name), score);
+    bytes += record(field(1, time += epoch.seconds) + field(2, epoch.step) + field(5, summary));
+  }
+  const std::string present = std::filesystem::exists(path) ? io::read_file(path) : "";
+  if (present.empty() || !bytes.starts_with(present)) return io::write_file(path, bytes);
+  std::ofstream file(path, std::ios::app | std::ios::binary);
+  file << std::string_view(bytes).substr(present.size()) << std::flush;
+  require(file.good(), "{}: cannot write the file", path);
+}
+
+}  // namespace kiln::detail
