@@ -98,6 +98,7 @@ if(KILN_BUILD_APPS)
 
   add_test(NAME package COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DBACKEND=${backend}
            "-DFLAGS=${CMAKE_CXX_FLAGS}" -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+  add_subdirectory(docs)
 endif()
 
 foreach(program IN LISTS programs)

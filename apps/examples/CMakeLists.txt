@@ -16,25 +16,7 @@ add_example(unet3d unet3d.cpp)
 add_example(gradient_penalty gradient_penalty.cpp)
 add_example(custom_op custom_op.cpp)
 
-# The C++ blocks of a page, in order, are one program.
-function(add_page_example name page)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
-  file(READ ${page} rest)
-  set(program "")
-  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
-    string(APPEND program "${CMAKE_MATCH_1}")
-    set(rest "${CMAKE_MATCH_2}")
-  endwhile()
-  string(REPLACE "<kiln/cpu.hpp>" "KILN_BACKEND_HEADER" program "${program}")
-  string(REPLACE "using Base = kiln::Cpu" "using Base = KILN_BACKEND" program "${program}")
-  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${program}" @ONLY)
-  add_example(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-endfunction()
-
-add_page_example(readme ${PROJECT_SOURCE_DIR}/README.md)
-add_page_example(from_libtorch ${PROJECT_SOURCE_DIR}/docs/from-libtorch.md)
-
-foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op readme from_libtorch)
+foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op)
   kiln_use_backend(example.${name} ${KILN_EXAMPLE_BACKEND})
 endforeach()
 

@@ -1,0 +1,51 @@
+# Splits the variable `rest` at the first `separator`: `before` gets the text in front, and `rest` keeps what follows.
+# `before` is unset if there is no separator.
+function(cut_at separator)
+  string(FIND "${rest}" "${separator}" position)
+  if(position EQUAL -1)
+    unset(before PARENT_SCOPE)
+    return()
+  endif()
+  string(SUBSTRING "${rest}" 0 ${position} before)
+  string(LENGTH "${before}${separator}" length)
+  string(SUBSTRING "${rest}" ${length} -1 rest)
+  return(PROPAGATE before rest)
+endfunction()
+
+# Reads the fenced blocks of a Markdown page. `fence_lines` gets the line on which each opens, and for each line N:
+#   fence_N_word         the word after the backticks
+#   fence_N_body         the block's text
+#   fence_N_is_adjacent  whether only blank lines separate it from the block before
+function(read_fences page)
+  file(READ ${page} rest)
+  if(rest MATCHES "\n[ >]+```|\n *~~~")
+    message(FATAL_ERROR "${page}: a fence must be three backticks at the start of a line")
+  endif()
+  string(PREPEND rest "\n")
+  set(lines "")
+  set(line 0)
+  cut_at("\n```")
+  while(DEFINED before)
+    set(prose "${before}")
+    string(REGEX REPLACE "[^\n]" "" newlines "${prose}")
+    string(LENGTH "${newlines}" count)
+    math(EXPR line "${line} + ${count} + 1")
+    list(APPEND lines ${line})
+
+    cut_at("\n```")
+    if(NOT DEFINED before)
+      message(FATAL_ERROR "${page}:${line}: the block is not closed")
+    endif()
+    string(REGEX MATCH "^([^\n]*)\n(.*)$" block "${before}\n")
+    set(fence_${line}_word "${CMAKE_MATCH_1}" PARENT_SCOPE)
+    set(fence_${line}_body "${CMAKE_MATCH_2}" PARENT_SCOPE)
+    string(COMPARE EQUAL "${prose}" "${newlines}" is_adjacent)
+    set(fence_${line}_is_adjacent ${is_adjacent} PARENT_SCOPE)
+
+    string(REGEX REPLACE "[^\n]" "" newlines "${block}")
+    string(LENGTH "${newlines}" count)
+    math(EXPR line "${line} + ${count}")
+    cut_at("\n```")
+  endwhile()
+  set(fence_lines ${lines} PARENT_SCOPE)
+endfunction()
