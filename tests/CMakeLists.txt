@@ -65,7 +65,7 @@ if(KILN_BUILD_APPS)
   target_link_libraries(test.library PRIVATE kiln::vision)
   target_compile_definitions(test.library PRIVATE
     KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
-  set_source_files_properties(apps/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(apps/program.cpp apps/program_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_dependencies(test.library kiln)
   list(APPEND programs test.library)
   add_test(NAME test.pool COMMAND test.library [pool] --order decl)

@@ -1,56 +1,9 @@
-#include <sys/wait.h>
+#include "program.hpp"
 
 #include "kiln/io/image.hpp"
-#include "support.hpp"
 
 namespace kiln::test {
 namespace {
-
-struct Finished {
-  int exit_code;
-  std::string out;
-  std::string errors;
-
-  Json json() const { return Json::parse(out.substr(out.rfind('\n', out.size() - 2) + 1)); }
-};
-
-/// Runs the program in a folder with a small data set, "data".
-class Program {
- public:
-  Program() {
-    seed(3);
-    const auto images = Tensor<Base, 4>::rand({37, 1, 8, 8});
-    for (const std::string split : {"train", "test"}) {
-      io::write_npy(folder_ / ("data/" + split + "_images.npy"), images.data());
-      io::write_npy(folder_ / ("data/" + split + "_labels.npy"), remainder(arange<Base>(37), 3).data());
-    }
-  }
-
-  Finished shell(const std::string& command) const {
-    const int status =
-        std::system(fmt::format("cd '{}' && {{ {}; }} >out.txt 2>errors.txt", folder_ / "", command).c_str());
-    return {WEXITSTATUS(status), io::read_file(folder_ / "out.txt"), io::read_file(folder_ / "errors.txt")};
-  }
-
-  Finished succeeds(const std::string& arguments, const std::string& launcher = "") const {
-    Finished done = shell(launcher + " '" KILN_PROGRAM "' " + arguments);
-    INFO(arguments << "\n" << done.errors);
-    REQUIRE(done.exit_code == 0);
-    return done;
-  }
-
-  void refuses(const std::string& arguments, int exit_code, const std::string& words) const {
-    const Finished done = shell("'" KILN_PROGRAM "' " + arguments);
-    CHECK(done.exit_code == exit_code);
-    CHECK_THAT(done.errors, says(words));
-    CHECK(std::ranges::count(done.errors, '\n') <= 12);
-  }
-
-  std::string operator/(const std::string& name) const { return folder_ / name; }
-
- private:
-  Scratch folder_;
-};
 
 std::string two_ranks() {
   return fmt::format("timeout 120 '{}' --allow-run-as-root --oversubscribe -n 2", std::getenv("KILN_MPIRUN"));
@@ -177,6 +130,22 @@ TEST_CASE("version 1 of the checkpoint format resumes", "[program]") {
   const Finished done = kiln.succeeds(flags);
   CHECK_THAT(done.out, !says("epoch 1/") && says("epoch 3/3"));
   CHECK(done.json().at("steps").integer() == 6);
+  CHECK(kiln.succeeds("train --model mlp --data run/table.csv --steps 8 --batch-size 2 --out run --resume --json")
+            .json()
+            .at("steps")
+            .integer() == 8);
+}
+
+TEST_CASE("version 2 of the checkpoint format resumes", "[program]") {
+  const Program kiln;
+  std::filesystem::copy(test_file("run_v2"), kiln / "run");
+  const std::string flags =
+      "train --data run/table.csv --batch-size 2 --optimizer sgd --schedule constant --weight-average 0.5 --steps 6 "
+      "--json ";
+  if (Base::name != "cpu") return kiln.refuses(flags + "--out run --resume", 1, "--backend was \"cpu\"");
+  const Finished done = kiln.succeeds(flags + "--out run --resume");
+  CHECK_THAT(done.out, !says("epoch 1/"));
+  CHECK(done.json().at("test_loss").real() == Approx(kiln.succeeds(flags).json().at("test_loss").real()));
 }
 
 TEST_CASE("bad input and bad usage have their exit codes", "[program]") {

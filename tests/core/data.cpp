@@ -75,6 +75,12 @@ TEST_CASE("data sets map, split and take a user's collation", "[data]") {
         1023);
 }
 
+TEST_CASE("tuples are stacked field by field", "[data]") {
+  const auto [ids, features] = data::Stack{}(std::vector{std::tuple(1, Floats{2, 3}), std::tuple(4, Floats{5, 6})});
+  CHECK(ids.to_vector<std::int64_t>() == Ints{1, 4});
+  CHECK(features == TensorData::from<float>({2, 3, 5, 6}, {2, 2}));
+}
+
 TEST_CASE("resizing gives Pillow's pixels", "[data]") {
   const TensorData picture = remainder(arange<Base>(35) * 37, 256).data().cast(DType::u8).reshape({1, 5, 7});
   CHECK(data::resize(picture, 2, 3).to_vector<std::int64_t>() == Ints{30, 114, 198, 36, 120, 204});
@@ -131,10 +137,11 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     scratch.write("csv/test.csv", "a,b,c,d\n1,2,3,4\n");
     const data::Splits splits = data::open_splits(scratch / "csv");
     CHECK(splits.classes == Names{"cat", "dog"});
+    const data::Splits plain = data::open_splits(scratch / "csv", {.rules = 1});
     CHECK_THROWS_WITH(data::open_inputs({scratch.write("swapped.csv", "b,a,c,d\n1,2,3,4\n")},
-                                        {.shape = Shape{1, 2, 2}, .preprocessing = splits.preprocessing}),
+                                        {.shape = Shape{1, 2, 2}, .preprocessing = plain.preprocessing}),
                       says("column 'b' where the training data has 'a'"));
-    CHECK(splits.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
+    CHECK(plain.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
   }
   SECTION("CSV with ids where the training file has its labels") {
     scratch.write("csv/train.csv", "label,a,b\n0,1,2\n1,1,2\n");

@@ -129,10 +129,6 @@ std::string report_page(const TrainFlags& flags, const Recipe& recipe, const std
 void announce(const TrainFlags& flags, const train::TrainOptions& options, const train::TrainResult& result,
               const Scoreboard& scores) {
   const train::RunFolder& folder = *options.folder;
-  if (result.stopped_early)
-    say(text("stopped early: no better {} {} since epoch {}", options.validation_name, options.monitor,
-             result.best_epoch));
-  if (flags.restore_best) say(text("restored the weights of epoch {}", result.best_epoch));
   say(text("{}, after {} steps in {:.1f} s", scores.summary(), result.steps, result.seconds));
   say(text("wrote {} and {}", folder.weights_file(), folder.file("report.html")));
   if (!flags.compute.json) return;

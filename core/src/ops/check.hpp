@@ -32,7 +32,10 @@ class Check {
 
   /// Checks that `other` has `dtype` and is on the device of `input`.
   void goes_with(const TensorMeta& input, std::string_view role, const TensorMeta& other, DType dtype) const {
-    (*this)(other.dtype == dtype, "the {} is {}, but with the input {} it must be {}", role, other, input, dtype);
+    (*this)(other.dtype == dtype || kiln::is_float(dtype) || dtype == input.dtype, "the {} is {}, but must be {}", role,
+            other, dtype);
+    (*this)(other.dtype == dtype, "the {} is {}, but with the input {} it must be {}; `to` converts either", role,
+            other, input, dtype);
     (*this)(other.device == input.device, "the {} is on {}, but the input is on {}", role, other.device, input.device);
   }
   void goes_with(const TensorMeta& input, std::string_view role, const TensorMeta& other) const {

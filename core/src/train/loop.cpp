@@ -269,7 +269,11 @@ class Loop {
 
   /// Leaves the model with the weights that the run has given.
   void finish() {
+    if (state_.stopped_early)
+      display_.say(text("stopped early: no better {} {} since epoch {}", options_.validation_name, options_.monitor,
+                        state_.best_epoch));
     if (options_.restore_best) {
+      display_.say(text("restoring the weights of epoch {}", state_.best_epoch));
       if (folder_ != nullptr) {
         best_weights_ = io::weights_format.read(folder_->best_weights_file()).tensors;
         io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});

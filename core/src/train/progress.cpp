@@ -50,11 +50,15 @@ void ProgressDisplay::show(const train::StepReport& report) {
 }
 
 void ProgressDisplay::show(const train::EpochReport& report, std::int64_t epochs, std::string_view split) {
-  if (!is_on_) return;
-  clear();
   std::string line = text("epoch {}/{}  train loss {:.4f}", report.epoch, epochs, report.train_loss);
   for (const auto& [name, score] : report.validation) line += text("  {} {} {:.4f}", split, name, score);
-  std::puts((line + text("  {:.0f} {}/s", report.samples_per_second, unit_)).c_str());
+  say(line + text("  {:.0f} {}/s", report.samples_per_second, unit_));
+}
+
+void ProgressDisplay::say(const std::string& line) {
+  if (!is_on_) return;
+  clear();
+  std::puts(printable(line).c_str());
   std::fflush(stdout);
 }
 

@@ -16,6 +16,8 @@ class ProgressDisplay {
 
   void show(const train::StepReport& report);
   void show(const train::EpochReport& report, std::int64_t epochs, std::string_view split);
+  /// A line on standard output.
+  void say(const std::string& line);
   /// A line on standard error.
   void note(std::string_view line);
 

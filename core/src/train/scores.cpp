@@ -58,6 +58,7 @@ std::vector<TensorData> gather_all(train::Communicator& job, const TensorData& o
   std::ranges::copy(own.to_vector<double>(), values.mutable_values<double>().begin() + starts[job.rank()]);
   job.sum(values);
   std::vector<TensorData> all;
+  all.reserve(metas.size());
   for (const TensorMeta& meta : metas)
     all.push_back(values.rows(starts[all.size()], meta.shape.numel()).reshape(meta.shape).cast(meta.dtype));
   return all;

@@ -88,4 +88,22 @@ TEST_CASE("closeness, NaN and printing are as in PyTorch", "[functions]") {
   CHECK(out.str() == "i64 [2]: [0, 1] [4] f32");
 }
 
+TEST_CASE("bytes do not wrap around beside a float, and compare with any number", "[functions]") {
+  const auto bytes = Tensor<Base, 1, Int>::from({200, 100}, {2}).to(DType::u8);
+  CHECK(((bytes - 128.0) / 128.0).data().to_vector<float>() == Floats{0.5625, -0.21875});
+  CHECK(sum(bytes > 100.5).item() == 1);
+  CHECK(all(-1 < bytes).item());
+  CHECK_THROWS_WITH(bytes * 0.5, says("cast<Float>"));
+}
+
+TEST_CASE("16-bit arithmetic is not rounded on the way, and draws keep to their bounds", "[functions]") {
+  using Line = Tensor<Base, 1>;
+  const auto half = [](double value) { return Line::full({1}, value, {DType::f16}); };
+  CHECK((half(1e-3) * Tensor<Base, 0>::full({}, 1e5)).to(DType::f32).item() == Approx(100).epsilon(1e-3));
+  CHECK(lerp(half(-6e4), half(6e4), 0.25).to(DType::f32).item() == -30000);
+  CHECK(max(Line::uniform({4000}, 1, 2, {DType::bf16})).to(DType::f32).item() < 2);
+  CHECK_THROWS_WITH(bernoulli(half(1.5)), says("from 0 to 1"));
+  CHECK_THROWS_WITH(einsum<"ii">(Tensor<Base, 2>::ones({1, 3})), says("equal sizes"));
+}
+
 }  // namespace kiln::test

@@ -59,7 +59,7 @@ StoredImage decode_png(std::string_view bytes, bool with_pixels) {
   png_set_interlace_handling(png);
   png_read_update_info(png, reader.info);
   TensorData pixels = TensorData::allocate(
-      image.shape.with(2, png_get_channels(png, reader.info) * (image.is_deep ? 2 : 1)), DType::u8);
+      image.shape.with(2, std::int64_t{png_get_channels(png, reader.info)} * (image.is_deep ? 2 : 1)), DType::u8);
   std::vector<png_bytep> rows(static_cast<std::size_t>(image.shape[0]));
   png_bytep first = pixels.mutable_values<std::uint8_t>().data();
   for (std::int64_t y = 0; y < image.shape[0]; ++y) rows[y] = first + y * pixels.shape().from(1).numel();

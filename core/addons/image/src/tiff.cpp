@@ -105,7 +105,7 @@ TensorData tiff_samples(const TiffReader& tiff, const Shape& shape, SampleType t
   TensorData pixels = TensorData::allocate(shape, DType::f32);
   float* out = pixels.mutable_values<float>().data();
   std::uint8_t* buffer = buffer_memory.mutable_values<std::uint8_t>().data();
-  for (std::uint16_t plane = 0; plane < (has_planes ? shape[2] : 1); ++plane) {
+  for (std::int64_t plane = 0; plane < (has_planes ? shape[2] : 1); ++plane) {
     for (std::uint32_t top = 0; top < shape[0]; top += tile[0]) {
       for (std::uint32_t left = 0; left < shape[1]; left += tile[1]) {
         const std::int64_t rows = std::min(tile[0], shape[0] - top);

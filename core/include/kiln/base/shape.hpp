@@ -121,7 +121,7 @@ class Shape {
   static const T& read(const T& value, std::uint64_t marks) {
     if (marks != 0) [[unlikely]]
       detail::note_open_sizes_read(marks);
-    return value;
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it is always a part of the shape
   }
 
   std::int64_t numel_ = 1;

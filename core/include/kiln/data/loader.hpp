@@ -112,6 +112,7 @@ class Loader : public detail::AnyLoader {
 
     /// Goes through the batches, for a range-based `for`.
     struct Iterator {
+      /// \cond
       using value_type = Batch;
       using difference_type = std::ptrdiff_t;
       Epoch* epoch;
@@ -123,9 +124,12 @@ class Loader : public detail::AnyLoader {
       }
       void operator++(int) { ++*this; }
       bool operator==(std::default_sentinel_t) const { return epoch->item_.batch == nullptr; }
+      /// \endcond
     };
 
+    /// Prepares the first batch.
     Iterator begin() { return ++Iterator{this}; }
+    /// Where the batches end.
     static std::default_sentinel_t end() { return {}; }
 
     /// This shard's part of the present batch's samples, for `average_gradients`.

@@ -7,6 +7,7 @@
 /// Changes to one sample [C, ...] on the host. `TensorData` itself has `crop`, `flip` and `permute`.
 namespace kiln::data {
 
+/// How `resize` weighs the pixels nearby.
 enum class Filter : std::uint8_t { bilinear, bicubic };
 constexpr auto names_of(Filter) { return names("bilinear", "bicubic"); }
 
@@ -20,8 +21,9 @@ TensorData resize_shorter_side(const TensorData& picture, std::int64_t side, Fil
 TensorData resize_and_center_crop(const TensorData& picture, std::int64_t side, std::int64_t crop,
                                   Filter filter = Filter::bicubic);
 
-/// `sizes` are those of the last axes.
+/// The central part. `sizes` are those of the last axes.
 TensorData center_crop(const TensorData& sample, const Shape& sizes);
+/// The same at a random offset.
 TensorData random_crop(const TensorData& sample, const Shape& sizes, Generator& generator);
 
 /// Adds `margin` zeros on both sides of every axis but the first.

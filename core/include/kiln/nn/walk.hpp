@@ -27,7 +27,7 @@ template <class T, class... Outer>
 constexpr bool holds_state() {
   if constexpr (nn::Stored<T> || nn::AnyMode<T> || is_a<T, Constructed> || HasVisit<T>) {
     return true;
-  } else if constexpr ((std::same_as<T, Outer> || ...) || is_a<T, nn::Ignore>) {
+  } else if constexpr ((std::same_as<T, Outer> || ...) || is_a<T, nn::Ignore>) {  // NOLINT(bugprone-branch-clone)
     return false;
   } else if constexpr (is_a<T, std::optional> || is_a<T, std::vector>) {
     return holds_state<typename T::value_type, Outer...>();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "kiln/tensor/promotion.hpp"
 
 /// Arithmetic, comparisons and masks. Operands broadcast and are promoted to one dtype, and either one may be a plain
@@ -53,14 +55,29 @@ struct Broadcasting {
   }
 };
 
+inline bool is_fraction(Scalar number) { return !number.is_integer() && std::trunc(number.real()) != number.real(); }
+
+/// An `Int` tensor stays one beside a number such as 128.0, where PyTorch's becomes a float. So it must not wrap
+/// around.
+template <class T>
+T ready_for(T x, Scalar number) {
+  if constexpr (EitherIs<Int, T, T>) {
+    require(!is_fraction(number), "an Int tensor cannot take the number {}; write cast<Float>(x) first", number.real());
+    if (!number.is_integer()) return x.to(DType::i64);
+  }
+  return x;
+}
+
 template <class L, class R>
 auto binary(BinaryKind kind, L a, R b) {
   const Broadcasting<op::Binary> work{{kind}};
   // As in PyTorch, a number is not rounded to 16 bits before the arithmetic.
   if constexpr (!AnyTensor<L>) {
     if (is_half_width(b.dtype())) return with_tensors(a, b.to(DType::f32), work).to(b.dtype());
+    b = ready_for(std::move(b), a);
   } else if constexpr (!AnyTensor<R>) {
     if (is_half_width(a.dtype())) return with_tensors(a.to(DType::f32), b, work).to(a.dtype());
+    a = ready_for(std::move(a), b);
   } else if constexpr ((L::rank == 0) != (R::rank == 0) && !EitherIs<Int, L, R> && !EitherIs<Bool, L, R>) {
     // Nor is a wider tensor of rank 0, such as a loss scale.
     const DType dtype = L::rank == 0 ? b.dtype() : a.dtype();
@@ -72,7 +89,16 @@ auto binary(BinaryKind kind, L a, R b) {
 
 template <class L, class R>
 auto compare(CompareKind kind, L a, R b) {
-  return with_tensors(std::move(a), std::move(b), Broadcasting<op::Compare>{{kind}});
+  const Broadcasting<op::Compare> work{{kind}};
+  // The number may be one that the integers' dtype cannot hold.
+  if constexpr (!AnyTensor<L> && EitherIs<Int, L, R>) {
+    if (is_fraction(a)) return with_tensors(a, converted_to<Float>(b, DType::f64), work);
+    if (Scalar(a).real() < 0 || Scalar(a).real() > UINT8_MAX) b = b.to(DType::i64);
+  } else if constexpr (!AnyTensor<R> && EitherIs<Int, L, R>) {
+    if (is_fraction(b)) return with_tensors(converted_to<Float>(a, DType::f64), b, work);
+    if (Scalar(b).real() < 0 || Scalar(b).real() > UINT8_MAX) a = a.to(DType::i64);
+  }
+  return with_tensors(std::move(a), std::move(b), work);
 }
 
 template <class Kind, class B, std::size_t Rank>

@@ -17,9 +17,12 @@ class Communicator {
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
+  /// The job of this process alone.
   static Communicator& alone();
 
+  /// This process, counted from 0.
   virtual int rank() const { return 0; }
+  /// The number of processes.
   virtual int size() const { return 1; }
   /// Replaces an f32 or f64 array by its sum over all processes.
   virtual void sum(TensorData& /*values*/) {}

@@ -33,8 +33,10 @@ struct Scored {
   std::optional<double> weight = {};
 };
 
+/// Deduces the backend and the rank.
 template <class B, std::size_t Rank>
 Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData) -> Scored<B, Rank>;
+/// The same with a weight.
 template <class B, std::size_t Rank>
 Scored(Tensor<B, 0>, Tensor<B, Rank>, TensorData, double) -> Scored<B, Rank>;
 

@@ -63,7 +63,7 @@ std::optional<fs::path> wrapping_folder(const fs::path& folder, const Listing& l
   if (listing.files.empty() || listing.classes.front() != listing.classes.back() ||
       std::ranges::count(classes, listing.classes[0]) > 0)
     return std::nullopt;
-  const fs::path only = folder / *fs::path(listing.files[0]).lexically_relative(folder).begin();
+  fs::path only = folder / *fs::path(listing.files[0]).lexically_relative(folder).begin();
   if (std::ranges::any_of(listing.files, [&](const fs::path& file) { return file.parent_path() == only; }))
     return std::nullopt;
   return only;

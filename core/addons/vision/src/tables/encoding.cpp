@@ -197,7 +197,7 @@ Rows labelled_rows(const Table& table, const Column& target, bool takes_words, c
   }
   if (!unlabelled.empty() && !rows.empty()) {
     vision::warn(options,
-                 text("{}: it is missing ('{}'), so the row is left out ({} such rows)",
+                 text("{}: it is missing ('{}'), so the row is left out ({} such in all)",
                       cell_name(table, target, unlabelled[0]), target.spelled(unlabelled[0]), unlabelled.size()));
   }
   return rows;

@@ -26,7 +26,7 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
 
 /// The number in `cell`, which may have a currency or a percent sign, and its digits in groups of three.
 std::optional<double> formatted_number(std::string cell, char decimal_mark) {
-  for (const std::string_view sign : {"$", "€", "£", "¥", "%", "\u00A0", "\u202F"}) {
+  for (const std::string_view sign : {"$", "€", "£", "¥", "%", "\u00A0", "\u202F", "’"}) {
     for (std::size_t at = 0; (at = cell.find(sign, at)) != std::string::npos;) cell.replace(at, sign.size(), " ");
   }
   const bool is_negative = cell.starts_with("- ");  // as in -$5
@@ -51,7 +51,84 @@ std::optional<double> any_number(const std::string& cell) {
 
 bool is_text(const std::string& cell) { return !is_missing(cell) && !any_number(cell); }
 
+/// The unit that every text of a column ends in, as in "39.1 mm", or nothing.
+std::string shared_unit(const Column& column) {
+  std::optional<std::string> unit;
+  for (const std::string& word : column.words) {
+    if (is_missing(word)) continue;
+    const std::size_t end = word.find_last_of("0123456789") + 1;
+    if (word.substr(end) != unit.value_or(word.substr(end)) || !any_number(word.substr(0, end))) return "";
+    unit = word.substr(end);
+  }
+  return unit.value_or("");
+}
+
+/// What a column's own cells say about its decimal mark.
+struct MarkEvidence {
+  explicit MarkEvidence(const Column& column) : needs_point(column.point_line > 0) {
+    std::int64_t unreadable = 0;
+    for (const std::string& word : column.words) {
+      const std::optional<double> with_point = formatted_number(word, '.');
+      const std::optional<double> with_comma = formatted_number(word, ',');
+      unreadable += !with_point && !with_comma && !is_missing(word) ? 1 : 0;
+      needs_point = needs_point || (with_point && !with_comma);
+      needs_comma = needs_comma || (with_comma && !with_point);
+      if (with_point && with_comma && with_point != with_comma) ambiguous.push_back(word);
+    }
+    is_of_text = 2 * unreadable > std::ssize(column.words);
+  }
+
+  bool needs_point = false;
+  bool needs_comma = false;
+  bool is_of_text = false;
+  /// Such as "2,805".
+  Fields ambiguous;
+};
+
+/// How the trained model has a column, if as numbers.
+const data::ColumnEncoding* trained_numbers(const Column& column, const OpenOptions& options) {
+  const std::optional<data::TableEncoding>& table = options.preprocessing.table;
+  if (!table) return nullptr;
+  const auto found = std::ranges::find(table->features, column.name, &data::ColumnEncoding::name);
+  const data::ColumnEncoding* encoding =
+      found != table->features.end() ? &*found : options.preprocessing.regression_target();
+  return encoding != nullptr && encoding->name == column.name && encoding->categories.empty() ? encoding : nullptr;
+}
+
+/// The decimal mark of a column in which every mark has three digits after it, and so may split thousands.
+char guess_decimal_mark(const Table& table, const Column& column, const Fields& ambiguous,
+                        std::optional<char> mark_of_file, const OpenOptions& options) {
+  const std::string& example = ambiguous[0];
+  const char own = example.find(',') != std::string::npos ? ',' : '.';
+  const char other = own == ',' ? '.' : ',';
+  if (std::ranges::any_of(column.numbers, [](double number) { return std::abs(number) >= 1000; })) return own;
+  if (mark_of_file) return *mark_of_file;
+  if (const data::ColumnEncoding* trained = trained_numbers(column, options)) {
+    const auto distance = [&](char mark) {
+      return std::abs(formatted_number(example, mark).value_or(0) - trained->mean);
+    };
+    return distance(own) <= distance(other) ? own : other;
+  }
+  // Fractions with a fixed number of digits would have them in every cell.
+  const bool are_thousands = std::ssize(ambiguous) >= few_values && std::ranges::any_of(column.numbers, is_whole);
+  if (are_thousands || own == ',') {
+    vision::warn(options, text("{}: in '{:.40}', '{}' is taken as {}; save the file without thousands separators, or "
+                               "with more decimals, to be sure",
+                               table.file, column.name, example,
+                               formatted_number(example, are_thousands ? other : own).value_or(0)));
+  }
+  return are_thousands ? other : own;
+}
+
 // The layout
+
+/// The lines above the rows of an ARFF or KEEL file.
+bool is_preamble(const Fields& row) {
+  const std::string start = lower_case(row[0]);
+  return start == "%" || (start.starts_with("% ") && row.size() == 1) ||
+         std::ranges::any_of(names("@relation", "@attribute", "@input", "@output", "@data"),
+                             [&](std::string_view word) { return start.starts_with(word); });
+}
 
 Records first_records(std::string_view content, char delimiter) {
   Records sample;
@@ -67,7 +144,7 @@ Records first_records(std::string_view content, char delimiter) {
 /// The commonest number of fields, and the share of the records that have it.
 std::pair<std::size_t, double> usual_width(const Records& records) {
   std::map<std::size_t, double> counts{{0, 0}};
-  for (const Fields& fields : records) ++counts[fields.size()];
+  for (const Fields& fields : records) counts[fields.size()] += is_preamble(fields) ? 0 : 1;
   const auto& [width, count] =
       *std::ranges::max_element(counts, {}, [](const auto& entry) { return std::pair(entry.second, entry.first); });
   return {width, count / std::max(1.0, static_cast<double>(records.size()))};
@@ -77,28 +154,33 @@ std::pair<std::size_t, double> usual_width(const Records& records) {
 char guess_delimiter(std::string_view content) {
   char best = ',';
   double best_score = 0;
+  double best_share = 0.5;
   for (const char delimiter : {';', '\t', ',', '|', ' '}) {
     const Records records = first_records(content, delimiter);
     const auto [width, share] = usual_width(records);
-    if (width < 2 || (delimiter == ' ' && share <= 0.5)) continue;
+    if (width < 2) continue;
     double texts = 0;
     double cells = 0;
     for (const Fields& fields : records) {
       texts += static_cast<double>(std::ranges::count_if(fields, is_text));
       cells += static_cast<double>(fields.size());
     }
+    // Texts have spaces too.
+    if (delimiter == ' ' && share <= best_share && (texts > 0 || share <= 0.5)) continue;
+    best_share = std::max(best_share, share);
     const double score = 1 + 2 * share - texts / cells;
     if (score > best_score) std::tie(best, best_score) = std::pair(delimiter, score);
   }
   return best;
 }
 
-/// 1 if `cell` is unlike the cells below it, -1 if it is like them, and 0 if they do not tell.
-int heading_vote(const std::string& cell, std::span<const Fields> below, std::size_t position) {
+/// 1 if a cell of `row` is unlike the cells below it, -1 if it is like them, and 0 if they do not tell.
+int heading_vote(const Fields& row, std::span<const Fields> below, std::size_t position) {
+  const std::string& cell = row[position];
   std::vector<double> numbers;
   std::multiset<std::string> words;
   for (const Fields& fields : below) {
-    if (position >= fields.size() || is_missing(fields[position])) continue;
+    if (fields == row || position >= fields.size() || is_missing(fields[position])) continue;
     if (const std::optional<double> number = any_number(fields[position]))
       numbers.push_back(*number);
     else
@@ -131,7 +213,7 @@ bool looks_like_header(const Fields& row, std::span<const Fields> below, const O
   int votes_of_texts = 0;
   std::vector<double> numbers;
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    const int vote = heading_vote(cells[i], below, i);
+    const int vote = heading_vote(row, below, i);
     votes += vote;
     if (const std::optional<double> number = any_number(cells[i]))
       numbers.push_back(*number);
@@ -148,9 +230,24 @@ bool looks_like_header(const Fields& row, std::span<const Fields> below, const O
 }
 
 bool is_title(const Fields& row, std::size_t width) {
-  if (row[0].starts_with('#') && row.size() != width) return true;
+  if (is_preamble(row) || (row[0].find_first_of("#%") == 0 && row.size() != width)) return true;
   const auto filled = row.size() - static_cast<std::size_t>(std::ranges::count(row, ""));
-  return 2 * filled <= width && !row[0].empty() && std::ranges::any_of(row, is_text);
+  return (filled == 1 && width > 2) || (2 * filled <= width && !row[0].empty() && std::ranges::any_of(row, is_text));
+}
+
+/// Rows of units or types have text where `typical` has numbers, and no numbers.
+std::size_t count_unit_rows(std::span<const Fields> rows, const Fields& typical) {
+  const auto has_number = [](const Fields& row) {
+    return std::ranges::any_of(row, [](const std::string& cell) { return any_number(cell).has_value(); });
+  };
+  std::int64_t balance = 0;
+  for (std::size_t i = 0; !rows.empty() && i < std::min(typical.size(), rows[0].size()); ++i)
+    balance += any_number(typical[i]) ? (is_text(rows[0][i]) ? 1 : -1) : 0;
+  const auto count = static_cast<std::size_t>(std::ranges::find_if(rows, has_number) - rows.begin());
+  return balance > 0 && count <= 2 && std::ssize(rows) > few_values &&
+                 std::ranges::count_if(rows, has_number) + count + 1 >= rows.size()
+             ? count
+             : 0;
 }
 
 // The columns
@@ -166,7 +263,9 @@ struct Census {
         ++uses[column.word_of[row]];
     }
     for (std::size_t word = 0; word < uses.size(); ++word) {
-      if (uses[word] == 0 || is_missing(column.words[word])) continue;
+      // Among words, "none" and "-" are values like any other.
+      const std::string& cell = column.words[word];
+      if (uses[word] == 0 || (sorted.empty() ? cell.empty() || cell == "NA" : is_missing(cell))) continue;
       texts += uses[word];
       note_value(uses[word]);
     }
@@ -213,9 +312,6 @@ bool names_ids(const std::string& heading) {
 bool looks_like_classes(const Column& column) {
   const Census census(column);
   const std::int64_t rows = column.rows();
-  // Signs are classes here, though a lone "-" among numbers is a missing value.
-  const std::int64_t signs = std::ranges::count(column.words, "-") * std::ranges::count(column.words, "+");
-  if (signs > 0 && census.distinct == 1) return true;
   if (census.distinct < 2 || 2 * census.filled() <= rows || 1000 * census.commonest > 999 * census.filled())
     return false;
   if (census.texts > census.numbers)
@@ -259,10 +355,18 @@ Layout guess_layout(std::string_view content, const OpenOptions& options) {
   layout.has_header = options.header ? *options.header : looks_like_header(first, rows.subspan(1), options);
   if (!layout.has_header) {
     layout.headings.resize(usual);
-    if (layout.title_rows > 0) layout.doubt = text("its first {} rows are taken as a title", layout.title_rows);
+    if (layout.title_rows > 0)
+      layout.doubt = text("it has no header, and the rows up to number {} are taken as a title", layout.title_rows);
     return layout;
   }
   if (first[0].starts_with("# ")) first[0].erase(0, 2);  // as NumPy writes a header
+  for (std::string& heading : first) {
+    if (heading.size() > 2 && heading.front() == '\'' && heading.back() == '\'')
+      heading = heading.substr(1, heading.size() - 2);
+  }
+  layout.unit_rows = count_unit_rows(rows.subspan(1), rows[rows.size() / 2]);
+  if (layout.unit_rows > 0)
+    layout.doubt = "the text between its header and its numbers is taken as units or types, and left out";
   if (!options.header && std::ranges::none_of(first, is_text))
     layout.doubt = "its first row is taken as a header, though it has only numbers; `header` says otherwise";
   first.resize(std::max(filled_width(first), std::min(width, first.size())));
@@ -271,7 +375,21 @@ Layout guess_layout(std::string_view content, const OpenOptions& options) {
 }
 
 bool is_footnote(const Fields& fields, std::size_t width) {
-  return width > 1 && fields.size() == 1 && is_text(fields[0]);
+  return fields.size() < width &&
+         std::ranges::all_of(fields, [](const std::string& cell) { return !any_number(cell); });
+}
+
+std::optional<std::string> total_in_last_row(const Table& table) {
+  const std::int64_t last = std::ssize(table.lines) - 1;
+  for (const Column& column : table.columns) {
+    if (last < 2 || column.is_number(last)) continue;
+    std::string word = column.spelled(last);
+    if (!is_among(lower_case(word), {"total", "total:", "totals", "grand total", "sum", "average"})) continue;
+    if (std::ranges::none_of(std::views::iota(std::int64_t{0}, last),
+                             [&](std::int64_t row) { return column.spelled(row) == word; }))
+      return word;
+  }
+  return std::nullopt;
 }
 
 bool is_missing(const std::string& cell) {
@@ -279,24 +397,39 @@ bool is_missing(const std::string& cell) {
          is_among(lower_case(cell), {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"});
 }
 
-void read_formatted_numbers(Column& column, const Rows& lines, char delimiter) {
-  const auto readable = [&](char mark) {
-    return std::ranges::count_if(column.words,
-                                 [&](const std::string& word) { return formatted_number(word, mark).has_value(); });
-  };
-  const std::int64_t with_point = readable('.');
-  const std::int64_t with_comma = readable(',');
-  if (2 * std::max(with_point, with_comma) <=
-      std::ssize(column.words) - std::ranges::count_if(column.words, is_missing))
-    return;
-  // "1,234" is a fraction only where commas do not split the fields.
-  const bool has_comma =
-      with_comma > with_point || (with_comma == with_point && delimiter != ',' && column.point_line == 0);
-  for (std::int64_t row = 0; row < column.rows(); ++row) {
-    if (column.is_number(row)) continue;
-    const std::string& word = column.words[column.word_of[row]];
-    if (has_comma && word.find(',') != std::string::npos) column.comma_line = lines[row];
-    column.numbers[row] = formatted_number(word, has_comma ? ',' : '.').value_or(NAN);
+bool may_split_thousands(const std::string& cell) {
+  return cell.size() > 4 && cell[cell.size() - 4] == '.' && formatted_number(cell, ',');
+}
+
+void read_formatted_numbers(Table& table, char delimiter, const OpenOptions& options) {
+  std::vector<MarkEvidence> evidence;
+  std::set<char> marks;
+  for (Column& column : table.columns) {
+    const bool may_have_unit = std::ssize(column.words) > few_values || trained_numbers(column, options) != nullptr;
+    const std::size_t unit = may_have_unit ? shared_unit(column).size() : 0;
+    for (std::string& word : column.words) word.resize(word.size() - (is_missing(word) ? 0 : unit));
+    const MarkEvidence& found = evidence.emplace_back(column);
+    if (found.needs_point && !found.is_of_text) marks.insert('.');
+    if (found.needs_comma && !found.is_of_text) marks.insert(',');
+  }
+  if (marks.empty() && delimiter == ',') marks.insert('.');
+  const std::optional<char> mark_of_file = marks.size() == 1 ? std::optional(*marks.begin()) : std::nullopt;
+
+  for (Column& column : table.columns) {
+    const MarkEvidence& own = evidence[column.position];
+    const char mark = own.needs_comma ? ','
+                      : own.needs_point || own.ambiguous.empty()
+                          ? '.'
+                          : guess_decimal_mark(table, column, own.ambiguous, mark_of_file, options);
+    std::vector<double> number_of;
+    number_of.reserve(column.words.size());
+    for (const std::string& word : column.words) number_of.push_back(formatted_number(word, mark).value_or(NAN));
+    for (std::int64_t row = 0; row < column.rows() && !number_of.empty(); ++row) {
+      if (column.is_number(row)) continue;
+      column.numbers[row] = number_of[column.word_of[row]];
+      if (column.is_number(row) && column.words[column.word_of[row]].find(mark) != std::string::npos)
+        (mark == ',' ? column.comma_line : column.point_line) = table.lines[row];
+    }
   }
 }
 
@@ -365,7 +498,14 @@ const Column& guess_class_column(const Table& table, const Columns& candidates, 
   std::erase_if(likely, [](const Column* column) { return !looks_like_classes(*column); });
   Fields others;
   for (const Column* column : likely | std::views::drop(1)) others.push_back(column->name);
-  if (!others.empty()) {
+  // In a wide table, a column in the middle is hardly the class.
+  const bool is_by_position = likely.size() == 1 && !is_among(lower_case(likely[0]->heading), {"class", "target"});
+  if (likely.empty() || (is_by_position && candidates.size() <= 50)) {
+    for (const Column* column : candidates) {
+      if (std::ranges::count(likely, column) == 0 && looks_like_classes(*column)) others.push_back(column->name);
+    }
+  }
+  if (!likely.empty() && !others.empty()) {
     vision::warn(options, text("{}: '{:.40}' is taken as the class, but {} could be too; choose with `label_column`",
                                table.file, likely[0]->name, listed(others)));
   }
@@ -378,9 +518,6 @@ const Column& guess_class_column(const Table& table, const Columns& candidates, 
                  text("{}: '{:.40}' is taken as the class, though it has many values; choose with `label_column`",
                       table.file, first.name));
     return first;
-  }
-  for (const Column* column : candidates) {
-    if (looks_like_classes(*column)) others.push_back(column->name);
   }
   fail(
       "{}: neither the first column, '{:.40}', nor the last, '{:.40}', looks like classes{}.\nName the column to "

@@ -9,6 +9,8 @@ struct Layout {
   char delimiter = ',';
   std::size_t title_rows = 0;
   bool has_header = false;
+  /// Rows between the header and the data.
+  std::size_t unit_rows = 0;
   /// One for each column; they are empty without a header.
   Fields headings = {};
   /// What to warn of, if anything.
@@ -17,11 +19,15 @@ struct Layout {
 
 Layout guess_layout(std::string_view content, const OpenOptions& options);
 bool is_footnote(const Fields& fields, std::size_t width);
+/// The word, such as "Total", that shows the last row to be a sum of the others.
+std::optional<std::string> total_in_last_row(const Table& table);
 
 /// Whether a cell among numbers stands for no value.
 bool is_missing(const std::string& cell);
-/// Turns texts such as "1,5", "$1,200.50" or "12%" into numbers, if most of the column's texts are such.
-void read_formatted_numbers(Column& column, const Rows& lines, char delimiter);
+/// As in "2.805", which only the rest of the table can tell from 2805.
+bool may_split_thousands(const std::string& cell);
+/// Turns texts such as "1,5", "$1,200.50" or "12 mm" into numbers.
+void read_formatted_numbers(Table& table, char delimiter, const OpenOptions& options);
 bool is_empty(const Column& column);
 /// False for a column of categories.
 bool holds_numbers(const Column& column);

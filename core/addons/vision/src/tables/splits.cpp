@@ -117,7 +117,7 @@ std::string summary_of(const Table& table, const data::Preprocessing& preprocess
       std::ranges::count_if(encoding.features, [](const auto& feature) { return !feature.categories.empty(); });
   const std::string features = preprocessing.csv_bytes.value_or(false)
                                    ? "8-bit pixels, which are divided by 255"
-                                   : text("{} columns of numbers, which are standardised, and {} of categories",
+                                   : text("{} numeric and {} categorical columns; numbers are standardised",
                                           std::ssize(encoding.features) - categories, categories);
   return text("CSV in {}, {} a header: '{:.40}' is predicted from {}", table.file,
               table.has_header ? "with" : "without", encoding.target.value().name, features);

@@ -16,7 +16,8 @@ namespace {
 using WordIndex = std::unordered_map<std::string, std::int32_t>;
 
 void add_cell(Column& column, WordIndex& known, const std::string& cell, std::int64_t line) {
-  const double number = parse_number(cell).value_or(NAN);
+  const bool must_wait = column.point_line == 0 && may_split_thousands(cell);
+  const double number = must_wait ? NAN : parse_number(cell).value_or(NAN);
   column.numbers.push_back(number);
   if (!std::isnan(number)) {
     if (column.point_line == 0 && cell.find('.') != std::string::npos) column.point_line = line;
@@ -44,6 +45,7 @@ void read_rows(Table& table, std::string_view content, const Layout& layout, con
   CsvRecords records(content, layout.delimiter);
   for (std::size_t i = 0; i < layout.title_rows + (layout.has_header ? 1 : 0); ++i) records.next();
   const Fields header = layout.has_header ? records.fields() : Fields();
+  for (std::size_t i = 0; i < layout.unit_rows; ++i) records.next();
   const std::size_t width = table.columns.size();
   std::vector<WordIndex> known(width);
   // A line of text is a footnote if no row follows it.
@@ -55,7 +57,7 @@ void read_rows(Table& table, std::string_view content, const Layout& layout, con
       if (footnote == 0) footnote = records.line();
       continue;
     }
-    require(footnote == 0, "line {} has 1 field, but the table has {} columns", footnote, width);
+    require(footnote == 0, "line {} has too few fields for the {} columns of the table", footnote, width);
     require(fields.size() >= width && filled_width(fields) <= width,
             "line {} has {} fields, but the table has {} columns", records.line(), filled_width(fields), width);
     for (std::size_t i = 0; i < width; ++i) add_cell(table.columns[i], known[i], fields[i], records.line());
@@ -88,9 +90,16 @@ Table read_table(const std::string& file, const OpenOptions& options) {
     if (!layout.doubt.empty()) vision::warn(options, text("{}: {}", file, layout.doubt));
     Table table{.file = file, .has_header = layout.has_header, .columns = named_columns(layout.headings), .lines = {}};
     read_rows(table, content, layout, options);
-    while (table.columns.size() > 1 && table.columns.back().heading.empty() && is_empty(table.columns.back()))
+    const std::int64_t least_width = options.preprocessing.table ? options.preprocessing.table->columns : 1;
+    while (std::ssize(table.columns) > least_width && table.columns.back().heading.empty() &&
+           is_empty(table.columns.back()))
       table.columns.pop_back();
-    for (Column& column : table.columns) read_formatted_numbers(column, table.lines, layout.delimiter);
+    while (const std::optional<std::string> word = total_in_last_row(table)) {
+      vision::warn(options, text("{}: line {} says '{}', so it is left out", file, table.lines.back(), *word));
+      table.lines.pop_back();
+      for (Column& column : table.columns) column.numbers.pop_back();
+    }
+    read_formatted_numbers(table, layout.delimiter, options);
     return table;
   });
 }

@@ -19,7 +19,9 @@ class MpiJob final : public Communicator {
   /// If an exception ends it, MPI is left unfinished, so that the launcher ends the other processes.
   ~MpiJob() override;
 
+  /// This process, counted from 0.
   int rank() const override;
+  /// The number of processes.
   int size() const override;
   void sum(TensorData& values) override;
   void broadcast(std::span<std::byte> bytes) override;
