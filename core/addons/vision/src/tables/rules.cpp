@@ -165,8 +165,9 @@ char guess_delimiter(std::string_view content) {
       texts += static_cast<double>(std::ranges::count_if(fields, is_text));
       cells += static_cast<double>(fields.size());
     }
-    // Texts have spaces too.
-    if (delimiter == ' ' && share <= best_share && (texts > 0 || share <= 0.5)) continue;
+    // Texts have spaces too, so spaces must do better than a sign, and as well as tabs.
+    const bool ties = share == best_share && share > 0.5 && (texts == 0 || best == '\t');
+    if (delimiter == ' ' && share <= best_share && !ties) continue;
     best_share = std::max(best_share, share);
     const double score = 1 + 2 * share - texts / cells;
     if (score > best_score) std::tie(best, best_score) = std::pair(delimiter, score);
