@@ -171,7 +171,8 @@ TEST_CASE("pixels are divided by 255, and a regression's target is standardised"
 TEST_CASE("a mark before three digits is told by its column, or by the training data", "[tables]") {
   for (const char mark : {',', '.'}) {
     Opened opened(table_of("label;price", [&](int i) {
-      return fmt::format("{};{}{:03}", tree(i), i % 2 == 0 ? "" : fmt::format("2{}", mark), 500 + i);
+      return fmt::format("{};{}{}{:03}", tree(i), mark == ',' ? "$" : "", i % 2 == 0 ? "" : fmt::format("2{}", mark),
+                         500 + i);
     }));
     CHECK(opened.encoding().features[0].mean == Approx(1530).margin(100));
     CHECK_THAT(opened.warnings, says("is taken as 2501"));

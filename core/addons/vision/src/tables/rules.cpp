@@ -110,7 +110,11 @@ char guess_decimal_mark(const Table& table, const Column& column, const Fields& 
     return distance(own) <= distance(other) ? own : other;
   }
   // Fractions with a fixed number of digits would have them in every cell.
-  const bool are_thousands = std::ssize(ambiguous) >= few_values && std::ranges::any_of(column.numbers, is_whole);
+  const auto is_unmarked = [&](const std::string& word) {
+    return word.find(own) == std::string::npos && any_number(word);
+  };
+  const bool are_thousands = std::ssize(ambiguous) >= few_values && (std::ranges::any_of(column.numbers, is_whole) ||
+                                                                     std::ranges::any_of(column.words, is_unmarked));
   if (are_thousands || own == ',') {
     vision::warn(options, text("{}: in '{:.40}', '{}' is taken as {}; save the file without thousands separators, or "
                                "with more decimals, to be sure",
