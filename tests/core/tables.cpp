@@ -195,7 +195,7 @@ TEST_CASE("a damaged or ambiguous table is refused by line", "[tables]") {
   CHECK_THROWS_WITH(Opened(with("oak;1;inf")), says("line 9, 'b'") && says("finite"));
   CHECK_THROWS_WITH(Opened(with("\"oak;1;2")), says("line 9: a quote is never closed"));
   CHECK_THAT(Opened(with("oak;1;<5")).warnings, says("line 9, 'b': '<5' is not a number"));
-  CHECK_THROWS_WITH(Opened("label,a\n"), says("no rows"));
+  CHECK_THROWS_WITH(Opened("tree,girth\n"), says("no rows"));
 }
 
 }  // namespace kiln::test

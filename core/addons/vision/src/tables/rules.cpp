@@ -225,7 +225,7 @@ bool looks_like_header(const Fields& row, std::span<const Fields> below, const O
     else
       votes_of_texts += vote;
   }
-  if (numbers.empty()) return votes > 0 || (votes == 0 && !below.empty());
+  if (numbers.empty()) return votes > 0 || (votes == 0 && (!below.empty() || !options.preprocessing.table));
   // Years, wavelengths, or the 0, 1, 2 that pandas writes.
   const bool ascends = std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end();
   const bool counts = ascends && numbers[0] == 0 && numbers.back() == static_cast<double>(numbers.size() - 1) &&
