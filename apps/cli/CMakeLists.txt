@@ -17,13 +17,18 @@ function(add_part name source)
   target_link_libraries(kiln PRIVATE kiln_cli_${name})
 endfunction()
 
+function(add_capture kind definitions)
+  add_part(${kind}_capture per_model/record.cpp)
+  target_compile_definitions(kiln_cli_${kind}_capture PRIVATE ${definitions})
+  target_compile_options(kiln_cli_${kind}_capture PRIVATE -O0)
+endfunction()
+
 # One object file for each model and backend, so that a model's change or arrival compiles nothing else.
 # `kind` is the model's enumerator in catalogue.hpp.
 function(add_model kind type header)
   set(definitions KILN_MODEL_KIND=${kind} KILN_MODEL=${type} KILN_MODEL_HEADER="kiln/models/${header}")
-  add_part(${kind}_capture per_model/record.cpp)
-  target_compile_definitions(kiln_cli_${kind}_capture PRIVATE ${definitions})
-  target_compile_options(kiln_cli_${kind}_capture PRIVATE -O0)
+  # The linker keeps the first copy of an inline function, so these unoptimised ones must come last.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL add_capture ${kind} [[${definitions}]])")
   foreach(backend IN LISTS KILN_BACKENDS)
     add_part(${kind}_${backend} per_model/network.cpp)
     target_compile_definitions(kiln_cli_${kind}_${backend} PRIVATE ${definitions})
