@@ -178,6 +178,9 @@ TEST_CASE("a mark before three digits is told by its column, or by the training 
     CHECK_THAT(opened.warnings, says("is taken as 2501"));
     CHECK(opened.input_of(fmt::format("note;price\nx;1{}200", mark)) == opened.input_of("price\n1200"));
   }
+  const Opened views(
+      table_of("label,views", [](int i) { return fmt::format("{},{}{}", tree(i), i / 4, i % 2 == 0 ? "k" : ""); }));
+  CHECK(views.encoding().features[0].categories.size() == 30);
   const Opened lenses(
       table_of("age,lens", [](int i) { return fmt::format("{},{}", girth(i), i % 5 == 0 ? "soft" : "none"); }));
   CHECK(lenses.splits.classes == Names{"none", "soft"});

@@ -51,8 +51,9 @@ std::optional<double> any_number(const std::string& cell) {
 
 bool is_text(const std::string& cell) { return !is_missing(cell) && !any_number(cell); }
 
-/// The unit that every text of a column ends in, as in "39.1 mm", or nothing.
+/// The unit that every cell of a column ends in, as in "39.1 mm", or nothing.
 std::string shared_unit(const Column& column) {
+  if (!std::ranges::all_of(column.numbers, [](double number) { return std::isnan(number); })) return "";
   std::optional<std::string> unit;
   for (const std::string& word : column.words) {
     if (is_missing(word)) continue;
@@ -389,7 +390,7 @@ std::optional<std::string> total_in_last_row(const Table& table) {
   for (const Column& column : table.columns) {
     if (last < 2 || column.is_number(last)) continue;
     std::string word = column.spelled(last);
-    if (!is_among(lower_case(word), {"total", "total:", "totals", "grand total", "sum", "average"})) continue;
+    if (!is_among(lower_case(word), {"total", "total:", "totals", "grand total", "sum"})) continue;
     if (std::ranges::none_of(std::views::iota(std::int64_t{0}, last),
                              [&](std::int64_t row) { return column.spelled(row) == word; }))
       return word;
@@ -411,8 +412,12 @@ void read_formatted_numbers(Table& table, char delimiter, const OpenOptions& opt
   std::set<char> marks;
   for (Column& column : table.columns) {
     const bool may_have_unit = std::ssize(column.words) > few_values || trained_numbers(column, options) != nullptr;
-    const std::size_t unit = may_have_unit ? shared_unit(column).size() : 0;
-    for (std::string& word : column.words) word.resize(word.size() - (is_missing(word) ? 0 : unit));
+    const std::string unit = may_have_unit ? shared_unit(column) : "";
+    if (!any_number("1" + unit)) {
+      vision::warn(options,
+                   text("{}: '{:.40}' is read as numbers, without their '{:.20}'", table.file, column.name, unit));
+      for (std::string& word : column.words) word.resize(word.size() - (is_missing(word) ? 0 : unit.size()));
+    }
     const MarkEvidence& found = evidence.emplace_back(column);
     if (found.needs_point && !found.is_of_text) marks.insert('.');
     if (found.needs_comma && !found.is_of_text) marks.insert(',');
@@ -518,7 +523,8 @@ const Column& guess_class_column(const Table& table, const Columns& candidates, 
 
   const Column& first = *candidates[0];
   if (holds_pixels({candidates.begin() + 1, candidates.end()}, options.shape.has_value())) return first;
-  if (!holds_numbers(first) && 3 * Census(first).distinct <= first.rows()) {
+  if (const Census census(first);
+      (!holds_numbers(first) || census.counts_up()) && 3 * census.distinct <= first.rows()) {
     vision::warn(options,
                  text("{}: '{:.40}' is taken as the class, though it has many values; choose with `label_column`",
                       table.file, first.name));
