@@ -34,6 +34,7 @@ class Chain {
     for (const Images& x : kept_) total = total + sum(x * Images::from(noise(x.shape())));
     const auto gradients = total.backward();
     std::vector<TensorData> all;
+    all.reserve(kept_.size() + leaves_.size());
     for (const Images& x : kept_) all.push_back(x.data());
     for (const auto& leaf : leaves_) all.push_back(B::read(*detail::find_gradient(gradients, leaf)));
     return all;

@@ -1,5 +1,7 @@
 #include <omp.h>
 
+#include <atomic>
+
 #include "support.hpp"
 
 namespace kiln::test {
@@ -21,10 +23,11 @@ bool sums_are_right() {
 }  // namespace
 
 TEST_CASE("kernels are right inside the caller's OpenMP team", "[threads]") {
-  bool right = sums_are_right();  // what this caches was planned for a team of Kiln's own
-#pragma omp parallel num_threads(2) reduction(&& : right)
-  right = sums_are_right();
-  CHECK(right);
+  CHECK(sums_are_right());  // what this caches was planned for a team of Kiln's own
+  std::atomic<int> wrong = 0;
+#pragma omp parallel num_threads(2)
+  if (!sums_are_right()) ++wrong;
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("kernels are right with dynamic teams, and leave the caller's OpenMP settings alone", "[threads]") {
