@@ -42,7 +42,7 @@ TEMPLATE_LIST_TEST_CASE("operators broadcast and take numbers on either side", "
   row += 1;
   CHECK(before.to_vector() == Floats{10, 20});
   CHECK(row.to_vector() == Floats{11, 21});
-  CHECK_THROWS_WITH(cast<Int>(row) * 0.5, ContainsSubstring("i64 cannot hold the number 0.5"));
+  CHECK_THROWS_WITH(cast<Int>(row) * 0.5, ContainsSubstring("cannot take the number 0.5"));
 }
 
 TEMPLATE_LIST_TEST_CASE("reductions take no axis, one or several", "[tensor]", Backends) {
