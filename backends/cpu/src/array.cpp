@@ -121,6 +121,8 @@ Array channels_last(Array x) {
   return with_strides(std::move(x), strides);
 }
 
+Array with_contiguous_rows(Array x) { return x.strides[x.rank() - 1] == 1 ? std::move(x) : contiguous(std::move(x)); }
+
 Array writable(Array x) {
   if (claim_for_writing(x)) return x;
   Array result = Array::allocate(x.meta, dense_strides(x.shape(), memory_order(x)));

@@ -86,6 +86,8 @@ void copy(const Array& from, const Array& to);
 Array with_strides(Array x, const Dims& strides);
 Array contiguous(Array x);
 Array channels_last(Array x);
+/// `x` with stride 1 along its last axis, copied only if need be.
+Array with_contiguous_rows(Array x);
 /// `x` if it may be written to, else a copy.
 Array writable(Array x);
 Array converted(Array x, DType dtype);

@@ -1,8 +1,8 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include "deferred.hpp"
+#include "matrix.hpp"
 #include "onednn/team.hpp"
-#include "product.hpp"
 
 namespace kiln {
 
@@ -12,24 +12,6 @@ namespace {
 
 /// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
-
-template <class T>
-struct Matrix {
-  T* data;
-  Index rows;
-  Index columns;
-  Index row_stride;
-  Index column_stride;
-
-  static Matrix last_two_axes(const Array& x, Index offset) {
-    return {x.as<T>() + offset, x.shape().size(-2), x.shape().size(-1), x.strides[x.rank() - 2],
-            x.strides[x.rank() - 1]};
-  }
-  Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-  bool suits_blas() const {
-    return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
-  }
-};
 
 /// oneDNN also blocks for the outer caches, which is faster once all three sizes are large.
 bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "fusion.hpp"
+#include "row_norm.hpp"
 
 namespace kiln {
 
@@ -81,6 +82,8 @@ bool has_kernel(const op::Norm& norm, const TensorMeta& x) { return norm.kind !=
 }  // namespace
 
 std::array<Handle, 3> Cpu::run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias) {
+  if (op.kind == NormKind::layer_norm && meta(x).dtype != DType::f64)
+    return detail::cpu::layer_norm(op, std::move(x), std::move(weight), std::move(bias));
   if (!has_kernel(op, meta(x))) return op.decompose<Cpu>(std::move(x), std::move(weight), std::move(bias));
   const TensorMeta statistic{op.geometry(meta(x), meta(weight)).statistics};
   const NormSets sets(op, meta(x).shape);
@@ -113,6 +116,8 @@ std::array<Handle, 3> Cpu::run(const op::Norm& op, Primitive x, Primitive weight
 
 std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitive weight, Primitive mean,
                                Primitive inverse_std, Primitive grad) {
+  if (op.options.kind == NormKind::layer_norm && meta(x).dtype != DType::f64)
+    return layer_norm_backward(op.options, std::move(x), std::move(weight), std::move(grad));
   if (!has_kernel(op.options, meta(x))) return op.decompose<Cpu>(x, weight, mean, inverse_std, grad);
   const NormSets sets(op.options, meta(x).shape);
   const Lines& lines = sets.lines;

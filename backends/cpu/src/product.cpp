@@ -93,7 +93,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
                               .b_stride = width,
                               .c = c + panel * width,
                               .c_rows = c_rows.data(),
-                              .accumulates = k > depth.first};
+                              .accumulates = p.accumulates || k > depth.first};
         if (p.packed_b != nullptr) {
           piece.b = p.packed_b + (panel * full_depth + k) * width;
         } else if (reads_in_place && piece.columns == width) {
@@ -228,12 +228,12 @@ void Product<T>::run(Index threads) const {
   const Index panels = b.panels();
   if (rows == 0 || panels == 0) return;
   if (depth == 0) {
-    for (const Index row : c_rows.offsets()) std::fill_n(c + row, b.columns, T{0});
+    for (const Index row : c_rows.offsets()) std::fill_n(c + row, accumulates ? 0 : b.columns, T{0});
     return;
   }
   const Index parts =
       std::min(threads, parts_for(rows * panels * depth, std::max<Index>(1, panel_width<T>() / products_per_pass)));
-  if (parts > 1 && finish == nullptr && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
+  if (parts > 1 && finish == nullptr && !accumulates && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
     return multiply_by_depth(*this, parts);
 
   // Split by rows, each thread reads all of `b`; split by columns, all of `a`.

@@ -60,6 +60,8 @@ struct Product {
   const T* packed_b = nullptr;
   /// An epilogue, applied while the result is in the cache. `c` must then be contiguous.
   const Finish* finish = nullptr;
+  /// Whether the result is added to `c`.
+  bool accumulates = false;
 
   /// Splits the work among threads by rows, by columns or by depth, depending on the sizes.
   void run(Index threads = Cpu::threads()) const;

@@ -49,8 +49,9 @@ Handle Cpu::run(const op::Expand& op, Primitive x) {
 Handle Cpu::run(const op::Slice& op, Primitive x) { return wrap(take(std::move(x)).sliced(op)); }
 
 Handle Cpu::run(const op::SliceAssign& op, Primitive x, Primitive values) {
+  const Array part = take(std::move(values));  // first, since a deferred one may still refer to `x`
   Array out = writable(take(std::move(x)));
-  copy(take(std::move(values)), out.sliced(op.options));
+  copy(part, out.sliced(op.options));
   return wrap(std::move(out));
 }
 

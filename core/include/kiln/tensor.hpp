@@ -4,6 +4,7 @@
 
 #include "kiln/tensor/activation.hpp"
 #include "kiln/tensor/arrange.hpp"
+#include "kiln/tensor/attention.hpp"
 #include "kiln/tensor/conv.hpp"
 #include "kiln/tensor/creation.hpp"
 #include "kiln/tensor/einsum.hpp"

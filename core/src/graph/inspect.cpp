@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/base/table.hpp"
+#include "kiln/nn/module.hpp"
 
 namespace kiln::graph {
 namespace {
@@ -67,13 +68,14 @@ std::string graph_table(const Graph& graph) {
   return table.text();
 }
 
-std::string tensor_table(const StateDict& tensors) {
+std::string tensor_table(const StateDict& tensors) { return meta_table(detail::metas_in(tensors)); }
+
+std::string meta_table(const Metas& tensors) {
   detail::Table table({"name", "dtype", "shape", "elements>"});
   std::int64_t total = 0;
-  for (const auto& [name, data] : tensors) {
-    table.add(
-        {name, std::string(to_string(data.dtype())), to_string(data.shape()), grouped_digits(data.shape().numel())});
-    total += data.shape().numel();
+  for (const auto& [name, meta] : tensors) {
+    table.add({name, std::string(to_string(meta.dtype)), to_string(meta.shape), grouped_digits(meta.shape.numel())});
+    total += meta.shape.numel();
   }
   table.add({"total", "", "", grouped_digits(total)});
   return table.text();

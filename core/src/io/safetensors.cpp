@@ -60,7 +60,7 @@ void refuse_other_formats(std::string_view start) {
           "it is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'");
   const bool has_header = start.size() > length_bytes && start[length_bytes] == '{';
   require(has_header || !(start.starts_with("PK") || start.starts_with('\x80')),
-          "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; convert its state_dict first");
+          "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; io::open_torch_file reads those");
 }
 
 /// A safetensors file starts with its header's length in 8 bytes, which include a zero byte. JSON text has none.
@@ -69,39 +69,15 @@ bool is_json(const ByteSource& source) {
   return start.find('{') != std::string::npos && start.find('\0') == std::string::npos;
 }
 
-/// The index names the file beside it that holds each tensor, as in transformers' model.safetensors.index.json.
-TensorFile read_shards(const std::filesystem::path& index_path, const ByteSource& source) {
-  require(source.size() <= longest_header, "it is JSON, not safetensors, and too long for an index of shards");
-  const Json index = Json::parse(source.read_text(0, source.size()));
-  const Json* places = index.find("weight_map");
-  require(places != nullptr, "it is JSON, not safetensors, and has no 'weight_map' as an index of shards would");
-  std::set<std::string> shards;
-  for (const Json& shard : places->values()) shards.insert(shard.string());
-  TensorFile whole;
-  for (const std::string& shard : shards) {
-    require(shard.find('/') == std::string::npos, "this index names the shard '{:.200}', which is not beside it",
-            shard);
-    TensorFile part = detail::in_context(detail::text("this index names the shard '{:.200}'", shard),
-                                         [&] { return read_safetensors(InputFile(index_path.parent_path() / shard)); });
-    whole.tensors.merge(part.tensors);
-    whole.metadata.merge(part.metadata);
-    if (!part.tensors.empty()) detail::fail("two shards have the tensor '{:.200}'", part.tensors.begin()->first);
-  }
-  for (const std::string& name : places->keys())
-    require(whole.tensors.contains(name), "this index names the tensor '{:.200}', which is in none of its shards",
-            name);
-  return whole;
-}
-
-}  // namespace
-
-TensorFile read_safetensors(const ByteSource& source) {
+/// The tensors' readers share `owned`, and put `path` before their errors.
+StoredTensors open_single(const std::shared_ptr<const ByteSource>& owned, const std::string& path) {
+  const ByteSource& source = *owned;
   refuse_other_formats(source.read_text(0, std::min<std::uint64_t>(source.size(), 32)));
   const std::uint64_t header_size = detail::little_endian(source.read_text(0, length_bytes));
   require(header_size <= longest_header, "it is not a safetensors file: its header claims {} bytes", header_size);
   const Json header = Json::parse(source.read_text(length_bytes, header_size));
 
-  TensorFile file;
+  StoredTensors file;
   std::vector<TensorEntry> entries;
   for (std::size_t i = 0; i < header.keys().size(); ++i) {
     const std::string& name = header.keys()[i];
@@ -128,18 +104,44 @@ TensorFile read_safetensors(const ByteSource& source) {
   require(std::cmp_equal(covered, source.size() - start),
           "the file is cut short or damaged: its tensors take {} bytes, but it has {}", covered, source.size() - start);
   for (const TensorEntry& entry : entries) {
-    TensorData raw = TensorData::allocate({entry.end - entry.begin}, DType::u8);
-    source.read(start + static_cast<std::uint64_t>(entry.begin), raw.mutable_bytes());
-    file.tensors[entry.name] = entry.type.decode(std::move(raw), entry.shape);
+    const auto read = [owned, path, type = entry.type, elements = entry.shape.numel(),
+                       offset = start + static_cast<std::uint64_t>(entry.begin)](std::int64_t first,
+                                                                                 std::int64_t count) {
+      return detail::in_context(path, [&] {
+        require(first >= 0 && count >= 0 && count <= elements - first, "a tensor of {} elements has no {} from {} on",
+                elements, count, first);
+        TensorData raw = TensorData::allocate({count * static_cast<std::int64_t>(type.size)}, DType::u8);
+        owned->read(offset + static_cast<std::uint64_t>(first) * type.size, raw.mutable_bytes());
+        return type.decode(std::move(raw), {count});
+      });
+    };
+    file.tensors[entry.name] = {{entry.shape, entry.type.dtype()}, read};
   }
   return file;
 }
 
-TensorFile read_safetensors(const std::string& path) {
+}  // namespace
+
+StoredTensors open_safetensors(const std::string& path) {
   return detail::in_context(path, [&] {
-    const InputFile file(path);
-    return is_json(file) ? read_shards(path, file) : read_safetensors(file);
+    const auto file = std::make_shared<const InputFile>(path);
+    if (!is_json(*file)) return open_single(file, path);
+    require(file->size() <= longest_header, "it is JSON, not safetensors, and too long for an index of shards");
+    return detail::open_shards(file->read_text(0, file->size()), [&](const std::string& name) {
+      const std::string shard = std::filesystem::path(path).parent_path() / name;
+      return open_single(std::make_shared<const InputFile>(shard), shard);
+    });
   });
+}
+
+TensorFile read_safetensors(const ByteSource& source) {
+  StoredTensors file = open_single({std::shared_ptr<void>(), &source}, "safetensors");
+  return {file.read(), std::move(file.metadata)};
+}
+
+TensorFile read_safetensors(const std::string& path) {
+  StoredTensors file = open_safetensors(path);
+  return {file.read(), std::move(file.metadata)};
 }
 
 void write_safetensors(const std::string& path, const TensorFile& contents) {
@@ -171,3 +173,26 @@ void write_safetensors(const std::string& path, const TensorFile& contents) {
 }
 
 }  // namespace kiln::io
+
+kiln::io::StoredTensors kiln::detail::open_shards(std::string_view index,
+                                                  const std::function<io::StoredTensors(const std::string&)>& open) {
+  const Json parsed = Json::parse(index);
+  const Json* places = parsed.find("weight_map");
+  require(places != nullptr, "it is JSON, not safetensors, and has no 'weight_map' as an index of shards would");
+  std::set<std::string> shards;
+  for (const Json& shard : places->values()) shards.insert(shard.string());
+  io::StoredTensors whole;
+  for (const std::string& shard : shards) {
+    require(shard.find('/') == std::string::npos, "this index names the shard '{:.200}', which is not beside it",
+            shard);
+    io::StoredTensors part =
+        in_context(text("this index names the shard '{:.200}'", shard), [&] { return open(shard); });
+    whole.tensors.merge(part.tensors);
+    whole.metadata.merge(part.metadata);
+    if (!part.tensors.empty()) fail("two shards have the tensor '{:.200}'", part.tensors.begin()->first);
+  }
+  for (const std::string& name : places->keys())
+    require(whole.tensors.contains(name), "this index names the tensor '{:.200}', which is in none of its shards",
+            name);
+  return whole;
+}

@@ -10,7 +10,12 @@ void Format::write(const std::string& path, TensorFile contents) const {
 }
 
 TensorFile Format::read(const std::string& path) const {
-  TensorFile file = read_safetensors(path);
+  StoredTensors file = open(path);
+  return {file.read(), std::move(file.metadata)};
+}
+
+StoredTensors Format::open(const std::string& path) const {
+  StoredTensors file = open_safetensors(path);
   if (!file.metadata.contains("kiln.format")) return file;
   detail::in_context(path, [&] {
     const std::string& found = file.metadata["kiln.format"];
@@ -23,3 +28,9 @@ TensorFile Format::read(const std::string& path) const {
 }
 
 }  // namespace kiln::io
+
+kiln::detail::NamedMetas kiln::detail::metas_in(const io::StoredTensors& file) {
+  NamedMetas metas;
+  for (const auto& [name, tensor] : file.tensors) metas.emplace(name, tensor.meta);
+  return metas;
+}

@@ -12,8 +12,22 @@ bool nn::name_matches(std::string_view pattern, std::string_view name) {
   return fnmatch(glob.c_str(), text.c_str(), 0) == 0 || fnmatch((glob + ".*").c_str(), text.c_str(), 0) == 0;
 }
 
-void detail::check_state(const std::map<std::string, TensorMeta>& wanted, const StateDict& state,
-                         const nn::LoadOptions& options) {
+detail::NamedMetas detail::metas_in(const StateDict& state) {
+  NamedMetas metas;
+  for (const auto& [name, data] : state) metas.emplace(name, data.meta());
+  return metas;
+}
+
+std::map<std::string, std::string> detail::match_state(const NamedMetas& wanted, const NamedMetas& given,
+                                                       const nn::LoadOptions& options) {
+  std::map<std::string, std::string> state;
+  for (const auto& [name, meta] : given) {
+    const std::string own = options.rename ? options.rename(name) : name;
+    if (own.empty() && options.rename) continue;
+    const auto [place, is_new] = state.emplace(own, name);
+    require(is_new, "both '{:.200}' and '{:.200}' are renamed to '{:.200}'", place->second, name, own);
+  }
+  std::map<std::string, std::string> sources;
   nn::LoadReport report;
   for (const auto& [name, meta] : wanted) {
     const auto found = state.find(name);
@@ -23,22 +37,24 @@ void detail::check_state(const std::map<std::string, TensorMeta>& wanted, const 
       require(!options.strict, "the tensor '{}' is missing; the model needs {}", name, meta);
       report.missing.push_back(name);
     } else {
-      const TensorData& given = found->second;
-      require(given.shape() == meta.shape && is_float(given.dtype()) == is_float(meta.dtype),
-              "the tensor '{}' is {}, but the model needs {}", name, given.meta(), meta);
+      const TensorMeta& stored = given.at(found->second);
+      require(stored.shape == meta.shape && is_float(stored.dtype) == is_float(meta.dtype),
+              "the tensor '{}' is {}, but the model needs {}", name, stored, meta);
+      sources.insert(*found);
     }
   }
   if (!report.missing.empty() && report.missing.size() + report.skipped.size() == wanted.size()) {
     fail("no name matches, so nothing would be loaded: the model has tensors such as '{}', but {}", report.missing[0],
          state.empty() ? "none are given" : text("those given are such as '{:.200}'", state.begin()->first));
   }
-  for (const auto& [name, given] : state) {
+  for (const auto& [name, source] : state) {
     if (wanted.contains(name)) continue;
     require(!options.strict || options.skips(name), "the tensor '{:.200}' has no place in the model", name);
     (options.skips(name) ? report.skipped : report.unused).push_back(name);
   }
   std::ranges::sort(report.skipped);
   if (options.report != nullptr) *options.report = std::move(report);
+  return sources;
 }
 
 }  // namespace kiln

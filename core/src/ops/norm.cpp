@@ -17,18 +17,24 @@ void check_channels(const Check& check, const TensorMeta& x, const TensorMeta& w
         weight.shape);
 }
 
+/// Returns the number of axes before those that `weight` covers.
+std::size_t check_last_axes(const Check& check, const TensorMeta& x, const TensorMeta& weight, double eps) {
+  check.is_float("input", x);
+  check.goes_with(x, "weight", weight);
+  check(eps >= 0, "eps is {}, but must not be negative", eps);
+  const std::size_t leading = x.shape.rank() - std::min(weight.shape.rank(), x.shape.rank());
+  check(weight.shape.rank() > 0 && weight.shape.numel() > 0 && x.shape.from(leading) == weight.shape,
+        "the input {} does not end in the weight's shape {}, which must not be empty", x.shape, weight.shape);
+  return leading;
+}
+
 }  // namespace
 
 NormGeometry Norm::geometry(const TensorMeta& x, const TensorMeta& weight) const {
   const Check check(to_string(kind));
   check(groups == 1 || kind == NormKind::group_norm, "it takes no groups");
   if (kind == NormKind::layer_norm) {
-    check.is_float("input", x);
-    check.goes_with(x, "weight", weight);
-    check(eps >= 0, "eps is {}, but must not be negative", eps);
-    const std::size_t leading = x.shape.rank() - std::min(weight.shape.rank(), x.shape.rank());
-    check(weight.shape.rank() > 0 && weight.shape.numel() > 0 && x.shape.from(leading) == weight.shape,
-          "the input {} does not end in the weight's shape {}, which must not be empty", x.shape, weight.shape);
+    const std::size_t leading = check_last_axes(check, x, weight, eps);
     return {{x.shape.before(leading).numel(), 1, weight.shape.numel()}, {2}, weight.shape, x.shape.before(leading)};
   }
   check_channels(check, x, weight, eps);
@@ -59,6 +65,17 @@ std::array<TensorMeta, 3> NormBackward::infer(const TensorMeta& x, const TensorM
   check.matches("inverse_std", inverse_std, statistic);
   check.matches("gradient", grad, x);
   return {x, weight, weight};
+}
+
+TensorMeta RmsNorm::infer(const TensorMeta& x, const TensorMeta& weight) const {
+  check_last_axes(Check(name), x, weight, eps_for(x.dtype));
+  return x;
+}
+
+std::array<TensorMeta, 2> RmsNormBackward::infer(const TensorMeta& x, const TensorMeta& weight,
+                                                 const TensorMeta& grad) const {
+  Check(name).matches("gradient", grad, options.infer(x, weight));
+  return {x, weight};
 }
 
 TensorMeta BatchNormInference::infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& bias,

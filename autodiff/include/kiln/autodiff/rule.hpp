@@ -50,6 +50,14 @@ class Sink {
     if (wants(operand)) pass_->add(*(*edges_)[operand], std::move(gradient));
   }
 
+  /// Gives a gradient for only a part of `operand`. `add(sum, part)` returns `sum` with `part`
+  /// added at its place; `sum` is empty if there has been no gradient yet. This costs the size of the part, where
+  /// `give` would cost that of the operand each time.
+  template <class Add>
+  void give_part(std::size_t operand, Value<B> part, const Add& add) const {
+    if (wants(operand)) pass_->add_part(*(*edges_)[operand], std::move(part), add);
+  }
+
  private:
   detail::autodiff::Pass<B>* pass_;
   const detail::autodiff::Edges* edges_;
@@ -94,12 +102,26 @@ class Pass {
   }
 
   void add(Node& node, Value<B> gradient) {
+    add_part(node, std::move(gradient), [](std::optional<Value<B>> sum, Value<B> whole) {
+      return sum ? std::move(*sum) + std::move(whole) : std::move(whole);
+    });
+  }
+
+  template <class Add>
+  void add_part(Node& node, Value<B> part, const Add& add) {
     const auto [slot, is_first] = ready_.admit(node);
     if (slot == slots_.size()) slots_.emplace_back();
-    if (is_first)
-      slots_[slot] = {std::move(gradient)};
-    else
-      slots_[slot].add(std::move(gradient));
+    Sum& sum = slots_[slot];
+    if (is_first) {
+      sum = {add(std::nullopt, std::move(part))};
+      return;
+    }
+    if (is_half_width(part.dtype())) {
+      sum.narrow = part.dtype();
+      sum.total = sum.total.widened();
+      part = part.widened();
+    }
+    sum.total = add(std::move(sum.total), std::move(part));
   }
 
  private:
@@ -107,15 +129,6 @@ class Pass {
   struct Sum {
     Value<B> total;
     std::optional<DType> narrow = {};
-
-    void add(Value<B> gradient) {
-      if (is_half_width(gradient.dtype())) {
-        narrow = gradient.dtype();
-        total = total.widened();
-        gradient = gradient.widened();
-      }
-      total = std::move(total) + std::move(gradient);
-    }
 
     Value<B> take() {
       Value<B> taken = std::move(total);

@@ -3,11 +3,14 @@
 #include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
+#include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
+#include "kiln/ops/recurrence.hpp"
+#include "kiln/ops/rope.hpp"
 
 namespace kiln {
 
@@ -130,6 +133,20 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
                                       Primitive inverse_std, Primitive grad);
   static Primitive run(const op::BatchNormInference& op, Primitive x, Primitive weight, Primitive bias, Primitive mean,
                        Primitive variance);
+  static Primitive run(const op::RmsNorm& op, Primitive x, Primitive weight);
+  static std::array<Primitive, 2> run(const op::RmsNormBackward& op, Primitive x, Primitive weight, Primitive grad);
+
+  static std::array<Primitive, 2> run(const op::Attention& op, Primitive query, Primitive key, Primitive value,
+                                      std::optional<Primitive> mask);
+  static std::array<Primitive, 3> run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
+                                      Primitive output, Primitive log_sums, Primitive grad,
+                                      std::optional<Primitive> mask);
+  static Primitive run(const op::Rope& op, Primitive x, Primitive positions);
+  static std::array<Primitive, 2> run(const op::Recurrence& op, Primitive inputs, Primitive initial, Primitive weight,
+                                      Primitive bias, std::optional<Primitive> is_valid);
+  static std::array<Primitive, 3> run(const op::RecurrenceBackward& op, Primitive inputs, Primitive initial,
+                                      Primitive weight, Primitive bias, Primitive states, Primitive from_hidden,
+                                      Primitive grad, std::optional<Primitive> is_valid);
 
   static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
                                       Primitive square);

@@ -20,6 +20,9 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/vector-inl.hpp"
 #include "simd/elementwise-inl.hpp"
 #include "simd/softmax-inl.hpp"
+#include "simd/attention-inl.hpp"
+#include "simd/row_norm-inl.hpp"
+#include "simd/cell-inl.hpp"
 #include "simd/channels-inl.hpp"
 #include "simd/depthwise-inl.hpp"
 #include "simd/product-inl.hpp"
@@ -41,6 +44,13 @@ const SimdKernels* kernel_table() {
                                  .softmax_backward = softmax_backward,
                                  .adam = adam,
                                  .transpose = transpose,
+                                 .attention_softmax = attention_softmax,
+                                 .attention_softmax_backward = attention_softmax_backward,
+                                 .rotate = rotate,
+                                 .row_norm = row_norm,
+                                 .row_norm_backward = row_norm_backward,
+                                 .cell = cell,
+                                 .cell_backward = cell_backward,
                                  .finish = finish_pixels,
                                  .channel_sums = channel_sums,
                                  .norm_backward = norm_backward,

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kiln/ops/elementwise.hpp"
+#include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/window.hpp"
 
 /// The innermost loops. They are compiled once for each instruction set, take plain pointers, and run on one thread.
@@ -69,6 +70,29 @@ struct DepthwiseRun {
   std::span<const DepthwiseTap> taps;
 };
 
+/// A layer norm over rows of `width`, or without `centres` an RMS norm. `bias` may be null.
+struct RowNorm {
+  Index width;
+  bool centres;
+  float eps;
+  const float* weight;
+  const float* bias = nullptr;
+};
+
+struct RowMoments {
+  float mean;
+  float inverse_std;
+};
+
+/// One sample's step through a recurrent cell: the two parts of its gates, and the state before.
+struct CellStep {
+  CellKind kind;
+  Index width;
+  const float* from_input;
+  const float* from_hidden;
+  const float* previous;
+};
+
 struct SimdKernels {
   std::string_view target;
   /// In floats: two vectors.
@@ -87,6 +111,19 @@ struct SimdKernels {
                float* square, float* updated);
   /// to[j * to_stride + i] = from[i * from_stride + j].
   void (*transpose)(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride);
+
+  /// The softmax of `scale * x` in place, or zeros if all are -inf. Returns the logarithm of its denominator.
+  float (*attention_softmax)(Index count, float scale, float* x);
+  /// Turns the gradient of the weights into that of the scores before their scaling, in place.
+  void (*attention_softmax_backward)(Index count, float scale, const float* weights, float* grad);
+  /// Turns each pair of `x[i]` and `x[half + i]`.
+  void (*rotate)(Index half, const float* x, const float* cosines, const float* sines, float* y);
+  RowMoments (*row_norm)(const RowNorm& norm, const float* x, float* y);
+  /// Adds the weight's gradient to `sums`, and the bias's after it.
+  void (*row_norm_backward)(const RowNorm& norm, const float* x, const float* grad, float* dx, float* sums);
+  void (*cell)(const CellStep& step, float* next);
+  /// `carried` is the gradient of `next`. It becomes that of the state before, but for the path through the weight.
+  void (*cell_backward)(const CellStep& step, const float* next, float* carried, float* of_input, float* of_hidden);
 
   // These go over `pixels` times `channels` floats.
   void (*finish)(Index pixels, Index channels, const float* x, const Finish& finish, float* y);

@@ -4,6 +4,7 @@
 #include "kiln/libtorch/tch_shape.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
+#include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/loss.hpp"
@@ -136,6 +137,12 @@ struct LibTorch
                        Primitive variance);
   static std::array<Primitive, 2> run(const op::RunningStatistics& op, Primitive running_mean,
                                       Primitive running_variance, Primitive mean, Primitive inverse_std);
+
+  static std::array<Primitive, 2> run(const op::Attention& op, Primitive query, Primitive key, Primitive value,
+                                      std::optional<Primitive> mask);
+  static std::array<Primitive, 3> run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
+                                      Primitive output, Primitive log_sums, Primitive grad,
+                                      std::optional<Primitive> mask);
 
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
   static Primitive run(const op::NllLossBackward& op, Primitive x, Primitive labels, Primitive grad,

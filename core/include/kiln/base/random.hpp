@@ -21,11 +21,14 @@ class Generator {
 
   /// The next 64 random bits.
   std::uint64_t bits() {
-    std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15U;
+    std::uint64_t mixed = state_ += increment;
     mixed = (mixed ^ (mixed >> 30U)) * 0xBF58476D1CE4E5B9U;
     mixed = (mixed ^ (mixed >> 27U)) * 0x94D049BB133111EBU;
     return mixed ^ (mixed >> 31U);
   }
+
+  /// Passes over `count` draws of `bits` or `uniform`, in constant time.
+  void discard(std::uint64_t count) { state_ += count * increment; }
 
   /// Uniform in [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11U) * 0x1p-53; }
@@ -37,6 +40,8 @@ class Generator {
   std::vector<std::int64_t> permutation(std::int64_t count);
 
  private:
+  static constexpr std::uint64_t increment = 0x9E3779B97F4A7C15U;
+
   std::uint64_t state_;
 };
 

@@ -13,6 +13,8 @@ std::string graph_table(const Graph& graph);
 
 /// A table of the tensors' names, dtypes, shapes and element counts.
 std::string tensor_table(const StateDict& tensors);
+/// The same without their values.
+std::string meta_table(const Metas& tensors);
 
 /// The graph in Graphviz's DOT language. Control inputs are dashed edges.
 std::string to_dot(const Graph& graph);

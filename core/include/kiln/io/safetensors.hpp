@@ -1,12 +1,9 @@
 #pragma once
 
-#include "kiln/base/tensor_data.hpp"
 #include "kiln/io/file.hpp"
+#include "kiln/io/stored_tensors.hpp"
 
 namespace kiln::io {
-
-/// The free-form strings in the header of a safetensors file.
-using Metadata = std::map<std::string, std::string>;
 
 /// The contents of a safetensors file.
 struct TensorFile {
@@ -18,8 +15,18 @@ struct TensorFile {
 TensorFile read_safetensors(const std::string& path);
 /// Reads the bytes of a single safetensors file.
 TensorFile read_safetensors(const ByteSource& source);
+/// As `read_safetensors`, but reads only the headers. Tensors are read when they are asked for.
+StoredTensors open_safetensors(const std::string& path);
 
 /// Writes a safetensors file, replacing `path` atomically.
 void write_safetensors(const std::string& path, const TensorFile& contents);
 
 }  // namespace kiln::io
+
+namespace kiln::detail {
+
+/// Joins the shards that a JSON index names, each a file beside it, as in transformers' model.safetensors.index.json.
+/// `open` opens one by its name.
+io::StoredTensors open_shards(std::string_view index, const std::function<io::StoredTensors(const std::string&)>& open);
+
+}  // namespace kiln::detail

@@ -88,6 +88,14 @@ Target convert_by_visit(const Source& source, const Carry& carry) {
 }
 
 template <class Target, class Source, class Carry>
+Target convert_fields(const Source& source, const Carry& carry) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return Target{
+        convert<std::remove_cv_t<boost::pfr::tuple_element_t<I, Target>>>(boost::pfr::get<I>(source), carry)...};
+  }(FieldIndices<Source>{});
+}
+
+template <class Target, class Source, class Carry>
 Target convert(const Source& source, const Carry& carry) {
   if constexpr (Setting<Source>) {
     return source;
@@ -107,7 +115,7 @@ Target convert(const Source& source, const Carry& carry) {
     return std::make_from_tuple<Target>(
         convert<std::remove_cvref_t<decltype(std::declval<Target>().layers())>>(source.layers(), carry));
   } else if constexpr (is_a<Source, Constructed>) {
-    return {std::in_place, convert<typename Target::Aggregate>(fields_of(source), carry)};
+    return {std::in_place, convert_fields<typename Target::Aggregate>(fields_of(source), carry)};
   } else if constexpr (HasVisit<Source>) {
     if constexpr (Carry::is_clone && std::is_copy_constructible_v<Source>) {
       Target copy = source;  // keeps the fields that it does not visit
@@ -131,10 +139,7 @@ Target convert(const Source& source, const Carry& carry) {
       return Target{convert<std::tuple_element_t<I, Target>>(std::get<I>(source), carry)...};
     }(std::make_index_sequence<std::tuple_size_v<Source>>{});
   } else {
-    return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return Target{
-          convert<std::remove_cv_t<boost::pfr::tuple_element_t<I, Target>>>(boost::pfr::get<I>(source), carry)...};
-    }(FieldIndices<Source>{});
+    return convert_fields<Target>(source, carry);
   }
 }
 

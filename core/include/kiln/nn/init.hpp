@@ -26,6 +26,18 @@ struct KaimingOptions {
 std::int64_t fan_of(const Shape& weight, Fan fan);
 }  // namespace kiln::nn::init
 
+namespace kiln::nn {
+
+/// `torch.nn.utils.skip_init`: returns `make()`, a model whose parameters are placeholders. They take no memory and no
+/// random draws, and those that would be random are zeros, so all must then be loaded.
+template <class Make>
+auto without_initial_values(const Make& make) {
+  const detail::Placeholders placeholders;
+  return make();
+}
+
+}  // namespace kiln::nn
+
 namespace kiln::detail {
 double kaiming_deviation(const Shape& weight, const nn::init::KaimingOptions& options);
 double xavier_deviation(const Shape& weight, double gain);

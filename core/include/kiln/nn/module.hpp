@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kiln/nn/walk.hpp"
 #include "kiln/tensor/gradients.hpp"
 
@@ -76,6 +78,10 @@ struct LoadOptions {
   bool strict = true;
   /// If set, receives the names that were not loaded.
   LoadReport* report = nullptr;
+  /// If set, gives the model's name for each of the file's. An empty name drops the tensor.
+  std::function<std::string(const std::string&)> rename = {};
+  /// Whether tensors keep the file's dtype, like PyTorch's `assign=True`. Otherwise they get the model's.
+  bool keep_dtype = false;
 
   /// Whether `skip` matches `name`.
   bool skips(std::string_view name) const { return skip && name_matches(*skip, name); }
@@ -84,29 +90,42 @@ struct LoadOptions {
 }  // namespace kiln::nn
 
 namespace kiln::detail {
-void check_state(const std::map<std::string, TensorMeta>& wanted, const StateDict& state,
-                 const nn::LoadOptions& options);
+
+using NamedMetas = std::map<std::string, TensorMeta>;
+
+/// For each tensor of the model that is to be loaded, its name among those `given`. Throws unless they fit.
+std::map<std::string, std::string> match_state(const NamedMetas& wanted, const NamedMetas& given,
+                                               const nn::LoadOptions& options);
+NamedMetas metas_in(const StateDict& state);
+
+template <class Model>
+NamedMetas metas_in_model(const Model& model) {
+  NamedMetas wanted;
+  nn::walk(model,
+           [&](const std::string& name, const nn::Stored auto& field) { wanted.emplace(name, field.get().meta()); });
+  return wanted;
 }
+
+}  // namespace kiln::detail
 
 namespace kiln::nn {
 
 /// Throws, naming the tensor, unless `state` fits the model.
 template <class Model>
 void check_state_dict(const Model& model, const StateDict& state, const LoadOptions& options = {}) {
-  std::map<std::string, TensorMeta> wanted;
-  walk(model, [&](const std::string& name, const Stored auto& field) { wanted.emplace(name, field.get().meta()); });
-  detail::check_state(wanted, state, options);
+  detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options);
 }
 
 /// `Module.load_state_dict`: values are converted to the model's dtypes and devices. If anything does not fit, this
 /// throws before the model is changed.
 template <class Model>
 void load_state_dict(Model& model, const StateDict& state, const LoadOptions& options = {}) {
-  check_state_dict(model, state, options);
+  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options);
   walk(model, [&](const std::string& name, Stored auto& field) {
-    if (options.skips(name) || !state.contains(name)) return;
+    if (!sources.contains(name)) return;
     const auto old = field.get();
-    field.set(old.from(state.at(name), old.options()));
+    const TensorData& data = state.at(sources.at(name));
+    field.set(old.from(data, {options.keep_dtype ? data.dtype() : old.dtype(), old.device()}));
   });
 }
 

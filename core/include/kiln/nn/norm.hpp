@@ -87,9 +87,32 @@ struct LayerNormOptions {
   }
 };
 
+/// The options of `RMSNorm`.
+struct RMSNormOptions {
+  static constexpr std::string_view type_name = "RMSNormOptions";
+  std::int64_t normalized_shape = 0;  ///< The size of the input's last axis.
+  std::optional<double> eps = {};     ///< Added to the mean square. By default it is the machine epsilon.
+  bool elementwise_affine = true;     ///< Whether the layer has a weight.
+
+  /// The shape of the weight, [normalized_shape]. Throws unless that is positive.
+  Shape shape() const { return {detail::layer_size("RMSNorm", "normalized_shape", normalized_shape)}; }
+};
+
 }  // namespace nn
 
 namespace detail {
+
+template <class B>
+struct RMSNormFields {
+  static constexpr std::string_view layer_name = "RMSNorm";
+  nn::RMSNormOptions options;
+  std::optional<nn::Parameter<B, 1>> weight = affine_parameter<B>(options.elementwise_affine, options.shape(), 1);
+
+  template <std::size_t Rank>
+  Tensor<B, Rank> forward(const Tensor<B, Rank>& x) const {
+    return in_layer(*this, [&] { return rms_norm(x, or_neutral(weight, options.shape(), 1, x), options.eps); });
+  }
+};
 
 template <class B>
 struct BatchNormFields {
@@ -203,6 +226,11 @@ using InstanceNorm = detail::Constructed<detail::SampleNormFields<B, InstanceNor
 /// affine. `forward` normalises its input over the last `Axes` axes, and keeps the shape.
 template <class B, std::size_t Axes = 1>
 using LayerNorm = detail::Constructed<detail::LayerNormFields<B, Axes>>;
+
+/// `torch.nn.RMSNorm`, made from `RMSNormOptions`. It has `weight` [normalized_shape] if affine. `forward` normalises
+/// its input over the last axis, and keeps the shape.
+template <class B>
+using RMSNorm = detail::Constructed<detail::RMSNormFields<B>>;
 
 template <class B>
 using BatchNormFields [[deprecated("internal; use the layer itself")]] = detail::BatchNormFields<B>;

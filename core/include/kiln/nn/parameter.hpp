@@ -51,7 +51,8 @@ class Parameter : public Tensor<B, Rank> {
   /// Takes the values, but not the history, of `value`.
   void set(const Tensor<B, Rank>& value) {
     this->primitive() = detail::without_history(value).primitive();
-    if (usage_ == Usage::conv_weight) this->primitive() = apply<B>(op::ConvWeightLayout{}, this->primitive());
+    if (usage_ == Usage::conv_weight && !detail::Placeholders::are_on())
+      this->primitive() = apply<B>(op::ConvWeightLayout{}, this->primitive());
     if constexpr (AutodiffBackend<B>) {
       if (!frozen_) this->primitive() = B::require_grad(this->primitive());
     }

@@ -2,12 +2,15 @@
 
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
+#include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
+#include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/resample.hpp"
+#include "kiln/ops/rope.hpp"
 #include "kiln/ops/tensorflow.hpp"
 
 namespace kiln::detail {
@@ -32,6 +35,7 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         Slice, SliceAssign, Concat, Flip, Gather, ScatterAdd, IndexSelect, IndexAdd, OneHot, MatrixProduct, Matmul,
         Linear, Activation, ActivationBackward, Softmax, SoftmaxBackward, ConvWeightLayout, Norm, NormBackward,
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
-        AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod>;
+        AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
+        RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward>;
 
 }  // namespace kiln::op

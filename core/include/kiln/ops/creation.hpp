@@ -8,6 +8,10 @@ namespace kiln {
 enum class Distribution : std::uint8_t { uniform, normal, integers };
 constexpr auto names_of(Distribution) { return names("uniform", "normal", "integers"); }
 
+namespace detail {
+TensorData arange_data(std::int64_t start, std::int64_t stop, std::int64_t step);
+}
+
 namespace op {
 
 /// Makes a tensor from host values, like `torch.tensor`.

@@ -82,6 +82,45 @@ struct NormBackward {
   }
 };
 
+/// `F.rms_norm`: divides `x` by the root mean square of its last axes, whose shape `weight` has, and scales it.
+struct RmsNorm {
+  static constexpr std::string_view name = "rms_norm";
+  static constexpr Gradient gradient = Gradient::rule;
+  /// Added to the mean square. By default it is the machine epsilon of f32, or of f64 for an f64 input.
+  std::optional<double> eps = {};
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& weight) const;
+  /// `eps`, or its default for `dtype`.
+  double eps_for(DType dtype) const { return eps.value_or(dtype == DType::f64 ? 0x1p-52 : 0x1p-23); }
+
+  template <class B>
+  Result<B, RmsNorm> decompose(const Value<B>& x, const Value<B>& weight) const {
+    const Value<B> wide = x.widened();
+    const Dims dims = Dims::range(x.rank() - weight.rank(), x.rank());
+    return (wide * rsqrt((wide * wide).mean(dims, true) + eps_for(x.dtype())) * weight.widened()).cast(x.dtype());
+  }
+};
+
+/// The gradients of an RMS norm's input and weight.
+struct RmsNormBackward {
+  static constexpr std::string_view name = "rms_norm_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  RmsNorm options;  ///< The forward op's attributes.
+
+  std::array<TensorMeta, 2> infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const;
+
+  template <class B>
+  Result<B, RmsNormBackward> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& grad) const {
+    const Value<B> wide = x.widened();
+    const Dims dims = Dims::range(x.rank() - weight.rank(), x.rank());
+    const Value<B> inverse_rms = rsqrt((wide * wide).mean(dims, true) + options.eps_for(x.dtype()));
+    const Value<B> standard = wide * inverse_rms;
+    const Value<B> scaled = grad.widened() * weight.widened();
+    return {((scaled - standard * (scaled * standard).mean(dims, true)) * inverse_rms).cast(x.dtype()),
+            (grad.widened() * standard).sum_to(weight.shape()).cast(x.dtype())};
+  }
+};
+
 /// `F.batch_norm` in eval mode: normalizes `x` [N, C, ...] by a given `mean` and `variance` [C].
 struct BatchNormInference {
   static constexpr std::string_view name = "batch_norm_inference";

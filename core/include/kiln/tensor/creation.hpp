@@ -6,7 +6,6 @@
 namespace kiln {
 
 namespace detail {
-TensorData arange_data(std::int64_t start, std::int64_t stop, std::int64_t step);
 TensorData linspace_data(double first, double last, std::int64_t count);
 }  // namespace detail
 

@@ -52,4 +52,11 @@ Tensor<B, Rank> layer_norm(Tensor<B, Rank> x, Tensor<B, WeightRank> weight, Tens
   return Tensor<B, Rank>(std::get<0>(call_untyped<B>(norm, std::move(x), std::move(weight), std::move(bias))));
 }
 
+/// `F.rms_norm`: divides `x` by the root mean square of its last axes, whose shape `weight` has, and scales it. `eps`
+/// defaults to the machine epsilon.
+template <class B, std::size_t Rank, std::size_t WeightRank>
+Tensor<B, Rank> rms_norm(Tensor<B, Rank> x, Tensor<B, WeightRank> weight, std::optional<double> eps = {}) {
+  return call<Tensor<B, Rank>>(op::RmsNorm{eps}, std::move(x), std::move(weight));
+}
+
 }  // namespace kiln

@@ -66,6 +66,17 @@ struct BackwardOptions {
 namespace detail {
 std::string tensor_text(const TensorMeta& meta, const TensorData& values);
 
+/// While one exists, this thread's new tensors that are filled or random take no memory, and the random ones are zeros.
+class Placeholders {
+ public:
+  Placeholders();
+  ~Placeholders();
+  Placeholders(const Placeholders&) = delete;
+  Placeholders& operator=(const Placeholders&) = delete;
+
+  static bool are_on();
+};
+
 /// The name is a hint, which appears in the compiler's error message.
 template <class B>
 concept needs_Autodiff_around = !AutodiffBackend<B>;
@@ -117,8 +128,10 @@ class Tensor : detail::lookup::Base {
 
   /// `torch.full`: `value` everywhere.
   static Tensor full(const Sizes<Rank>& sizes, Scalar value, const TensorOptions& options = {}) {
-    return Tensor(
-        apply_checked<B>(op::Full{sizes.shape, value, options.dtype.value_or(dtype_of<Element>), options.device}));
+    op::Full fill{sizes.shape, value, options.dtype.value_or(dtype_of<Element>), options.device};
+    if (!detail::Placeholders::are_on()) return Tensor(apply_checked<B>(fill));
+    fill.shape = {};
+    return Tensor(Value<B>(apply_checked<B>(fill)).expand(sizes.shape));
   }
   /// `torch.zeros`: 0 everywhere.
   static Tensor zeros(const Sizes<Rank>& sizes, const TensorOptions& options = {}) { return full(sizes, 0, options); }
@@ -248,6 +261,7 @@ class Tensor : detail::lookup::Base {
  private:
   static Tensor random(Distribution distribution, Scalar a, Scalar b, const Sizes<Rank>& sizes,
                        const TensorOptions& options) {
+    if (detail::Placeholders::are_on()) return zeros(sizes, options);
     return Tensor(apply_checked<B>(op::Random{.distribution = distribution,
                                               .a = a,
                                               .b = b,

@@ -11,7 +11,10 @@ template <class B, class Add, class Pick>
 Recorded<B> record_pick(const Pick& op, Value<B> x, const Value<B>& indices) {
   const TensorMeta whole = x.meta();
   return {apply<B>(op, std::move(x), indices), [op, whole, indices](Value<B> grad, Sink<B> sink) {
-            sink.give(0, apply<B>(Add{op.dim, op.from_end}, Value<B>::full(whole, 0), indices, std::move(grad)));
+            sink.give_part(0, std::move(grad), [&](std::optional<Value<B>> sum, Value<B> part) -> Value<B> {
+              return apply<B>(Add{op.dim, op.from_end}, sum ? std::move(*sum) : Value<B>::full(whole, 0), indices,
+                              std::move(part));
+            });
           }};
 }
 

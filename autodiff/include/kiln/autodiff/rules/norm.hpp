@@ -14,4 +14,13 @@ Recorded<B, 3> rule(const op::Norm& op, Needs, const Value<B>& x, const Value<B>
           }};
 }
 
+template <class B>
+Recorded<B> rule(const op::RmsNorm& op, Needs, const Value<B>& x, const Value<B>& weight) {
+  return {apply<B>(op, x, weight), [op, x, weight](Value<B> grad, Sink<B> sink) {
+            auto [of_x, of_weight] = apply<B>(op::RmsNormBackward{op}, x, weight, std::move(grad));
+            sink.give(0, std::move(of_x));
+            sink.give(1, std::move(of_weight));
+          }};
+}
+
 }  // namespace kiln

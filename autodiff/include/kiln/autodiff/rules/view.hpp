@@ -28,7 +28,10 @@ template <class B>
 Recorded<B> rule(const op::Slice& op, Needs, Value<B> x) {
   const TensorMeta whole = x.meta();
   return {apply<B>(op, std::move(x)), [op, whole](Value<B> grad, Sink<B> sink) {
-            sink.give(0, apply<B>(op::SliceAssign{op}, Value<B>::full(whole, 0), std::move(grad)));
+            sink.give_part(0, std::move(grad), [&](std::optional<Value<B>> sum, Value<B> part) -> Value<B> {
+              if (sum) part = std::move(part) + Value<B>(apply<B>(op, *sum));
+              return apply<B>(op::SliceAssign{op}, sum ? std::move(*sum) : Value<B>::full(whole, 0), std::move(part));
+            });
           }};
 }
 
@@ -36,7 +39,9 @@ template <class B>
 Recorded<B> rule(const op::SliceAssign& op, Needs, Value<B> x, Value<B> values) {
   return {apply<B>(op, std::move(x), std::move(values)), [op](Value<B> grad, Sink<B> sink) {
             const Value<B> zeros = Value<B>::stand_in(op.options.infer(grad.meta()));
-            if (sink.wants(1)) sink.give(1, apply<B>(op.options, grad));
+            // The slice is copied. A view would share `grad`, which the next line would then have to copy whole.
+            if (sink.wants(1))
+              sink.give(1, apply<B>(op::Concat{op.options.dim}, std::vector{apply<B>(op.options, grad)}));
             if (sink.wants(0)) sink.give(0, apply<B>(op, std::move(grad), zeros));
           }};
 }

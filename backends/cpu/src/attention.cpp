@@ -1,0 +1,220 @@
+// A few queries at a time meet all the keys of their head, so the scores that exist at once grow with S alone.
+
+#include <cmath>
+
+#include "deferred.hpp"
+#include "kiln/base/random.hpp"
+#include "matrix.hpp"
+
+namespace kiln {
+
+using namespace detail::cpu;
+
+namespace {
+
+/// Whole tiles of the product, and few enough that their scores stay in the L2 cache.
+constexpr Index query_rows = 8 * tile_rows;
+constexpr float hidden_score = -std::numeric_limits<float>::infinity();
+
+Array attention_operand(Handle x) { return with_contiguous_rows(widened(take(std::move(x)))); }
+
+/// [N, H, L, E] that lies as [N, L, H, E], so that merging the heads afterwards copies nothing.
+Array allocate_heads(const Shape& shape) { return Array::allocate({shape}, dense_strides(shape, {0, 2, 1, 3})); }
+
+Matrix<float> head_of(const Array& x, Index sample, Index head) {
+  return Matrix<float>::last_two_axes(x, sample * x.strides[0] + head * x.strides[1]);
+}
+
+struct QueryRows {
+  Index sample;
+  Index head;
+  Index first;
+  Index count;
+
+  Matrix<float> of(const Array& x) const { return head_of(x, sample, head).with_rows(first, count); }
+};
+
+/// What both passes share: the operands, and the way from them to the attention weights.
+struct AttentionCall {
+  op::Attention op;
+  Array query;
+  Array key;
+  Array value;
+  std::optional<Array> mask = {};
+  Index heads = query.shape()[1];
+  Index key_heads = key.shape()[1];
+  Index queries = query.shape()[2];
+  Index keys = key.shape()[2];
+  float scale = static_cast<float>(op.scale_for(query.shape()[3]));
+  /// A stride of whole cache lines that is no power of two.
+  Index score_stride = round_up(keys, 32) + 16;
+
+  static AttentionCall of(const op::Attention& op, Handle query, Handle key, Handle value, std::optional<Handle> mask) {
+    AttentionCall call{op, attention_operand(std::move(query)), attention_operand(std::move(key)),
+                       attention_operand(std::move(value))};
+    if (mask) {
+      const Array given = take(std::move(*mask));
+      call.mask = (is_float(given.dtype()) ? widened(given) : given).expanded(call.query.shape().with(3, call.keys));
+    }
+    return call;
+  }
+
+  /// One head's cost, in simple elementwise operations.
+  Index work() const { return queries * keys * (query.shape()[3] / 4 + 8); }
+
+  Index keys_seen_by(Index row) const {
+    if (!op.options.is_causal) return keys;
+    return std::clamp<Index>(row + 1 + (op.options.from_end ? keys - queries : 0), 0, keys);
+  }
+
+  /// A matrix in `memory` for the scores of `rows`. It leaves out the keys that none of them sees.
+  Matrix<float> scores_in(const Buffer<float>& memory, const QueryRows& rows) const {
+    return {memory.get(), rows.count, keys_seen_by(rows.first + rows.count - 1), score_stride, 1};
+  }
+
+  void add_mask(const QueryRows& rows, Index i, Index count, float* scores) const {
+    const Dims& strides = mask->strides;
+    const Index start = rows.sample * strides[0] + rows.head * strides[1] + (rows.first + i) * strides[2];
+    const Index step = strides[3];
+    if (mask->dtype() == DType::boolean) {
+      const std::uint8_t* sees = mask->as<std::uint8_t>() + start;
+      for (Index j = 0; j < count; ++j) scores[j] = sees[j * step] != 0 ? scores[j] * scale : hidden_score;
+    } else {
+      const float* bias = mask->as<float>() + start;
+      for (Index j = 0; j < count; ++j) scores[j] = scores[j] * scale + bias[j * step];
+    }
+  }
+
+  /// Fills `weights`, and `log_sums` unless it is null.
+  void weigh(const QueryRows& rows, const SharedMatrix& transposed_keys, const Matrix<float>& weights,
+             float* log_sums) const {
+    transposed_keys.multiply(rows.of(query), weights);
+    for (Index i = 0; i < rows.count; ++i) {
+      const Index seen = keys_seen_by(rows.first + i);
+      float* row = weights.row(i);
+      if (mask) add_mask(rows, i, seen, row);
+      const float log_sum = simd().attention_softmax(seen, mask ? 1 : scale, row);
+      std::fill(row + seen, row + weights.columns, 0.0F);
+      if (log_sums != nullptr) log_sums[i] = log_sum;
+    }
+  }
+
+  /// Writes the factors of row `i` that `op.dropout_of_block` would give.
+  void draw_dropout(const QueryRows& rows, Index i, Index count, float* factors) const {
+    const Index row = rows.first + i;
+    const Index block = row / op.query_block * op.query_block;
+    const Index block_rows = std::min(op.query_block, queries - block);
+    const op::DropoutMask dropout = op.dropout_of_block(block);
+    Generator generator(dropout.seed);
+    generator.discard(
+        static_cast<std::uint64_t>(((rows.sample * heads + rows.head) * block_rows + row - block) * keys));
+    const auto kept = static_cast<float>(dropout.p < 1 ? 1 / (1 - dropout.p) : 0);
+    for (Index j = 0; j < count; ++j) factors[j] = static_cast<float>(generator.uniform() >= dropout.p) * kept;
+  }
+
+  bool drops() const { return op.options.dropout_p > 0; }
+};
+
+void multiply_by(Index count, const float* factors, float* x) { simd().binary(BinaryKind::mul, count, x, factors, x); }
+
+/// Computes tasks `first` to `last`, each a few rows of one head.
+void attend(const AttentionCall& call, Index first, Index last, const Array& output, const Array& log_sums) {
+  const Index pieces = ceil_div(call.queries, query_rows);
+  const Buffer<float> scores(std::min(query_rows, call.queries) * call.score_stride);
+  const Buffer<float> factors(call.keys);
+  std::optional<SharedMatrix> transposed_keys;
+  Index packed_head = -1;
+  for (Index task = first; task < last; ++task) {
+    const Index head = task / pieces;
+    // Under a causal mask the late rows cost more. Early and late ones alternate, so threads get equal shares.
+    const Index turn = task % pieces;
+    const Index row = (turn % 2 == 0 ? turn / 2 : pieces - 1 - turn / 2) * query_rows;
+    const QueryRows rows{head / call.heads, head % call.heads, row, std::min(query_rows, call.queries - row)};
+    const Index key_head = rows.head / (call.heads / call.key_heads);
+    if (std::exchange(packed_head, rows.sample * call.key_heads + key_head) != rows.sample * call.key_heads + key_head)
+      transposed_keys.emplace(head_of(call.key, rows.sample, key_head).transposed(), call.queries);
+
+    const Matrix<float> weights = call.scores_in(scores, rows);
+    call.weigh(rows, *transposed_keys, weights, log_sums.as<float>() + head * call.queries + row);
+    for (Index i = 0; call.drops() && i < rows.count; ++i) {
+      call.draw_dropout(rows, i, weights.columns, factors.get());
+      multiply_by(weights.columns, factors.get(), weights.row(i));
+    }
+    multiply_serially(weights, head_of(call.value, rows.sample, key_head).with_rows(0, weights.columns),
+                      rows.of(output));
+  }
+}
+
+/// One key head with all its query heads, so that no other thread adds to the same gradients.
+void attend_backward(const AttentionCall& call, Index sample, Index key_head, const Array& grad,
+                     const std::array<Array, 3>& gradients) {
+  const Matrix<float> key = head_of(call.key, sample, key_head);
+  const SharedMatrix transposed_keys(key.transposed(), call.queries);
+  const SharedMatrix transposed_values(head_of(call.value, sample, key_head).transposed(), call.queries);
+  const Matrix<float> of_key = head_of(gradients[1], sample, key_head);
+  const Matrix<float> of_value = head_of(gradients[2], sample, key_head);
+  for (Index j = 0; j < call.keys; ++j) {
+    std::fill_n(of_key.row(j), of_key.columns, 0.0F);
+    std::fill_n(of_value.row(j), of_value.columns, 0.0F);
+  }
+  const Index block_size = std::min(query_rows, call.queries) * call.score_stride;
+  const Buffer<float> weight_memory(block_size);
+  const Buffer<float> score_memory(block_size);
+  const Buffer<float> factors(call.keys);
+  const Index group = call.heads / call.key_heads;
+  for (Index head = key_head * group; head < (key_head + 1) * group; ++head) {
+    for (Index row = 0; row < call.queries; row += query_rows) {
+      const QueryRows rows{sample, head, row, std::min(query_rows, call.queries - row)};
+      const Matrix<float> weights = call.scores_in(weight_memory, rows);
+      const Matrix<float> of_scores = call.scores_in(score_memory, rows);
+      const Index seen = weights.columns;
+      call.weigh(rows, transposed_keys, weights, nullptr);
+      transposed_values.multiply(rows.of(grad), of_scores);
+      for (Index i = 0; i < rows.count; ++i) {
+        if (call.drops()) {
+          call.draw_dropout(rows, i, seen, factors.get());
+          multiply_by(seen, factors.get(), of_scores.row(i));
+        }
+        simd().attention_softmax_backward(seen, call.scale, weights.row(i), of_scores.row(i));
+        if (call.drops()) multiply_by(seen, factors.get(), weights.row(i));
+      }
+      multiply_serially(of_scores, key.with_rows(0, seen), rows.of(gradients[0]));
+      multiply_serially(of_scores.transposed(), rows.of(call.query), of_key.with_rows(0, seen), true);
+      multiply_serially(weights.transposed(), rows.of(grad), of_value.with_rows(0, seen), true);
+    }
+  }
+}
+
+}  // namespace
+
+std::array<Handle, 2> Cpu::run(const op::Attention& op, Primitive query, Primitive key, Primitive value,
+                               std::optional<Primitive> mask) {
+  const DType dtype = meta(query).dtype;
+  if (dtype == DType::f64 || meta(query).shape.numel() == 0) return op.decompose<Cpu>(query, key, value, mask);
+  const auto call = AttentionCall::of(op, std::move(query), std::move(key), std::move(value), std::move(mask));
+  const Shape& shape = call.query.shape();
+  Array output = allocate_heads(shape.with(3, call.value.shape()[3]));
+  Array log_sums = Array::allocate({shape.before(3)});
+  const Index pieces = ceil_div(call.queries, query_rows);
+  parallel_for(shape[0] * call.heads * pieces, call.work() / pieces,
+               [&](Index first, Index last) { attend(call, first, last, output, log_sums); });
+  return {wrap(converted(std::move(output), dtype)), wrap(std::move(log_sums))};
+}
+
+std::array<Handle, 3> Cpu::run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
+                               Primitive output, Primitive log_sums, Primitive grad, std::optional<Primitive> mask) {
+  const DType dtype = meta(query).dtype;
+  if (dtype == DType::f64 || meta(query).shape.numel() == 0)
+    return op.decompose<Cpu>(query, key, value, output, log_sums, grad, mask);
+  const auto call = AttentionCall::of(op.options, std::move(query), std::move(key), std::move(value), std::move(mask));
+  const Array dy = attention_operand(std::move(grad));
+  const std::array gradients{allocate_heads(call.query.shape()), allocate_heads(call.key.shape()),
+                             allocate_heads(call.value.shape())};
+  parallel_for(call.key.shape()[0] * call.key_heads, 2 * call.work(), [&](Index first, Index last) {
+    for (Index i = first; i < last; ++i) attend_backward(call, i / call.key_heads, i % call.key_heads, dy, gradients);
+  });
+  return {wrap(converted(gradients[0], dtype)), wrap(converted(gradients[1], dtype)),
+          wrap(converted(gradients[2], dtype))};
+}
+
+}  // namespace kiln

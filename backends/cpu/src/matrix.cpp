@@ -1,0 +1,50 @@
+#include "matrix.hpp"
+
+namespace kiln::detail::cpu {
+namespace {
+
+/// With fewer rows, a product is bound by reading the right matrix, and packing it gains nothing.
+constexpr Index rows_worth_packing = 4;
+
+RightMatrix<float> as_right(const Matrix<float>& b, Index columns) {
+  return {b.data, {{b.rows}, {b.row_stride}}, columns, b.column_stride};
+}
+
+void multiply_with(const Matrix<float>& a, const Matrix<float>& b, const float* packed_b, const Matrix<float>& c,
+                   bool accumulates) {
+  if (a.rows < rows_worth_packing && packed_b == nullptr && !accumulates && a.column_stride == 1 && b.row_stride == 1) {
+    for (Index i = 0; i < a.rows; ++i)
+      simd().dot_products(c.columns, a.columns, a.row(i), b.data, b.column_stride, c.row(i));
+    return;
+  }
+  Product<float>{.a = a.data,
+                 .a_rows = {{a.rows}, {a.row_stride}},
+                 .a_depth = {{a.columns}, {a.column_stride}},
+                 .b = as_right(b, c.columns),
+                 .c = c.data,
+                 .c_rows = {{c.rows}, {c.row_stride}},
+                 .packed_b = packed_b,
+                 .accumulates = accumulates}
+      .run(1);
+}
+
+}  // namespace
+
+void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c, bool accumulates) {
+  multiply_with(a, b, nullptr, c, accumulates);
+}
+
+SharedMatrix::SharedMatrix(const Matrix<float>& b, Index rows) : b_(b) {
+  if (rows < rows_worth_packing) return;
+  const RightMatrix<float> right = as_right(b, b.columns);
+  const std::vector<Index> offsets = right.depth.offsets();
+  float* out = packed_.emplace(right.packed_size()).get();
+  for (Index panel = 0; panel < right.panels(); ++panel)
+    right.pack_panel(panel, offsets, out + panel * b.rows * panel_width<float>());
+}
+
+void SharedMatrix::multiply(const Matrix<float>& a, const Matrix<float>& c, bool accumulates) const {
+  multiply_with(a, b_, packed_ ? packed_->get() : nullptr, c, accumulates);
+}
+
+}  // namespace kiln::detail::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "product.hpp"
+
+/// Strided matrices, and their products within one thread of a larger kernel.
+namespace kiln::detail::cpu {
+
+template <class T>
+struct Matrix {
+  T* data;
+  Index rows;
+  Index columns;
+  Index row_stride;
+  Index column_stride;
+
+  static Matrix last_two_axes(const Array& x, Index offset) {
+    return {x.as<T>() + offset, x.shape().size(-2), x.shape().size(-1), x.strides[x.rank() - 2],
+            x.strides[x.rank() - 1]};
+  }
+  T* row(Index i) const { return data + i * row_stride; }
+  Matrix with_rows(Index first, Index count) const { return {row(first), count, columns, row_stride, column_stride}; }
+  Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+  bool suits_blas() const {
+    return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
+  }
+};
+
+/// c = a b, or c += a b, on the calling thread. The rows of `c` are contiguous.
+void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c,
+                       bool accumulates = false);
+
+/// The right-hand matrix of many such products, which is packed once if that pays for products of `rows` rows.
+class SharedMatrix {
+ public:
+  SharedMatrix(const Matrix<float>& b, Index rows);
+
+  /// As `multiply_serially`. If `c` has fewer columns than this matrix, the first ones are computed.
+  void multiply(const Matrix<float>& a, const Matrix<float>& c, bool accumulates = false) const;
+
+ private:
+  Matrix<float> b_;
+  std::optional<Buffer<float>> packed_;
+};
+
+}  // namespace kiln::detail::cpu

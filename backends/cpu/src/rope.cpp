@@ -1,0 +1,36 @@
+#include "deferred.hpp"
+#include "product.hpp"
+
+namespace kiln {
+
+using namespace detail::cpu;
+
+Handle Cpu::run(const op::Rope& op, Primitive x, Primitive positions) {
+  const TensorMeta result = meta(x);
+  if (result.dtype == DType::f64 || op.options.interleaved || result.shape.numel() == 0)
+    return op.decompose<Cpu>(std::move(x), std::move(positions));
+  const std::size_t last = result.shape.rank() - 1;
+  const Index half = result.shape[last] / 2;
+  const Value<Cpu> angles = op.angles<Cpu>(result, std::move(positions));
+  const Array cosines = contiguous(take(cos(angles))).expanded(result.shape.with(last, half));
+  const Array sines = contiguous(take(sin(angles)));
+  const Array in = with_contiguous_rows(widened(take(std::move(x))));
+  Array out = Array::allocate(in.meta);
+
+  const auto rows_of = [&](const Array& array) {
+    return OffsetGrid{Dims{1} + result.shape.before(last).dims(),
+                      Dims{0} + Dims(std::span(array.strides.begin(), last))}
+        .offsets();
+  };
+  const std::vector<Index> in_rows = rows_of(in);
+  const std::vector<Index> angle_rows = rows_of(cosines);
+  parallel_for(std::ssize(in_rows), 2 * half, [&](Index first, Index end) {
+    for (Index row = first; row < end; ++row) {
+      simd().rotate(half, in.as<float>() + in_rows[row], cosines.as<float>() + angle_rows[row],
+                    sines.as<float>() + angle_rows[row], out.as<float>() + row * 2 * half);
+    }
+  });
+  return wrap(converted(std::move(out), result.dtype));
+}
+
+}  // namespace kiln
