@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "csv_records.hpp"
+#include "csv_text.hpp"
 #include "kiln/io/file.hpp"
 
 namespace kiln::data {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "../data/sources.hpp"
-#include "csv_records.hpp"
+#include "csv_text.hpp"
 #include "kiln/data/csv.hpp"
 
 namespace kiln::detail::vision {

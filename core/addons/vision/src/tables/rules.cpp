@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "csv_records.hpp"
+#include "csv_text.hpp"
 
 namespace kiln::detail::tables {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "csv_records.hpp"
+#include "csv_text.hpp"
 #include "encoding.hpp"
 
 namespace kiln::detail {

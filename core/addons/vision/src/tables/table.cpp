@@ -6,7 +6,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "csv_records.hpp"
+#include "csv_text.hpp"
 #include "kiln/io/file.hpp"
 #include "rules.hpp"
 

@@ -1,12 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "kiln/data/csv.hpp"
 
 namespace kiln::detail {
 
@@ -14,11 +11,16 @@ namespace kiln::detail {
 /// A space as the delimiter stands for any run of spaces and tabs.
 class CsvRecords {
  public:
-  CsvRecords(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+  /// Spaces around a number mean nothing, but in prose they are content. So `keep` also takes a lone `""` as a record,
+  /// and throws where text follows a closing quote, since those quotes would be lost.
+  enum class Spaces : std::uint8_t { trim, keep };
+
+  CsvRecords(std::string_view text, char delimiter, Spaces spaces = Spaces::trim)
+      : rest_(text), delimiter_(delimiter), trims_(spaces == Spaces::trim) {}
 
   /// False at the end.
   bool next();
-  /// Without quotes and surrounding spaces.
+  /// Without their quotes.
   const std::vector<std::string>& fields() const { return fields_; }
   std::int64_t line() const { return line_; }
 
@@ -28,6 +30,7 @@ class CsvRecords {
 
   std::string_view rest_;
   char delimiter_;
+  bool trims_;
   std::vector<std::string> fields_;
   std::int64_t line_ = 0;
   std::int64_t next_line_ = 1;
@@ -36,7 +39,7 @@ class CsvRecords {
 /// The fields up to the last that is not empty. Spreadsheets add empty columns.
 std::size_t filled_width(const std::vector<std::string>& fields);
 
-/// The number that all of `text` spells, with `decimal_mark` for the point.
-std::optional<double> parse_number(std::string_view text, char decimal_mark = '.');
+/// `field` without the spaces, tabs and no-break spaces around it.
+std::string_view trimmed_field(std::string_view field);
 
 }  // namespace kiln::detail
