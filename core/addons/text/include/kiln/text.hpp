@@ -1,0 +1,5 @@
+#pragma once
+
+#include "kiln/text/sampler.hpp"
+#include "kiln/text/texts.hpp"
+#include "kiln/text/tokenizer.hpp"

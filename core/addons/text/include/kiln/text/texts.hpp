@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kiln::text {
+
+/// The texts in a file: each line of a `.txt`, the field `column` of a `.jsonl`, or that column of a `.csv` or `.tsv`.
+/// Texts keep their spaces. An empty line of a `.txt` is an empty text, unless it is after the last text.
+///
+/// The file is UTF-8, or UTF-16 with a byte-order mark, and any line end reads as `\n`. Errors name the file and line.
+std::vector<std::string> read_texts(const std::string& path, const std::string& column = "text");
+
+/// The fields of a CSV file.
+struct TextTable {
+  std::vector<std::string> headings;           ///< The first row, without the spaces around each field.
+  std::vector<std::vector<std::string>> rows;  ///< The other rows that are not empty, with a field for each heading.
+};
+
+/// Reads a CSV file as `read_texts` does. The header row decides between commas, semicolons and tabs.
+TextTable read_text_table(const std::string& path);
+
+}  // namespace kiln::text

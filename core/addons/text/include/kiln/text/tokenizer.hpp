@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail::tokenizer {
+
+struct Pipeline;
+
+/// Rewrites the next tokens of a text in place. It may hold some back, until it is called with `is_last`.
+using DecodeStep = std::function<void(std::vector<std::string>& tokens, bool is_last)>;
+
+}  // namespace kiln::detail::tokenizer
+
+/// Tokenizers, sampling and files of texts.
+namespace kiln::text {
+
+/// The token ids of a text.
+using Tokens = std::vector<std::int64_t>;
+
+/// The options of `Tokenizer::encode`.
+struct EncodeOptions {
+  /// Whether to put the tokens that the model expects, such as `[CLS]` and `[SEP]`, around the text.
+  bool add_special_tokens = true;
+  /// The most ids to return. The end of a longer text is dropped, but the tokens put around it are kept.
+  std::optional<std::int64_t> max_length = {};
+};
+
+/// The options of `Tokenizer::decode` and `StreamDecoder`.
+struct DecodeOptions {
+  bool skip_special_tokens = false;  ///< Whether to leave out the tokens that the tokenizer marks as special.
+};
+
+/// Turns text into token ids and back, like `tokenizers.Tokenizer`. It is cheap to copy, and several threads may use
+/// one at once.
+class Tokenizer {
+ public:
+  /// Reads a Hugging Face `tokenizer.json` with a BPE or WordPiece model. Its padding and truncation are ignored. Any
+  /// other component or setting that Kiln does not implement is an error that names it.
+  static Tokenizer from_file(const std::string& path);
+  /// The same for the content of such a file.
+  static Tokenizer from_json(std::string_view json);
+  /// The tokenizer whose 256 ids are the values of the bytes. It encodes any bytes, not only UTF-8.
+  static Tokenizer bytes();
+
+  /// The ids of `text`. Throws if it is not valid UTF-8.
+  Tokens encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// The text of `ids`, with U+FFFD for bytes that are not valid UTF-8. Ids that have no token are skipped, since
+  /// models often have more outputs than tokens. Negative ids are an error.
+  std::string decode(std::span<const std::int64_t> ids, const DecodeOptions& options = {}) const;
+
+  /// The id of `token`, spelled as in the vocabulary, if it has one.
+  std::optional<std::int64_t> id_of(std::string_view token) const;
+  /// One more than the largest id, added tokens included.
+  std::int64_t vocabulary_size() const;
+
+ private:
+  friend class StreamDecoder;
+  explicit Tokenizer(std::shared_ptr<const detail::tokenizer::Pipeline> pipeline);
+
+  std::shared_ptr<const detail::tokenizer::Pipeline> pipeline_;
+};
+
+/// Decodes ids as they are generated, in constant time for each. The pieces are valid UTF-8, and add up to what
+/// `Tokenizer::decode` gives for all the ids.
+class StreamDecoder {
+ public:
+  /// Starts a text.
+  explicit StreamDecoder(Tokenizer tokenizer, const DecodeOptions& options = {});
+
+  /// The text that `id` completes. It is empty while later ids could still change it.
+  std::string push(std::int64_t id);
+  /// The text that was held back. The next `push` starts a new text.
+  std::string finish();
+
+ private:
+  Tokenizer tokenizer_;
+  DecodeOptions options_;
+  std::vector<detail::tokenizer::DecodeStep> steps_;
+};
+
+}  // namespace kiln::text

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "added_tokens.hpp"
+#include "model.hpp"
+#include "normalizer.hpp"
+#include "post_processor.hpp"
+#include "pre_tokenizer.hpp"
+
+namespace kiln::detail::tokenizer {
+
+/// The components of a tokenizer. It cannot be copied, since the model refers to the vocabulary.
+struct Pipeline {
+  /// One token for each byte.
+  Pipeline();
+  explicit Pipeline(const Json& file);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  /// Appends the ids of `text`, without those of the post-processor.
+  void encode(std::string_view text, text::Tokens& ids) const;
+  /// Passes the tokens of `ids` through `steps`, which are a copy of `decoder`.
+  std::string decode(std::span<const std::int64_t> ids, const text::DecodeOptions& options,
+                     std::vector<DecodeStep>& steps, bool is_last) const;
+  std::optional<TokenId> id_of(std::string_view token) const;
+  std::int64_t vocabulary_size() const;
+
+  bool takes_any_bytes = false;
+  Vocabulary vocabulary;
+  /// The added tokens that `vocabulary` lacks. The model must not produce them.
+  Vocabulary added_vocabulary;
+  std::unordered_set<std::int64_t> special_ids;
+  /// A normalized added token decodes to the text that it matched, which may include the space before it.
+  std::unordered_map<std::int64_t, std::string> normalized_spellings;
+
+  AddedTokens raw_tokens;
+  Normalizer normalizer;
+  AddedTokens normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Model model;
+  PostProcessor post_processor;
+  std::vector<DecodeStep> decoder;
+
+ private:
+  void read_model(const Json& json);
+  void read_added_token(const Json& json);
+};
+
+}  // namespace kiln::detail::tokenizer

@@ -1,0 +1,92 @@
+#include "kiln/text/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "kiln/base/error.hpp"
+
+namespace kiln::text {
+namespace {
+
+constexpr float infinite_logit = std::numeric_limits<float>::infinity();
+
+struct Candidate {
+  double weight;
+  std::int64_t id;
+};
+
+double total_weight(const std::vector<Candidate>& candidates) {
+  double total = 0;
+  for (const Candidate& candidate : candidates) total += candidate.weight;
+  return total;
+}
+
+float kth_largest(std::span<const float> logits, std::int64_t k) {
+  std::vector<float> copy(logits.begin(), logits.end());
+  std::ranges::nth_element(copy, copy.begin() + (k - 1), std::greater());
+  return copy[k - 1];
+}
+
+/// The fewest candidates that hold `top_p` of the weight. A heap sorts only those.
+std::vector<Candidate> nucleus_of(std::vector<Candidate> candidates, double top_p) {
+  const double total = total_weight(candidates);
+  // Candidates this light weigh less, all together, than what is cut off.
+  const double negligible = (1 - top_p) * total / static_cast<double>(2 * candidates.size());
+  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.weight < negligible; });
+  // Ties go by id, so that the order is the same with every standard library.
+  const auto is_lighter = [](const Candidate& a, const Candidate& b) {
+    return a.weight < b.weight || (a.weight == b.weight && a.id > b.id);
+  };
+  std::ranges::make_heap(candidates, is_lighter);
+  std::vector<Candidate> nucleus;
+  for (double kept = 0; kept < top_p * total && !candidates.empty(); candidates.pop_back()) {
+    std::ranges::pop_heap(candidates, is_lighter);
+    nucleus.push_back(candidates.back());
+    kept += candidates.back().weight;
+  }
+  return nucleus;
+}
+
+}  // namespace
+
+Sampler::Sampler(const SamplingOptions& options) : options_(options), generator_(options.seed) {
+  detail::require(std::isfinite(options.temperature) && options.temperature >= 0,
+                  "Sampler: the temperature must be finite and at least 0, not {}", options.temperature);
+  detail::require(options.top_k >= 0, "Sampler: top_k must be at least 0, not {}", options.top_k);
+  detail::require(options.top_p > 0 && options.top_p <= 1, "Sampler: top_p must be above 0 and at most 1, not {}",
+                  options.top_p);
+}
+
+std::int64_t Sampler::sample(std::span<const float> logits) {
+  detail::require(!logits.empty(), "sample: there are no logits");
+  const auto bad =
+      std::ranges::find_if(logits, [](float logit) { return std::isnan(logit) || logit == infinite_logit; });
+  if (bad != logits.end())
+    detail::fail("sample: the logit of token {} is {}", bad - logits.begin(), std::isnan(*bad) ? "NaN" : "infinite");
+  const auto best = std::ranges::max_element(logits);
+  detail::require(*best > -infinite_logit, "sample: every logit is minus infinity");
+  if (options_.temperature == 0) return best - logits.begin();
+
+  const bool has_top_k = options_.top_k > 0 && options_.top_k < std::ssize(logits);
+  const float lowest = has_top_k ? kth_largest(logits, options_.top_k) : -infinite_logit;
+  std::vector<Candidate> candidates;
+  candidates.reserve(has_top_k ? options_.top_k : std::ssize(logits));
+  for (std::int64_t id = 0; id < std::ssize(logits); ++id) {
+    if (logits[id] < lowest) continue;
+    const double weight = std::exp((static_cast<double>(logits[id]) - *best) / options_.temperature);
+    if (weight > 0) candidates.push_back({.weight = weight, .id = id});
+  }
+  if (options_.top_p < 1) candidates = nucleus_of(std::move(candidates), options_.top_p);
+
+  double left = generator_.uniform() * total_weight(candidates);
+  for (const Candidate& candidate : candidates) {
+    left -= candidate.weight;
+    if (left < 0) return candidate.id;
+  }
+  return candidates.back().id;  // only by rounding
+}
+
+}  // namespace kiln::text

@@ -1,0 +1,156 @@
+#include "kiln/text/texts.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "kiln/base/error.hpp"
+#include "kiln/base/json.hpp"
+#include "kiln/io/csv_records.hpp"
+#include "kiln/io/file.hpp"
+#include "kiln/io/utf16.hpp"
+#include "unicode.hpp"
+
+namespace kiln::text {
+namespace {
+
+using detail::CsvRecords;
+using detail::tokenizer::lowercase;
+
+std::string extension_of(const std::string& path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  return detail::tokenizer::find_invalid_utf8(extension) ? extension : lowercase(extension);
+}
+
+/// UTF-8 without a byte-order mark, and with `\n` for every line end.
+std::string clean_content(std::string bytes) {
+  if (std::optional<std::string> converted = detail::utf16_as_utf8(bytes)) bytes = std::move(*converted);
+  std::string content;
+  content.reserve(bytes.size());
+  for (std::size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
+    if (bytes[i] != '\r')
+      content += bytes[i];
+    else if (bytes[i + 1] != '\n')
+      content += '\n';
+  }
+  // UTF-16 without its mark can be valid UTF-8, but it is full of zero bytes.
+  const std::size_t bad =
+      std::min(detail::tokenizer::find_invalid_utf8(content).value_or(std::string::npos), content.find('\0'));
+  if (bad != std::string::npos) {
+    detail::fail("line {} is not valid UTF-8 text (it has the byte 0x{:02X}); save the file as UTF-8",
+                 std::ranges::count(std::string_view(content).substr(0, bad), '\n') + 1,
+                 static_cast<unsigned char>(content[bad]));
+  }
+  return content;
+}
+
+std::vector<std::string> lines_of(std::string_view content) {
+  while (content.ends_with('\n')) content.remove_suffix(1);
+  std::vector<std::string> lines;
+  while (!content.empty()) {
+    lines.emplace_back(content.substr(0, content.find('\n')));
+    content.remove_prefix(std::min(lines.back().size() + 1, content.size()));
+  }
+  return lines;
+}
+
+std::string quoted_names(const std::vector<std::string>& names) {
+  return names.empty() ? "none" : detail::text("{:.400}", fmt::format("'{}'", fmt::join(names, "', '")));
+}
+
+std::vector<std::string> json_lines_field(std::string_view content, const std::string& field) {
+  std::vector<std::string> texts;
+  std::int64_t number = 0;
+  for (const std::string& line : lines_of(content)) {
+    ++number;
+    if (detail::trimmed_field(line).empty()) continue;
+    detail::in_context(detail::text("line {}", number), [&] {
+      const Json record = Json::parse(line);
+      const Json* value = record.find(field);
+      if (value == nullptr) detail::fail("there is no field '{}'; it has {}", field, quoted_names(record.keys()));
+      texts.push_back(detail::in_context(field, [&] { return value->string(); }));
+    });
+  }
+  return texts;
+}
+
+/// The delimiter that splits the header into the most fields. The rows would mislead, since prose is full of commas.
+char header_delimiter(std::string_view content, char usual) {
+  char best = usual;
+  std::size_t best_width = 1;
+  for (const char delimiter : {usual, '\t', ';', ','}) {
+    try {
+      CsvRecords records(content, delimiter);
+      if (!records.next() || records.fields().size() <= best_width) continue;
+      best = delimiter;
+      best_width = records.fields().size();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): reading the table reports the open quote, with its line
+    }
+  }
+  return best;
+}
+
+TextTable parse_text_table(std::string_view content, bool is_tsv) {
+  // Excel reads and writes a first line such as "sep=;".
+  const bool names_delimiter = content.starts_with("sep=") && content.find('\n') == 5;
+  const char delimiter = names_delimiter ? content[4] : header_delimiter(content, is_tsv ? '\t' : ',');
+  CsvRecords records(content.substr(names_delimiter ? 5 : 0), delimiter, CsvRecords::Spaces::keep);
+  detail::require(records.next(), "it is empty, but needs a header row");
+  TextTable table;
+  for (const std::string& field : records.fields()) table.headings.emplace_back(detail::trimmed_field(field));
+  const std::size_t width = detail::filled_width(table.headings);
+  table.headings.resize(width);
+  while (records.next()) {
+    const std::vector<std::string>& fields = records.fields();
+    if (fields.size() == 1 && width > 1 && detail::trimmed_field(fields[0]).empty()) continue;
+    if (fields.size() < width || detail::filled_width(fields) > width) {
+      detail::fail(
+          "line {} has {} fields, but the header has {} ({}); a text that holds the delimiter or a line break needs "
+          "quotes around it",
+          records.line(), fields.size(), width, quoted_names(table.headings));
+    }
+    table.rows.emplace_back(fields).resize(width);
+  }
+  return table;
+}
+
+/// An exact heading wins over one that differs in case.
+std::size_t column_index(const std::vector<std::string>& headings, const std::string& column) {
+  const bool is_exact = std::ranges::count(headings, column) > 0 || detail::tokenizer::find_invalid_utf8(column);
+  const auto matches = [&](const std::string& heading) {
+    return is_exact ? heading == column : lowercase(heading) == lowercase(column);
+  };
+  const auto count = std::ranges::count_if(headings, matches);
+  detail::require(count > 0, "there is no column '{}'; it has {}", column, quoted_names(headings));
+  detail::require(count == 1, "{} columns are headed '{}'", count, column);
+  return std::ranges::find_if(headings, matches) - headings.begin();
+}
+
+}  // namespace
+
+std::vector<std::string> read_texts(const std::string& path, const std::string& column) {
+  const std::string extension = extension_of(path);
+  const bool is_table = extension == ".csv" || extension == ".tsv";
+  detail::require(is_table || extension == ".txt" || extension == ".jsonl",
+                  "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
+  std::string bytes = io::read_file(path);
+  return detail::in_context(path, [&] {
+    const std::string content = clean_content(std::move(bytes));
+    if (!is_table) return extension == ".txt" ? lines_of(content) : json_lines_field(content, column);
+    TextTable table = parse_text_table(content, extension == ".tsv");
+    const std::size_t index = column_index(table.headings, column);
+    std::vector<std::string> texts;
+    texts.reserve(table.rows.size());
+    for (std::vector<std::string>& row : table.rows) texts.push_back(std::move(row[index]));
+    return texts;
+  });
+}
+
+TextTable read_text_table(const std::string& path) {
+  std::string bytes = io::read_file(path);
+  return detail::in_context(
+      path, [&] { return parse_text_table(clean_content(std::move(bytes)), extension_of(path) == ".tsv"); });
+}
+
+}  // namespace kiln::text
