@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "kiln/base/error.hpp"
+
+namespace kiln::detail {
+
+/// A failure that may pass, so that the request is worth repeating.
+class TransientError : public Error {
+ public:
+  explicit TransientError(const std::string& message, std::uint64_t retry_after = 0)
+      : Error(message), retry_after_seconds(retry_after) {}
+
+  std::uint64_t retry_after_seconds;
+};
+
+struct HttpResponse {
+  long status = 0;
+  std::map<std::string, std::string> headers;  ///< By their names in lower case.
+  std::string redirect;                        ///< The absolute address that it points to, if it is a redirect.
+
+  /// Empty if there is no such header.
+  std::string header(const std::string& name) const;
+  /// Nothing if the header is absent or not a number.
+  std::optional<std::uint64_t> number(const std::string& name) const;
+};
+
+struct HttpRequest {
+  std::string url;
+  /// Whole lines, such as "Range: bytes=8-".
+  std::vector<std::string> headers = {};
+  bool follows_redirects = false;
+  /// Gets the pieces of a successful response's body, and may throw. Without it, the method is HEAD.
+  std::function<void(const HttpResponse& response, std::string_view piece)> receive = {};
+};
+
+/// Returns a response of any status. Throws if none arrives in full, with a `TransientError` if the network is at
+/// fault.
+HttpResponse http_send(const HttpRequest& request);
+
+/// "scheme://host:port", without any user name or password. Throws unless `url` is an HTTP or HTTPS address.
+std::string origin_of(const std::string& url);
+
+/// Percent-encodes all but letters, digits, "-._~" and the characters in `kept`.
+std::string url_encoded(std::string_view part, std::string_view kept = "");
+
+/// Empty if the variable is not set.
+std::string environment_variable(const char* name);
+
+std::string trimmed(std::string_view line);
+std::string lower_case(std::string word);
+
+}  // namespace kiln::detail

@@ -1,0 +1,75 @@
+#include "partial_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <system_error>
+
+#include "kiln/base/error.hpp"
+
+namespace kiln::detail {
+namespace {
+
+[[noreturn]] void fail_on_file(std::string_view action, const std::string& path, int code = errno) {
+  fail("cannot {} {}: {}", action, path, std::generic_category().message(code));
+}
+
+bool is_same_file(int descriptor, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+}
+
+}  // namespace
+
+FileLock::FileLock(const std::string& path) {
+  while (true) {
+    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (descriptor_ < 0) fail_on_file("create", path);
+    const int code = flock(descriptor_, LOCK_EX) == 0 ? 0 : errno;
+    // The holder before may have deleted the file, and a lock on a deleted file excludes nobody.
+    if (code == 0 && is_same_file(descriptor_, path)) return;
+    close(descriptor_);
+    if (code != 0 && code != EINTR) fail_on_file("lock", path, code);
+  }
+}
+
+FileLock::~FileLock() { close(descriptor_); }
+
+PartialFile::PartialFile(std::string destination)
+    : destination_(std::move(destination)),
+      path_(destination_ + ".incomplete"),
+      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666)) {
+  if (descriptor_ < 0) fail_on_file("create", path_);
+  size_ = static_cast<std::uint64_t>(lseek(descriptor_, 0, SEEK_END));
+}
+
+PartialFile::~PartialFile() {
+  close(descriptor_);
+  if (size_ == 0 && !is_committed_) unlink(path_.c_str());
+}
+
+void PartialFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) fail_on_file("write", path_);
+    size_ += static_cast<std::uint64_t>(written);
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+void PartialFile::clear() {
+  if (ftruncate(descriptor_, 0) != 0) fail_on_file("write", path_);
+  size_ = 0;
+}
+
+void PartialFile::commit() {
+  if (fsync(descriptor_) != 0 || std::rename(path_.c_str(), destination_.c_str()) != 0) fail_on_file("write", path_);
+  is_committed_ = true;
+}
+
+}  // namespace kiln::detail
