@@ -10,6 +10,7 @@ foreach(backend IN LISTS KILN_BACKENDS)
   target_include_directories(test.${backend} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
   target_link_libraries(test.${backend} PRIVATE test_main)
   list(APPEND programs test.${backend})
+  add_test(NAME test.${backend}.large COMMAND test.${backend} [large])
 
   # Settings under which OpenMP grants fewer threads than were asked for.
   set(nested KILN_TEST_IN_PARALLEL=1)
@@ -32,7 +33,8 @@ endforeach()
 if(KILN_WITH_LIBTORCH)
   # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
-  set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/sequence_oracle.cpp
+    backends/libtorch/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(KILN_WITH_CPU)
     target_link_libraries(test.libtorch PRIVATE kiln::cpu)
     target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
@@ -40,7 +42,6 @@ if(KILN_WITH_LIBTORCH)
 endif()
 
 if(KILN_WITH_CPU)
-  add_test(NAME test.cpu.large COMMAND test.cpu [large] --allow-running-no-tests)
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
 
   # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped.
@@ -63,12 +64,21 @@ if(KILN_BUILD_APPS)
   add_executable(test.library ${sources})
   kiln_use_backend(test.library ${backend})
   target_link_libraries(test.library PRIVATE kiln::vision)
-  target_compile_definitions(test.library PRIVATE
-    KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
-  set_source_files_properties(apps/program.cpp apps/program_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  list(JOIN KILN_BACKENDS [[","]] names)
+  target_compile_definitions(test.library PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_BACKEND_NAMES="${names}")
+  set_source_files_properties(apps/program.cpp apps/program_tables.cpp apps/program_text.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON)
   add_dependencies(test.library kiln)
   list(APPEND programs test.library)
   add_test(NAME test.pool COMMAND test.library [pool] --order decl)
+
+  foreach(folder text weights models)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    add_executable(test.${folder} ${sources})
+    kiln_use_backend(test.${folder} ${backend})
+    target_link_libraries(test.${folder} PRIVATE kiln::pretrained kiln::vision)
+    list(APPEND programs test.${folder})
+  endforeach()
 
   if(KILN_WITH_MPI)
     add_test(NAME test.mpi COMMAND test.library [mpi])
@@ -103,6 +113,7 @@ endif()
 
 foreach(program IN LISTS programs)
   target_include_directories(${program} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${program} PRIVATE KILN_TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files")
   target_link_libraries(${program} PRIVATE kiln::models Catch2::Catch2WithMain)
   target_compile_options(${program} PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

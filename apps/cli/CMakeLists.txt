@@ -1,18 +1,17 @@
-file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
-add_executable(kiln ${commands} console.cpp engines.cpp flags.cpp main.cpp model_card.cpp recipe.cpp scoreboard.cpp
-  trained_model.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp training/*.cpp)
+add_executable(kiln ${sources})
 target_include_directories(kiln PRIVATE ..)
-target_link_libraries(kiln PRIVATE kiln::models kiln::vision CLI11::CLI11)
+target_link_libraries(kiln PRIVATE kiln::pretrained kiln::vision CLI11::CLI11)
 # Nothing in these is hot, and they are slow to optimise fully.
 target_compile_options(kiln PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-set_target_properties(kiln PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5
+set_target_properties(kiln PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12
   UNITY_BUILD_CODE_BEFORE_INCLUDE "#include <fmt/format.h>")
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 
 function(add_part name source)
   add_library(kiln_cli_${name} OBJECT ${source} ${ARGN})
   target_include_directories(kiln_cli_${name} PRIVATE ..)
-  target_link_libraries(kiln_cli_${name} PRIVATE kiln::models)
+  target_link_libraries(kiln_cli_${name} PRIVATE kiln::pretrained)
   target_compile_options(kiln_cli_${name} PRIVATE -O1)
   target_link_libraries(kiln PRIVATE kiln_cli_${name})
 endfunction()
@@ -24,22 +23,36 @@ function(add_capture kind definitions)
 endfunction()
 
 # One object file for each model and backend, so that a model's change or arrival compiles nothing else.
-# `kind` is the model's enumerator in catalogue.hpp.
+# `kind` is the model's enumerator in catalogue.hpp. GRAPH adds `kiln export`, and TEXT is for a model that reads tokens.
 function(add_model kind type header)
+  cmake_parse_arguments(PARSE_ARGV 3 has "GRAPH;TEXT" "" "")
   set(definitions KILN_MODEL_KIND=${kind} KILN_MODEL=${type} KILN_MODEL_HEADER="kiln/models/${header}")
-  # The linker keeps the first copy of an inline function, so these unoptimised ones must come last.
-  cmake_language(EVAL CODE "cmake_language(DEFER CALL add_capture ${kind} [[${definitions}]])")
+  if(has_GRAPH)
+    # The linker keeps the first copy of an inline function, so these unoptimised ones must come last.
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL add_capture ${kind} [[${definitions}]])")
+  endif()
+  set(source per_model/network.cpp)
+  if(has_TEXT)
+    set(source per_model/text_network.cpp)
+  endif()
   foreach(backend IN LISTS KILN_BACKENDS)
-    add_part(${kind}_${backend} per_model/network.cpp)
+    add_part(${kind}_${backend} ${source})
     target_compile_definitions(kiln_cli_${kind}_${backend} PRIVATE ${definitions})
     kiln_use_backend(kiln_cli_${kind}_${backend} ${backend})
   endforeach()
 endfunction()
 
-add_model(mlp Mlp mlp.hpp)
-add_model(cnn Cnn cnn.hpp)
-add_model(cnn3d Cnn3d cnn3d.hpp)
-add_model(resnet18 ResNet18 resnet.hpp)
+add_model(mlp Mlp mlp.hpp GRAPH)
+add_model(cnn Cnn cnn.hpp GRAPH)
+add_model(cnn3d Cnn3d cnn3d.hpp GRAPH)
+add_model(resnet18 ResNet18 resnet.hpp GRAPH)
+add_model(resnet50 ResNet50 resnet.hpp GRAPH)
+add_model(mobilenet_v2 MobileNetV2 mobilenet.hpp GRAPH)
+add_model(vit Vit vit.hpp)
+add_model(gpt Gpt2 gpt2.hpp TEXT)
+add_model(llama Llama llama.hpp TEXT)
+add_model(bert Bert bert.hpp TEXT)
+add_model(lstm Lstm lstm.hpp TEXT)
 
 foreach(backend IN LISTS KILN_BACKENDS)
   add_part(${backend} per_backend/optimizer.cpp per_backend/run_graph.cpp)

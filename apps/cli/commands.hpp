@@ -3,6 +3,7 @@
 #include "cli/console.hpp"
 #include "cli/engine.hpp"
 #include "kiln/data/vision.hpp"
+#include "kiln/text/sampler.hpp"
 
 /// The subcommands, each a struct of its flags and a function that returns the exit code.
 namespace kiln::cli {
@@ -35,6 +36,26 @@ struct InputFlags {
   /// `saved` with what these flags change.
   data::OpenOptions options(ModelKind model, data::OpenOptions saved = {}) const;
 };
+
+/// The sizes of `--model gpt`.
+struct GptFlags {
+  std::optional<std::int64_t> layers;
+  std::optional<std::int64_t> width;
+  std::optional<std::int64_t> heads;
+
+  /// The config of a `model` that has none of its own, if it is one of Kiln's models of bytes.
+  std::optional<Json> config_for(ModelKind model, std::int64_t context) const;
+  /// Throws if any is given.
+  void require_unused() const;
+};
+
+/// How a text or a table of texts is read.
+struct TextFlags {
+  std::optional<std::int64_t> context;
+  std::optional<std::string> text_column;
+};
+
+inline constexpr std::int64_t usual_context = 128;
 
 struct TrainFlags {
   ComputeFlags compute;
@@ -70,6 +91,9 @@ struct TrainFlags {
   std::int64_t warmup = 0;
   std::optional<double> weight_average;
   std::optional<int> workers;
+  GptFlags gpt;
+  TextFlags text;
+  std::optional<std::int64_t> lora;
 };
 
 /// Which weights to use, and what they do not say themselves.
@@ -86,7 +110,9 @@ struct EvalFlags {
   std::string data;
   std::string split = "auto";
   std::optional<std::uint64_t> seed;
-  std::int64_t batch_size = 64;
+  std::optional<std::int64_t> batch_size;
+  TextFlags text;
+  std::optional<std::string> label_column;
 };
 
 struct PredictFlags {
@@ -96,11 +122,42 @@ struct PredictFlags {
   std::optional<std::string> out;
   std::int64_t top = 5;
   std::int64_t batch_size = 64;
+  std::optional<std::string> text_column;
+};
+
+struct GenerateFlags {
+  ComputeFlags compute;
+  std::string weights;
+  std::optional<std::string> model;
+  std::string prompt;
+  bool chat = false;
+  std::optional<std::string> system;
+  std::int64_t max_tokens = 200;
+  text::SamplingOptions sampling = {.temperature = 0.8};
+};
+
+struct EmbedFlags {
+  ComputeFlags compute;
+  std::string weights;
+  std::string texts;
+  std::string text_column = "text";
+  std::string out;
+  std::int64_t batch_size = 32;
+};
+
+struct TokenizeFlags {
+  /// Only `json` matters. The others are taken since every command takes them.
+  ComputeFlags compute;
+  std::string weights;
+  std::string texts;
+  std::string text_column = "text";
 };
 
 struct BenchFlags {
   ComputeFlags compute;
-  std::string model = "cnn";
+  std::optional<std::string> model;
+  std::optional<std::string> weights;
+  GptFlags gpt;
   std::vector<std::int64_t> shape;
   std::string mode = "train";
   double seconds = 2;
@@ -128,6 +185,9 @@ struct InspectFlags {
 int run_command(const TrainFlags& flags);
 int run_command(const EvalFlags& flags);
 int run_command(const PredictFlags& flags);
+int run_command(const GenerateFlags& flags);
+int run_command(const EmbedFlags& flags);
+int run_command(const TokenizeFlags& flags);
 int run_command(const BenchFlags& flags);
 int run_command(const RunFlags& flags);
 int run_command(const ExportFlags& flags);

@@ -17,13 +17,16 @@ void print(std::string_view text) {
 
 void say(std::string_view line) { print(detail::printable(line) + '\n'); }
 
+void stream(std::string_view text) { print(detail::printable_lines(text)); }
+
 void warn(std::string_view line) {
   std::fputs(detail::text("kiln: warning: {}\n", detail::printable(line)).c_str(), stderr);
 }
 
 std::string with_flag_names(std::string message) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> flags{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> flags{
       {{"`label_column`", "--label-column"},
+       {"`text_column`", "--text-column"},
        {"`ignored_columns`", "--ignore-column"},
        {"`task`", "--task"},
        {"`header`", "--header"},

@@ -4,6 +4,10 @@
 #include "kiln/graph/graph.hpp"
 #include "kiln/train/loop.hpp"
 
+namespace kiln::detail {
+struct TextFunctions;
+}
+
 /// What the commands need of a backend. Each backend is instantiated in files of its own, and the commands in none.
 namespace kiln::cli {
 
@@ -19,22 +23,27 @@ struct OptimizerSpec {
 
 using Batches = data::Loader<data::Example>;
 
-/// A demo model with its optimizer.
-class Classifier {
+/// A model with its optimizer.
+class Network {
  public:
-  Classifier() = default;
-  Classifier(const Classifier&) = delete;
-  Classifier& operator=(const Classifier&) = delete;
-  virtual ~Classifier() = default;
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  virtual ~Network() = default;
 
-  virtual void load(const StateDict& weights, const nn::LoadOptions& options) = 0;
-  virtual void freeze(const std::string& pattern) = 0;
-  virtual std::int64_t parameter_count() const = 0;
+  virtual void load(const io::StoredTensors& weights, const nn::LoadOptions& options) = 0;
+  virtual void freeze(const std::string& pattern, bool frozen) = 0;
+  /// To the linear layers of a transformer's blocks.
+  virtual void add_lora(std::int64_t rank) = 0;
+  virtual std::int64_t parameter_count(bool trainable_only) const = 0;
   virtual train::TrainResult fit(const Batches& train, const Batches& validation,
                                  const train::TrainOptions& options) = 0;
+  virtual double mean_loss(const Batches& batches) = 0;
 
-  /// Maps inputs to logits with the present weights, in evaluation mode.
+  /// Maps inputs to logits with the present weights, in evaluation mode. Without a head, to the last hidden state.
   virtual std::function<TensorData(const TensorData&)> predictor() const = 0;
+  /// The same for all that a model of text can do.
+  virtual detail::TextFunctions text_functions() const;
 
   /// One step of training or of inference on `batch`, which reads its result.
   virtual std::function<void()> bench_step(const data::Example& batch, bool trains) = 0;
@@ -44,7 +53,7 @@ struct Engine {
   std::string_view name;
   /// Makes `device` the default. Throws if the backend cannot run there.
   void (*set_up)(Device device, int threads);
-  std::unique_ptr<Classifier> (*make_classifier)(const ModelSpec& model, const OptimizerSpec& optimizer);
+  std::unique_ptr<Network> (*make_network)(const ModelSpec& model, const OptimizerSpec& optimizer);
   /// The graph's outputs; with `backward`, also "X.grad" for each float input, seeded by each "Y.grad" in `inputs`.
   StateDict (*run_graph)(const graph::Graph& graph, const StateDict& inputs, bool backward);
 };
@@ -59,7 +68,7 @@ graph::Graph record_model(const ModelSpec& model, const StateDict& weights);
 template <ModelKind Kind>
 graph::Graph record(const ModelSpec& model, const StateDict& weights);
 template <ModelKind Kind, class B>
-std::unique_ptr<Classifier> make_classifier(const ModelSpec& model, const OptimizerSpec& optimizer);
+std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpec& optimizer);
 
 template <class B>
 StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool backward);

@@ -1,4 +1,5 @@
 #include "cli/engine.hpp"
+#include "kiln/pretrained/text_functions.hpp"
 
 #ifdef KILN_HAS_LIBTORCH
 #include "kiln/libtorch.hpp"
@@ -17,7 +18,7 @@ auto with_kind(const ModelSpec& model, const auto& work) {
   if constexpr (Row + 1 < catalogue.size()) {
     if (model.kind != facts.kind) return with_kind<Row + 1>(model, work);
   }
-  detail::require(model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0,
+  detail::require(facts.has_config || (model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0),
                   "{} takes samples {}, not {}", model.kind, facts.spatial_axes == 3 ? "[C, D, H, W]" : "[C, H, W]",
                   model.sample);
   return work(std::integral_constant<ModelKind, facts.kind>{});
@@ -31,12 +32,14 @@ Engine engine_for() {
     set_default_device(device);
   };
   const auto make = [](const ModelSpec& model, const OptimizerSpec& optimizer) {
-    return with_kind(model, [&](auto kind) { return make_classifier<kind, B>(model, optimizer); });
+    return with_kind(model, [&](auto kind) { return make_network<kind, B>(model, optimizer); });
   };
   return {B::name, set_up, make, run_graph<B>};
 }
 
 }  // namespace
+
+detail::TextFunctions Network::text_functions() const { throw Error("this model takes no text"); }
 
 const std::vector<Engine>& engines() {
   static const std::vector<Engine> all{
@@ -51,7 +54,12 @@ const std::vector<Engine>& engines() {
 }
 
 graph::Graph record_model(const ModelSpec& model, const StateDict& weights) {
-  return with_kind(model, [&](auto kind) { return record<kind>(model, weights); });
+  return with_kind(model, [&](auto kind) -> graph::Graph {
+    if constexpr (facts_of(kind).has_config)
+      detail::fail("a {} cannot be written as a graph file", model.kind);
+    else
+      return record<kind>(model, weights);
+  });
 }
 
 }  // namespace kiln::cli

@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "kiln/base/machine.hpp"
+#include "kiln/pretrained/config.hpp"
 
 namespace kiln::cli {
 
@@ -24,6 +25,19 @@ data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) 
   if (header) saved.header = *header == "yes";
   saved.on_warning = [](const std::string& message) { warn(with_flag_names(message)); };
   return saved;
+}
+
+std::optional<Json> GptFlags::config_for(ModelKind model, std::int64_t context) const {
+  if (model == ModelKind::lstm) return pretrained::byte_lstm_config();
+  if (model != ModelKind::gpt) return std::nullopt;
+  if (width.value_or(128) % heads.value_or(4) != 0)
+    throw UsageError(detail::text("--heads {} does not divide --width {}", heads.value_or(4), width.value_or(128)));
+  return pretrained::byte_gpt_config(layers.value_or(4), width.value_or(128), heads.value_or(4), context);
+}
+
+void GptFlags::require_unused() const {
+  if (layers || width || heads)
+    throw UsageError("--layers, --width and --heads are only for a --model gpt that has no config.json");
 }
 
 void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {

@@ -58,27 +58,51 @@ void add_flags(CLI::App& app, InputFlags& flags) {
       ->check(one_of({"yes", "no"}));
 }
 
+CLI::Option* add_weights(CLI::App& app, auto& weights) {
+  return app.add_option("--weights", weights, "A safetensors or torch.save file, a model's folder, or hf:OWNER/NAME");
+}
+
+void add_text_column(CLI::App& app, auto& column) {
+  app.add_option("--text-column", column, "The column or field that has the texts; by default text");
+}
+
+void add_flags(CLI::App& app, GptFlags& flags) {
+  app.add_option("--layers", flags.layers, "Of --model gpt; by default 4")->check(count_up_to(1024));
+  app.add_option("--width", flags.width, "Of --model gpt; by default 128")->check(count_up_to(1 << 16));
+  app.add_option("--heads", flags.heads, "Of --model gpt; by default 4")->check(count_up_to(1024));
+}
+
+void add_flags(CLI::App& app, TextFlags& flags) {
+  app.add_option("--context", flags.context,
+                 "The tokens in a sample of text; by default 128, or all that a classifier takes")
+      ->check(count_up_to(1 << 24));
+  add_text_column(app, flags.text_column);
+}
+
 void add_flags(CLI::App& app, WeightsFlags& flags) {
-  app.add_option("--weights", flags.weights, "A safetensors file")->required();
-  app.add_option("--model", flags.model, "Needed for weights that kiln train did not write")
+  add_weights(app, flags.weights)->required();
+  app.add_option("--model", flags.model, "Needed for a lone weights file that kiln train did not write")
       ->check(one_of<ModelKind>());
   app.add_option("--classes", flags.classes, "A text file with the name of one class on each line");
   add_flags(app, flags.input);
 }
 
 void add_flags(CLI::App& app, TrainFlags& flags) {
-  app.add_option("--model", flags.model, "By default that of --init, or mlp for a table, else cnn")
+  app.add_option("--model", flags.model, "By default that of --init, or mlp for a table, gpt for a text, else cnn")
       ->check(one_of<ModelKind>());
   app.add_option("--data", flags.data, "A path, fashion-mnist or mnist; by default an embedded sample");
   app.add_option("--label-column", flags.label_column, "The column to predict, by its heading or its number from 1");
   app.add_option("--ignore-column", flags.ignored_columns, "A column that is no feature; may be repeated");
   app.add_option("--task", flags.task, "By default classification")->check(one_of<data::Task>());
-  app.add_option("--epochs", flags.epochs, "By default 5, or up to 100 for a small table")->check(count_up_to());
+  app.add_option("--epochs", flags.epochs, "By default 5; more for a small table, and fewer for text")
+      ->check(count_up_to());
   app.add_option("--steps", flags.steps, "Optimizer steps across epochs; overrides --epochs")->check(count_up_to());
-  app.add_option("--batch-size", flags.batch_size, "Summed over all processes; by default 64, or 32 for a table")
+  app.add_option("--batch-size", flags.batch_size,
+                 "Summed over all processes; by default 64, or less for tables and text")
       ->check(count_up_to());
   app.add_option("--optimizer", flags.optimizer)->check(one_of<OptimizerKind>());
-  app.add_option("--lr", flags.lr, "The learning rate; by default 0.001, or 0.003 for a table")->check(not_negative());
+  app.add_option("--lr", flags.lr, "The learning rate; by default 0.001, or what suits a table or text")
+      ->check(not_negative());
   app.add_option("--warmup", flags.warmup, "Raise the learning rate from 0 over this many steps")
       ->check(CLI::Range(0, INT32_MAX).description(""));
   app.add_option("--clip", flags.clip, "Clip the gradients' joint norm to this")->check(not_negative());
@@ -96,8 +120,11 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
       ->delimiter(',')
       ->check(one_of({"flip", "crop"}));
   CLI::Option* init =
-      app.add_option("--init", flags.init, "Start from these safetensors weights, with their model and preprocessing");
+      app.add_option("--init", flags.init, "Start from a weights file, a model's folder or hf:OWNER/NAME");
   app.add_flag("--new-head", flags.new_head, "Start the last layer afresh")->needs(init);
+  app.add_option("--lora", flags.lora, "Train only updates of this rank to a transformer's blocks, and a new head")
+      ->check(count_up_to(4096))
+      ->needs(init);
   app.add_option("--freeze", flags.freeze, "Leave matching parameters and statistics alone, such as 'layer*'")
       ->delimiter(',')
       ->needs(init);
@@ -113,6 +140,8 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
   app.add_option("--patience", flags.patience, "Stop after this many epochs without a better score")
       ->check(count_up_to());
   app.add_option("--workers", flags.workers, "Threads that prepare batches")->check(CLI::Range(0, 256));
+  add_flags(app, flags.gpt);
+  add_flags(app, flags.text);
   add_flags(app, flags.input);
   add_flags(app, flags.compute);
 }
@@ -125,22 +154,65 @@ void add_flags(CLI::App& app, EvalFlags& flags) {
       ->check(one_of({"auto", "held-out", "all"}));
   app.add_option("--seed", flags.seed, "That of the run, for --split held-out, if the weights do not record it")
       ->check(not_negative());
-  app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
+  app.add_option("--batch-size", flags.batch_size, "By default 64, or 16 for a language model")->check(count_up_to());
+  app.add_option("--label-column", flags.label_column, "The classes of a table of texts; by default as in training");
+  add_flags(app, flags.text);
   add_flags(app, flags.compute);
 }
 
 void add_flags(CLI::App& app, PredictFlags& flags) {
-  app.add_option("input", flags.inputs, "Pictures or folders of them, a CSV file or one .npy batch")->required();
+  app.add_option("input", flags.inputs, "Pictures or folders of them, a CSV file, a file of texts or one .npy batch")
+      ->required();
   add_flags(app, flags.trained);
   app.add_option("--out", flags.out, "Write the logits, or a regression's values, to this .npy file");
   app.add_option("--top", flags.top, "How many classes to print")->check(count_up_to());
+  add_text_column(app, flags.text_column);
   app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
   add_flags(app, flags.compute);
 }
 
+void add_flags(CLI::App& app, GenerateFlags& flags) {
+  add_weights(app, flags.weights)->required();
+  app.add_option("--model", flags.model, "Needed for a lone weights file that kiln train did not write")
+      ->check(one_of({"gpt", "lstm"}));
+  app.add_option("--prompt", flags.prompt, "The text to continue, or with --chat the user's message");
+  CLI::Option* chat = app.add_flag("--chat", flags.chat, "Answer the prompt, for a model that chats in ChatML");
+  app.add_option("--system", flags.system, "The chat's system message")->needs(chat);
+  app.add_option("--max-tokens", flags.max_tokens, "The most new tokens")
+      ->check(CLI::Range(0, INT32_MAX).description(""));
+  app.add_option("--temperature", flags.sampling.temperature, "0 always takes the likeliest token")
+      ->check(not_negative());
+  app.add_option("--top-k", flags.sampling.top_k, "Draw from this many of the likeliest tokens; 0 for all")
+      ->check(not_negative());
+  app.add_option("--top-p", flags.sampling.top_p, "Draw from the fewest tokens that have this much probability")
+      ->check(not_negative());
+  app.add_option("--seed", flags.sampling.seed)->check(not_negative());
+  add_flags(app, flags.compute);
+}
+
+void add_texts(CLI::App& app, auto& flags) {
+  app.add_option("texts", flags.texts, "A .txt file with a text on each line, a .jsonl file or a CSV file")->required();
+  add_weights(app, flags.weights)->required();
+  add_text_column(app, flags.text_column);
+}
+
+void add_flags(CLI::App& app, EmbedFlags& flags) {
+  add_texts(app, flags);
+  app.add_option("--out", flags.out, "The .npy file to write, with a row for each text")->required();
+  app.add_option("--batch-size", flags.batch_size)->check(count_up_to());
+  add_flags(app, flags.compute);
+}
+
+void add_flags(CLI::App& app, TokenizeFlags& flags) {
+  add_texts(app, flags);
+  add_flags(app, flags.compute);
+}
+
 void add_flags(CLI::App& app, BenchFlags& flags) {
-  app.add_option("--model", flags.model)->check(one_of<ModelKind>());
-  app.add_option("--shape", flags.shape, "N,C,H,W or N,C,D,H,W")->delimiter(',')->check(count_up_to());
+  app.add_option("--model", flags.model, "By default that of --weights, else cnn")->check(one_of<ModelKind>());
+  add_weights(app, flags.weights);
+  add_flags(app, flags.gpt);
+  app.add_option("--shape", flags.shape, "N,C,H,W or N,C,D,H,W, or N,T for text")->delimiter(',')->check(count_up_to());
   app.add_option("--mode", flags.mode)->check(one_of({"train", "infer"}));
   app.add_option("--seconds", flags.seconds)->check(not_negative());
   add_flags(app, flags.compute);
@@ -161,7 +233,7 @@ void add_flags(CLI::App& app, ExportFlags& flags) {
 }
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
-  app.add_option("file", flags.file, "A graph or a safetensors file")->required();
+  app.add_option("file", flags.file, "A graph, a weights file, a model's folder or hf:OWNER/NAME")->required();
   app.add_option("--inputs", flags.inputs, "Tensors that give the graph's inputs their shapes")
       ->allow_extra_args(false);
   app.add_option("--dot", flags.dot, "Write the graph for Graphviz to this file");
@@ -189,9 +261,12 @@ int run_program(int argc, char** argv) {
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", KILN_VERSION);
   app.require_subcommand(0, 1);
-  add_command<TrainFlags>(app, "train", "Train a classifier or a regression", exit_code);
+  add_command<TrainFlags>(app, "train", "Train a classifier, a regression or a language model", exit_code);
   add_command<EvalFlags>(app, "eval", "Score trained weights on labelled data", exit_code);
-  add_command<PredictFlags>(app, "predict", "Apply trained weights to pictures, rows or arrays", exit_code);
+  add_command<PredictFlags>(app, "predict", "Apply trained weights to pictures, rows, texts or arrays", exit_code);
+  add_command<GenerateFlags>(app, "generate", "Continue a text, or answer it, with a language model", exit_code);
+  add_command<EmbedFlags>(app, "embed", "Turn texts into vectors", exit_code);
+  add_command<TokenizeFlags>(app, "tokenize", "Turn texts into token ids", exit_code);
   add_command<BenchFlags>(app, "bench", "Time one step of training or inference", exit_code);
   add_command<RunFlags>(app, "run", "Run a graph file", exit_code);
   add_command<ExportFlags>(app, "export", "Write a trained model's graph", exit_code);
@@ -206,7 +281,8 @@ int run_program(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
-  if (app.get_subcommands().empty()) throw UsageError("expected train, eval, predict, bench, run, export or inspect");
+  if (app.get_subcommands().empty())
+    throw UsageError("expected train, eval, predict, generate, embed, tokenize, bench, run, export or inspect");
   // The trainer prints its progress by itself, and goes on if that fails.
   detail::require(std::ferror(stdout) == 0, "some of the output could not be written to standard output");
   return exit_code;

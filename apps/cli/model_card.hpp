@@ -25,14 +25,18 @@ struct ModelCard {
   /// How the training data lay in its file, which may be channels-last or before resizing.
   std::optional<Shape> stored_shape = {};
   std::optional<HeldOut> held_out = {};
+  /// Those that a text classifier was told to read.
+  std::optional<std::string> text_column = {};
+  std::optional<std::string> label_column = {};
 
   static ModelCard from(const io::Metadata& metadata);
-  io::Metadata metadata() const;
+  /// With `config`, the weights need no config.json beside them.
+  io::Metadata metadata(const Json& config) const;
 
   const data::ColumnEncoding* regression_target() const {
     return preprocessing ? preprocessing->regression_target() : nullptr;
   }
-  ModelSpec spec(const Shape& sample) const;
+  ModelSpec spec(const Shape& sample, const Json& config) const;
   /// These read data as the training data was read, but for its classes.
   data::OpenOptions open_options() const;
 };

@@ -18,7 +18,7 @@ struct Scoreboard {
   /// As in "test accuracy 0.9100, test loss 0.2500".
   std::string summary() const;
   /// An object with "test_loss" and the like, followed by the members of `more`.
-  Json json(const Json& more) const;
+  Json json(const Json& more = Json::object()) const;
 
   std::variant<train::Confusion, train::Predictions> results;
 };

@@ -7,11 +7,10 @@
 #include "kiln/data/csv.hpp"
 
 namespace kiln::cli {
-namespace {
 
 using detail::require;
 
-std::vector<std::string> lines_of(const std::string& path) {
+std::vector<std::string> read_class_names(const std::string& path) {
   const std::string bytes = io::read_file(path, 1 << 26);
   std::string content = detail::in_context(path, [&] { return detail::as_utf8(bytes); });
   if (content.find('\n') == std::string::npos) std::ranges::replace(content, '\r', '\n');
@@ -25,30 +24,30 @@ std::vector<std::string> lines_of(const std::string& path) {
   return lines;
 }
 
-}  // namespace
+void require_numbers(const TensorData& output, const std::string& weights) {
+  const TensorData floats = output.cast(DType::f32);
+  require(std::ranges::none_of(floats.values<float>(), [](float value) { return std::isnan(value); }),
+          "{}: the model's output is NaN", weights);
+}
 
-TrainedModel::TrainedModel(const WeightsFlags& flags) : path_(flags.weights) {
-  io::TensorFile file = io::weights_format.read(path_);
-  weights_ = std::move(file.tensors);
-  card_ = detail::in_context(path_, [&] { return ModelCard::from(file.metadata); });
-  if (file.metadata.contains("kiln.model")) {
-    require(flags.model.value_or(file.metadata["kiln.model"]) == file.metadata["kiln.model"],
-            "{}: these are weights of {}, not of {}", path_, card_.model, flags.model.value_or(""));
-  } else {
-    if (!flags.model)
-      throw UsageError(path_ + ": kiln train did not write these weights, so name their model with --model");
-    card_.model = parse_enum<ModelKind>(*flags.model);
-  }
-
+bool TrainedModel::name_classes(const WeightsFlags& flags) {
   const std::string head = std::string(facts_of(card_.model).head) + ".bias";
-  require(weights_.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head,
-          card_.model);
-  const std::int64_t count = weights_.at(head).shape().numel();
+  const auto& tensors = stored_.weights.file.tensors;
+  require(tensors.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head, card_.model);
+  const std::int64_t count = tensors.at(head).meta.shape.numel();
   const bool has_names = flags.classes || !card_.classes.empty();
-  if (flags.classes) card_.classes = lines_of(*flags.classes);
+  if (flags.classes) card_.classes = read_class_names(*flags.classes);
   for (std::int64_t i = 0; !has_names && i < count; ++i) card_.classes.push_back(std::to_string(i));
   require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}",
           flags.classes.value_or(path_), card_.classes.size(), count);
+  return has_names;
+}
+
+TrainedModel::TrainedModel(StoredModel stored, const WeightsFlags& flags)
+    : path_(flags.weights), stored_(std::move(stored)), card_(stored_.required_card()) {
+  require(!flags.model || *flags.model == to_string(card_.model), "{}: these are weights of {}, not of {}", path_,
+          card_.model, flags.model.value_or(""));
+  const bool has_names = stored_.head() == models::Head::classifier && name_classes(flags);
 
   knows_preprocessing_ = card_.preprocessing || flags.input.preprocess;
   const data::OpenOptions saved = card_.open_options();
@@ -95,12 +94,12 @@ std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engin
   }
   const Shape sample = samples.shape();
   require_fits(sample);
-  const std::unique_ptr<Classifier> classifier = engine.make_classifier(card_.spec(sample), {});
-  detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] { classifier->load(weights_, {}); });
-  return [predict = classifier->predictor(), path = path_](const TensorData& batch) {
+  const std::unique_ptr<Network> network = detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] {
+    return stored_.load(engine, card_.spec(sample, stored_.weights.config));
+  });
+  return [predict = network->predictor(), path = path_](const TensorData& batch) {
     TensorData logits = predict(batch);
-    require(std::ranges::none_of(logits.to_vector<double>(), [](double logit) { return std::isnan(logit); }),
-            "{}: the model's output is NaN", path);
+    require_numbers(logits, path);
     return logits;
   };
 }

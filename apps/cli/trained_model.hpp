@@ -1,17 +1,15 @@
 #pragma once
 
-#include "cli/commands.hpp"
-#include "cli/model_card.hpp"
+#include "cli/stored_model.hpp"
 
 namespace kiln::cli {
 
-/// A weights file, and the flags that complete it.
+/// A model of pictures, rows or arrays, and the flags that complete it.
 class TrainedModel {
  public:
-  explicit TrainedModel(const WeightsFlags& flags);
+  TrainedModel(StoredModel stored, const WeightsFlags& flags);
 
   const ModelCard& card() const { return card_; }
-  const StateDict& weights() const { return weights_; }
   /// Reads inputs as the training data was read.
   const data::OpenOptions& open_options() const { return open_options_; }
 
@@ -21,13 +19,20 @@ class TrainedModel {
   std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const data::Samples& samples) const;
 
  private:
+  /// Returns whether they have names, and not only numbers.
+  bool name_classes(const WeightsFlags& flags);
   void require_fits(const Shape& sample) const;
 
   std::string path_;
-  StateDict weights_;
+  StoredModel stored_;
   ModelCard card_;
   data::OpenOptions open_options_;
   bool knows_preprocessing_;
 };
+
+/// The lines of the file of --classes.
+std::vector<std::string> read_class_names(const std::string& path);
+/// Throws if any of a model's `output` is NaN.
+void require_numbers(const TensorData& output, const std::string& weights);
 
 }  // namespace kiln::cli

@@ -5,7 +5,7 @@ set(KILN_EXAMPLE_BACKEND ${first_backend} CACHE STRING "The backend that the exa
 function(add_example name source)
   add_executable(example.${name} ${source})
   target_compile_options(example.${name} PRIVATE -O0)
-  target_link_libraries(example.${name} PRIVATE kiln::autodiff kiln::models kiln::vision)
+  target_link_libraries(example.${name} PRIVATE kiln::autodiff kiln::pretrained kiln::vision)
   add_test(NAME example.${name} COMMAND example.${name} ${ARGN})
 endfunction()
 
@@ -15,8 +15,11 @@ add_example(dcgan dcgan.cpp dcgan.png 1)
 add_example(unet3d unet3d.cpp)
 add_example(gradient_penalty gradient_penalty.cpp)
 add_example(custom_op custom_op.cpp)
+add_example(gpt gpt.cpp 60)
+add_example(semantic_search semantic_search.cpp ${PROJECT_SOURCE_DIR}/docs "a good model"
+            ${PROJECT_SOURCE_DIR}/tests/files/models/bert)
 
-foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op)
+foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op gpt semantic_search)
   kiln_use_backend(example.${name} ${KILN_EXAMPLE_BACKEND})
 endforeach()
 

@@ -3,13 +3,6 @@
 #include "kiln/io/image.hpp"
 
 namespace kiln::test {
-namespace {
-
-std::string two_ranks() {
-  return fmt::format("timeout 120 '{}' --allow-run-as-root --oversubscribe -n 2", std::getenv("KILN_MPIRUN"));
-}
-
-}  // namespace
 
 TEST_CASE("the program learns the embedded sample", "[program]") {
   const Program kiln;

@@ -14,6 +14,10 @@ struct Finished {
   Json json() const { return Json::parse(out.substr(out.rfind('\n', out.size() - 2) + 1)); }
 };
 
+inline std::string two_ranks() {
+  return fmt::format("timeout 120 '{}' --allow-run-as-root --oversubscribe -n 2", std::getenv("KILN_MPIRUN"));
+}
+
 /// Runs the program in a folder with a small data set, "data".
 class Program {
  public:

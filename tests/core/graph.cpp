@@ -140,6 +140,19 @@ TEST_CASE("a captured ResNet-18, saved and reloaded, gives the eager logits and 
   });
 }
 
+TEST_CASE("the gradients of many slices go into one array, and not each into one of its own", "[graph]") {
+  graph::Recorder recorder;
+  const auto x = recorder.input<Autodiff<Capture>, 2>("x", {20, 3}).require_grad();
+  auto total = sum(select(x, 0, 0));
+  for (std::int64_t t = 1; t < 20; ++t) total = total + sum(square(select(x, 0, t)));
+  recorder.output("dx", total.backward().at(x));
+  const graph::Graph& graph = recorder.graph();
+  const auto makes_a_whole_array = [&](const graph::Graph::Node& node) {
+    return node.op.name() != "slice_assign" && graph.values()[node.outputs[0]].meta.shape == x.shape();
+  };
+  CHECK(std::ranges::count_if(graph.nodes(), makes_a_whole_array) == 1);
+}
+
 TEST_CASE("version 1 of the graph format opens, with its nodes in any order", "[graph]") {
   const graph::Graph graph = graph::load_graph(test_file("graph_v1.json"));
   CHECK(run_on_base(graph, {{"x", TensorData::from<float>({1, 2, 3, 4, 0, 0, 0, 0}, {2, 1, 4})}})

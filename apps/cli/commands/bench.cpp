@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "cli/commands.hpp"
+#include "cli/stored_model.hpp"
 #include "kiln/base/machine.hpp"
 
 namespace kiln::cli {
@@ -11,23 +11,77 @@ constexpr std::int64_t bench_classes = 10;
 constexpr int warm_up_steps = 2;
 constexpr std::size_t fewest_steps = 3;
 
-Shape usual_shape(ModelKind model) {
-  const ModelFacts& facts = facts_of(model);
-  return Dims(std::span(facts.usual_batch).first(facts.spatial_axes + 2));
+Shape batch_shape(const BenchFlags& flags, const ModelCard& card) {
+  const ModelFacts& facts = facts_of(card.model);
+  if (flags.shape.empty() && card.sample_shape) return Shape{facts.usual_batch[0]} + *card.sample_shape;
+  if (flags.shape.empty()) return Dims(std::span(facts.usual_batch).first(facts.spatial_axes + 2));
+  if (facts.reads_text() && flags.shape.size() != 2)
+    throw UsageError(detail::text("{} reads tokens, so --shape is N,T, not {}", card.model, Dims(flags.shape)));
+  return Dims(flags.shape);
+}
+
+TensorData random_integers(const Shape& shape, std::int64_t limit, std::uint64_t seed) {
+  return op::Random{Distribution::integers, 0, static_cast<double>(limit), seed, shape, DType::i64}.generate();
+}
+
+/// A model and a batch to time it on.
+struct Workload {
+  ModelKind model;
+  std::unique_ptr<Network> network;
+  data::Example batch;
+
+  Workload(std::unique_ptr<Network> made, const ModelSpec& spec, const Shape& shape)
+      : model(spec.kind), network(std::move(made)) {
+    if (!facts_of(model).reads_text()) {
+      batch = {op::Random{.distribution = Distribution::normal, .shape = shape}.generate(),
+               random_integers(shape.before(1), spec.outputs, 1)};
+      return;
+    }
+    const std::int64_t tokens = vocabulary_size(spec.config);
+    const bool classifies = pretrained::head_of(spec.config) == models::Head::classifier;
+    batch = {random_integers(shape, tokens, 0),
+             classifies ? random_integers(shape.before(1), spec.outputs, 1) : random_integers(shape, tokens, 1)};
+  }
+};
+
+Workload new_workload(const Engine& engine, const BenchFlags& flags) {
+  const auto model = parse_enum<ModelKind>(flags.model.value_or("cnn"));
+  const Shape shape = batch_shape(flags, {.model = model});
+  if (model != ModelKind::gpt) flags.gpt.require_unused();
+  const std::optional<Json> config = flags.gpt.config_for(model, shape.size(-1));
+  if (facts_of(model).has_config && !config)
+    throw UsageError(detail::text("the sizes of a {} come from --weights", model));
+  const ModelSpec spec{
+      .kind = model, .sample = shape.from(1), .outputs = bench_classes, .config = config.value_or(Json())};
+  return {engine.make_network(spec, {}), spec, shape};
+}
+
+Workload stored_workload(const Engine& engine, const BenchFlags& flags) {
+  StoredModel stored(*flags.weights, flags.model, flags.gpt);
+  const ModelCard card = stored.required_card();
+  const Shape shape = batch_shape(flags, card);
+  const bool is_encoder = card.model == ModelKind::bert || card.model == ModelKind::vit;
+  if (flags.mode == "train" && is_encoder && stored.head() != models::Head::classifier)
+    stored.weights = pretrained::with_new_classifier(stored.weights, {"no", "yes"});
+  const auto& tensors = stored.weights.file.tensors;
+  const auto head = tensors.find(std::string(facts_of(card.model).head) + ".bias");
+  const ModelSpec spec{.kind = card.model,
+                       .sample = shape.from(1),
+                       .outputs = head != tensors.end() ? head->second.meta.shape.numel()
+                                  : stored.has_config() ? std::ssize(pretrained::class_names(stored.weights.config))
+                                                        : bench_classes,
+                       .config = stored.weights.config};
+  return {detail::in_context(*flags.weights, [&] { return stored.load(engine, spec); }), spec, shape};
 }
 
 }  // namespace
 
 int run_command(const BenchFlags& flags) {
   const Engine& engine = flags.compute.start();
-  const auto model = parse_enum<ModelKind>(flags.model);
-  const Shape shape = flags.shape.empty() ? usual_shape(model) : Shape(Dims(flags.shape));
-  const auto classifier = engine.make_classifier({model, shape.from(1), bench_classes}, {});
-  const data::Example batch{
-      op::Random{.distribution = Distribution::normal, .shape = shape}.generate(),
-      op::Random{Distribution::integers, 0, bench_classes, 1, shape.before(1), DType::i64}.generate()};
+  const auto [model, network, batch] = flags.weights ? stored_workload(engine, flags) : new_workload(engine, flags);
+  const Shape& shape = batch.input.shape();
   // Reading the result, as each step does, also waits for the device.
-  const std::function<void()> step = classifier->bench_step(batch, flags.mode == "train");
+  const std::function<void()> step = network->bench_step(batch, flags.mode == "train");
   for (int i = 0; i < warm_up_steps; ++i) step();
 
   std::vector<double> times;
@@ -38,21 +92,23 @@ int run_command(const BenchFlags& flags) {
   }
   std::ranges::sort(times);
   const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-  const double rate = static_cast<double>(shape[0]) * 1e3 / median;
+  const bool reads_text = facts_of(model).reads_text();
+  const std::string unit = reads_text ? "tokens" : "images";
+  const double rate = static_cast<double>(reads_text ? shape.numel() : shape[0]) * 1e3 / median;
   if (flags.compute.json) {
     say(Json::object({{"step_ms", median},
                       {"fastest_ms", times.front()},
                       {"steps", times.size()},
-                      {"images_per_second", rate},
-                      {"model", flags.model},
+                      {unit + "_per_second", rate},
+                      {"model", to_string(model)},
                       {"mode", flags.mode},
                       {"backend", engine.name},
                       {"threads", flags.compute.threads.value_or(default_thread_count())},
                       {"shape", to_json(shape)}})
             .dump());
   } else {
-    say(detail::text("{} {} on {}, {}: {:.4g} ms a step, {:.0f} images/s (the median of {})", model, shape, engine.name,
-                     flags.mode, median, rate, times.size()));
+    say(detail::text("{} {} on {}, {}: {:.4g} ms a step, {:.0f} {}/s (the median of {})", model, shape, engine.name,
+                     flags.mode, median, rate, unit, times.size()));
   }
   return 0;
 }

@@ -1,6 +1,11 @@
 #include "kiln/graph/inspect.hpp"
+
+#include <filesystem>
+
 #include "cli/commands.hpp"
 #include "kiln/graph/file.hpp"
+#include "kiln/io/torch_file.hpp"
+#include "kiln/pretrained/files.hpp"
 
 namespace kiln::cli {
 
@@ -15,14 +20,30 @@ bool holds_weights(const std::string& path) {
   });
 }
 
+/// Also prints what the config says, if there is one.
+io::StoredTensors open_model(const std::string& source) {
+  const pretrained::Weights weights = pretrained::Files(source).weights();
+  if (weights.config.type() == Json::Type::null) return weights.file;
+  say(detail::text("model: {}, with the head '{}'", pretrained::model_type(weights.config),
+                   pretrained::head_of(weights.config)));
+  for (const std::string& key : weights.config.keys()) {
+    const Json& value = weights.config.at(key);
+    if (value.type() == Json::Type::number) say(detail::text("{:.80}: {}", key, value.dump()));
+  }
+  return weights.file;
+}
+
 }  // namespace
 
 int run_command(const InspectFlags& flags) {
-  if (holds_weights(flags.file)) {
+  const bool is_model = flags.file.starts_with("hf:") || std::filesystem::is_directory(flags.file) ||
+                        flags.file.ends_with(".bin.index.json") || io::is_torch_file(flags.file);
+  if (is_model || holds_weights(flags.file)) {
     if (flags.dot) throw UsageError(flags.file + " holds weights, but --dot needs a graph; kiln export writes one");
-    const io::TensorFile file = io::read_safetensors(flags.file);
+    const io::StoredTensors file = is_model ? open_model(flags.file) : io::open_safetensors(flags.file);
     for (const auto& [key, value] : file.metadata) say(detail::text("{:.80}: {:.200}", key, value));
-    print(graph::tensor_table(file.tensors));
+    const detail::NamedMetas metas = detail::metas_in(file);
+    print(graph::meta_table({metas.begin(), metas.end()}));
     return 0;
   }
   const graph::Graph graph = graph::load_graph(flags.file, metas_of(read_all(flags.inputs)));

@@ -1,73 +1,66 @@
-// Compiled once for each model and backend, which KILN_MODEL and KILN_BACKEND name.
+// Compiled once for each model of pictures or rows and each backend, which KILN_MODEL and KILN_BACKEND name.
 
 #include KILN_BACKEND_HEADER
 #include KILN_MODEL_HEADER
-#include "cli/optimizer.hpp"
-#include "kiln/autodiff.hpp"
-#include "kiln/train/trainer.hpp"
+#include "cli/per_model/trained_by.hpp"
+#include "kiln/pretrained/config.hpp"
 
 namespace kiln::cli {
 namespace {
 
 using Base = KILN_BACKEND;
-using Training = Autodiff<Base>;
+using Model = models::KILN_MODEL<Autodiff<Base>>;
+constexpr ModelKind kind = ModelKind::KILN_MODEL_KIND;
+constexpr std::size_t input_rank = facts_of(kind).spatial_axes + 2;
 
 /// Either objective, so that one trainer is compiled for both.
-template <std::size_t Rank>
 struct ChosenObjective {
   bool is_regression = false;
 
   auto operator()(const auto& model, const data::Example& batch) const {
-    return is_regression ? train::Regression<Rank>{}(model, batch) : train::Classification<Rank>{}(model, batch);
+    return is_regression ? train::Regression<input_rank>{}(model, batch)
+                         : train::Classification<input_rank>{}(model, batch);
   }
 };
 
-template <class Model, std::size_t Rank>
-class DemoClassifier final : public Classifier {
+TensorData output_of(const auto& model, const Tensor<Base, input_rank>& x) {
+  if constexpr (requires { model.hidden_states(x); }) {
+    if (model.config.head == models::Head::none) return model.hidden_states(x).data();
+  }
+  return model.forward(x).data();
+}
+
+class ArrayNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
  public:
-  DemoClassifier(Model model, const OptimizerSpec& optimizer, bool is_regression)
-      : model_(std::move(model)),
-        optimizer_(make_optimizer<Training>(optimizer)),
-        trainer_(model_, *optimizer_, {is_regression}) {}
-
-  void load(const StateDict& weights, const nn::LoadOptions& options) override {
-    nn::load_state_dict(model_, weights, options);
-  }
-  void freeze(const std::string& pattern) override { nn::freeze(model_, pattern); }
-  std::int64_t parameter_count() const override { return nn::parameter_count(model_); }
-
-  train::TrainResult fit(const Batches& train, const Batches& validation, const train::TrainOptions& options) override {
-    trainer_.options() = options;
-    return trainer_.fit(train, validation);
-  }
+  using TrainedBy::TrainedBy;
 
   std::function<TensorData(const TensorData&)> predictor() const override {
-    return [model = inner(model_)](const TensorData& inputs) {
-      return model.forward(Tensor<Base, Rank>::from(inputs)).data();
+    return [model = without_gradients()](const TensorData& inputs) {
+      return output_of(model, Tensor<Base, input_rank>::from(inputs));
     };
   }
 
-  std::function<void()> bench_step(const data::Example& batch, bool trains) override {
-    if (trains) return [this, batch] { trainer_.step(batch); };
-    return [model = inner(model_), x = Tensor<Base, Rank>::from(batch.input)] { model.forward(x).data(); };
-  }
-
  private:
-  Model model_;
-  std::unique_ptr<ChosenOptimizer<Training>> optimizer_;
-  train::Trainer<Model, ChosenOptimizer<Training>, ChosenObjective<Rank>> trainer_;
+  std::function<void()> inference_step(const TensorData& input) const override {
+    return [model = without_gradients(), x = Tensor<Base, input_rank>::from(input)] { output_of(model, x); };
+  }
 };
+
+template <class M>
+M new_model(const ModelSpec& spec) {
+  if constexpr (facts_of(kind).has_config)
+    return pretrained::make<M>(spec.config);
+  else
+    return M::make({spec.sample, spec.outputs});
+}
 
 }  // namespace
 
 template <ModelKind Kind, class B>
-std::unique_ptr<Classifier> make_classifier(const ModelSpec& model, const OptimizerSpec& optimizer) {
-  using Model = models::KILN_MODEL<Autodiff<B>>;
-  return std::make_unique<DemoClassifier<Model, facts_of(Kind).spatial_axes + 2>>(
-      Model::make({model.sample, model.outputs}), optimizer, model.is_regression);
+std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpec& optimizer) {
+  return std::make_unique<ArrayNetwork>(new_model<Model>(model), optimizer, ChosenObjective{model.is_regression});
 }
 
-template std::unique_ptr<Classifier> make_classifier<ModelKind::KILN_MODEL_KIND, Base>(const ModelSpec&,
-                                                                                       const OptimizerSpec&);
+template std::unique_ptr<Network> make_network<kind, Base>(const ModelSpec&, const OptimizerSpec&);
 
 }  // namespace kiln::cli

@@ -8,6 +8,7 @@
 #include "kiln/nn/convert.hpp"
 #include "kiln/nn/init.hpp"
 #include "kiln/nn/linear.hpp"
+#include "kiln/nn/lora.hpp"
 #include "kiln/nn/module.hpp"
 #include "kiln/nn/norm.hpp"
 #include "kiln/nn/pool.hpp"

@@ -41,17 +41,21 @@ std::string respelled(std::string_view text, const Spell& spell) {
 
 std::string unicode_escape(char32_t c) { return fmt::format("\\u{:04x}", static_cast<unsigned>(c)); }
 
+std::string terminal_escape(char32_t c) {
+  if (!steers_a_terminal(c)) return "";
+  return c < 0x80 ? fmt::format("\\x{:02x}", static_cast<unsigned>(c)) : unicode_escape(c);
+}
+
 }  // namespace
 
 std::string valid_utf8(std::string_view bytes) {
   return respelled(bytes, [](char32_t) { return std::string(); });
 }
 
-std::string printable(std::string_view text) {
-  return respelled(text, [](char32_t c) -> std::string {
-    if (!steers_a_terminal(c)) return "";
-    return c < 0x80 ? fmt::format("\\x{:02x}", static_cast<unsigned>(c)) : unicode_escape(c);
-  });
+std::string printable(std::string_view text) { return respelled(text, terminal_escape); }
+
+std::string printable_lines(std::string_view text) {
+  return respelled(text, [](char32_t c) { return c == '\n' || c == '\t' ? "" : terminal_escape(c); });
 }
 
 std::string printable_json(std::string_view json) {

@@ -31,8 +31,8 @@ std::array<TensorMeta, 2> Attention::infer(const TensorMeta& query, const Tensor
   if (mask) {
     check.goes_with(query, "mask", *mask, mask->dtype == DType::boolean ? DType::boolean : query.dtype);
     const Shape scores = q.with(3, k[2]);
-    check(check.broadcast(mask->shape, scores) == scores, "the mask {} does not broadcast to the scores {}",
-          mask->shape, scores);
+    check(detail::Check("attention's mask").broadcast(mask->shape, scores) == scores,
+          "the mask {} does not broadcast to the scores {}", mask->shape, scores);
   }
   return {query.with(q.with(3, value.shape[3])), query.with(q.before(3)).with(accumulator_of(query.dtype))};
 }

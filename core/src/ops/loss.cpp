@@ -36,6 +36,15 @@ TensorMeta CrossEntropy::infer(const TensorMeta& logits, const TensorMeta& label
   return class_loss(check, reduction, logits, labels, weight);
 }
 
+TensorMeta LinearCrossEntropy::infer(const TensorMeta& weight, const TensorMeta& x, const TensorMeta& labels) const {
+  const Check check(name);
+  check.has_rank("input", x, 2);
+  const TensorMeta logits = detail::in_context(name, [&] { return Linear::infer(x, weight, std::nullopt); });
+  check(logits.shape[1] > 0, "the weight {} has no classes", weight.shape);
+  check.matches("labels", labels, {x.shape.before(1), DType::i64, x.device});
+  return x.with(Shape{});
+}
+
 TensorMeta PointLoss::infer(const TensorMeta& x, const TensorMeta& target) const {
   const Check check(to_string(kind));
   check.is_float("input", x);

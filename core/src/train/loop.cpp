@@ -6,6 +6,7 @@
 
 #include "checkpoint.hpp"
 #include "events.hpp"
+#include "kiln/nn/lora.hpp"
 #include "progress.hpp"
 
 namespace kiln::detail {
@@ -148,11 +149,11 @@ class Loop {
     while (state_.step < last_step) {
       std::vector<AnyLoader::Item> pieces(streams.size());
       for (std::size_t i = 0; i < streams.size(); ++i) streams[i].next(pieces[i]);
-      take_step(pieces);
+      const double loss = take_step(pieces);
       const double seconds = lap(mark);
       state_.epoch_seconds += seconds;
       state_.seconds += seconds;
-      report_step(epoch + 1);
+      report_step(epoch + 1, loss);
       const bool is_due = signal_ != 0 || (options_.checkpoint_every && state_.step % *options_.checkpoint_every == 0);
       if (!is_due || state_.step == last_step) continue;
       save(folder_ != nullptr ? learner_.weights() : StateDict());
@@ -168,7 +169,8 @@ class Loop {
     learner_.set_lr_factor(scheduled * warm * (plateau_ ? plateau_->factor : 1));
   }
 
-  void take_step(const std::vector<AnyLoader::Item>& pieces) {
+  /// Returns the loss.
+  double take_step(const std::vector<AnyLoader::Item>& pieces) {
     set_learning_rate();
     std::vector<Learner::Pass> passes;
     for (const AnyLoader::Item& piece : pieces) {
@@ -202,9 +204,10 @@ class Loop {
     state_.epoch_loss += loss * static_cast<double>(pieces[0].full_size);
     state_.epoch_samples += static_cast<double>(pieces[0].full_size);
     state_.epoch_communication_seconds += job_.seconds() - communicated;
+    return loss;
   }
 
-  void report_step(std::int64_t epoch) {
+  void report_step(std::int64_t epoch, double loss) {
     if (job_.rank() != 0) return;
     const double left = state_.seconds / static_cast<double>(state_.step) * static_cast<double>(steps_ - state_.step);
     const train::StepReport report{.epoch = epoch,
@@ -213,7 +216,8 @@ class Loop {
                                    .steps = steps_,
                                    .loss = state_.epoch_loss / state_.epoch_samples,
                                    .samples_per_second = state_.epoch_samples / state_.epoch_seconds,
-                                   .seconds_left = left};
+                                   .seconds_left = left,
+                                   .step_loss = loss};
     display_.show(report);
     if (options_.on_step) options_.on_step(report);
   }
@@ -277,6 +281,7 @@ class Loop {
       if (folder_ != nullptr) {
         best_weights_ = io::weights_format.read(folder_->best_weights_file()).tensors;
         io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});
+        best_weights_ = with_zero_lora(std::move(best_weights_), learner_.weights());
       }
       learner_.load_weights(from_rank_0(job_, std::move(best_weights_)));
     } else if (options_.weight_average) {
@@ -304,10 +309,11 @@ class Loop {
     save_checkpoint(*folder_, weights, learner_, state_, settings_);
   }
 
-  /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
+  /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm. Low-rank updates
+  /// are merged, so that the weights fit the plain model.
   void write_results(const StateDict& tensors) const {
     if (folder_ == nullptr) return;
-    const io::TensorFile weights{tensors, options_.metadata};
+    const io::TensorFile weights{with_lora_merged(tensors), options_.metadata};
     io::weights_format.write(folder_->weights_file(), weights);
     if (state_.best_step == state_.step) io::weights_format.write(folder_->best_weights_file(), weights);
     std::string lines;

@@ -96,7 +96,7 @@ TEST_CASE("attention names the operands that do not fit", "[attention]") {
   const TensorData q = Grid({1, 3, 2, 4});
   check_refusal(op::Attention{}, {q, Grid({1, 2, 2, 4}), Grid({1, 2, 2, 4})}, {"attention", "3 heads"});
   check_refusal(op::Attention{}, {q, q, Grid({1, 3, 5, 4})}, {"[1, 3, 5, 4]"});
-  check_refusal(op::Attention{}, {q, q, q, Grid({3, 2})}, {"mask [3, 2]"});
+  check_refusal(op::Attention{}, {q, q, q, Grid({3, 2})}, {"mask", "[3, 2]"});
 }
 
 TEST_CASE("rope turns each pair by its position times its frequency", "[attention]") {

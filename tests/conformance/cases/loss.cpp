@@ -106,4 +106,14 @@ TEST_CASE("Adam's step matches its formula, however its operands lie", "[optim]"
   }
 }
 
+TEST_CASE("linear_cross_entropy is the cross-entropy of a linear layer, in pieces of any size", "[loss]") {
+  Dice dice;
+  const Arrays inputs{dice.normal({6, 3}), dice.normal({5, 3}), integers({4, -100, 0, 5, 4})};
+  const TensorData logits = subject::run(op::Linear{}, {inputs[1], inputs[0]})[0];
+  const Arrays expected = subject::run(op::CrossEntropy{}, {logits, inputs[2]});
+  for (const std::int64_t logits_at_once : {1, 12, 1000})
+    check_op(op::LinearCrossEntropy{.logits_at_once = logits_at_once}, inputs, expected);
+  check_refusal(op::LinearCrossEntropy{}, {inputs[0], inputs[1], integers({0, 0, 0, 6, 0})}, {"label", "6"});
+}
+
 }  // namespace kiln::conformance

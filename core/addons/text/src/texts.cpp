@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "clean_text.hpp"
 #include "kiln/base/error.hpp"
 #include "kiln/base/json.hpp"
 #include "kiln/io/csv_records.hpp"
 #include "kiln/io/file.hpp"
-#include "kiln/io/utf16.hpp"
 #include "unicode.hpp"
 
 namespace kiln::text {
@@ -23,25 +23,10 @@ std::string extension_of(const std::string& path) {
   return detail::tokenizer::find_invalid_utf8(extension) ? extension : lowercase(extension);
 }
 
-/// UTF-8 without a byte-order mark, and with `\n` for every line end.
-std::string clean_content(std::string bytes) {
-  if (std::optional<std::string> converted = detail::utf16_as_utf8(bytes)) bytes = std::move(*converted);
+std::string clean_content(const std::string& bytes) {
+  const io::MemorySource source(bytes);
   std::string content;
-  content.reserve(bytes.size());
-  for (std::size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
-    if (bytes[i] != '\r')
-      content += bytes[i];
-    else if (bytes[i + 1] != '\n')
-      content += '\n';
-  }
-  // UTF-16 without its mark can be valid UTF-8, but it is full of zero bytes.
-  const std::size_t bad =
-      std::min(detail::tokenizer::find_invalid_utf8(content).value_or(std::string::npos), content.find('\0'));
-  if (bad != std::string::npos) {
-    detail::fail("line {} is not valid UTF-8 text (it has the byte 0x{:02X}); save the file as UTF-8",
-                 std::ranges::count(std::string_view(content).substr(0, bad), '\n') + 1,
-                 static_cast<unsigned char>(content[bad]));
-  }
+  for (detail::CleanTextReader reader(source); !reader.is_done();) content += reader.next();
   return content;
 }
 
@@ -115,8 +100,9 @@ TextTable parse_text_table(std::string_view content, bool is_tsv) {
   return table;
 }
 
-/// An exact heading wins over one that differs in case.
-std::size_t column_index(const std::vector<std::string>& headings, const std::string& column) {
+}  // namespace
+
+std::size_t TextTable::column_index(const std::string& column) const {
   const bool is_exact = std::ranges::count(headings, column) > 0 || detail::tokenizer::find_invalid_utf8(column);
   const auto matches = [&](const std::string& heading) {
     return is_exact ? heading == column : lowercase(heading) == lowercase(column);
@@ -127,19 +113,17 @@ std::size_t column_index(const std::vector<std::string>& headings, const std::st
   return std::ranges::find_if(headings, matches) - headings.begin();
 }
 
-}  // namespace
-
 std::vector<std::string> read_texts(const std::string& path, const std::string& column) {
   const std::string extension = extension_of(path);
   const bool is_table = extension == ".csv" || extension == ".tsv";
   detail::require(is_table || extension == ".txt" || extension == ".jsonl",
                   "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
-  std::string bytes = io::read_file(path);
+  const std::string bytes = io::read_file(path);
   return detail::in_context(path, [&] {
-    const std::string content = clean_content(std::move(bytes));
+    const std::string content = clean_content(bytes);
     if (!is_table) return extension == ".txt" ? lines_of(content) : json_lines_field(content, column);
     TextTable table = parse_text_table(content, extension == ".tsv");
-    const std::size_t index = column_index(table.headings, column);
+    const std::size_t index = table.column_index(column);
     std::vector<std::string> texts;
     texts.reserve(table.rows.size());
     for (std::vector<std::string>& row : table.rows) texts.push_back(std::move(row[index]));
@@ -147,10 +131,14 @@ std::vector<std::string> read_texts(const std::string& path, const std::string& 
   });
 }
 
+std::vector<std::string> read_lines(const std::string& path) {
+  const std::string bytes = io::read_file(path);
+  return detail::in_context(path, [&] { return lines_of(clean_content(bytes)); });
+}
+
 TextTable read_text_table(const std::string& path) {
-  std::string bytes = io::read_file(path);
-  return detail::in_context(
-      path, [&] { return parse_text_table(clean_content(std::move(bytes)), extension_of(path) == ".tsv"); });
+  const std::string bytes = io::read_file(path);
+  return detail::in_context(path, [&] { return parse_text_table(clean_content(bytes), extension_of(path) == ".tsv"); });
 }
 
 }  // namespace kiln::text

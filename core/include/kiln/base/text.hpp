@@ -13,6 +13,9 @@ std::string valid_utf8(std::string_view bytes);
 /// terminal.
 std::string printable(std::string_view text);
 
+/// The same for running text, which keeps its line feeds and tabs.
+std::string printable_lines(std::string_view text);
+
 /// JSON text with those characters as `\uNNNN`, which reads back the same.
 std::string printable_json(std::string_view json);
 

@@ -116,7 +116,7 @@ Target convert(const Source& source, const Carry& carry) {
         convert<std::remove_cvref_t<decltype(std::declval<Target>().layers())>>(source.layers(), carry));
   } else if constexpr (is_a<Source, Constructed>) {
     return {std::in_place, convert_fields<typename Target::Aggregate>(fields_of(source), carry)};
-  } else if constexpr (HasVisit<Source>) {
+  } else if constexpr (HasVisit<Source> && !requires { requires Source::visit_only_names; }) {
     if constexpr (Carry::is_clone && std::is_copy_constructible_v<Source>) {
       Target copy = source;  // keeps the fields that it does not visit
       nn::walk(copy, [](const std::string&, nn::Stored auto& field) { field.set(field.get()); });

@@ -33,16 +33,41 @@ struct EmbeddingOptions {
 
 namespace detail {
 
+/// A low-rank update of a weight: `scale * left right`.
 template <class B>
+struct LowRank {
+  nn::Parameter<B, 2> left;
+  nn::Parameter<B, 2> right;
+  nn::Buffer<B, 0> scale;
+};
+
+template <class B, bool Transposed = false>
 struct LinearFields {
-  static constexpr std::string_view layer_name = "Linear";
+  static constexpr std::string_view layer_name = Transposed ? "TransposedLinear" : "Linear";
+  static constexpr bool is_transposed = Transposed;
   nn::LinearOptions options;
-  nn::Parameter<B, 2> weight = default_values<B, 2>(options.weight_shape(), options.weight_shape());
+  nn::Parameter<B, 2> weight = default_values<B, 2>(
+      Transposed ? Shape{options.weight_shape()[1], options.weight_shape()[0]} : options.weight_shape(),
+      options.weight_shape());
   std::optional<nn::Parameter<B, 1>> bias = default_bias<B>(options.bias, options.out_features, options.weight_shape());
+  std::optional<LowRank<B>> lora = {};
 
   template <std::size_t Rank>
   Tensor<B, Rank> forward(Tensor<B, Rank> x) const {
-    return in_layer(*this, [&] { return linear(std::move(x), weight, bias); });
+    return in_layer(*this, [&] {
+      if (!lora) return linear(std::move(x), as_out_by_in(weight), bias);
+      const Tensor<B, 2> down = as_out_by_in(Transposed ? lora->left : lora->right);
+      const Tensor<B, 2> up = as_out_by_in(Transposed ? lora->right : lora->left);
+      const Value<B> update = linear(linear(x, down), up).primitive();
+      return Tensor<B, Rank>(linear(x, as_out_by_in(weight), bias).primitive() +
+                             update * lora->scale.get().primitive());
+    });
+  }
+
+ private:
+  static Tensor<B, 2> as_out_by_in(const Tensor<B, 2>& matrix) {
+    if constexpr (Transposed) return Tensor<B, 2>(Value<B>(matrix.primitive()).transpose(0, 1));
+    return matrix;
   }
 };
 
@@ -67,6 +92,10 @@ namespace nn {
 /// [out_features]. `forward` maps [..., in_features] to [..., out_features].
 template <class B>
 using Linear = detail::Constructed<detail::LinearFields<B>>;
+
+/// `Linear` with its `weight` stored as [in_features, out_features], as in GPT-2. transformers calls it `Conv1D`.
+template <class B>
+using TransposedLinear = detail::Constructed<detail::LinearFields<B, true>>;
 
 /// `torch.nn.Embedding`, made from `EmbeddingOptions`. It has `weight` [num_embeddings, embedding_dim]. `forward` maps
 /// `Int` indices [...] to their rows [..., embedding_dim].

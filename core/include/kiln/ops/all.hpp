@@ -36,6 +36,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         Linear, Activation, ActivationBackward, Softmax, SoftmaxBackward, ConvWeightLayout, Norm, NormBackward,
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
-        RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward>;
+        RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy>;
 
 }  // namespace kiln::op

@@ -121,6 +121,40 @@ struct CrossEntropy {
   }
 };
 
+/// The mean `CrossEntropy` of the logits `x` [N, D] times the transposed `weight` [C, D], against `labels` [N]. The
+/// logits exist only for a few rows at a time, which matters for a language model's many classes.
+struct LinearCrossEntropy {
+  static constexpr std::string_view name = "linear_cross_entropy";
+  static constexpr Gradient gradient = Gradient::rule;
+  static constexpr std::size_t index_operand = 2;
+  std::int64_t ignore_index = default_ignore_index;  ///< A label that adds no loss and no gradient.
+  std::int64_t logits_at_once = 1 << 24;             ///< How many logits may exist at a time; at least one row's do.
+
+  TensorMeta infer(const TensorMeta& weight, const TensorMeta& x, const TensorMeta& labels) const;
+  IndexRange index_range(const TensorMeta& weight) const { return {name, "label", weight.shape[0], ignore_index}; }
+
+  /// Returns the loss. For each piece, it calls `visit(first, last, log_probabilities)`.
+  template <class B>
+  Value<B> in_pieces(const Value<B>& weight, const Value<B>& x, const Value<B>& labels, const auto& visit) const {
+    const std::int64_t rows = std::max<std::int64_t>(1, logits_at_once / weight.size(0));
+    const std::optional<Primitive<B>> none;
+    Value<B> total = Value<B>::full({{}, accumulator_of(x.dtype()), x.device()}, 0);
+    for (std::int64_t first = 0; first == 0 || first < x.size(0); first += rows) {
+      Value<B> piece = apply<B>(Linear{}, x.slice(0, first, first + rows), weight, none);
+      piece = apply<B>(Softmax{SoftmaxKind::log_softmax, 1}, piece.widened());
+      total =
+          total + apply<B>(NllLoss{Reduction::sum, ignore_index}, piece, labels.slice(0, first, first + rows), none);
+      visit(first, first + rows, std::move(piece));
+    }
+    return (total / (labels != ignore_index).cast(total.dtype()).sum()).cast(x.dtype());
+  }
+
+  template <class B>
+  Result<B, LinearCrossEntropy> decompose(const Value<B>& weight, const Value<B>& x, const Value<B>& labels) const {
+    return in_pieces(weight, x, labels, [](std::int64_t, std::int64_t, const Value<B>&) {});
+  }
+};
+
 /// An elementwise loss, such as `F.mse_loss`, between `x` and a `target` of the same shape.
 struct PointLoss {
   static constexpr std::string_view name = "point_loss";

@@ -53,6 +53,16 @@ LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank 
                                labels, options.weight);
 }
 
+/// `cross_entropy(linear(x, weight), labels)` for `x` [N, D], `weight` [C, D] and `labels` [N], without ever holding
+/// all the logits. It suits the many classes of a language model.
+template <class B>
+Tensor<B, 0> linear_cross_entropy(Tensor<B, 2> x, Tensor<B, 2> weight, const Tensor<B, 1, Int>& labels,
+                                  std::int64_t ignore_index = default_ignore_index) {
+  auto loss = call<Tensor<B, 0>>(op::LinearCrossEntropy{ignore_index}, std::move(weight), std::move(x), labels);
+  detail::LossWatcher::note<B>(labels.primitive(), std::nullopt, ignore_index);
+  return loss;
+}
+
 /// `F.nll_loss` of `log_probabilities` [N, C, ...] against class indices `labels` [N, ...].
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> nll_loss(Tensor<B, Rank> log_probabilities, Tensor<B, Rank - 1, Int> labels,

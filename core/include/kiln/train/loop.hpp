@@ -23,6 +23,7 @@ struct StepReport {
   double loss = 0;                ///< The mean over this epoch so far.
   double samples_per_second = 0;  ///< In this epoch so far, over all processes.
   double seconds_left = 0;        ///< An estimate for the whole run.
+  double step_loss = 0;           ///< That of this step alone.
 };
 
 /// What one epoch gave.

@@ -8,14 +8,19 @@
 
 namespace kiln::detail {
 
-/// A batch's input on the device and in the dtype of the model's first parameter.
+/// The dtype and device of the model's first parameter.
+template <class Model>
+TensorOptions options_of_model(const Model& model) {
+  std::optional<TensorOptions> first;
+  nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
+    if (!first) first = parameter.options();
+  });
+  return first.value_or(TensorOptions());
+}
+
 template <std::size_t Rank, class Model>
 auto input_for(const Model& model, const TensorData& input) {
-  std::optional<TensorOptions> like_model;
-  nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
-    if (!like_model) like_model = parameter.options();
-  });
-  return Tensor<nn::BackendOf<Model>, Rank>::from(input, like_model.value_or(TensorOptions()));
+  return Tensor<nn::BackendOf<Model>, Rank>::from(input, options_of_model(model));
 }
 
 }  // namespace kiln::detail

@@ -46,4 +46,29 @@ Recorded<B> rule(const op::PointLoss& op, Needs, const Value<B>& x, const Value<
           }};
 }
 
+// The gradients are computed at once, while each piece of the logits exists, and are only scaled later.
+template <class B>
+Recorded<B> rule(const op::LinearCrossEntropy& op, Needs needs, const Value<B>& weight, const Value<B>& x,
+                 const Value<B>& labels) {
+  const detail::WeightedLabels<B> weighed(labels, std::nullopt, op.ignore_index, accumulator_of(x.dtype()));
+  const Value<B> shares = (weighed.weights / at_least(weighed.weights.sum(), 1)).unsqueeze(1);
+  std::vector<Primitive<B>> of_rows;
+  std::optional<Value<B>> of_weight;
+  Value<B> loss =
+      op.in_pieces(weight, x, labels, [&](std::int64_t first, std::int64_t last, Value<B> log_probabilities) {
+        const Value<B> share = shares.slice(0, first, last);
+        const Value<B> of_logits = (exp(std::move(log_probabilities)) * share)
+                                       .scatter_add(1, weighed.classes.slice(0, first, last).unsqueeze(1), -share);
+        if (needs[1]) of_rows.push_back(matmul(of_logits, weight.widened()));
+        if (!needs[0]) return;
+        Value<B> part = matmul(of_logits.transpose(0, 1), x.slice(0, first, last).widened());
+        of_weight = of_weight ? std::move(*of_weight) + std::move(part) : std::move(part);
+      });
+  const Value<B> of_x = needs[1] ? Value<B>(apply<B>(op::Concat{0}, std::move(of_rows))) : Value<B>();
+  return {std::move(loss), [of_weight, of_x](const Value<B>& grad, Sink<B> sink) {
+            if (sink.wants(0)) sink.give(0, (*of_weight * grad.widened()).cast(grad.dtype()));
+            if (sink.wants(1)) sink.give(1, (of_x * grad.widened()).cast(grad.dtype()));
+          }};
+}
+
 }  // namespace kiln

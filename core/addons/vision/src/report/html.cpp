@@ -29,9 +29,9 @@ std::string base64(std::string_view bytes) {
 
 }  // namespace
 
-std::string escaped(std::string_view text) {
+std::string escaped(std::string_view text, bool keeps_lines) {
   std::string safe;
-  for (const char c : printable(text)) {
+  for (const char c : keeps_lines ? printable_lines(text) : printable(text)) {
     if (std::string_view("<>&\"'").find(c) == std::string_view::npos)
       safe += c;
     else
@@ -40,7 +40,7 @@ std::string escaped(std::string_view text) {
   return safe;
 }
 
-std::string line_chart(std::string_view title, const std::vector<Curve>& curves) {
+std::string line_chart(std::string_view title, const std::vector<Curve>& curves, std::string_view x_axis) {
   constexpr double left = 52;
   constexpr double right = 460;
   constexpr double top = 12;
@@ -82,8 +82,8 @@ std::string line_chart(std::string_view title, const std::vector<Curve>& curves)
     legend += text(R"( <span style="color:{}">● {}</span>)", curve.colour, escaped(curve.name));
   }
   return text(
-      R"(<figure class="chart"><figcaption><b>{0}</b> by epoch{1}</figcaption><svg viewBox="0 0 470 234" role="img" aria-label="{0} by epoch">{2}</svg></figure>)",
-      title, legend, svg);
+      R"(<figure class="chart"><figcaption><b>{0}</b> by {3}{1}</figcaption><svg viewBox="0 0 470 234" role="img" aria-label="{0} by {3}">{2}</svg></figure>)",
+      title, legend, svg, x_axis);
 }
 
 std::string scatter_chart(const std::vector<double>& targets, const std::vector<double>& predictions) {

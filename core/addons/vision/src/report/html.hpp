@@ -9,7 +9,7 @@
 namespace kiln::detail::html {
 
 /// Safe as content and inside a quoted attribute.
-std::string escaped(std::string_view text);
+std::string escaped(std::string_view text, bool keeps_lines = false);
 
 struct Curve {
   std::string name;
@@ -19,7 +19,7 @@ struct Curve {
 };
 
 /// A figure with an inline SVG.
-std::string line_chart(std::string_view title, const std::vector<Curve>& curves);
+std::string line_chart(std::string_view title, const std::vector<Curve>& curves, std::string_view x_axis = "epoch");
 
 /// A figure with a dot for each prediction against its target, or for an even share of them if they are many.
 std::string scatter_chart(const std::vector<double>& targets, const std::vector<double>& predictions);

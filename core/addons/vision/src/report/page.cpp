@@ -15,6 +15,7 @@ svg text{font-size:11px;fill:#5b6472} svg line{stroke:#e3e6eb} polyline{fill:non
 table{border-collapse:collapse;font-variant-numeric:tabular-nums} td,th{padding:.2em .55em;text-align:right}
 th{font-weight:500;max-width:12em;overflow:hidden;text-overflow:ellipsis;white-space:nowrap} .list th{border-bottom:1px solid #e3e6eb}
 .matrix td{text-align:center;min-width:1.8em} .matrix thead th{writing-mode:vertical-rl;text-align:right;max-height:8em;padding:.4em 0}
+.text{white-space:pre-wrap;overflow-wrap:anywhere;text-align:left} p.text{padding:.7em 1em;background:#f4f5f7;border-radius:4px}
 .mistakes{display:grid;grid-template-columns:repeat(auto-fill,minmax(116px,1fr));gap:1em;font-size:13px;overflow-wrap:anywhere}
 .mistakes img{width:100%;aspect-ratio:1;object-fit:contain;image-rendering:pixelated;background:#000;border-radius:4px}
 )";
@@ -40,19 +41,25 @@ std::string headline(std::vector<Figure> figures, const train::TrainResult& resu
   return row + "</div>";
 }
 
+Curve validation_curve(const train::TrainResult& result, const std::string& validation_name, const std::string& score) {
+  Curve curve{validation_name, "#c2410c", {}};
+  for (const train::EpochReport& epoch : result.epochs) {
+    if (epoch.validation.contains(score)) curve.values.push_back(epoch.validation.at(score));
+  }
+  return curve;
+}
+
+std::string loss_chart(const train::TrainResult& result, const std::string& validation_name) {
+  std::vector<Curve> losses{{"train", train_colour, {}}, validation_curve(result, validation_name, "loss")};
+  for (const train::EpochReport& epoch : result.epochs) losses[0].values.push_back(epoch.train_loss);
+  if (losses[1].values.size() != losses[0].values.size()) losses.pop_back();
+  return line_chart("Loss", losses);
+}
+
 std::string curves(const train::TrainResult& result, const std::string& validation_name, const std::string& metric,
                    std::string_view metric_title) {
-  Curve train_loss{"train", "#2563eb", {}};
-  Curve loss{validation_name, "#c2410c", {}};
-  Curve score = loss;
-  for (const train::EpochReport& epoch : result.epochs) {
-    train_loss.values.push_back(epoch.train_loss);
-    if (epoch.validation.contains("loss")) loss.values.push_back(epoch.validation.at("loss"));
-    if (epoch.validation.contains(metric)) score.values.push_back(epoch.validation.at(metric));
-  }
-  const auto losses =
-      loss.values.size() == train_loss.values.size() ? std::vector{train_loss, loss} : std::vector{train_loss};
-  return R"(<div class="row">)" + line_chart("Loss", losses) + line_chart(metric_title, {score}) + "</div>";
+  return R"(<div class="row">)" + loss_chart(result, validation_name) +
+         line_chart(metric_title, {validation_curve(result, validation_name, metric)}) + "</div>";
 }
 
 }  // namespace kiln::detail::html

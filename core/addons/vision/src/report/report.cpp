@@ -63,12 +63,16 @@ std::string class_table(const Report& report) {
 
 std::string worst_mistakes(const Report& report) {
   if (report.confusion.mistakes().empty()) return "<h2>Worst mistakes</h2><p>There are none.</p>";
-  if (!report.shows_pictures) {
+  if (!report.shows_pictures || !report.texts.empty()) {
     std::string rows;
     for (const Confusion::Mistake& mistake : report.confusion.mistakes()) {
-      rows += text("<tr><td>{}</td><td>{}</td><td>{}</td><td>{:.0f}%</td></tr>\n",
-                   escaped(report.test.name(mistake.sample)), class_name(report, mistake.truth),
-                   class_name(report, mistake.predicted), 100 * mistake.confidence);
+      const std::string sample =
+          report.texts.empty()
+              ? "<td>" + escaped(report.test.name(mistake.sample))
+              : R"(<td class="text">)" +
+                    escaped(text("{:.1000}", report.texts.at(static_cast<std::size_t>(mistake.sample))), true);
+      rows += text("<tr>{}</td><td>{}</td><td>{}</td><td>{:.0f}%</td></tr>\n", sample,
+                   class_name(report, mistake.truth), class_name(report, mistake.predicted), 100 * mistake.confidence);
     }
     return R"(<h2>Worst mistakes</h2><table class="list"><tr><th>Sample</th><th>Class</th><th>Taken for</th><th>Confidence</th></tr>)" +
            rows + "</table>";

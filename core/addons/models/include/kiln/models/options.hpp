@@ -28,13 +28,14 @@ inline std::int64_t cells_after_two_pools(const char* model, const Shape& sample
 
 /// A conv that keeps the size at stride 1. It has no bias, since the norm after it would cancel one.
 template <Backend B, std::size_t Axes = 2>
-nn::Conv<B, Axes> conv_before_norm(std::int64_t in, std::int64_t out, std::int64_t kernel = 3,
-                                   std::int64_t stride = 1) {
+nn::Conv<B, Axes> conv_before_norm(std::int64_t in, std::int64_t out, std::int64_t kernel = 3, std::int64_t stride = 1,
+                                   std::int64_t groups = 1) {
   return {{.in_channels = in,
            .out_channels = out,
            .kernel_size = kernel,
            .stride = stride,
            .padding = kernel / 2,
+           .groups = groups,
            .bias = false}};
 }
 

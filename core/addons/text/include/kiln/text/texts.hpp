@@ -11,10 +11,16 @@ namespace kiln::text {
 /// The file is UTF-8, or UTF-16 with a byte-order mark, and any line end reads as `\n`. Errors name the file and line.
 std::vector<std::string> read_texts(const std::string& path, const std::string& column = "text");
 
+/// The lines of a file with any suffix, as `read_texts` reads a `.txt`.
+std::vector<std::string> read_lines(const std::string& path);
+
 /// The fields of a CSV file.
 struct TextTable {
   std::vector<std::string> headings;           ///< The first row, without the spaces around each field.
   std::vector<std::vector<std::string>> rows;  ///< The other rows that are not empty, with a field for each heading.
+
+  /// The position of the heading `column`. An exact one wins over one that differs in case. Throws unless there is one.
+  std::size_t column_index(const std::string& column) const;
 };
 
 /// Reads a CSV file as `read_texts` does. The header row decides between commas, semicolons and tabs.

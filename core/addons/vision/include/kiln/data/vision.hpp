@@ -4,6 +4,7 @@
 
 #include "kiln/data/dataset.hpp"
 #include "kiln/data/table_encoding.hpp"
+#include "kiln/data/transform.hpp"
 
 /// Labelled pictures, arrays and tables, from the forms that people keep them in. Link `kiln::vision`.
 namespace kiln::data {
@@ -43,6 +44,10 @@ struct Preprocessing {
   double darkest = 0;
   /// The value that becomes 1.
   double brightest = 1;
+  /// How pictures are resized.
+  Filter filter = Filter::bicubic;
+  /// Whether the whole picture is stretched to the square of `size`, with nothing cropped.
+  bool stretches = false;
 
   /// That of timm's ImageNet models.
   static Preprocessing imagenet();

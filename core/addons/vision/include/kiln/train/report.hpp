@@ -76,14 +76,15 @@ class Predictions {
 
 /// What the page of a classifier shows.
 struct Report {
-  std::string title;                 ///< Its heading.
-  std::vector<std::string> notes;    ///< Lines about the data and the settings.
-  TrainResult result;                ///< For the curves.
-  std::string validation_name;       ///< What the curves call the validation data.
-  std::vector<std::string> classes;  ///< The name of each.
-  Confusion confusion;               ///< Of the samples of `test`, in order.
-  data::LabelledSet test;            ///< For the worst mistakes.
-  bool shows_pictures = true;        ///< Otherwise the mistakes are listed by name, as suits the rows of a table.
+  std::string title;                    ///< Its heading.
+  std::vector<std::string> notes;       ///< Lines about the data and the settings.
+  TrainResult result;                   ///< For the curves.
+  std::string validation_name;          ///< What the curves call the validation data.
+  std::vector<std::string> classes;     ///< The name of each.
+  Confusion confusion;                  ///< Of the samples of `test`, in order.
+  data::LabelledSet test;               ///< For the worst mistakes.
+  bool shows_pictures = true;           ///< Otherwise the mistakes are listed by name, as suits the rows of a table.
+  std::vector<std::string> texts = {};  ///< For a text classifier, the test texts, in the place of `test`.
 };
 
 /// One page with no script and nothing to fetch. All names in it stay text.
@@ -101,5 +102,25 @@ struct RegressionReport {
 
 /// Such a page, with the predictions plotted against the targets.
 std::string regression_report_html(const RegressionReport& report);
+
+/// What the page of a language model shows.
+struct LanguageModelReport {
+  /// A piece of the test text, and how the model went on from it.
+  struct Sample {
+    std::string prompt;        ///< What it was given.
+    std::string continuation;  ///< What it wrote.
+  };
+
+  std::string title;                ///< Its heading.
+  std::vector<std::string> notes;   ///< Lines about the data and the settings.
+  TrainResult result;               ///< For the curves.
+  std::string validation_name;      ///< What the curves call the validation data.
+  double test_loss = 0;             ///< In nats for each token.
+  std::vector<double> step_losses;  ///< Those of the last steps, for a finer curve than the epochs give.
+  std::vector<Sample> samples;      ///< What the model writes.
+};
+
+/// Such a page, with the loss curves and the samples.
+std::string language_model_report_html(const LanguageModelReport& report);
 
 }  // namespace kiln::train

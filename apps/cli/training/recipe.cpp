@@ -1,11 +1,16 @@
-#include "cli/recipe.hpp"
+#include "cli/training/recipe.hpp"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 
+#include "kiln/base/table.hpp"
+
 namespace kiln::cli {
 namespace {
+
+/// The name of the checkpoint's setting that keeps `OpenOptions::rules`.
+constexpr std::string_view rules_setting = "the rules for reading data";
 
 /// Only rank 0 may be able to see the run's folder.
 int rules_of_run(const TrainFlags& flags, train::Communicator& job) {
@@ -68,39 +73,81 @@ void require_two_classes(const TrainFlags& flags, const data::Splits& splits) {
       flags.data, splits.classes.at(static_cast<std::size_t>(*found.begin())));
 }
 
+std::string sizes_of(const data::Splits& splits) {
+  using detail::grouped_digits;
+  return detail::text("{} samples to train on, {}{} to test on; each is {}{}", grouped_digits(splits.train.size()),
+                      splits.validation ? grouped_digits(splits.validation->size()) + " to validate on, " : "",
+                      grouped_digits(splits.test.size()), splits.train.sample_shape(),
+                      splits.classes.empty() ? "" : detail::text(", of {} classes", splits.classes.size()));
+}
+
+Json settings_of(const data::Splits& splits, int rules) {
+  const std::uint64_t validation = splits.validation ? splits.validation->fingerprint() : 0;
+  return Json::object(
+      {{rules_setting, rules},
+       {"the preprocessing", to_json(splits.preprocessing)},
+       {"the sample shape", to_json(splits.train.sample_shape())},
+       {"the stored shape", to_json(splits.train.samples().stored_shape())},
+       {"the checksum of --data",
+        detail::text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint() + 5 * validation)}});
+}
+
 }  // namespace
 
-Recipe::Recipe(const TrainFlags& flags, train::Communicator& job) : rules(rules_of_run(flags, job)) {
+Recipe::Recipe(Training& training) {
+  const TrainFlags& flags = training.flags;
+  const int rules = rules_of_run(flags, training.job);
   std::optional<ModelCard> first;
-  if (flags.init) {
-    io::TensorFile file = io::weights_format.read(*flags.init);
-    first_weights = std::move(file.tensors);
-    if (rules > 1 && file.metadata.contains("kiln.model"))
-      first = detail::in_context(*flags.init, [&] { return ModelCard::from(file.metadata); });
-  }
+  if (rules > 1 && training.first && training.first->names_its_model) first = training.first->card;
+  ModelCard& card = plan.card;
   card.model = flags.model ? parse_enum<ModelKind>(*flags.model) : first ? first->model : ModelKind::cnn;
 
   data::OpenOptions options = open_options(flags, card.model, first);
   options.rules = rules;
-  if (job.rank() != 0) options.on_warning = [](const std::string&) {};
+  if (training.job.rank() != 0) options.on_warning = [](const std::string&) {};
   splits = open_for_classes(flags, options, first && !flags.new_head ? first->classes : std::vector<std::string>());
   if (rules > 1) require_two_classes(flags, splits);
 
   is_table = splits.preprocessing.table && !splits.preprocessing.csv_bytes.value_or(false);
   if (is_table && !flags.model && !first && flags.input.shape.empty()) card.model = ModelKind::mlp;
-  batch_size = flags.batch_size.value_or(is_table ? 32 : batch_size);
-  lr = flags.lr.value_or(is_table ? 3e-3 : lr);
-  // Five epochs of a small table are too few steps to learn anything.
-  constexpr std::int64_t enough_steps = 1000;
-  const std::int64_t steps_per_epoch = (splits.train.size() + batch_size - 1) / batch_size;
-  epochs =
-      flags.epochs.value_or(is_table ? std::clamp<std::int64_t>(enough_steps / steps_per_epoch, epochs, 100) : epochs);
-
   card.sample_shape = splits.train.sample_shape();
   card.classes = splits.classes;
   card.preprocessing = splits.preprocessing;
   card.stored_shape = splits.train.samples().stored_shape();
   if (splits.is_test_held_out) card.held_out = {flags.seed, splits.test.fingerprint()};
+
+  plan.notes = splits.notes;
+  plan.notes.push_back(sizes_of(splits));
+  plan.data_settings = settings_of(splits, rules);
+  plan.unit = is_table ? "rows" : facts_of(card.model).spatial_axes == 3 ? "volumes" : "images";
+  if (splits.validation) plan.validation_name = "val";
+  choose_head(training, first ? first->classes.size() : 0);
+  choose_defaults(flags);
+}
+
+void Recipe::choose_head(Training& training, std::size_t trained_classes) {
+  std::optional<StoredModel>& first = training.first;
+  // A published model's head is for other classes than the user's.
+  const bool is_published = first && first->has_config();
+  skips_head = training.flags.new_head || (is_published && std::cmp_not_equal(trained_classes, splits.outputs()));
+  if (skips_head && !training.flags.new_head) plan.notes.emplace_back("the last layer is new, since the classes are");
+  if (!facts_of(plan.card.model).has_config) return;
+  detail::require(!splits.classes.empty(), "a {} cannot be trained for regression", plan.card.model);
+  if (std::exchange(skips_head, false))
+    first->weights = pretrained::with_new_classifier(first->weights, splits.classes, &plan.new_layers);
+  plan.config = pretrained::with_head(first->weights.config, models::Head::classifier, splits.classes);
+}
+
+void Recipe::choose_defaults(const TrainFlags& flags) {
+  // A pretrained transformer forgets what it knew at a higher rate, and needs much memory for each sample.
+  const bool is_transformer = facts_of(plan.card.model).has_config;
+  plan.batch_size = flags.batch_size.value_or(is_transformer ? 16 : is_table ? 32 : plan.batch_size);
+  plan.lr = flags.lr.value_or(is_transformer && !flags.lora ? 5e-5 : is_table ? 3e-3 : plan.lr);
+  // Five epochs of a small table are too few steps to learn anything.
+  constexpr std::int64_t enough_steps = 1000;
+  const std::int64_t steps_per_epoch = (splits.train.size() + plan.batch_size - 1) / plan.batch_size;
+  plan.epochs = flags.epochs.value_or(
+      is_table ? std::clamp<std::int64_t>(enough_steps / steps_per_epoch, plan.epochs, 100) : plan.epochs);
 }
 
 }  // namespace kiln::cli

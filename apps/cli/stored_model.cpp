@@ -1,0 +1,100 @@
+#include "cli/stored_model.hpp"
+
+namespace kiln::cli {
+namespace {
+
+ModelKind kind_of(pretrained::ModelType type) {
+  using enum pretrained::ModelType;
+  switch (type) {
+    case gpt2: return ModelKind::gpt;
+    case llama:
+    case qwen2: return ModelKind::llama;
+    case bert: return ModelKind::bert;
+    case vit: return ModelKind::vit;
+    case resnet18: return ModelKind::resnet18;
+    case resnet50: return ModelKind::resnet50;
+    case kiln_lstm: break;
+  }
+  return ModelKind::lstm;
+}
+
+/// What the flags say about a lone weights file. Null says that its model needs no config.
+std::optional<Json> config_from_flags(const std::optional<std::string>& model, const GptFlags& gpt,
+                                      std::int64_t context) {
+  if (!model) return std::nullopt;
+  const auto kind = parse_enum<ModelKind>(*model);
+  return facts_of(kind).has_config ? gpt.config_for(kind, context) : Json();
+}
+
+std::int64_t size_in(const Json& config, std::string_view key, std::int64_t otherwise) {
+  const Json* found = config.find(key);
+  return found != nullptr ? detail::in_context(key, [&] { return found->integer(); }) : otherwise;
+}
+
+ModelCard published_card(const pretrained::Files& files, const Json& config) {
+  ModelCard card{.model = kind_of(pretrained::model_type(config))};
+  if (pretrained::head_of(config) == models::Head::classifier) card.classes = pretrained::class_names(config);
+  if (facts_of(card.model).reads_text()) return card;
+  card.preprocessing = files.preprocessing();
+  if (card.model == ModelKind::vit) {
+    const std::int64_t side = size_in(config, "image_size", 224);
+    card.sample_shape = {size_in(config, "num_channels", 3), side, side};
+  } else if (card.preprocessing) {
+    card.sample_shape = {card.preprocessing->channels, card.preprocessing->size, card.preprocessing->size};
+  }
+  return card;
+}
+
+}  // namespace
+
+StoredModel::StoredModel(const std::string& source, const std::optional<std::string>& model, const GptFlags& gpt,
+                         std::int64_t context)
+    : files(source, config_from_flags(model, gpt, context)), weights(files.weights()) {
+  const io::Metadata& metadata = weights.file.metadata;
+  const bool is_own = metadata.contains("kiln.model");
+  names_its_model = is_own || has_config();
+  if (names_its_model) {
+    card = detail::in_context(
+        source, [&] { return is_own ? ModelCard::from(metadata) : published_card(files, weights.config); });
+  } else if (model) {
+    card = ModelCard{.model = parse_enum<ModelKind>(*model)};
+  }
+  if (card && facts_of(card->model).has_config)
+    detail::require(has_config(), "{}: a {} needs the config.json of its weights; name their folder", source,
+                    card->model);
+  if (card && model && has_config())
+    detail::require(*model == to_string(card->model), "{}: these are weights of {}, not of {}", source, card->model,
+                    *model);
+  if (files.config() != config_from_flags(model, gpt, context) || model != "gpt") gpt.require_unused();
+}
+
+const ModelCard& StoredModel::required_card() const {
+  if (!card)
+    throw UsageError(files.name() + ": kiln train did not write these weights, so name their model with --model");
+  return *card;
+}
+
+std::unique_ptr<Network> StoredModel::load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer,
+                                           const nn::LoadOptions& options) const {
+  const auto build = [&] { return engine.make_network(spec, optimizer); };
+  // What is skipped needs its initial values.
+  std::unique_ptr<Network> network = options.skip ? build() : nn::without_initial_values(build);
+  network->load(weights.file, options);
+  return network;
+}
+
+std::unique_ptr<Network> StoredModel::load_for_text(const Engine& engine, const OptimizerSpec& optimizer) const {
+  const ModelKind kind = required_card().model;
+  detail::require(facts_of(kind).reads_text(), "{}: it is a {}, which takes no text", files.name(), kind);
+  return detail::in_context(files.name(),
+                            [&] { return load(engine, {.kind = kind, .config = weights.config}, optimizer); });
+}
+
+pretrained::TextModel StoredModel::text_model(const Engine& engine) const {
+  const detail::TextFunctions functions = load_for_text(engine)->text_functions();
+  return {files, weights.config, files.tokenizer(), functions};
+}
+
+std::int64_t vocabulary_size(const Json& config) { return size_in(config, "vocab_size", 256); }
+
+}  // namespace kiln::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "cli/model_card.hpp"
+#include "kiln/pretrained/text_model.hpp"
+
+namespace kiln::cli {
+
+/// What --weights or --init names, with the card that its metadata or its config gives. No tensor has been read yet.
+struct StoredModel {
+  /// `model` is the flag of that name. `gpt` and `context` give the sizes of a lone file of `--model gpt`.
+  StoredModel(const std::string& source, const std::optional<std::string>& model, const GptFlags& gpt = {},
+              std::int64_t context = usual_context);
+
+  /// The card, for weights that must say or be told which model they are.
+  const ModelCard& required_card() const;
+  bool has_config() const { return weights.config.type() != Json::Type::null; }
+  models::Head head() const { return has_config() ? pretrained::head_of(weights.config) : models::Head::classifier; }
+
+  /// Builds the model of `spec`, and reads the weights into it.
+  std::unique_ptr<Network> load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer = {},
+                                const nn::LoadOptions& options = {}) const;
+  /// The same for a model of text.
+  std::unique_ptr<Network> load_for_text(const Engine& engine, const OptimizerSpec& optimizer = {}) const;
+  /// That model with its tokenizer.
+  pretrained::TextModel text_model(const Engine& engine) const;
+
+  pretrained::Files files;
+  pretrained::Weights weights;
+  /// Empty if neither the files nor a flag name the model.
+  std::optional<ModelCard> card;
+  /// Whether the files name it.
+  bool names_its_model = false;
+};
+
+/// A config's entry for the number of tokens.
+std::int64_t vocabulary_size(const Json& config);
+
+}  // namespace kiln::cli

@@ -1,0 +1,173 @@
+#pragma once
+
+#include "kiln/models/transformer.hpp"
+
+namespace kiln::models {
+
+/// transformers' `LlamaConfig`, which with `qkv_bias` is also Qwen2's. The defaults are those of Llama 7B.
+struct LlamaConfig {
+  static constexpr std::string_view type_name = "LlamaConfig";
+  std::int64_t vocab_size = 32000;                       ///< The number of tokens.
+  std::int64_t hidden_size = 4096;                       ///< The width.
+  std::int64_t intermediate_size = 11008;                ///< The feed-forward width.
+  std::int64_t num_hidden_layers = 32;                   ///< The number of blocks.
+  std::int64_t num_attention_heads = 32;                 ///< The number of query heads.
+  std::optional<std::int64_t> num_key_value_heads = {};  ///< By default as many.
+  std::optional<std::int64_t> head_dim = {};             ///< By default `hidden_size / num_attention_heads`.
+  Activation hidden_act = Activation::silu;              ///< Of the feed-forward gate.
+  std::int64_t max_position_embeddings = 2048;           ///< The longest sequence.
+  double rms_norm_eps = 1e-6;                            ///< The `eps` of the norms.
+  RopeOptions rope = {};                                 ///< The rotary embedding's frequencies.
+  bool attention_bias = false;                           ///< Whether attention's four projections have biases.
+  bool qkv_bias = false;                                 ///< Whether the first three have, as in Qwen2.
+  bool mlp_bias = false;                                 ///< Whether the feed-forward layers have.
+  double attention_dropout = 0;                          ///< The dropout of attention weights.
+  double initializer_range = 0.02;                       ///< The deviation of new weights.
+  bool tie_word_embeddings = false;                      ///< Whether the token embedding also gives the logits.
+  std::optional<std::int64_t> pad_token_id = {};         ///< A token that a classifier passes over.
+  Head head = Head::language_model;                      ///< Any but `token_classifier`.
+  std::int64_t num_labels = 2;                           ///< A classifier's classes.
+};
+
+/// Causal self-attention with rotary positions, in which several query heads may share their keys and values.
+template <Backend B>
+struct LlamaAttention {
+  nn::Linear<B> q_proj;      ///< To the queries.
+  nn::Linear<B> k_proj;      ///< To the keys.
+  nn::Linear<B> v_proj;      ///< To the values.
+  nn::Linear<B> o_proj;      ///< From the merged heads.
+  std::int64_t heads;        ///< Of the queries.
+  std::int64_t key_heads;    ///< Of the keys and values.
+  RopeOptions rope_options;  ///< The frequencies.
+  double dropout;            ///< Of the attention weights.
+  nn::Mode<B> mode = {};     ///< Training or evaluation.
+
+  /// A new layer.
+  static LlamaAttention make(const LlamaConfig& c) {
+    const std::int64_t heads = c.num_attention_heads;
+    const std::int64_t key_heads = c.num_key_value_heads.value_or(heads);
+    const std::int64_t width = c.head_dim.value_or(c.hidden_size / heads);
+    const bool bias = c.attention_bias || c.qkv_bias;
+    return {.q_proj{{c.hidden_size, heads * width, bias}},
+            .k_proj{{c.hidden_size, key_heads * width, bias}},
+            .v_proj{{c.hidden_size, key_heads * width, bias}},
+            .o_proj{{heads * width, c.hidden_size, c.attention_bias}},
+            .heads = heads,
+            .key_heads = key_heads,
+            .rope_options = c.rope,
+            .dropout = c.attention_dropout};
+  }
+
+  /// Keeps the shape [N, T, width]. `cache` may be null.
+  Tensor<B, 3> forward(const Tensor<B, 3>& x, const Tensor<B, 1, Int>& positions, nn::KeyValueCache<B>* cache) const {
+    const Tensor<B, 4> q = rope(split_heads(q_proj.forward(x), heads), positions, rope_options);
+    Tensor<B, 4> k = rope(split_heads(k_proj.forward(x), key_heads), positions, rope_options);
+    Tensor<B, 4> v = split_heads(v_proj.forward(x), key_heads);
+    if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
+    const AttentionOptions how{.dropout_p = mode.training ? dropout : 0, .is_causal = true, .from_end = true};
+    return o_proj.forward(merge_heads(scaled_dot_product_attention(q, k, v, how)));
+  }
+};
+
+/// Gated feed-forward layers.
+template <Backend B>
+struct LlamaMlp {
+  nn::Linear<B> gate_proj;  ///< Widens, for the gate.
+  nn::Linear<B> up_proj;    ///< Widens.
+  nn::Linear<B> down_proj;  ///< Narrows their product.
+  Activation activation;    ///< Of the gate.
+
+  /// Keeps the shape [N, T, width].
+  Tensor<B, 3> forward(const Tensor<B, 3>& x) const {
+    return down_proj.forward(activate(activation, gate_proj.forward(x)) * up_proj.forward(x));
+  }
+};
+
+/// Attention and feed-forward layers, each after a norm and with a shortcut around it.
+template <Backend B>
+struct LlamaBlock {
+  LlamaAttention<B> self_attn;              ///< Mixes the positions.
+  LlamaMlp<B> mlp;                          ///< Works on each position.
+  nn::RMSNorm<B> input_layernorm;           ///< Before `self_attn`.
+  nn::RMSNorm<B> post_attention_layernorm;  ///< Before `mlp`.
+
+  /// A new block.
+  static LlamaBlock make(const LlamaConfig& c) {
+    const nn::LinearOptions up{c.hidden_size, c.intermediate_size, c.mlp_bias};
+    return {.self_attn = LlamaAttention<B>::make(c),
+            .mlp{up, up, {{c.intermediate_size, c.hidden_size, c.mlp_bias}}, c.hidden_act},
+            .input_layernorm{{c.hidden_size, c.rms_norm_eps}},
+            .post_attention_layernorm{{c.hidden_size, c.rms_norm_eps}}};
+  }
+
+  /// Keeps the shape [N, T, width].
+  Tensor<B, 3> forward(Tensor<B, 3> x, const Tensor<B, 1, Int>& positions, nn::KeyValueCache<B>* cache) const {
+    x = self_attn.forward(input_layernorm.forward(x), positions, cache) + x;
+    return mlp.forward(post_attention_layernorm.forward(x)) + x;
+  }
+};
+
+/// Llama without a head.
+template <Backend B>
+struct LlamaBody {
+  nn::Embedding<B> embed_tokens;      ///< Of tokens.
+  std::vector<LlamaBlock<B>> layers;  ///< The blocks.
+  nn::RMSNorm<B> norm;                ///< After the last.
+};
+
+/// transformers' `LlamaForCausalLM`, `LlamaForSequenceClassification` and `LlamaModel`, and the same of Qwen2.
+template <Backend B>
+struct Llama {
+  using Config = LlamaConfig;     ///< What `make` takes.
+  using Cache = DecoderCache<B>;  ///< What `hidden_states` continues.
+
+  Config config;                              ///< Its sizes and settings.
+  LlamaBody<B> model;                         ///< All but the head.
+  std::optional<nn::Linear<B>> lm_head = {};  ///< To the tokens' logits, unless the embedding is tied.
+  std::optional<nn::Linear<B>> score = {};    ///< To a classifier's logits.
+
+  /// A new model.
+  static Llama make(const Config& c) {
+    Llama llama{c,
+                {.embed_tokens{{c.vocab_size, c.hidden_size}},
+                 .layers = make_blocks<LlamaBlock<B>>(c.num_hidden_layers, c),
+                 .norm{{c.hidden_size, c.rms_norm_eps}}}};
+    if (c.head == Head::language_model && !c.tie_word_embeddings)
+      llama.lm_head = {{c.hidden_size, c.vocab_size, false}};
+    if (c.head == Head::classifier) llama.score = {{c.hidden_size, c.num_labels, false}};
+    return initialized(std::move(llama), c.initializer_range);
+  }
+
+  /// The longest sequence.
+  std::int64_t context_length() const { return config.max_position_embeddings; }
+
+  /// Maps token ids [N, T] to [N, T, width]. With a `cache`, they follow the tokens of earlier calls.
+  Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, Cache* cache = nullptr) const {
+    if (cache != nullptr) cache->resize(model.layers.size());
+    const auto positions =
+        token_positions(ids, cache != nullptr ? cache->at(0).size() : 0, config.vocab_size, context_length());
+    Tensor<B, 3> x = model.embed_tokens.forward(ids);
+    for (std::size_t i = 0; i < model.layers.size(); ++i)
+      x = model.layers[i].forward(std::move(x), positions, cache != nullptr ? &(*cache)[i] : nullptr);
+    return model.norm.forward(x);
+  }
+
+  /// [vocab_size, width]: what maps a hidden state to the next token's logits.
+  const Tensor<B, 2>& output_weight() const {
+    return config.tie_word_embeddings ? model.embed_tokens.weight : required_head(lm_head, Head::language_model).weight;
+  }
+  /// Maps hidden states [N, T, width] to the next tokens' logits [N, T, vocab_size].
+  Tensor<B, 3> token_logits(const Tensor<B, 3>& hidden) const {
+    return lm_head ? lm_head->forward(hidden) : linear(hidden, output_weight());
+  }
+  /// Maps token ids [N, T] to those logits.
+  Tensor<B, 3> forward(const Tensor<B, 2, Int>& ids) const { return token_logits(hidden_states(ids)); }
+
+  /// Maps token ids [N, T], padded at the end, to a classifier's logits [N, num_labels].
+  Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {}) const {
+    return required_head(score, Head::classifier)
+        .forward(at_last_token(hidden_states(ids), ids, mask, config.pad_token_id));
+  }
+};
+
+}  // namespace kiln::models

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "kiln/nn.hpp"
+#include "kiln/tensor.hpp"
+
+/// What the transformers share. Their configs and fields have the names of Hugging Face's transformers, so its weights
+/// load as they are, and what Kiln saves opens there.
+namespace kiln::models {
+
+/// What stands on a transformer's last hidden state.
+enum class Head : std::uint8_t { none, language_model, classifier, token_classifier };
+constexpr auto names_of(Head) { return names("none", "language_model", "classifier", "token_classifier"); }
+
+/// The activation of a transformer's feed-forward layers. `gelu_new` and `gelu_pytorch_tanh` are both `gelu_tanh`.
+enum class Activation : std::uint8_t { gelu, gelu_new, gelu_pytorch_tanh, relu, silu, swish };
+constexpr auto names_of(Activation) { return names("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"); }
+
+/// Applies `activation` to each element.
+template <class B>
+Tensor<B, 3> activate(Activation activation, Tensor<B, 3> x) {
+  if (activation == Activation::gelu) return gelu(std::move(x));
+  if (activation == Activation::relu) return relu(std::move(x));
+  return activation == Activation::silu || activation == Activation::swish ? silu(std::move(x)) : gelu_tanh(x);
+}
+
+/// A decoder's memory of the tokens so far: one cache for each layer. It starts empty.
+template <class B>
+using DecoderCache = std::vector<nn::KeyValueCache<B>>;
+
+/// [N, T]: true at the real tokens of a padded batch. Without one, all tokens are real.
+template <class B>
+using TokenMask = std::optional<Tensor<B, 2, Bool>>;
+
+/// The positions [T] of `ids` [N, T], which follow `seen` earlier tokens. Throws if an id is not below `vocabulary`, or
+/// if the sequence grows longer than `context`.
+template <class B>
+Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary,
+                                  std::int64_t context) {
+  const std::int64_t end = seen + ids.size(1);
+  detail::require(ids.size(1) > 0, "the input {} has no tokens", ids.shape());
+  detail::require(end <= context, "the input has {} tokens, but the model's context holds {}", end, context);
+  check_indices<B>({.op = "the input", .noun = "token id", .limit = vocabulary}, ids.to(DType::i64).primitive());
+  return arange<B>(seen, end, 1, {.device = ids.device()});
+}
+
+/// The hidden state [N, D] at each row's last token that is real and is not `pad_token_id`. A decoder classifies by it.
+template <class B>
+Tensor<B, 2> at_last_token(const Tensor<B, 3>& hidden, const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask,
+                           std::optional<std::int64_t> pad_token_id) {
+  Tensor<B, 2, Int> places = where(ids != pad_token_id.value_or(-1), arange<B>(0, ids.size(1), 1, ids.options()), 0);
+  if (mask) places = where(*mask, places, 0);
+  const Tensor<B, 3, Int> last = unsqueeze(max(places, 1, keepdim), 2);
+  return squeeze(gather(hidden, 1, expand(last, {-1, 1, hidden.size(2)})), 1);
+}
+
+/// `count` blocks, each from `Block::make(config)`.
+template <class Block>
+std::vector<Block> make_blocks(std::int64_t count, const auto& config) {
+  std::vector<Block> blocks;
+  while (std::ssize(blocks) < count) blocks.push_back(Block::make(config));
+  return blocks;
+}
+
+/// The usual start of a transformer: matrices are normal with `deviation`, and biases are zeros.
+template <class Model>
+Model initialized(Model model, double deviation) {
+  nn::walk(model, [&](const std::string& name, nn::AnyParameter auto& parameter) {
+    if (parameter.rank > 1) nn::init::normal(parameter, 0, deviation);
+    if (name.ends_with("bias")) nn::init::constant(parameter, 0);
+  });
+  return model;
+}
+
+/// The layer, or an error that says which `head` the model lacks.
+template <class Layer>
+const Layer& required_head(const std::optional<Layer>& layer, Head head) {
+  detail::require(layer.has_value(), "the model has no {} head", head);
+  return *layer;
+}
+
+}  // namespace kiln::models

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "kiln/models/encoder.hpp"
+
+namespace kiln::models {
+
+/// transformers' `ViTConfig`. The defaults are those of ViT base.
+struct VitConfig {
+  static constexpr std::string_view type_name = "VitConfig";
+  std::int64_t hidden_size = 768;            ///< The width.
+  std::int64_t num_hidden_layers = 12;       ///< The number of blocks.
+  std::int64_t num_attention_heads = 12;     ///< The number of attention heads.
+  std::int64_t intermediate_size = 3072;     ///< The feed-forward width.
+  Activation hidden_act = Activation::gelu;  ///< Of the feed-forward layers.
+  double hidden_dropout_prob = 0;            ///< The dropout of activations.
+  double attention_probs_dropout_prob = 0;   ///< The dropout of attention weights.
+  double initializer_range = 0.02;           ///< The deviation of new weights.
+  double layer_norm_eps = 1e-12;             ///< The `eps` of the norms.
+  std::int64_t image_size = 224;             ///< The side of a picture.
+  std::int64_t patch_size = 16;              ///< The side of the patch that becomes one token.
+  std::int64_t num_channels = 3;             ///< Of a picture.
+  bool qkv_bias = true;                      ///< Whether queries, keys and values have biases.
+  Head head = Head::classifier;              ///< That or `none`.
+  std::int64_t num_labels = 2;               ///< A classifier's classes.
+};
+
+/// The conv that turns patches into tokens.
+template <Backend B>
+struct VitPatches {
+  nn::Conv2d<B> projection;  ///< Its stride is its size.
+};
+
+/// From a picture to tokens.
+template <Backend B>
+struct VitEmbeddings {
+  nn::Parameter<B, 3> cls_token;            ///< [1, 1, width]: a first token, which a classifier reads.
+  nn::Parameter<B, 3> position_embeddings;  ///< [1, 1 + patches, width].
+  VitPatches<B> patch_embeddings;           ///< The other tokens.
+};
+
+/// Self-attention with its output layer.
+template <Backend B>
+struct VitAttention {
+  EncoderAttention<B> attention;  ///< Up to the merged heads.
+  Dense<B> output;                ///< From those.
+};
+
+/// Attention and feed-forward layers, each after a norm and with a shortcut around it.
+template <Backend B>
+struct VitBlock {
+  VitAttention<B> attention;          ///< Mixes the patches.
+  Dense<B> intermediate;              ///< Widens.
+  Dense<B> output;                    ///< Narrows again.
+  nn::LayerNorm<B> layernorm_before;  ///< Before `attention`.
+  nn::LayerNorm<B> layernorm_after;   ///< Before `intermediate`.
+  Activation activation;              ///< After `intermediate`.
+  nn::Dropout<B> dropout;             ///< Of what each part adds.
+
+  /// A new block.
+  static VitBlock make(const VitConfig& c) {
+    return {.attention{EncoderAttention<B>::make(c, c.qkv_bias), {{{c.hidden_size, c.hidden_size}}}},
+            .intermediate{{{c.hidden_size, c.intermediate_size}}},
+            .output{{{c.intermediate_size, c.hidden_size}}},
+            .layernorm_before{{c.hidden_size, c.layer_norm_eps}},
+            .layernorm_after{{c.hidden_size, c.layer_norm_eps}},
+            .activation = c.hidden_act,
+            .dropout{{c.hidden_dropout_prob}}};
+  }
+
+  /// Keeps the shape [N, T, width].
+  Tensor<B, 3> forward(Tensor<B, 3> x) const {
+    x = dropout.forward(attention.output.dense.forward(attention.attention.forward(layernorm_before.forward(x)))) + x;
+    Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(layernorm_after.forward(x)));
+    return dropout.forward(output.dense.forward(std::move(wide))) + x;
+  }
+};
+
+/// ViT without a head.
+template <Backend B>
+struct VitBody {
+  VitEmbeddings<B> embeddings;   ///< From the picture.
+  Encoder<VitBlock<B>> encoder;  ///< The blocks.
+  nn::LayerNorm<B> layernorm;    ///< After the last.
+};
+
+/// transformers' `ViTForImageClassification`, and its `ViTModel` without the pooler.
+template <Backend B>
+struct Vit {
+  using Config = VitConfig;  ///< What `make` takes.
+
+  Config config;                                 ///< Its sizes and settings.
+  VitBody<B> vit;                                ///< All but the head.
+  nn::Dropout<B> dropout;                        ///< Of the embeddings.
+  std::optional<nn::Linear<B>> classifier = {};  ///< To the logits.
+
+  /// A new model.
+  static Vit make(const Config& c) {
+    const std::int64_t side = c.image_size / c.patch_size;
+    Vit model{.config = c,
+              .vit{{.cls_token = Tensor<B, 3>::zeros({1, 1, c.hidden_size}),
+                    .position_embeddings = Tensor<B, 3>::zeros({1, 1 + Shape{side, side}.numel(), c.hidden_size}),
+                    .patch_embeddings{{{c.num_channels, c.hidden_size, c.patch_size, c.patch_size}}}},
+                   {make_blocks<VitBlock<B>>(c.num_hidden_layers, c)},
+                   {{c.hidden_size, c.layer_norm_eps}}},
+              .dropout{{c.hidden_dropout_prob}}};
+    if (c.head == Head::classifier) model.classifier = {{c.hidden_size, c.num_labels}};
+    return initialized(std::move(model), c.initializer_range);
+  }
+
+  /// Maps images [N, C, image_size, image_size] to [N, 1 + patches, width].
+  Tensor<B, 3> hidden_states(const Tensor<B, 4>& images) const {
+    const Shape sample{config.num_channels, config.image_size, config.image_size};
+    detail::require(images.shape().from(1) == sample, "the images are {}, but this ViT takes samples {}",
+                    images.shape(), sample);
+    const auto& [first, positions, patches] = vit.embeddings;
+    Tensor<B, 3> x = transpose(flatten<2>(patches.projection.forward(images)), 1, 2);
+    x = dropout.forward(concat({expand(first.get(), {images.size(0), -1, -1}), x}, 1) + positions);
+    for (const VitBlock<B>& block : vit.encoder.layer) x = block.forward(std::move(x));
+    return vit.layernorm.forward(x);
+  }
+
+  /// Maps such images to logits [N, num_labels].
+  Tensor<B, 2> forward(const Tensor<B, 4>& images) const {
+    return required_head(classifier, Head::classifier).forward(select(hidden_states(images), 1, 0));
+  }
+};
+
+}  // namespace kiln::models

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "kiln/data/vision.hpp"
+#include "kiln/io/hub.hpp"
+#include "kiln/pretrained/weights.hpp"
+#include "kiln/text/tokenizer.hpp"
+
+namespace kiln::pretrained {
+
+/// The files of one model. On the hub, each is downloaded when it is first needed.
+class Files {
+ public:
+  /// `source` is a folder, "hf:OWNER/NAME", or a weights file: safetensors, an index of shards, or a file of
+  /// `torch.save`. `fallback_config` serves where the source has no config of its own; with one, a weights file does
+  /// not look for a config.json beside it.
+  explicit Files(std::string source, const std::optional<Json>& fallback_config = {});
+
+  /// The source as it was given.
+  const std::string& name() const { return name_; }
+  /// The content of config.json, or null if there is none.
+  const Json& config() const { return config_; }
+
+  /// The local path of `file`, if the model has it.
+  std::optional<std::string> find(const std::string& file) const;
+  /// The content of a JSON file, if the model has it.
+  std::optional<Json> find_json(const std::string& file) const;
+
+  /// Opens the weights, in whichever form they have.
+  Weights weights() const;
+  /// That of tokenizer.json, or for Kiln's byte models `Tokenizer::bytes()`.
+  text::Tokenizer tokenizer() const;
+  /// How a picture becomes the model's input, if the files say. `apply` needs `kiln::vision`.
+  std::optional<data::Preprocessing> preprocessing() const;
+
+  /// Writes `config` as config.json in `folder`, and copies the files of the tokenizer and of the preprocessing there.
+  /// With a model.safetensors from `save` or from a `Trainer`, transformers then opens that folder.
+  void copy_to(const std::string& folder, const Json& config) const;
+
+ private:
+  std::string name_;
+  std::optional<io::HubRepository> hub_;
+  std::string folder_;
+  std::optional<std::string> weights_file_;
+  Json config_;
+};
+
+/// Writes `config` as config.json in `folder`, which is made if need be.
+void write_config(const std::string& folder, const Json& config);
+
+/// The same as `load(Files(source).weights())`: `load<models::Bert<Cpu>>("hf:google-bert/bert-base-uncased")`.
+template <class Model>
+Model load(const std::string& source, const nn::LoadOptions& options = {}) {
+  return load<Model>(Files(source).weights(), options);
+}
+
+}  // namespace kiln::pretrained

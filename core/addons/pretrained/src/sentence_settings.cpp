@@ -1,0 +1,93 @@
+#include "sentence_settings.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "settings.hpp"
+
+namespace kiln::detail {
+namespace {
+
+std::vector<Pooling> read_poolings(const Json& json) {
+  if (const Json* mode = find_setting(json, "pooling_mode")) {
+    return in_context("pooling_mode", [&] {
+      return mode->type() == Json::Type::array ? from_json<std::vector<Pooling>>(*mode)
+                                               : std::vector{from_json<Pooling>(*mode)};
+    });
+  }
+  require_setting(json, "pooling_mode_weightedmean_tokens", false);
+  std::vector<Pooling> poolings;
+  for (const auto& [key, pooling] : {std::pair("pooling_mode_cls_token", Pooling::cls),
+                                     {"pooling_mode_max_tokens", Pooling::max},
+                                     {"pooling_mode_mean_tokens", Pooling::mean},
+                                     {"pooling_mode_mean_sqrt_len_tokens", Pooling::mean_sqrt_len_tokens},
+                                     {"pooling_mode_lasttoken", Pooling::lasttoken}}) {
+    if (setting_or(json, key, pooling == Pooling::mean)) poolings.push_back(pooling);
+  }
+  require(!poolings.empty(), "no pooling_mode is set");
+  return poolings;
+}
+
+double pooled_column(Pooling pooling, const float* column, std::int64_t length, std::int64_t stride) {
+  if (pooling == Pooling::cls || pooling == Pooling::lasttoken)
+    return column[pooling == Pooling::cls ? 0 : (length - 1) * stride];
+  double sum = 0;
+  float greatest = column[0];
+  for (std::int64_t t = 0; t < length; ++t) {
+    sum += column[t * stride];
+    greatest = std::max(greatest, column[t * stride]);
+  }
+  const auto count = static_cast<double>(length);
+  return pooling == Pooling::max ? greatest : sum / (pooling == Pooling::mean ? count : std::sqrt(count));
+}
+
+}  // namespace
+
+SentenceSettings SentenceSettings::read(const pretrained::Files& files, const kiln::text::Tokenizer& tokenizer) {
+  const auto content_of = [&](const std::string& file) { return files.find_json(file).value_or(Json::object()); };
+  SentenceSettings settings;
+  const Json encoder = content_of("sentence_bert_config.json");
+  // A tokenizer without a limit has 1e30 here.
+  const double limit =
+      setting_or(encoder, "max_seq_length", setting_or(content_of("tokenizer_config.json"), "model_max_length", 1e9));
+  settings.max_length = static_cast<std::int64_t>(std::clamp(limit, 1.0, 1e9));
+  if (tokenizer.encode("A") != tokenizer.encode("a")) require_setting(encoder, "do_lower_case", false);
+
+  const Json general = content_of("config_sentence_transformers.json");
+  if (const Json* name = find_setting(general, "default_prompt_name"))
+    settings.prompt = general.at("prompts").at(name->string()).string();
+
+  const Json modules = files.find_json("modules.json").value_or(Json::array());
+  for (const Json& module : modules.items()) {
+    const std::string& type = module.at("type").string();
+    const std::string path = setting_or<std::string>(module, "path", "");
+    if (type.ends_with(".Normalize")) {
+      settings.normalizes = true;
+    } else if (type.ends_with(".Pooling")) {
+      require(path.find("..") == std::string::npos && !path.starts_with('/'),
+              "modules.json: the path '{:.80}' leaves the model's folder", path);
+      const std::optional<Json> pooling = files.find_json(path + "/config.json");
+      require(pooling.has_value(), "modules.json names {:.80}/config.json, which is missing", path);
+      settings.poolings = read_poolings(*pooling);
+      if (!settings.prompt.empty()) require_setting(*pooling, "include_prompt", true);
+    } else {
+      require(type.ends_with(".Transformer") && path.empty(),
+              "modules.json has the module '{:.80}' in '{:.80}', which Kiln does not implement", type, path);
+    }
+  }
+  return settings;
+}
+
+TensorData SentenceSettings::pooled(const TensorData& hidden) const {
+  const std::int64_t width = hidden.shape()[1];
+  std::vector<double> vector;
+  for (const Pooling pooling : poolings) {
+    for (std::int64_t j = 0; j < width; ++j)
+      vector.push_back(pooled_column(pooling, hidden.values<float>().data() + j, hidden.shape()[0], width));
+  }
+  const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
+  for (double& value : vector) value /= normalizes ? std::max(length, 1e-12) : 1;
+  return TensorData::from(vector, {std::ssize(vector)}).cast(DType::f32);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "kiln/text/objectives.hpp"
+#include "kiln/text/sampler.hpp"
+
+namespace kiln {
+namespace text {
+
+/// The options of `generate`.
+struct GenerateOptions {
+  std::int64_t max_tokens = 100;  ///< The most new tokens.
+  SamplingOptions sampling = {};  ///< How each is chosen.
+  Tokens end_tokens = {};         ///< It stops after any of these.
+  /// What to do when the model's context is full: go on from the later half of it, or else stop.
+  bool slides = false;
+  /// Gets the new text as it is written, in pieces of whole characters.
+  std::function<void(std::string_view)> on_text = {};
+};
+
+/// What `generate` returns.
+struct Generation {
+  Tokens prompt_ids = {};        ///< The prompt's tokens.
+  Tokens ids = {};               ///< The new tokens, with the end token if there was one.
+  std::string text = {};         ///< Their text, without special tokens.
+  double prompt_ms = 0;          ///< The time until the first new token.
+  double token_ms = 0;           ///< The median time of each further one.
+  bool is_context_full = false;  ///< Whether that is why it stopped.
+};
+
+}  // namespace text
+
+namespace detail {
+
+/// A language model, as the compiled generation loop sees it.
+struct TokenReader {
+  std::int64_t context_length = 0;
+  /// The logits of the token after `tokens`, which follow those of earlier calls unless `starts_anew`.
+  std::function<TensorData(const kiln::text::Tokens& tokens, bool starts_anew)> next_logits;
+
+  /// It refers to `model`.
+  template <class Model>
+  static TokenReader of(const Model& model) {
+    using B = nn::BackendOf<Model>;
+    static_assert(!AutodiffBackend<B>, "generate needs no gradients; pass inner(model)");
+    return {model.context_length(), [&model, device = options_of_model(model).device, cache = typename Model::Cache()](
+                                        const kiln::text::Tokens& tokens, bool starts_anew) mutable {
+              if (starts_anew) cache = {};
+              const auto ids = Tensor<B, 2, Int>::from(tokens, {1, tokens.size()}, {.device = device});
+              return model.token_logits(slice(model.hidden_states(ids, &cache), 1, -1)).data();
+            }};
+  }
+};
+
+kiln::text::Generation generate(const TokenReader& model, const kiln::text::Tokenizer& tokenizer,
+                                kiln::text::Tokens prompt, const kiln::text::GenerateOptions& options);
+
+}  // namespace detail
+
+namespace text {
+
+/// Continues `prompt` with a language model, token by token. Like Kiln's own, the model has a type `Cache`, and
+/// `hidden_states(ids, &cache)`, `token_logits(hidden)` and `context_length()`.
+template <class Model>
+Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
+                    const GenerateOptions& options = {}) {
+  return detail::generate(detail::TokenReader::of(model), tokenizer, tokenizer.encode(prompt), options);
+}
+
+}  // namespace text
+}  // namespace kiln

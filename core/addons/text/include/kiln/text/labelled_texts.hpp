@@ -1,0 +1,56 @@
+#pragma once
+
+#include "kiln/data/loader.hpp"
+#include "kiln/text/tokenizer.hpp"
+
+namespace kiln::text {
+
+/// Marks the places after the end of a text in a padded batch. It is no token's id.
+inline constexpr std::int64_t padding_id = -1;
+
+/// The ids of several texts as i64 [N, T], where T is the greatest length and `padding_id` fills the shorter ones.
+TensorData pad(const std::vector<Tokens>& texts);
+
+/// Texts with a class each.
+struct LabelledTexts {
+  std::vector<std::string> texts;    ///< As their file has them.
+  std::vector<std::int64_t> labels;  ///< The class of each.
+
+  /// The number of texts.
+  std::int64_t size() const { return std::ssize(texts); }
+  /// Differs if the texts or the labels do.
+  std::uint64_t fingerprint() const;
+
+  /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is padded ids [N, T] with classes [N].
+  data::Loader<data::Example> loader(const Tokenizer& tokenizer, std::int64_t max_length,
+                                     const data::LoaderOptions& options = {}) const;
+};
+
+/// The options of `open_text_splits`.
+struct TextSplitOptions {
+  /// The heading of the texts, or their column's number from 1.
+  std::string text_column = "text";
+  /// The same for the classes. By default it is "label", or the only other column.
+  std::optional<std::string> label_column = {};
+  std::uint64_t seed = 0;  ///< Chooses the tenth that is held out where there is no test split.
+  bool holds_out = true;   ///< If not, data without a test split is all in `test`.
+};
+
+/// What `open_text_splits` found.
+struct TextSplits {
+  LabelledTexts train;               ///< To train on.
+  LabelledTexts test;                ///< To test on.
+  std::vector<std::string> classes;  ///< The name of each, sorted; by value if all are whole numbers.
+  std::vector<std::string> notes;    ///< How the data was read, for the user.
+  bool has_test_file = false;        ///< Whether `test` comes from a file of its own.
+
+  /// Numbers the classes as a trained model does, by its `names` or, for labels that are numbers, by those. Returns
+  /// false, and changes nothing, if the model lacks a class.
+  bool adopt_classes(const std::vector<std::string>& names);
+};
+
+/// Reads a CSV file, or a folder with train.csv and test.csv, as `read_text_table` does. Rows without a class are left
+/// out. Where there is no test file with classes, a tenth is held out.
+TextSplits open_text_splits(const std::string& source, const TextSplitOptions& options = {});
+
+}  // namespace kiln::text

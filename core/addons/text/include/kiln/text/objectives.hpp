@@ -1,0 +1,63 @@
+#pragma once
+
+#include "kiln/text/labelled_texts.hpp"
+#include "kiln/train/trainer.hpp"
+
+/// What a `Trainer` needs to train on text.
+namespace kiln {
+namespace detail {
+
+/// `padded` with 0 for its padding, and a bool mask of its real tokens if there is any padding.
+std::pair<TensorData, std::optional<TensorData>> without_padding(const TensorData& padded);
+
+template <class B>
+struct TokenBatch {
+  Tensor<B, 2, Int> ids;
+  std::optional<Tensor<B, 2, Bool>> mask;
+
+  static TokenBatch from(const TensorData& padded, Device device) {
+    const auto [tokens, is_real] = without_padding(padded);
+    return {Tensor<B, 2, Int>::from(tokens, {DType::i64, device}),
+            is_real ? std::optional(Tensor<B, 2, Bool>::from(*is_real, {.device = device})) : std::nullopt};
+  }
+};
+
+}  // namespace detail
+
+namespace text {
+
+/// The objective of a language model, on the batches of `Corpus::loader`: the cross-entropy of each next token, in
+/// nats. The model's `forward` maps ids [N, T] to logits [N, T, V]. If it has `hidden_states` and `output_weight`, as
+/// Kiln's transformers do, the logits are never held whole.
+struct NextToken {
+  /// The mean loss.
+  template <class Model>
+  auto operator()(const Model& model, const data::Example& batch) const {
+    using Ids = Tensor<nn::BackendOf<Model>, 2, Int>;
+    const TensorOptions options{DType::i64, detail::options_of_model(model).device};
+    const Ids ids = Ids::from(batch.input, options);
+    const auto next = flatten<0>(Ids::from(batch.target, options));
+    if constexpr (requires { model.output_weight(), model.hidden_states(ids); })
+      return linear_cross_entropy(reshape(model.hidden_states(ids), {next.size(0), -1}), model.output_weight(), next);
+    else
+      return cross_entropy(reshape(model.forward(ids), {next.size(0), -1}), next);
+  }
+};
+
+/// The objective of a text classifier, on the batches of `LabelledTexts::loader`. The model's `classify(ids, mask)`
+/// maps ids [N, T], and an optional mask that is true at real tokens, to logits [N, classes].
+struct TextClassification {
+  /// The mean cross-entropy, with the logits for metrics.
+  template <class Model>
+  auto operator()(const Model& model, const data::Example& batch) const {
+    using B = nn::BackendOf<Model>;
+    const Device device = detail::options_of_model(model).device;
+    const auto [ids, mask] = detail::TokenBatch<B>::from(batch.input, device);
+    const Tensor<B, 2> logits = model.classify(ids, mask);
+    return train::Scored{cross_entropy(logits, Tensor<B, 1, Int>::from(batch.target, {DType::i64, device})), logits,
+                         batch.target};
+  }
+};
+
+}  // namespace text
+}  // namespace kiln

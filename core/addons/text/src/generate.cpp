@@ -1,0 +1,82 @@
+#include "kiln/text/generate.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+namespace kiln::detail {
+namespace {
+
+using kiln::text::GenerateOptions;
+using kiln::text::Generation;
+using kiln::text::Tokens;
+
+/// Decodes the new tokens as a continuation of the prompt, since a decoder treats the start of a text differently.
+class Continuation {
+ public:
+  Continuation(const kiln::text::Tokenizer& tokenizer, Generation& result, const GenerateOptions& options)
+      : decoder_(tokenizer, {.skip_special_tokens = true}),
+        bytes_of_prompt_(tokenizer.decode(result.prompt_ids, {.skip_special_tokens = true}).size()),
+        result_(result),
+        options_(options) {
+    for (const std::int64_t id : result.prompt_ids) push(id);
+  }
+
+  void push(std::int64_t id) { write(decoder_.push(id)); }
+  void finish() { write(decoder_.finish()); }
+
+ private:
+  void write(std::string_view piece) {
+    const std::size_t old = std::min(bytes_of_prompt_, piece.size());
+    bytes_of_prompt_ -= old;
+    piece.remove_prefix(old);
+    result_.text += piece;
+    if (options_.on_text && !piece.empty()) options_.on_text(piece);
+  }
+
+  kiln::text::StreamDecoder decoder_;
+  std::size_t bytes_of_prompt_;
+  Generation& result_;
+  const GenerateOptions& options_;
+};
+
+}  // namespace
+
+Generation generate(const TokenReader& model, const kiln::text::Tokenizer& tokenizer, Tokens prompt,
+                    const GenerateOptions& options) {
+  require(options.max_tokens >= 0, "generate: max_tokens is {}, but must not be negative", options.max_tokens);
+  require(!prompt.empty(), "the prompt has no tokens");
+  require(std::ssize(prompt) <= model.context_length, "the prompt has {} tokens, but the model's context holds {}",
+          prompt.size(), model.context_length);
+  kiln::text::Sampler sampler(options.sampling);
+  Generation result{.prompt_ids = prompt};
+  Continuation continuation(tokenizer, result, options);
+  Tokens context = std::move(prompt);
+  std::vector<double> times;
+  for (bool starts_anew = true; std::ssize(result.ids) < options.max_tokens;) {
+    if (std::ssize(context) > model.context_length) {
+      result.is_context_full = !options.slides;
+      if (result.is_context_full) break;
+      context.erase(context.begin(), context.end() - (model.context_length + 1) / 2);
+      starts_anew = true;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    const TensorData logits =
+        model.next_logits(starts_anew ? context : Tokens{context.back()}, starts_anew).cast(DType::f32);
+    starts_anew = false;
+    const std::int64_t id = sampler.sample(logits.values<float>());
+    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    result.ids.push_back(id);
+    context.push_back(id);
+    if (std::ranges::count(options.end_tokens, id) > 0) break;
+    continuation.push(id);
+  }
+  continuation.finish();
+  if (!times.empty()) result.prompt_ms = times[0];
+  if (times.size() > 1) {
+    std::sort(times.begin() + 1, times.end());
+    result.token_ms = (times[times.size() / 2] + times[(times.size() + 1) / 2]) / 2;
+  }
+  return result;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,232 @@
+#include "kiln/text/labelled_texts.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <set>
+
+#include "kiln/text/texts.hpp"
+#include "unicode.hpp"
+
+namespace kiln::text {
+namespace {
+
+std::optional<std::int64_t> whole_number(std::string_view text) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::size_t chosen_column(const TextTable& table, const std::string& name) {
+  const std::optional<std::int64_t> number = whole_number(name);
+  const bool is_number =
+      number >= 1 && number <= std::ssize(table.headings) && std::ranges::count(table.headings, name) == 0;
+  return is_number ? static_cast<std::size_t>(*number - 1) : table.column_index(name);
+}
+
+std::optional<std::size_t> find_heading(const TextTable& table, const std::string& name) {
+  const auto found =
+      std::ranges::find(table.headings, detail::tokenizer::lowercase(name), detail::tokenizer::lowercase);
+  return found != table.headings.end() ? std::optional(table.column_index(name)) : std::nullopt;
+}
+
+std::size_t class_column(const TextTable& table, std::size_t texts, const TextSplitOptions& options) {
+  if (options.label_column) return chosen_column(table, *options.label_column);
+  if (const std::optional<std::size_t> label = find_heading(table, "label")) return *label;
+  // pandas writes its row numbers under an empty heading.
+  std::vector<std::size_t> others;
+  for (std::size_t i = 0; i < table.headings.size(); ++i) {
+    if (i != texts && !table.headings[i].empty()) others.push_back(i);
+  }
+  detail::require(others.size() == 1,
+                  "no column is headed 'label', so `label_column` must choose the classes among '{:.300}'",
+                  fmt::format("{}", fmt::join(table.headings, "', '")));
+  return others[0];
+}
+
+/// Texts with their classes as they are written.
+struct NamedTexts {
+  std::vector<std::string> texts;
+  std::vector<std::string> names;
+
+  static NamedTexts from(TextTable table, std::size_t text_column, std::size_t label_column) {
+    NamedTexts found;
+    for (std::vector<std::string>& row : table.rows) {
+      namespace unicode = detail::tokenizer;
+      const std::string_view name =
+          unicode::without_trailing_whitespace(unicode::without_leading_whitespace(row[label_column]));
+      if (name.empty()) continue;
+      found.names.emplace_back(name);
+      found.texts.push_back(std::move(row[text_column]));
+    }
+    return found;
+  }
+};
+
+std::vector<std::string> sorted_classes(const NamedTexts& train, const NamedTexts& test) {
+  std::set<std::string> names(train.names.begin(), train.names.end());
+  names.insert(test.names.begin(), test.names.end());
+  std::vector<std::string> classes(names.begin(), names.end());
+  if (std::ranges::all_of(classes, [](const std::string& name) { return whole_number(name).has_value(); }))
+    std::ranges::stable_sort(classes, {}, whole_number);
+  return classes;
+}
+
+LabelledTexts numbered(NamedTexts named, const std::vector<std::string>& classes) {
+  std::map<std::string_view, std::int64_t> numbers;
+  for (const std::string& name : classes) numbers.emplace(name, std::ssize(numbers));
+  LabelledTexts set{std::move(named.texts), {}};
+  for (const std::string& name : named.names) set.labels.push_back(numbers.at(name));
+  return set;
+}
+
+LabelledTexts texts_at(const LabelledTexts& whole, const std::vector<std::int64_t>& indices) {
+  LabelledTexts part;
+  for (const std::int64_t index : indices) {
+    part.texts.push_back(whole.texts[index]);
+    part.labels.push_back(whole.labels[index]);
+  }
+  return part;
+}
+
+std::optional<std::string> split_file(const std::filesystem::path& folder, const std::string& stem) {
+  for (const char* suffix : {".csv", ".tsv"}) {
+    if (std::filesystem::exists(folder / (stem + suffix))) return folder / (stem + suffix);
+  }
+  return std::nullopt;
+}
+
+struct EncodedTexts {
+  std::vector<Tokens> ids;
+  std::vector<std::int64_t> labels;
+
+  std::int64_t size() const { return std::ssize(ids); }
+  std::pair<Tokens, std::int64_t> get(std::int64_t index) const { return {ids[index], labels[index]}; }
+};
+
+}  // namespace
+
+TensorData pad(const std::vector<Tokens>& texts) {
+  std::int64_t length = 0;
+  for (const Tokens& ids : texts) length = std::max(length, std::ssize(ids));
+  TensorData batch = TensorData::full({std::ssize(texts), length}, padding_id, DType::i64);
+  std::int64_t* row = batch.mutable_values<std::int64_t>().data();
+  for (const Tokens& ids : texts) std::ranges::copy(ids, std::exchange(row, row + length));
+  return batch;
+}
+
+std::uint64_t LabelledTexts::fingerprint() const {
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    for (const char byte : texts[i]) sum = (sum + static_cast<unsigned char>(byte)) * 0x100000001B3U;
+    sum = Generator::stream(sum, static_cast<std::uint64_t>(labels.at(i))).state();
+  }
+  return sum;
+}
+
+data::Loader<data::Example> LabelledTexts::loader(const Tokenizer& tokenizer, std::int64_t max_length,
+                                                  const data::LoaderOptions& options) const {
+  detail::require(texts.size() == labels.size(), "there are {} texts, but {} labels", texts.size(), labels.size());
+  EncodedTexts encoded{{}, labels};
+  for (const std::string& text : texts) {
+    const bool is_empty = encoded.ids.emplace_back(tokenizer.encode(text, {.max_length = max_length})).empty();
+    detail::require(!is_empty, "text {} has no tokens", encoded.ids.size());
+  }
+  return data::Loader<data::Example>(std::move(encoded), options,
+                                     [](std::vector<std::pair<Tokens, std::int64_t>> samples) {
+                                       std::vector<Tokens> ids;
+                                       std::vector<std::int64_t> classes;
+                                       for (auto& [tokens, label] : samples) {
+                                         ids.push_back(std::move(tokens));
+                                         classes.push_back(label);
+                                       }
+                                       return data::Example{pad(ids), data::Stack()(classes)};
+                                     });
+}
+
+bool TextSplits::adopt_classes(const std::vector<std::string>& names) {
+  const auto numbers_by = [&](const auto& number_of) -> std::optional<std::vector<std::int64_t>> {
+    std::vector<std::int64_t> numbers;
+    for (const std::string& name : classes) {
+      const std::int64_t number = numbers.emplace_back(number_of(name));
+      if (number < 0 || number >= std::ssize(names)) return std::nullopt;
+    }
+    return numbers;
+  };
+  auto numbers = numbers_by([&](const std::string& name) { return std::ranges::find(names, name) - names.begin(); });
+  // If the model's names are numbers too, a label of 2 is not its third class.
+  if (!numbers && std::ranges::none_of(names, [](const std::string& name) { return whole_number(name).has_value(); }))
+    numbers = numbers_by([](const std::string& name) { return whole_number(name).value_or(-1); });
+  if (!numbers) return false;
+  for (LabelledTexts* split : {&train, &test}) {
+    for (std::int64_t& label : split->labels) label = (*numbers)[label];
+  }
+  classes = names;
+  return true;
+}
+
+TextSplits open_text_splits(const std::string& source, const TextSplitOptions& options) {
+  const bool is_folder = std::filesystem::is_directory(source);
+  const std::optional<std::string> train_path = is_folder ? split_file(source, "train") : source;
+  const std::optional<std::string> test_path = is_folder ? split_file(source, "test") : std::nullopt;
+  detail::require(train_path.has_value(), "{}: the folder has no train.csv", source);
+
+  TextSplits splits;
+  std::string text_heading;
+  std::string label_heading;
+  const auto keep_labelled = [&](const std::string& path, TextTable table, std::size_t texts, std::size_t labels) {
+    const std::size_t rows = table.rows.size();
+    NamedTexts named = NamedTexts::from(std::move(table), texts, labels);
+    if (named.texts.size() < rows)
+      splits.notes.push_back(
+          detail::text("{}: {} rows have no class, and are left out", path, rows - named.texts.size()));
+    return named;
+  };
+  TextTable table = read_text_table(*train_path);
+  NamedTexts train = detail::in_context(*train_path, [&] {
+    if (options.text_column == TextSplitOptions().text_column && !find_heading(table, options.text_column))
+      detail::fail("no column is headed 'text', so `text_column` must choose among '{:.300}'",
+                   fmt::format("{}", fmt::join(table.headings, "', '")));
+    const std::size_t texts = chosen_column(table, options.text_column);
+    const std::size_t labels = class_column(table, texts, options);
+    detail::require(texts != labels, "the column '{:.80}' cannot be both the texts and the classes",
+                    table.headings[texts]);
+    text_heading = table.headings[texts];
+    label_heading = table.headings[labels];
+    splits.notes.push_back(detail::text("{}: the texts are in '{:.80}', and their classes in '{:.80}'", *train_path,
+                                        text_heading, label_heading));
+    return keep_labelled(*train_path, std::move(table), texts, labels);
+  });
+  detail::require(!train.texts.empty(), "{}: no row has a class", *train_path);
+
+  NamedTexts test;
+  if (test_path) {
+    TextTable other = read_text_table(*test_path);
+    detail::in_context(*test_path, [&] {
+      const std::size_t texts = other.column_index(text_heading);
+      if (const std::optional<std::size_t> labels = find_heading(other, label_heading))
+        test = keep_labelled(*test_path, std::move(other), texts, *labels);
+      else
+        splits.notes.push_back(detail::text("{} has no column '{:.80}', so it is not used", *test_path, label_heading));
+    });
+  }
+  splits.classes = sorted_classes(train, test);
+  splits.has_test_file = !test.texts.empty();
+  splits.train = numbered(std::move(train), splits.classes);
+  splits.test = numbered(std::move(test), splits.classes);
+  if (splits.has_test_file) return splits;
+  if (!options.holds_out) {
+    std::swap(splits.train, splits.test);
+    return splits;
+  }
+  const auto [kept, held_out] =
+      detail::in_context(source, [&] { return data::split_indices(splits.train.size(), 0.1, options.seed); });
+  splits.test = texts_at(splits.train, held_out);
+  splits.train = texts_at(splits.train, kept);
+  splits.notes.emplace_back("there is no test split with classes, so a random tenth is held out");
+  return splits;
+}
+
+}  // namespace kiln::text

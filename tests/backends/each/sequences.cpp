@@ -1,0 +1,69 @@
+#include <fstream>
+
+#include "support.hpp"
+
+namespace kiln::test {
+namespace {
+
+/// The most bytes that `work` had in memory at once, beyond what the process had before.
+std::int64_t peak_memory_of(const auto& work) {
+  const auto status = [](const std::string& key) {
+    std::ifstream file("/proc/self/status");
+    std::string word;
+    while (file >> word && word != key) {
+    }
+    std::int64_t kilobytes = 0;
+    file >> kilobytes;
+    return kilobytes * 1024;
+  };
+  std::ofstream("/proc/self/clear_refs") << 5;  // resets the peak
+  const std::int64_t before = status("VmHWM:");
+  work();
+  return status("VmHWM:") - before;
+}
+
+}  // namespace
+
+TEST_CASE("attention over 8,192 positions never holds its scores", "[.large]") {
+  constexpr std::int64_t length = 8192;
+  const auto q = Tensor<Training, 4>::randn({1, 2, length, 8}).require_grad();
+  const std::int64_t peak = peak_memory_of([&] {
+    const auto gradients = sum(scaled_dot_product_attention(q, q, q, {.is_causal = true})).backward();
+    CHECK(std::isfinite(sum(gradients.at(q)).item()));
+  });
+  constexpr std::int64_t scores = 2 * length * length * sizeof(float);
+  CHECK(peak < scores / 8);
+}
+
+TEST_CASE("a key-value cache gives what the whole sequence gives", "[sequence]") {
+  const nn::TransformerEncoderLayer<Base> layer{
+      {.d_model = 8, .nhead = 2, .dim_feedforward = 6, .dropout = 0, .batch_first = true, .norm_first = true}};
+  const auto x = Tensor<Base, 3>::randn({2, 9, 8});
+  nn::KeyValueCache<Base> cache;
+  std::vector<Tensor<Base, 3>> pieces;
+  for (const std::int64_t end : {3, 4, 5, 8, 9})
+    pieces.push_back(layer.forward(slice(x, 1, cache.size(), end), {.is_causal = true}, &cache));
+  CHECK(error_of(concat(pieces, 1).data(), layer.forward(x, {.is_causal = true}).data()) < 1e-5);
+}
+
+TEST_CASE("a copy of a key-value cache goes its own way", "[sequence]") {
+  const auto position = [](float value) { return Tensor<Base, 4>::full({1, 1, 1, 1}, value); };
+  nn::KeyValueCache<Base> cache;
+  for (const float value : {1.F, 2.F, 3.F}) cache.append(position(value), position(value));
+  nn::KeyValueCache<Base> copy = cache;
+  cache.append(position(4), position(4));
+  CHECK(copy.append(position(7), position(7)).first.to_vector() == Floats{1, 2, 3, 7});
+  CHECK(cache.append(position(5), position(5)).second.to_vector() == Floats{1, 2, 3, 4, 5});
+  CHECK_THROWS_WITH(cache.append(Tensor<Base, 4>::zeros({2, 1, 1, 1}), Tensor<Base, 4>::zeros({2, 1, 1, 1})),
+                    says("do not continue"));
+}
+
+TEST_CASE("a recurrent layer goes on from its state", "[sequence]") {
+  const nn::LSTM<Base> lstm{{.input_size = 3, .hidden_size = 4, .num_layers = 2}};
+  const auto x = Tensor<Base, 3>::randn({6, 2, 3});
+  const auto rest = lstm.forward(slice(x, 0, 4), lstm.forward(slice(x, 0, 0, 4)).state).output;
+  CHECK(error_of(rest.data(), slice(lstm.forward(x).output, 0, 4).data()) < 1e-5);
+  CHECK_THROWS_WITH(lstm.forward(x, {}, Tensor<Base, 1, Int>::from({6, 7}, {2})), says("length") && says("7"));
+}
+
+}  // namespace kiln::test
