@@ -145,7 +145,7 @@ TEST_CASE("a published picture model gets a head for other classes, and keeps it
   CHECK(error_of(io::read_npy(kiln / "y.npy"), reference.at("logits")) < 1e-5);
   kiln.succeeds("train --init vit --data pictures --epochs 30 --lr 0.01 --out run");
   CHECK_THAT(kiln.succeeds("predict --weights run --top 1 pictures/shade2/2.png").out, says(": shade2"));
-  CHECK_THAT(io::read_file(kiln / "run/config.json"), says(R"("2":"shade2")"));
+  CHECK_THAT(io::read_file(kiln / "run/config.json"), says(R"("2": "shade2")"));
 }
 
 TEST_CASE("two ranks train a language model as one does", "[.mpi]") {

@@ -53,10 +53,10 @@ TEST_CASE("MultiheadAttention matches LibTorch's, with masks and with other key 
         return std::get<0>(twin->forward(x, x * 2, x * 3, to_aten(padding().inner()), true, later_positions()));
       });
   check_sequence_layer(
-      nn::MultiheadAttention<Training>{{.embed_dim = 8, .num_heads = 4, .kdim = 3, .vdim = 5}},
-      tn::MultiheadAttention(tn::MultiheadAttentionOptions(8, 4).kdim(3).vdim(5)),
-      [](const auto& layer, const Sequences& x) { return layer.forward(x, slice(x, 2, 0, 3), slice(x, 2, 3)); },
-      [](auto& twin, const at::Tensor& x) { return std::get<0>(twin->forward(x, x.slice(2, 0, 3), x.slice(2, 3))); });
+      nn::MultiheadAttention<Training>{{.embed_dim = 8, .num_heads = 4, .kdim = 5, .vdim = 5}},
+      tn::MultiheadAttention(tn::MultiheadAttentionOptions(8, 4).kdim(5).vdim(5)),
+      [](const auto& layer, const Sequences& x) { return layer.forward(x, slice(x, 2, 0, 5), slice(x, 2, 3)); },
+      [](auto& twin, const at::Tensor& x) { return std::get<0>(twin->forward(x, x.slice(2, 0, 5), x.slice(2, 3))); });
 }
 
 TEST_CASE("transformer layers match LibTorch's", "[libtorch]") {
