@@ -4,6 +4,7 @@ project(kiln VERSION 0.1.0 DESCRIPTION "A deep learning framework with pluggable
 option(KILN_WITH_LIBTORCH "Build the LibTorch backend" ON)
 option(KILN_WITH_CPU "Build the native Cpu backend" ON)
 option(KILN_WITH_FORMATS "Build kiln::zip, image, download, vision, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})
 option(KILN_WITH_MPI "Build kiln::mpi" OFF)
 option(KILN_BUILD_APPS "Build the program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

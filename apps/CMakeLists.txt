@@ -1,5 +1,5 @@
-if(NOT KILN_WITH_FORMATS OR NOT KILN_BACKENDS)
-  message(FATAL_ERROR "KILN_BUILD_APPS needs KILN_WITH_FORMATS and at least one backend")
+if(NOT KILN_WITH_FORMATS OR NOT KILN_WITH_ONNX OR NOT KILN_BACKENDS)
+  message(FATAL_ERROR "KILN_BUILD_APPS needs KILN_WITH_FORMATS, KILN_WITH_ONNX and at least one backend")
 endif()
 
 add_subdirectory(cli)

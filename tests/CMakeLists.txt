@@ -66,19 +66,20 @@ if(KILN_BUILD_APPS)
   target_link_libraries(test.library PRIVATE kiln::vision)
   list(JOIN KILN_BACKENDS [[","]] names)
   target_compile_definitions(test.library PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_BACKEND_NAMES="${names}")
-  set_source_files_properties(apps/program.cpp apps/program_tables.cpp apps/program_text.cpp PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(apps/program.cpp apps/program_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_dependencies(test.library kiln)
   list(APPEND programs test.library)
   add_test(NAME test.pool COMMAND test.library [pool] --order decl)
 
-  foreach(folder text weights models)
+  foreach(folder text weights models onnx)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(test.${folder} ${sources})
     kiln_use_backend(test.${folder} ${backend})
     target_link_libraries(test.${folder} PRIVATE kiln::pretrained kiln::vision)
     list(APPEND programs test.${folder})
   endforeach()
+  # Its models are written in ONNX's text form.
+  target_link_libraries(test.onnx PRIVATE kiln::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
   if(KILN_WITH_MPI)
     add_test(NAME test.mpi COMMAND test.library [mpi])

@@ -1,14 +1,34 @@
 #pragma once
 
+#include <memory>
+
 #include "kiln/base/json.hpp"
 #include "kiln/base/meta.hpp"
+
+namespace kiln::onnx {
+struct File;
+}
 
 /// The models that the program knows. A new one needs a row here and a line in CMakeLists.txt.
 namespace kiln::cli {
 
-enum class ModelKind : std::uint8_t { mlp, cnn, cnn3d, resnet18, resnet50, mobilenet_v2, vit, gpt, llama, bert, lstm };
+enum class ModelKind : std::uint8_t {
+  mlp,
+  cnn,
+  cnn3d,
+  resnet18,
+  resnet50,
+  mobilenet_v2,
+  vit,
+  gpt,
+  llama,
+  bert,
+  lstm,
+  onnx
+};
 constexpr auto names_of(ModelKind) {
-  return names("mlp", "cnn", "cnn3d", "resnet18", "resnet50", "mobilenet_v2", "vit", "gpt", "llama", "bert", "lstm");
+  return names("mlp", "cnn", "cnn3d", "resnet18", "resnet50", "mobilenet_v2", "vit", "gpt", "llama", "bert", "lstm",
+               "onnx");
 }
 
 struct ModelFacts {
@@ -43,6 +63,7 @@ inline constexpr auto catalogue = std::to_array<ModelFacts>({
     {.kind = ModelKind::llama, .spatial_axes = 0, .has_config = true, .usual_batch = {8, 128}},
     {.kind = ModelKind::bert, .spatial_axes = 0, .has_config = true, .usual_batch = {8, 128}},
     {.kind = ModelKind::lstm, .spatial_axes = 0, .has_config = true, .usual_batch = {16, 128}},
+    {.kind = ModelKind::onnx, .takes_any_size = true, .usual_batch = {8, 3, 224, 224}},
 });
 
 constexpr const ModelFacts& facts_of(ModelKind kind) {
@@ -62,6 +83,8 @@ struct ModelSpec {
   double output_offset = 0;
   /// For a model that has one.
   Json config = {};
+  /// For `ModelKind::onnx`.
+  std::shared_ptr<const onnx::File> file = {};
 };
 
 }  // namespace kiln::cli

@@ -157,6 +157,7 @@ struct BenchFlags {
   ComputeFlags compute;
   std::optional<std::string> model;
   std::optional<std::string> weights;
+  std::vector<std::string> inputs;
   GptFlags gpt;
   std::vector<std::int64_t> shape;
   std::string mode = "train";

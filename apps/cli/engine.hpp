@@ -56,6 +56,10 @@ struct Engine {
   std::unique_ptr<Network> (*make_network)(const ModelSpec& model, const OptimizerSpec& optimizer);
   /// The graph's outputs; with `backward`, also "X.grad" for each float input, seeded by each "Y.grad" in `inputs`.
   StateDict (*run_graph)(const graph::Graph& graph, const StateDict& inputs, bool backward);
+  /// The same for an ONNX model, whose parameters count as inputs.
+  StateDict (*run_onnx)(const onnx::File& file, const StateDict& inputs, bool backward);
+  /// Runs an ONNX model on `inputs`, which are on the backend already, and reads its outputs. Counts FLOPs if asked.
+  std::function<void(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs);
 };
 
 /// Those that were compiled in.
@@ -64,13 +68,26 @@ const std::vector<Engine>& engines();
 /// The graph from "input" and the weights to "logits". Throws unless `weights` fit the model.
 graph::Graph record_model(const ModelSpec& model, const StateDict& weights);
 
+/// Those of `tensors` that the model takes, and its parameters that are not among them.
+StateDict onnx_feed(const onnx::File& file, const StateDict& tensors);
+
+/// Writes the model as ONNX, from "input" to "logits", with an open batch size and for text an open length.
+void export_onnx(const ModelSpec& model, const StateDict& weights, const std::string& path,
+                 const io::Metadata& metadata);
+
 // The files in per_model/ and per_backend/ define these.
 template <ModelKind Kind>
 graph::Graph record(const ModelSpec& model, const StateDict& weights);
+template <ModelKind Kind>
+void export_as(const ModelSpec& model, const StateDict& weights, const std::string& path, const io::Metadata& metadata);
 template <ModelKind Kind, class B>
 std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpec& optimizer);
 
 template <class B>
 StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool backward);
+template <class B>
+StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward);
+template <class B>
+std::function<void(double*)> onnx_step(const onnx::File& file, const StateDict& inputs);
 
 }  // namespace kiln::cli

@@ -1,4 +1,5 @@
 #include "cli/engine.hpp"
+#include "kiln/onnx/graph.hpp"
 #include "kiln/pretrained/text_functions.hpp"
 
 #ifdef KILN_HAS_LIBTORCH
@@ -18,7 +19,8 @@ auto with_kind(const ModelSpec& model, const auto& work) {
   if constexpr (Row + 1 < catalogue.size()) {
     if (model.kind != facts.kind) return with_kind<Row + 1>(model, work);
   }
-  detail::require(facts.has_config || (model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0),
+  detail::require(facts.has_config || model.file != nullptr ||
+                      (model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0),
                   "{} takes samples {}, not {}", model.kind, facts.spatial_axes == 3 ? "[C, D, H, W]" : "[C, H, W]",
                   model.sample);
   return work(std::integral_constant<ModelKind, facts.kind>{});
@@ -34,7 +36,7 @@ Engine engine_for() {
   const auto make = [](const ModelSpec& model, const OptimizerSpec& optimizer) {
     return with_kind(model, [&](auto kind) { return make_network<kind, B>(model, optimizer); });
   };
-  return {B::name, set_up, make, run_graph<B>};
+  return {B::name, set_up, make, run_graph<B>, run_onnx<B>, onnx_step<B>};
 }
 
 }  // namespace
@@ -55,10 +57,28 @@ const std::vector<Engine>& engines() {
 
 graph::Graph record_model(const ModelSpec& model, const StateDict& weights) {
   return with_kind(model, [&](auto kind) -> graph::Graph {
-    if constexpr (facts_of(kind).has_config)
-      detail::fail("a {} cannot be written as a graph file", model.kind);
+    if constexpr (kind == ModelKind::onnx)
+      throw Error("an ONNX model cannot be written as a graph file");
     else
       return record<kind>(model, weights);
+  });
+}
+
+StateDict onnx_feed(const onnx::File& file, const StateDict& tensors) {
+  StateDict fed = file.parameters;
+  for (const auto& [name, data] : tensors) {
+    if (file.graph.takes(name)) fed[name] = data;
+  }
+  return fed;
+}
+
+void export_onnx(const ModelSpec& model, const StateDict& weights, const std::string& path,
+                 const io::Metadata& metadata) {
+  with_kind(model, [&](auto kind) {
+    if constexpr (kind == ModelKind::onnx)
+      model.file->graph.write(path, weights, metadata);
+    else
+      export_as<kind>(model, weights, path, metadata);
   });
 }
 

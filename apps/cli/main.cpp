@@ -59,7 +59,8 @@ void add_flags(CLI::App& app, InputFlags& flags) {
 }
 
 CLI::Option* add_weights(CLI::App& app, auto& weights) {
-  return app.add_option("--weights", weights, "A safetensors or torch.save file, a model's folder, or hf:OWNER/NAME");
+  return app.add_option("--weights", weights,
+                        "A safetensors, torch.save or ONNX file, a model's folder, or hf:OWNER/NAME");
 }
 
 void add_text_column(CLI::App& app, auto& column) {
@@ -210,7 +211,10 @@ void add_flags(CLI::App& app, TokenizeFlags& flags) {
 
 void add_flags(CLI::App& app, BenchFlags& flags) {
   app.add_option("--model", flags.model, "By default that of --weights, else cnn")->check(one_of<ModelKind>());
-  add_weights(app, flags.weights);
+  CLI::Option* weights = add_weights(app, flags.weights);
+  app.add_option("--inputs", flags.inputs, "A safetensors file with the inputs of an ONNX model, for --mode infer")
+      ->needs(weights)
+      ->allow_extra_args(false);
   add_flags(app, flags.gpt);
   app.add_option("--shape", flags.shape, "N,C,H,W or N,C,D,H,W, or N,T for text")->delimiter(',')->check(count_up_to());
   app.add_option("--mode", flags.mode)->check(one_of({"train", "infer"}));
@@ -219,7 +223,7 @@ void add_flags(CLI::App& app, BenchFlags& flags) {
 }
 
 void add_flags(CLI::App& app, RunFlags& flags) {
-  app.add_option("graph", flags.graph, "A graph file")->required();
+  app.add_option("graph", flags.graph, "A graph file or an ONNX model")->required();
   app.add_option("--inputs", flags.inputs, "A safetensors file with inputs; may be repeated")->allow_extra_args(false);
   app.add_option("--out", flags.out, "The safetensors file to write")->required();
   app.add_flag("--backward", flags.backward,
@@ -229,11 +233,12 @@ void add_flags(CLI::App& app, RunFlags& flags) {
 
 void add_flags(CLI::App& app, ExportFlags& flags) {
   add_flags(app, flags.trained);
-  app.add_option("--out", flags.out, "The graph file to write")->required();
+  app.add_option("--out", flags.out, "The .onnx file or the graph file to write")->required();
 }
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
-  app.add_option("file", flags.file, "A graph, a weights file, a model's folder or hf:OWNER/NAME")->required();
+  app.add_option("file", flags.file, "A graph, an ONNX model, a weights file, a model's folder or hf:OWNER/NAME")
+      ->required();
   app.add_option("--inputs", flags.inputs, "Tensors that give the graph's inputs their shapes")
       ->allow_extra_args(false);
   app.add_option("--dot", flags.dot, "Write the graph for Graphviz to this file");
@@ -268,9 +273,9 @@ int run_program(int argc, char** argv) {
   add_command<EmbedFlags>(app, "embed", "Turn texts into vectors", exit_code);
   add_command<TokenizeFlags>(app, "tokenize", "Turn texts into token ids", exit_code);
   add_command<BenchFlags>(app, "bench", "Time one step of training or inference", exit_code);
-  add_command<RunFlags>(app, "run", "Run a graph file", exit_code);
-  add_command<ExportFlags>(app, "export", "Write a trained model's graph", exit_code);
-  add_command<InspectFlags>(app, "inspect", "Show a graph or a weights file as a table", exit_code);
+  add_command<RunFlags>(app, "run", "Run a graph file or an ONNX model", exit_code);
+  add_command<ExportFlags>(app, "export", "Write a trained model as ONNX, or its graph", exit_code);
+  add_command<InspectFlags>(app, "inspect", "Show a model or its weights as a table", exit_code);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {

@@ -49,7 +49,9 @@ ModelCard published_card(const pretrained::Files& files, const Json& config) {
 
 StoredModel::StoredModel(const std::string& source, const std::optional<std::string>& model, const GptFlags& gpt,
                          std::int64_t context)
-    : files(source, config_from_flags(model, gpt, context)), weights(files.weights()) {
+    : files(source, config_from_flags(model, gpt, context)),
+      weights(is_onnx(source) ? pretrained::Weights{source, {}, {}} : files.weights()) {
+  open_onnx();
   const io::Metadata& metadata = weights.file.metadata;
   const bool is_own = metadata.contains("kiln.model");
   names_its_model = is_own || has_config();
@@ -62,10 +64,34 @@ StoredModel::StoredModel(const std::string& source, const std::optional<std::str
   if (card && facts_of(card->model).has_config)
     detail::require(has_config(), "{}: a {} needs the config.json of its weights; name their folder", source,
                     card->model);
-  if (card && model && has_config())
+  if (card && model && (has_config() || onnx_file))
     detail::require(*model == to_string(card->model), "{}: these are weights of {}, not of {}", source, card->model,
                     *model);
   if (files.config() != config_from_flags(model, gpt, context) || model != "gpt") gpt.require_unused();
+}
+
+void StoredModel::open_onnx() {
+  io::Metadata& metadata = weights.file.metadata;
+  const bool is_of_a_run = metadata.contains("kiln.model") && metadata["kiln.model"] == "onnx";
+  if (!is_of_a_run && !is_onnx(files.name())) return;
+  const std::optional<std::string> path = is_of_a_run ? files.find("model.onnx") : files.name();
+  detail::require(path.has_value(), "{}: these weights need the model.onnx that their run writes when it ends",
+                  files.name());
+  const onnx::File file = onnx::File::open(*path);
+  onnx_file = std::make_shared<const onnx::File>(detail::in_context(*path, [&] { return file.as_classifier(); }));
+  if (!is_of_a_run) metadata = file.graph.metadata();
+  metadata["kiln.model"] = "onnx";
+}
+
+std::optional<std::int64_t> StoredModel::class_count() const {
+  if (onnx_file) {
+    const Dims sizes = onnx_file->graph.outputs()[0].shape.value_or(Dims());
+    const bool is_flat = sizes.size() == 2 || (sizes.size() == 4 && sizes[2] == 1 && sizes[3] == 1);
+    return is_flat && sizes[1] > 0 && sizes[1] <= 1 << 24 ? std::optional(sizes[1]) : std::nullopt;
+  }
+  const auto bias = weights.file.tensors.find(std::string(facts_of(required_card().model).head) + ".bias");
+  if (bias != weights.file.tensors.end()) return bias->second.meta.shape.numel();
+  return card->classes.empty() || !has_config() ? std::nullopt : std::optional(std::ssize(card->classes));
 }
 
 const ModelCard& StoredModel::required_card() const {
@@ -76,6 +102,11 @@ const ModelCard& StoredModel::required_card() const {
 
 std::unique_ptr<Network> StoredModel::load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer,
                                            const nn::LoadOptions& options) const {
+  if (onnx_file) {
+    std::unique_ptr<Network> network = engine.make_network({.kind = ModelKind::onnx, .file = onnx_file}, optimizer);
+    if (!weights.file.tensors.empty()) network->load(weights.file, options);
+    return network;
+  }
   const auto build = [&] { return engine.make_network(spec, optimizer); };
   // What is skipped needs its initial values.
   std::unique_ptr<Network> network = options.skip ? build() : nn::without_initial_values(build);
@@ -94,6 +125,8 @@ pretrained::TextModel StoredModel::text_model(const Engine& engine) const {
   const detail::TextFunctions functions = load_for_text(engine)->text_functions();
   return {files, weights.config, files.tokenizer(), functions};
 }
+
+bool is_onnx(const std::string& path) { return path.ends_with(".onnx") && !path.starts_with("hf:"); }
 
 std::int64_t vocabulary_size(const Json& config) { return size_in(config, "vocab_size", 256); }
 

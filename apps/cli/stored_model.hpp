@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_card.hpp"
+#include "kiln/onnx/graph.hpp"
 #include "kiln/pretrained/text_model.hpp"
 
 namespace kiln::cli {
@@ -25,13 +26,23 @@ struct StoredModel {
   /// That model with its tokenizer.
   pretrained::TextModel text_model(const Engine& engine) const;
 
+  /// The number of a classifier's outputs, if its last layer or its file tells.
+  std::optional<std::int64_t> class_count() const;
+
   pretrained::Files files;
+  /// An ONNX model, as `File::as_classifier` makes it. `weights` are then empty, or replace its parameters.
+  std::shared_ptr<const onnx::File> onnx_file;
   pretrained::Weights weights;
   /// Empty if neither the files nor a flag name the model.
   std::optional<ModelCard> card;
   /// Whether the files name it.
   bool names_its_model = false;
+
+ private:
+  void open_onnx();
 };
+
+bool is_onnx(const std::string& path);
 
 /// A config's entry for the number of tokens.
 std::int64_t vocabulary_size(const Json& config);

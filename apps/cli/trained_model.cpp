@@ -31,10 +31,12 @@ void require_numbers(const TensorData& output, const std::string& weights) {
 }
 
 bool TrainedModel::name_classes(const WeightsFlags& flags) {
-  const std::string head = std::string(facts_of(card_.model).head) + ".bias";
-  const auto& tensors = stored_.weights.file.tensors;
-  require(tensors.contains(head), "{}: the tensor '{}' is missing; are these weights of {}?", path_, head, card_.model);
-  const std::int64_t count = tensors.at(head).meta.shape.numel();
+  const std::optional<std::int64_t> known = stored_.class_count();
+  require(known || !stored_.onnx_file,
+          "{}: its output is not [N, classes] with a fixed number of classes; kiln run takes any model", path_);
+  require(known.has_value(), "{}: the tensor '{}.bias' is missing; are these weights of {}?", path_,
+          facts_of(card_.model).head, card_.model);
+  const std::int64_t count = *known;
   const bool has_names = flags.classes || !card_.classes.empty();
   if (flags.classes) card_.classes = read_class_names(*flags.classes);
   for (std::int64_t i = 0; !has_names && i < count; ++i) card_.classes.push_back(std::to_string(i));

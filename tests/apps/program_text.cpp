@@ -60,7 +60,7 @@ TEST_CASE("the commands for text say what is wrong", "[program]") {
   kiln.refuses("train --data rhyme.txt --init" + bert, 1, "CSV");
   kiln.refuses("train --data rhyme.txt --context 999", 1, "too few");
   kiln.refuses("train --model llama", 2, "--init");
-  kiln.refuses("export --out graph.json --weights" + gpt2, 1, "graph");
+  kiln.refuses("export --out graph.json --weights" + gpt2, 2, ".onnx");
 }
 
 TEST_CASE("tokenize, embed, inspect and bench take a model's folder", "[program]") {

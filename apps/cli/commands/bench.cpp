@@ -63,25 +63,42 @@ Workload stored_workload(const Engine& engine, const BenchFlags& flags) {
   const bool is_encoder = card.model == ModelKind::bert || card.model == ModelKind::vit;
   if (flags.mode == "train" && is_encoder && stored.head() != models::Head::classifier)
     stored.weights = pretrained::with_new_classifier(stored.weights, {"no", "yes"});
-  const auto& tensors = stored.weights.file.tensors;
-  const auto head = tensors.find(std::string(facts_of(card.model).head) + ".bias");
+  const bool has_new_head = is_encoder && card.classes.empty();
   const ModelSpec spec{.kind = card.model,
                        .sample = shape.from(1),
-                       .outputs = head != tensors.end() ? head->second.meta.shape.numel()
-                                  : stored.has_config() ? std::ssize(pretrained::class_names(stored.weights.config))
-                                                        : bench_classes,
+                       .outputs = stored.class_count().value_or(has_new_head ? 2 : bench_classes),
                        .config = stored.weights.config};
   return {detail::in_context(*flags.weights, [&] { return stored.load(engine, spec); }), spec, shape};
+}
+
+/// What is timed. Reading the result, as each step does, also waits for the device.
+struct TimedStep {
+  ModelKind model;
+  Shape shape;
+  std::function<void()> run;
+};
+
+TimedStep timed_step(const Engine& engine, const BenchFlags& flags) {
+  if (flags.inputs.empty()) {
+    const auto work =
+        std::make_shared<Workload>(flags.weights ? stored_workload(engine, flags) : new_workload(engine, flags));
+    return {work->model, work->batch.input.shape(),
+            [work, step = work->network->bench_step(work->batch, flags.mode == "train")] { step(); }};
+  }
+  if (!is_onnx(*flags.weights) || flags.mode != "infer")
+    throw UsageError("--inputs needs an ONNX model and --mode infer");
+  const onnx::File file = onnx::File::open(*flags.weights);
+  const StateDict inputs = read_all(flags.inputs);
+  const auto first = file.graph.inputs().empty() ? inputs.end() : inputs.find(file.graph.inputs()[0].name);
+  const Shape shape = first != inputs.end() && first->second.shape().rank() > 0 ? first->second.shape() : Shape{1};
+  return {ModelKind::onnx, shape, [step = engine.onnx_step(file, inputs)] { step(nullptr); }};
 }
 
 }  // namespace
 
 int run_command(const BenchFlags& flags) {
   const Engine& engine = flags.compute.start();
-  const auto [model, network, batch] = flags.weights ? stored_workload(engine, flags) : new_workload(engine, flags);
-  const Shape& shape = batch.input.shape();
-  // Reading the result, as each step does, also waits for the device.
-  const std::function<void()> step = network->bench_step(batch, flags.mode == "train");
+  const auto [model, shape, step] = timed_step(engine, flags);
   for (int i = 0; i < warm_up_steps; ++i) step();
 
   std::vector<double> times;

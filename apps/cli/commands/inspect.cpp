@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "cli/commands.hpp"
+#include "cli/stored_model.hpp"
+#include "kiln/base/table.hpp"
 #include "kiln/graph/file.hpp"
 #include "kiln/io/torch_file.hpp"
-#include "kiln/pretrained/files.hpp"
 
 namespace kiln::cli {
 
@@ -33,9 +33,47 @@ io::StoredTensors open_model(const std::string& source) {
   return weights.file;
 }
 
+/// Runs the model once, on zeros where --inputs has nothing.
+std::string flops_line(const InspectFlags& flags, const onnx::File& file) {
+  StateDict inputs = read_all(flags.inputs);
+  try {
+    std::string shapes;
+    for (const onnx::Port& port : file.graph.inputs()) {
+      Dims sizes = port.shape.value_or(Dims());
+      for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = sizes[i] < 0 ? 1 : sizes[i];
+      if (!inputs.contains(port.name)) inputs[port.name] = TensorData::full(sizes, 0, port.dtype);
+      shapes += detail::text("{} {:.80} {}", shapes.empty() ? ", for" : ",", port.name, inputs[port.name].shape());
+    }
+    double flops = 0;
+    ComputeFlags().start().onnx_step(file, inputs)(&flops);
+    return detail::text("FLOPs: {} in convs and matrix products{}",
+                        detail::grouped_digits(static_cast<std::int64_t>(flops)), shapes);
+  } catch (const Error& error) {
+    if (!flags.inputs.empty()) throw;
+    return detail::text(
+        "FLOPs: unknown without --inputs, since it does not run on zeros with open sizes of 1 ({:.200})", error.what());
+  }
+}
+
+void show_onnx(const InspectFlags& flags) {
+  if (flags.dot) throw UsageError(flags.file + " is an ONNX model, but --dot needs one of Kiln's graph files");
+  const onnx::File file = onnx::File::open(flags.file);
+  say(detail::text("opset {}", file.graph.opset()));
+  for (const onnx::Port& port : file.graph.inputs()) say(detail::text("input  {:.300}", to_string(port)));
+  for (const onnx::Port& port : file.graph.outputs()) say(detail::text("output {:.300}", to_string(port)));
+  detail::Table operators({"operator", "nodes>"});
+  for (const auto& [name, count] : file.graph.operator_counts()) operators.add({name, detail::grouped_digits(count)});
+  print('\n' + operators.text() + '\n' + graph::tensor_table(file.parameters) + '\n');
+  say(flops_line(flags, file));
+}
+
 }  // namespace
 
 int run_command(const InspectFlags& flags) {
+  if (is_onnx(flags.file)) {
+    show_onnx(flags);
+    return 0;
+  }
   const bool is_model = flags.file.starts_with("hf:") || std::filesystem::is_directory(flags.file) ||
                         flags.file.ends_with(".bin.index.json") || io::is_torch_file(flags.file);
   if (is_model || holds_weights(flags.file)) {

@@ -134,6 +134,52 @@ void predict_samples(const Engine& engine, const PredictFlags& flags, const Stor
   results.finish();
 }
 
+/// Gives the rows of the array in the input file to `predictor` as they are.
+void predict_rows(const PredictFlags& flags, const std::function<TensorData(const TensorData&)>& predictor,
+                  const TensorData& rows, Results& results) {
+  const std::int64_t count = rows.shape()[0];
+  for (std::int64_t first = 0; first < count; first += flags.batch_size) {
+    const TensorData output = predictor(rows.rows(first, std::min(flags.batch_size, count - first)));
+    require_numbers(output, flags.trained.weights);
+    for (std::int64_t i = 0; i < output.shape()[0]; ++i)
+      results.add(detail::text("{}[{}]", flags.inputs[0], first + i), output.row(i));
+  }
+}
+
+/// `card` with the names in the file of --classes.
+ModelCard with_class_names(const PredictFlags& flags, ModelCard card) {
+  if (!flags.trained.classes) return card;
+  const std::size_t count = std::exchange(card.classes, read_class_names(*flags.trained.classes)).size();
+  detail::require(card.classes.size() == count, "{} names {} classes, but the model has {}", *flags.trained.classes,
+                  card.classes.size(), count);
+  return card;
+}
+
+/// An ONNX model may take any array, and give any.
+void predict_array(const Engine& engine, const PredictFlags& flags, const StoredModel& stored) {
+  ModelCard card = *stored.card;
+  if (card.regression_target() == nullptr) {
+    card.classes.resize(static_cast<std::size_t>(stored.class_count().value_or(0)));
+    for (std::size_t i = stored.card->classes.size(); i < card.classes.size(); ++i) card.classes[i] = std::to_string(i);
+  }
+  Results results(flags, with_class_names(flags, card), {});
+  const TensorData rows = io::read_npy(flags.inputs[0]);
+  detail::in_context(flags.inputs[0], [&] {
+    detail::require(rows.shape().rank() > 0 && rows.shape().numel() > 0,
+                    "the array is {}, but must be [samples, ...] and not empty", rows.shape());
+    predict_rows(flags, stored.load(engine, {})->predictor(), rows, results);
+  });
+  results.finish();
+}
+
+/// Whether the input is an array for an ONNX model, and not pictures or rows that its card knows how to prepare.
+bool is_raw_array(const PredictFlags& flags, const StoredModel& stored) {
+  if (!stored.onnx_file || flags.inputs.size() != 1 || !flags.inputs[0].ends_with(".npy")) return false;
+  const DType dtype = io::ArrayRows::open_npy(flags.inputs[0]).dtype();
+  const DType wanted = stored.onnx_file->graph.inputs()[0].dtype;
+  return !is_float(wanted) || (dtype != DType::u8 && !stored.card->stored_shape);
+}
+
 void predict_tokens(const Engine& engine, const PredictFlags& flags, const StoredModel& stored, Results& results) {
   const std::string& path = flags.inputs[0];
   const auto predictor = stored.load_for_text(engine)->predictor();
@@ -144,13 +190,7 @@ void predict_tokens(const Engine& engine, const PredictFlags& flags, const Store
     const TensorData ids = given.cast(DType::i64);
     const std::int64_t least = std::ranges::min(ids.values<std::int64_t>());
     detail::require(least >= 0, "the token id {} is negative", least);
-    const std::int64_t count = ids.shape()[0];
-    for (std::int64_t first = 0; first < count; first += flags.batch_size) {
-      const TensorData output = predictor(ids.rows(first, std::min(flags.batch_size, count - first)));
-      require_numbers(output, flags.trained.weights);
-      for (std::int64_t i = 0; i < output.shape()[0]; ++i)
-        results.add(detail::text("{}[{}]", path, first + i), output.row(i));
-    }
+    predict_rows(flags, predictor, ids, results);
   });
 }
 
@@ -167,18 +207,12 @@ void predict_texts(const Engine& engine, const PredictFlags& flags, const Stored
 
 void predict_text(const Engine& engine, const PredictFlags& flags, const StoredModel& stored) {
   const bool are_tokens = flags.inputs.size() == 1 && flags.inputs[0].ends_with(".npy");
-  ModelCard card = *stored.card;
   if (!are_tokens && stored.head() != models::Head::classifier) {
     throw UsageError(flags.trained.weights +
                      " is no text classifier, so predict takes only token ids in a .npy file; kiln embed and kiln "
                      "generate take text");
   }
-  if (flags.trained.classes) {
-    card.classes = read_class_names(*flags.trained.classes);
-    detail::require(card.classes.size() == stored.card->classes.size(), "{} names {} classes, but the model has {}",
-                    *flags.trained.classes, card.classes.size(), stored.card->classes.size());
-  }
-  Results results(flags, card, stored.weights.config);
+  Results results(flags, with_class_names(flags, *stored.card), stored.weights.config);
   (are_tokens ? predict_tokens : predict_texts)(engine, flags, stored, results);
   results.finish();
 }
@@ -192,7 +226,9 @@ int run_command(const PredictFlags& flags) {
     require_not_an_input(*flags.out, {flags.trained.weights});
   }
   const StoredModel stored(flags.trained.weights, flags.trained.model);
-  (facts_of(stored.required_card().model).reads_text() ? predict_text : predict_samples)(engine, flags, stored);
+  (facts_of(stored.required_card().model).reads_text() ? predict_text
+   : is_raw_array(flags, stored)                       ? predict_array
+                                                       : predict_samples)(engine, flags, stored);
   return 0;
 }
 

@@ -1,17 +1,36 @@
-#include "cli/commands.hpp"
+#include "cli/stored_model.hpp"
 #include "kiln/graph/file.hpp"
 
 namespace kiln::cli {
+
+namespace {
+
+StateDict run_graph_file(const Engine& engine, const RunFlags& flags, const StateDict& inputs) {
+  const graph::Graph graph = graph::load_graph(flags.graph, metas_of(inputs));
+  StateDict results = detail::in_context(flags.graph, [&] { return engine.run_graph(graph, inputs, flags.backward); });
+  io::write_safetensors(flags.out, {results});
+  return results;
+}
+
+StateDict run_onnx_file(const Engine& engine, const RunFlags& flags, const StateDict& inputs) {
+  const onnx::File file = onnx::File::open(flags.graph);
+  StateDict results = detail::in_context(flags.graph, [&] { return engine.run_onnx(file, inputs, flags.backward); });
+  std::set<std::string> signed_bytes;
+  for (const onnx::Port& output : file.graph.outputs()) {
+    if (output.type == "INT8") signed_bytes.insert(output.name);
+  }
+  detail::write_safetensors(flags.out, {results}, signed_bytes);
+  return results;
+}
+
+}  // namespace
 
 int run_command(const RunFlags& flags) {
   const Engine& engine = flags.compute.start();
   require_not_an_input(flags.out, flags.inputs);
   require_not_an_input(flags.out, {flags.graph});
-  const StateDict inputs = read_all(flags.inputs);
-  const graph::Graph graph = graph::load_graph(flags.graph, metas_of(inputs));
   const StateDict results =
-      detail::in_context(flags.graph, [&] { return engine.run_graph(graph, inputs, flags.backward); });
-  io::write_safetensors(flags.out, {results});
+      (is_onnx(flags.graph) ? run_onnx_file : run_graph_file)(engine, flags, read_all(flags.inputs));
   Json written = Json::object();
   for (const auto& [name, data] : results) written.add(name, to_json(data.shape()));
   say(flags.compute.json ? Json::object({{"outputs", written}}).dump()

@@ -3,27 +3,30 @@
 #include KILN_BACKEND_HEADER
 #include "cli/engine.hpp"
 #include "kiln/autodiff.hpp"
-#include "kiln/graph/execute.hpp"
+#include "kiln/onnx/model.hpp"
 
 namespace kiln::cli {
 
+namespace {
+
+/// Gives `run` those of `inputs` that are `taken`.
 template <class B>
-StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool backward) {
+StateDict run_tracked(const StateDict& inputs, const std::set<std::string>& taken, bool backward,
+                      const std::function<graph::Values<Autodiff<B>>(graph::Values<Autodiff<B>>)>& run) {
   using Tracking = Autodiff<B>;
   const Device device = default_device();
   graph::Values<Tracking> fed;
   graph::Values<Tracking> leaves;
-  for (const auto& [input, id] : graph.inputs()) {
-    const auto found = inputs.find(input.name);
-    if (found == inputs.end()) continue;
-    Primitive<Tracking>& x = fed[input.name] = Value<Tracking>::from(found->second, device);
-    if (backward && is_float(found->second.dtype())) x = leaves[input.name] = Tracking::require_grad(x);
+  for (const auto& [name, data] : inputs) {
+    if (!taken.contains(name)) continue;
+    Primitive<Tracking>& x = fed[name] = Value<Tracking>::from(data, device);
+    if (backward && is_float(data.dtype())) x = leaves[name] = Tracking::require_grad(x);
   }
 
   StateDict results;
   std::optional<Value<Tracking>> total;
   bool has_seed = false;
-  for (const auto& [name, y] : graph::execute<Tracking>(graph, std::move(fed))) {
+  for (const auto& [name, y] : run(std::move(fed))) {
     const TensorData& values = results[name] = Tracking::read(y);
     const auto seed = inputs.find(name + ".grad");
     if (!backward || seed == inputs.end()) continue;
@@ -50,6 +53,33 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
   return results;
 }
 
+}  // namespace
+
+template <class B>
+StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool backward) {
+  std::set<std::string> taken;
+  for (const auto& [input, id] : graph.inputs()) taken.insert(input.name);
+  return run_tracked<B>(inputs, taken, backward,
+                        [&](auto fed) { return graph::execute<Autodiff<B>>(graph, std::move(fed)); });
+}
+
+template <class B>
+StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward) {
+  const StateDict all = onnx_feed(file, inputs);
+  std::set<std::string> taken;
+  for (const auto& [name, data] : all) taken.insert(name);
+  StateDict with_seeds = inputs;
+  with_seeds.insert(all.begin(), all.end());
+  return run_tracked<B>(with_seeds, taken, backward,
+                        [&](auto fed) { return detail::onnx::run_on<Autodiff<B>>(file.graph, std::move(fed)); });
+}
+
 template StateDict run_graph<KILN_BACKEND>(const graph::Graph&, const StateDict&, bool);
+template StateDict run_onnx<KILN_BACKEND>(const onnx::File&, const StateDict&, bool);
 
 }  // namespace kiln::cli
+
+// onnx.cpp uses it too.
+template std::vector<kiln::Primitive<kiln::Autodiff<KILN_BACKEND>>>
+kiln::detail::run_any_op<kiln::Autodiff<KILN_BACKEND>>(const graph::AnyOp&,
+                                                       std::span<Primitive<Autodiff<KILN_BACKEND>>>, Device);

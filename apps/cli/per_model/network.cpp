@@ -2,8 +2,8 @@
 
 #include KILN_BACKEND_HEADER
 #include KILN_MODEL_HEADER
+#include "cli/per_model/new_model.hpp"
 #include "cli/per_model/trained_by.hpp"
-#include "kiln/pretrained/config.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -46,19 +46,11 @@ class ArrayNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
   }
 };
 
-template <class M>
-M new_model(const ModelSpec& spec) {
-  if constexpr (facts_of(kind).has_config)
-    return pretrained::make<M>(spec.config);
-  else
-    return M::make({spec.sample, spec.outputs});
-}
-
 }  // namespace
 
 template <ModelKind Kind, class B>
 std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpec& optimizer) {
-  return std::make_unique<ArrayNetwork>(new_model<Model>(model), optimizer, ChosenObjective{model.is_regression});
+  return std::make_unique<ArrayNetwork>(new_model<kind, Model>(model), optimizer, ChosenObjective{model.is_regression});
 }
 
 template std::unique_ptr<Network> make_network<kind, Base>(const ModelSpec&, const OptimizerSpec&);

@@ -38,11 +38,6 @@ class TextNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
 
   detail::TextFunctions text_functions() const override { return detail::TextFunctions::of(without_gradients()); }
   std::function<TensorData(const TensorData&)> predictor() const override { return text_functions().predict; }
-
- private:
-  std::function<void()> inference_step(const TensorData& input) const override {
-    return [predict = predictor(), input] { predict(input); };
-  }
 };
 
 }  // namespace

@@ -54,7 +54,9 @@ class TrainedBy : public Network {
  private:
   using Training = nn::BackendOf<Model>;
 
-  virtual std::function<void()> inference_step(const TensorData& input) const = 0;
+  virtual std::function<void()> inference_step(const TensorData& input) const {
+    return [predict = predictor(), input] { predict(input); };
+  }
 
   Model model_;
   std::unique_ptr<ChosenOptimizer<Training>> optimizer_;

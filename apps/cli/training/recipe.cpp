@@ -127,6 +127,7 @@ Recipe::Recipe(Training& training) {
 
 void Recipe::choose_head(Training& training, std::size_t trained_classes) {
   std::optional<StoredModel>& first = training.first;
+  if (first && first->onnx_file) return choose_onnx_head(training);
   // A published model's head is for other classes than the user's.
   const bool is_published = first && first->has_config();
   skips_head = training.flags.new_head || (is_published && std::cmp_not_equal(trained_classes, splits.outputs()));
@@ -136,6 +137,25 @@ void Recipe::choose_head(Training& training, std::size_t trained_classes) {
   if (std::exchange(skips_head, false))
     first->weights = pretrained::with_new_classifier(first->weights, splits.classes, &plan.new_layers);
   plan.config = pretrained::with_head(first->weights.config, models::Head::classifier, splits.classes);
+}
+
+void Recipe::choose_onnx_head(Training& training) {
+  StoredModel& first = *training.first;
+  detail::require(!splits.classes.empty(), "an ONNX model cannot be trained for regression");
+  const onnx::Port& input = first.onnx_file->graph.inputs()[0];
+  const Dims taken = input.shape.value_or(Dims());
+  const Shape sample = splits.train.sample_shape();
+  const auto matches = [](std::int64_t declared, std::int64_t size) { return declared < 0 || declared == size; };
+  detail::require(taken.size() != 4 || std::ranges::equal(std::span(taken).subspan(1), sample, matches),
+                  "a sample is {}, but {} takes {:.200}; --size or --preprocess imagenet resizes pictures", sample,
+                  first.files.name(), to_string(input));
+  if (!training.flags.new_head && first.class_count() == splits.outputs()) return;
+  if (!training.flags.new_head) plan.notes.emplace_back("the last layer is new, since the classes are");
+  onnx::File file = *first.onnx_file;
+  for (const auto& [name, tensor] : std::exchange(first.weights.file.tensors, {}))
+    file.parameters[name] = tensor.read();
+  first.onnx_file = std::make_shared<const onnx::File>(
+      detail::in_context(first.files.name(), [&] { return file.as_classifier(splits.outputs()); }));
 }
 
 void Recipe::choose_defaults(const TrainFlags& flags) {

@@ -154,8 +154,13 @@ Scoreboard Run::scores_on(const Batches& test) const {
 
 void Run::finish(const std::string& page, const std::string& summary, Json scores) const {
   io::write_file(folder_->file("report.html"), page);
+  std::string model_file = folder_->weights_file();
+  if (plan_.card.model == ModelKind::onnx) {
+    const io::TensorFile trained = io::weights_format.read(std::exchange(model_file, folder_->file("model.onnx")));
+    training_.first->onnx_file->graph.write(model_file, trained.tensors, plan_.card.metadata({}));
+  }
   say(detail::text("{}, after {} steps in {:.1f} s", summary, result_.steps, result_.seconds));
-  say(detail::text("wrote {} and {}", folder_->weights_file(), folder_->file("report.html")));
+  say(detail::text("wrote {} and {}", model_file, folder_->file("report.html")));
   if (!flags_.compute.json) return;
   scores.add("steps", result_.steps);
   scores.add("seconds", result_.seconds);

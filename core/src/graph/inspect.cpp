@@ -29,18 +29,10 @@ std::string dot_label(std::string_view name, std::string_view below) {
 }  // namespace
 
 double flops(const Graph& graph, const Graph::Node& node) {
-  const auto input = [&](std::size_t i) { return graph.values()[node.inputs[i]].meta.shape; };
-  const auto product = [](const Shape& results, std::int64_t terms) {
-    return 2 * static_cast<double>(results.numel()) * static_cast<double>(terms);
-  };
-  const Shape& output = graph.values()[node.outputs[0]].meta.shape;
-  const std::string_view name = node.op.name();
-  if (name == "matmul" || name == "matrix_product" || name == "linear") return product(output, input(0).size(-1));
-  if (name == "conv") return product(output, input(1).from(1).numel());
-  if (name == "conv_transpose") return product(input(0), input(1).from(1).numel());
-  if (name.starts_with("conv_backward")) return product(input(2), input(1).from(1).numel());
-  if (name.starts_with("conv3d")) return product(name == "conv3d" ? output : input(2), input(1).before(4).numel());
-  return 0;
+  std::vector<TensorMeta> operands;
+  operands.reserve(node.inputs.size());
+  for (const std::size_t id : node.inputs) operands.push_back(graph.values()[id].meta);
+  return detail::flops_of(node.op, operands, graph.values()[node.outputs[0]].meta.shape);
 }
 
 std::string graph_table(const Graph& graph) {
@@ -105,3 +97,19 @@ std::string to_dot(const Graph& graph) {
 }
 
 }  // namespace kiln::graph
+
+double kiln::detail::flops_of(const graph::AnyOp& op, const std::vector<TensorMeta>& operands, const Shape& output) {
+  const auto input = [&](std::size_t i) { return operands[i].shape; };
+  const auto product = [](const Shape& results, std::int64_t terms) {
+    return 2 * static_cast<double>(results.numel()) * static_cast<double>(terms);
+  };
+  const std::string_view name = op.name();
+  if (name == "matmul" || name == "matrix_product" || name == "linear") return product(output, input(0).size(-1));
+  if (name == "conv") return product(output, input(1).from(1).numel());
+  if (name == "conv_transpose") return product(input(0), input(1).from(1).numel());
+  if (name.starts_with("conv_backward")) return product(input(2), input(1).from(1).numel());
+  if (name.starts_with("conv3d")) return product(name == "conv3d" ? output : input(2), input(1).before(4).numel());
+  if (name == "attention") return product(input(0), input(1)[2]) + product(output, input(1)[2]);
+  if (op.as<op::Recurrence>() != nullptr) return product(input(0), input(2)[1]);
+  return 0;
+}

@@ -145,6 +145,16 @@ TensorFile read_safetensors(const std::string& path) {
 }
 
 void write_safetensors(const std::string& path, const TensorFile& contents) {
+  detail::write_safetensors(path, contents, {});
+}
+
+}  // namespace kiln::io
+
+void kiln::detail::write_safetensors(const std::string& path, io::TensorFile contents,
+                                     const std::set<std::string>& signed_bytes) {
+  using io::length_bytes;
+  using io::metadata_key;
+  for (const std::string& name : signed_bytes) contents.tensors[name] = contents.tensors.at(name).cast(DType::u8);
   Json header = Json::object();
   Json metadata = Json::object();
   for (const auto& [key, value] : contents.metadata) metadata.add(key, value);
@@ -157,9 +167,10 @@ void write_safetensors(const std::string& path, const TensorFile& contents) {
     for (const auto& [name, data] : contents.tensors) {
       if (size_of(data.dtype()) != width) continue;
       require(name != metadata_key, "{}: a tensor cannot be called {}", path, name);
-      header.add(name, Json::object({{"dtype", detail::facts_of(data.dtype()).safetensors},
-                                     {"shape", to_json(data.shape())},
-                                     {"data_offsets", Json::array({offset, offset + data.bytes().size()})}}));
+      header.add(name, Json::object(
+                           {{"dtype", signed_bytes.contains(name) ? "I8" : detail::facts_of(data.dtype()).safetensors},
+                            {"shape", to_json(data.shape())},
+                            {"data_offsets", Json::array({offset, offset + data.bytes().size()})}}));
       pieces.push_back(data.bytes());
       offset += data.bytes().size();
     }
@@ -169,10 +180,8 @@ void write_safetensors(const std::string& path, const TensorFile& contents) {
   const std::string length = detail::little_endian_bytes(text.size(), length_bytes);
   pieces[0] = detail::bytes_of(length);
   pieces[1] = detail::bytes_of(text);
-  write_file(path, pieces);
+  io::write_file(path, pieces);
 }
-
-}  // namespace kiln::io
 
 kiln::io::StoredTensors kiln::detail::open_shards(std::string_view index,
                                                   const std::function<io::StoredTensors(const std::string&)>& open) {

@@ -36,7 +36,8 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
                     "{0}: there is no such file or folder; a model on the hub is written hf:{0}", name_);
     weights_file_ = name_;
     folder_ = fs::absolute(name_).parent_path();
-    const io::Metadata metadata = is_index(name_) ? io::Metadata() : open_one_file(name_).metadata;
+    const io::Metadata metadata =
+        is_index(name_) || name_.ends_with(".onnx") ? io::Metadata() : open_one_file(name_).metadata;
     if (metadata.contains("kiln.config"))
       config_ = detail::in_context(name_, [&] { return Json::parse(metadata.at("kiln.config")); });
     reads_config_file = !fallback_config && !metadata.contains("kiln.model") &&
@@ -60,6 +61,8 @@ std::optional<Json> Files::find_json(const std::string& file) const {
 }
 
 Weights Files::weights() const {
+  detail::require(!weights_file_ || !name_.ends_with(".onnx"), "{}: it is an ONNX model, which onnx::Model loads",
+                  name_);
   const bool has_config = config_.type() != Json::Type::null;
   // Before anything large is downloaded.
   if (has_config) detail::in_context(name_, [&] { head_of(config_); });

@@ -33,7 +33,7 @@ std::optional<std::string> default_system_message(std::string jinja) {
   const std::string opening = std::string(turn_start) + "system\n";
   for (std::size_t at = 0; (at = jinja.find(opening, at)) != std::string::npos;) {
     at += opening.size();
-    const std::string message = jinja.substr(at, jinja.find(turn_end, at) - at);
+    std::string message = jinja.substr(at, jinja.find(turn_end, at) - at);
     if (message.find_first_of("{}+~") == std::string::npos) return message;
   }
   return std::nullopt;

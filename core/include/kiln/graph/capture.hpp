@@ -3,6 +3,10 @@
 #include "kiln/graph/graph.hpp"
 #include "kiln/nn/convert.hpp"
 
+namespace kiln::detail {
+struct RecorderAccess;
+}
+
 namespace kiln::graph {
 
 /// A backend that computes nothing, and appends each op to the graph of this thread's `Recorder`.
@@ -92,6 +96,7 @@ class Recorder {
 
  private:
   friend struct Capture;
+  friend struct detail::RecorderAccess;
 
   template <class B, std::size_t Rank, class Kind>
   Tensor<B, Rank, Kind> input_like(const std::string& name, const Tensor<B, Rank, Kind>& x) {
@@ -122,3 +127,13 @@ class Recorder {
 };
 
 }  // namespace kiln::graph
+
+/// For inputs and outputs whose rank is known only at run time.
+struct kiln::detail::RecorderAccess {
+  static graph::Capture::Primitive input(graph::Recorder& recorder, const graph::Input& input) {
+    return recorder.add_input(input, {});
+  }
+  static void output(graph::Recorder& recorder, const std::string& name, const graph::Capture::Primitive& x) {
+    recorder.add_output(x, name);
+  }
+};

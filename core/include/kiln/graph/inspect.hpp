@@ -20,3 +20,7 @@ std::string meta_table(const Metas& tensors);
 std::string to_dot(const Graph& graph);
 
 }  // namespace kiln::graph
+
+namespace kiln::detail {
+double flops_of(const graph::AnyOp& op, const std::vector<TensorMeta>& operands, const Shape& output);
+}

@@ -79,7 +79,7 @@ struct MultiheadAttentionFields {
       Tensor<B, 4> v = heads_of(value, 2, v_proj_weight);
       const std::int64_t keys = k.size(2) + (cache != nullptr ? cache->size() : 0);
       const AttentionMask<B> mask = merged_masks(masks, q.meta().with(q.shape().with(3, keys)));
-      if (cache != nullptr) std::tie(k, v) = cache->append(std::move(k), std::move(v));
+      if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
       const AttentionOptions how{
           .dropout_p = mode.training ? options.dropout : 0, .is_causal = masks.is_causal, .from_end = cache != nullptr};
       const Tensor<B, 3> y = merge_heads(scaled_dot_product_attention(q, std::move(k), std::move(v), mask, how));

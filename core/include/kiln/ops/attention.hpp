@@ -143,6 +143,7 @@ Value<B> join_blocks(std::vector<Primitive<B>> blocks) {
 
 }  // namespace detail
 
+/// Takes the queries in blocks.
 template <class B>
 Result<B, op::Attention> op::Attention::decompose(const Value<B>& query, const Value<B>& key, const Value<B>& value,
                                                   const std::optional<Value<B>>& mask) const {
@@ -155,7 +156,7 @@ Result<B, op::Attention> op::Attention::decompose(const Value<B>& query, const V
   return {detail::join_blocks<B>(std::move(outputs)), detail::join_blocks<B>(std::move(log_sums))};
 }
 
-// The weights are computed again from the inputs, since a second derivative must see that they depend on those.
+/// The weights are computed again from the inputs, since a second derivative must see that they depend on those.
 template <class B>
 Result<B, op::AttentionBackward> op::AttentionBackward::decompose(const Value<B>& query, const Value<B>& key,
                                                                   const Value<B>& value, const Value<B>& /*output*/,

@@ -1,0 +1,71 @@
+// Compiled once for each backend, which KILN_BACKEND names.
+
+#include KILN_BACKEND_HEADER
+#include "cli/per_model/trained_by.hpp"
+#include "kiln/onnx/model.hpp"
+
+// run_graph.cpp has it.
+extern template std::vector<kiln::Primitive<kiln::Autodiff<KILN_BACKEND>>>
+kiln::detail::run_any_op<kiln::Autodiff<KILN_BACKEND>>(const graph::AnyOp&,
+                                                       std::span<Primitive<Autodiff<KILN_BACKEND>>>, Device);
+
+namespace kiln::cli {
+namespace {
+
+/// The model's first output. The rows of a table are flattened for a model that takes a matrix.
+template <class B>
+Value<B> first_output(const onnx::Model<B>& model, TensorData batch) {
+  const onnx::Port& port = model.graph.value.inputs()[0];
+  const std::int64_t count = batch.shape()[0];
+  if (port.shape && port.shape->size() == 2) batch = batch.reshape({count, batch.shape().from(1).numel()});
+  if (is_float(batch.dtype()) && is_float(port.dtype)) batch = batch.cast(port.dtype);
+  const Value<B> output =
+      model.run({{port.name, Value<B>::from(batch, default_device())}}).at(model.graph.value.outputs()[0].name);
+  detail::require(output.rank() > 0 && output.size(0) == count, "the model's output is {} for a batch of {}",
+                  output.shape(), count);
+  // A last conv leaves axes of size 1.
+  return output.rank() == 4 && output.shape().from(2).numel() == 1 ? output.flatten(1) : output;
+}
+
+struct OnnxClassification {
+  template <class B>
+  auto operator()(const onnx::Model<B>& model, const data::Example& batch) const {
+    const Value<B> output = first_output(model, batch.input);
+    detail::require(output.rank() == 2, "the model's output is {}, but a classifier's is [N, classes]", output.shape());
+    const Tensor<B, 2> logits(output);
+    return train::Scored{cross_entropy(logits, Tensor<B, 1, Int>::from(batch.target)), logits, batch.target};
+  }
+};
+
+class OnnxNetwork final : public TrainedBy<ModelKind::onnx, onnx::Model<Autodiff<KILN_BACKEND>>, OnnxClassification> {
+ public:
+  using TrainedBy::TrainedBy;
+
+  std::function<TensorData(const TensorData&)> predictor() const override {
+    return [model = without_gradients()](const TensorData& batch) {
+      return KILN_BACKEND::read(first_output(model, batch));
+    };
+  }
+};
+
+}  // namespace
+
+template <ModelKind Kind, class B>
+std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpec& optimizer) {
+  detail::require(model.file != nullptr, "an ONNX model comes from its file, which --init or --weights names");
+  return std::make_unique<OnnxNetwork>(onnx::Model<Autodiff<B>>::from(*model.file), optimizer, OnnxClassification());
+}
+
+template <class B>
+std::function<void(double*)> onnx_step(const onnx::File& file, const StateDict& inputs) {
+  graph::Values<B> fed;
+  for (const auto& [name, data] : onnx_feed(file, inputs)) fed[name] = Value<B>::from(data, default_device());
+  return [graph = file.graph, fed](double* flops) {
+    for (const auto& [name, output] : detail::onnx::run_on<B>(graph, fed, flops)) B::read(output);
+  };
+}
+
+template std::unique_ptr<Network> make_network<ModelKind::onnx, KILN_BACKEND>(const ModelSpec&, const OptimizerSpec&);
+template std::function<void(double*)> onnx_step<KILN_BACKEND>(const onnx::File&, const StateDict&);
+
+}  // namespace kiln::cli

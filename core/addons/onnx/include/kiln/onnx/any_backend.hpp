@@ -1,0 +1,75 @@
+#pragma once
+
+#include <any>
+
+#include "kiln/graph/any_op.hpp"
+
+namespace kiln {
+
+namespace detail::onnx {
+
+struct ArrayState;
+
+/// A backend's primitive with its type erased.
+struct Erased {
+  std::any primitive;
+  TensorMeta meta;
+};
+
+/// Runs ops on one backend and device.
+struct Runner {
+  std::function<std::vector<Erased>(const graph::AnyOp& op, std::vector<std::any> operands)> run;
+  std::function<TensorData(const std::any&)> read;
+};
+
+}  // namespace detail::onnx
+
+namespace onnx {
+
+/// Stands for whichever backend the running model has, so that ONNX's operators are compiled once. Small integers
+/// that follow from constants and shapes are computed on the host. It works only within an operator.
+struct AnyBackend {
+  static constexpr std::string_view name = "onnx";
+
+  /// A tensor of the model's backend.
+  struct Primitive {
+    /// \cond
+    std::shared_ptr<detail::onnx::ArrayState> state;
+    /// ONNX's number of an integer type that Kiln lacks and holds in a wider one, or 0.
+    int narrow_type = 0;
+    /// \endcond
+  };
+
+  /// The shape and dtype of `x`.
+  static const TensorMeta& meta(const Primitive& x);
+  /// The values of `x`.
+  static TensorData read(const Primitive& x);
+  /// Does nothing.
+  static void sync(Device) {}
+  /// Does nothing, since the model's backend checks them.
+  static Primitive check_indices(const IndexRange&, Primitive indices) { return indices; }
+
+  /// Checks `op`, and runs it on the model's backend.
+  template <graph::BuiltInOp O, class... Operands>
+  static Result<AnyBackend, O> run(const O& op, Operands... operands) {
+    detail::OperandWriter<Primitive> flat;
+    (flat.put(std::exchange(operands, {})), ...);
+    std::vector<Primitive> made = run_flat(graph::AnyOp(op).without_operands(flat.absent), std::move(flat.present));
+    Result<AnyBackend, O> result;
+    if constexpr (std::same_as<decltype(result), Primitive>)
+      result = std::move(made[0]);
+    else
+      for (std::size_t i = 0; i < result.size(); ++i) result[i] = std::move(made[i]);
+    return result;
+  }
+
+ private:
+  static std::vector<Primitive> run_flat(const graph::AnyOp& op, std::vector<Primitive> operands);
+};
+
+/// What an operator takes and gives: a tensor whose rank is known at run time. `Tensor<AnyBackend, Rank>(array)` has
+/// all of Kiln's functions, and its `primitive()` is an `Array` again.
+using Array = Value<AnyBackend>;
+
+}  // namespace onnx
+}  // namespace kiln

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <set>
+
+#include "kiln/io/stored_tensors.hpp"
+#include "kiln/onnx/node.hpp"
+
+namespace kiln {
+
+namespace detail::onnx {
+struct Program;
+}
+
+namespace onnx {
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;                          ///< Its name in the file.
+  std::string type;                          ///< ONNX's name of its element type, such as "FLOAT" or "INT8".
+  DType dtype = DType::f32;                  ///< What Kiln holds that in.
+  std::optional<Dims> shape = {};            ///< With -1 for an open size. The file need not say.
+  std::vector<std::string> size_names = {};  ///< The name of each open size, or "".
+};
+
+/// As in "input: FLOAT [batch, 3, 224, 224]".
+std::string to_string(const Port& port);
+
+/// An ONNX model without its parameters. It does not change, so copies share it, and threads may run it at once.
+class Graph {
+ public:
+  /// Those that must be fed.
+  const std::vector<Port>& inputs() const;
+  /// Whether `name` may be fed: an input, a parameter, or another initializer that is also declared as an input.
+  bool takes(const std::string& name) const;
+  /// In the file's order.
+  const std::vector<Port>& outputs() const;
+  /// The version of ONNX's own operators that it uses.
+  int opset() const;
+  /// How many nodes of each operator it has, those in subgraphs included.
+  const std::map<std::string, std::int64_t>& operator_counts() const;
+  /// The file's `metadata_props`.
+  io::Metadata metadata() const;
+  /// The parameters that training should leave alone: scalars, batch norms' statistics, and settings of operators.
+  const std::set<std::string>& fixed_parameters() const;
+
+  /// Writes the model with these `parameters` and with `metadata` added, atomically. From 1.5 GB on, the parameters go
+  /// to a second file, whose name has ".data" added.
+  void write(const std::string& path, const StateDict& parameters, const io::Metadata& metadata = {}) const;
+
+  /// \cond
+  explicit Graph(std::shared_ptr<const detail::onnx::Program> program) : program_(std::move(program)) {}
+  const detail::onnx::Program& program() const { return *program_; }
+  /// \endcond
+
+ private:
+  std::shared_ptr<const detail::onnx::Program> program_;
+};
+
+/// The content of an ONNX file.
+struct File {
+  Graph graph;           ///< All but the parameters.
+  StateDict parameters;  ///< The main graph's float initializers of up to 6 axes.
+
+  /// Reads and checks a file and its external data. Operators that neither Kiln nor `own` has are refused, all by name.
+  static File open(const std::string& path, const Operators& own = {});
+
+  /// The model as a classifier to train: its batch size is open, and it has no softmax at its end. With `classes`, its
+  /// last layer is new and has that many outputs; it is drawn from the global generator.
+  File as_classifier(std::optional<std::int64_t> classes = {}) const;
+};
+
+/// An operator that Kiln runs.
+struct OperatorInfo {
+  std::string name;  ///< After its domain, if it has one.
+  bool is_native;    ///< If not, it runs as the function of other operators that the standard gives for it.
+};
+
+/// All of them, by name.
+std::vector<OperatorInfo> supported_operators();
+
+}  // namespace onnx
+
+namespace detail::onnx {
+
+inline constexpr std::size_t most_parameter_axes = 6;
+using ErasedValues = std::map<std::string, Erased>;
+
+/// `values` are the inputs and the parameters. `flops`, if given, counts those of convs and matrix products.
+ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, ErasedValues values,
+                       double* flops = nullptr);
+
+}  // namespace detail::onnx
+}  // namespace kiln

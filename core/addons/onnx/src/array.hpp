@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kiln/base/random.hpp"
+#include "kiln/onnx/graph.hpp"
+
+/// What stands behind an `Array`, and ONNX's element types.
+namespace kiln::detail::onnx {
+
+using kiln::onnx::AnyBackend;
+using kiln::onnx::Array;
+using Arrays = std::vector<Array>;
+using Ints = std::vector<std::int64_t>;
+
+struct ArrayState {
+  TensorMeta meta;
+  /// At least one of these two is set for a tensor. The other is made when it is needed.
+  std::optional<TensorData> on_host = {};
+  std::any on_backend = {};
+  /// Set if it is one of ONNX's sequences, and no tensor.
+  std::optional<Arrays> items = {};
+};
+
+/// While it lives, `AnyBackend` on this thread runs on `runner`.
+class ActiveRunner {
+ public:
+  ActiveRunner(const Runner& runner, double* flops);
+  ~ActiveRunner();
+  ActiveRunner(const ActiveRunner&) = delete;
+  ActiveRunner& operator=(const ActiveRunner&) = delete;
+
+ private:
+  friend struct kiln::onnx::AnyBackend;
+  friend std::any backend_primitive(Array x);
+
+  const Runner& runner_;
+  double* flops_;
+  const ActiveRunner* outer_;
+};
+
+Array wrap(Erased x);
+std::any backend_primitive(Array x);
+Array constant(TensorData data);
+Array sequence(Arrays items);
+const Arrays& items_of(const Array& x);
+
+/// The result of `op`, if it is small and needs no kernel.
+std::optional<TensorData> compute_on_host(const graph::AnyOp& op, const std::vector<TensorData>& operands);
+
+/// One of ONNX's element types that Kiln has or can hold.
+struct ElementType {
+  int number;
+  DType held_in;
+  int bits;
+  bool is_signed = true;
+
+  /// Throws, with the type's name, if Kiln cannot hold it.
+  static const ElementType& numbered(std::int64_t number);
+  static const ElementType& of(DType dtype);
+  static const ElementType& of(const Array& x) { return x.narrow_type != 0 ? numbered(x.narrow_type) : of(x.dtype()); }
+
+  bool is_narrow() const { return std::cmp_less(bits, 8 * size_of(held_in)); }
+  std::int64_t highest() const { return static_cast<std::int64_t>(UINT64_MAX >> (64 - bits + int{is_signed})); }
+  std::int64_t lowest() const { return is_signed ? -highest() - 1 : 0; }
+
+  /// `x`, whose values are in range, as this type.
+  Array holding(const Array& x) const;
+  /// `x` as this type, with integers wrapped around into its range.
+  Array wrapping(const Array& x) const;
+};
+
+std::string type_name(std::int64_t number);
+
+}  // namespace kiln::detail::onnx

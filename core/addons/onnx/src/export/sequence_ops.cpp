@@ -1,0 +1,138 @@
+// Attention, rotary embedding and recurrences.
+
+#include "writer.hpp"
+
+namespace kiln::detail::onnx {
+namespace {
+
+Name attention_formula(const TracedNode& node, const op::Attention& op) {
+  require(op.options.dropout_p == 0, "Kiln cannot export its dropout");
+  const std::int64_t heads = node.meta(0).shape[1];
+  const std::int64_t groups = node.meta(1).shape[1];
+  Ints owners;
+  while (std::ssize(owners) < heads) owners.push_back(std::ssize(owners) / (heads / groups));
+  const auto for_each_head = [&](const Name& x) {
+    return groups == heads ? x : node.add("Gather", {x, node.integers(owners)}, {{"axis", 1}});
+  };
+  const Name hidden = node.number(-std::numeric_limits<double>::infinity());
+  Name scores =
+      node.add("MatMul", {node[0], node.add("Transpose", {for_each_head(node[1])}, {{"perm", Ints{0, 1, 3, 2}}})});
+  scores = node.add("Mul", {scores, node.number(op.scale_for(node.meta(0).shape[3]))});
+  const bool has_mask = node.size() > 3;
+  if (has_mask)
+    scores = node.meta(3).dtype == DType::boolean ? node.add("Where", {node[3], scores, hidden})
+                                                  : node.add("Add", {scores, node[3]});
+  if (op.options.is_causal) {
+    const Name queries = node.size_of(node[0], 2);
+    const Name keys = node.size_of(node[1], 2);
+    const Name first = op.options.from_end ? node.add("Sub", {keys, queries}) : node.integers({0});
+    const Name rows = node.add(
+        "Unsqueeze", {node.range(first, node.add("Add", {first, queries}), node.integers({1})), node.integers({1})});
+    scores = node.add(
+        "Where",
+        {node.add("LessOrEqual", {node.range(node.integers({0}), keys, node.integers({1})), rows}), scores, hidden});
+  }
+  Name weights = node.add("Softmax", {scores});
+  // A query that sees no key gives zeros.
+  if (has_mask || node.meta(0).shape[2] != node.meta(1).shape[2])
+    weights = node.add("Where", {node.add("Equal", {node.add("ReduceMax", {scores, node.integers({3})}), hidden}),
+                                 node.number(0), weights});
+  return node.add("MatMul", {weights, for_each_head(node[2])});
+}
+
+/// Each element times a cosine, plus its partner times a sine. The first of a pair turns the other way.
+Name rope_formula(const TracedNode& node, const op::Rope& op) {
+  const std::int64_t width = node.result().shape.size(-1);
+  const std::vector<double> of_pairs = op.frequencies(width).to_vector<double>();
+  std::vector<double> frequencies;
+  Ints partners;
+  for (std::int64_t i = 0; i < width; ++i) {
+    const std::int64_t partner = partners.emplace_back(op.options.interleaved ? i ^ 1 : (i + width / 2) % width);
+    frequencies.push_back(of_pairs[op.options.interleaved ? i / 2 : i % (width / 2)] * (i < partner ? -1 : 1));
+  }
+  const DType wide = accumulator_of(node.result().dtype);
+  const Name positions = node.add("Unsqueeze", {node.converted(node[1], wide), node.integers({-1})});
+  const Name angles = node.add("Mul", {positions, node.literal(TensorData::from(frequencies, {width}).cast(wide))});
+  const auto times = [&](const Name& x, std::string_view function) {
+    return node.add("Mul", {x, node.converted(node.add(function, {angles}), node.result().dtype)});
+  };
+  return node.add("Add", {times(node[0], "Cos"),
+                          times(node.add("Gather", {node[0], node.integers(partners)}, {{"axis", -1}}), "Sin")});
+}
+
+/// ONNX has only the last cell state, and takes lengths for a mask. That is how Kiln's layers use the op.
+void require_use_by_a_layer(const TracedNode& node, const op::Recurrence& op) {
+  const std::optional<TracedNode> inputs = node.producer(0);
+  const std::optional<TracedNode> mask = node.size() > 4 ? node.producer(4) : std::nullopt;
+  bool is_usual =
+      inputs && inputs->as<op::Linear>() != nullptr && (node.size() <= 4 || (mask && mask->node().op.name() == "lt"));
+  for (const graph::Graph::Node& reader : node.graph().nodes()) {
+    if (op.kind != CellKind::lstm || std::ranges::count(reader.inputs, node.node().outputs[0]) == 0) continue;
+    const auto* given = reader.op.as<op::Slice>();
+    const op::Slice slice = given != nullptr ? given->clipped_to(node.result().shape) : op::Slice{1};
+    const std::int64_t last = op.reverse ? 0 : node.result().shape[0] - 1;
+    is_usual = is_usual && ((slice.dim == 2 && slice.stop <= node.meta(2).shape[1]) ||
+                            (slice.dim == 0 && slice.start == last && slice.stop == last + 1));
+  }
+  require(is_usual, "Kiln exports it only as nn::LSTM, nn::GRU and nn::RNN use it");
+}
+
+Name recurrence_formula(const TracedNode& node, const op::Recurrence& op) {
+  require_use_by_a_layer(node, op);
+  const TracedNode linear = *node.producer(0);
+  const bool is_lstm = op.kind == CellKind::lstm;
+  const std::int64_t width = node.meta(2).shape[1];
+  Ints rows;
+  for (const std::int64_t gate : is_lstm ? Ints{0, 3, 1, 2} : op.kind == CellKind::gru ? Ints{1, 0, 2} : Ints{0}) {
+    for (std::int64_t i = 0; i < width; ++i) rows.push_back(gate * width + i);
+  }
+  // In ONNX's order of gates, with an axis for the direction.
+  const auto reordered = [&](const Name& x) {
+    return node.add("Gather", {x, node.literal(TensorData::from(rows, {1, std::ssize(rows)}))});
+  };
+  const auto initial = [&](std::int64_t part) {
+    return node.add("Unsqueeze", {node.add("Slice", {node[1], node.integers({part * width}),
+                                                     node.integers({(part + 1) * width}), node.integers({1})}),
+                                  node.integers({0})});
+  };
+  const Name input_bias =
+      linear.size() > 2 ? linear[2] : node.literal(TensorData::full({std::ssize(rows)}, 0, node.result().dtype));
+  const Name lengths =
+      node.size() > 4
+          ? node.add("ReduceSum", {node.converted(node[4], DType::i32), node.integers({0})}, {{"keepdims", 0}})
+          : "";
+  Names inputs{linear[0],
+               reordered(linear[1]),
+               reordered(node[2]),
+               node.add("Concat", {reordered(input_bias), reordered(node[3])}, {{"axis", 1}}),
+               lengths,
+               initial(0)};
+  if (is_lstm) inputs.push_back(initial(1));
+  Settings settings{{"hidden_size", width}, {"direction", op.reverse ? "reverse" : "forward"}};
+  if (op.kind == CellKind::gru) settings["linear_before_reset"] = 1;
+  if (op.kind == CellKind::rnn_relu) settings["activations"] = Names{"Relu"};
+  const Names outputs = node.add_with_outputs(is_lstm                    ? "LSTM"
+                                              : op.kind == CellKind::gru ? "GRU"
+                                                                         : "RNN",
+                                              inputs, settings, is_lstm ? 3 : 2);
+
+  Name hidden = node.add("Squeeze", {outputs[0], node.integers({1})});
+  // ONNX has zeros after a sequence's end, where the op has the state that it passes on.
+  if (node.size() > 4)
+    hidden = node.add(
+        "Where", {node.add("Unsqueeze", {node[4], node.integers({2})}), hidden, op.reverse ? inputs[5] : outputs[1]});
+  return is_lstm ? node.add("Concat", {hidden, node.add("Expand", {outputs[2], node.add("Shape", {hidden})})},
+                            {{"axis", 2}})
+                 : hidden;
+}
+
+}  // namespace
+
+std::optional<Names> write_sequence_op(const TracedNode& node) {
+  if (const auto* op = node.as<op::Attention>()) return Names{attention_formula(node, *op)};
+  if (const auto* op = node.as<op::Rope>()) return Names{rope_formula(node, *op)};
+  if (const auto* op = node.as<op::Recurrence>()) return Names{recurrence_formula(node, *op)};
+  return std::nullopt;
+}
+
+}  // namespace kiln::detail::onnx

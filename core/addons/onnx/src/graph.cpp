@@ -1,0 +1,154 @@
+#include <fmt/ranges.h>
+
+#include "compiler.hpp"
+
+namespace kiln {
+namespace detail::onnx {
+namespace {
+
+using kiln::onnx::Port;
+
+Port port_of(const proto::ValueInfoProto& value) {
+  return in_context(text("'{:.200}'", value.name()), [&] {
+    require(value.type().has_tensor_type() || !value.has_type(),
+            "the model's inputs and outputs must be tensors, not sequences, maps or optionals");
+    const proto::TypeProto::Tensor& type = value.type().tensor_type();
+    Port port{.name = value.name(), .type = type_name(type.elem_type())};
+    if (type.elem_type() != 0) port.dtype = ElementType::numbered(type.elem_type()).held_in;
+    if (type.has_shape()) port.shape.emplace();
+    for (const auto& size : type.shape().dim()) {
+      port.shape->push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value() : -1);
+      port.size_names.push_back(size.dim_param());
+    }
+    return port;
+  });
+}
+
+bool fits(const Port& port, const Shape& shape) {
+  const auto matches = [](std::int64_t declared, std::int64_t size) { return declared == -1 || declared == size; };
+  return !port.shape || std::ranges::equal(*port.shape, shape, matches);
+}
+
+Array checked_input(const proto::ValueInfoProto& declared, Erased given) {
+  const Port port = port_of(declared);
+  const int type = declared.type().tensor_type().elem_type();
+  require((type == 0 || given.meta.dtype == port.dtype) && fits(port, given.meta.shape),
+          "the input '{:.200}' is {}, but the model takes {:.300}", port.name, given.meta,
+          to_string(port).substr(port.name.size() + 2));
+  const Array x = wrap(std::move(given));
+  if (type == 0 || !ElementType::numbered(type).is_narrow()) return x;
+  const Array narrow = ElementType::numbered(type).wrapping(x);
+  require(AnyBackend::read(narrow) == AnyBackend::read(x), "the input '{:.200}' has values that are no {}", port.name,
+          port.type);
+  return narrow;
+}
+
+}  // namespace
+
+kiln::onnx::Graph compile(proto::ModelProto model, const kiln::onnx::Operators& own) {
+  const auto program = std::make_shared<Program>(Program{std::move(model), own});
+  compile_main_graph(*program);
+  const proto::GraphProto& graph = program->source.graph();
+  std::set<std::string> stored;
+  for (const proto::TensorProto& tensor : graph.initializer()) stored.insert(tensor.name());
+  for (const proto::ValueInfoProto& input : graph.input()) {
+    const Port port = port_of(input);
+    if (!stored.contains(port.name)) program->inputs.push_back(port);
+  }
+  for (const proto::ValueInfoProto& output : graph.output()) program->outputs.push_back(port_of(output));
+  require(!program->outputs.empty(), "the model has no output");
+  return kiln::onnx::Graph(program);
+}
+
+const proto::ModelProto& source_of(const kiln::onnx::Graph& graph) { return graph.program().source; }
+
+ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, ErasedValues values, double* flops) {
+  const Program& program = graph.program();
+  const ActiveRunner active(runner, flops);
+  for (const Port& port : program.inputs)
+    require(values.contains(port.name), "the input '{:.200}' is missing", port.name);
+  const auto& declared = program.source.graph().input();
+  Arrays inputs;
+  for (const std::string& name : program.main_inputs) {
+    auto given = values.extract(name);
+    const auto place = static_cast<int>(inputs.size());
+    inputs.push_back(!given                    ? Array()
+                     : place < declared.size() ? checked_input(declared[place], std::move(given.mapped()))
+                                               : wrap(std::move(given.mapped())));
+  }
+  if (!values.empty()) fail("the model has no input '{:.200}'", values.begin()->first);
+  const Arrays results = run_function(program.main, std::move(inputs));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = program.outputs[i].name;
+    in_context(text("the output '{:.200}'", name),
+               [&] { values[name] = {backend_primitive(results[i]), results[i].meta()}; });
+  }
+  return values;
+}
+
+}  // namespace detail::onnx
+
+namespace onnx {
+
+namespace proto = detail::onnx::proto;
+
+std::string to_string(const Port& port) {
+  if (!port.shape) return port.name + ": " + port.type;
+  std::vector<std::string> sizes;
+  for (const std::int64_t size : *port.shape) {
+    const std::string name = sizes.size() < port.size_names.size() ? port.size_names[sizes.size()] : "";
+    sizes.push_back(size >= 0 ? std::to_string(size) : name.empty() ? "?" : name);
+  }
+  return fmt::format("{}: {} [{}]", port.name, port.type, fmt::join(sizes, ", "));
+}
+
+const std::vector<Port>& Graph::inputs() const { return program_->inputs; }
+const std::vector<Port>& Graph::outputs() const { return program_->outputs; }
+bool Graph::takes(const std::string& name) const { return std::ranges::count(program_->main_inputs, name) > 0; }
+int Graph::opset() const { return program_->opset; }
+const std::map<std::string, std::int64_t>& Graph::operator_counts() const { return program_->operator_counts; }
+const std::set<std::string>& Graph::fixed_parameters() const { return program_->fixed_parameters; }
+
+io::Metadata Graph::metadata() const {
+  io::Metadata all;
+  for (const auto& entry : program_->source.metadata_props()) all[entry.key()] = entry.value();
+  return all;
+}
+
+void Graph::write(const std::string& path, const StateDict& parameters, const io::Metadata& metadata) const {
+  proto::ModelProto model = program_->source;
+  StateDict stored;
+  for (const proto::TensorProto& tensor : model.graph().initializer()) {
+    if (!detail::onnx::is_parameter(tensor)) continue;
+    const auto found = parameters.find(tensor.name());
+    detail::require(found != parameters.end() && std::ranges::equal(found->second.shape(), tensor.dims()),
+                    "{}: the parameter '{:.200}' is missing, or has another shape than in the model", path,
+                    tensor.name());
+    stored[tensor.name()] = found->second.cast(detail::onnx::ElementType::numbered(tensor.data_type()).held_in);
+  }
+  io::Metadata all = metadata;
+  all.merge(this->metadata());
+  detail::onnx::set_entries(*model.mutable_metadata_props(), all);
+  detail::onnx::write_model(std::move(model), stored, path);
+}
+
+File File::open(const std::string& path, const Operators& own) {
+  return detail::in_context(path, [&] {
+    proto::ModelProto model = detail::onnx::read_model(path);
+    StateDict parameters;
+    for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+      if (!detail::onnx::is_parameter(tensor)) continue;
+      parameters[tensor.name()] = detail::onnx::read_tensor(tensor, path);
+      // Clearing a field would keep its memory.
+      proto::TensorProto described;
+      described.set_name(tensor.name());
+      described.set_data_type(tensor.data_type());
+      *described.mutable_dims() = tensor.dims();
+      tensor.Swap(&described);
+    }
+    return File{detail::onnx::compile(std::move(model), own), std::move(parameters)};
+  });
+}
+
+}  // namespace onnx
+}  // namespace kiln

@@ -1,0 +1,129 @@
+#include "operators.hpp"
+
+#include <numeric>
+
+namespace kiln::detail::onnx {
+
+const KernelTable& native_operators() {
+  static const KernelTable all = [] {
+    KernelTable table;
+    for (const auto add : {add_arithmetic, add_math, add_activations, add_creation, add_reductions, add_shapes,
+                           add_indexing, add_products, add_convs, add_pools, add_norms, add_resize, add_sampling,
+                           add_recurrent, add_quantization, add_signals, add_control_flow, add_sequences})
+      add(table);
+    return table;
+  }();
+  return all;
+}
+
+Kernel one(std::function<Array(Call&)> function) {
+  return [function = std::move(function)](Call& node) { return Arrays{function(node)}; };
+}
+
+Array unary(UnaryKind kind, Array x) { return run(op::Unary{kind}, std::move(x)); }
+Array binary(BinaryKind kind, Array a, Array b) { return run(op::Binary{kind}, std::move(a), std::move(b)); }
+
+Array clamped(Array x, Scalar low, Scalar high) {
+  const Array top = x.scalar(high);
+  return binary(BinaryKind::minimum, at_least(std::move(x), low), top);
+}
+
+Array zeros(const Shape& shape, DType dtype) { return Array::full({shape, dtype}, 0); }
+
+Array joined(const Arrays& parts, std::int64_t dim) {
+  return parts.size() == 1 ? parts[0]
+                           : run(op::Concat{dim}, std::vector<AnyBackend::Primitive>(parts.begin(), parts.end()));
+}
+
+Array stacked(Arrays parts, std::int64_t dim) {
+  for (Array& part : parts) part = part.unsqueeze(dim);
+  return joined(parts, dim);
+}
+
+Arrays split_into(const Array& x, std::int64_t dim, const Ints& lengths) {
+  Arrays parts;
+  std::int64_t first = 0;
+  for (const std::int64_t length : lengths) {
+    require(length >= 0 && length <= x.size(dim) - first, "a part of {} does not fit into axis {} of {}", length, dim,
+            x.shape());
+    parts.push_back(x.slice(dim, first, first + length));
+    first += length;
+  }
+  require(first == x.size(dim), "the parts add up to {}, not to axis {} of {}", first, dim, x.shape());
+  return parts;
+}
+
+Array entry(const Array& x, std::int64_t dim, std::int64_t index) {
+  const std::size_t axis = x.shape().axis(dim);
+  require(index < x.size(dim), "axis {} of {} has no entry {}", axis, x.shape(), index);
+  return x.slice(dim, index, index + 1).reshape(x.shape().before(axis) + x.shape().from(axis + 1));
+}
+
+Array permuted(const Array& x, const Dims& order) {
+  return order == Dims::range(0, x.rank()) ? x : run(op::Permute{order}, x);
+}
+
+Array moved_axis(const Array& x, std::size_t from, std::size_t to) {
+  Ints order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  require(from < order.size() && to < order.size(), "{} has too few axes", x.shape());
+  order.erase(order.begin() + static_cast<std::ptrdiff_t>(from));
+  order.insert(order.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
+  return permuted(x, Dims(order));
+}
+
+Array padded(Array x, std::size_t axis, std::int64_t before, std::int64_t after, const Array& value) {
+  const auto dim = static_cast<std::int64_t>(axis);
+  Arrays parts{x};
+  if (before > 0) parts.insert(parts.begin(), value.expand(x.shape().with(axis, before)));
+  if (after > 0) parts.push_back(value.expand(x.shape().with(axis, after)));
+  x = joined(parts, dim);
+  if (before >= 0 && after >= 0) return x;
+  const std::int64_t first = -std::min<std::int64_t>(before, 0);
+  const std::int64_t end = x.size(dim) + std::min<std::int64_t>(after, 0);
+  require(first <= end, "the pads {} and {} remove more than axis {} has", before, after, axis);
+  return x.slice(dim, first, end);
+}
+
+Array as_floats(const Array& x) {
+  return is_float(x.dtype()) ? x.widened() : x.cast(ElementType::of(x).bits <= 16 ? DType::f32 : DType::f64);
+}
+
+Ints ints_of(const Array& x) { return AnyBackend::read(x).to_vector<std::int64_t>(); }
+std::vector<double> reals_of(const Array& x) { return AnyBackend::read(x).to_vector<double>(); }
+std::int64_t int_of(const Array& x) { return AnyBackend::read(x).item<std::int64_t>(); }
+double real_of(const Array& x) { return AnyBackend::read(x).item<double>(); }
+Array list(const Ints& values) { return constant(TensorData::from(values, {std::ssize(values)})); }
+Array counting(std::int64_t count) { return constant(arange_data(0, count, 1)); }
+
+Array factors(const std::vector<double>& values, const Array& like, std::size_t trailing) {
+  return constant(TensorData::from(values, Dims{std::ssize(values)} + Dims::filled(trailing, 1)).cast(like.dtype()));
+}
+
+std::int64_t table_size(double count) {
+  constexpr double most_entries = 1 << 28;
+  require(count >= 0 && count <= most_entries, "it needs a table of {} entries, but Kiln makes 0 to {}", count,
+          most_entries);
+  return static_cast<std::int64_t>(count);
+}
+
+std::size_t axis_or_end(std::int64_t axis, std::size_t rank) {
+  const auto last = static_cast<std::int64_t>(rank);
+  require(axis >= -last && axis <= last, "the axis {} is not from {} to {}", axis, -last, last);
+  return static_cast<std::size_t>(axis < 0 ? axis + last : axis);
+}
+
+std::size_t choice(const Call& node, std::string_view name, std::initializer_list<std::string_view> choices) {
+  const std::string given = node.string(name, *choices.begin());
+  const auto* found = std::ranges::find(choices, given);
+  require(found != choices.end(), "Kiln does not implement the {} '{:.80}'", name, given);
+  return static_cast<std::size_t>(found - choices.begin());
+}
+
+std::int64_t mirrored(std::int64_t index, std::int64_t size) {
+  const std::int64_t period = std::max<std::int64_t>(1, 2 * size - 2);
+  const std::int64_t place = (index % period + period) % period;
+  return place < size ? place : period - place;
+}
+
+}  // namespace kiln::detail::onnx

@@ -1,0 +1,197 @@
+// Operators that rearrange elements.
+
+#include "operators.hpp"
+
+namespace kiln::detail::onnx {
+namespace {
+
+Array sizes_of(Call& node) {
+  const Shape shape = node[0].shape();
+  const Array all = list(Ints(shape.begin(), shape.end()));
+  return all.slice(0, node.integer("start"), node.integer("end", INT64_MAX));
+}
+
+Array reshaped(Call& node) {
+  Dims sizes(ints_of(node[1]));
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0 && node.integer("allowzero") == 0) sizes[i] = node[0].size(static_cast<std::int64_t>(i));
+  }
+  return run(op::Reshape{sizes}, node.take(0));
+}
+
+Array as_matrix(Call& node) {
+  const Shape shape = node[0].shape();
+  const std::size_t axis = axis_or_end(node.integer("axis"), shape.rank());
+  return node.take(0).reshape({shape.before(axis).numel(), shape.from(axis).numel()});
+}
+
+std::set<std::size_t> axes_in(const Ints& axes, const Shape& shape) {
+  std::set<std::size_t> chosen;
+  for (const std::int64_t axis : axes)
+    require(chosen.insert(shape.axis(axis)).second, "the axis {} is given twice", axis);
+  return chosen;
+}
+
+Array squeezed(Call& node) {
+  const Shape shape = node[0].shape();
+  const std::set<std::size_t> axes = axes_in(node.integers_from("axes", 1), shape);
+  Dims sizes;
+  for (std::size_t i = 0; i < shape.rank(); ++i) {
+    require(shape[i] == 1 || !axes.contains(i), "axis {} of {} does not have size 1", i, shape);
+    if (axes.empty() ? shape[i] != 1 : !axes.contains(i)) sizes.push_back(shape[i]);
+  }
+  return node.take(0).reshape(sizes);
+}
+
+Array unsqueezed(Call& node) {
+  const Shape shape = node[0].shape();
+  const Ints given = node.integers_from("axes", 1);
+  Dims sizes = Dims::filled(shape.rank() + given.size(), 1);
+  const std::set<std::size_t> axes = axes_in(given, sizes);
+  for (std::size_t i = 0, old = 0; i < sizes.size(); ++i) {
+    if (!axes.contains(i)) sizes[i] = shape[old++];
+  }
+  return node.take(0).reshape(sizes);
+}
+
+Array transposed(Call& node) {
+  Dims order(node.integers("perm"));
+  for (std::size_t i = node[0].rank(); !node.has_attribute("perm") && i-- > 0;)
+    order.push_back(static_cast<std::int64_t>(i));
+  return permuted(node[0], order);
+}
+
+Array expanded(Call& node) {
+  const TensorMeta x = node[0].meta();
+  return node[0].expand(op::Compare{}.infer(x, x.with(Shape(Dims(ints_of(node[1]))))).shape);
+}
+
+Array tiled(Call& node) {
+  Array x = node[0];
+  const Ints repeats = ints_of(node[1]);
+  require(repeats.size() == x.rank(), "there are {} repeats for {}", repeats.size(), x.shape());
+  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+    const Shape shape = x.shape();
+    const Shape wide{shape.before(axis).numel(), repeats[axis], shape.from(axis).numel()};
+    if (repeats[axis] != 1)
+      x = x.reshape(wide.with(1, 1)).expand(wide).reshape(shape.with(axis, Shape{shape[axis], repeats[axis]}.numel()));
+  }
+  return x;
+}
+
+Arrays split_up(Call& node) {
+  const std::int64_t dim = node.integer("axis");
+  const std::int64_t size = node[0].size(dim);
+  Ints lengths = node.integers_from("split", 1);
+  if (lengths.empty()) {
+    const std::int64_t count = node.integer("num_outputs", static_cast<std::int64_t>(node.output_count()));
+    require(count > 0 && count <= 1 << 20, "it has {} outputs", count);
+    for (std::int64_t left = size; std::ssize(lengths) < count; left -= lengths.back())
+      lengths.push_back(std::min(left, (size + count - 1) / count));
+  }
+  return split_into(node[0], dim, lengths);
+}
+
+/// Python's slice, whose step may be negative.
+Array strided(const Array& x, std::int64_t dim, std::int64_t start, std::int64_t end, std::int64_t step) {
+  const std::int64_t size = x.size(dim);
+  require(step != 0, "a step is 0");
+  if (step > 0) return run(op::Slice{dim, start, end, std::min(step, size + 1)}, x);
+  if (size == 0) return x;
+  start = std::clamp<std::int64_t>(start < 0 ? start + size : start, 0, size - 1);
+  end = std::clamp<std::int64_t>(end < 0 ? end + size : end, -1, size - 1);
+  return run(op::Slice{dim, size - 1 - start, size - 1 - end, -std::max(step, -size)}, x.flip(dim));
+}
+
+Array sliced(Call& node) {
+  const Ints starts = node.integers_from("starts", 1);
+  const Ints ends = node.integers_from("ends", 2);
+  const Ints axes = node.integers_from("axes", 3);
+  const Ints steps = node.integers_from("steps", 4);
+  const auto fits = [&](const Ints& each) { return each.empty() || each.size() == starts.size(); };
+  require(ends.size() == starts.size() && fits(axes) && fits(steps),
+          "its starts, ends, axes and steps differ in number");
+  Array x = node.take(0);
+  for (std::size_t i = 0; i < starts.size(); ++i)
+    x = strided(x, axes.empty() ? static_cast<std::int64_t>(i) : axes[i], starts[i], ends[i],
+                steps.empty() ? 1 : steps[i]);
+  return x;
+}
+
+Array with_pads(Call& node) {
+  enum Mode : std::uint8_t { fill, reflect, edge, wrap };
+  const std::size_t mode = choice(node, "mode", {"constant", "reflect", "edge", "wrap"});
+  Array x = node[0];
+  const Array value = node.has(2) && node[2].shape().numel() > 0
+                          ? node[2].reshape({})
+                          : x.scalar(node.has_attribute("value") ? Scalar(node.real("value")) : 0);
+  const Ints pads = node.integers_from("pads", 1);
+  const Dims axes = node.has(3) ? Dims(ints_of(node[3])) : Dims::range(0, x.rank());
+  require(pads.size() == 2 * axes.size(), "there are {} pads for {} axes", pads.size(), axes.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::size_t axis = x.shape().axis(axes[i]);
+    const std::int64_t before = pads[i];
+    const std::int64_t after = pads[axes.size() + i];
+    table_size(std::abs(static_cast<double>(before)) + std::abs(static_cast<double>(after)));
+    x = padded(x, axis, mode == fill ? before : std::min<std::int64_t>(before, 0),
+               mode == fill ? after : std::min<std::int64_t>(after, 0), value);
+    if (mode == fill || (before <= 0 && after <= 0)) continue;
+    const std::int64_t size = x.shape()[axis];
+    require(size > 0, "axis {} is empty, so it has nothing to repeat", axis);
+    Ints sources;
+    for (std::int64_t place = -std::max<std::int64_t>(before, 0); place < size + std::max<std::int64_t>(after, 0);
+         ++place)
+      sources.push_back(mode == reflect ? mirrored(place, size)
+                        : mode == edge  ? std::clamp<std::int64_t>(place, 0, size - 1)
+                                        : (place % size + size) % size);
+    x = x.index_select(axes[i], list(sources));
+  }
+  return x;
+}
+
+/// N, C, H, W and the block's side.
+std::array<std::int64_t, 5> block_sizes(const Call& node) {
+  const Shape shape = node[0].shape();
+  const std::int64_t side = node.integer("blocksize");
+  require(shape.rank() == 4 && side > 0 && side < 1 << 16, "it takes [N, C, H, W] and a blocksize, not {} and {}",
+          shape, side);
+  return {shape[0], shape[1], shape[2], shape[3], side};
+}
+
+Array depth_to_space(Call& node) {
+  const auto [n, c, h, w, side] = block_sizes(node);
+  const std::int64_t depth = c / (side * side);
+  const Array blocks = choice(node, "mode", {"DCR", "CRD"}) == 0
+                           ? permuted(node[0].reshape({n, side, side, depth, h, w}), {0, 3, 4, 1, 5, 2})
+                           : permuted(node[0].reshape({n, depth, side, side, h, w}), {0, 1, 4, 2, 5, 3});
+  return blocks.reshape({n, depth, h * side, w * side});
+}
+
+Array space_to_depth(Call& node) {
+  const auto [n, c, h, w, side] = block_sizes(node);
+  return permuted(node[0].reshape({n, c, h / side, side, w / side, side}), {0, 3, 5, 1, 2, 4})
+      .reshape({n, c * side * side, h / side, w / side});
+}
+
+}  // namespace
+
+void add_shapes(KernelTable& table) {
+  table["Identity"] = [](Call& node) { return node.inputs(); };
+  table["Shape"] = one(sizes_of);
+  table["Size"] = one([](Call& node) { return list({node[0].shape().numel()}).reshape({}); });
+  table["Reshape"] = one(reshaped);
+  table["Flatten"] = one(as_matrix);
+  table["Squeeze"] = one(squeezed);
+  table["Unsqueeze"] = one(unsqueezed);
+  table["Transpose"] = one(transposed);
+  table["Expand"] = one(expanded);
+  table["Tile"] = one(tiled);
+  table["Concat"] = one([](Call& node) { return joined(node.inputs(), node.integer("axis")); });
+  table["Split"] = split_up;
+  table["Slice"] = one(sliced);
+  table["Pad"] = one(with_pads);
+  table["DepthToSpace"] = one(depth_to_space);
+  table["SpaceToDepth"] = one(space_to_depth);
+}
+
+}  // namespace kiln::detail::onnx

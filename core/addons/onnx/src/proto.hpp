@@ -1,0 +1,43 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include "array.hpp"
+
+/// Reading and writing ONNX's protocol buffers. Only the files that include this parse their headers.
+namespace kiln::detail::onnx {
+
+namespace proto = ::ONNX_NAMESPACE;
+
+template <class Field>
+void remove_where(Field& field, const auto& is_unwanted) {
+  field.erase(std::remove_if(field.begin(), field.end(), is_unwanted), field.end());
+}
+
+inline void set_entries(google::protobuf::RepeatedPtrField<proto::StringStringEntryProto>& field,
+                        const io::Metadata& entries) {
+  field.Clear();
+  for (const auto& [key, value] : entries) {
+    proto::StringStringEntryProto* entry = field.Add();
+    entry->set_key(key);
+    entry->set_value(value);
+  }
+}
+
+/// Parses a file, and reads the external data of all tensors but the parameters into it.
+proto::ModelProto read_model(const std::string& path);
+/// Writes `model`, whose initializers of those names get the `parameters`.
+void write_model(proto::ModelProto model, const StateDict& parameters, const std::string& path);
+
+/// Whether an initializer of the main graph is a parameter.
+bool is_parameter(const proto::TensorProto& tensor);
+/// The values, in the dtype that holds their type. External data is looked for beside the file `model`.
+TensorData read_tensor(const proto::TensorProto& tensor, const std::string& model = "");
+/// Gives `tensor` the shape, type and values of `data`.
+void store_tensor(const TensorData& data, proto::TensorProto& tensor);
+
+/// Checks `model`, whose parameters have no data, and prepares it to run.
+kiln::onnx::Graph compile(proto::ModelProto model, const kiln::onnx::Operators& own);
+const proto::ModelProto& source_of(const kiln::onnx::Graph& graph);
+
+}  // namespace kiln::detail::onnx

@@ -1,0 +1,113 @@
+#include "written.hpp"
+
+namespace kiln::test {
+namespace {
+
+::onnx::ModelProto adding_model() {
+  return parsed_model("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }");
+}
+
+/// Writes models/adder.onnx, whose initializer is at `location`.
+std::string with_external_data(const Scratch& folder, const std::string& location, const std::string& offset = "0") {
+  ::onnx::ModelProto model = adding_model();
+  ::onnx::TensorProto& tensor = *model.mutable_graph()->mutable_initializer(0);
+  tensor.clear_float_data();
+  tensor.set_data_location(::onnx::TensorProto::EXTERNAL);
+  for (const auto& [key, value] : io::Metadata{{"location", location}, {"offset", offset}}) {
+    auto* entry = tensor.add_external_data();
+    entry->set_key(key);
+    entry->set_value(value);
+  }
+  return folder.write("models/adder.onnx", model.SerializeAsString());
+}
+
+}  // namespace
+
+TEST_CASE("external data is read from the model's folder, and from nowhere else", "[onnx]") {
+  const Scratch folder;
+  const Floats values{9, 3, 4};
+  const std::string bytes(reinterpret_cast<const char*>(values.data()), 12);
+  folder.write("models/parts/w.bin", bytes);
+  const std::string outside = folder.write("outside.bin", bytes);
+  std::filesystem::create_symlink(outside, folder / "models/link.bin");
+  std::filesystem::create_directory_symlink(folder / "", folder / "models/up");
+  const auto open = [&](const std::string& location, const std::string& offset = "0") {
+    return onnx::File::open(with_external_data(folder, location, offset));
+  };
+  CHECK(open("parts/w.bin", "4").parameters.at("w").to_vector<float>() == Floats{3, 4});
+  for (const std::string& location : Names{"../outside.bin", outside, "link.bin", "up/outside.bin"})
+    CHECK_THROWS_WITH(open(location), says(location) && says("model's folder"));
+  CHECK_THROWS_WITH(open("lost.bin"), says("lost.bin"));
+  CHECK_THROWS_WITH(open("parts/w.bin", "8"), says("needs 8 bytes"));
+}
+
+TEST_CASE("a damaged model gets a message that says how", "[onnx]") {
+  const Scratch folder;
+  const std::string whole = adding_model().SerializeAsString();
+  CHECK_THROWS_WITH(onnx::File::open(folder.write("cut.onnx", whole.substr(0, whole.size() / 2))),
+                    says("cut.onnx") && says("cut short"));
+  CHECK_THROWS_WITH(onnx::File::open(folder.write("pointer.onnx", "version https://git-lfs.github.com/spec/v1\n")),
+                    says("Git LFS"));
+  ::onnx::ModelProto huge = adding_model();
+  huge.mutable_graph()->mutable_initializer(0)->set_dims(0, 1'000'000'000'000);
+  CHECK_THROWS_WITH(opened(huge), says("1000000000000"));
+  CHECK_THROWS_WITH(text_model("g (float[1] x) => (float[1] y) { t = Add(x, y) y = Relu(t) }"), says("cycle"));
+  CHECK_THROWS_WITH(text_model("g (float[1] x) => (float[1] y) { y = Add(x, ghost) }"), says("ghost"));
+  CHECK_THROWS_WITH(text_model("g (float[1] x) => (float[1] y) { y = Relu <leak = 1> (x) }"), says("leak"));
+  CHECK_THROWS_WITH(text_model("g (string[1] x) => (string[1] y) { y = Identity(x) }"), says("STRING"));
+}
+
+TEST_CASE("nodes may stand in any order, but functions may not nest without end", "[onnx]") {
+  CHECK(text_model("g (float[1] x) => (float[1] y) { y = Neg(t) t = Abs(x) }").forward<1>(vector_of({2})).item() == -2);
+  CHECK_THROWS_WITH(text_model(R"(g (float[1] x) => (float[1] y) { y = own.Again(x) }
+                                  <domain: "own", opset_import: ["own": 1]> Again (v) => (w) { w = own.Again(v) })"),
+                    says("limit of 30"));
+}
+
+TEST_CASE("a mutated model is refused, or runs or fails cleanly", "[onnx]") {
+  ::onnx::ModelProto all;
+  REQUIRE(all.ParseFromString(io::read_file(test_file("onnx/operators.onnx"))));
+  const char* wanted = std::getenv("KILN_FUZZ_ROUNDS");
+  const int rounds = wanted != nullptr ? std::stoi(wanted) : 6;
+  const Scratch folder;
+  Generator random(7);
+  int ran = 0;
+  int refused = 0;
+  for (const ::onnx::NodeProto& node : all.graph().node()) {
+    ::onnx::ModelProto one;
+    *one.mutable_opset_import() = all.opset_import();
+    *one.mutable_graph()->add_node() = node;
+    one.mutable_graph()->add_output()->set_name(node.output(0));
+    for (const ::onnx::TensorProto& tensor : all.graph().initializer()) {
+      if (std::ranges::count(node.input(), tensor.name()) > 0) *one.mutable_graph()->add_initializer() = tensor;
+    }
+    for (int round = 0; round < rounds; ++round) {
+      ::onnx::ModelProto changed = one;
+      // Most changed bytes only break the parser, so shapes and attributes are changed by themselves too.
+      for (::onnx::TensorProto& tensor : *changed.mutable_graph()->mutable_initializer()) {
+        if (random.below(5) == 0) tensor.add_dims(1);
+        if (random.below(5) == 0) std::ranges::reverse(*tensor.mutable_dims());
+        if (random.below(9) != 0) continue;
+        tensor.add_dims(0);
+        tensor.set_raw_data("");
+      }
+      for (::onnx::AttributeProto& attribute : *changed.mutable_graph()->mutable_node(0)->mutable_attribute()) {
+        if (attribute.has_i() && random.below(3) == 0) attribute.set_i(random.below(9) - 4);
+        if (attribute.ints_size() > 0 && random.below(3) == 0) attribute.set_ints(0, random.below(9) - 2);
+      }
+      std::string bytes = changed.SerializeAsString();
+      if (round % 2 == 0) bytes[random.below(std::ssize(bytes))] = static_cast<char>(random.below(256));
+      INFO(node.op_type() << ", round " << round);
+      try {
+        onnx::Model<Base>::load(folder.write("mutated.onnx", bytes)).run({});
+        ++ran;
+      } catch (const Error&) {
+        ++refused;
+      }
+    }
+  }
+  CHECK(ran > 100);
+  CHECK(refused > 100);
+}
+
+}  // namespace kiln::test
