@@ -80,6 +80,8 @@ if(KILN_BUILD_APPS)
   endforeach()
   # Its models are written in ONNX's text form.
   target_link_libraries(test.onnx PRIVATE kiln::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+  target_compile_definitions(test.onnx PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln>")
+  add_dependencies(test.onnx kiln)
 
   if(KILN_WITH_MPI)
     add_test(NAME test.mpi COMMAND test.library [mpi])

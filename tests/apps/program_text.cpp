@@ -59,6 +59,11 @@ TEST_CASE("the commands for text say what is wrong", "[program]") {
   kiln.refuses("train --data rhyme.txt --layers 2 --init" + gpt2, 2, "--layers");
   kiln.refuses("train --data rhyme.txt --init" + bert, 1, "CSV");
   kiln.refuses("train --data rhyme.txt --context 999", 1, "too few");
+  kiln.refuses("train --data rows.jsonl --init" + gpt2, 1, "no JSON");
+  std::filesystem::copy(tiny_model("gpt2"), kiln / "own");
+  kiln.refuses("embed rhyme.txt --weights own --out own/model.safetensors", 2, "would be lost");
+  std::filesystem::rename(kiln / "own/model.safetensors", kiln / "own/pytorch_model.bin");
+  kiln.refuses("train --data rhyme.txt --context 8 --out own", 1, "another model");
   kiln.refuses("train --model llama", 2, "--init");
   kiln.refuses("export --out graph.json --weights" + gpt2, 2, ".onnx");
 }
@@ -129,6 +134,22 @@ TEST_CASE("an encoder learns the classes of a table of texts", "[program]") {
   CHECK_THAT(kiln.succeeds("predict --weights run new.txt").out, says("xx bad: <sad>"));
   CHECK_THAT(io::read_file(kiln / "run/report.html"), !says("<sad>"));
   kiln.refuses("train --data reviews.csv --init run --out run --resume", 2, "would be lost");
+}
+
+TEST_CASE("a fine-tuned classifier keeps its length and its pooling, and has one class for each text", "[program]") {
+  const Program kiln;
+  std::filesystem::copy(tiny_model("bert"), kiln / "bert");
+  io::write_file(kiln / "bert/config.json", R"({"problem_type": "multi_label_classification",)" +
+                                                io::read_file(kiln / "bert/config.json").substr(1));
+  io::write_file(kiln / "bert/modules.json", R"([{"type": "models.Pooling", "path": "1_Pooling"}])");
+  io::write_file(kiln / "bert/1_Pooling/config.json", R"({"pooling_mode": "cls"})");
+  io::write_file(kiln / "rows.csv", "text,label\ngood a,0\ngood b,1\nbad,2\n,0\n");
+  CHECK_THAT(kiln.succeeds("train --init bert --data rows.csv --context 3 --steps 1 --out run").out,
+             says("0 is 'low'"));
+  kiln.succeeds("predict --weights run rows.csv --out y.npy");
+  CHECK(error_of(io::read_npy(kiln / "y.npy").row(0), io::read_npy(kiln / "y.npy").row(1)) < 1e-6);
+  CHECK_THAT(io::read_file(kiln / "run/config.json"), !says("multi_label"));
+  CHECK(io::read_file(kiln / "run/1_Pooling/config.json") == io::read_file(kiln / "bert/1_Pooling/config.json"));
 }
 
 TEST_CASE("a published picture model gets a head for other classes, and keeps its preprocessing", "[program]") {

@@ -110,6 +110,13 @@ TEST_CASE("GPT-2's first files, without a prefix and with masks, load too", "[pr
   CHECK(logit_error<models::Gpt2<Base>>(old.path, "gpt2") < 1e-5);
 }
 
+TEST_CASE("GPT-2's sizes may have the names that other models use", "[pretrained]") {
+  const CopiedModel folder("gpt2");
+  folder.set("n_head", "null");
+  folder.set("num_attention_heads", "3");
+  CHECK(logit_error<models::Gpt2<Base>>(folder.path, "gpt2") < 1e-5);
+}
+
 TEST_CASE("shards of bf16 load as f32, and a missing one is named", "[pretrained]") {
   const CopiedModel folder("llama");
   std::array<io::TensorFile, 2> shards;

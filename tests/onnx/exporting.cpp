@@ -75,8 +75,10 @@ struct StepByStep {
 };
 
 template <Backend B>
-struct FirstHalf {
-  Tensor<B, 2> forward(const Tensor<B, 2>& x) const { return slice(x, 1, 0, x.size(1) / 2); }
+struct FirstPart {
+  std::int64_t parts;
+
+  Tensor<B, 2> forward(const Tensor<B, 2>& x) const { return slice(x, 1, 0, x.size(1) / parts); }
 };
 
 }  // namespace
@@ -90,7 +92,9 @@ TEST_CASE("exported layers and functions compute the same at other sizes", "[onn
 TEST_CASE("a model whose use of an open size cannot be written down is refused", "[onnx]") {
   const Scratch folder;
   CHECK_THROWS_WITH(onnx::export_model<2>(StepByStep<Base>(), folder / "a.onnx", {2, -1}), says("other ops"));
-  CHECK_THROWS_WITH(onnx::export_model<2>(FirstHalf<Base>(), folder / "a.onnx", {2, -1}), says("sum of products"));
+  for (const std::int64_t parts : {2, 500})
+    CHECK_THROWS_WITH(onnx::export_model<2>(FirstPart<Base>{parts}, folder / "a.onnx", {2, -1}),
+                      says("sum of products"));
   CHECK_FALSE(std::filesystem::exists(folder / "a.onnx"));
   CHECK_NOTHROW(onnx::export_model<2>(StepByStep<Base>(), folder / "a.onnx", {-1, 3}));
 }

@@ -1,4 +1,6 @@
 #include "written.hpp"
+// This comes second, since the first frees the name CHECK for Catch2.
+#include "apps/program.hpp"
 
 namespace kiln::test {
 namespace {
@@ -37,6 +39,14 @@ TEST_CASE("external data is read from the model's folder, and from nowhere else"
   CHECK(open("parts/w.bin", "4").parameters.at("w").to_vector<float>() == Floats{3, 4});
   for (const std::string& location : Names{"../outside.bin", outside, "link.bin", "up/outside.bin"})
     CHECK_THROWS_WITH(open(location), says(location) && says("model's folder"));
+  ::onnx::ModelProto greedy;
+  REQUIRE(greedy.ParseFromString(io::read_file(with_external_data(folder, "parts/w.bin"))));
+  for (int i = 0; i < 9; ++i) {
+    ::onnx::TensorProto copy = greedy.graph().initializer(0);
+    copy.set_name(std::to_string(i));
+    *greedy.mutable_graph()->add_initializer() = copy;
+  }
+  CHECK_THROWS_WITH(onnx::File::open(folder.write("models/greedy.onnx", greedy.SerializeAsString())), says("4 times"));
   CHECK_THROWS_WITH(open("lost.bin"), says("lost.bin"));
   CHECK_THROWS_WITH(open("parts/w.bin", "8"), says("needs 8 bytes"));
 }
@@ -62,6 +72,18 @@ TEST_CASE("nodes may stand in any order, but functions may not nest without end"
   CHECK_THROWS_WITH(text_model(R"(g (float[1] x) => (float[1] y) { y = own.Again(x) }
                                   <domain: "own", opset_import: ["own": 1]> Again (v) => (w) { w = own.Again(v) })"),
                     says("limit of 30"));
+}
+
+TEST_CASE("the program gives a model for one batch size such batches", "[onnx]") {
+  const Program kiln;
+  io::write_file(kiln / "pairs.onnx", parsed_model(R"(g (float[2, 2] x) => (float[2, 2] y) <int64[2] flat = {2, 2}> {
+    rows = Reshape(x, flat) y = Softmax(rows)
+  })")
+                                          .SerializeAsString());
+  const TensorData rows = Tensor<Base, 2>::randn({5, 2}).data();
+  io::write_npy(kiln / "x.npy", rows);
+  kiln.succeeds("predict --weights pairs.onnx x.npy --out y.npy");
+  CHECK(io::read_npy(kiln / "y.npy") == rows);
 }
 
 TEST_CASE("a mutated model is refused, or runs or fails cleanly", "[onnx]") {

@@ -111,16 +111,49 @@ TEST_CASE("a model trains, saves and is written again like any module", "[onnx]"
   CHECK(again.forward(x).data() == other.get());
 }
 
-TEST_CASE("a classifier loses its softmax and its fixed batch, and may get a new last layer", "[onnx]") {
+TEST_CASE("statistics start frozen wherever they are used, and weights never", "[onnx]") {
+  const onnx::File file = opened(parsed_model(R"(g (float[n, 1] x) => (float[n, 1] y)
+      <float[1, 1] w = {1}, float[1] s = {1}, float[1] b = {0}, float[1] mean = {0}, float[1] variance = {1}> {
+    alike = CastLike(x, w) product = MatMul(alike, w) copy = Identity(variance) y = own.Norm(product, s, b, mean, copy)
+  }
+  <domain: "own", opset_import: ["": 18]> Norm (v, s, b, m, r) => (out) { out = BatchNormalization(v, s, b, m, r) })"));
+  CHECK(file.graph.fixed_parameters() == std::set<std::string>{"mean", "variance"});
+}
+
+TEST_CASE("corners that ONNX's own tests leave out", "[onnx]") {
+  const auto output = [](const std::string& nodes, const Floats& x, int opset = 18) {
+    return text_model("g (float[?] x) => (float[] y) <float[1] one = {1}> {" + nodes + "}", opset)
+        .forward<1>(vector_of(x))
+        .to_vector();
+  };
+  CHECK(output("y, mean = LayerNormalization(x, one)", {1000, 1000.25})[1] == Approx(1).epsilon(1e-3));
+  CHECK(output("y = MeanVarianceNormalization <axes = [0]> (x)", {1000, 1000.25})[1] == Approx(1).epsilon(1e-3));
+  CHECK(output("u = Cast <to = 12> (x) square = MatMul(u, u) f = Cast <to = 1> (square) y = Mul(f, one)", {65537}) ==
+        Floats{131073});
+  CHECK(
+      output(
+          R"(parts = SplitToSequence(x) more = SequenceMap(parts) <body = b (float[1] a) => (float[1] e) { e = Add(a, one) }>
+                  y = ConcatFromSequence <axis = 0> (more))",
+          {1, 2}) == Floats{2, 3});
+
+  const auto noise = text_model("g (float[?] x) => (float[?] y) { y = RandomUniformLike <seed = 1.0> (x) }");
+  CHECK(noise.forward<1>(vector_of({0})).item() != noise.forward<1>(vector_of({0})).item());
+  const auto pool =
+      onnx::Model<Training>::from(opened(parsed_model("g (float[1, 1, 2] x) => (float[] y) { y = GlobalLpPool(x) }")));
+  const auto zeros = Tensor<Training, 3>::zeros({1, 1, 2}).require_grad();
+  CHECK(sum(pool.forward<3>(zeros)).backward().at(zeros).to_vector() == Floats{0, 0});
+}
+
+TEST_CASE("a classifier loses its softmax, and may get a new last layer", "[onnx]") {
   const onnx::File file = opened(parsed_model(R"(g (float[1, 2, 1, 1] x) => (float[1, 2] y)
       <float[2, 2] w = {1, 2, 3, 4}, float[2] b = {0, 1}, int64[2] flat = {1, 2}> {
     rows = Reshape(x, flat) product = MatMul(rows, w) logits = Add(product, b) y = Softmax(logits)
   })"));
-  const auto x = Tensor<Base, 4>::from({1, 0, 0, 1}, {2, 2, 1, 1});
-  CHECK(onnx::Model<Base>::from(file.as_classifier()).forward(x).to_vector() == Floats{1, 3, 3, 5});
+  const auto x = Tensor<Base, 4>::from({0, 1}, {1, 2, 1, 1});
+  CHECK(onnx::Model<Base>::from(file.as_classifier()).forward(x).to_vector() == Floats{3, 5});
   const onnx::File wider = file.as_classifier(5);
-  CHECK(onnx::Model<Base>::from(wider).forward(x).shape() == Shape{2, 5});
-  CHECK(to_string(wider.graph.outputs()[0]) == "y: FLOAT [batch, 5]");
+  CHECK(onnx::Model<Base>::from(wider).forward(x).shape() == Shape{1, 5});
+  CHECK(to_string(wider.graph.outputs()[0]) == "y: FLOAT [1, 5]");
 }
 
 }  // namespace kiln::test

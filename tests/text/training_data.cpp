@@ -81,8 +81,13 @@ TEST_CASE("a table of texts finds its columns and sorts its classes", "[corpus]"
   CHECK(splits.train.texts == Names{"a,\nb", "c"});
   CHECK(splits.train.labels == Ints{2, 1});
   CHECK_FALSE(splits.adopt_classes({"9", "10"}));
+  CHECK_FALSE(splits.adopt_classes(Names(11, "a name")));
   CHECK(splits.adopt_classes({"10", "7", "9", "2"}));
   CHECK(splits.test.labels == Ints{3});
+  const auto doubtful = text::open_text_splits(folder.write("case.csv", "text,label\na,Sad\nb,sad\nc,sad\nd,sad\n"),
+                                               {.holds_out = false});
+  CHECK_THAT(doubtful.warnings.at(0), says("a row or two: 'Sad'"));
+  CHECK_THAT(doubtful.warnings.at(1), says("in case") && says("'Sad', 'sad'"));
   CHECK_THROWS_WITH(text::open_text_splits(folder.write("wide.csv", "text,a,b\nx,1,2\n")), says("label_column"));
   CHECK_THROWS_WITH(text::open_text_splits(folder.write("other.csv", "review,label\nx,1\n")), says("text_column"));
 }

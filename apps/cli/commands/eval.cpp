@@ -74,13 +74,18 @@ void evaluate_text_classifier(const Engine& engine, const EvalFlags& flags, cons
   const text::LabelledTexts& test = held_out ? *held_out : all.test;
   const detail::TextFunctions model = stored.load_for_text(engine)->text_functions();
   Scoreboard scores(card);
-  scores.add_all(model.predict, test.loader(stored.files.tokenizer(),
-                                            checked_context(flags.text.context.value_or(model.context_length), model),
-                                            {.batch_size = flags.batch_size.value_or(64)}));
+  scores.add_all(
+      model.predict,
+      test.loader(stored.files.tokenizer(),
+                  checked_context(flags.text.context.value_or(
+                                      std::min(pretrained::max_length_of(stored.weights.config), model.context_length)),
+                                  model),
+                  {.batch_size = flags.batch_size.value_or(64)}));
   announce_scores(flags, scores, test.size(), !all.has_test_file, held_out.has_value());
 }
 
 void evaluate_language_model(const Engine& engine, const EvalFlags& flags, const StoredModel& stored) {
+  detail::require_token_logits(flags.trained.weights, stored.weights.config);
   const std::unique_ptr<Network> network = stored.load_for_text(engine);
   const detail::TextFunctions model = network->text_functions();
   const std::int64_t context =

@@ -36,11 +36,14 @@ io::StoredTensors open_model(const std::string& source) {
 /// Runs the model once, on zeros where --inputs has nothing.
 std::string flops_line(const InspectFlags& flags, const onnx::File& file) {
   StateDict inputs = read_all(flags.inputs);
+  if (flags.inputs.empty() && file.graph.operator_counts().contains("Loop"))
+    return "FLOPs: unknown without --inputs, since it has a loop";
   try {
     std::string shapes;
     for (const onnx::Port& port : file.graph.inputs()) {
       Dims sizes = port.shape.value_or(Dims());
       for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = sizes[i] < 0 ? 1 : sizes[i];
+      detail::require(inputs.contains(port.name) || Shape(sizes).numel() <= 1 << 26, "an input is very large");
       if (!inputs.contains(port.name)) inputs[port.name] = TensorData::full(sizes, 0, port.dtype);
       shapes += detail::text("{} {:.80} {}", shapes.empty() ? ", for" : ",", port.name, inputs[port.name].shape());
     }

@@ -12,17 +12,39 @@ kiln::detail::run_any_op<kiln::Autodiff<KILN_BACKEND>>(const graph::AnyOp&,
 namespace kiln::cli {
 namespace {
 
+template <class B>
+Value<B> output_of_batch(const onnx::Model<B>& model, const TensorData& batch) {
+  const onnx::Graph& graph = model.graph.value;
+  const Value<B> output =
+      model.run({{graph.inputs()[0].name, Value<B>::from(batch, default_device())}}).at(graph.outputs()[0].name);
+  detail::require(output.rank() > 0 && output.size(0) == batch.shape()[0], "the model's output is {} for a batch of {}",
+                  output.shape(), batch.shape()[0]);
+  return output;
+}
+
+/// A model for one batch size may have that size in any node, so it gets such batches. The last row fills the last one.
+template <class B>
+Value<B> output_in_pieces(const onnx::Model<B>& model, const TensorData& batch, std::int64_t piece) {
+  const std::int64_t count = batch.shape()[0];
+  detail::require(piece <= 1 << 16, "the model takes batches of {}", piece);
+  std::vector<Primitive<B>> outputs;
+  for (std::int64_t first = 0; first < count; first += piece) {
+    std::vector<TensorData> rows;
+    while (std::ssize(rows) < piece) rows.push_back(batch.row(std::min(first + std::ssize(rows), count - 1)));
+    outputs.push_back(output_of_batch(model, TensorData::stack(rows)).slice(0, 0, count - first));
+  }
+  return apply_checked<B>(op::Concat{0}, std::move(outputs));
+}
+
 /// The model's first output. The rows of a table are flattened for a model that takes a matrix.
 template <class B>
 Value<B> first_output(const onnx::Model<B>& model, TensorData batch) {
   const onnx::Port& port = model.graph.value.inputs()[0];
-  const std::int64_t count = batch.shape()[0];
-  if (port.shape && port.shape->size() == 2) batch = batch.reshape({count, batch.shape().from(1).numel()});
+  const Dims sizes = port.shape.value_or(Dims());
+  if (sizes.size() == 2) batch = batch.reshape({batch.shape()[0], batch.shape().from(1).numel()});
   if (is_float(batch.dtype()) && is_float(port.dtype)) batch = batch.cast(port.dtype);
   const Value<B> output =
-      model.run({{port.name, Value<B>::from(batch, default_device())}}).at(model.graph.value.outputs()[0].name);
-  detail::require(output.rank() > 0 && output.size(0) == count, "the model's output is {} for a batch of {}",
-                  output.shape(), count);
+      !sizes.empty() && sizes[0] > 0 ? output_in_pieces(model, batch, sizes[0]) : output_of_batch(model, batch);
   // A last conv leaves axes of size 1.
   return output.rank() == 4 && output.shape().from(2).numel() == 1 ? output.flatten(1) : output;
 }

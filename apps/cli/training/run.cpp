@@ -1,6 +1,7 @@
 #include "cli/training/run.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "kiln/base/table.hpp"
 #include "kiln/optim/schedule.hpp"
@@ -62,6 +63,12 @@ Run::Run(const Training& training, const Plan& plan, Network& network)
   if (training.job.rank() != 0) return;
   path_ = flags_.out ? *flags_.out : train::RunFolder::make_new("runs", std::string(to_string(plan.card.model)));
   folder_.emplace(path_, flags_.resume);
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+                           "pytorch_model.bin.index.json", "model.onnx"}) {
+    const bool replaces_it = plan.card.model == ModelKind::onnx || facts_of(plan.card.model).has_config;
+    detail::require(!replaces_it || folder_->has_checkpoint() || !std::filesystem::exists(folder_->file(name)),
+                    "{} holds another model, in {}, which the run would damage; choose another --out", path_, name);
+  }
   std::ranges::for_each(notes_, say);
 }
 

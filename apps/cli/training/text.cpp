@@ -74,6 +74,7 @@ int train_language_model(Training& training, Plan plan) {
                   "a bert is an encoder, which learns the classes of texts, so --data must be a CSV file");
   detail::require(pretrained::head_of(plan.config) != models::Head::classifier,
                   "{} is a classifier, so --data must be a CSV file", flags.init.value_or(""));
+  if (flags.init) detail::require_token_logits(*flags.init, plan.config);
   plan.config = pretrained::with_head(plan.config, models::Head::language_model);
   const std::unique_ptr<Network> network = starting_text_model(training, plan);
   const std::int64_t context = [&, model = network->text_functions()] {
@@ -120,7 +121,12 @@ int train_language_model(Training& training, Plan plan) {
 void choose_text_head(Training& training, text::TextSplits& splits, Plan& plan) {
   std::optional<StoredModel>& first = training.first;
   const bool has_head = first && first->head() == models::Head::classifier;
-  if (has_head && !training.flags.new_head && splits.adopt_classes(first->card->classes)) return;
+  if (has_head && !training.flags.new_head && splits.adopt_classes(first->card->classes)) {
+    // Whatever it was trained for before, it now has one class for each text.
+    plan.config = pretrained::with_head(plan.config, models::Head::classifier, splits.classes);
+    plan.notes = splits.notes;
+    return;
+  }
   detail::require(
       splits.classes.size() > 1,
       "{}: every text has the class '{:.80}', so there is nothing to learn; --label-column chooses the classes",
@@ -140,16 +146,16 @@ int train_text_classifier(Training& training, Plan plan) {
       flags.data,
       {.text_column = flags.text.text_column.value_or("text"), .label_column = flags.label_column, .seed = flags.seed});
   plan.notes = splits.notes;
-  if (training.job.rank() == 0 && 2 * std::ssize(splits.classes) > splits.train.size() + 10)
-    warn(detail::text("{} has {} classes in {} texts; --label-column chooses the classes", flags.data,
-                      splits.classes.size(), splits.train.size()));
+  if (training.job.rank() == 0) std::ranges::for_each(splits.warnings, warn);
   choose_text_head(training, splits, plan);
   const std::unique_ptr<Network> network = starting_text_model(training, plan);
   const std::int64_t context = [&, model = network->text_functions()] {
-    return checked_context(flags.text.context.value_or(model.context_length), model);
+    return checked_context(
+        flags.text.context.value_or(std::min(pretrained::max_length_of(plan.config), model.context_length)), model);
   }();
   const text::Tokenizer tokenizer = tokenizer_of(training);
 
+  if (flags.text.context) plan.config = pretrained::with_max_length(plan.config, context);
   plan.card.classes = splits.classes;
   plan.card.text_column = flags.text.text_column;
   plan.card.label_column = flags.label_column;
@@ -200,9 +206,11 @@ int train_on_text(Training& training) {
                   {"--channel-axis", input.channel_axis.has_value()},
                   {"--header no", input.header == "no"}},
                  "text");
-  const std::filesystem::path suffix = std::filesystem::path(flags.data).extension();
-  const bool is_table =
-      std::filesystem::is_directory(flags.data) || suffix == ".csv" || suffix == ".tsv" || suffix == ".CSV";
+  std::string suffix = std::filesystem::path(flags.data).extension();
+  std::ranges::transform(suffix, suffix.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  detail::require(suffix != ".jsonl" && suffix != ".json",
+                  "{}: train reads a CSV file of texts and classes, or one long text, but no JSON", flags.data);
+  const bool is_table = std::filesystem::is_directory(flags.data) || suffix == ".csv" || suffix == ".tsv";
   return (is_table ? train_text_classifier : train_language_model)(training, first_plan(training));
 }
 

@@ -43,7 +43,11 @@ ActiveRunner::~ActiveRunner() { active_runner = outer_; }
 
 Array wrap(Erased x) { return with_state({.meta = x.meta, .on_backend = std::move(x.primitive)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
-Array sequence(Arrays items) { return with_state({.meta = {}, .items = std::move(items)}); }
+
+Array sequence(Arrays items) {
+  for (const Array& item : items) AnyBackend::meta(item);  // throws unless it is a tensor
+  return with_state({.meta = {}, .items = std::move(items)});
+}
 
 const Arrays& items_of(const Array& x) {
   require(x.state != nullptr && x.state->items.has_value(), "a sequence is expected");

@@ -22,25 +22,6 @@ class ClassifierEditor {
     }
   }
 
-  void open_batch(const kiln::onnx::Port& given) {
-    const std::string& input = given.name;
-    graph_.clear_value_info();
-    // A model for one batch size often spells it out where it flattens its features.
-    for (proto::NodeProto& node : *graph_.mutable_node()) {
-      if (node.op_type() != "Reshape" || !node.domain().empty() || !given.shape || given.shape->empty() ||
-          (*given.shape)[0] < 0)
-        continue;
-      const Ints sizes = stored_integers(node.input(1));
-      if (sizes.size() == 2 && sizes[0] == (*given.shape)[0]) make_flatten(node);
-    }
-    for (auto* ports : {graph_.mutable_input(), graph_.mutable_output()}) {
-      for (proto::ValueInfoProto& port : *ports) {
-        if ((port.name() == input || ports == &graph_.output()) && port.type().tensor_type().shape().dim_size() > 0)
-          port.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(0)->set_dim_param("batch");
-      }
-    }
-  }
-
   void replace_last_layer(std::int64_t classes) {
     proto::NodeProto* node = producer(graph_.output(0).name());
     for (; node != nullptr &&
@@ -60,8 +41,10 @@ class ClassifierEditor {
     const auto transposes = [](const proto::AttributeProto& each) { return each.name() == "transB" && each.i() != 0; };
     renew(*node, 1, type == "Conv" || std::ranges::any_of(node->attribute(), transposes) ? 0 : -1, classes, true);
     if (node->input_size() > 2 && !node->input(2).empty()) renew(*node, 2, -1, classes, false);
-    auto* shape = graph_.mutable_output(0)->mutable_type()->mutable_tensor_type()->mutable_shape();
-    if (shape->dim_size() > 1) shape->mutable_dim(1)->set_dim_value(classes);
+    graph_.clear_value_info();
+    if (graph_.output(0).type().tensor_type().shape().dim_size() > 1)
+      graph_.mutable_output(0)->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(1)->set_dim_value(
+          classes);
   }
 
  private:
@@ -73,19 +56,6 @@ class ClassifierEditor {
     reshape.set_op_type("Flatten");
     reshape.mutable_input()->RemoveLast();
     reshape.clear_attribute();
-  }
-
-  /// The values of an initializer or a Constant, or none.
-  Ints stored_integers(const std::string& name) const {
-    for (const proto::TensorProto& tensor : graph_.initializer()) {
-      if (tensor.name() == name && !is_parameter(tensor)) return read_tensor(tensor).to_vector<std::int64_t>();
-    }
-    for (const proto::NodeProto& node : graph_.node()) {
-      if (node.op_type() == "Constant" && node.attribute_size() == 1 && node.attribute(0).has_t() &&
-          std::ranges::count(node.output(), name) > 0)
-        return read_tensor(node.attribute(0).t()).to_vector<std::int64_t>();
-    }
-    return {};
   }
 
   /// Null unless one of the standard's own operators makes it, whose inputs have been checked.
@@ -141,7 +111,6 @@ kiln::onnx::File kiln::onnx::File::as_classifier(std::optional<std::int64_t> cla
   StateDict changed = parameters;
   detail::onnx::ClassifierEditor editor(*model.mutable_graph(), changed);
   editor.drop_softmax();
-  editor.open_batch(graph.inputs()[0]);
   if (classes) editor.replace_last_layer(*classes);
   return {detail::onnx::compile(std::move(model), graph.program().own_operators), std::move(changed)};
 }

@@ -12,6 +12,7 @@ constexpr int oldest_opset = 7;
 constexpr int most_nesting = 30;
 /// Each call of a function counts anew, so a small file cannot unfold into a huge program.
 constexpr std::int64_t most_nodes = 1'000'000;
+constexpr std::size_t most_unfolded_bytes = 256 << 20;
 
 using Nodes = google::protobuf::RepeatedPtrField<proto::NodeProto>;
 
@@ -52,6 +53,7 @@ struct Compilation {
   std::map<std::string, std::int64_t> operator_counts = {};
   std::set<std::string> missing_operators = {};
   std::int64_t nodes = 0;
+  std::size_t unfolded_bytes = 0;
 
   void require_all_operators() const {
     if (!missing_operators.empty())
@@ -75,6 +77,7 @@ class FrameCompiler {
   }
 
   Block function(const proto::FunctionProto& body) {
+    is_function_ = true;
     for (const proto::AttributeProto& fallback : body.attribute_proto()) arguments_.emplace(fallback.name(), &fallback);
     Scope scope;
     Block block;
@@ -182,7 +185,9 @@ class FrameCompiler {
     for (const proto::ValueInfoProto& output : graph.output()) {
       const proto::TypeProto::Tensor& type = output.type().tensor_type();
       Dims sizes{0};
-      for (const auto& size : type.shape().dim()) sizes.push_back(size.dim_value());
+      for (const auto& size : type.shape().dim()) {
+        if (sizes.size() < max_rank) sizes.push_back(std::max<std::int64_t>(0, size.dim_value()));
+      }
       block.empty_stacks.push_back(
           {sizes, type.elem_type() != 0 ? ElementType::numbered(type.elem_type()).held_in : DType::f32});
     }
@@ -253,9 +258,14 @@ class FrameCompiler {
   }
 
   void fill_step(Step& step, const proto::NodeProto& node, Scope& scope) {
+    shared_.unfolded_bytes += is_function_ ? node.ByteSizeLong() : 0;
+    require(shared_.unfolded_bytes <= most_unfolded_bytes, "its functions unfold to more than the limit of {} bytes",
+            most_unfolded_bytes);
     for (const std::string& name : node.input()) step.inputs.push_back(scope.find(name));
     for (const std::string& name : node.output()) step.outputs.push_back(scope.find(name));
-    while (!step.outputs.empty() && step.outputs.back() == no_slot) step.outputs.pop_back();
+    // A split counts the outputs that it leaves out too.
+    while (node.op_type() != "Split" && !step.outputs.empty() && step.outputs.back() == no_slot)
+      step.outputs.pop_back();
     const auto imported = opsets_.find(usual_domain(node.domain()));
     step.opset = imported != opsets_.end() ? imported->second : 0;
     const std::string type = qualified(node.domain(), node.op_type());
@@ -275,6 +285,7 @@ class FrameCompiler {
       return;
     }
     for (const proto::AttributeProto& attribute : node.attribute()) add_attribute(attribute, step, scope);
+    if (step.attributes.contains("seed")) step.draws = std::make_shared<std::atomic<std::uint64_t>>();
     if (schema != nullptr) apply_schema(*schema, node, step, scope);
     step.kernel = is_own                               ? Kernel(shared_.own_operators->at(type))
                   : native != native_operators().end() ? native->second
@@ -285,32 +296,9 @@ class FrameCompiler {
   Opsets opsets_;
   int depth_;
   Attributes arguments_;
+  bool is_function_ = false;
   Slot next_slot_ = no_slot + 1;
 };
-
-/// Scalars, and what the standard calls not differentiable or a batch norm's statistics.
-std::set<std::string> fixed_parameters_of(const proto::GraphProto& graph, const Opsets& opsets) {
-  std::set<std::string> settings;
-  for (const proto::NodeProto& node : graph.node()) {
-    const std::string domain = usual_domain(node.domain());
-    const proto::OpSchema* schema =
-        opsets.contains(domain) ? proto::OpSchemaRegistry::Schema(node.op_type(), opsets.at(domain), domain) : nullptr;
-    for (int i = 0; schema != nullptr && i < node.input_size() && i < std::ssize(schema->inputs()); ++i) {
-      const bool is_statistic = node.op_type() == "BatchNormalization" && i >= 3;
-      const bool is_scale = i > 0 && (node.op_type() == "Resize" || node.op_type() == "Upsample" ||
-                                      node.op_type().ends_with("uantizeLinear"));
-      const bool has_no_gradient = node.op_type() != "Shape" && schema->inputs()[i].GetDifferentiationCategory() ==
-                                                                    proto::OpSchema::NonDifferentiable;
-      if (is_statistic || is_scale || has_no_gradient) settings.insert(node.input(i));
-    }
-  }
-  std::set<std::string> fixed;
-  for (const proto::TensorProto& tensor : graph.initializer()) {
-    if (is_parameter(tensor) && (tensor.dims().empty() || settings.contains(tensor.name())))
-      fixed.insert(tensor.name());
-  }
-  return fixed;
-}
 
 }  // namespace
 
@@ -328,12 +316,16 @@ void compile_main_graph(Program& program) {
   const int newest = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   require(program.opset <= newest, "it uses opset {}, but this Kiln knows up to {}", program.opset, newest);
   Compilation compilation{.own_operators = &program.own_operators};
-  for (const proto::FunctionProto& function : program.source.functions())
-    compilation.functions[{qualified(function.domain(), function.name()), function.overload()}] = &function;
+  for (const proto::FunctionProto& function : program.source.functions()) {
+    const std::string type = qualified(function.domain(), function.name());
+    require(!native_operators().contains(type),
+            "it defines a function {:.80}, which is one of the standard's operators", type);
+    compilation.functions[{type, function.overload()}] = &function;
+  }
   program.main = FrameCompiler(compilation, opsets, 0).main_graph(program.source.graph(), program.main_inputs);
   compilation.require_all_operators();
   program.operator_counts = std::move(compilation.operator_counts);
-  program.fixed_parameters = fixed_parameters_of(program.source.graph(), opsets);
+  program.fixed_parameters = fixed_parameters_of(program.source, program.opset);
 }
 
 }  // namespace kiln::detail::onnx

@@ -117,25 +117,35 @@ class ExternalData {
  public:
   explicit ExternalData(const std::string& model) : model_(model) {}
 
-  void read(proto::GraphProto& graph, bool is_main) const {
-    for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
-      if (!is_main || !is_parameter(tensor)) read(tensor);
-    }
+  void read(proto::GraphProto& graph, bool is_main) {
+    for (proto::TensorProto& tensor : *graph.mutable_initializer()) read(tensor, is_main && is_parameter(tensor));
     read(*graph.mutable_node());
   }
 
-  void read(google::protobuf::RepeatedPtrField<proto::NodeProto>& nodes) const {
+  void read(google::protobuf::RepeatedPtrField<proto::NodeProto>& nodes) {
     for (proto::NodeProto& node : nodes) {
       for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
-        if (attribute.has_t()) read(*attribute.mutable_t());
+        if (attribute.has_t()) read(*attribute.mutable_t(), false);
         if (attribute.has_g()) read(*attribute.mutable_g(), false);
       }
     }
   }
 
  private:
-  void read(proto::TensorProto& tensor) const {
+  /// Tensors may share their bytes, but not so often that a small file fills memory.
+  void count(const proto::TensorProto& tensor) {
+    constexpr std::uint64_t most_sharing = 4;
+    const std::string location = external_setting(tensor, "location");
+    const fs::path path = external_path(location, model_);
+    const std::uint64_t size = io::InputFile(path).size();
+    require((bytes_taken_[path] += std::min(stored_bytes(tensor), size)) <= most_sharing * size,
+            "the tensors take over {} times the bytes that '{:.200}' has", most_sharing, location);
+  }
+
+  void read(proto::TensorProto& tensor, bool is_read_later) {
     if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
+    in_context(text("the tensor '{:.200}'", tensor.name()), [&] { count(tensor); });
+    if (is_read_later) return;
     const TensorData bytes =
         in_context(text("the tensor '{:.200}'", tensor.name()), [&] { return read_external(tensor, model_); });
     tensor.set_raw_data(bytes.bytes().data(), bytes.bytes().size());
@@ -144,6 +154,7 @@ class ExternalData {
   }
 
   const std::string& model_;
+  std::map<fs::path, std::uint64_t> bytes_taken_;
 };
 
 void describe_tensor(const TensorMeta& meta, proto::TensorProto& tensor) {
@@ -192,7 +203,7 @@ proto::ModelProto read_model(const std::string& path) {
   // The opsets come after the graph, so a file that is cut between two fields lacks them.
   require(model.has_graph() && model.opset_import_size() > 0, "it is cut short or no ONNX model: it has no {}",
           model.has_graph() ? "opset" : "graph");
-  const ExternalData external(path);
+  ExternalData external(path);
   external.read(*model.mutable_graph(), true);
   for (proto::FunctionProto& function : *model.mutable_functions()) external.read(*function.mutable_node());
   return model;

@@ -45,7 +45,11 @@ void run_step(const Step& step, Arrays& frame) {
           results.size());
   for (std::size_t i = 0; i < call.output_count(); ++i) {
     const bool is_typed = i < types.size() && types[i] != nullptr && is_tensor(results[i]);
-    if (call.wants(i)) frame[step.outputs[i]] = is_typed ? types[i]->holding(results[i]) : results[i];
+    if (!call.wants(i)) continue;
+    // Of the types that are held wider, only uint32 has sums and products, which may overflow it.
+    frame[step.outputs[i]] = !is_typed              ? results[i]
+                             : types[i]->bits == 32 ? types[i]->wrapping(results[i])
+                                                    : types[i]->holding(results[i]);
   }
   release();
 }
@@ -80,6 +84,14 @@ Array Call::take(std::size_t input) {
 
 std::optional<AnyBackend::Primitive> Call::optional(std::size_t input) const {
   return has(input) ? std::optional<AnyBackend::Primitive>(inputs_[input]) : std::nullopt;
+}
+
+std::uint64_t Call::seed() const {
+  const auto given = step_.attributes.find("seed");
+  if (given == step_.attributes.end()) return next_generator().state();
+  const double number =
+      std::holds_alternative<double>(given->second) ? real("seed") : static_cast<double>(integer("seed"));
+  return Generator::stream(std::bit_cast<std::uint64_t>(number), (*step_.draws)++).state();
 }
 
 Ints Call::integers_from(std::string_view name, std::size_t input) const {

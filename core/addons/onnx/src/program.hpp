@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <variant>
 
 #include "array.hpp"
@@ -42,6 +43,8 @@ struct Step {
   Kernel kernel = {};
   /// Runs it as the function that the standard gives for it, if there is one.
   Kernel expansion = {};
+  /// For a node with a seed: how often it has drawn.
+  std::shared_ptr<std::atomic<std::uint64_t>> draws = {};
 };
 
 /// A graph or the body of a function.
@@ -71,6 +74,8 @@ class Call : public kiln::onnx::Node {
   bool wants(std::size_t output) const { return output < step_.outputs.size() && step_.outputs[output] != no_slot; }
   /// What older opsets have as the attribute `name`, and newer ones as an input. Empty if it is neither.
   Ints integers_from(std::string_view name, std::size_t input) const;
+  /// For a new draw. It comes from Kiln's generator, which `kiln::seed` sets, unless the node has a seed.
+  std::uint64_t seed() const;
 
   const Block& subgraph(std::string_view name) const;
   Arrays run(const Block& subgraph, Arrays inputs);

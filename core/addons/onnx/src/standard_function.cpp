@@ -21,18 +21,16 @@ class StandardFunction {
   }
 
  private:
-  /// Each input's element type and sizes, with -1 for unknown ones, and whether it is a sequence of those.
-  using Signature = std::vector<std::tuple<int, Ints, bool>>;
+  /// Each input's element type, or 0 if it is omitted, and its sizes, with -1 for unknown ones.
+  using Signature = std::vector<std::pair<int, Ints>>;
 
   static Signature signature_of(const Call& call, bool has_sizes) {
-    Signature signature;
-    for (const Array& x : call.inputs()) {
-      const bool is_sequence = x.state != nullptr && x.state->items;
-      const Array* sample = !is_sequence ? &x : x.state->items->empty() ? nullptr : x.state->items->data();
-      const bool is_known = sample != nullptr && sample->state != nullptr;
-      const Shape shape = is_known ? sample->shape() : Shape();
-      signature.emplace_back(is_known ? ElementType::of(*sample).number : 0,
-                             has_sizes ? Ints(shape.begin(), shape.end()) : Ints(shape.rank(), -1), is_sequence);
+    Signature signature(call.size());
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (!call.has(i)) continue;
+      const Shape shape = call[i].shape();
+      signature[i] = {ElementType::of(call[i]).number,
+                      has_sizes ? Ints(shape.begin(), shape.end()) : Ints(shape.rank(), -1)};
     }
     return signature;
   }
@@ -53,10 +51,10 @@ class StandardFunction {
     };
     if (schema_.HasFunction()) return *schema_.GetFunction(version_among(schema_.function_opset_versions()));
     std::vector<proto::TypeProto> types;
-    for (const auto& [number, sizes, is_sequence] : signature) {
+    for (const auto& [number, sizes] : signature) {
       proto::TypeProto& type = types.emplace_back();
-      if (number == 0 && !is_sequence) continue;
-      auto* tensor = (is_sequence ? type.mutable_sequence_type()->mutable_elem_type() : &type)->mutable_tensor_type();
+      if (number == 0) continue;
+      auto* tensor = type.mutable_tensor_type();
       tensor->set_elem_type(number);
       auto* shape = tensor->mutable_shape();
       for (const std::int64_t size : sizes)

@@ -101,11 +101,29 @@ text::Tokenizer Files::tokenizer() const {
 void Files::copy_to(const std::string& folder, const Json& config) const {
   write_config(folder, config);
   if (config_.type() == Json::Type::null || config.find("kiln_tokens") != nullptr) return;
-  for (const std::string file : {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-                                 "chat_template.jinja", "generation_config.json", "preprocessor_config.json"}) {
-    if (const std::optional<std::string> path = find(file))
-      io::write_file(fs::path(folder) / file, io::read_file(*path));
+  std::vector<std::string> files{
+      "tokenizer.json",      "tokenizer_config.json",     "special_tokens_map.json",
+      "chat_template.jinja", "generation_config.json",    "preprocessor_config.json",
+      "modules.json",        "sentence_bert_config.json", "config_sentence_transformers.json"};
+  const Json modules = find_json("modules.json").value_or(Json::array());
+  for (const Json& module : modules.items()) {
+    const auto part = detail::setting_or<std::string>(module, "path", "");
+    if (!part.empty() && part.find_first_of("./") == std::string::npos) files.push_back(part + "/config.json");
   }
+  for (const std::string& file : files) {
+    const std::optional<std::string> path = find(file);
+    if (!path) continue;
+    std::error_code ignored;  // writing the file reports it
+    fs::create_directories((fs::path(folder) / file).parent_path(), ignored);
+    io::write_file(fs::path(folder) / file, io::read_file(*path));
+  }
+}
+
+Json with_max_length(const Json& config, std::int64_t tokens) {
+  return detail::with_setting(config, "kiln_max_length", tokens);
+}
+std::int64_t max_length_of(const Json& config) {
+  return detail::setting_or<std::int64_t>(config, "kiln_max_length", INT64_MAX);
 }
 
 void write_config(const std::string& folder, const Json& config) {
@@ -121,3 +139,12 @@ void write_config(const std::string& folder, const Json& config) {
 }
 
 }  // namespace kiln::pretrained
+
+void kiln::detail::require_token_logits(const std::string& source, const Json& config) {
+  const bool is_tied =
+      setting_or(config, "tie_word_embeddings", pretrained::model_type(config) == pretrained::ModelType::gpt2);
+  require(is_tied || pretrained::head_of(config) == models::Head::language_model,
+          "{}: it has no lm_head.weight, and its embedding is not tied, so it predicts no tokens; it can embed texts "
+          "or learn their classes",
+          source);
+}

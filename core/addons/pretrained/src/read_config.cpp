@@ -72,7 +72,15 @@ void read_config(const Json& json, models::Gpt2Config& config) {
   require_type(json, "GPT-2", {ModelType::gpt2});
   require_setting(json, "scale_attn_weights", true);
   require_setting(json, "scale_attn_by_inverse_layer_idx", false);
-  read_fields(json, config);
+  // transformers also takes the names that its other models use.
+  Json settings = json;
+  for (const auto& [own, usual] : {std::pair("n_embd", "hidden_size"),
+                                   {"n_head", "num_attention_heads"},
+                                   {"n_layer", "num_hidden_layers"},
+                                   {"n_positions", "max_position_embeddings"}}) {
+    if (const Json* given = find_setting(json, usual)) settings = with_setting(settings, own, *given);
+  }
+  read_fields(settings, config);
   require_divides("n_head", config.n_head, "n_embd", config.n_embd);
 }
 

@@ -48,7 +48,6 @@ TensorData map_texts(const std::vector<text::Tokens>& texts, std::int64_t batch_
   std::vector<std::size_t> order(texts.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return texts[i].size(); });
-  detail::require(!texts[order.back()].empty(), "text {} has no tokens", order.back() + 1);
   std::vector<TensorData> rows(texts.size());
   for (std::size_t first = 0; first < order.size();) {
     // A batch ends early where the texts get much shorter, since padding costs as much as tokens do.
@@ -71,7 +70,7 @@ std::vector<text::Tokens> encode_all(const text::Tokenizer& tokenizer, const std
   std::vector<text::Tokens> all;
   for (const std::string& each : texts) {
     detail::in_context(detail::text("text {}", all.size() + 1),
-                       [&] { all.push_back(tokenizer.encode(prefix + each, {.max_length = max_length})); });
+                       [&] { all.push_back(detail::at_least_one_token(tokenizer, prefix + each, max_length)); });
   }
   return all;
 }
@@ -83,6 +82,7 @@ text::Generation TextModel::continued(text::Tokens prompt, text::GenerateOptions
                   model_type(config_));
   detail::require(head_of(config_) != models::Head::classifier, "{}: it is a classifier, and generates no text",
                   files_.name());
+  detail::require_token_logits(files_.name(), config_);
   for (const Json& settings : {config_, files_.find_json("generation_config.json").value_or(Json::object())})
     std::ranges::copy(token_ids(settings, "eos_token_id"), std::back_inserter(options.end_tokens));
   return detail::generate(functions_.start_reading(), tokenizer_, std::move(prompt), options);
@@ -128,8 +128,8 @@ TensorData TextModel::embed(const std::vector<std::string>& texts, std::int64_t 
 TensorData TextModel::classify(const std::vector<std::string>& texts, std::int64_t batch_size) const {
   detail::require(head_of(config_) == models::Head::classifier,
                   "{}: it has no head that classifies texts; its head is '{}'", files_.name(), head_of(config_));
-  return map_texts(encode_all(tokenizer_, texts, functions_.context_length), batch_size, functions_.predict,
-                   [](const TensorData& logits, std::int64_t) { return logits; });
+  return map_texts(encode_all(tokenizer_, texts, std::min(max_length_of(config_), functions_.context_length)),
+                   batch_size, functions_.predict, [](const TensorData& logits, std::int64_t) { return logits; });
 }
 
 }  // namespace kiln::pretrained

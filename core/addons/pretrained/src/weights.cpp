@@ -102,6 +102,12 @@ pretrained::Weights pretrained::with_new_classifier(Weights weights, const std::
     weights.config = with_head(weights.config, Head::classifier, classes);
     const ModelType type = model_type(weights.config);
     const detail::TransformerFacts& facts = *detail::transformer_facts(type);
+    // transformers needs one to classify a batch with a decoder.
+    if (const Json* end = detail::find_setting(weights.config, "eos_token_id");
+        end != nullptr && facts.classifier == "score" &&
+        detail::find_setting(weights.config, "pad_token_id") == nullptr)
+      weights.config = detail::with_setting(weights.config, "pad_token_id",
+                                            end->type() == Json::Type::array ? end->items().at(0) : *end);
     StoredMap& tensors = weights.file.tensors;
     std::erase_if(tensors, [](const auto& entry) { return is_in_a_head(entry.first); });
     // From a tensor, since the config's sizes have not been checked yet.

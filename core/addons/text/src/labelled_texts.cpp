@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <future>
 #include <set>
 
+#include "kiln/base/machine.hpp"
 #include "kiln/text/texts.hpp"
 #include "unicode.hpp"
 
@@ -74,6 +76,49 @@ std::vector<std::string> sorted_classes(const NamedTexts& train, const NamedText
   return classes;
 }
 
+std::vector<std::string> class_warnings(const std::string& source, const NamedTexts& train, const NamedTexts& test) {
+  namespace unicode = detail::tokenizer;
+  std::map<std::string, std::int64_t> counts;
+  for (const NamedTexts* split : {&train, &test}) {
+    for (const std::string& name : split->names) ++counts[name];
+  }
+  std::vector<std::string> rare;
+  std::vector<std::string> alike;
+  std::map<std::string, std::string> spellings;
+  for (const auto& [name, count] : counts) {
+    if (count <= 2) rare.push_back(name);
+    const auto [first, is_new] =
+        spellings.try_emplace(unicode::lowercase(unicode::normal_form(name, unicode::NormalForm::nfkc)), name);
+    if (!is_new) alike.insert(alike.end(), {first->second, name});
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [names, trouble] :
+       {std::pair(&rare, "have only a row or two"), {&alike, "differ only in case or Unicode form"}}) {
+    if (!names->empty())
+      warnings.push_back(detail::text("{}: {} of the {} classes {}: '{:.200}'", source, names->size(), counts.size(),
+                                      trouble, fmt::format("{}", fmt::join(*names, "', '"))));
+  }
+  return warnings;
+}
+
+/// Each thread takes a stretch of the texts.
+std::vector<Tokens> encoded_on_all_threads(const std::vector<std::string>& texts, const Tokenizer& tokenizer,
+                                           std::int64_t max_length) {
+  std::vector<Tokens> ids(texts.size());
+  const auto encode = [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      ids[i] = detail::at_least_one_token(tokenizer, texts[i], max_length);
+    }
+  };
+  const auto threads = static_cast<std::size_t>(default_thread_count());
+  std::vector<std::future<void>> started;
+  while (started.size() < threads)
+    started.push_back(std::async(std::launch::async, encode, started.size() * texts.size() / threads,
+                                 (started.size() + 1) * texts.size() / threads));
+  for (std::future<void>& each : started) each.get();
+  return ids;
+}
+
 LabelledTexts numbered(NamedTexts named, const std::vector<std::string>& classes) {
   std::map<std::string_view, std::int64_t> numbers;
   for (const std::string& name : classes) numbers.emplace(name, std::ssize(numbers));
@@ -129,11 +174,7 @@ std::uint64_t LabelledTexts::fingerprint() const {
 data::Loader<data::Example> LabelledTexts::loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                                   const data::LoaderOptions& options) const {
   detail::require(texts.size() == labels.size(), "there are {} texts, but {} labels", texts.size(), labels.size());
-  EncodedTexts encoded{{}, labels};
-  for (const std::string& text : texts) {
-    const bool is_empty = encoded.ids.emplace_back(tokenizer.encode(text, {.max_length = max_length})).empty();
-    detail::require(!is_empty, "text {} has no tokens", encoded.ids.size());
-  }
+  EncodedTexts encoded{encoded_on_all_threads(texts, tokenizer, max_length), labels};
   return data::Loader<data::Example>(std::move(encoded), options,
                                      [](std::vector<std::pair<Tokens, std::int64_t>> samples) {
                                        std::vector<Tokens> ids;
@@ -156,9 +197,17 @@ bool TextSplits::adopt_classes(const std::vector<std::string>& names) {
     return numbers;
   };
   auto numbers = numbers_by([&](const std::string& name) { return std::ranges::find(names, name) - names.begin(); });
-  // If the model's names are numbers too, a label of 2 is not its third class.
-  if (!numbers && std::ranges::none_of(names, [](const std::string& name) { return whole_number(name).has_value(); }))
+  // Labels 1 and 2 may be stars and not positions, so numbers count as those only if they are all of them.
+  const bool has_only_placeholders =
+      std::ranges::all_of(names, [](const std::string& name) { return name.starts_with("LABEL_"); });
+  const bool has_numbers =
+      std::ranges::any_of(names, [](const std::string& name) { return whole_number(name).has_value(); });
+  if (!numbers && !has_numbers && (has_only_placeholders || classes.size() == names.size())) {
     numbers = numbers_by([](const std::string& name) { return whole_number(name).value_or(-1); });
+    if (numbers && !numbers->empty())
+      notes.push_back(detail::text("the labels are the numbers of the model's classes: {} is '{:.80}'", classes[0],
+                                   names[numbers->front()]));
+  }
   if (!numbers) return false;
   for (LabelledTexts* split : {&train, &test}) {
     for (std::int64_t& label : split->labels) label = (*numbers)[label];
@@ -213,6 +262,7 @@ TextSplits open_text_splits(const std::string& source, const TextSplitOptions& o
     });
   }
   splits.classes = sorted_classes(train, test);
+  splits.warnings = class_warnings(source, train, test);
   splits.has_test_file = !test.texts.empty();
   splits.train = numbered(std::move(train), splits.classes);
   splits.test = numbered(std::move(test), splits.classes);
@@ -230,3 +280,11 @@ TextSplits open_text_splits(const std::string& source, const TextSplitOptions& o
 }
 
 }  // namespace kiln::text
+
+kiln::text::Tokens kiln::detail::at_least_one_token(const kiln::text::Tokenizer& tokenizer, std::string_view text,
+                                                    std::int64_t max_length) {
+  kiln::text::Tokens ids = tokenizer.encode(text, {.max_length = max_length});
+  if (ids.empty()) ids = tokenizer.encode("\n", {.max_length = max_length});
+  require(!ids.empty(), "the text '{:.40}' has no tokens", text);
+  return ids;
+}

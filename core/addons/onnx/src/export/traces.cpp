@@ -30,25 +30,45 @@ bool have_the_same_nodes(const graph::Graph& a, const graph::Graph& b) {
   return a.outputs() == b.outputs() && std::ranges::equal(a.nodes(), b.nodes(), are_alike);
 }
 
+/// One more trace, at the largest of some sizes that the model takes, shows what only changes there, such as `T / 64`.
+void add_large_trace(Traces& traces, const std::function<graph::Graph(const Ints&)>& trace) {
+  for (const std::int64_t size : {4099, 1021, 509, 251, 127, 61}) {
+    const Ints sizes(traces.open_axes.size(), size);
+    try {
+      traces.graphs.push_back(trace(sizes));
+    } catch (const Error&) {
+      continue;
+    }
+    traces.sizes.push_back(sizes);
+    return;
+  }
+}
+
+void require_the_same_nodes(const Traces& traces) {
+  require(have_the_same_nodes(traces.graphs[0], traces.graphs.back()),
+          "the model runs other ops for the open sizes {} than for {}, as a loop over them does; give it fixed sizes",
+          Dims(traces.sizes[traces.graphs.size() - 1]), Dims(traces.sizes[0]));
+}
+
 }  // namespace
 
 Traces Traces::record(std::vector<std::size_t> open_axes, const std::function<graph::Graph(const Ints&)>& trace) {
   require(open_axes.size() <= 4, "at most 4 axes can be open");
   std::optional<Error> first_error;
   for (const Probes& probes : probe_sets) {
+    Traces traces{open_axes, sizes_to_try(probes, open_axes.size()), {}};
     try {
-      Traces traces{open_axes, sizes_to_try(probes, open_axes.size()), {}};
       for (const Ints& sizes : traces.sizes) {
         traces.graphs.push_back(trace(sizes));
-        require(
-            have_the_same_nodes(traces.graphs[0], traces.graphs.back()),
-            "the model runs other ops for the open sizes {} than for {}, as a loop over them does; give it fixed sizes",
-            Dims(sizes), Dims(traces.sizes[0]));
+        require_the_same_nodes(traces);
       }
-      return traces;
     } catch (const Error& error) {
       if (!first_error) first_error = error;
+      continue;
     }
+    if (!open_axes.empty()) add_large_trace(traces, trace);
+    require_the_same_nodes(traces);
+    return traces;
   }
   throw Error(*first_error);
 }

@@ -33,7 +33,7 @@ Arrays drop_out(Call& node) {
   const DType mask_type = node.opset() < 10 ? x.dtype() : DType::boolean;
   if (!node.has(2) || int_of(node[2]) == 0 || ratio == 0)
     return {x, node.wants(1) ? Array::full({x.shape(), mask_type}, 1) : Array()};
-  const Array scales = run(op::DropoutMask{.p = ratio, .seed = next_generator().state()}, x);
+  const Array scales = run(op::DropoutMask{.p = ratio, .seed = node.seed()}, x);
   return {x * scales, scales != 0};
 }
 

@@ -51,23 +51,18 @@ Array one_hot_values(Call& node) {
   return where(moved_axis(is_hot, rank - 1, axis), entry(node[2], 0, 1), entry(node[2], 0, 0));
 }
 
-/// Draws come from Kiln's generator, which `kiln::seed` sets, unless the node has a seed.
-std::uint64_t seed_of(const Call& node) {
-  return node.has_attribute("seed") ? std::bit_cast<std::uint64_t>(node.real("seed")) : next_generator().state();
-}
-
 Array drawn(const Call& node, Distribution distribution) {
   const bool is_normal = distribution == Distribution::normal;
   return run(op::Random{.distribution = distribution,
                         .a = node.real(is_normal ? "mean" : "low"),
                         .b = node.real(is_normal ? "scale" : "high"),
-                        .seed = seed_of(node),
+                        .seed = node.seed(),
                         .shape = node.has(0) ? node[0].shape() : Shape(Dims(node.integers("shape"))),
                         .dtype = wanted_type(node).held_in});
 }
 
 Array drawn_like(const Call& node, const Shape& shape) {
-  return run(op::Random{.seed = seed_of(node), .shape = shape, .dtype = DType::f64});
+  return run(op::Random{.seed = node.seed(), .shape = shape, .dtype = DType::f64});
 }
 
 Array multinomial_draws(Call& node) {

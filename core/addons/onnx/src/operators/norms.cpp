@@ -33,8 +33,24 @@ bool has_plain_scale(const Call& node) {
   return node.output_count() == 1 && fits(1) && fits(2);
 }
 
+/// `x` less its mean, that mean, and its variance. The standard's functions take the mean of the squares less the
+/// square of the mean, which loses all precision far from 0.
+std::array<Array, 3> moments(const Array& given, const Dims& dims) {
+  const Array x = given.widened();
+  const Array mean = x.mean(dims, true);
+  const Array deviation = x - mean;
+  return {deviation, mean, (deviation * deviation).mean(dims, true)};
+}
+
 Arrays layer_normalized(Call& node) {
-  if (!has_plain_scale(node)) return node.run_as_function();
+  if (!has_plain_scale(node)) {
+    const auto [deviation, mean, variance] =
+        moments(node[0], Dims::range(node[0].shape().axis(node.integer("axis")), node[0].rank()));
+    const Array inverse = rsqrt(variance + node.real("epsilon"));
+    const Array y = deviation * inverse * node[1].widened();
+    const DType stash = ElementType::numbered(node.integer("stash_type")).held_in;
+    return {node.has(2) ? y + node[2].widened() : y, mean.cast(stash), inverse.cast(stash)};
+  }
   return {run(op::Norm{NormKind::layer_norm, node.real("epsilon")}, node.take(0), node[1],
               node.has(2) ? node[2] : zeros(node[1].shape(), node[1].dtype()))};
 }
@@ -80,6 +96,10 @@ void add_norms(KernelTable& table) {
   };
   table["InstanceNormalization"] = one([](Call& node) { return group_normalized(node, node[0].size(1)); });
   table["GroupNormalization"] = one([](Call& node) { return group_normalized(node, node.integer("num_groups")); });
+  table["MeanVarianceNormalization"] = one([](Call& node) {
+    const auto [deviation, mean, variance] = moments(node[0], Dims(node.integers("axes")));
+    return deviation / (sqrt(variance) + 1e-9);
+  });
   table["LpNormalization"] = one(unit_vectors);
   table["LRN"] = one(response_normalized);
 }

@@ -87,7 +87,9 @@ Array average_pooled(Call& node) {
 Array power_mean(const Call& node, const std::function<Array(const Array&)>& sum) {
   const Array x = node[0].widened();
   const auto p = static_cast<double>(node.integer("p"));
-  return pow(sum(pow(abs(x), x.scalar(p))), x.scalar(1 / p));
+  const Array total = sum(pow(abs(x), x.scalar(p)));
+  // As in PyTorch, the gradient of a window of zeros is zero.
+  return where(total == 0, 0, pow(where(total == 0, 1, total), x.scalar(1 / p)));
 }
 
 Dims spatial_axes_of(const Array& x) {
@@ -104,6 +106,8 @@ Array max_unpooled(Call& node) {
   Shape shape = x.shape();
   for (std::size_t i = 0; i < rank; ++i)
     shape = shape.with(i + 2, (shape[i + 2] - 1) * strides[i] + kernel[i] - pads[i] - pads[rank + i]);
+  require(!node.has(2) || Dims(ints_of(node[2])) == shape.dims(),
+          "its output_shape is not {}, and the standard and PyTorch then disagree about what the indices mean", shape);
   // Windows that overlap name one maximum several times, and it is written once.
   Ints sources(table_size(static_cast<double>(shape.numel())), x.shape().numel());
   require(node[1].shape() == x.shape(), "the indices {} do not fit {}", node[1].shape(), x.shape());
@@ -111,12 +115,7 @@ Array max_unpooled(Call& node) {
     IndexRange{.op = "MaxUnpool", .noun = "index", .limit = shape.numel()}.check(place);
     sources[place] = i++;
   }
-  Array y = x.flatten(0).append(0, 0).index_select(0, list(sources)).reshape(shape);
-  const Shape wanted = node.has(2) ? Shape(Dims(ints_of(node[2]))) : shape;
-  require(wanted.rank() == shape.rank(), "its output_shape {} does not fit {}", wanted, x.shape());
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis)
-    y = padded(y, axis, 0, wanted[axis] - shape[axis], y.scalar(0));
-  return y;
+  return x.flatten(0).append(0, 0).index_select(0, list(sources)).reshape(shape);
 }
 
 }  // namespace

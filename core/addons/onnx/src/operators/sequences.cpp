@@ -15,7 +15,6 @@ std::ptrdiff_t position_in_sequence(const Call& node, std::size_t input, std::in
 
 Array with_item(Call& node) {
   Arrays items = items_of(node[0]);
-  static_cast<void>(node[1].meta());  // so that sequences do not nest
   items.insert(items.begin() + position_in_sequence(node, 2, std::ssize(items), 1), node[1]);
   return sequence(std::move(items));
 }
@@ -42,6 +41,25 @@ Array split_to_items(Call& node) {
   return sequence(std::move(items));
 }
 
+Arrays mapped_items(Call& node) {
+  const Block& body = node.subgraph("body");
+  std::vector<Arrays> results(body.outputs.size());
+  const std::size_t count = items_of(node[0]).size();
+  for (std::size_t i = 0; i < count; ++i) {
+    Arrays inputs;
+    for (std::size_t input = 0; input < node.size(); ++input) {
+      const std::optional<Arrays>& items = node[input].state->items;
+      require(!items || items->size() == count, "its sequences differ in length");
+      inputs.push_back(items ? (*items)[i] : node[input]);
+    }
+    for (auto result = results.begin(); Array& output : node.run(body, std::move(inputs)))
+      (result++)->push_back(std::move(output));
+  }
+  Arrays sequences;
+  for (Arrays& items : results) sequences.push_back(sequence(std::move(items)));
+  return sequences;
+}
+
 Array joined_items(Call& node) {
   const Arrays& items = items_of(node[0]);
   require(!items.empty(), "the sequence is empty");
@@ -59,6 +77,7 @@ void add_sequences(KernelTable& table) {
   table["SequenceErase"] = one(without_item);
   table["SplitToSequence"] = one(split_to_items);
   table["ConcatFromSequence"] = one(joined_items);
+  table["SequenceMap"] = mapped_items;
   table["Optional"] = one([](Call& node) { return node.has(0) ? node[0] : Array(); });
   table["OptionalHasElement"] = one([](Call& node) { return Array::full({{}, DType::boolean}, node.has(0)); });
   table["OptionalGetElement"] = one([](Call& node) { return node[0]; });

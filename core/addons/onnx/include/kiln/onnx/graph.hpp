@@ -64,8 +64,8 @@ struct File {
   /// Reads and checks a file and its external data. Operators that neither Kiln nor `own` has are refused, all by name.
   static File open(const std::string& path, const Operators& own = {});
 
-  /// The model as a classifier to train: its batch size is open, and it has no softmax at its end. With `classes`, its
-  /// last layer is new and has that many outputs; it is drawn from the global generator.
+  /// The model as a classifier to train, without any softmax at its end. With `classes`, its last layer is new and has
+  /// that many outputs; it is drawn from the global generator.
   File as_classifier(std::optional<std::int64_t> classes = {}) const;
 };
 

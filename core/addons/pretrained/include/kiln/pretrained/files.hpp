@@ -32,7 +32,7 @@ class Files {
   /// How a picture becomes the model's input, if the files say. `apply` needs `kiln::vision`.
   std::optional<data::Preprocessing> preprocessing() const;
 
-  /// Writes `config` as config.json in `folder`, and copies the files of the tokenizer and of the preprocessing there.
+  /// Writes `config` as config.json in `folder`, and copies those of the tokenizer, preprocessing and pooling there.
   /// With a model.safetensors from `save` or from a `Trainer`, transformers then opens that folder.
   void copy_to(const std::string& folder, const Json& config) const;
 
@@ -44,6 +44,11 @@ class Files {
   Json config_;
 };
 
+/// `config` with the number of tokens that a classifier's texts were cut to in training.
+Json with_max_length(const Json& config, std::int64_t tokens);
+/// That number, or the largest there is.
+std::int64_t max_length_of(const Json& config);
+
 /// Writes `config` as config.json in `folder`, which is made if need be.
 void write_config(const std::string& folder, const Json& config);
 
@@ -54,3 +59,8 @@ Model load(const std::string& source, const nn::LoadOptions& options = {}) {
 }
 
 }  // namespace kiln::pretrained
+
+namespace kiln::detail {
+/// Throws for a decoder that was saved without its head, unless its embedding serves as one.
+void require_token_logits(const std::string& source, const Json& config);
+}  // namespace kiln::detail

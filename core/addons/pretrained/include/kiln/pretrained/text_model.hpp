@@ -59,7 +59,7 @@ class TextModel {
   /// f32 [N, width]: a vector for each text, cut, pooled and normalised as the model's sentence-transformers files say.
   /// Without those, it is the mean over the tokens.
   TensorData embed(const std::vector<std::string>& texts, std::int64_t batch_size = 32) const;
-  /// A classifier's logits, f32 [N, classes]. Each text is cut to the model's context.
+  /// A classifier's logits, f32 [N, classes]. Each text is cut as in its training, or else to the model's context.
   TensorData classify(const std::vector<std::string>& texts, std::int64_t batch_size = 32) const;
 
  private:

@@ -43,8 +43,10 @@ struct TextSplits {
   std::vector<std::string> classes;  ///< The name of each, sorted; by value if all are whole numbers.
   std::vector<std::string> notes;    ///< How the data was read, for the user.
   bool has_test_file = false;        ///< Whether `test` comes from a file of its own.
+  /// About classes that may be mistakes: those of a row or two, and those that are spelled nearly alike.
+  std::vector<std::string> warnings = {};
 
-  /// Numbers the classes as a trained model does, by its `names` or, for labels that are numbers, by those. Returns
+  /// Numbers the classes as a trained model does, by its `names` or, if the labels are 0 to n - 1, by those. Returns
   /// false, and changes nothing, if the model lacks a class.
   bool adopt_classes(const std::vector<std::string>& names);
 };
@@ -54,3 +56,9 @@ struct TextSplits {
 TextSplits open_text_splits(const std::string& source, const TextSplitOptions& options = {});
 
 }  // namespace kiln::text
+
+namespace kiln::detail {
+/// A model cannot read nothing, so a text without tokens reads as a line break.
+kiln::text::Tokens at_least_one_token(const kiln::text::Tokenizer& tokenizer, std::string_view text,
+                                      std::int64_t max_length);
+}  // namespace kiln::detail
