@@ -322,7 +322,7 @@ void compile_main_graph(Program& program) {
             "it defines a function {:.80}, which is one of the standard's operators", type);
     compilation.functions[{type, function.overload()}] = &function;
   }
-  program.main = FrameCompiler(compilation, opsets, 0).main_graph(program.source.graph(), program.main_inputs);
+  program.body = FrameCompiler(compilation, opsets, 0).main_graph(program.source.graph(), program.body_inputs);
   compilation.require_all_operators();
   program.operator_counts = std::move(compilation.operator_counts);
   program.fixed_parameters = fixed_parameters_of(program.source, program.opset);

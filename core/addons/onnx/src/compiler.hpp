@@ -17,8 +17,8 @@ struct Program {
   std::map<std::string, std::int64_t> operator_counts = {};
   std::set<std::string> fixed_parameters = {};
   /// Its inputs are the graph's, and then the parameters that are not among those.
-  Block main = {};
-  std::vector<std::string> main_inputs = {};
+  Block body = {};
+  std::vector<std::string> body_inputs = {};
 };
 
 /// The version of each domain.
@@ -33,7 +33,7 @@ Kernel standard_function(const proto::OpSchema& schema, const proto::NodeProto& 
 /// Scalars, and the parameters that no node uses as a weight. `model` has been compiled.
 std::set<std::string> fixed_parameters_of(const proto::ModelProto& model, int opset);
 
-/// Fills in `main`, `main_inputs` and what is found on the way.
+/// Fills in `body`, `body_inputs` and what is found on the way.
 void compile_main_graph(Program& program);
 
 }  // namespace kiln::detail::onnx

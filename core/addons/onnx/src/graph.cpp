@@ -35,9 +35,9 @@ Array checked_input(const proto::ValueInfoProto& declared, Erased given) {
   require((type == 0 || given.meta.dtype == port.dtype) && fits(port, given.meta.shape),
           "the input '{:.200}' is {}, but the model takes {:.300}", port.name, given.meta,
           to_string(port).substr(port.name.size() + 2));
-  const Array x = wrap(std::move(given));
+  Array x = wrap(std::move(given));
   if (type == 0 || !ElementType::numbered(type).is_narrow()) return x;
-  const Array narrow = ElementType::numbered(type).wrapping(x);
+  Array narrow = ElementType::numbered(type).wrapping(x);
   require(AnyBackend::read(narrow) == AnyBackend::read(x), "the input '{:.200}' has values that are no {}", port.name,
           port.type);
   return narrow;
@@ -69,7 +69,7 @@ ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, Era
     require(values.contains(port.name), "the input '{:.200}' is missing", port.name);
   const auto& declared = program.source.graph().input();
   Arrays inputs;
-  for (const std::string& name : program.main_inputs) {
+  for (const std::string& name : program.body_inputs) {
     auto given = values.extract(name);
     const auto place = static_cast<int>(inputs.size());
     inputs.push_back(!given                    ? Array()
@@ -77,7 +77,7 @@ ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, Era
                                                : wrap(std::move(given.mapped())));
   }
   if (!values.empty()) fail("the model has no input '{:.200}'", values.begin()->first);
-  const Arrays results = run_function(program.main, std::move(inputs));
+  const Arrays results = run_function(program.body, std::move(inputs));
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string& name = program.outputs[i].name;
     in_context(text("the output '{:.200}'", name),
@@ -104,7 +104,7 @@ std::string to_string(const Port& port) {
 
 const std::vector<Port>& Graph::inputs() const { return program_->inputs; }
 const std::vector<Port>& Graph::outputs() const { return program_->outputs; }
-bool Graph::takes(const std::string& name) const { return std::ranges::count(program_->main_inputs, name) > 0; }
+bool Graph::takes(const std::string& name) const { return std::ranges::count(program_->body_inputs, name) > 0; }
 int Graph::opset() const { return program_->opset; }
 const std::map<std::string, std::int64_t>& Graph::operator_counts() const { return program_->operator_counts; }
 const std::set<std::string>& Graph::fixed_parameters() const { return program_->fixed_parameters; }

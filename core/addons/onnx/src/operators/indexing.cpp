@@ -9,7 +9,10 @@ namespace {
 
 /// Steps through all indices of `shape` in row-major order.
 void advance(Dims& index, const Shape& shape) {
-  for (std::size_t axis = shape.rank(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+  for (std::size_t axis = shape.rank(); axis-- > 0;) {
+    if (++index[axis] < shape[axis]) return;
+    index[axis] = 0;
+  }
 }
 
 std::int64_t from_front(std::int64_t index, std::int64_t size) {

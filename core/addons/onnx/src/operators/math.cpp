@@ -76,7 +76,7 @@ void add_math(KernelTable& table) {
   add("Asinh", area_sine);
   add("Acosh", area_cosine);
   add("Atanh", [](const Array& x) { return (unary(log1p, x) - unary(log1p, -x)) / 2; });
-  table["IsNaN"] = one([](Call& node) { return node[0] != node[0]; });
+  table["IsNaN"] = one([](Call& node) { return run(op::Compare{CompareKind::ne}, node[0], node[0]); });
   table["IsInf"] = one(is_infinite);
 }
 
