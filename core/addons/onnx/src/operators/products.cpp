@@ -16,8 +16,7 @@ Array general_product(Call& node) {
   const bool is_linear = node.integer("transB") != 0 && node.real("alpha") == 1 && node.real("beta") == 1 &&
                          is_float(a.dtype()) && (!node.has(2) || node[2].shape() == node[1].shape().before(1));
   if (is_linear) return run(op::Linear{}, a, node[1], node.optional(2));
-  const Array y =
-      scaled(product(a, node.integer("transB") != 0 ? node[1].transpose(0, 1) : node[1]), node.real("alpha"));
+  Array y = scaled(product(a, node.integer("transB") != 0 ? node[1].transpose(0, 1) : node[1]), node.real("alpha"));
   if (!node.has(2) || node.real("beta") == 0) return y;
   const Array c = scaled(node[2], node.real("beta")).expand(y.shape());
   return y.dtype() == c.dtype() ? y + c : as_floats(y) + as_floats(c);
