@@ -32,6 +32,7 @@ void run_step(const Step& step, Arrays& frame) {
   inputs.reserve(step.inputs.size());
   for (const Slot slot : step.inputs) inputs.push_back(frame[slot]);
   std::vector<const ElementType*> types;
+  types.reserve(step.type_sources.size());
   for (const std::optional<std::size_t>& source : step.type_sources)
     types.push_back(source && is_tensor(inputs[*source]) ? &ElementType::of(inputs[*source]) : nullptr);
   const auto release = [&] {

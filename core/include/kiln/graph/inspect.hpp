@@ -4,7 +4,8 @@
 
 namespace kiln::graph {
 
-/// The node's floating-point operations: two for each multiply-add of a conv or a matrix product, and 0 for other ops.
+/// The node's floating-point operations: two for each multiply-add of a conv or a matrix product, also within attention
+/// and recurrences, and 0 for other ops.
 double flops(const Graph& graph, const Graph::Node& node);
 
 /// A table of the nodes with their shapes, FLOPs and parameter counts. Float inputs without an open size count as

@@ -44,6 +44,7 @@ class TracedNode {
   template <class O>
   std::vector<O> all() const {
     std::vector<O> ops;
+    ops.reserve(traces_.graphs.size());
     for (const graph::Graph& each : traces_.graphs) ops.push_back(*each.nodes()[index_].op.as<O>());
     return ops;
   }
