@@ -69,7 +69,9 @@ def main() -> None:
 
     def check(number: int, sources: list[Path], flags: list[str]) -> bool:
         unit = sources[0]
-        if len(sources) > 1:
+        # Clang follows paths only through the main file. That takes up to ten minutes for a test that calls LibTorch,
+        # so a lone test is included like the others.
+        if len(sources) > 1 or unit.is_relative_to(ROOT / "tests"):
             unit = build / "tidy" / f"unit{number}.cpp"
             unit.write_text(unit_text(sources))
         command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-std=c++20", "-w"]
