@@ -44,7 +44,8 @@ endif()
 if(KILN_WITH_CPU)
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
 
-  # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped.
+  # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped,
+  # which needs --abort to end the run before its error meets a thread that cannot pass it on.
   foreach(setting CONV=direct CONV=winograd CONV=onednn TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)
     string(REGEX REPLACE ".*=" "" name ${setting})
     set(cases "")
@@ -52,7 +53,7 @@ if(KILN_WITH_CPU)
       set(cases "[conv]")
     endif()
     add_test(NAME conformance.cpu.${name} COMMAND conformance.cpu --rng-seed 2 ${cases})
-    add_test(NAME test.cpu.${name} COMMAND test.cpu --rng-seed 2)
+    add_test(NAME test.cpu.${name} COMMAND test.cpu --rng-seed 2 --abort)
     set_tests_properties(conformance.cpu.${name} test.cpu.${name} PROPERTIES
       ENVIRONMENT KILN_CPU_${setting} SKIP_REGULAR_EXPRESSION "processor[ \n]+has[ \n]+only")
   endforeach()
