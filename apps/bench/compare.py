@@ -1,4 +1,4 @@
-"""Times Kiln and PyTorch side by side, in alternating rounds, and prints a Markdown table."""
+"""Times Kiln and its rivals side by side, in alternating rounds, and prints a Markdown table."""
 
 import argparse
 import os
@@ -6,9 +6,10 @@ from pathlib import Path
 
 import torch
 from epochs import compare_epochs, compare_ranks
-from kernels import compare_kernels
 from memory import compare_memory
-from steps import SHAPES, compare_steps
+from single_ops import compare_kernels
+from steps import compare_steps
+from twins import SHAPES
 
 REPORTS = {
     "steps": compare_steps,
@@ -24,7 +25,7 @@ def main() -> None:
     parser.add_argument("report", nargs="?", default="steps", choices=list(REPORTS))
     parser.add_argument("--bin", type=Path, required=True, help="the folder with Kiln's programs")
     parser.add_argument("--model", nargs="+", default=list(SHAPES), choices=list(SHAPES))
-    parser.add_argument("--shape", type=lambda text: [int(size) for size in text.split(",")], help="N,C,H,W")
+    parser.add_argument("--shape", type=lambda text: [int(size) for size in text.split(",")], help="N,C,H,W or N,T")
     parser.add_argument("--mode", nargs="+", default=["train", "infer"], choices=["train", "infer"])
     parser.add_argument("--backend", nargs="+", default=["libtorch", "cpu"])
     parser.add_argument("--device", default="cpu")

@@ -11,7 +11,7 @@ from statistics import median
 from steps import bench_command, kiln_ms
 from timing import print_heading, print_row
 
-BATCH = (64, 1, 28, 28)
+BATCH = 64
 
 
 def last_epoch(command: Sequence[str]) -> dict[str, float]:
@@ -30,12 +30,12 @@ def rates_and_ratios(rounds: Sequence[tuple[float, float]]) -> list[object]:
 
 def compare_epochs(args: Namespace) -> None:
     print_heading("model", "backend", "images/s, `kiln bench`", "images/s, an epoch", "ratio", "range")
-    for name in (name for name in args.model if name != "cnn3d"):
+    for name in (name for name in args.model if name in ("mlp", "cnn", "resnet18")):
         for backend in args.backend:
-            bench = bench_command(args, name, BATCH, "train", backend)
+            bench = bench_command(args, ["--model", name, "--shape", f"{BATCH},1,28,28"], "train", backend)
             train = [str(args.bin / "kiln"), "train", "--model", name, "--backend", backend]
             rounds = [
-                (1e3 * BATCH[0] / kiln_ms(bench), last_epoch(train)["samples_per_second"]) for _ in range(args.rounds)
+                (1e3 * BATCH / kiln_ms(bench), last_epoch(train)["samples_per_second"]) for _ in range(args.rounds)
             ]
             print_row(name, backend, *rates_and_ratios(rounds))
 

@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
-from steps import EAGER_SETTINGS, SHAPES, bench_command, pytorch_step
+from steps import bench_command, eager_settings, model_flags, pytorch_step
 from timing import print_heading, print_row
+from twins import SHAPES
 
 STEPS = 5  # the fewest that `kiln bench` takes
 # A child's peak starts at its parent's, so the parent must be small.
@@ -25,8 +28,10 @@ def compare_memory(args: Namespace) -> None:
     for name in args.model:
         shape = args.shape or SHAPES[name]
         script = [sys.executable, "-B", __file__, name]
-        theirs = min(peak_mebibytes([*script, setting, *map(str, shape)]) for setting in EAGER_SETTINGS)
-        ours = [peak_mebibytes(bench_command(args, name, shape, "train", backend)) for backend in args.backend]
+        theirs = min(peak_mebibytes([*script, setting, *map(str, shape)]) for setting in eager_settings(shape))
+        with tempfile.TemporaryDirectory() as folder:
+            flags = model_flags(name, shape, Path(folder))
+            ours = [peak_mebibytes(bench_command(args, flags, "train", backend)) for backend in args.backend]
         print_row(name, list(shape), theirs, *(f"{own} ({own / theirs:.2f})" for own in ours))
 
 

@@ -59,7 +59,7 @@ struct Engine {
   /// The same for an ONNX model, whose parameters count as inputs.
   StateDict (*run_onnx)(const onnx::File& file, const StateDict& inputs, bool backward);
   /// Runs an ONNX model on `inputs`, which are on the backend already, and reads its outputs. Counts FLOPs if asked.
-  std::function<void(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs);
+  std::function<StateDict(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs);
 };
 
 /// Those that were compiled in.
@@ -88,6 +88,6 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
 template <class B>
 StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward);
 template <class B>
-std::function<void(double*)> onnx_step(const onnx::File& file, const StateDict& inputs);
+std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs);
 
 }  // namespace kiln::cli

@@ -79,15 +79,20 @@ std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpe
 }
 
 template <class B>
-std::function<void(double*)> onnx_step(const onnx::File& file, const StateDict& inputs) {
+std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs) {
   graph::Values<B> fed;
-  for (const auto& [name, data] : onnx_feed(file, inputs)) fed[name] = Value<B>::from(data, default_device());
-  return [graph = file.graph, fed](double* flops) {
-    for (const auto& [name, output] : detail::onnx::run_on<B>(graph, fed, flops)) B::read(output);
+  for (const auto& [name, data] : inputs) {
+    if (file.graph.takes(name)) fed[name] = Value<B>::from(data, default_device());
+  }
+  return [model = onnx::Model<B>::from(file), fed](double* flops) {
+    StateDict outputs;
+    for (const auto& [name, y] : flops == nullptr ? model.run(fed) : detail::onnx::interpret(model, fed, flops))
+      outputs[name] = B::read(y);
+    return outputs;
   };
 }
 
 template std::unique_ptr<Network> make_network<ModelKind::onnx, KILN_BACKEND>(const ModelSpec&, const OptimizerSpec&);
-template std::function<void(double*)> onnx_step<KILN_BACKEND>(const onnx::File&, const StateDict&);
+template std::function<StateDict(double*)> onnx_step<KILN_BACKEND>(const onnx::File&, const StateDict&);
 
 }  // namespace kiln::cli

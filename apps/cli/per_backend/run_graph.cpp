@@ -65,6 +65,7 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
 
 template <class B>
 StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward) {
+  if (!backward) return onnx_step<B>(file, inputs)(nullptr);
   const StateDict all = onnx_feed(file, inputs);
   std::set<std::string> taken;
   for (const auto& [name, data] : all) taken.insert(name);

@@ -4,6 +4,7 @@
 #include KILN_MODEL_HEADER
 #include "cli/per_model/new_model.hpp"
 #include "cli/per_model/trained_by.hpp"
+#include "kiln/graph/compile.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -23,11 +24,14 @@ struct ChosenObjective {
   }
 };
 
-TensorData output_of(const auto& model, const Tensor<Base, input_rank>& x) {
-  if constexpr (requires { model.hidden_states(x); }) {
-    if (model.config.head == models::Head::none) return model.hidden_states(x).data();
+/// What the model's head gives, or without one its last hidden state.
+std::function<TensorData(const Tensor<Base, input_rank>&)> compiled_output(const auto& model) {
+  const auto reading = [](auto compiled) { return [compiled](const auto& x) { return compiled.forward(x).data(); }; };
+  if constexpr (requires(Tensor<Base, input_rank> x) { model.hidden_states(x); }) {
+    if (model.config.head == models::Head::none)
+      return reading(compile(model, [](const auto& body, const auto& x) { return body.hidden_states(x); }));
   }
-  return model.forward(x).data();
+  return reading(compile(model));
 }
 
 class ArrayNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
@@ -35,14 +39,14 @@ class ArrayNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
   using TrainedBy::TrainedBy;
 
   std::function<TensorData(const TensorData&)> predictor() const override {
-    return [model = without_gradients()](const TensorData& inputs) {
-      return output_of(model, Tensor<Base, input_rank>::from(inputs));
+    return [output = compiled_output(without_gradients())](const TensorData& inputs) {
+      return output(Tensor<Base, input_rank>::from(inputs));
     };
   }
 
  private:
   std::function<void()> inference_step(const TensorData& input) const override {
-    return [model = without_gradients(), x = Tensor<Base, input_rank>::from(input)] { output_of(model, x); };
+    return [output = compiled_output(without_gradients()), x = Tensor<Base, input_rank>::from(input)] { output(x); };
   }
 };
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "fusion.hpp"
+#include "linear.hpp"
 #include "strided.hpp"
 
 namespace kiln {
@@ -105,6 +106,7 @@ Handle Cpu::run(const op::Unary& op, Primitive x) {
 Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
   const TensorMeta result = meta(a).shape == meta(b).shape ? meta(a) : op.infer(meta(a), meta(b));
   if (op.kind == BinaryKind::add && result.shape.rank() > 1) {
+    if (std::optional<Handle> fused = fuse_add_into_linear(a, b)) return std::move(*fused);
     if (std::optional<Handle> fused = fuse_add(a, b)) return std::move(*fused);
   }
   Array left = take(std::move(a));
@@ -172,28 +174,6 @@ Handle Cpu::run(const op::AddScaled& op, Primitive a, Primitive b) {
   return wrap(map(left.meta, {&left, &right}, [&](Index count, void* y, const void* const* operands) {
     simd().add_scaled(count, floats(operands[0]), static_cast<float>(op.scale), floats(operands[1]),
                       static_cast<float*>(y));
-  }));
-}
-
-Handle Cpu::run(const op::Activation& op, Primitive x) {
-  const DType dtype = meta(x).dtype;
-  if (op.kind != ActivationKind::relu || dtype != DType::f32)
-    return Value<Cpu>(op.decompose<Cpu>(Value<Cpu>(std::move(x)).widened())).cast(dtype);
-  if (std::optional<Handle> fused = fuse_relu(x)) return std::move(*fused);
-  const Array in = take(std::move(x));
-  return wrap(map(in.meta, {&in}, [](Index count, void* y, const void* const* operands) {
-    simd().finish(1, count, floats(operands[0]), {.relu = true}, static_cast<float*>(y));
-  }));
-}
-
-Handle Cpu::run(const op::ActivationBackward& op, Primitive x, Primitive grad) {
-  if (op.options.kind != ActivationKind::relu || meta(x).dtype != DType::f32)
-    return op.decompose<Cpu>(std::move(x), std::move(grad));
-  if (std::optional<Handle> fused = fuse_relu_backward(x, grad)) return std::move(*fused);
-  const Array in = take(std::move(x));
-  const Array dy = take(std::move(grad));
-  return wrap(map(in.meta, {&in, &dy}, [](Index count, void* dx, const void* const* operands) {
-    simd().relu_backward(count, floats(operands[0]), floats(operands[1]), static_cast<float*>(dx));
   }));
 }
 

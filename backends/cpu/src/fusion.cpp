@@ -38,18 +38,19 @@ class EpilogueRecipe final : public LineRecipe {
   mutable Array source_;
 };
 
-/// ReLU's backward pass: the gradient where the output is positive, else 0.
-class ReluMaskRecipe final : public LineRecipe {
+/// The backward pass of ReLU or another clamp: the gradient where the output is within the bounds, else 0.
+class ClampMaskRecipe final : public LineRecipe {
  public:
-  ReluMaskRecipe(Handle y, Handle grad)
-      : floats_(Lines(Cpu::meta(y).shape).floats()), y_(std::move(y)), grad_(std::move(grad)) {}
+  ClampMaskRecipe(const Nonlinearity& clamp, Handle y, Handle grad)
+      : clamp_(clamp), floats_(Lines(Cpu::meta(y).shape).floats()), y_(std::move(y)), grad_(std::move(grad)) {}
 
   // Neither operand's own recipe needs scratch.
   void produce(Index line, float* out, float* scratch) const override {
-    simd().relu_backward(floats_, y_.read(line, scratch, nullptr), grad_.read(line, out, nullptr), out);
+    simd().activate_backward(clamp_, floats_, y_.read(line, scratch, nullptr), grad_.read(line, out, nullptr), out);
   }
 
  private:
+  Nonlinearity clamp_;
   Index floats_;
   LineSource y_;
   LineSource grad_;
@@ -60,7 +61,7 @@ class ReluMaskRecipe final : public LineRecipe {
 std::optional<std::pair<Handle, Epilogue>> open_epilogue(const Handle& x) {
   if (!is_only_handle(x)) return std::nullopt;
   if (const auto recipe = recipe_as<EpilogueRecipe>(x)) {
-    if (!recipe->epilogue().relu) return std::pair(recipe->input(), recipe->epilogue());
+    if (!recipe->epilogue().activation) return std::pair(recipe->input(), recipe->epilogue());
   }
   if (recipe_as<EpilogueHost>(x) != nullptr) return std::pair(x, Epilogue());
   return std::nullopt;
@@ -95,7 +96,7 @@ const float* LineSource::read(Index line, float* buffer, float* scratch) const {
 Finish Epilogue::finish_at(Index offset, Index first_coefficient) const {
   return {scale.empty() ? nullptr : scale.data() + first_coefficient,
           shift.empty() ? nullptr : shift.data() + first_coefficient,
-          residual ? residual->as<float>() + offset : nullptr, relu};
+          residual ? residual->as<float>() + offset : nullptr, activation};
 }
 
 Handle defer_epilogue(Handle x, Epilogue epilogue) {
@@ -105,11 +106,11 @@ Handle defer_epilogue(Handle x, Epilogue epilogue) {
   return defer(meta, std::make_shared<EpilogueRecipe>(std::move(x), std::move(epilogue)));
 }
 
-std::optional<Handle> fuse_relu(Handle& x) {
+std::optional<Handle> fuse_activation(Handle& x, const Nonlinearity& function) {
   auto open = open_epilogue(x);
   if (!open) return std::nullopt;
   x = {};
-  open->second.relu = true;
+  open->second.activation = function;
   return defer_epilogue(std::move(open->first), std::move(open->second));
 }
 
@@ -124,15 +125,15 @@ std::optional<Handle> fuse_add(Handle& a, Handle& b) {
   return std::nullopt;
 }
 
-std::optional<Handle> fuse_relu_backward(Handle& y, Handle& grad) {
+std::optional<Handle> fuse_clamp_backward(const Nonlinearity& clamp, Handle& y, Handle& grad) {
   const TensorMeta meta = Cpu::meta(y);
   if (!can_fuse(meta) || meta.shape.rank() < 3) return std::nullopt;
   if (recipe_as<LineRecipe>(y) == nullptr && !take(y).has_strides_of(channels_last_strides(meta.shape)))
     return std::nullopt;
   for (Handle* operand : {&y, &grad}) {
-    if (recipe_as<ReluMaskRecipe>(*operand) != nullptr) take(*operand);
+    if (recipe_as<ClampMaskRecipe>(*operand) != nullptr) take(*operand);
   }
-  return defer(meta, std::make_shared<ReluMaskRecipe>(std::move(y), std::move(grad)));
+  return defer(meta, std::make_shared<ClampMaskRecipe>(clamp, std::move(y), std::move(grad)));
 }
 
 }  // namespace kiln::detail::cpu

@@ -52,16 +52,16 @@ class LineSource {
   Array array_;
 };
 
-/// What a norm, a residual connection and a ReLU do to each element: max(x * scale + shift + residual, 0).
+/// What a norm or bias, a residual connection and an activation do: activation(x * scale + shift + residual).
 struct Epilogue {
   /// One value for each channel, or for each sample and channel. Both are empty, or neither.
   std::vector<float> scale = {};
   std::vector<float> shift = {};
-  /// Channels-last.
+  /// Laid out like the result.
   std::optional<Array> residual = {};
-  bool relu = false;
+  Nonlinearity activation = {};
 
-  bool is_empty() const { return scale.empty() && !residual && !relu; }
+  bool is_empty() const { return scale.empty() && !residual && !activation; }
   /// Pointers for a SIMD kernel that starts at element `offset`, a pixel's first, and at `first_coefficient`.
   Finish finish_at(Index offset, Index first_coefficient = 0) const;
 };
@@ -76,8 +76,8 @@ class EpilogueHost : public Recipe {
 Handle defer_epilogue(Handle x, Epilogue epilogue);
 
 /// These return `nullopt`, and leave their operands valid, if there is nothing to fuse with.
-std::optional<Handle> fuse_relu(Handle& x);
+std::optional<Handle> fuse_activation(Handle& x, const Nonlinearity& function);
 std::optional<Handle> fuse_add(Handle& a, Handle& b);
-std::optional<Handle> fuse_relu_backward(Handle& y, Handle& grad);
+std::optional<Handle> fuse_clamp_backward(const Nonlinearity& clamp, Handle& y, Handle& grad);
 
 }  // namespace kiln::detail::cpu

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "deferred.hpp"
+#include "simd/kernels.hpp"
 #include "strided.hpp"
 
 namespace kiln {
@@ -81,6 +82,29 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
     for (Index i = first; i < last; ++i) {
       std::copy_n(in.data + (i / index.numel() * whole[axis] + index.as<Index>()[i % index.numel()]) * bytes, bytes,
                   out.data + i * bytes);
+    }
+  });
+  return wrap(std::move(out));
+}
+
+Handle Cpu::run(const op::IndexAdd& op, Primitive x, Primitive indices, Primitive values) {
+  const Shape whole = meta(x).shape;
+  const std::size_t axis = whole.axis(op.dim);
+  const Index slice_size = whole.from(axis + 1).numel();
+  if (slice_size < 8 || meta(x).dtype != DType::f32 || whole.numel() == 0)
+    return op.decompose<Cpu>(std::move(x), std::move(indices), std::move(values));
+  const Array parts = contiguous(take(std::move(values)));
+  const Array index = contiguous(take(std::move(indices)));
+  Array out = writable(contiguous(take(std::move(x))));
+  const Index slices = parts.numel() / slice_size;
+  // Each thread owns a range of the result's slices, so additions to the same element happen in a fixed order.
+  const Index targets = whole.numel() / slice_size;
+  split(targets, std::min(targets, parts_for(slices, slice_size)), [&](Index, Index first, Index last) {
+    for (Index i = 0; i < slices; ++i) {
+      const Index target = i / index.numel() * whole[axis] + index.as<Index>()[i % index.numel()];
+      if (target < first || target >= last) continue;
+      float* sums = out.as<float>() + target * slice_size;
+      simd().binary(BinaryKind::add, slice_size, sums, parts.as<float>() + i * slice_size, sums);
     }
   });
   return wrap(std::move(out));

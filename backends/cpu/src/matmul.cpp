@@ -1,67 +1,121 @@
-#include <oneapi/dnnl/dnnl.h>
+#include "matmul.hpp"
 
 #include "deferred.hpp"
-#include "matrix.hpp"
-#include "onednn/team.hpp"
 
 namespace kiln {
-
-using namespace detail::cpu;
-
+namespace detail::cpu {
 namespace {
 
 /// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
+/// The elements of the largest weight that keeps a packed copy. A larger one gains too little for twice the memory.
+constexpr Index largest_kept_weight = 1 << 18;
 
-/// oneDNN also blocks for the outer caches, which is faster once all three sizes are large.
-bool multiply_with_onednn(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
-  constexpr Index large = 768;
-  if (std::min({a.rows, a.columns, b.columns}) < large || !a.suits_blas() || !b.suits_blas()) return false;
-  const detail::onednn::GuaranteedTeam team(static_cast<int>(threads));
-  return dnnl_sgemm(a.column_stride == 1 ? 'N' : 'T', b.column_stride == 1 ? 'N' : 'T', a.rows, b.columns, a.columns, 1,
-                    a.data, std::max(a.row_stride, a.column_stride), b.data, std::max(b.row_stride, b.column_stride), 0,
-                    c, b.columns) == dnnl_success;
+/// Applies the epilogue to some columns of one row.
+void finish_columns(const MatrixJob<float>& job, Index row, Index first, Index count) {
+  if (job.finish == nullptr) return;
+  Finish finish = job.finish->from_channel(first);
+  if (finish.residual != nullptr) finish.residual += row * job.b.columns;
+  float* values = job.c + row * job.b.columns + first;
+  simd().finish(1, count, values, finish, values);
 }
 
 /// A few rows times a matrix with contiguous columns, such as a Linear layer's weight, as dot products without packing.
-bool multiply_by_dots(const Matrix<float>& a, const Matrix<float>& b, float* c, Index threads) {
+bool multiply_by_dots(const MatrixJob<float>& job) {
+  const Matrix<float>& a = job.a;
+  const Matrix<float>& b = job.b;
   if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < simd().panel_width) return false;
   const Index groups = ceil_div(b.columns, dots_at_once);
-  split(groups, std::min(threads, parts_for(groups, a.rows * a.columns * dots_at_once / 2)),
-        [&](Index, Index first, Index last) {
-          for (Index j = first * dots_at_once; j < last * dots_at_once; j += dots_at_once) {
-            for (Index i = 0; i < a.rows; ++i) {
-              simd().dot_products(std::min(dots_at_once, b.columns - j), a.columns, a.data + i * a.row_stride,
-                                  b.data + j * b.column_stride, b.column_stride, c + i * b.columns + j);
-            }
-          }
-        });
+  const Index parts = std::min(job.threads, parts_for(groups, a.rows * a.columns * dots_at_once / 2));
+  split(groups, parts, [&](Index, Index first_group, Index last_group) {
+    const Index first = first_group * dots_at_once;
+    const Index last = std::min(b.columns, last_group * dots_at_once);
+    for (Index j = first; j < last; j += dots_at_once) {
+      for (Index i = 0; i < a.rows; ++i) {
+        simd().dot_products(std::min(dots_at_once, last - j), a.columns, a.row(i), b.data + j * b.column_stride,
+                            b.column_stride, job.c + i * b.columns + j);
+      }
+    }
+    for (Index i = 0; i < a.rows; ++i) finish_columns(job, i, first, last - first);
+  });
   return true;
 }
 
-/// Given an `owner`, `b` is packed once for all threads, and cached in that array's storage until it is written to.
+/// Only the right operand is packed. To spare a large one, this computes b^T a^T in blocks and transposes each back.
+bool multiply_transposed(const MatrixJob<float>& job) {
+  constexpr Index block = 8 * tile_rows;
+  const Index rows = job.a.rows;
+  const Matrix<float> left = job.b.transposed();
+  if (left.column_stride != 1 || rows < few_rows || rows * (left.rows + left.columns) >= left.rows * left.columns)
+    return false;
+  const RightMatrix<float> right{job.a.data, {{left.columns}, {job.a.column_stride}}, rows, job.a.row_stride};
+  const Buffer<float> packed(right.packed_size());
+  right.pack(packed.get(), job.threads);
+  const Index stride = right.panels() * simd().panel_width;
+  const Index groups = ceil_div(left.rows, 16);  // whole cache lines of the result
+  split(groups, std::min(job.threads, parts_for(groups, rows * left.columns)), [&](Index, Index first, Index last) {
+    const Buffer<float> transposed(block * stride);
+    const Index end = std::min(left.rows, 16 * last);
+    for (Index column = 16 * first; column < end; column += block) {
+      const Index count = std::min(block, end - column);
+      const Index next_count = left.row_stride == left.columns ? std::min(block, end - column - count) : 0;
+      Product<float>{.a = left.row(column),
+                     .a_rows = {{count}, {left.row_stride}},
+                     .a_depth = {{left.columns}, {1}},
+                     .b = right,
+                     .c = transposed.get(),
+                     .c_rows = {{count}, {stride}},
+                     .packed_b = packed.get(),
+                     .upcoming = {left.row(column) + (next_count > 0 ? count * left.columns : 0),
+                                  static_cast<std::size_t>(next_count * left.columns)}}
+          .run(1);
+      simd().transpose(count, rows, transposed.get(), stride, job.c + column, left.rows);
+    }
+    for (Index i = 0; i < rows; ++i) finish_columns(job, i, 16 * first, end - 16 * first);
+  });
+  return true;
+}
+
+}  // namespace
+
 template <class T>
-void multiply(const Matrix<T>& a, const Matrix<T>& b, T* c, Index threads, const Array* owner) {
+void multiply(const MatrixJob<T>& job) {
+  const Matrix<T>& a = job.a;
+  const Matrix<T>& b = job.b;
+  const Index size = b.rows * b.columns;
+  const bool keeps_packed = job.weight != nullptr && size >= (1 << 12) && size <= largest_kept_weight;
   if constexpr (std::is_same_v<T, float>) {
-    if (multiply_with_onednn(a, b, c, threads) || multiply_by_dots(a, b, c, threads)) return;
-    if (b.columns == 1 && multiply_by_dots(b.transposed(), a.transposed(), c, threads)) return;
+    if (multiply_by_dots(job) || (!keeps_packed && multiply_transposed(job))) return;
+    if (b.columns == 1 && job.finish == nullptr &&
+        multiply_by_dots({.a = b.transposed(), .b = a.transposed(), .c = job.c, .threads = job.threads}))
+      return;
   }
   const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride};
-  const auto packed =
-      owner == nullptr ? nullptr
-                       : owner->packed({static_cast<Index>(Packing::product)}, right.packed_size() * Index{sizeof(T)},
-                                       [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out)); });
+  const Index bytes = right.packed_size() * Index{sizeof(T)};
+  const auto pack = [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out), job.threads); };
+  std::shared_ptr<const Buffer<std::byte>> packed;
+  if (keeps_packed) {
+    packed = job.weight->packed({static_cast<Index>(Packing::product)}, bytes, pack);
+  } else if (a.rows > row_block && a.rows >= b.rows) {  // else each block of rows would pack all of it again
+    packed = std::make_shared<const Buffer<std::byte>>(bytes);
+    pack(packed->get());
+  }
   Product<T>{.a = a.data,
              .a_rows = {{a.rows}, {a.row_stride}},
              .a_depth = {{a.columns}, {a.column_stride}},
              .b = right,
-             .c = c,
+             .c = job.c,
              .c_rows = {{a.rows}, {b.columns}},
-             .packed_b = packed ? reinterpret_cast<const T*>(packed->get()) : nullptr}
-      .run(threads);
+             .packed_b = packed ? reinterpret_cast<const T*>(packed->get()) : nullptr,
+             .finish = job.finish}
+      .run(job.threads);
 }
 
-}  // namespace
+template void multiply(const MatrixJob<float>&);
+
+}  // namespace detail::cpu
+
+using namespace detail::cpu;
 
 Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
@@ -76,14 +130,7 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const Index rows = result.shape.size(-2);
   const Index columns = result.shape.size(-1);
 
-  // Only the right operand is packed. If that would mean transposing a large one, such as a Linear layer's weight, the
-  // transposed product is computed instead.
-  const bool is_transposed = right.strides[rank - 1] != 1 && rows < columns && rows >= few_rows;
-  // Otherwise a medium-sized weight is packed once and cached, instead of by each thread in each call.
-  const bool keeps_packed = right.strides[rank - 1] != 1 && !is_transposed && batch.numel() == 1 &&
-                            right.numel() >= (1 << 14) && right.numel() <= (1 << 20);
-  const Dims order = is_transposed ? op::Permute::swapping(result.shape, -2, -1).dims : Dims::range(0, rank);
-  const Array out = Array::allocate(result.with(left.dtype()), dense_strides(result.shape, order));
+  const Array out = Array::allocate(result.with(left.dtype()));
   const auto starts = [&](const Array& x) {
     return OffsetGrid{Dims{1} + batch.dims(), Dims{0} + Dims(std::span(x.strides.begin(), rank - 2))}.offsets();
   };
@@ -94,14 +141,14 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   with_real(out.dtype(), [&]<class T>(T) {
     split(batch.numel(), parts, [&](Index, Index first, Index last) {
       for (Index i = first; i < last; ++i) {
-        const auto x = Matrix<T>::last_two_axes(left, left_starts[i]);
-        const auto y = Matrix<T>::last_two_axes(right, right_starts[i]);
-        multiply(is_transposed ? y.transposed() : x, is_transposed ? x.transposed() : y,
-                 out.as<T>() + i * rows * columns, parts > 1 ? 1 : threads(), keeps_packed ? &right : nullptr);
+        multiply(MatrixJob<T>{.a = Matrix<T>::last_two_axes(left, left_starts[i]),
+                              .b = Matrix<T>::last_two_axes(right, right_starts[i]),
+                              .c = out.as<T>() + i * rows * columns,
+                              .threads = parts > 1 ? 1 : threads()});
       }
     });
   });
-  return wrap(converted(contiguous(out), result.dtype));
+  return wrap(converted(out, result.dtype));
 }
 
 }  // namespace kiln

@@ -37,10 +37,7 @@ void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Mat
 SharedMatrix::SharedMatrix(const Matrix<float>& b, Index rows) : b_(b) {
   if (rows < rows_worth_packing) return;
   const RightMatrix<float> right = as_right(b, b.columns);
-  const std::vector<Index> offsets = right.depth.offsets();
-  float* out = packed_.emplace(right.packed_size()).get();
-  for (Index panel = 0; panel < right.panels(); ++panel)
-    right.pack_panel(panel, offsets, out + panel * b.rows * panel_width<float>());
+  right.pack(packed_.emplace(right.packed_size()).get(), 1);
 }
 
 void SharedMatrix::multiply(const Matrix<float>& a, const Matrix<float>& c, bool accumulates) const {

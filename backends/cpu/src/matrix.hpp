@@ -20,9 +20,6 @@ struct Matrix {
   T* row(Index i) const { return data + i * row_stride; }
   Matrix with_rows(Index first, Index count) const { return {row(first), count, columns, row_stride, column_stride}; }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-  bool suits_blas() const {
-    return (column_stride == 1 && row_stride >= columns) || (row_stride == 1 && column_stride >= rows);
-  }
 };
 
 /// c = a b, or c += a b, on the calling thread. The rows of `c` are contiguous.

@@ -7,8 +7,6 @@ namespace {
 
 /// A panel of this depth stays in the L1 cache during the loop over rows.
 constexpr Index depth_block = 256;
-/// Row blocks are as large as the L2 cache allows, to amortize packing a panel for each. This one holds 256 rows.
-constexpr Index row_block = 43 * tile_rows;
 constexpr Index widest_panel = 32;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
@@ -49,6 +47,25 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
     std::copy_n(corner + k * p.a_depth.strides[0], height, out + depth[k]);
   }
   std::iota(rows.begin(), rows.end(), 0);
+}
+
+/// What to prefetch while one panel is multiplied with the depth from `k` to `k + count`.
+template <class T>
+std::span<const T> upcoming_after(const Product<T>& p, Range panels, Index panel, Index k, Index count, Index depth) {
+  const Index width = panel_width<T>();
+  if (!p.upcoming.empty()) {
+    const Index pieces = panels.last - panels.first;
+    const Index size = std::ssize(p.upcoming);
+    const Index done = k * pieces + (panel - panels.first) * count;
+    return {p.upcoming.data() + size * done / (depth * pieces),
+            static_cast<std::size_t>(size * count / (depth * pieces))};
+  }
+  if (p.packed_b == nullptr) return {};
+  if (++panel == panels.last) {
+    panel = panels.first;
+    k = (k + count) % depth;
+  }
+  return {p.packed_b + (panel * depth + k) * width, static_cast<std::size_t>(std::min(count, depth - k) * width)};
 }
 
 template <class T>
@@ -93,7 +110,13 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
                               .b_stride = width,
                               .c = c + panel * width,
                               .c_rows = c_rows.data(),
-                              .accumulates = p.accumulates || k > depth.first};
+                              .accumulates = p.accumulates || k > depth.first,
+                              .upcoming = upcoming_after(p, panels, panel, k, count, full_depth)};
+        Finish finish;
+        if (p.finish != nullptr && k + count == depth.last) {
+          finish = p.finish->from_channel(panel * width);
+          piece.finish = &finish;
+        }
         if (p.packed_b != nullptr) {
           piece.b = p.packed_b + (panel * full_depth + k) * width;
         } else if (reads_in_place && piece.columns == width) {
@@ -106,10 +129,12 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
       }
     }
     if constexpr (std::is_same_v<T, float>) {
-      if (p.finish == nullptr) continue;
-      Finish finish = *p.finish;
-      if (finish.residual != nullptr) finish.residual += c_rows[0];
-      simd().finish(height, p.b.columns, c + c_rows[0], finish, c + c_rows[0]);
+      if (p.finish == nullptr || !p.finish->activation.needs_own_pass()) continue;
+      const Index columns = std::min(panels.last * width, p.b.columns) - panels.first * width;
+      for (Index i = 0; i < height; ++i) {
+        T* line = c + c_rows[i] + panels.first * width;
+        simd().activate(p.finish->activation, columns, line, line);
+      }
     }
   }
 }
@@ -213,10 +238,10 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
 }
 
 template <class T>
-void RightMatrix<T>::pack(T* out) const {
+void RightMatrix<T>::pack(T* out, Index threads) const {
   const std::vector<Index> offsets = depth.offsets();
   const Index panel_size = depth.count() * panel_width<T>();
-  parallel_for(panels(), panel_size, [&](Index first, Index last) {
+  split(panels(), std::min(threads, parts_for(panels(), panel_size)), [&](Index, Index first, Index last) {
     for (Index panel = first; panel < last; ++panel) pack_panel(panel, offsets, out + panel * panel_size);
   });
 }
@@ -237,8 +262,8 @@ void Product<T>::run(Index threads) const {
     return multiply_by_depth(*this, parts);
 
   // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
-  const bool by_columns = finish == nullptr && panels >= parts &&
-                          (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
+  const bool by_columns =
+      panels >= parts && (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
   if (by_columns) {
     split(panels, parts, [&](Index, Index first, Index last) {
       multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows);

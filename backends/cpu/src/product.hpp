@@ -7,6 +7,9 @@
 /// panel is a strip of the right matrix's columns, two vectors wide.
 namespace kiln::detail::cpu {
 
+/// Row blocks are as large as the L2 cache allows, to amortize packing a panel for each. This one holds 256 rows.
+inline constexpr Index row_block = 43 * tile_rows;
+
 /// The offsets of the points of a grid, in row-major order.
 struct OffsetGrid {
   Dims sizes = {};
@@ -44,7 +47,7 @@ struct RightMatrix {
   /// Writes the rows at `offsets` of one panel, each as wide as a panel, with zeros beyond the last column.
   void pack_panel(Index panel, std::span<const Index> offsets, T* out) const;
   /// Writes all panels, one after the other.
-  void pack(T* out) const;
+  void pack(T* out, Index threads = Cpu::threads()) const;
 };
 
 /// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j).
@@ -58,10 +61,12 @@ struct Product {
   OffsetGrid c_rows;
   /// What `b.pack` wrote, if that was done beforehand.
   const T* packed_b = nullptr;
-  /// An epilogue, applied while the result is in the cache. `c` must then be contiguous.
+  /// An epilogue, whose residual is laid out like `c`.
   const Finish* finish = nullptr;
   /// Whether the result is added to `c`.
   bool accumulates = false;
+  /// Memory to prefetch for what comes after this product, instead of the panels of `packed_b`.
+  std::span<const T> upcoming = {};
 
   /// Splits the work among threads by rows, by columns or by depth, depending on the sizes.
   void run(Index threads = Cpu::threads()) const;

@@ -1,4 +1,5 @@
 // Samples do not depend on each other, so each thread takes its own through all steps, and none waits for another.
+// With too few samples for that, the threads share the hidden units of each step.
 
 #include "deferred.hpp"
 #include "matrix.hpp"
@@ -44,7 +45,55 @@ struct RecurrenceCall {
     state.columns = width;
     return state;
   }
+
+  /// Step number `i` of one sample, for the hidden units from `first` to `last`. `gates_now` holds the weight's
+  /// product.
+  void advance(Index i, Index sample, Index first, Index last, const Array& bias, float* gates_now,
+               const Array& states) const {
+    const Index t = op.step_at(i, steps);
+    const float* previous = before(states, i).row(sample);
+    float* next = at(states, t).row(sample);
+    for (Index k = first; k < gates; k += width)
+      simd().binary(BinaryKind::add, last - first, gates_now + k, bias.as<float>() + k, gates_now + k);
+    if (!skips(t, sample))
+      return simd().cell({op.kind, width, at(inputs, t).row(sample), gates_now, previous, first, last}, next);
+    for (Index k = first; k < state_size; k += width) std::copy_n(previous + k, last - first, next + k);
+  }
 };
+
+void recur_by_samples(const RecurrenceCall& call, const Array& bias, const Array& states, const Array& from_hidden) {
+  const SharedMatrix transposed_weight(Matrix<float>::last_two_axes(call.weight, 0).transposed(), call.samples);
+  parallel_for(call.samples, call.work(), [&](Index first, Index last) {
+    for (Index i = 0; i < call.steps; ++i) {
+      const Matrix<float> gates = call.at(from_hidden, call.op.step_at(i, call.steps));
+      transposed_weight.multiply(call.hidden_part(call.before(states, i)).with_rows(first, last - first),
+                                 gates.with_rows(first, last - first));
+      for (Index n = first; n < last; ++n) call.advance(i, n, 0, call.width, bias, gates.row(n), states);
+    }
+  });
+}
+
+/// Each thread reads the same part of the weight in every step, which then stays in its core's cache.
+void recur_by_units(const RecurrenceCall& call, const Array& bias, const Array& states, const Array& from_hidden) {
+  constexpr Index group = 16;  // a cache line of the state
+  const auto weight = Matrix<float>::last_two_axes(call.weight, 0);
+  for (Index i = 0; i < call.steps; ++i) {
+    const Matrix<float> previous = call.before(states, i);
+    const Matrix<float> gates = call.at(from_hidden, call.op.step_at(i, call.steps));
+    parallel_for(ceil_div(call.width, group), group * call.gates / 2, [&](Index first_group, Index last_group) {
+      const Index first = first_group * group;
+      const Index last = std::min(call.width, last_group * group);
+      for (Index n = 0; n < call.samples; ++n) {
+        for (Index gate = 0; gate < call.gates; gate += call.width) {
+          // Every other step goes backwards, and so starts with what a cache that is too small still holds.
+          const Index at = first + (i % 2 == 0 ? gate : call.gates - call.width - gate);
+          simd().dot_products(last - first, call.width, previous.row(n), weight.row(at), call.width, gates.row(n) + at);
+        }
+        call.advance(i, n, first, last, bias, gates.row(n), states);
+      }
+    });
+  }
+}
 
 }  // namespace
 
@@ -58,24 +107,7 @@ std::array<Handle, 2> Cpu::run(const op::Recurrence& op, Primitive inputs, Primi
   const Array shift = dense_floats(std::move(bias));
   Array states = Array::allocate({{call.steps, call.samples, call.state_size}});
   Array from_hidden = Array::allocate(call.inputs.meta);
-  const SharedMatrix transposed_weight(Matrix<float>::last_two_axes(call.weight, 0).transposed(), call.samples);
-  parallel_for(call.samples, call.work(), [&](Index first, Index last) {
-    for (Index i = 0; i < call.steps; ++i) {
-      const Index t = op.step_at(i, call.steps);
-      const Matrix<float> previous = call.before(states, i);
-      const Matrix<float> gates = call.at(from_hidden, t);
-      transposed_weight.multiply(call.hidden_part(previous).with_rows(first, last - first),
-                                 gates.with_rows(first, last - first));
-      for (Index n = first; n < last; ++n) {
-        float* next = call.at(states, t).row(n);
-        simd().binary(BinaryKind::add, call.gates, gates.row(n), shift.as<float>(), gates.row(n));
-        if (call.skips(t, n))
-          std::copy_n(previous.row(n), call.state_size, next);
-        else
-          simd().cell({op.kind, call.width, call.at(call.inputs, t).row(n), gates.row(n), previous.row(n)}, next);
-      }
-    }
-  });
+  (call.samples < 4 ? recur_by_units : recur_by_samples)(call, shift, states, from_hidden);
   return {wrap(converted(std::move(states), dtype)), wrap(converted(std::move(from_hidden), dtype))};
 }
 

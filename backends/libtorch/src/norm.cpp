@@ -30,7 +30,43 @@ at::Tensor batch_operand(at::Tensor x) {
 
 at::Tensor unlifted(at::Tensor y, const TensorMeta& x) { return x.shape.rank() == 3 ? y.squeeze(2) : std::move(y); }
 
+/// 1 / sqrt(mean(x^2) + eps) for each row of the matrix `x`. A norm reads `x` once, and stores no squares.
+at::Tensor inverse_rms(const at::Tensor& x, double eps) {
+  return x.norm(2, {1}, true).square_().div_(x.size(1)).add_(eps).rsqrt_();
+}
+
 }  // namespace
+
+Handle LibTorch::run(const op::RmsNorm& op, Primitive x, Primitive weight) {
+  if (has_16_bits(x) || meta(x).shape.numel() == 0) return op.decompose<LibTorch>(std::move(x), std::move(weight));
+  const double eps = op.eps_for(meta(x).dtype);
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in, const at::Tensor& w) {
+        const at::Tensor rows = in.reshape({-1, w.numel()});
+        return rows.mul(inverse_rms(rows, eps)).mul_(w.flatten()).reshape(in.sizes());
+      },
+      x, weight);
+}
+
+Pair LibTorch::run(const op::RmsNormBackward& op, Primitive x, Primitive weight, Primitive grad) {
+  if (has_16_bits(x) || meta(x).shape.numel() == 0) return op.decompose<LibTorch>(x, weight, grad);
+  const double eps = op.options.eps_for(meta(x).dtype);
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in, const at::Tensor& w, const at::Tensor& given_grad) {
+        const at::Tensor rows = in.reshape({-1, w.numel()});
+        const at::Tensor dy = given_grad.reshape(rows.sizes());
+        const at::Tensor inverse = inverse_rms(rows, eps);
+        const at::Tensor standard = rows.mul(inverse);
+        const at::Tensor products = dy.mul(standard);
+        const at::Tensor slopes = products.mv(w.flatten()).unsqueeze(1);
+        const at::Tensor dx =
+            dy.mul(w.flatten()).addcmul_(standard, slopes, -1.0 / static_cast<double>(w.numel())).mul_(inverse);
+        return std::tuple(dx.reshape(in.sizes()), products.sum(0).reshape(w.sizes()));
+      },
+      x, weight, grad);
+}
 
 Triple LibTorch::run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias) {
   const TensorMeta input = meta(x);

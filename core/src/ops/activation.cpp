@@ -23,6 +23,28 @@ TensorMeta ActivationBackward::infer(const TensorMeta& x, const TensorMeta& grad
   return x;
 }
 
+TensorMeta Hardtanh::infer(const TensorMeta& x) const {
+  const Check check(name);
+  check.is_float("input", x);
+  check(min_val <= max_val, "min_val {} is above max_val {}", min_val, max_val);
+  return x;
+}
+
+TensorMeta HardtanhBackward::infer(const TensorMeta& x, const TensorMeta& grad) const {
+  Check(name).matches("gradient", grad, options.infer(x));
+  return x;
+}
+
+TensorMeta GeluTanh::infer(const TensorMeta& x) {
+  Check(name).is_float("input", x);
+  return x;
+}
+
+TensorMeta GeluTanhBackward::infer(const TensorMeta& x, const TensorMeta& grad) {
+  Check(name).matches("gradient", grad, GeluTanh::infer(x));
+  return x;
+}
+
 TensorMeta Softmax::infer(const TensorMeta& x) const {
   const Check check(to_string(kind));
   check.is_float("input", x);

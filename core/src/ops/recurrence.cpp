@@ -1,6 +1,7 @@
 #include "kiln/ops/recurrence.hpp"
 
 #include "check.hpp"
+#include "kiln/ops/fused_lstm.hpp"
 
 namespace kiln::op {
 
@@ -37,3 +38,10 @@ std::array<TensorMeta, 3> RecurrenceBackward::infer(const TensorMeta& inputs, co
 }
 
 }  // namespace kiln::op
+
+std::array<kiln::TensorMeta, 2> kiln::detail::FusedLstm::infer(const TensorMeta& x, const TensorMeta& initial,
+                                                               const TensorMeta& weight_ih, const TensorMeta& weight_hh,
+                                                               const TensorMeta& bias) {
+  op::Recurrence{}.infer(op::Linear::infer(x, weight_ih, bias), initial, weight_hh, bias, {});
+  return {x.with({x.shape[0] + 1, x.shape[1], weight_hh.shape[1]}), x.with(Shape{0})};
+}

@@ -2,6 +2,7 @@
 
 #include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/machine.hpp"
+#include "kiln/graph/any_op.hpp"
 #include "kiln/models.hpp"
 #include "support.hpp"
 
@@ -45,6 +46,17 @@ void check_against_f64(const auto& function, const T&... inputs) {
 template <std::size_t Rank>
 Tensor<Training, Rank> noise(const Sizes<Rank>& sizes) {
   return Tensor<Training, Rank>::randn(sizes);
+}
+
+void for_each_activation(const auto& check) {
+  const auto check_op = [&](const auto& op) {
+    INFO(to_string(graph::AnyOp(op)));
+    check([&]<class T>(T x) { return call<T>(op, std::move(x)); });
+  };
+  using enum ActivationKind;
+  for (const ActivationKind kind : {relu, leaky_relu, elu, gelu, silu, softplus}) check_op(op::Activation{kind});
+  check_op(op::Hardtanh{-0.5, 2});
+  check_op(op::GeluTanh{});
 }
 
 }  // namespace
@@ -131,6 +143,74 @@ TEST_CASE("fused chains of conv, norm, residual, ReLU and pool equal their steps
         return relu(in + batch_norm_inference(conv2d(relu(relu(in)), w, s, {.padding = 1}), s, s, s, s * s + 1));
       },
       x, weight, scale);
+}
+
+TEST_CASE("each activation is right element by element, near 0 and far from it", "[cpu]") {
+  Floats values;
+  for (int i = -400; i <= 400; ++i) values.push_back(static_cast<float>(std::sinh(i / 25.0) / 1000));
+  const auto x = Tensor<Training, 1>::from(values, {values.size()});
+  for_each_activation([&](const auto& function) {
+    const auto results = [&](DType dtype) {
+      const auto leaf = x.to(dtype).require_grad();
+      const auto y = function(leaf);
+      return std::pair(y.inner().to(DType::f64), sum(y).backward().at(leaf).to(DType::f64));
+    };
+    const auto [found, found_slope] = results(DType::f32);
+    const auto [expected, expected_slope] = results(DType::f64);
+    const auto scale = abs(x.inner().to(DType::f64)) + abs(expected) + 1e-30;
+    CHECK(item<double>(max(abs(found - expected) / scale)) < 1e-6);
+    CHECK(item<double>(max(abs(found_slope - expected_slope))) < 3e-6);
+    CHECK(all(isnan(function(Tensor<Cpu, 1>::full({19}, NAN)))).item());
+  });
+}
+
+TEST_CASE("a bias, a residual and any activation ride on each kind of product and conv", "[cpu]") {
+  seed(1);
+  const WithThreads threads(3);
+  for_each_activation([](const auto& function) {
+    const auto check = [](const auto& layer, const auto&... inputs) {
+      CHECK(error_of(layer(inputs.inner()...).data(), layer(inputs.inner().to(DType::f64)...).data()) < 1e-4);
+    };
+    // Dot products, a kept weight that is split by rows and by columns, the transposed product, and a plain one.
+    for (const auto& [rows, depth, columns] :
+         {std::array{2, 70, 531}, {290, 37, 123}, {9, 300, 131}, {19, 523, 507}, {11, 5, 3}}) {
+      check([&](const auto& x, const auto& w, const auto& b, const auto& r) { return function(r + linear(x, w, b)); },
+            noise<3>({1, rows, depth}), noise<2>({columns, depth}) / 10, noise<1>({columns}),
+            noise<3>({1, rows, columns}));
+    }
+    for (const auto& [size, groups] : {std::array{1, 1}, {3, 1}, {3, 2}, {3, 38}}) {
+      check([&](const auto& x, const auto& w,
+                const auto& b) { return function(conv2d(x, w, b, {.padding = "same", .groups = groups}) + x); },
+            noise<4>({2, 38, 12, 11}), noise<4>({38, 38 / groups, size, size}) / 10, noise<1>({38}));
+    }
+  });
+}
+
+TEST_CASE("a norm and ReLU6 are fused in both directions", "[cpu]") {
+  seed(1);
+  check_against_f64([](const auto& x, const auto& s) { return relu6(batch_norm(x, s * 4, s).output); },
+                    noise<4>({3, 20, 5, 6}), noise<1>({20}));
+}
+
+TEST_CASE("recurrent layers are right when threads share the hidden units", "[cpu]") {
+  const WithThreads threads(3);
+  const auto check = [](auto layer) {
+    const auto x = Tensor<Cpu, 3>::randn({4, 2, 5});
+    const auto lengths = Tensor<Cpu, 1, Int>::from({4, 2}, {2});
+    const TensorData found = layer.forward(x, {}, lengths).output.data();
+    nn::walk(layer, [](const std::string&, nn::AnyParameter auto& weight) { weight.set(weight.to(DType::f64)); });
+    CHECK(error_of(found, layer.forward(x.to(DType::f64), {}, lengths).output.data()) < 1e-5);
+  };
+  const nn::RecurrentOptions options{.input_size = 5, .hidden_size = 203, .bidirectional = true};
+  check(nn::LSTM<Cpu>{options});
+  check(nn::GRU<Cpu>{options});
+}
+
+TEST_CASE("threads add up the gradients of repeated rows", "[cpu]") {
+  const WithThreads threads(3);
+  check_against_f64(
+      []<class B>(const Tensor<B, 3>& x) { return index_select(x, 1, remainder(arange<B>(300) * 7, 45)); },
+      noise<3>({2, 50, 100}));
 }
 
 TEST_CASE("work that is put off sees its operands as they were, and a packed weight follows its updates", "[cpu]") {

@@ -71,8 +71,26 @@ TEST_CASE("activations match their formulas", "[elementwise]") {
     const Grid far = reals({-100, 21, 100, nan});
     check_values(activation, {far}, {mapped(far, formula)});
   }
-  check_slope(op::Activation{relu}, {reals({-1, 0, 2})}, reals({0, 0, 1}));
+  check_slope(op::Activation{relu}, {reals({-1, 0, 2, inf})}, reals({0, 0, 1, 1}));
   check_slope(op::Activation{softplus}, {reals({0})}, reals({0.5}));
+}
+
+TEST_CASE("hardtanh and the tanh form of GELU match their formulas", "[elementwise]") {
+  Dice dice;
+  const std::vector<std::pair<AnyOp, Formula>> formulas{
+      {op::Hardtanh{-0.5, 2}, [](double x) { return std::clamp(x, -0.5, 2.0); }},
+      {op::GeluTanh{},
+       [](double x) { return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2; }}};
+  for (const auto& [activation, formula] : formulas) {
+    const Grid x = dice.uniform(odd_shape, -4, 4);
+    check_op(activation, {x}, {mapped(x, formula)});
+    check_gradients(activation, {reals({-100, 100})});
+    const Grid far = reals({-100, 21, 100, nan});
+    check_values(activation, {far}, {mapped(far, formula)});
+  }
+  check_values(op::Hardtanh{0, 6}, {reals({-inf, inf})}, {reals({0, 6})});
+  check_slope(op::Hardtanh{0, 6}, {reals({-1, 0, 3, 6, 7})}, reals({0, 0, 1, 0, 0}));
+  check_refusal(op::Hardtanh{2, 1}, {reals({0})}, {"hardtanh", "above"});
 }
 
 TEST_CASE("binary ops broadcast on both sides", "[elementwise]") {

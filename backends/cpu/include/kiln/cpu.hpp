@@ -27,6 +27,9 @@ struct Handle {
 
 [[noreturn]] void fail_on_empty_handle();
 
+/// Lets a cache tell that a weight has not been replaced.
+inline bool is_same_tensor(const Handle& a, const Handle& b) { return a.state == b.state; }
+
 template <std::size_t Axes>
 struct ConvKernels {
   static Handle run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias);
@@ -43,6 +46,7 @@ struct MaxPoolKernels {
 
 Handle resample(const Taps& taps, Handle x);
 Handle resample_backward(const Taps& taps, Handle grad);
+Handle pad(const Taps& taps, Handle x, Scalar value);
 
 /// An average pool or interpolation: a resampling op other than padding.
 template <class O>
@@ -90,6 +94,10 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
   static Primitive run(const op::Activation& op, Primitive x);
   static Primitive run(const op::ActivationBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::Hardtanh& op, Primitive x);
+  static Primitive run(const op::HardtanhBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::GeluTanh& op, Primitive x);
+  static Primitive run(const op::GeluTanhBackward& op, Primitive x, Primitive grad);
   static Primitive run(const op::Softmax& op, Primitive x);
   static Primitive run(const op::SoftmaxBackward& op, Primitive y, Primitive grad);
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
@@ -113,8 +121,10 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::Gather& op, Primitive x, Primitive indices);
   static Primitive run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values);
   static Primitive run(const op::IndexSelect& op, Primitive x, Primitive indices);
+  static Primitive run(const op::IndexAdd& op, Primitive x, Primitive indices, Primitive values);
 
   static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
+  static Primitive run(const op::Linear& op, Primitive x, Primitive weight, std::optional<Primitive> bias);
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
 
   template <detail::cpu::SpatialResampling O>
@@ -126,6 +136,12 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   template <detail::cpu::SpatialResampling O>
   static Primitive run(const op::ResampleBackward<O>& op, const Primitive& x, Primitive grad) {
     return detail::cpu::resample_backward(O{op.options}.taps(meta(x).shape), std::move(grad));
+  }
+
+  template <std::size_t Axes>
+  static Primitive run(const op::Pad<Axes>& op, Primitive x) {
+    const detail::Taps taps = op.taps(meta(x).shape);
+    return detail::cpu::pad(taps, std::move(x), op.options.value);
   }
 
   static std::array<Primitive, 3> run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias);

@@ -77,7 +77,7 @@ Array new_activation(const Shape& shape, DType dtype) {
   return Array::allocate({shape, dtype}, channels_last_strides(shape));
 }
 
-/// A deferred conv, so that the norm, residual add and ReLU after it can be fused into it.
+/// A deferred conv, so that the norm, residual add and activation after it can be fused into it.
 class ConvRecipe final : public EpilogueHost {
  public:
   ConvRecipe(const ConvGeometry& conv, Handle x, Handle weight, std::vector<float> bias)

@@ -110,17 +110,15 @@ class Plan {
 
 void filter(const Plan& plan, const Array& source, const Array& weight, const Epilogue& epilogue, const Array& result) {
   const Array filters = with_strides(weight, weight_strides(weight.shape()));
-  const Index channels = result.shape()[1];
+  const Finish finish = epilogue.finish_at(0);
   parallel_for(plan.lines(), plan.work_per_line(), [&](Index first, Index last) {
     std::vector<DepthwiseTap> taps;
     for (Index line = first; line < last; ++line) {
       plan.for_each_run(line, taps, [&](const DepthwiseRun& run) {
-        simd().depthwise(run, source.as<float>(), filters.as<float>(), result.as<float>());
+        simd().depthwise(run, source.as<float>(), filters.as<float>(), finish, result.as<float>());
       });
-      if (epilogue.is_empty()) continue;
-      const Index start = line * plan.line_floats();
-      float* pixels = result.as<float>() + start;
-      simd().finish(plan.line_floats() / channels, channels, pixels, epilogue.finish_at(start), pixels);
+      float* pixels = result.as<float>() + line * plan.line_floats();
+      if (finish.activation.needs_own_pass()) simd().activate(finish.activation, plan.line_floats(), pixels, pixels);
     }
   });
 }

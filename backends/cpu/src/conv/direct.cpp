@@ -117,10 +117,6 @@ void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& we
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
-  const Finish finish = epilogue.finish_at(0);
-  // With few pixels the threads split the channels, so none has the whole pixel that the epilogue needs.
-  const bool finishes_as_it_goes = (finish.scale != nullptr || finish.residual != nullptr || finish.relu) &&
-                                   conv.groups == 1 && unfolded.pixels.count() > 4 * fan_out;
   with_real(y.dtype(), [&]<class T>(T) {
     const auto filters = [&](Index group) {
       return RightMatrix<T>{weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out,
@@ -133,6 +129,7 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
                                           filters(group).pack(reinterpret_cast<T*>(out) + group * group_size);
                                       });
     for (Index group = 0; group < conv.groups; ++group) {
+      const Finish finish = epilogue.finish_at(0).from_channel(group * fan_out);
       Product<T>{.a = unfolded.input.as<T>() + group * weight.shape()[1],
                  .a_rows = unfolded.pixels,
                  .a_depth = unfolded.taps,
@@ -140,11 +137,10 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
                  .c = y.as<T>() + group * fan_out,
                  .c_rows = {{unfolded.pixels.count()}, {conv.out_channels}},
                  .packed_b = reinterpret_cast<const T*>(packed->get()) + group * group_size,
-                 .finish = finishes_as_it_goes ? &finish : nullptr}
+                 .finish = epilogue.is_empty() ? nullptr : &finish}
           .run();
     }
   });
-  if (!finishes_as_it_goes) finish_afterwards(epilogue, y);
 }
 
 // A strided conv's input gradient is one small conv for each phase, so no zeros are multiplied.

@@ -4,17 +4,14 @@ namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 float attention_softmax(Index count, float scale, float* x) {
   if (count == 0) return 0;
-  const float greatest = extreme(scale >= 0, count, x) * scale;
-  if (greatest == -std::numeric_limits<float>::infinity()) {
+  const float greatest = greatest_scaled(count, scale, x);
+  if (greatest == -std::numeric_limits<float>::infinity() && !std::isnan(extreme(true, count, x))) {
     std::fill_n(x, count, 0.0F);
     return 0;
   }
   Vec sums = splat(0);
   for_each_vector(count, [&](Index i, Index n) {
-    const Vec exponent = load(x + i, n) * splat(scale) - splat(greatest);
-    // Denormal weights would slow the product that follows many times over.
-    const auto is_negligible = hn::Lt(exponent, splat(-70));
-    const Vec power = hn::IfThenZeroElse(is_negligible, exponential(hn::IfThenZeroElse(is_negligible, exponent)));
+    const Vec power = decay(load(x + i, n) * splat(scale) - splat(greatest));
     sums = sums + first_lanes(power, n);
     store(power, x + i, n);
   });

@@ -2,10 +2,13 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
-Vec logistic(Vec x) { return splat(1) / (splat(1) + exponential(hn::Neg(x))); }
-
-/// Highway's `Tanh` takes only finite numbers.
-Vec squash(Vec x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(tag, hn::Clamp(x, splat(-20), splat(20)))); }
+/// tanh. Near 0 the series keeps the relative error small.
+Vec squash(Vec x) {
+  const Vec series = x * polynomial(x * x, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
+  const Vec power = decay(hn::Abs(x) * splat(-2));
+  const Vec far = hn::CopySign((splat(1) - power) / (splat(1) + power), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), series, far);
+}
 
 /// One vector of a cell's units. Its gates, and the h and c of its state, lie `width` apart.
 struct Units {
@@ -23,8 +26,8 @@ struct Units {
 };
 
 void cell(const CellStep& step, float* next) {
-  for (Index first = 0; first < step.width; first += lanes) {
-    const Units u{step, first, step.width - first};
+  for (Index first = step.first; first < step.last; first += lanes) {
+    const Units u{step, first, step.last - first};
     if (step.kind == CellKind::lstm) {
       const Vec memory = logistic(u.gate(1)) * u.get(step.previous, 1) + logistic(u.gate(0)) * squash(u.gate(2));
       u.put(logistic(u.gate(3)) * squash(memory), next, 0);
@@ -38,7 +41,6 @@ void cell(const CellStep& step, float* next) {
   }
 }
 
-HWY_INLINE Vec logistic_slope(Vec y) { return y * (splat(1) - y); }
 HWY_INLINE Vec squash_slope(Vec y) { return hn::NegMulAdd(y, y, splat(1)); }
 
 HWY_INLINE void lstm_backward(const Units& u, const float* next, float* carried, float* of_gates) {
@@ -73,8 +75,8 @@ HWY_INLINE void gru_backward(const Units& u, float* carried, float* of_input, fl
 }
 
 void cell_backward(const CellStep& step, const float* next, float* carried, float* of_input, float* of_hidden) {
-  for (Index first = 0; first < step.width; first += lanes) {
-    const Units u{step, first, step.width - first};
+  for (Index first = step.first; first < step.last; first += lanes) {
+    const Units u{step, first, step.last - first};
     if (step.kind == CellKind::lstm) {
       lstm_backward(u, next, carried, of_input);
     } else if (step.kind == CellKind::gru) {

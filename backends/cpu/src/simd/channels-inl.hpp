@@ -9,7 +9,7 @@ void finish_with(Index pixels, Index channels, const float* x, const Finish fini
       Vec v = load(x + at + c, n);
       if constexpr (Scales) v = hn::MulAdd(v, load(finish.scale + c, n), load(finish.shift + c, n));
       if constexpr (Adds) v = v + load(finish.residual + at + c, n);
-      store(Clips ? relu(v) : v, y + at + c, n);
+      store(Clips ? clamp(v, finish.activation.low, finish.activation.high) : v, y + at + c, n);
     });
   }
 }
@@ -19,8 +19,9 @@ void finish_pixels(Index pixels, Index channels, const float* x, const Finish& f
                                 finish_with<false, true, false>,  finish_with<false, true, true>,
                                 finish_with<true, false, false>,  finish_with<true, false, true>,
                                 finish_with<true, true, false>,   finish_with<true, true, true>};
-  variants[(finish.scale != nullptr ? 4U : 0U) + (finish.residual != nullptr ? 2U : 0U) + (finish.relu ? 1U : 0U)](
-      pixels, channels, x, finish, y);
+  variants[(finish.scale != nullptr ? 4U : 0U) + (finish.residual != nullptr ? 2U : 0U) +
+           (finish.activation.is_clamp() ? 1U : 0U)](pixels, channels, x, finish, y);
+  if (finish.activation.needs_own_pass()) activate(finish.activation, pixels * channels, y, y);
 }
 
 /// Several vectors of channels at a time, so that the additions do not wait for each other.

@@ -4,7 +4,8 @@ namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 /// Several pixels at a time, so that each weight is loaded once for all and the additions do not wait for each other.
 template <Index Pixels>
-HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const float* weight, float* result) {
+HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const float* weight, const Finish finish,
+                              Index start, float* result) {
   for_each_vector(run.channels, [=](Index c, Index n) {
     std::array<Vec, Pixels> sums;
     HWY_UNROLL(8)
@@ -15,23 +16,32 @@ HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const
       HWY_UNROLL(8)
       for (Index i = 0; i < Pixels; ++i) sums[i] = hn::MulAdd(load(first + i * run.source_step, n), factor, sums[i]);
     }
+    const Vec scale = finish.scale != nullptr ? load(finish.scale + c, n) : splat(1);
+    const Vec shift = finish.shift != nullptr ? load(finish.shift + c, n) : splat(0);
     HWY_UNROLL(8)
-    for (Index i = 0; i < Pixels; ++i) store(sums[i], result + i * run.result_step + c, n);
+    for (Index i = 0; i < Pixels; ++i) {
+      const Index at = start + i * run.result_step + c;
+      Vec value = hn::MulAdd(sums[i], scale, shift);
+      if (finish.residual != nullptr) value = value + load(finish.residual + at, n);
+      if (finish.activation.is_clamp()) value = clamp(value, finish.activation.low, finish.activation.high);
+      store(value, result + at, n);
+    }
   });
 }
 
 template <Index Pixels>
-void filter_blocks(const DepthwiseRun& run, const float* source, const float* weight, float* result) {
+void filter_blocks(const DepthwiseRun& run, const float* source, const float* weight, const Finish& finish,
+                   float* result) {
   for (Index next = 0; next < run.pixels; next += Pixels) {
     const Index first = std::min(next, run.pixels - Pixels);  // the last block may overlap the one before
-    filter_pixels<Pixels>(run, source + first * run.source_step, weight,
-                          result + run.result_start + first * run.result_step);
+    filter_pixels<Pixels>(run, source + first * run.source_step, weight, finish,
+                          run.result_start + first * run.result_step, result);
   }
 }
 
-void depthwise(const DepthwiseRun& run, const float* source, const float* weight, float* result) {
+void depthwise(const DepthwiseRun& run, const float* source, const float* weight, const Finish& finish, float* result) {
   const auto blocks = run.pixels >= 6 ? filter_blocks<6> : run.pixels >= 3 ? filter_blocks<3> : filter_blocks<1>;
-  blocks(run, source, weight, result);
+  blocks(run, source, weight, finish, result);
 }
 
 /// Several taps at a time, so that each gradient is loaded once for all.

@@ -19,6 +19,7 @@
 HWY_BEFORE_NAMESPACE();
 #include "simd/vector-inl.hpp"
 #include "simd/elementwise-inl.hpp"
+#include "simd/activation-inl.hpp"
 #include "simd/softmax-inl.hpp"
 #include "simd/attention-inl.hpp"
 #include "simd/row_norm-inl.hpp"
@@ -37,7 +38,8 @@ const SimdKernels* kernel_table() {
                                  .unary = unary,
                                  .binary = binary,
                                  .add_scaled = add_scaled,
-                                 .relu_backward = relu_backward,
+                                 .activate = activate,
+                                 .activate_backward = activate_backward,
                                  .sum = sum,
                                  .extreme = extreme,
                                  .softmax = softmax,

@@ -24,18 +24,39 @@ HWY_INLINE Vec exponential(Vec x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(tag, hn::Clamp(x, splat(-200), splat(100))));
 }
 
-/// Abramowitz and Stegun's formula 7.1.26, which is within 2e-7. Near 0 the series keeps the relative error small.
+/// exp(x) for x from -87 to 89, in half the steps of `exponential`. It overflows from 88.4 on.
+HWY_INLINE Vec bounded_exponential(Vec x) {
+  // Adding 1.5 * 2^23 rounds to an integer, which ends up in the low bits. 127 is the bias of an f32's exponent.
+  constexpr float rounder = 0x1.8p23F + 127;
+  constexpr float ln2_high = 0x1.62e4p-1F;  // short, so that its multiples are exact
+  constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
+  const Vec biased = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(rounder));
+  const Vec twos = biased - splat(rounder);
+  const Vec rest = hn::NegMulAdd(twos, splat(ln2_low), hn::NegMulAdd(twos, splat(ln2_high), x));
+  return polynomial(rest, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F) *
+         hn::BitCast(tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), biased)));
+}
+
+/// exp(x) for x up to 0. Below 4e-31 it gives 0, since denormals would slow the products that follow many times over.
+HWY_INLINE Vec decay(Vec x) {
+  const auto is_negligible = hn::Lt(x, splat(-70));
+  return hn::IfThenZeroElse(is_negligible, bounded_exponential(hn::IfThenZeroElse(is_negligible, x)));
+}
+
+HWY_INLINE Vec logistic(Vec x) { return splat(1) / (splat(1) + bounded_exponential(clamp(hn::Neg(x), -80, 89))); }
+
+/// erfc(x) * exp(x^2) for x from 0 on, by Abramowitz and Stegun's formula 7.1.26. It gives erfc within 2e-7.
+HWY_INLINE Vec scaled_erfc(Vec x) {
+  const Vec t = splat(1) / hn::MulAdd(x, splat(0.3275911F), splat(1));
+  return t * polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F);
+}
+
+/// Near 0 the series keeps the relative error small.
 HWY_INLINE Vec error_function(Vec x) {
   const Vec size = hn::Min(hn::Abs(x), splat(6));
-  const Vec t = splat(1) / hn::MulAdd(size, splat(0.3275911F), splat(1));
-  Vec tail = splat(1.061405429F);
-  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
-    tail = hn::MulAdd(tail, t, splat(term));
   const Vec square = size * size;
-  Vec series = splat(-1.0F / 1320);
-  for (const float term : {1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F})
-    series = hn::MulAdd(series, square, splat(term));
-  const Vec far = hn::NegMulAdd(tail * t, hn::Exp(tag, hn::Neg(square)), splat(1));
+  const Vec series = polynomial(square, -1.0F / 1320, 1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1.0F);
+  const Vec far = hn::NegMulAdd(scaled_erfc(size), bounded_exponential(hn::Neg(square)), splat(1));
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, splat(0.5F)), series * size * splat(1.1283791671F), far), x);
 }
 
@@ -59,7 +80,7 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::cos: return within(-1000, 1000) && each([](Vec v) { return hn::Cos(tag, v); });
     case UnaryKind::tanh: return within(-most, most) && each([](Vec v) { return hn::Tanh(tag, v); });
     case UnaryKind::erf: return within(-most, most) && each([](Vec v) { return error_function(v); });
-    case UnaryKind::sigmoid: return each([](Vec v) { return splat(1) / (splat(1) + exponential(hn::Neg(v))); });
+    case UnaryKind::sigmoid: return each([](Vec v) { return logistic(v); });
     default: return false;
   }
 }
@@ -79,6 +100,7 @@ bool binary(BinaryKind kind, Index count, const float* a, const float* b, float*
     case BinaryKind::div: return each([](Vec u, Vec v) { return u / v; });
     case BinaryKind::maximum: return each([](Vec u, Vec v) { return greater(u, v); });
     case BinaryKind::minimum: return each([](Vec u, Vec v) { return lesser(u, v); });
+    case BinaryKind::pow: return all_within(count, b, 2, 2) && each([](Vec u, Vec) { return u * u; });
     default: return false;
   }
 }
@@ -86,12 +108,6 @@ bool binary(BinaryKind kind, Index count, const float* a, const float* b, float*
 void add_scaled(Index count, const float* a, float scale, const float* b, float* y) {
   for_each_vector(count,
                   [=](Index i, Index n) { store(hn::MulAdd(load(b + i, n), splat(scale), load(a + i, n)), y + i, n); });
-}
-
-void relu_backward(Index count, const float* y, const float* grad, float* out) {
-  for_each_vector(count, [=](Index i, Index n) {
-    store(hn::IfThenZeroElse(hn::Le(load(y + i, n), splat(0)), load(grad + i, n)), out + i, n);
-  });
 }
 
 float sum(Index count, const float* x) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "kiln/ops/elementwise.hpp"
 #include "kiln/ops/recurrence.hpp"
@@ -11,12 +12,35 @@ namespace kiln::detail::cpu {
 
 using Index = std::int64_t;
 
-/// A fused epilogue: max(x * scale + shift + residual, 0). Parts that are null or false are left out.
+/// An activation function, as the loops take it.
+struct Nonlinearity {
+  enum class Kind : std::uint8_t { none, clamp, leaky_relu, elu, gelu, gelu_tanh, silu, softplus };
+
+  Kind kind = Kind::none;
+  /// The bounds of `clamp`, by default ReLU's. No value compares above NaN, not even infinity.
+  float low = 0;
+  float high = std::numeric_limits<float>::quiet_NaN();
+  /// Of `leaky_relu` and `elu`.
+  float slope = 0;
+
+  explicit operator bool() const { return kind != Kind::none; }
+  bool is_clamp() const { return kind == Kind::clamp; }
+  /// A clamp is done in registers by the loop that computes its input. The others need a pass of their own.
+  bool needs_own_pass() const { return kind > Kind::clamp; }
+};
+
+/// A fused epilogue: activation(x * scale + shift + residual). Parts that are null are left out.
 struct Finish {
   const float* scale = nullptr;
   const float* shift = nullptr;
   const float* residual = nullptr;
-  bool relu = false;
+  Nonlinearity activation = {};
+
+  /// The same for the channels from `first` on.
+  Finish from_channel(Index first) const {
+    const auto moved = [first](const float* values) { return values == nullptr ? nullptr : values + first; };
+    return {moved(scale), moved(shift), moved(residual), activation};
+  }
 };
 
 /// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b[k * b_stride + j].
@@ -36,6 +60,10 @@ struct PanelProduct {
   T* c;
   const Index* c_rows;
   bool accumulates;
+  /// Applied before the store, except for an activation that needs its own pass. The residual is laid out like `c`.
+  const Finish* finish = nullptr;
+  /// Memory that a later product will read, which this one prefetches as it goes.
+  std::span<const T> upcoming = {};
 };
 
 /// The rows that a panel product computes at once.
@@ -91,6 +119,9 @@ struct CellStep {
   const float* from_input;
   const float* from_hidden;
   const float* previous;
+  /// The hidden units to compute.
+  Index first = 0;
+  Index last = width;
 };
 
 struct SimdKernels {
@@ -102,7 +133,9 @@ struct SimdKernels {
   bool (*unary)(UnaryKind kind, Index count, const float* x, float* y);
   bool (*binary)(BinaryKind kind, Index count, const float* a, const float* b, float* y);
   void (*add_scaled)(Index count, const float* a, float scale, const float* b, float* y);
-  void (*relu_backward)(Index count, const float* y, const float* grad, float* out);
+  void (*activate)(const Nonlinearity& function, Index count, const float* x, float* y);
+  /// For a clamp, `x` may be the output.
+  void (*activate_backward)(const Nonlinearity& function, Index count, const float* x, const float* grad, float* dx);
   float (*sum)(Index count, const float* x);
   float (*extreme)(bool greatest, Index count, const float* x);
   void (*softmax)(bool takes_log, Index count, const float* x, float* y);
@@ -138,7 +171,9 @@ struct SimdKernels {
                    std::uint8_t* taps);
   void (*max_unpool)(const WindowAxis& axis, Index channels, std::span<const PoolLine> lines, float* dx);
 
-  void (*depthwise)(const DepthwiseRun& run, const float* source, const float* weight, float* result);
+  /// Applies `finish` as a panel product does.
+  void (*depthwise)(const DepthwiseRun& run, const float* source, const float* weight, const Finish& finish,
+                    float* result);
   /// Adds to `dw`. `dy` has the layout of the forward result.
   void (*depthwise_weight_gradient)(const DepthwiseRun& run, const float* source, const float* dy, float* dw);
 

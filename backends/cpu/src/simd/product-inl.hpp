@@ -2,13 +2,76 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
+template <class T, std::size_t Rows, std::size_t Vectors>
+using Tile = std::array<std::array<hn::Vec<hn::ScalableTag<T>>, Vectors>, Rows>;
+
+/// Calls `visit(i, v)` for each vector of a tile. Both are constants, so the tile stays in registers.
+template <std::size_t Rows, std::size_t Vectors, class Visit>
+HWY_INLINE HWY_FLATTEN void for_each_in_tile(const Visit& visit) {
+  HWY_UNROLL(6)
+  for (std::size_t i = 0; i < Rows; ++i) {
+    HWY_UNROLL(2)
+    for (std::size_t v = 0; v < Vectors; ++v) visit(i, v);
+  }
+}
+
+/// Writes rows of sums to `p.c`. `read(pointer, v)` and `write(values, pointer, v)` access vector `v` of a row.
+template <class T, std::size_t Rows, std::size_t Vectors, class Read, class Write>
+HWY_INLINE void write_tile(const PanelProduct<T>& p, Index first_row, Tile<T, Rows, Vectors>& sums, const Read& read,
+                           const Write& write) {
+  const auto each = [](const auto& visit) { for_each_in_tile<Rows, Vectors>(visit); };
+  const Index* const offsets = p.c_rows + first_row;
+  T* const c = p.c;
+  if (p.accumulates) each([&](auto i, auto v) { sums[i][v] = sums[i][v] + read(c + offsets[i], v); });
+  if constexpr (std::is_same_v<T, float>) {
+    if (const Finish* f = p.finish) {
+      if (f->scale != nullptr)
+        each([&](auto i, auto v) { sums[i][v] = hn::MulAdd(sums[i][v], read(f->scale, v), read(f->shift, v)); });
+      if (f->residual != nullptr)
+        each([&](auto i, auto v) { sums[i][v] = sums[i][v] + read(f->residual + offsets[i], v); });
+      if (f->activation.is_clamp())
+        each([&](auto i, auto v) { sums[i][v] = clamp(sums[i][v], f->activation.low, f->activation.high); });
+    }
+  }
+  each([&](auto i, auto v) { write(sums[i][v], c + offsets[i], v); });
+}
+
+/// For a panel whose last vector is not full. Out of line, since few products have one.
+template <class T, std::size_t Vectors>
+HWY_NOINLINE void write_partial_rows(const PanelProduct<T>& p, Index first_row, Index rows, const T* sums) {
+  const hn::ScalableTag<T> d;
+  constexpr std::size_t width = hn::MaxLanes(d);
+  const auto count = [&](std::size_t v) { return static_cast<std::size_t>(p.columns) - v * width; };
+  for (Index i = 0; i < rows; ++i) {
+    Tile<T, 1, Vectors> row;
+    for (auto& vector : row[0]) vector = hn::LoadU(d, std::exchange(sums, sums + width));
+    write_tile<T, 1, Vectors>(
+        p, first_row + i, row, [&](const T* from, std::size_t v) { return hn::LoadN(d, from + v * width, count(v)); },
+        [&](auto values, T* to, std::size_t v) { hn::StoreN(values, d, to + v * width, count(v)); });
+  }
+}
+
+/// The steps along the depth that share one prefetch.
+constexpr Index depth_unroll = 4;
+
+/// Spreads the prefetches of some memory evenly over a product, so that they never queue up.
+struct Prefetcher {
+  std::uintptr_t next;
+  std::uintptr_t step;
+
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
+  HWY_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(std::exchange(next, next + step)), 0, 2);
+  }
+};
+
 /// `Rows` by `Vectors` accumulators stay in registers over the whole depth. A 6 by 2 tile suits AVX2's 16 registers.
 template <class T, std::size_t Rows, std::size_t Vectors>
-HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
+HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_row, Prefetcher& prefetcher) {
   const hn::ScalableTag<T> d;
-  constexpr auto width = static_cast<Index>(hn::MaxLanes(d));
+  constexpr std::size_t width = hn::MaxLanes(d);
   std::array<const T*, Rows> rows;
-  std::array<std::array<hn::Vec<decltype(d)>, Vectors>, Rows> sums;
+  Tile<T, Rows, Vectors> sums;
   HWY_UNROLL(6)
   for (std::size_t i = 0; i < Rows; ++i) {
     rows[i] = p.a + (p.a_rows + first_row)[i];
@@ -16,44 +79,55 @@ HWY_INLINE void product_tile(const PanelProduct<T>& p, Index first_row) {
     sums[i][0] = sums[i][Vectors - 1] = hn::Zero(d);
   }
   const T* b = p.b;
-  HWY_UNROLL(2)
-  for (const Index *offset = p.a_depth, *end = offset + p.depth; offset != end; ++offset, b += p.b_stride) {
+  const Index b_stride = p.b_stride;
+  const auto add_products = [&](Index offset) {
     const auto left = hn::LoadU(d, b);
     const auto right = hn::LoadU(d, b + (Vectors - 1) * width);
     HWY_UNROLL(6)
     for (std::size_t i = 0; i < Rows; ++i) {
-      const auto a = hn::Set(d, rows[i][*offset]);
+      const auto a = hn::Set(d, rows[i][offset]);
       sums[i][0] = hn::MulAdd(a, left, sums[i][0]);
       if constexpr (Vectors == 2) sums[i][1] = hn::MulAdd(a, right, sums[i][1]);
     }
+    b += b_stride;
+  };
+  const Index* offset = p.a_depth;
+  for (const Index* end = offset + p.depth / depth_unroll * depth_unroll; offset != end; offset += depth_unroll) {
+    prefetcher.advance();
+    HWY_UNROLL(4)
+    for (Index k = 0; k < depth_unroll; ++k) add_products(offset[k]);
   }
-  const bool accumulates = p.accumulates;
-  const Index last_count = p.columns - static_cast<Index>(Vectors - 1) * width;
-  T* const c = p.c;
-  const Index* const c_rows = p.c_rows + first_row;
-  HWY_UNROLL(6)
-  for (std::size_t i = 0; i < Rows; ++i) {
-    HWY_UNROLL(2)
-    for (std::size_t v = 0; v < Vectors; ++v) {
-      T* out = c + c_rows[i] + v * width;
-      const auto count = static_cast<std::size_t>(last_count);
-      if (v + 1 < Vectors || HWY_LIKELY(last_count == width))
-        hn::StoreU(accumulates ? sums[i][v] + hn::LoadU(d, out) : sums[i][v], d, out);
-      else
-        hn::StoreN(accumulates ? sums[i][v] + hn::LoadN(d, out, count) : sums[i][v], d, out, count);
-    }
+  HWY_UNROLL(1)
+  for (const Index* end = p.a_depth + p.depth; offset != end; ++offset) add_products(*offset);
+
+  if (HWY_LIKELY(p.columns == Vectors * width)) {
+    return write_tile<T, Rows, Vectors>(
+        p, first_row, sums, [&](const T* from, std::size_t v) { return hn::LoadU(d, from + v * width); },
+        [&](auto values, T* to, std::size_t v) { hn::StoreU(values, d, to + v * width); });
   }
+  std::array<T, Rows * Vectors * width> spilled;
+  for_each_in_tile<Rows, Vectors>(
+      [&](auto i, auto v) { hn::StoreU(sums[i][v], d, &spilled[(i * Vectors + v) * width]); });
+  write_partial_rows<T, Vectors>(p, first_row, Rows, spilled.data());
 }
 
 template <class T, std::size_t Vectors>
-void product_rows(const PanelProduct<T> p) {
+void product_rows(const PanelProduct<T>& p) {
+  constexpr std::size_t cache_line = 64;
+  Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(p.b), 0};
+  if (!p.upcoming.empty()) {
+    const auto chances = static_cast<std::size_t>((p.rows + tile_rows - 1) / tile_rows * (p.depth / depth_unroll) + 1);
+    prefetcher = {reinterpret_cast<std::uintptr_t>(p.upcoming.data()),
+                  std::min(cache_line, p.upcoming.size_bytes() / chances + 1)};
+  }
   Index row = 0;
   // Two rows are too few to hide a multiply-add's latency, so the last eight rows run as 4 + 4, not 6 + 2.
-  for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows) product_tile<T, tile_rows, Vectors>(p, row);
-  for (; p.rows - row >= 4; row += 4) product_tile<T, 4, Vectors>(p, row);
-  if (p.rows - row == 3) product_tile<T, 3, Vectors>(p, row);
-  if (p.rows - row == 2) product_tile<T, 2, Vectors>(p, row);
-  if (p.rows - row == 1) product_tile<T, 1, Vectors>(p, row);
+  for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows)
+    product_tile<T, tile_rows, Vectors>(p, row, prefetcher);
+  for (; p.rows - row >= 4; row += 4) product_tile<T, 4, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 3) product_tile<T, 3, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 2) product_tile<T, 2, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 1) product_tile<T, 1, Vectors>(p, row, prefetcher);
 }
 
 template <class T>

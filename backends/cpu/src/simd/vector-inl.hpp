@@ -30,7 +30,23 @@ HWY_INLINE HWY_FLATTEN void for_each_vector(Index total, const Step& step) {
   if (first < total) step(first, total - first);
 }
 
-/// Unlike `Max`, this propagates NaN.
+/// Unlike Highway's `Clamp`, this keeps a NaN in `x`, and ignores a bound that is NaN.
+HWY_INLINE Vec clamp(Vec x, float low, float high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  return hn::Min(splat(high), hn::Max(splat(low), x));  // given a NaN, these instructions return their second operand
+#else
+  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x));
+#endif
+}
+
 HWY_INLINE Vec relu(Vec x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
+
+/// Horner's rule. The highest power's coefficient comes first.
+template <class... Rest>
+HWY_INLINE Vec polynomial(Vec x, float highest, Rest... rest) {
+  Vec value = splat(highest);
+  ((value = hn::MulAdd(value, x, splat(rest))), ...);
+  return value;
+}
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

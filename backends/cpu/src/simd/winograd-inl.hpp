@@ -130,10 +130,15 @@ void transform_output(const float* from, Index plane, Index channels, const Inde
       if (offsets[cell] < 0) return;
       values = hn::MulAdd(values, scale, shift);
       if (finish.residual != nullptr) values = values + load(finish.residual + offsets[cell] + c, n);
-      store(finish.relu ? relu(values) : values, y + offsets[cell] + c, n);
+      if (finish.activation.is_clamp()) values = clamp(values, finish.activation.low, finish.activation.high);
+      store(values, y + offsets[cell] + c, n);
     };
     transform_square<OutputRule, 6, 4>([=](Index cell) { return load(from + cell * plane + c); }, write);
   });
+  if (!finish.activation.needs_own_pass()) return;
+  for (const Index offset : std::span(offsets, 16)) {
+    if (offset >= 0) activate(finish.activation, channels, y + offset, y + offset);
+  }
 }
 
 void transform_weight(const float* taps, Index count, float* to, Index plane) {

@@ -7,9 +7,11 @@
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
+#include "kiln/ops/fused_lstm.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
+#include "kiln/ops/rope.hpp"
 
 namespace kiln {
 
@@ -29,12 +31,18 @@ class Handle {
     if (impl_ != nullptr) drop();
   }
 
+  /// Lets a cache tell that a weight has not been replaced.
+  friend bool is_same_tensor(const Handle& a, const Handle& b) { return a.impl_ == b.impl_; }
+
  private:
   friend struct Access;
   void drop() noexcept;
 
   void* impl_ = nullptr;
 };
+
+/// Whether ATen has a fused LSTM kernel for the input `x`.
+bool suits_fused_lstm(const Handle& x);
 
 using Pair = std::array<Handle, 2>;
 using Triple = std::array<Handle, 3>;
@@ -127,6 +135,10 @@ struct LibTorch
 
   static Primitive run(const op::Activation& op, Primitive x);
   static Primitive run(const op::ActivationBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::Hardtanh& op, Primitive x);
+  static Primitive run(const op::HardtanhBackward& op, Primitive x, Primitive grad);
+  static Primitive run(const op::GeluTanh& op, Primitive x);
+  static Primitive run(const op::GeluTanhBackward& op, Primitive x, Primitive grad);
   static Primitive run(const op::Softmax& op, Primitive x);
   static Primitive run(const op::SoftmaxBackward& op, Primitive y, Primitive grad);
 
@@ -143,6 +155,14 @@ struct LibTorch
   static std::array<Primitive, 3> run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
                                       Primitive output, Primitive log_sums, Primitive grad,
                                       std::optional<Primitive> mask);
+  static Primitive run(const op::RmsNorm& op, Primitive x, Primitive weight);
+  static std::array<Primitive, 2> run(const op::RmsNormBackward& op, Primitive x, Primitive weight, Primitive grad);
+  static Primitive run(const op::Rope& op, Primitive x, Primitive positions);
+  static std::array<Primitive, 2> run(const detail::FusedLstm& op, Primitive x, Primitive initial, Primitive weight_ih,
+                                      Primitive weight_hh, Primitive bias);
+  static std::array<Primitive, 5> run(const detail::FusedLstmBackward& op, Primitive x, Primitive initial,
+                                      Primitive weight_ih, Primitive weight_hh, Primitive bias, Primitive output,
+                                      Primitive workspace, Primitive grad);
 
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
   static Primitive run(const op::NllLossBackward& op, Primitive x, Primitive labels, Primitive grad,

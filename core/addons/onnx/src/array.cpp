@@ -123,7 +123,7 @@ std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, 
   given.reserve(operands.size());
   for (Primitive& x : operands) given.push_back(detail::onnx::backend_primitive(std::move(x)));
   std::vector<Primitive> results;
-  for (detail::onnx::Erased& y : active.runner_.run(op, std::move(given)))
+  for (detail::Erased& y : active.runner_.run(op, std::move(given)))
     results.push_back(detail::onnx::wrap(std::move(y)));
   if (active.flops_ != nullptr) *active.flops_ += detail::flops_of(op, metas, meta(results[0]).shape);
   return results;

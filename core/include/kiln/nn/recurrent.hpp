@@ -4,6 +4,7 @@
 
 #include "kiln/nn/activation.hpp"
 #include "kiln/nn/linear.hpp"
+#include "kiln/ops/fused_lstm.hpp"
 #include "kiln/ops/recurrence.hpp"
 
 namespace kiln {
@@ -56,6 +57,15 @@ struct RecurrentWeights {
   std::optional<nn::Parameter<B, 1>> bias_hh = {};
 };
 
+template <class B>
+struct WithoutAutodiff {
+  using Type = B;
+};
+template <AutodiffBackend B>
+struct WithoutAutodiff<B> {
+  using Type = typename B::Inner;
+};
+
 template <class B, CellKind Kind>
 struct RecurrentFields {
   static constexpr bool is_lstm = Kind == CellKind::lstm;
@@ -92,6 +102,15 @@ struct RecurrentFields {
   }
 
  private:
+  /// `x` under at most one `Autodiff`, since a fused kernel has no second derivative.
+  static auto plain(const Tensor<B, 3>& x) {
+    if constexpr (AutodiffBackend<B>)
+      return x.inner().primitive();
+    else
+      return x.primitive();
+  }
+  using Plain = typename WithoutAutodiff<B>::Type;
+
   std::vector<RecurrentWeights<B>> first_weights() const {
     require(Kind == CellKind::rnn_tanh || options.nonlinearity == nn::Nonlinearity::tanh,
             "{}: it takes no nonlinearity", layer_name);
@@ -136,7 +155,9 @@ struct RecurrentFields {
     require(lengths.size(0) == x.size(1), "there are {} lengths for {} sequences", lengths.size(0), x.size(1));
     const IndexRange range{.op = layer_name, .noun = "length", .limit = x.size(0) + 1};
     const Tensor<B, 1, Int> checked(check_indices<B>(range, lengths.to(DType::i64).to(x.device()).primitive()));
-    return unsqueeze(arange<B>(0, x.size(0), 1, {.device = x.device()}), 1) < checked;
+    // Looking the lengths up changes nothing, but a captured graph checks the indices of a lookup when it runs.
+    const auto steps = arange<B>(0, x.size(0) + 1, 1, {.device = x.device()});
+    return unsqueeze(slice(steps, 0, 0, -1), 1) < index_select(steps, 0, checked);
   }
 
   /// Appends the last state of each direction to `last`.
@@ -150,6 +171,16 @@ struct RecurrentFields {
                               direction == 1};
       const Tensor<B, 1> bias =
           own.bias_hh ? own.bias_hh->get() : Tensor<B, 1>::zeros({own.weight_hh.size(0)}, x.options());
+      if constexpr (is_lstm && HasFusedLstm<Plain>) {
+        if (!is_valid && suits_fused_lstm(plain(x))) {
+          const Tensor<B, 3> fused(
+              std::get<0>(call_untyped<B>(FusedLstm{op.reverse}, x, select(first, 0, index), own.weight_ih.get(),
+                                          own.weight_hh.get(), own.bias_ih ? own.bias_ih->get() + bias : bias)));
+          outputs.push_back(slice(fused, 0, 0, -1));
+          last.push_back(concat({select(fused, 0, op.reverse ? 0 : -2), select(fused, 0, -1)}, 1));
+          continue;
+        }
+      }
       const Tensor<B, 3> states(std::get<0>(call_untyped<B>(
           op, linear(x, own.weight_ih, own.bias_ih), select(first, 0, index), own.weight_hh.get(), bias, is_valid)));
       outputs.push_back(is_lstm ? slice(states, 2, 0, options.hidden_size) : states);

@@ -82,6 +82,70 @@ struct ActivationBackward {
   }
 };
 
+/// `F.hardtanh`: `x` limited to two bounds.
+struct Hardtanh {
+  static constexpr std::string_view name = "hardtanh";
+  static constexpr Gradient gradient = Gradient::rule;
+  double min_val = -1;  ///< The lower bound.
+  double max_val = 1;   ///< The upper bound.
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  template <class B>
+  Result<B, Hardtanh> decompose(const Value<B>& x) const {
+    return where(x <= min_val, min_val, where(x.scalar(max_val) < x, max_val, x));
+  }
+};
+
+/// The gradient of the input of `Hardtanh`, from its input or its output `x`. None passes at the bounds.
+struct HardtanhBackward {
+  static constexpr std::string_view name = "hardtanh_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+  Hardtanh options;  ///< The forward op's attributes.
+
+  TensorMeta infer(const TensorMeta& x, const TensorMeta& grad) const;
+
+  template <class B>
+  Result<B, HardtanhBackward> decompose(const Value<B>& x, const Value<B>& grad) const {
+    const Value<B> is_high = apply<B>(Compare{CompareKind::ge}, x, x.scalar(options.max_val));
+    return where(x <= options.min_val, 0, where(is_high, 0, grad));
+  }
+};
+
+/// `F.gelu(x, approximate="tanh")`. Since (1 + tanh(u)) / 2 is sigmoid(2 u), it is x sigmoid(linear x + cubic x^3).
+struct GeluTanh {
+  static constexpr std::string_view name = "gelu_tanh";
+  static constexpr Gradient gradient = Gradient::rule;
+  /// The factor of x.
+  static constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  /// The factor of x^3.
+  static constexpr double cubic = 0.044715 * linear;
+
+  static TensorMeta infer(const TensorMeta& x);
+
+  template <class B>
+  Result<B, GeluTanh> decompose(const Value<B>& x) const {
+    const Value<B> v = x.widened();
+    return (v * sigmoid(v * (v * v * cubic + linear))).cast(x.dtype());
+  }
+};
+
+/// The gradient of the input `x` of `GeluTanh`.
+struct GeluTanhBackward {
+  static constexpr std::string_view name = "gelu_tanh_backward";
+  static constexpr Gradient gradient = Gradient::decompose;
+
+  static TensorMeta infer(const TensorMeta& x, const TensorMeta& grad);
+
+  template <class B>
+  Result<B, GeluTanhBackward> decompose(const Value<B>& x, const Value<B>& grad) const {
+    const Value<B> v = x.widened();
+    const Value<B> gate = sigmoid(v * (v * v * GeluTanh::cubic + GeluTanh::linear));
+    const Value<B> slope = gate + gate * (1 - gate) * v * (v * v * (3 * GeluTanh::cubic) + GeluTanh::linear);
+    return (grad.widened() * slope).cast(x.dtype());
+  }
+};
+
 /// `F.softmax` or `F.log_softmax` along `dim`. The shape is unchanged.
 struct Softmax {
   static constexpr std::string_view name = "softmax";

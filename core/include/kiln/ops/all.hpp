@@ -36,6 +36,7 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         Linear, Activation, ActivationBackward, Softmax, SoftmaxBackward, ConvWeightLayout, Norm, NormBackward,
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
-        RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy>;
+        RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
+        GeluTanh, GeluTanhBackward>;
 
 }  // namespace kiln::op

@@ -33,20 +33,15 @@ auto elu(FloatTensor auto x, double alpha = 1) {
 }
 
 /// `F.gelu(x, approximate="tanh")`: the approximation that GPT-2 uses.
-auto gelu_tanh(const FloatTensor auto& x) {
-  // Uses (1 + tanh(u)) / 2 = sigmoid(2 u), where u = sqrt(2 / pi) (x + 0.044715 x^3).
-  constexpr double factor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return detail::in_wide(x, [](const auto& v) { return v * sigmoid(v * (v * v * (0.044715 * factor) + factor)); });
-}
+auto gelu_tanh(FloatTensor auto x) { return detail::same_rank(op::GeluTanh{}, std::move(x)); }
 
 /// `F.hardtanh`: `x` limited to the bounds. Unlike with `clamp`, no gradient passes at the bounds themselves.
-auto hardtanh(const FloatTensor auto& x, double min_val = -1, double max_val = 1) {
-  detail::require(min_val <= max_val, "hardtanh: min_val {} is above max_val {}", min_val, max_val);
-  return where(x <= min_val, min_val, where(x >= max_val, max_val, x));
+auto hardtanh(FloatTensor auto x, double min_val = -1, double max_val = 1) {
+  return detail::same_rank(op::Hardtanh{min_val, max_val}, std::move(x));
 }
 
 /// `F.relu6`: `x` limited to 0 and 6.
-auto relu6(const FloatTensor auto& x) { return hardtanh(x, 0, 6); }
+auto relu6(FloatTensor auto x) { return hardtanh(std::move(x), 0, 6); }
 
 /// `F.hardsigmoid`: relu6(x + 3) / 6.
 auto hardsigmoid(const FloatTensor auto& x) {

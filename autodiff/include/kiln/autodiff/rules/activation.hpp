@@ -18,6 +18,20 @@ Recorded<B> rule(const op::Activation& op, Needs, Value<B> x) {
 }
 
 template <class B>
+Recorded<B> rule(const op::Hardtanh& op, Needs, Value<B> x) {
+  const Value<B> y = apply<B>(op, std::move(x));
+  return {y, [op, y](Value<B> grad, Sink<B> sink) {
+            sink.give(0, apply<B>(op::HardtanhBackward{op}, y, std::move(grad)));
+          }};
+}
+
+template <class B>
+Recorded<B> rule(const op::GeluTanh& op, Needs, const Value<B>& x) {
+  return {apply<B>(op, x),
+          [x](Value<B> grad, Sink<B> sink) { sink.give(0, apply<B>(op::GeluTanhBackward{}, x, std::move(grad))); }};
+}
+
+template <class B>
 Recorded<B> rule(const op::Softmax& op, Needs, Value<B> x) {
   const Value<B> y = apply<B>(op, std::move(x));
   return {

@@ -55,6 +55,14 @@ std::optional<Name> elementwise_formula(const TracedNode& node) {
     const Name erf = node.add("Erf", {node.add("Div", {node[0], node.number(std::numbers::sqrt2)})});
     return node.add("Mul", {node.add("Mul", {node[0], node.add("Add", {erf, node.number(1)})}), node.number(0.5)});
   }
+  if (name == "gelu_tanh") {
+    const Name factor =
+        node.add("Add", {node.add("Mul", {node.add("Mul", {node[0], node[0]}), node.number(op::GeluTanh::cubic)}),
+                         node.number(op::GeluTanh::linear)});
+    return node.add("Mul", {node[0], node.add("Sigmoid", {node.add("Mul", {node[0], factor})})});
+  }
+  if (const auto* op = node.as<op::Hardtanh>())
+    return node.add("Clip", {node[0], node.number(op->min_val), node.number(op->max_val)});
   if (const auto* op = node.as<op::Activation>())
     return node.add(op->kind == ActivationKind::elu ? "Elu" : "LeakyRelu", {node[0]}, {{"alpha", op->slope()}});
   if (const auto* op = node.as<op::AddScaled>())

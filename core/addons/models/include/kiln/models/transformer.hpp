@@ -20,7 +20,8 @@ template <class B>
 Tensor<B, 3> activate(Activation activation, Tensor<B, 3> x) {
   if (activation == Activation::gelu) return gelu(std::move(x));
   if (activation == Activation::relu) return relu(std::move(x));
-  return activation == Activation::silu || activation == Activation::swish ? silu(std::move(x)) : gelu_tanh(x);
+  return activation == Activation::silu || activation == Activation::swish ? silu(std::move(x))
+                                                                           : gelu_tanh(std::move(x));
 }
 
 /// A decoder's memory of the tokens so far: one cache for each layer. It starts empty.

@@ -1,27 +1,12 @@
 #pragma once
 
-#include <any>
-
-#include "kiln/graph/any_op.hpp"
+#include "kiln/graph/erased.hpp"
 
 namespace kiln {
 
 namespace detail::onnx {
 
 struct ArrayState;
-
-/// A backend's primitive with its type erased.
-struct Erased {
-  std::any primitive;
-  TensorMeta meta;
-};
-
-/// Runs ops on one backend and device.
-struct Runner {
-  std::function<std::vector<Erased>(const graph::AnyOp& op, std::vector<std::any> operands)> run;
-  std::function<TensorData(const std::any&)> read;
-};
-
 }  // namespace detail::onnx
 
 namespace onnx {

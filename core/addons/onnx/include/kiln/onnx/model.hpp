@@ -3,38 +3,39 @@
 #include "kiln/graph/execute.hpp"
 #include "kiln/nn/convert.hpp"
 #include "kiln/nn/module.hpp"
-#include "kiln/onnx/graph.hpp"
+#include "kiln/onnx/plans.hpp"
 
 namespace kiln {
 
 namespace detail::onnx {
 
 template <class B>
-Erased erased(Primitive<B> x) {
-  TensorMeta meta = B::meta(x);
-  meta.device = {};
-  return {std::move(x), meta};
+ErasedValues erased_values(graph::Values<B> values) {
+  ErasedValues all;
+  for (auto& [name, x] : values) all.emplace(name, erased<B>(std::move(x)));
+  return all;
 }
 
-/// Runs `graph` on `B`. `values` are its inputs and its parameters.
+template <class B>
+graph::Values<B> typed_values(ErasedValues values) {
+  graph::Values<B> all;
+  for (auto& [name, x] : values) all.emplace(name, std::any_cast<Primitive<B>>(std::move(x.primitive)));
+  return all;
+}
+
+/// Interprets `graph` on `B`. `values` are its inputs and its parameters.
 template <class B>
 graph::Values<B> run_on(const kiln::onnx::Graph& graph, graph::Values<B> values, double* flops = nullptr) {
   const Device device = values.empty() ? default_device() : B::meta(values.begin()->second).device;
-  const auto run = [device](const graph::AnyOp& op, std::vector<std::any> given) {
-    std::vector<Primitive<B>> operands;
-    operands.reserve(given.size());
-    for (std::any& x : given) operands.push_back(std::any_cast<Primitive<B>>(std::exchange(x, {})));
-    std::vector<Erased> results;
-    for (Primitive<B>& y : run_any_op<B>(op, operands, device)) results.push_back(erased<B>(std::move(y)));
-    return results;
-  };
-  const auto read = [](const std::any& x) { return B::read(std::any_cast<const Primitive<B>&>(x)); };
-  ErasedValues fed;
-  for (auto& [name, x] : values) fed.emplace(name, erased<B>(std::move(x)));
-  graph::Values<B> outputs;
-  for (auto& [name, y] : run_graph(graph, {run, read}, std::move(fed), flops))
-    outputs.emplace(name, std::any_cast<Primitive<B>>(std::move(y.primitive)));
-  return outputs;
+  return typed_values<B>(run_graph(graph, runner_on<B>(device), erased_values<B>(std::move(values)), flops));
+}
+
+template <class Model, class Values>
+Values interpret(const Model& model, Values inputs, double* flops = nullptr) {
+  nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
+    inputs.emplace(name, parameter.primitive());
+  });
+  return run_on<nn::BackendOf<Model>>(model.graph.value, std::move(inputs), flops);
 }
 
 /// A model's parameters of `Rank` and more axes, since a parameter's rank is a part of its type.
@@ -69,6 +70,8 @@ template <Backend B>
 struct Model {
   nn::Ignore<Graph> graph;                      ///< Its nodes, inputs and outputs: `model.graph.value.inputs()`.
   detail::onnx::Parameters<B> parameters = {};  ///< `nn::walk` visits them.
+  /// What `run` keeps from call to call.
+  nn::Ignore<detail::onnx::ModelPlans> plans = {};
 
   /// Opens a file. `own` are operators of your own.
   static Model load(const std::string& path, const Operators& own = {}) { return from(File::open(path, own)); }
@@ -82,11 +85,12 @@ struct Model {
   }
 
   /// Maps named inputs to named outputs. `x.primitive()` goes in, and `Tensor<B, Rank>(outputs.at(name))` comes out.
+  /// On `Cpu` and `LibTorch` without `Autodiff`, it runs by a plan for the inputs' shapes, as after `compile`.
   kiln::graph::Values<B> run(kiln::graph::Values<B> inputs) const {
-    nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-      inputs.emplace(name, parameter.primitive());
-    });
-    return detail::onnx::run_on<B>(graph.value, std::move(inputs));
+    if constexpr (requires(const Primitive<B>& x) { is_same_tensor(x, x); }) {
+      if (auto outputs = run_planned(inputs)) return detail::onnx::typed_values<B>(std::move(*outputs));
+    }
+    return detail::onnx::interpret(*this, std::move(inputs));
   }
 
   /// For a model with one input: its first output, which has `Rank` axes.
@@ -104,6 +108,24 @@ struct Model {
   static constexpr bool visit_only_names = true;
   void visit(const auto& field) { parameters.visit(field); }
   /// \endcond
+
+ private:
+  std::optional<detail::onnx::ErasedValues> run_planned(const kiln::graph::Values<B>& inputs) const {
+    const Device device = inputs.empty() ? default_device() : B::meta(inputs.begin()->second).device;
+    bool is_on_one_device = true;
+    for (const auto& [name, x] : inputs) is_on_one_device = is_on_one_device && B::meta(x).device == device;
+    detail::onnx::ModelPlans::Parameters present;
+    nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
+      is_on_one_device = is_on_one_device && parameter.device() == device;
+      present.emplace_back(name, detail::erased<B>(parameter.primitive()));
+    });
+    if (!is_on_one_device) return std::nullopt;
+    const auto is_same = [](const std::any& a, const std::any& b) {
+      return is_same_tensor(std::any_cast<const Primitive<B>&>(a), std::any_cast<const Primitive<B>&>(b));
+    };
+    return plans.value.run(graph.value, detail::runner_on<B>(device), device, present, is_same,
+                           detail::onnx::erased_values<B>(inputs));
+  }
 };
 
 }  // namespace onnx

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+
+#include "kiln/graph/plans.hpp"
+#include "kiln/onnx/graph.hpp"
+
+namespace kiln::detail::onnx {
+
+/// A model's plans. They have its parameters folded in, so they are dropped when any of those is replaced.
+class ModelPlans {
+ public:
+  using SameTensor = bool (*)(const std::any&, const std::any&);
+  using Parameters = std::vector<std::pair<std::string, Erased>>;
+
+  ModelPlans() = default;
+  /// A copy starts without plans, since its parameters go their own way.
+  ModelPlans(const ModelPlans&) {}
+  ModelPlans& operator=(const ModelPlans&) { return *this; }  // NOLINT(cert-oop54-cpp): it copies nothing
+  ~ModelPlans() = default;
+
+  /// The outputs, or nothing if the model must be interpreted. All tensors are on the device of `runner`.
+  std::optional<ErasedValues> run(const kiln::onnx::Graph& graph, const Runner& runner, Device device,
+                                  const Parameters& parameters, SameTensor is_same, const ErasedValues& inputs) const;
+
+ private:
+  /// What the plans were made for.
+  struct Basis {
+    kiln::onnx::Graph graph;
+    Device device;
+    Parameters parameters;
+    Plans plans;
+  };
+
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Basis> basis_;
+};
+
+}  // namespace kiln::detail::onnx

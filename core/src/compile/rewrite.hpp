@@ -1,0 +1,70 @@
+#pragma once
+
+#include "kiln/graph/plans.hpp"
+
+/// Rules that find a larger op where a trace spells it out.
+namespace kiln::detail {
+
+/// The terms that `outputs` need, with the rules applied. Inputs keep their numbers, and `outputs` get their new ones.
+Trace rewritten(const Trace& trace, std::vector<Trace::Id>& outputs);
+
+/// A term of the trace that is being written, for looking at how it came about and for adding to it.
+class Expression {
+ public:
+  /// `readers` counts how often each term is read.
+  Expression(Trace& trace, const std::vector<std::size_t>& readers, Trace::Id id)
+      : trace_(&trace), readers_(&readers), id_(id) {}
+
+  Trace::Id id() const { return id_; }
+  TensorMeta meta() const { return term().meta; }
+  Shape shape() const { return term().meta.shape; }
+  bool is_constant() const { return term().is_constant; }
+  bool has_one_reader() const { return id_ < readers_->size() && (*readers_)[id_] == 1; }
+
+  /// The op if it is an `O` and this is its first result, else null.
+  template <class O>
+  const O* as() const {
+    return term().op && term().result == 0 ? term().op->template as<O>() : nullptr;
+  }
+  bool is(UnaryKind kind) const { return as<op::Unary>() != nullptr && as<op::Unary>()->kind == kind; }
+  bool is(BinaryKind kind) const { return as<op::Binary>() != nullptr && as<op::Binary>()->kind == kind; }
+  bool is(CompareKind kind) const { return as<op::Compare>() != nullptr && as<op::Compare>()->kind == kind; }
+
+  std::size_t operand_count() const { return term().operands.size(); }
+  Expression operator[](std::size_t operand) const { return {*trace_, *readers_, term().operands[operand]}; }
+  /// The operands of an addition or a multiplication in both orders, if it is that `kind`.
+  std::vector<std::pair<Expression, Expression>> either_way(BinaryKind kind) const;
+
+  /// A constant's values.
+  TensorData data() const { return trace_->read(id_); }
+  /// The value, if it is a constant of one element.
+  std::optional<double> number() const;
+
+  /// Appends `op` to the trace, and returns its first result.
+  Expression make(const graph::AnyOp& op, const std::vector<Expression>& operands) const;
+  Expression reshaped(const Shape& to) const { return shape() == to ? *this : make(op::Reshape{to.dims()}, {*this}); }
+  /// With its last two axes swapped.
+  Expression transposed() const { return make(op::Permute::swapping(shape(), -2, -1), {*this}); }
+
+  bool operator==(const Expression& other) const { return id_ == other.id_; }
+
+ private:
+  const Trace::Term& term() const { return (*trace_)[id_]; }
+
+  Trace* trace_;
+  const std::vector<std::size_t>* readers_;
+  Trace::Id id_;
+};
+
+/// What a rule would put in the place of its term, if anything.
+using Replacement = std::optional<Expression>;
+
+Replacement as_activation(const Expression& y);
+Replacement as_hardtanh(const Expression& y);
+Replacement as_attention(const Expression& y);
+Replacement as_linear(const Expression& y);
+Replacement as_row_norm(const Expression& y);
+Replacement with_bias_inside(const Expression& y);
+Replacement with_batch_norm_folded(const Expression& y);
+
+}  // namespace kiln::detail
