@@ -9,11 +9,14 @@ import openvino
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from twins import Transformer
 
 
 def export(model: nn.Module, x: Tensor, folder: Path) -> tuple[Path, Path]:
     """Returns the model's file and its input's."""
     paths = folder / "model.onnx", folder / "input.safetensors"
+    if isinstance(model, Transformer):
+        model.model.set_attn_implementation("eager")  # the exporter does not take grouped queries otherwise
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model.eval(), (x,), paths[0], input_names=["input"], opset_version=18, dynamo=False)
     save_file({"input": x}, paths[1])

@@ -1,6 +1,7 @@
 """One step of a whole model."""
 
 import json
+import math
 import subprocess
 import tempfile
 from argparse import Namespace
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import Any
 
 import torch
 from timing import last_layout, let_threads_rest, median_ms, print_heading, print_row
@@ -54,13 +56,15 @@ def pytorch_step(name: str, shape: Sequence[int], mode: str, setting: str, devic
     return step
 
 
+def conv_backward_flops(grad: Sequence[int], _: object, weight: Sequence[int], *rest: Any, **__: object) -> int:
+    """PyTorch's own formula ignores groups. The last argument says which gradients are wanted."""
+    return 2 * math.prod(grad) * math.prod(weight[1:]) * int(sum(rest[-1][:2]))
+
+
 def gigaflops(step: Callable[[], object]) -> float:
+    counter = FlopCounterMode(display=False, custom_mapping={torch.ops.aten.convolution_backward: conv_backward_flops})
     # The counter does not see into the fused kernels of attention and LSTMs.
-    with (
-        sdpa_kernel(SDPBackend.MATH),
-        torch.backends.mkldnn.flags(enabled=False),
-        FlopCounterMode(display=False) as counter,
-    ):
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), counter:
         step()
     return float(counter.get_total_flops()) / 1e9
 

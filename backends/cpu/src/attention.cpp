@@ -117,18 +117,16 @@ struct AttentionCall {
 
 void multiply_by(Index count, const float* factors, float* x) { simd().binary(BinaryKind::mul, count, x, factors, x); }
 
-/// Computes tasks `first` to `last`, each a few rows of one head.
-void attend(const AttentionCall& call, Index first, Index last, const Array& output, const Array& log_sums) {
+/// Computes tasks of `queue`, each a few rows of one head.
+void attend(const AttentionCall& call, TaskQueue& queue, Index part, const Array& output, const Array& log_sums) {
   const Index pieces = ceil_div(call.queries, query_rows);
   const Buffer<float> scores(std::min(query_rows, call.queries) * call.score_stride);
   const Buffer<float> factors(call.keys);
   std::optional<SharedMatrix> transposed_keys;
   Index packed_head = -1;
-  for (Index task = first; task < last; ++task) {
+  queue.drain(part, [&](Index task) {
     const Index head = task / pieces;
-    // Under a causal mask the late rows cost more. Early and late ones alternate, so threads get equal shares.
-    const Index turn = task % pieces;
-    const Index row = (turn % 2 == 0 ? turn / 2 : pieces - 1 - turn / 2) * query_rows;
+    const Index row = task % pieces * query_rows;
     const QueryRows rows{head / call.heads, head % call.heads, row, std::min(query_rows, call.queries - row)};
     const Index key_head = rows.head / (call.heads / call.key_heads);
     if (std::exchange(packed_head, rows.sample * call.key_heads + key_head) != rows.sample * call.key_heads + key_head)
@@ -142,7 +140,7 @@ void attend(const AttentionCall& call, Index first, Index last, const Array& out
     }
     multiply_serially(weights, head_of(call.value, rows.sample, key_head).with_rows(0, weights.columns),
                       rows.of(output));
-  }
+  });
 }
 
 /// One key head with all its query heads, so that no other thread adds to the same gradients.
@@ -196,8 +194,10 @@ std::array<Handle, 2> Cpu::run(const op::Attention& op, Primitive query, Primiti
   Array output = allocate_heads(shape.with(3, call.value.shape()[3]));
   Array log_sums = Array::allocate({shape.before(3)});
   const Index pieces = ceil_div(call.queries, query_rows);
-  parallel_for(shape[0] * call.heads * pieces, call.work() / pieces,
-               [&](Index first, Index last) { attend(call, first, last, output, log_sums); });
+  const Index tasks = shape[0] * call.heads * pieces;
+  const Index parts = parts_for(tasks, call.work() / pieces);
+  TaskQueue queue(tasks, parts);
+  split(parts, parts, [&](Index part, Index, Index) { attend(call, queue, part, output, log_sums); });
   return {wrap(converted(std::move(output), dtype)), wrap(std::move(log_sums))};
 }
 
@@ -210,7 +210,8 @@ std::array<Handle, 3> Cpu::run(const op::AttentionBackward& op, Primitive query,
   const Array dy = attention_operand(std::move(grad));
   const std::array gradients{allocate_heads(call.query.shape()), allocate_heads(call.key.shape()),
                              allocate_heads(call.value.shape())};
-  parallel_for(call.key.shape()[0] * call.key_heads, 2 * call.work(), [&](Index first, Index last) {
+  const Index tasks = call.key.shape()[0] * call.key_heads;
+  share_out(tasks, 1, parts_for(tasks, 2 * call.work()), [&](Index first, Index last) {
     for (Index i = first; i < last; ++i) attend_backward(call, i / call.key_heads, i % call.key_heads, dy, gradients);
   });
   return {wrap(converted(gradients[0], dtype)), wrap(converted(gradients[1], dtype)),

@@ -43,7 +43,7 @@ bool multiply_by_dots(const MatrixJob<float>& job) {
 
 /// Only the right operand is packed. To spare a large one, this computes b^T a^T in blocks and transposes each back.
 bool multiply_transposed(const MatrixJob<float>& job) {
-  constexpr Index block = 8 * tile_rows;
+  constexpr Index block = 8 * tile_rows;  // also whole cache lines of the result
   const Index rows = job.a.rows;
   const Matrix<float> left = job.b.transposed();
   if (left.column_stride != 1 || rows < few_rows || rows * (left.rows + left.columns) >= left.rows * left.columns)
@@ -51,14 +51,16 @@ bool multiply_transposed(const MatrixJob<float>& job) {
   const RightMatrix<float> right{job.a.data, {{left.columns}, {job.a.column_stride}}, rows, job.a.row_stride};
   const Buffer<float> packed(right.packed_size());
   right.pack(packed.get(), job.threads);
-  const Index stride = right.panels() * simd().panel_width;
-  const Index groups = ceil_div(left.rows, 16);  // whole cache lines of the result
-  split(groups, std::min(job.threads, parts_for(groups, rows * left.columns)), [&](Index, Index first, Index last) {
+  const Index stride = round_up(rows, 32) + 16;
+  const Index blocks = ceil_div(left.rows, block);
+  const Index parts = std::min(job.threads, parts_for(blocks, rows * left.columns));
+  TaskQueue queue(blocks, parts);
+  split(parts, parts, [&](Index part, Index, Index) {
     const Buffer<float> transposed(block * stride);
-    const Index end = std::min(left.rows, 16 * last);
-    for (Index column = 16 * first; column < end; column += block) {
-      const Index count = std::min(block, end - column);
-      const Index next_count = left.row_stride == left.columns ? std::min(block, end - column - count) : 0;
+    queue.drain(part, [&](Index task) {
+      const Index column = task * block;
+      const Index count = std::min(block, left.rows - column);
+      const Index next_count = left.row_stride == left.columns ? std::min(block, left.rows - column - count) : 0;
       Product<float>{.a = left.row(column),
                      .a_rows = {{count}, {left.row_stride}},
                      .a_depth = {{left.columns}, {1}},
@@ -70,8 +72,8 @@ bool multiply_transposed(const MatrixJob<float>& job) {
                                   static_cast<std::size_t>(next_count * left.columns)}}
           .run(1);
       simd().transpose(count, rows, transposed.get(), stride, job.c + column, left.rows);
-    }
-    for (Index i = 0; i < rows; ++i) finish_columns(job, i, 16 * first, end - 16 * first);
+      for (Index i = 0; i < rows; ++i) finish_columns(job, i, column, count);
+    });
   });
   return true;
 }
@@ -91,15 +93,9 @@ void multiply(const MatrixJob<T>& job) {
       return;
   }
   const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride};
-  const Index bytes = right.packed_size() * Index{sizeof(T)};
   const auto pack = [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out), job.threads); };
-  std::shared_ptr<const Buffer<std::byte>> packed;
-  if (keeps_packed) {
-    packed = job.weight->packed({static_cast<Index>(Packing::product)}, bytes, pack);
-  } else if (a.rows > row_block && a.rows >= b.rows) {  // else each block of rows would pack all of it again
-    packed = std::make_shared<const Buffer<std::byte>>(bytes);
-    pack(packed->get());
-  }
+  const Index bytes = right.packed_size() * Index{sizeof(T)};
+  const auto packed = keeps_packed ? job.weight->packed({static_cast<Index>(Packing::product)}, bytes, pack) : nullptr;
   Product<T>{.a = a.data,
              .a_rows = {{a.rows}, {a.row_stride}},
              .a_depth = {{a.columns}, {a.column_stride}},

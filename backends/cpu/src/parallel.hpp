@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 #include "kiln/cpu.hpp"
 
@@ -48,6 +50,45 @@ template <class Range>
 void split(Index count, Index parts, const Range& range) {
   if (parts <= 1) return range(0, 0, count);
   run_parts(parts, [&](Index part) { range(part, count * part / parts, count * (part + 1) / parts); });
+}
+
+/// Numbered tasks for `parts` threads. Each takes its own share in order, and then helps with what is left of the
+/// others', so that a core that is slowed by other work holds nobody up. A task's result must not depend on who runs
+/// it.
+class TaskQueue {
+ public:
+  TaskQueue(Index count, Index parts) : shares_(static_cast<std::size_t>(parts)) {
+    for (Index part = 0; part < parts; ++part) {
+      shares_[part].next = count * part / parts;
+      shares_[part].end = count * (part + 1) / parts;
+    }
+  }
+
+  /// Calls `task(number)` until none is left.
+  template <class Task>
+  void drain(Index part, const Task& task) {
+    for (Index i = 0; i < std::ssize(shares_); ++i) {
+      Share& share = shares_[(part + i) % std::ssize(shares_)];
+      for (Index number = share.next++; number < share.end; number = share.next++) task(number);
+    }
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<Index> next;
+    Index end;
+  };
+  std::vector<Share> shares_;
+};
+
+/// Calls `range(first, last)` on pieces of `count` items, which `parts` threads take from a `TaskQueue`.
+template <class Range>
+void share_out(Index count, Index piece, Index parts, const Range& range) {
+  if (parts <= 1) return range(0, count);
+  TaskQueue queue(ceil_div(count, piece), parts);
+  run_parts(parts, [&](Index part) {
+    queue.drain(part, [&](Index task) { range(task * piece, std::min(count, (task + 1) * piece)); });
+  });
 }
 
 template <class Range>

@@ -8,25 +8,41 @@ namespace {
 /// A panel of this depth stays in the L1 cache during the loop over rows.
 constexpr Index depth_block = 256;
 constexpr Index widest_panel = 32;
+/// The elements of the largest right matrix that is packed whole for one product.
+constexpr Index largest_packed_copy = 1 << 23;
+constexpr Index tasks_per_thread = 4;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
 /// The padding between the lines of a copied block, in elements.
 constexpr Index line_gap = 16;
 
+/// How far ahead to prefetch when copying short pieces of rows, which the processor does not foresee.
+constexpr Index rows_ahead = 8;
+
+template <class T>
+void prefetch(const T* values, Index count) {
+  for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i);
+}
+
 struct Range {
   Index first;
   Index last;
 };
 
-/// Whether to copy a 2-D left matrix block by block. With a stride that is a multiple of 1024 bytes, its lines map to a
-/// few cache sets, and would be fetched again for each panel.
+/// Whether to copy a 2-D left matrix in blocks of `height` rows. A transposed one has a new cache line for each step
+/// along the depth. And rows that are a large power of two apart map to a few cache sets, which cannot hold them all.
 template <class T>
-bool aliases_in_cache(const Product<T>& p, Range panels) {
-  if (panels.last - panels.first < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
-  const auto [near, far] = std::minmax({p.a_rows.strides[0], p.a_depth.strides[0]});
-  return near == 1 && far * Index{sizeof(T)} % 1024 == 0;
+bool stages_left(const Product<T>& p, Index height, Index panels) {
+  constexpr Index cache_way = 64 << 10;
+  constexpr Index usable_cache = 6 * cache_way;
+  if (panels < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
+  if (p.a_depth.strides[0] != 1) return p.a_rows.strides[0] == 1;
+  return height * std::gcd(p.a_rows.strides[0] * Index{sizeof(T)}, cache_way) > usable_cache;
 }
+
+/// The elements that `stage_left` may write.
+Index staged_size(Index height, Index depth) { return round_up(height, tile_rows) * (depth + line_gap); }
 
 /// Copies a block of such a matrix to `out`, and rewrites the offsets in `rows` and `depth` to refer to the copy.
 template <class T>
@@ -34,7 +50,8 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
   const T* corner = p.a + p.a_rows.origin + row * p.a_rows.strides[0] + depth[0];
   const Index height = std::ssize(rows);
   const Index count = std::ssize(depth);
-  if (p.a_depth.strides[0] == 1) {
+  const Index depth_stride = p.a_depth.strides[0];
+  if (depth_stride == 1) {
     for (Index i = 0; i < height; ++i) {
       rows[i] = i * (count + line_gap);
       std::copy_n(corner + i * p.a_rows.strides[0], count, out + rows[i]);
@@ -42,11 +59,18 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
     std::iota(depth.begin(), depth.end(), 0);
     return;
   }
+  // Each tile of rows becomes one contiguous strip.
+  const Index strip = tile_rows * count + line_gap;
+  const Index whole = height / tile_rows;
+  for (Index i = 0; i < height; ++i) rows[i] = i / tile_rows * strip + i % tile_rows;
   for (Index k = 0; k < count; ++k) {
-    depth[k] = k * (round_up(height, 32) + line_gap);
-    std::copy_n(corner + k * p.a_depth.strides[0], height, out + depth[k]);
+    depth[k] = k * tile_rows;
+    const T* line = corner + k * depth_stride;
+    if (k + rows_ahead < count) prefetch(line + rows_ahead * depth_stride, height);
+    for (Index tile = 0; tile < whole; ++tile)
+      __builtin_memcpy(out + tile * strip + depth[k], line + tile * tile_rows, tile_rows * sizeof(T));
+    for (Index i = whole * tile_rows; i < height; ++i) out[rows[i] + depth[k]] = line[i];
   }
-  std::iota(rows.begin(), rows.end(), 0);
 }
 
 /// What to prefetch while one panel is multiplied with the depth from `k` to `k + count`.
@@ -85,8 +109,11 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
                               (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
 
+  const bool has_plain_rows =
+      p.packed_b == nullptr && p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 && p.b.depth.strides[0] > 0;
+
   std::optional<Buffer<T>> left;
-  if (aliases_in_cache(p, panels)) left.emplace((round_up(row_step, 32) + line_gap) * (depth_step + line_gap));
+  if (stages_left(p, row_step, panels.last - panels.first)) left.emplace(staged_size(row_step, depth_step));
 
   for (Index row = rows.first; row < rows.last; row += row_step) {
     const Index height = std::min(row_step, rows.last - row);
@@ -124,6 +151,11 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
           piece.b_stride = p.b.depth.strides[0];
         } else {
           p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
+        }
+        if (has_plain_rows && p.upcoming.empty() && (panel + 2) * width <= p.b.columns) {
+          piece.upcoming_stride = p.b.depth.strides[0];
+          piece.upcoming = {p.b.data + b_depth[0] + (panel + 1) * width,
+                            static_cast<std::size_t>((count - 1) * piece.upcoming_stride + width)};
         }
         multiply_panel(piece);
       }
@@ -240,9 +272,22 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
 template <class T>
 void RightMatrix<T>::pack(T* out, Index threads) const {
   const std::vector<Index> offsets = depth.offsets();
-  const Index panel_size = depth.count() * panel_width<T>();
-  split(panels(), std::min(threads, parts_for(panels(), panel_size)), [&](Index, Index first, Index last) {
-    for (Index panel = first; panel < last; ++panel) pack_panel(panel, offsets, out + panel * panel_size);
+  const Index rows = depth.count();
+  const Index width = panel_width<T>();
+  const Index parts = std::min(threads, parts_for(rows * panels(), width));
+  if (column_stride != 1) {
+    share_out(panels(), ceil_div(panels(), 4 * parts), parts, [&](Index first, Index last) {
+      for (Index panel = first; panel < last; ++panel) pack_panel(panel, offsets, out + panel * rows * width);
+    });
+    return;
+  }
+  // A few rows at a time go to all panels, so that memory is read in order.
+  constexpr Index band = 8;
+  share_out(rows, 4 * band, parts, [&](Index first, Index last) {
+    for (Index row = first; row < last; row += band) {
+      const std::span some(offsets.data() + row, static_cast<std::size_t>(std::min(band, last - row)));
+      for (Index panel = 0; panel < panels(); ++panel) pack_panel(panel, some, out + (panel * rows + row) * width);
+    }
   });
 }
 
@@ -261,18 +306,30 @@ void Product<T>::run(Index threads) const {
   if (parts > 1 && finish == nullptr && !accumulates && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
     return multiply_by_depth(*this, parts);
 
-  // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
-  const bool by_columns =
-      panels >= parts && (rows < 8 * tile_rows * parts || (b.columns > rows && depth > depth_block / 4));
-  if (by_columns) {
-    split(panels, parts, [&](Index, Index first, Index last) {
-      multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows);
-    });
-  } else {
-    split(rows, std::min(parts, rows), [&](Index, Index first, Index last) {
-      multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows);
-    });
+  // Otherwise each block of rows would pack all of `b` again.
+  if (packed_b == nullptr && rows > row_block && b.packed_size() <= largest_packed_copy) {
+    const Buffer<T> packed(b.packed_size());
+    b.pack(packed.get(), threads);
+    Product with_panels = *this;
+    with_panels.packed_b = packed.get();
+    return with_panels.run(threads);
   }
+
+  // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
+  const bool is_staged = stages_left(*this, std::min(rows, row_block), panels);
+  const bool spares_b = b.columns > rows && depth > depth_block / 4 && !(is_staged && packed_b != nullptr);
+  if (panels >= parts && (rows < 8 * tile_rows * parts || spares_b)) {
+    const Index piece = ceil_div(panels, is_staged ? parts : tasks_per_thread * parts);
+    share_out(panels, piece, parts,
+              [&](Index first, Index last) { multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows); });
+    return;
+  }
+  // With `b` packed, a block of rows costs nothing to start, and small blocks stay in the cache.
+  const Index tallest = packed_b == nullptr ? row_block : 16 * tile_rows;
+  const Index fewest_tasks = packed_b == nullptr || rows < 16 * tile_rows * parts ? parts : 2 * parts;
+  const Index tasks = round_up(std::max(fewest_tasks, ceil_div(rows, tallest)), parts);
+  share_out(rows, round_up(ceil_div(rows, tasks), tile_rows), parts,
+            [&](Index first, Index last) { multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows); });
 }
 
 template struct RightMatrix<float>;

@@ -111,7 +111,8 @@ class Plan {
 void filter(const Plan& plan, const Array& source, const Array& weight, const Epilogue& epilogue, const Array& result) {
   const Array filters = with_strides(weight, weight_strides(weight.shape()));
   const Finish finish = epilogue.finish_at(0);
-  parallel_for(plan.lines(), plan.work_per_line(), [&](Index first, Index last) {
+  const Index parts = parts_for(plan.lines(), plan.work_per_line());
+  share_out(plan.lines(), ceil_div(plan.lines(), 8 * parts), parts, [&](Index first, Index last) {
     std::vector<DepthwiseTap> taps;
     for (Index line = first; line < last; ++line) {
       plan.for_each_run(line, taps, [&](const DepthwiseRun& run) {

@@ -100,33 +100,41 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
   const std::vector<Index> product_rows = steps_of(block, product_row);
   const std::vector<Index> depth = steps_of(fan_in, 1);
   const Finish finish = epilogue.finish_at(0);
-  parallel_for(tiles.count(), 2 * fan_in * fan_out, [&](Index first, Index last) {
+  const auto panel_size = static_cast<std::size_t>(fan_in * width);
+  const Index parts = parts_for(tiles.count(), 2 * fan_in * fan_out);
+  const Index blocks = std::min(tiles.count(), round_up(ceil_div(tiles.count(), block), parts));
+  TaskQueue queue(blocks, parts);
+  split(parts, parts, [&](Index part, Index, Index) {
     const Planes inputs(block * tiles.row_floats());
     const Planes products(block * product_row);
-    for (Index start = first; start < last; start += block) {
-      const Index count = std::min(block, last - start);
+    queue.drain(part, [&](Index task) {
+      const Index start = tiles.count() * task / blocks;
+      const Index count = tiles.count() * (task + 1) / blocks - start;
       tiles.transform_inputs(start, start + count, inputs, 0);
       for (Index plane = 0; plane < planes; ++plane) {
         const float* right = reinterpret_cast<const float*>(filters->get()) + plane * filter_plane;
         for (Index k = 0; k < fan_out; k += width) {
-          multiply_panel(PanelProduct<float>{.rows = count,
-                                             .columns = width,
-                                             .depth = fan_in,
-                                             .a = inputs.plane(plane),
-                                             .a_rows = input_rows.data(),
-                                             .a_depth = depth.data(),
-                                             .b = right + k * fan_in,
-                                             .b_stride = width,
-                                             .c = products.plane(plane) + k,
-                                             .c_rows = product_rows.data(),
-                                             .accumulates = false});
+          const bool is_last = plane + 1 == planes && k + width >= fan_out;
+          multiply_panel(PanelProduct<float>{
+              .rows = count,
+              .columns = width,
+              .depth = fan_in,
+              .a = inputs.plane(plane),
+              .a_rows = input_rows.data(),
+              .a_depth = depth.data(),
+              .b = right + k * fan_in,
+              .b_stride = width,
+              .c = products.plane(plane) + k,
+              .c_rows = product_rows.data(),
+              .accumulates = false,
+              .upcoming = is_last ? std::span<const float>() : std::span(right + (k + width) * fan_in, panel_size)});
         }
       }
       for (Index i = 0; i < count; ++i) {
         simd().transform_output(products.plane() + i * product_row, products.stride(), fan_out,
                                 tiles.output_offsets(start + i).data(), finish, y.as<float>());
       }
-    }
+    });
   });
 }
 
@@ -146,7 +154,8 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
   const std::vector<Index> input_rows = steps_of(tiles.count(), tiles.row_floats());
   const std::vector<Index> product_rows = steps_of(tiles.count(), width);
   const std::vector<Index> depth = steps_of(block, 1);
-  parallel_for(filters.panels(), planes * tiles.count() * tiles.fan_in(), [&](Index first, Index last) {
+  const Index parts = parts_for(filters.panels(), planes * tiles.count() * tiles.fan_in());
+  share_out(filters.panels(), 2, parts, [&](Index first, Index last) {
     const Buffer<float> scratch(9 * block * width);
     const Planes transformed(block * width);
     const Planes products(tiles.count() * width);

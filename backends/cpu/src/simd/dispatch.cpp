@@ -19,6 +19,7 @@
 HWY_BEFORE_NAMESPACE();
 #include "simd/vector-inl.hpp"
 #include "simd/elementwise-inl.hpp"
+#include "simd/transpose-inl.hpp"
 #include "simd/activation-inl.hpp"
 #include "simd/softmax-inl.hpp"
 #include "simd/attention-inl.hpp"

@@ -145,30 +145,4 @@ void adam(const AdamCoefficients& with, Index count, const float* parameter, con
   });
 }
 
-void transpose(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride) {
-  Index row = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<float> four;
-  for (; row + 4 <= rows; row += 4) {
-    Index column = 0;
-    for (; column + 4 <= columns; column += 4) {
-      const auto line = [&](Index i) { return hn::LoadU(four, from + (row + i) * from_stride + column); };
-      const std::array mixed{hn::InterleaveLower(four, line(0), line(2)), hn::InterleaveLower(four, line(1), line(3)),
-                             hn::InterleaveUpper(four, line(0), line(2)), hn::InterleaveUpper(four, line(1), line(3))};
-      float* corner = to + column * to_stride + row;
-      hn::StoreU(hn::InterleaveLower(four, mixed[0], mixed[1]), four, corner);
-      hn::StoreU(hn::InterleaveUpper(four, mixed[0], mixed[1]), four, corner + to_stride);
-      hn::StoreU(hn::InterleaveLower(four, mixed[2], mixed[3]), four, corner + 2 * to_stride);
-      hn::StoreU(hn::InterleaveUpper(four, mixed[2], mixed[3]), four, corner + 3 * to_stride);
-    }
-    for (; column < columns; ++column) {
-      for (Index i = row; i < row + 4; ++i) to[column * to_stride + i] = from[i * from_stride + column];
-    }
-  }
-#endif
-  for (; row < rows; ++row) {
-    for (Index column = 0; column < columns; ++column) to[column * to_stride + row] = from[row * from_stride + column];
-  }
-}
-
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -64,6 +64,8 @@ struct PanelProduct {
   const Finish* finish = nullptr;
   /// Memory that a later product will read, which this one prefetches as it goes.
   std::span<const T> upcoming = {};
+  /// If not 0, only the cache lines this many elements apart are wanted.
+  Index upcoming_stride = 0;
 };
 
 /// The rows that a panel product computes at once.

@@ -51,18 +51,41 @@ HWY_NOINLINE void write_partial_rows(const PanelProduct<T>& p, Index first_row, 
   }
 }
 
+/// Keeps the compiler from reordering the multiply-adds around this point, which makes it run out of registers.
+template <class V>
+HWY_INLINE void pin([[maybe_unused]] const V& a, [[maybe_unused]] const V& b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm volatile("" : : "v"(a.raw), "v"(b.raw));
+#endif
+}
+
 /// The steps along the depth that share one prefetch.
 constexpr Index depth_unroll = 4;
 
 /// Spreads the prefetches of some memory evenly over a product, so that they never queue up.
-struct Prefetcher {
-  std::uintptr_t next;
-  std::uintptr_t step;
-
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
-  HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(std::exchange(next, next + step)), 0, 2);
+class Prefetcher {
+ public:
+  template <class T>
+  HWY_INLINE explicit Prefetcher(const PanelProduct<T>& p)
+      : next_(reinterpret_cast<std::uintptr_t>(p.upcoming.empty() ? p.b : p.upcoming.data())),
+        end_(next_ + p.upcoming.size_bytes()),
+        step_(static_cast<std::size_t>(p.upcoming_stride) * sizeof(T)) {
+    constexpr std::size_t cache_line = 64;
+    const auto chances = static_cast<std::size_t>((p.rows + tile_rows - 1) / tile_rows * (p.depth / depth_unroll) + 1);
+    if (step_ == 0 && end_ != next_) step_ = std::min(cache_line, p.upcoming.size_bytes() / chances + 1);
   }
+
+  HWY_INLINE void stop_if_done() { step_ = next_ < end_ ? step_ : 0; }
+  HWY_INLINE void advance() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
+    __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
+    next_ += step_;
+  }
+
+ private:
+  std::uintptr_t next_;
+  std::uintptr_t end_;
+  std::uintptr_t step_;
 };
 
 /// `Rows` by `Vectors` accumulators stay in registers over the whole depth. A 6 by 2 tile suits AVX2's 16 registers.
@@ -88,9 +111,11 @@ HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_r
       const auto a = hn::Set(d, rows[i][offset]);
       sums[i][0] = hn::MulAdd(a, left, sums[i][0]);
       if constexpr (Vectors == 2) sums[i][1] = hn::MulAdd(a, right, sums[i][1]);
+      pin(sums[i][0], sums[i][Vectors - 1]);
     }
     b += b_stride;
   };
+  prefetcher.stop_if_done();
   const Index* offset = p.a_depth;
   for (const Index* end = offset + p.depth / depth_unroll * depth_unroll; offset != end; offset += depth_unroll) {
     prefetcher.advance();
@@ -113,13 +138,7 @@ HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_r
 
 template <class T, std::size_t Vectors>
 void product_rows(const PanelProduct<T>& p) {
-  constexpr std::size_t cache_line = 64;
-  Prefetcher prefetcher{reinterpret_cast<std::uintptr_t>(p.b), 0};
-  if (!p.upcoming.empty()) {
-    const auto chances = static_cast<std::size_t>((p.rows + tile_rows - 1) / tile_rows * (p.depth / depth_unroll) + 1);
-    prefetcher = {reinterpret_cast<std::uintptr_t>(p.upcoming.data()),
-                  std::min(cache_line, p.upcoming.size_bytes() / chances + 1)};
-  }
+  Prefetcher prefetcher(p);
   Index row = 0;
   // Two rows are too few to hide a multiply-add's latency, so the last eight rows run as 4 + 4, not 6 + 2.
   for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows)
