@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
 
 import torch
 from timing import last_layout, let_threads_rest, median_ms, print_heading, print_row
@@ -56,9 +55,11 @@ def pytorch_step(name: str, shape: Sequence[int], mode: str, setting: str, devic
     return step
 
 
-def conv_backward_flops(grad: Sequence[int], _: object, weight: Sequence[int], *rest: Any, **__: object) -> int:
+def conv_backward_flops(
+    grad: Sequence[int], _: object, weight: Sequence[int], *rest: Sequence[bool], **__: object
+) -> int:
     """PyTorch's own formula ignores groups. The last argument says which gradients are wanted."""
-    return 2 * math.prod(grad) * math.prod(weight[1:]) * int(sum(rest[-1][:2]))
+    return 2 * math.prod(grad) * math.prod(weight[1:]) * sum(rest[-1][:2])
 
 
 def gigaflops(step: Callable[[], object]) -> float:

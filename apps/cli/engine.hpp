@@ -42,6 +42,8 @@ class Network {
 
   /// Maps inputs to logits with the present weights, in evaluation mode. Without a head, to the last hidden state.
   virtual std::function<TensorData(const TensorData&)> predictor() const = 0;
+  /// The same, compiled if the model can be. It rounds differently, so scores that must equal training's do not use it.
+  virtual std::function<TensorData(const TensorData&)> fast_predictor() const { return predictor(); }
   /// The same for all that a model of text can do.
   virtual detail::TextFunctions text_functions() const;
 

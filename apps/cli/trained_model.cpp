@@ -88,8 +88,8 @@ Shape TrainedModel::sample_shape(const InputFlags& flags) const {
   return sample;
 }
 
-std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine,
-                                                                     const data::Samples& samples) const {
+std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engine& engine, const data::Samples& samples,
+                                                                     bool is_fast) const {
   if (samples.are_picture_files() && !knows_preprocessing_) {
     throw UsageError(
         path_ + ": these weights do not say how to prepare pictures; add --preprocess imagenet or --preprocess none");
@@ -99,7 +99,7 @@ std::function<TensorData(const TensorData&)> TrainedModel::predictor(const Engin
   const std::unique_ptr<Network> network = detail::in_context(detail::text("{}, for samples {}", path_, sample), [&] {
     return stored_.load(engine, card_.spec(sample, stored_.weights.config));
   });
-  return [predict = network->predictor(), path = path_](const TensorData& batch) {
+  return [predict = is_fast ? network->fast_predictor() : network->predictor(), path = path_](const TensorData& batch) {
     TensorData logits = predict(batch);
     require_numbers(logits, path);
     return logits;

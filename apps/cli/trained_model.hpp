@@ -15,8 +15,9 @@ class TrainedModel {
 
   /// A sample [C, ...] as the model takes it, whichever way the training data was stored.
   Shape sample_shape(const InputFlags& flags) const;
-  /// Maps batches of `samples` to logits, and throws if those are NaN.
-  std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const data::Samples& samples) const;
+  /// Maps batches of `samples` to logits, and throws if those are NaN. See `Network::fast_predictor` for `is_fast`.
+  std::function<TensorData(const TensorData&)> predictor(const Engine& engine, const data::Samples& samples,
+                                                         bool is_fast = false) const;
 
  private:
   /// Returns whether they have names, and not only numbers.

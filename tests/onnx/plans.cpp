@@ -73,9 +73,9 @@ TEST_CASE("a plan recognises a layer norm and a linear layer, and folds a batch 
 
 TEST_CASE("a plan follows a change of the weights", "[onnx]") {
   auto model = text_model("g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { v = Neg(w) y = Mul(x, v) }");
-  CHECK(model.forward(vector_of({1, 1})).to_vector() == Floats{-1, -2});
+  CHECK(model.forward<1>(vector_of({1, 1})).to_vector() == Floats{-1, -2});
   nn::walk(model, [](const std::string&, nn::AnyParameter auto& weight) { weight.set(weight * 2); });
-  CHECK(model.forward(vector_of({1, 1})).to_vector() == Floats{-2, -4});
+  CHECK(model.forward<1>(vector_of({1, 1})).to_vector() == Floats{-2, -4});
 }
 
 }  // namespace kiln::test

@@ -124,7 +124,7 @@ void predict_samples(const Engine& engine, const PredictFlags& flags, const Stor
   const TrainedModel trained(stored, flags.trained);
   Results results(flags, trained.card(), stored.weights.config);
   const auto samples = data::open_inputs(flags.inputs, input_options(flags, trained.open_options()));
-  const auto predictor = trained.predictor(engine, *samples);
+  const auto predictor = trained.predictor(engine, *samples, /*is_fast=*/true);
   for (std::int64_t first = 0; first < samples->size(); first += flags.batch_size) {
     std::vector<std::int64_t> indices(static_cast<std::size_t>(std::min(flags.batch_size, samples->size() - first)));
     std::iota(indices.begin(), indices.end(), first);
@@ -167,7 +167,7 @@ void predict_array(const Engine& engine, const PredictFlags& flags, const Stored
   detail::in_context(flags.inputs[0], [&] {
     detail::require(rows.shape().rank() > 0 && rows.shape().numel() > 0,
                     "the array is {}, but must be [samples, ...] and not empty", rows.shape());
-    predict_rows(flags, stored.load(engine, {})->predictor(), rows, results);
+    predict_rows(flags, stored.load(engine, {})->fast_predictor(), rows, results);
   });
   results.finish();
 }

@@ -24,29 +24,41 @@ struct ChosenObjective {
   }
 };
 
-/// What the model's head gives, or without one its last hidden state.
-std::function<TensorData(const Tensor<Base, input_rank>&)> compiled_output(const auto& model) {
-  const auto reading = [](auto compiled) { return [compiled](const auto& x) { return compiled.forward(x).data(); }; };
+/// What the model's head gives, or without one its last hidden state. `prepare` gets the function for that, and returns
+/// one of the input alone.
+std::function<TensorData(const Tensor<Base, input_rank>&)> output_of(const auto& model, const auto& prepare) {
   if constexpr (requires(Tensor<Base, input_rank> x) { model.hidden_states(x); }) {
     if (model.config.head == models::Head::none)
-      return reading(compile(model, [](const auto& body, const auto& x) { return body.hidden_states(x); }));
+      return prepare(model, [](const auto& body, const auto& x) { return body.hidden_states(x); });
   }
-  return reading(compile(model));
+  return prepare(model, detail::CallForward{});
 }
+
+constexpr auto as_it_is = [](const auto& model, auto function) {
+  return [model, function](const auto& x) { return function(model, x).data(); };
+};
+
+constexpr auto compiled = [](const auto& model, auto function) {
+  return [fast = compile(model, function)](const auto& x) { return fast.forward(x).data(); };
+};
 
 class ArrayNetwork final : public TrainedBy<kind, Model, ChosenObjective> {
  public:
   using TrainedBy::TrainedBy;
 
-  std::function<TensorData(const TensorData&)> predictor() const override {
-    return [output = compiled_output(without_gradients())](const TensorData& inputs) {
+  std::function<TensorData(const TensorData&)> predictor() const override { return predictor_with(as_it_is); }
+  std::function<TensorData(const TensorData&)> fast_predictor() const override { return predictor_with(compiled); }
+
+ private:
+  std::function<TensorData(const TensorData&)> predictor_with(const auto& prepare) const {
+    return [output = output_of(without_gradients(), prepare)](const TensorData& inputs) {
       return output(Tensor<Base, input_rank>::from(inputs));
     };
   }
 
- private:
   std::function<void()> inference_step(const TensorData& input) const override {
-    return [output = compiled_output(without_gradients()), x = Tensor<Base, input_rank>::from(input)] { output(x); };
+    return
+        [output = output_of(without_gradients(), compiled), x = Tensor<Base, input_rank>::from(input)] { output(x); };
   }
 };
 

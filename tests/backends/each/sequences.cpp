@@ -1,3 +1,4 @@
+#include <catch2/catch_get_random_seed.hpp>
 #include <fstream>
 
 #include "support.hpp"
@@ -56,6 +57,36 @@ TEST_CASE("a copy of a key-value cache goes its own way", "[sequence]") {
   CHECK(cache.append(position(5), position(5)).second.to_vector() == Floats{1, 2, 3, 4, 5});
   CHECK_THROWS_WITH(cache.append(Tensor<Base, 4>::zeros({2, 1, 1, 1}), Tensor<Base, 4>::zeros({2, 1, 1, 1})),
                     says("do not continue"));
+}
+
+// On LibTorch, f32 is oneDNN's kernel, so this runs under each of the sweep's settings.
+TEST_CASE("LSTMs of any size give the values and gradients of f64", "[sweep]") {
+  seed(Catch::getSeed());
+  Generator sizes(Catch::getSeed());
+  for (int draw = 0; draw < 12; ++draw) {
+    const std::int64_t samples = 1 + sizes.below(draw % 2 == 0 ? 3 : 20);
+    const std::int64_t width = 1 + sizes.below(draw % 3 == 0 ? 4 : 140);
+    const auto x = Tensor<Training, 3>::randn({1 + sizes.below(6), samples, 1 + sizes.below(40)});
+    const auto first = Tensor<Training, 3>::randn({2, samples, width});
+    nn::LSTM<Training> lstm{{.input_size = x.size(2), .hidden_size = width, .bidirectional = true}};
+    INFO(to_string(x.shape()) << " to " << width);
+    const auto results = [&](DType dtype) {
+      nn::walk(lstm, [&](const std::string&, nn::AnyParameter auto& weight) { weight.set(weight.to(dtype)); });
+      const auto input = x.to(dtype).require_grad();
+      const auto initial = first.to(dtype).require_grad();
+      const auto [output, state] = lstm.forward(input, {{initial, initial * 2}});
+      const auto gradients = (sum(square(output)) + sum(state.h * state.c)).backward();
+      std::vector all{output.data(), state.c.data(), gradients.at(input).data(), gradients.at(initial).data(),
+                      inner(lstm).forward(input.inner()).output.data()};
+      nn::walk(lstm, [&](const std::string&, const nn::AnyParameter auto& weight) {
+        all.push_back(gradients.at(weight).data());
+      });
+      return all;
+    };
+    const std::vector<TensorData> found = results(DType::f32);
+    const std::vector<TensorData> expected = results(DType::f64);
+    for (std::size_t i = 0; i < found.size(); ++i) CHECK(error_of(found[i], expected[i]) < 1e-4);
+  }
 }
 
 TEST_CASE("a recurrent layer goes on from its state", "[sequence]") {

@@ -16,7 +16,8 @@ class ModelPlans {
   ModelPlans() = default;
   /// A copy starts without plans, since its parameters go their own way.
   ModelPlans(const ModelPlans&) {}
-  ModelPlans& operator=(const ModelPlans&) { return *this; }  // NOLINT(cert-oop54-cpp): it copies nothing
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies nothing.
+  ModelPlans& operator=(const ModelPlans&) { return *this; }
   ~ModelPlans() = default;
 
   /// The outputs, or nothing if the model must be interpreted. All tensors are on the device of `runner`.
