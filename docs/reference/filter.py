@@ -22,7 +22,7 @@ STANDARD_SENTENCES = {
     r".* infer\(": "Checks the operands, and returns each result's shape, dtype and device.",
     r".* decompose\(": "The op in simpler ops, for a backend that has no kernel for it.",
     r"\S.* rule\(": "Runs the op, and returns its result with the function that computes its operands' gradients.",
-    r"static .* run\(const (op::|O&)": "This backend's kernel for the op.",
+    r"static .* run\(const (op::|detail::|O&)": "This backend's kernel for the op.",
     r"constexpr auto names_of\(": "The enumerators' names, for `to_string` and `parse_enum`.",
     r".*\boperator==\(": "Compares by value.",
     r".*\boperator=\(": "Assigns a copy, or moves.",

@@ -57,27 +57,13 @@ TEST_CASE("unary functions match the C library's", "[elementwise]") {
 TEST_CASE("activations match their formulas", "[elementwise]") {
   using enum ActivationKind;
   Dice dice;
-  const std::vector<std::pair<op::Activation, Formula>> formulas{
-      {{relu}, [](double x) { return x < 0 ? 0 : x; }},
-      {{leaky_relu, 0.2}, [](double x) { return x < 0 ? 0.2 * x : x; }},
-      {{elu, 1.5}, [](double x) { return x < 0 ? 1.5 * std::expm1(x) : x; }},
-      {{gelu}, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }},
-      {{silu}, [](double x) { return x * logistic(x); }},
-      {{softplus}, [](double x) { return std::log1p(std::exp(x)); }}};
-  for (const auto& [activation, formula] : formulas) {
-    const Grid x = dice.uniform(odd_shape, -4, 4);
-    check_op(activation, {x}, {mapped(x, formula)});
-    check_gradients(activation, {reals({-100, 100})});
-    const Grid far = reals({-100, 21, 100, nan});
-    check_values(activation, {far}, {mapped(far, formula)});
-  }
-  check_slope(op::Activation{relu}, {reals({-1, 0, 2, inf})}, reals({0, 0, 1, 1}));
-  check_slope(op::Activation{softplus}, {reals({0})}, reals({0.5}));
-}
-
-TEST_CASE("hardtanh and the tanh form of GELU match their formulas", "[elementwise]") {
-  Dice dice;
   const std::vector<std::pair<AnyOp, Formula>> formulas{
+      {op::Activation{relu}, [](double x) { return x < 0 ? 0 : x; }},
+      {op::Activation{leaky_relu, 0.2}, [](double x) { return x < 0 ? 0.2 * x : x; }},
+      {op::Activation{elu, 1.5}, [](double x) { return x < 0 ? 1.5 * std::expm1(x) : x; }},
+      {op::Activation{gelu}, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }},
+      {op::Activation{silu}, [](double x) { return x * logistic(x); }},
+      {op::Activation{softplus}, [](double x) { return std::log1p(std::exp(x)); }},
       {op::Hardtanh{-0.5, 2}, [](double x) { return std::clamp(x, -0.5, 2.0); }},
       {op::GeluTanh{},
        [](double x) { return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2; }}};
@@ -88,6 +74,8 @@ TEST_CASE("hardtanh and the tanh form of GELU match their formulas", "[elementwi
     const Grid far = reals({-100, 21, 100, nan});
     check_values(activation, {far}, {mapped(far, formula)});
   }
+  check_slope(op::Activation{relu}, {reals({-1, 0, 2, inf})}, reals({0, 0, 1, 1}));
+  check_slope(op::Activation{softplus}, {reals({0})}, reals({0.5}));
   check_values(op::Hardtanh{0, 6}, {reals({-inf, inf})}, {reals({0, 6})});
   check_slope(op::Hardtanh{0, 6}, {reals({-1, 0, 3, 6, 7})}, reals({0, 0, 1, 0, 0}));
   check_refusal(op::Hardtanh{2, 1}, {reals({0})}, {"hardtanh", "above"});
