@@ -71,12 +71,14 @@ struct BertBlock {
             .dropout{{c.hidden_dropout_prob}}};
   }
 
-  /// Keeps the shape [N, T, width].
-  Tensor<B, 3> forward(Tensor<B, 3> x, const TokenMask<B>& mask) const {
+  /// Maps [N, T, width] to the same for the `wanted` tokens.
+  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const TokenMask<B>& mask,
+                       WantedTokens wanted = WantedTokens::all) const {
+    Tensor<B, 3> x = only(wanted, tokens);
     const auto add = [&](const DenseNorm<B>& out, Tensor<B, 3> y) {
       return out.LayerNorm.forward(dropout.forward(out.dense.forward(std::move(y))) + x);
     };
-    x = add(attention.output, attention.self.forward(x, mask));
+    x = add(attention.output, attention.self.forward(x, tokens, mask));
     return add(output, activate(activation, intermediate.dense.forward(x)));
   }
 };
@@ -137,14 +139,13 @@ struct Bert {
 
   /// Maps token ids [N, T] to [N, T, width]. `types` [N, T] are zeros by default.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                             const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+                             const std::optional<Tensor<B, 2, Int>>& types = {},
+                             WantedTokens wanted = WantedTokens::all) const {
     const auto& [of_words, of_positions, of_types, norm] = bert.embeddings;
     const auto positions = token_positions(ids, 0, config.vocab_size, context_length());
-    Tensor<B, 3> x =
+    const Tensor<B, 3> x =
         of_words.forward(ids) + of_types.forward(types ? *types : zeros_like(ids)) + of_positions.forward(positions);
-    x = embedding_dropout.forward(norm.forward(x));
-    for (const BertBlock<B>& block : bert.encoder.layer) x = block.forward(std::move(x), mask);
-    return x;
+    return bert.encoder.forward(embedding_dropout.forward(norm.forward(x)), wanted, mask);
   }
 
   /// Maps hidden states [N, T, width] to the logits of each token: of the vocabulary, or of a token classifier.
@@ -159,7 +160,8 @@ struct Bert {
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
                         const std::optional<Tensor<B, 2, Int>>& types = {}) const {
     detail::require(config.head == Head::classifier, "the model has no {} head", Head::classifier);
-    const Tensor<B, 2> pooled = tanh(bert.pooler->dense.forward(select(hidden_states(ids, mask, types), 1, 0)));
+    const Tensor<B, 2> first = select(hidden_states(ids, mask, types, WantedTokens::first), 1, 0);
+    const Tensor<B, 2> pooled = tanh(bert.pooler->dense.forward(first));
     return classifier->forward(classifier_dropout.forward(pooled));
   }
 };

@@ -5,6 +5,18 @@
 /// The parts that BERT and ViT share.
 namespace kiln::models {
 
+/// The tokens whose result is wanted. A classifier reads only the first, so its last block skips the others.
+enum class WantedTokens : std::uint8_t {
+  all,    ///< Gives [N, T, width].
+  first,  ///< Gives [N, 1, width].
+};
+
+/// Those tokens of `x` [N, T, width].
+template <Backend B>
+Tensor<B, 3> only(WantedTokens wanted, const Tensor<B, 3>& x) {
+  return wanted == WantedTokens::all ? x : slice(x, 1, 0, 1);
+}
+
 /// Self-attention in which every token sees all others, up to the merged heads.
 template <Backend B>
 struct EncoderAttention {
@@ -21,11 +33,14 @@ struct EncoderAttention {
     return {square, square, square, c.num_attention_heads, c.attention_probs_dropout_prob};
   }
 
-  /// Keeps the shape [N, T, width]. No token looks at padding.
-  Tensor<B, 3> forward(const Tensor<B, 3>& x, const TokenMask<B>& mask = {}) const {
-    const auto project = [&](const nn::Linear<B>& layer) { return split_heads(layer.forward(x), heads); };
+  /// Keeps the shape of `asking` [N, L, width], which are all the tokens of `x` [N, T, width] or some. None looks at
+  /// padding.
+  Tensor<B, 3> forward(const Tensor<B, 3>& asking, const Tensor<B, 3>& x, const TokenMask<B>& mask = {}) const {
+    const auto project = [&](const nn::Linear<B>& layer, const Tensor<B, 3>& tokens) {
+      return split_heads(layer.forward(tokens), heads);
+    };
     const AttentionMask<B> keys = mask ? AttentionMask<B>(unsqueeze(unsqueeze(*mask, 1), 1)) : AttentionMask<B>();
-    return merge_heads(scaled_dot_product_attention(project(query), project(key), project(value), keys,
+    return merge_heads(scaled_dot_product_attention(project(query, asking), project(key, x), project(value, x), keys,
                                                     {.dropout_p = mode.training ? dropout : 0}));
   }
 };
@@ -40,6 +55,14 @@ struct Dense {
 template <class Block>
 struct Encoder {
   std::vector<Block> layer;  ///< The blocks.
+
+  /// Runs them in order on `x` [N, T, width]. Each also gets the `mask`, if there is one.
+  template <Backend B>
+  Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted, const auto&... mask) const {
+    for (const Block& block : layer)
+      x = block.forward(std::move(x), mask..., &block == &layer.back() ? wanted : WantedTokens::all);
+    return layer.empty() ? only(wanted, x) : x;
+  }
 };
 
 }  // namespace kiln::models

@@ -67,9 +67,11 @@ struct VitBlock {
             .dropout{{c.hidden_dropout_prob}}};
   }
 
-  /// Keeps the shape [N, T, width].
-  Tensor<B, 3> forward(Tensor<B, 3> x) const {
-    x = dropout.forward(attention.output.dense.forward(attention.attention.forward(layernorm_before.forward(x)))) + x;
+  /// Maps [N, T, width] to the same for the `wanted` tokens.
+  Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted = WantedTokens::all) const {
+    const Tensor<B, 3> normed = layernorm_before.forward(x);
+    x = dropout.forward(attention.output.dense.forward(attention.attention.forward(only(wanted, normed), normed))) +
+        only(wanted, x);
     Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(layernorm_after.forward(x)));
     return dropout.forward(output.dense.forward(std::move(wide))) + x;
   }
@@ -108,20 +110,20 @@ struct Vit {
   }
 
   /// Maps images [N, C, image_size, image_size] to [N, 1 + patches, width].
-  Tensor<B, 3> hidden_states(const Tensor<B, 4>& images) const {
+  Tensor<B, 3> hidden_states(const Tensor<B, 4>& images, WantedTokens wanted = WantedTokens::all) const {
     const Shape sample{config.num_channels, config.image_size, config.image_size};
     detail::require(images.shape().from(1) == sample, "the images are {}, but this ViT takes samples {}",
                     images.shape(), sample);
     const auto& [first, positions, patches] = vit.embeddings;
     Tensor<B, 3> x = transpose(flatten<2>(patches.projection.forward(images)), 1, 2);
     x = dropout.forward(concat({expand(first.get(), {images.size(0), -1, -1}), x}, 1) + positions);
-    for (const VitBlock<B>& block : vit.encoder.layer) x = block.forward(std::move(x));
-    return vit.layernorm.forward(x);
+    return vit.layernorm.forward(vit.encoder.forward(std::move(x), wanted));
   }
 
   /// Maps such images to logits [N, num_labels].
   Tensor<B, 2> forward(const Tensor<B, 4>& images) const {
-    return required_head(classifier, Head::classifier).forward(select(hidden_states(images), 1, 0));
+    return required_head(classifier, Head::classifier)
+        .forward(select(hidden_states(images, WantedTokens::first), 1, 0));
   }
 };
 
