@@ -64,8 +64,13 @@ struct Engine {
   std::function<StateDict(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs);
 };
 
-/// Those that were compiled in.
-const std::vector<Engine>& engines();
+struct EngineChoice {
+  std::string_view name;
+  const Engine* (*load)();
+};
+
+/// Those that were built.
+const std::vector<EngineChoice>& engines();
 
 /// The graph from "input" and the weights to "logits". Throws unless `weights` fit the model.
 graph::Graph record_model(const ModelSpec& model, const StateDict& weights);

@@ -1,55 +1,37 @@
+#include <dlfcn.h>
+
 #include "cli/engine.hpp"
+#include "cli/with_kind.hpp"
 #include "kiln/onnx/graph.hpp"
 #include "kiln/pretrained/text_functions.hpp"
 
-#ifdef KILN_HAS_LIBTORCH
-#include "kiln/libtorch.hpp"
-#endif
-#ifdef KILN_HAS_CPU
-#include "kiln/cpu.hpp"
-#endif
-
 namespace kiln::cli {
+
+extern "C" const Engine* kiln_cpu_engine();
+
+#ifdef KILN_LIBTORCH_MODULE
 namespace {
 
-/// Calls `work(kind)` with the model's kind as a compile-time constant.
-template <std::size_t Row = 0>
-auto with_kind(const ModelSpec& model, const auto& work) {
-  constexpr ModelFacts facts = catalogue[Row];
-  if constexpr (Row + 1 < catalogue.size()) {
-    if (model.kind != facts.kind) return with_kind<Row + 1>(model, work);
-  }
-  detail::require(facts.has_config || model.file != nullptr ||
-                      (model.sample.rank() == facts.spatial_axes + 1 && model.sample.numel() > 0),
-                  "{} takes samples {}, not {}", model.kind, facts.spatial_axes == 3 ? "[C, D, H, W]" : "[C, H, W]",
-                  model.sample);
-  return work(std::integral_constant<ModelKind, facts.kind>{});
-}
-
-template <class B>
-Engine engine_for() {
-  const auto set_up = [](Device device, int threads) {
-    B::require_device(device);
-    B::set_threads(threads);
-    set_default_device(device);
-  };
-  const auto make = [](const ModelSpec& model, const OptimizerSpec& optimizer) {
-    return with_kind(model, [&](auto kind) { return make_network<kind, B>(model, optimizer); });
-  };
-  return {B::name, set_up, make, run_graph<B>, run_onnx<B>, onnx_step<B>};
+/// Loading LibTorch takes a third of a second and over 100 MiB, so its engine is a module on the program's run path.
+const Engine* load_libtorch_engine() {
+  void* module = dlopen(KILN_LIBTORCH_MODULE, RTLD_LAZY);
+  void* entry = module != nullptr ? dlsym(module, "kiln_libtorch_engine") : nullptr;
+  if (entry == nullptr) detail::fail("the libtorch backend cannot be loaded: {}", dlerror());
+  return reinterpret_cast<decltype(EngineChoice::load)>(entry)();
 }
 
 }  // namespace
+#endif
 
 detail::TextFunctions Network::text_functions() const { throw Error("this model takes no text"); }
 
-const std::vector<Engine>& engines() {
-  static const std::vector<Engine> all{
-#ifdef KILN_HAS_LIBTORCH
-      engine_for<LibTorch>(),
+const std::vector<EngineChoice>& engines() {
+  static const std::vector<EngineChoice> all{
+#ifdef KILN_LIBTORCH_MODULE
+      {"libtorch", load_libtorch_engine},
 #endif
 #ifdef KILN_HAS_CPU
-      engine_for<Cpu>(),
+      {"cpu", kiln_cpu_engine},
 #endif
   };
   return all;

@@ -9,8 +9,9 @@ namespace kiln::cli {
 
 const Engine& ComputeFlags::start() const {
   const Device chosen = Device::parse(device);
-  const Engine& fallback = chosen == Device::cpu() ? engines().back() : engines().front();
-  const Engine& engine = *std::ranges::find(engines(), backend.value_or(std::string(fallback.name)), &Engine::name);
+  const EngineChoice& fallback = chosen == Device::cpu() ? engines().back() : engines().front();
+  const Engine& engine =
+      *std::ranges::find(engines(), backend.value_or(std::string(fallback.name)), &EngineChoice::name)->load();
   engine.set_up(chosen, threads.value_or(default_thread_count()));
   return engine;
 }

@@ -29,7 +29,7 @@ CLI::Validator not_negative() {
 
 void add_flags(CLI::App& app, ComputeFlags& flags) {
   std::vector<std::string> backends;
-  for (const Engine& engine : engines()) backends.emplace_back(engine.name);
+  for (const EngineChoice& engine : engines()) backends.emplace_back(engine.name);
   const auto is_device = [](const std::string& text) -> std::string {
     try {
       return Device::parse(text) == Device::meta() ? "the meta device computes nothing" : "";

@@ -152,6 +152,13 @@ TEST_CASE("bad input and bad usage have their exit codes", "[program]") {
   CHECK(kiln.succeeds("bench --model cnn3d --shape 2,1,4,4,4 --seconds 0 --json").json().at("step_ms").real() > 0);
 }
 
+TEST_CASE("only a run on LibTorch loads it", "[program]") {
+  for (const std::string backend : {KILN_BACKEND_NAMES}) {
+    const Finished done = Program().succeeds("bench --model mlp --seconds 0 --backend " + backend, "LD_DEBUG=files");
+    CHECK((done.errors.find("libtorch_cpu.so") != std::string::npos) == (backend == "libtorch"));
+  }
+}
+
 TEST_CASE("a plain run does not load MPI", "[.mpi]") {
   const Finished done = Program().succeeds("train --data data --steps 1", "LD_DEBUG=files");
   CHECK_THAT(done.errors, says("libkiln_mpi.so") && !says("libmpi.so"));
