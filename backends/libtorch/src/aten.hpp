@@ -55,7 +55,7 @@ auto kernel(std::string_view op, const Work& work, Operands&... operands) {
 }
 
 /// Whether a kernel may write over `x`: nothing else sees its storage, which is LibTorch's own, and no two of its
-/// elements share memory.
+/// elements share memory. If so, a packed copy of it is dropped.
 bool is_reusable(const at::Tensor& x);
 
 /// `x` if it is reusable, else a copy.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "onednn/envelope.hpp"
+#include "packed_conv.hpp"
 #include "unfolded.hpp"
 
 namespace kiln {
@@ -102,6 +103,8 @@ Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight,
   return kernel(
       op.name,
       [&](const at::Tensor& in, const at::Tensor& w, const std::optional<at::Tensor>& b) {
+        if (packed_conv::pays(conv, in) && !needs_unfolding(conv, in, ConvPass::forward))
+          return lowered<Axes>(packed_conv::forward(conv, conv_operand(in), w, b));
         return lowered<Axes>(conv_forward(conv, conv_operand(in), conv_operand(w), b).to(in.scalar_type()));
       },
       x, weight, bias);

@@ -5,6 +5,7 @@
 
 #include "aten.hpp"
 #include "kiln/libtorch/interop.hpp"
+#include "packed_conv.hpp"
 
 namespace kiln {
 
@@ -108,8 +109,11 @@ void rethrow_as_error(std::string_view op) {
 
 bool is_reusable(const at::Tensor& x) {
   // Borrowed memory, as from `from_blob`, counts as one owner but cannot be resized.
-  return x.use_count() == 1 && x.storage().use_count() == 1 && x.storage().resizable() && !x.is_inference() &&
-         x.is_non_overlapping_and_dense();
+  const bool is_own =
+      x.use_count() == 1 && x.storage().use_count() == 1 && x.storage().resizable() && !x.is_inference();
+  if (!is_own || !x.is_non_overlapping_and_dense()) return false;
+  packed_conv::forget(x.storage());
+  return true;
 }
 
 at::Tensor writable(at::Tensor x) { return is_reusable(x) ? std::move(x) : x.clone(); }

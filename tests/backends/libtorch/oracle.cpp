@@ -157,6 +157,13 @@ TEST_CASE("memory is exchanged without a copy, reused only if it is Kiln's alone
   CHECK(to_aten(conv.forward(Tensor<Base, 4>::ones({2, 1, 6, 6}))).stride(1) == 1);
 }
 
+TEST_CASE("a conv sees what is written to a weight that came from LibTorch", "[libtorch]") {
+  const at::Tensor outside = torch::ones({128, 128, 1, 1});
+  const auto weight = from_aten<4>(outside);
+  const auto x = Tensor<Base, 4>::ones({1, 128, 7, 7});
+  for (int i = 1; i <= 4; ++i, outside.add_(1)) CHECK(mean(conv2d(x, weight)).item() == 128 * i);
+}
+
 TEST_CASE("a conv's weight gradient in f32, which may be matrix products, equals ATen's in f64", "[libtorch]") {
   const auto check = []<std::size_t Axes>(const Shape& input, const Shape& weight, const ConvOptions<Axes>& options) {
     INFO(to_string(input) << " " << to_string(weight));
