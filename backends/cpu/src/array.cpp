@@ -3,6 +3,31 @@
 #include <atomic>
 
 namespace kiln::detail::cpu {
+namespace {
+
+/// Notes the layout that a kernel asks of `x`. If the last one asked for another, its packed copy is dropped.
+bool asks_again(const Array& x, std::vector<Index> key, Index bytes) {
+  key.insert(key.end(), {x.data - x.storage->memory.get(), bytes});
+  key.insert(key.end(), x.shape().begin(), x.shape().end());
+  key.insert(key.end(), x.strides.begin(), x.strides.end());
+  if (x.storage->packed_key == key) return true;
+  x.storage->packed_key = std::move(key);
+  x.storage->packed.reset();
+  return false;
+}
+
+struct OptionalCopy {
+  explicit OptionalCopy(Index size) : memory(size), bytes(size) { total += bytes; }
+  OptionalCopy(const OptionalCopy&) = delete;
+  OptionalCopy& operator=(const OptionalCopy&) = delete;
+  ~OptionalCopy() { total -= bytes; }
+
+  static inline std::atomic<Index> total = 0;
+  Buffer<std::byte> memory;
+  Index bytes;
+};
+
+}  // namespace
 
 Array Array::allocate(const TensorMeta& meta, const Dims& strides) {
   auto storage = std::make_shared<Storage>(static_cast<Index>(meta.byte_count()));
@@ -53,15 +78,23 @@ Array Array::expanded(const Shape& to) const {
 
 std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, Index bytes,
                                                        Callback<std::byte*> pack) const {
-  key.insert(key.end(), {data - storage->memory.get(), bytes});
-  key.insert(key.end(), shape().begin(), shape().end());
-  key.insert(key.end(), strides.begin(), strides.end());
   const std::scoped_lock lock(storage->packed_mutex);
-  if (storage->packed == nullptr || storage->packed_key != key) {
-    auto fresh = std::make_shared<const Buffer<std::byte>>(bytes);
-    pack(fresh->get());
-    storage->packed = std::move(fresh);
-    storage->packed_key = std::move(key);
+  const bool is_reused = asks_again(*this, std::move(key), bytes);
+  if (storage->packed != nullptr) return storage->packed;
+  auto fresh = std::make_shared<const Buffer<std::byte>>(bytes);
+  pack(fresh->get());
+  if (is_reused) storage->packed = fresh;
+  return fresh;
+}
+
+std::shared_ptr<const Buffer<std::byte>> Array::packed_if_reused(std::vector<Index> key, Index bytes,
+                                                                 Callback<std::byte*> pack) const {
+  const std::scoped_lock lock(storage->packed_mutex);
+  if (asks_again(*this, std::move(key), bytes) && storage->packed == nullptr &&
+      OptionalCopy::total + bytes <= most_optional_bytes) {
+    const auto fresh = std::make_shared<const OptionalCopy>(bytes);
+    pack(fresh->memory.get());
+    storage->packed = {fresh, &fresh->memory};
   }
   return storage->packed;
 }
@@ -70,6 +103,7 @@ bool claim_for_writing(const Array& x) {
   if (x.storage.use_count() != 1 || !x.is_dense()) return false;
   std::atomic_thread_fence(std::memory_order_acquire);  // orders our writes after earlier owners' reads
   x.storage->packed.reset();
+  x.storage->packed_key.clear();
   return true;
 }
 

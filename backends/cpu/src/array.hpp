@@ -25,6 +25,9 @@ class Buffer {
 /// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
 enum class Packing : std::uint8_t { direct, winograd, onednn, product };
 
+/// For the whole process, so that a large model does not take twice its size.
+inline constexpr Index most_optional_bytes = 128 << 20;
+
 struct Storage {
   explicit Storage(Index bytes) : memory(bytes) {}
 
@@ -67,8 +70,12 @@ struct Array {
   /// Broadcast to `shape`.
   Array expanded(const Shape& shape) const;
 
-  /// The result of `pack`, cached in the storage. `key` identifies the packed layout.
+  /// The result of `pack`, whose layout `key` identifies. The storage keeps it from the second use on; in training, a
+  /// write follows the first.
   std::shared_ptr<const Buffer<std::byte>> packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const;
+  /// For a kernel that can do without: null on the first use, and when such copies take `most_optional_bytes`.
+  std::shared_ptr<const Buffer<std::byte>> packed_if_reused(std::vector<Index> key, Index bytes,
+                                                            Callback<std::byte*> pack) const;
 };
 
 /// Whether a kernel may overwrite `x`: it is the storage's only owner, and no two of its elements share memory. If so,

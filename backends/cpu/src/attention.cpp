@@ -14,6 +14,8 @@ namespace {
 
 /// Whole tiles of the product, and few enough that their scores stay in the L2 cache.
 constexpr Index query_rows = 8 * tile_rows;
+/// The backward pass sums over a block's rows, so it takes more of them if the keys are no more than this.
+constexpr Index few_keys = 512;
 constexpr float hidden_score = -std::numeric_limits<float>::infinity();
 
 Array attention_operand(Handle x) { return with_contiguous_rows(widened(take(std::move(x)))); }
@@ -62,6 +64,12 @@ struct AttentionCall {
   /// One head's cost, in simple elementwise operations.
   Index work() const { return queries * keys * (query.shape()[3] / 4 + 8); }
 
+  /// The rows of a block, if the queries are cut into even ones of at most `most`.
+  Index block_rows(Index most) const { return round_up(ceil_div(queries, ceil_div(queries, most)), tile_rows); }
+
+  /// A head's keys or values as the right matrix of each block. A single block packs them as it goes.
+  SharedMatrix for_all_blocks(const Matrix<float>& x) const { return {x, queries > query_rows ? queries : 0}; }
+
   Index keys_seen_by(Index row) const {
     if (!op.options.is_causal) return keys;
     return std::clamp<Index>(row + 1 + (op.options.from_end ? keys - queries : 0), 0, keys);
@@ -103,11 +111,10 @@ struct AttentionCall {
   void draw_dropout(const QueryRows& rows, Index i, Index count, float* factors) const {
     const Index row = rows.first + i;
     const Index block = row / op.query_block * op.query_block;
-    const Index block_rows = std::min(op.query_block, queries - block);
+    const Index height = std::min(op.query_block, queries - block);
     const op::DropoutMask dropout = op.dropout_of_block(block);
     Generator generator(dropout.seed);
-    generator.discard(
-        static_cast<std::uint64_t>(((rows.sample * heads + rows.head) * block_rows + row - block) * keys));
+    generator.discard(static_cast<std::uint64_t>(((rows.sample * heads + rows.head) * height + row - block) * keys));
     const auto kept = static_cast<float>(dropout.p < 1 ? 1 / (1 - dropout.p) : 0);
     for (Index j = 0; j < count; ++j) factors[j] = static_cast<float>(generator.uniform() >= dropout.p) * kept;
   }
@@ -119,18 +126,23 @@ void multiply_by(Index count, const float* factors, float* x) { simd().binary(Bi
 
 /// Computes tasks of `queue`, each a few rows of one head.
 void attend(const AttentionCall& call, TaskQueue& queue, Index part, const Array& output, const Array& log_sums) {
-  const Index pieces = ceil_div(call.queries, query_rows);
-  const Buffer<float> scores(std::min(query_rows, call.queries) * call.score_stride);
+  const Index height = call.block_rows(query_rows);
+  const Index pieces = ceil_div(call.queries, height);
+  const Buffer<float> scores(std::min(height, call.queries) * call.score_stride);
   const Buffer<float> factors(call.keys);
   std::optional<SharedMatrix> transposed_keys;
+  std::optional<SharedMatrix> values;
   Index packed_head = -1;
   queue.drain(part, [&](Index task) {
     const Index head = task / pieces;
-    const Index row = task % pieces * query_rows;
-    const QueryRows rows{head / call.heads, head % call.heads, row, std::min(query_rows, call.queries - row)};
+    const Index row = task % pieces * height;
+    const QueryRows rows{head / call.heads, head % call.heads, row, std::min(height, call.queries - row)};
     const Index key_head = rows.head / (call.heads / call.key_heads);
-    if (std::exchange(packed_head, rows.sample * call.key_heads + key_head) != rows.sample * call.key_heads + key_head)
+    if (std::exchange(packed_head, rows.sample * call.key_heads + key_head) !=
+        rows.sample * call.key_heads + key_head) {
       transposed_keys.emplace(head_of(call.key, rows.sample, key_head).transposed(), call.queries);
+      values = call.for_all_blocks(head_of(call.value, rows.sample, key_head));
+    }
 
     const Matrix<float> weights = call.scores_in(scores, rows);
     call.weigh(rows, *transposed_keys, weights, log_sums.as<float>() + head * call.queries + row);
@@ -138,8 +150,7 @@ void attend(const AttentionCall& call, TaskQueue& queue, Index part, const Array
       call.draw_dropout(rows, i, weights.columns, factors.get());
       multiply_by(weights.columns, factors.get(), weights.row(i));
     }
-    multiply_serially(weights, head_of(call.value, rows.sample, key_head).with_rows(0, weights.columns),
-                      rows.of(output));
+    values->multiply(weights, rows.of(output));
   });
 }
 
@@ -147,6 +158,7 @@ void attend(const AttentionCall& call, TaskQueue& queue, Index part, const Array
 void attend_backward(const AttentionCall& call, Index sample, Index key_head, const Array& grad,
                      const std::array<Array, 3>& gradients) {
   const Matrix<float> key = head_of(call.key, sample, key_head);
+  const SharedMatrix keys = call.for_all_blocks(key);
   const SharedMatrix transposed_keys(key.transposed(), call.queries);
   const SharedMatrix transposed_values(head_of(call.value, sample, key_head).transposed(), call.queries);
   const Matrix<float> of_key = head_of(gradients[1], sample, key_head);
@@ -155,14 +167,16 @@ void attend_backward(const AttentionCall& call, Index sample, Index key_head, co
     std::fill_n(of_key.row(j), of_key.columns, 0.0F);
     std::fill_n(of_value.row(j), of_value.columns, 0.0F);
   }
-  const Index block_size = std::min(query_rows, call.queries) * call.score_stride;
+  const Index height =
+      call.block_rows(call.keys <= few_keys && !call.op.options.is_causal ? 3 * query_rows : query_rows);
+  const Index block_size = std::min(height, call.queries) * call.score_stride;
   const Buffer<float> weight_memory(block_size);
   const Buffer<float> score_memory(block_size);
   const Buffer<float> factors(call.keys);
   const Index group = call.heads / call.key_heads;
   for (Index head = key_head * group; head < (key_head + 1) * group; ++head) {
-    for (Index row = 0; row < call.queries; row += query_rows) {
-      const QueryRows rows{sample, head, row, std::min(query_rows, call.queries - row)};
+    for (Index row = 0; row < call.queries; row += height) {
+      const QueryRows rows{sample, head, row, std::min(height, call.queries - row)};
       const Matrix<float> weights = call.scores_in(weight_memory, rows);
       const Matrix<float> of_scores = call.scores_in(score_memory, rows);
       const Index seen = weights.columns;
@@ -176,7 +190,7 @@ void attend_backward(const AttentionCall& call, Index sample, Index key_head, co
         simd().attention_softmax_backward(seen, call.scale, weights.row(i), of_scores.row(i));
         if (call.drops()) multiply_by(seen, factors.get(), weights.row(i));
       }
-      multiply_serially(of_scores, key.with_rows(0, seen), rows.of(gradients[0]));
+      keys.multiply(of_scores, rows.of(gradients[0]));
       multiply_serially(of_scores.transposed(), rows.of(call.query), of_key.with_rows(0, seen), true);
       multiply_serially(weights.transposed(), rows.of(grad), of_value.with_rows(0, seen), true);
     }
@@ -193,7 +207,7 @@ std::array<Handle, 2> Cpu::run(const op::Attention& op, Primitive query, Primiti
   const Shape& shape = call.query.shape();
   Array output = allocate_heads(shape.with(3, call.value.shape()[3]));
   Array log_sums = Array::allocate({shape.before(3)});
-  const Index pieces = ceil_div(call.queries, query_rows);
+  const Index pieces = ceil_div(call.queries, call.block_rows(query_rows));
   const Index tasks = shape[0] * call.heads * pieces;
   const Index parts = parts_for(tasks, call.work() / pieces);
   TaskQueue queue(tasks, parts);

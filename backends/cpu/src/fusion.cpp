@@ -11,9 +11,12 @@ class EpilogueRecipe final : public LineRecipe {
   const Handle& input() const { return x_; }
   const Epilogue& epilogue() const { return epilogue_; }
 
+  std::shared_ptr<const EpilogueHost> host() const {
+    return is_only_handle(x_) && !is_per_sample() ? recipe_as<EpilogueHost>(x_) : nullptr;
+  }
+
   Array make(const TensorMeta& meta) const override {
-    const auto host = recipe_as<EpilogueHost>(x_);
-    if (host != nullptr && is_only_handle(x_) && !is_per_sample()) return host->make_with(epilogue_);
+    if (const auto found = host()) return found->make_with(epilogue_);
     return LineRecipe::make(meta);
   }
 
@@ -97,6 +100,12 @@ Finish Epilogue::finish_at(Index offset, Index first_coefficient) const {
   return {scale.empty() ? nullptr : scale.data() + first_coefficient,
           shift.empty() ? nullptr : shift.data() + first_coefficient,
           residual ? residual->as<float>() + offset : nullptr, activation};
+}
+
+std::pair<std::shared_ptr<const EpilogueHost>, Epilogue> host_of(const Handle& x) {
+  if (!is_only_handle(x)) return {};
+  if (const auto recipe = recipe_as<EpilogueRecipe>(x)) return {recipe->host(), recipe->epilogue()};
+  return {recipe_as<EpilogueHost>(x), {}};
 }
 
 Handle defer_epilogue(Handle x, Epilogue epilogue) {

@@ -73,6 +73,10 @@ class EpilogueHost : public Recipe {
   virtual Array make_with(const Epilogue& epilogue) const = 0;
 };
 
+/// The host that would compute `x`, and the epilogue that it would apply. The host is null if there is none, or if
+/// another handle needs its result.
+std::pair<std::shared_ptr<const EpilogueHost>, Epilogue> host_of(const Handle& x);
+
 Handle defer_epilogue(Handle x, Epilogue epilogue);
 
 /// These return `nullopt`, and leave their operands valid, if there is nothing to fuse with.

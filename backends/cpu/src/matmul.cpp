@@ -8,8 +8,10 @@ namespace {
 
 /// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
-/// The elements of the largest weight that keeps a packed copy. A larger one gains too little for twice the memory.
-constexpr Index largest_kept_weight = 1 << 18;
+/// The elements of the smallest weight that is taken to come from main memory.
+constexpr Index smallest_streamed_weight = 1 << 17;
+/// The elements of the smallest weight that is worth looking up a packed copy for.
+constexpr Index smallest_kept_weight = 1 << 12;
 
 /// Applies the epilogue to some columns of one row.
 void finish_columns(const MatrixJob<float>& job, Index row, Index first, Index count) {
@@ -24,16 +26,19 @@ void finish_columns(const MatrixJob<float>& job, Index row, Index first, Index c
 bool multiply_by_dots(const MatrixJob<float>& job) {
   const Matrix<float>& a = job.a;
   const Matrix<float>& b = job.b;
-  if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < simd().panel_width) return false;
+  if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < 2 * simd().lanes) return false;
   const Index groups = ceil_div(b.columns, dots_at_once);
   const Index parts = std::min(job.threads, parts_for(groups, a.rows * a.columns * dots_at_once / 2));
-  split(groups, parts, [&](Index, Index first_group, Index last_group) {
+  const bool is_streamed = b.rows * b.columns >= smallest_streamed_weight;
+  share_out_in_runs(groups, 4, groups, parts, [&](Index first_group, Index last_group) {
     const Index first = first_group * dots_at_once;
     const Index last = std::min(b.columns, last_group * dots_at_once);
     for (Index j = first; j < last; j += dots_at_once) {
       for (Index i = 0; i < a.rows; ++i) {
-        simd().dot_products(std::min(dots_at_once, last - j), a.columns, a.row(i), b.data + j * b.column_stride,
-                            b.column_stride, job.c + i * b.columns + j);
+        // The first row brings these columns into the cache for the others.
+        const auto dots = is_streamed && i == 0 ? simd().streamed_dot_products : simd().dot_products;
+        dots(std::min(dots_at_once, last - j), a.columns, a.row(i), b.data + j * b.column_stride, b.column_stride,
+             job.c + i * b.columns + j);
       }
     }
     for (Index i = 0; i < a.rows; ++i) finish_columns(job, i, first, last - first);
@@ -84,10 +89,8 @@ template <class T>
 void multiply(const MatrixJob<T>& job) {
   const Matrix<T>& a = job.a;
   const Matrix<T>& b = job.b;
-  const Index size = b.rows * b.columns;
-  const bool keeps_packed = job.weight != nullptr && size >= (1 << 12) && size <= largest_kept_weight;
   if constexpr (std::is_same_v<T, float>) {
-    if (multiply_by_dots(job) || (!keeps_packed && multiply_transposed(job))) return;
+    if (multiply_by_dots(job)) return;
     if (b.columns == 1 && job.finish == nullptr &&
         multiply_by_dots({.a = b.transposed(), .b = a.transposed(), .c = job.c, .threads = job.threads}))
       return;
@@ -95,7 +98,12 @@ void multiply(const MatrixJob<T>& job) {
   const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride};
   const auto pack = [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out), job.threads); };
   const Index bytes = right.packed_size() * Index{sizeof(T)};
-  const auto packed = keeps_packed ? job.weight->packed({static_cast<Index>(Packing::product)}, bytes, pack) : nullptr;
+  const auto packed = job.weight != nullptr && b.rows * b.columns >= smallest_kept_weight
+                          ? job.weight->packed_if_reused({static_cast<Index>(Packing::product)}, bytes, pack)
+                          : nullptr;
+  if constexpr (std::is_same_v<T, float>) {
+    if (packed == nullptr && multiply_transposed(job)) return;
+  }
   Product<T>{.a = a.data,
              .a_rows = {{a.rows}, {a.row_stride}},
              .a_depth = {{a.columns}, {a.column_stride}},
@@ -103,7 +111,8 @@ void multiply(const MatrixJob<T>& job) {
              .c = job.c,
              .c_rows = {{a.rows}, {b.columns}},
              .packed_b = packed ? reinterpret_cast<const T*>(packed->get()) : nullptr,
-             .finish = job.finish}
+             .finish = job.finish,
+             .sums_in_order = job.weight != nullptr}
       .run(job.threads);
 }
 

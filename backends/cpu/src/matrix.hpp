@@ -31,7 +31,7 @@ class SharedMatrix {
  public:
   SharedMatrix(const Matrix<float>& b, Index rows);
 
-  /// As `multiply_serially`. If `c` has fewer columns than this matrix, the first ones are computed.
+  /// As `multiply_serially`. If `a` and `c` are too narrow for this matrix, its first rows and columns are used.
   void multiply(const Matrix<float>& a, const Matrix<float>& c, bool accumulates = false) const;
 
  private:

@@ -73,6 +73,19 @@ class TaskQueue {
     }
   }
 
+  /// Calls `range(first, last)` on runs of tasks. A run is half of what is left of a share, within the given sizes:
+  /// long runs reuse the caches, and the short ones at the end let the threads finish together.
+  template <class Range>
+  void drain_in_runs(Index part, Index shortest, Index longest, const Range& range) {
+    for (Index i = 0; i < std::ssize(shares_); ++i) {
+      Share& share = shares_[(part + i) % std::ssize(shares_)];
+      for (Index first = share.next; first < share.end; first = share.next) {
+        const Index last = std::min(share.end, first + std::clamp(ceil_div(share.end - first, 2), shortest, longest));
+        if (share.next.compare_exchange_weak(first, last)) range(first, last);
+      }
+    }
+  }
+
  private:
   struct alignas(64) Share {
     std::atomic<Index> next;
@@ -89,6 +102,14 @@ void share_out(Index count, Index piece, Index parts, const Range& range) {
   run_parts(parts, [&](Index part) {
     queue.drain(part, [&](Index task) { range(task * piece, std::min(count, (task + 1) * piece)); });
   });
+}
+
+/// As `share_out`, in runs of `shortest` to `longest` items that shrink toward the end.
+template <class Range>
+void share_out_in_runs(Index count, Index shortest, Index longest, Index parts, const Range& range) {
+  if (parts <= 1) return range(0, count);
+  TaskQueue queue(count, parts);
+  run_parts(parts, [&](Index part) { queue.drain_in_runs(part, shortest, std::max(shortest, longest), range); });
 }
 
 template <class Range>

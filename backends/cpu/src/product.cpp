@@ -5,12 +5,15 @@
 namespace kiln::detail::cpu {
 namespace {
 
-/// A panel of this depth stays in the L1 cache during the loop over rows.
+/// A panel of this depth stays in the L1 cache during the loop over rows, or with wide vectors in L2.
 constexpr Index depth_block = 256;
-constexpr Index widest_panel = 32;
+constexpr Index widest_panel = 64;
 /// The elements of the largest right matrix that is packed whole for one product.
 constexpr Index largest_packed_copy = 1 << 23;
-constexpr Index tasks_per_thread = 4;
+/// The elements of the largest packed right matrix that each thread can read again from its cache.
+constexpr Index cached_elements = 1 << 19;
+/// The multiply-adds of the smallest task that is worth handing out.
+constexpr Index products_per_task = 1 << 18;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
@@ -22,7 +25,7 @@ constexpr Index rows_ahead = 8;
 
 template <class T>
 void prefetch(const T* values, Index count) {
-  for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i);
+  for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i, 0, 2);
 }
 
 struct Range {
@@ -36,7 +39,7 @@ template <class T>
 bool stages_left(const Product<T>& p, Index height, Index panels) {
   constexpr Index cache_way = 64 << 10;
   constexpr Index usable_cache = 6 * cache_way;
-  if (panels < 8 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
+  if (panels * panel_width<T>() < 128 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
   if (p.a_depth.strides[0] != 1) return p.a_rows.strides[0] == 1;
   return height * std::gcd(p.a_rows.strides[0] * Index{sizeof(T)}, cache_way) > usable_cache;
 }
@@ -86,8 +89,8 @@ std::span<const T> upcoming_after(const Product<T>& p, Range panels, Index panel
   }
   if (p.packed_b == nullptr) return {};
   if (++panel == panels.last) {
-    panel = panels.first;
     k = (k + count) % depth;
+    panel = k == 0 ? panel % p.b.panels() : panels.first;
   }
   return {p.packed_b + (panel * depth + k) * width, static_cast<std::size_t>(std::min(count, depth - k) * width)};
 }
@@ -95,7 +98,7 @@ std::span<const T> upcoming_after(const Product<T>& p, Range panels, Index panel
 template <class T>
 void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const OffsetGrid& c_grid) {
   const Index width = panel_width<T>();
-  const Index full_depth = p.a_depth.count();
+  const Index full_depth = p.b.depth.count();
   const Index depth_step = ceil_div(depth.last - depth.first, ceil_div(depth.last - depth.first, depth_block));
   const Index row_step =
       round_up(ceil_div(rows.last - rows.first, ceil_div(rows.last - rows.first, row_block)), tile_rows);
@@ -192,6 +195,35 @@ void multiply_by_depth(const Product<T>& p, Index parts) {
   });
 }
 
+template <class T>
+void multiply_by_rows(const Product<T>& p, Index parts) {
+  const Index rows = p.a_rows.count();
+  const Index depth = p.a_depth.count();
+  const Index tiles = ceil_div(rows, tile_rows);
+  const auto multiply_tiles = [&](Index first, Index last) {
+    multiply_block(p, {first * tile_rows, std::min(rows, last * tile_rows)}, {0, p.b.panels()}, {0, depth}, p.c,
+                   p.c_rows);
+  };
+  // With `b` packed, a block of rows costs nothing to start, and small blocks stay in the cache.
+  if (p.packed_b == nullptr) return share_out(tiles, ceil_div(tiles, parts), parts, multiply_tiles);
+  const Index shortest = std::max<Index>(2, ceil_div(products_per_task, tile_rows * depth * p.b.columns));
+  share_out_in_runs(tiles, shortest, 16, parts, multiply_tiles);
+}
+
+template <class T>
+void multiply_by_panels(const Product<T>& p, Index parts, bool is_staged) {
+  const Index rows = p.a_rows.count();
+  const Index depth = p.a_depth.count();
+  const Index panels = p.b.panels();
+  const auto multiply_panels = [&](Index first, Index last) {
+    multiply_block(p, {0, rows}, {first, last}, {0, depth}, p.c, p.c_rows);
+  };
+  // Each run would copy the left matrix again.
+  if (is_staged) return share_out(panels, ceil_div(panels, parts), parts, multiply_panels);
+  share_out_in_runs(panels, ceil_div(products_per_task, rows * depth * panel_width<T>()), panels, parts,
+                    multiply_panels);
+}
+
 }  // namespace
 
 void OffsetGrid::append(Index size, Index stride, Index start) {
@@ -248,7 +280,7 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
     // Pieces of a fixed size are copied inline, where a call to memcpy would cost more than the row.
     constexpr Index piece = 8 / Index{sizeof(T)} * 4;
     for (const Index offset : offsets) {
-      __builtin_prefetch(first + offset + 2 * width - 1, 0, 2);  // the next panel's row
+      prefetch(first + offset + width, width);  // the next panel's row
       if (width % piece != 0)
         std::copy_n(first + offset, width, out);
       else
@@ -303,7 +335,8 @@ void Product<T>::run(Index threads) const {
   }
   const Index parts =
       std::min(threads, parts_for(rows * panels * depth, std::max<Index>(1, panel_width<T>() / products_per_pass)));
-  if (parts > 1 && finish == nullptr && !accumulates && depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
+  if (parts > 1 && finish == nullptr && !accumulates && !sums_in_order &&
+      depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
     return multiply_by_depth(*this, parts);
 
   // Otherwise each block of rows would pack all of `b` again.
@@ -317,19 +350,12 @@ void Product<T>::run(Index threads) const {
 
   // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
   const bool is_staged = stages_left(*this, std::min(rows, row_block), panels);
-  const bool spares_b = b.columns > rows && depth > depth_block / 4 && !(is_staged && packed_b != nullptr);
-  if (panels >= parts && (rows < 8 * tile_rows * parts || spares_b)) {
-    const Index piece = ceil_div(panels, is_staged ? parts : tasks_per_thread * parts);
-    share_out(panels, piece, parts,
-              [&](Index first, Index last) { multiply_block(*this, {0, rows}, {first, last}, {0, depth}, c, c_rows); });
-    return;
-  }
-  // With `b` packed, a block of rows costs nothing to start, and small blocks stay in the cache.
-  const Index tallest = packed_b == nullptr ? row_block : 16 * tile_rows;
-  const Index fewest_tasks = packed_b == nullptr || rows < 16 * tile_rows * parts ? parts : 2 * parts;
-  const Index tasks = round_up(std::max(fewest_tasks, ceil_div(rows, tallest)), parts);
-  share_out(rows, round_up(ceil_div(rows, tasks), tile_rows), parts,
-            [&](Index first, Index last) { multiply_block(*this, {first, last}, {0, panels}, {0, depth}, c, c_rows); });
+  const bool spares_b =
+      b.columns > rows && (packed_b == nullptr ? depth > 64 : !is_staged && b.packed_size() > cached_elements);
+  if (panels >= parts && (rows < 8 * tile_rows * parts || spares_b))
+    multiply_by_panels(*this, parts, is_staged);
+  else
+    multiply_by_rows(*this, parts);
 }
 
 template struct RightMatrix<float>;

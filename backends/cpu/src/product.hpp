@@ -4,7 +4,7 @@
 #include "simd/kernels.hpp"
 
 /// Matrix products whose rows and depth (the axis that is summed over) may each span several axes, as in a conv. A
-/// panel is a strip of the right matrix's columns, two vectors wide.
+/// panel is a strip of the right matrix's columns, a few vectors wide.
 namespace kiln::detail::cpu {
 
 /// Row blocks are as large as the L2 cache allows, to amortize packing a panel for each. This one holds 256 rows.
@@ -50,7 +50,7 @@ struct RightMatrix {
   void pack(T* out, Index threads = Cpu::threads()) const;
 };
 
-/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j).
+/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j). Further rows of `b` are ignored.
 template <class T>
 struct Product {
   const T* a;
@@ -65,6 +65,8 @@ struct Product {
   const Finish* finish = nullptr;
   /// Whether the result is added to `c`.
   bool accumulates = false;
+  /// Keeps threads from splitting the depth, so that the bits are those of the transposed product.
+  bool sums_in_order = false;
   /// Memory to prefetch for what comes after this product, instead of the panels of `packed_b`.
   std::span<const T> upcoming = {};
 

@@ -94,6 +94,7 @@ TEST_CASE("matrix products and reductions are right when they are blocked and sh
                                              {700, 33, 20},
                                              {9, 600, 130},
                                              {1, 787, 131},
+                                             {3, 555, 301},
                                              {70, 50, 1},
                                              {260, 512, 768},
                                              {770, 780, 790}}) {
@@ -184,6 +185,23 @@ TEST_CASE("a bias, a residual and any activation ride on each kind of product an
             noise<4>({2, 38, 12, 11}), noise<4>({38, 38 / groups, size, size}) / 10, noise<1>({38}));
     }
   });
+}
+
+TEST_CASE("a depthwise conv computes the 1x1 conv before it line by line", "[cpu]") {
+  seed(Catch::getSeed());
+  const WithThreads threads(GENERATE(1, 3));
+  const auto check = [](std::int64_t kernel, ConvOptions<2> options) {
+    options.groups = 75;
+    INFO(kernel << " " << to_string(options));
+    const auto block = [&](const auto& x, const auto& widen, const auto& bias, const auto& filters, const auto& other) {
+      return silu(conv2d(silu(conv2d(x, widen, bias) + other), filters, bias, options));
+    };
+    check_against_f64(block, noise<4>({2, 7, 31, 33}), noise<4>({75, 7, 1, 1}), noise<1>({75}),
+                      noise<4>({75, 1, kernel, kernel}), noise<4>({2, 75, 31, 33}));
+  };
+  check(3, {.padding = 1});
+  check(5, {.stride = 2, .padding = "same"});
+  check(3, {.stride = {4, 1}, .padding = {{6, 0}, {0, 2}}, .dilation = 2});
 }
 
 TEST_CASE("a norm and ReLU6 are fused in both directions", "[cpu]") {

@@ -102,6 +102,48 @@ TEST_CASE("convs of common shapes are right", "[sweep]") { CHECK(Sweep().run(0) 
 TEST_CASE("convs at the edge of oneDNN's envelope are right", "[sweep]") { Sweep().run(0.1); }
 TEST_CASE("convs of odd shapes are right", "[sweep]") { CHECK(Sweep().run(0.7) < Sweep::draws() / 4); }
 
+// Backends keep a packed copy of a weight that is used again.
+TEST_CASE("a weight gives the same bits each time, and follows its updates", "[sweep]") {
+  seed(Catch::getSeed());
+  const auto check = []<std::size_t Rank>(const Sizes<Rank>& input, const Sizes<Rank>& shape, const auto& layer) {
+    const GuardPages guard;
+    const auto x = Tensor<Base, Rank>::randn(input);
+    auto weight = Tensor<Base, Rank>::randn(shape);
+    INFO(fmt::format("x {}, weight {}", x.shape(), weight.shape()));
+    for (int update = 0; update < 2; ++update) {
+      const TensorData first = layer(x, weight).data();
+      for (int again = 0; again < 2; ++again) CHECK(error_of(layer(x, weight).data(), first) == 0);
+      CHECK(error_of(first, layer(x.to(DType::f64), weight.to(DType::f64)).data()) < 1e-4);
+      weight = relu(std::move(weight));  // in place
+    }
+  };
+  const auto same = [](const auto& x, const auto& w) { return conv2d(x, w, {.padding = "same"}); };
+  check(Sizes<4>{1, 144, 14, 13}, {80, 144, 3, 3}, same);
+  check(Sizes<4>{2, 128, 7, 9}, {208, 128, 1, 1}, same);
+  check(Sizes<4>{1, 48, 15, 15}, {64, 48, 3, 3},
+        [](const auto& x, const auto& w) { return conv2d(x, w, {.stride = 2}); });
+  check(Sizes<3>{1, 96, 50}, {64, 96, 3}, [](const auto& x, const auto& w) { return conv1d(x, w); });
+  const auto dense = [](const auto& x, const auto& w) { return linear(x, w); };
+  check(Sizes<2>{20, 4100}, {100, 4100}, dense);
+  check(Sizes<2>{37, 300}, {530, 300}, dense);
+}
+
+// On some processors, LibTorch has these computed as convs.
+TEST_CASE("large linear layers are right with the weight in either layout", "[sweep]") {
+  seed(Catch::getSeed());
+  Generator sizes(Catch::getSeed());
+  const GuardPages guard;
+  const auto x = Tensor<Base, 3>::randn({3, 120 + sizes.below(50), 16 * (27 + sizes.below(9))});
+  const auto weight = Tensor<Base, 2>::randn({16 * (27 + sizes.below(9)), x.size(2)});
+  const auto bias = Tensor<Base, 1>::randn({weight.size(0)});
+  const auto by_columns = Tensor<Base, 2>::from(transpose(weight).data());
+  INFO(fmt::format("x {}, weight {}", x.shape(), weight.shape()));
+  const TensorData expected = linear(x.to(DType::f64), weight.to(DType::f64), bias.to(DType::f64)).data();
+  CHECK(error_of(linear(x, weight, bias).data(), expected) < 1e-5);
+  CHECK(error_of(linear(x, transpose(by_columns), bias).data(), expected) < 1e-5);
+  CHECK(error_of((matmul(x, by_columns) + bias).data(), expected) < 1e-5);
+}
+
 TEST_CASE("convs that oneDNN gets wrong are kept from it", "[sweep]") {
   const auto check = [](const Shape& input, const Shape& filters, const ConvOptions<2>& options) {
     using enum detail::onednn::ConvPass;

@@ -77,38 +77,85 @@ Array new_activation(const Shape& shape, DType dtype) {
   return Array::allocate({shape, dtype}, channels_last_strides(shape));
 }
 
+/// `epilogue` for a conv's result before its bias is added.
+Epilogue with_bias(Epilogue epilogue, const std::vector<float>& bias) {
+  if (epilogue.scale.empty()) epilogue.scale.assign(bias.size(), 1);
+  epilogue.shift.resize(epilogue.scale.size());
+  for (std::size_t k = 0; k < bias.size(); ++k) epilogue.shift[k] += bias[k] * epilogue.scale[k];
+  return epilogue;
+}
+
 /// A deferred conv, so that the norm, residual add and activation after it can be fused into it.
-class ConvRecipe final : public EpilogueHost {
- public:
-  ConvRecipe(const ConvGeometry& conv, Handle x, Handle weight, std::vector<float> bias)
-      : conv_(conv), x_(activation(std::move(x))), weight_(any_layout(std::move(weight))), bias_(std::move(bias)) {}
+struct ConvRecipe final : EpilogueHost {
+  ConvRecipe(const ConvGeometry& geometry, Handle input, Handle filters, std::vector<float> shifts)
+      : conv(geometry),
+        x(activation(std::move(input))),
+        weight(any_layout(std::move(filters))),
+        bias(std::move(shifts)) {}
 
-  Array make_with(const Epilogue& given) const override {
-    Epilogue epilogue = given;
-    if (epilogue.scale.empty()) epilogue.scale.assign(bias_.size(), 1);
-    epilogue.shift.resize(epilogue.scale.size());
-    for (std::size_t k = 0; k < bias_.size(); ++k) epilogue.shift[k] += bias_[k] * epilogue.scale[k];
-
-    Array y = new_activation(conv_.output(), x_.dtype());
-    const ConvGeometry conv = with_three_axes(conv_);
-    const auto forward = kernels_for(conv, y.dtype(), ConvPass::forward).forward;
-    if (conv.batch > 0) forward(conv, x_, weight_, epilogue, with_three_axes(y));
+  Array make_with(const Epilogue& epilogue) const override {
+    Array y = new_activation(conv.output(), x.dtype());
+    const ConvGeometry lifted = with_three_axes(conv);
+    const auto forward = kernels_for(lifted, y.dtype(), ConvPass::forward).forward;
+    if (conv.batch > 0) forward(lifted, x, weight, with_bias(epilogue, bias), with_three_axes(y));
     return y;
   }
 
- private:
-  ConvGeometry conv_;
-  Array x_;
-  Array weight_;
-  std::vector<float> bias_;
+  bool is_pointwise() const {
+    return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
+             return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
+           });
+  }
+
+  ConvGeometry conv;
+  Array x;
+  Array weight;
+  std::vector<float> bias;
+};
+
+/// A depthwise conv on the result of a 1x1 conv, which in MobileNets is the largest array, and here is never written.
+struct ExpandedDepthwiseRecipe final : EpilogueHost {
+  /// Null unless `x` is such a result that nothing else needs, and is too large for the cache.
+  static std::shared_ptr<ExpandedDepthwiseRecipe> of(const ConvGeometry& conv, const Handle& x, const Handle& weight,
+                                                     const std::vector<float>& bias) {
+    constexpr Index fewest_elements = 1 << 17;
+    if (conv.window.rank != 2 || conv.input().numel() < fewest_elements ||
+        conv.window[0].reach() > conv.window[0].input ||
+        choose_method(with_three_axes(conv), DType::f32, ConvPass::forward) != Method::depthwise)
+      return nullptr;
+    const auto [host, epilogue] = host_of(x);
+    const auto expansion = std::dynamic_pointer_cast<const ConvRecipe>(host);
+    if (expansion == nullptr || !expansion->is_pointwise()) return nullptr;
+    auto recipe = std::make_shared<ExpandedDepthwiseRecipe>();
+    recipe->expansion = expansion;
+    recipe->between = with_bias(epilogue, expansion->bias);
+    recipe->conv = conv;
+    recipe->weight = any_layout(weight);
+    recipe->bias = bias;
+    return recipe;
+  }
+
+  Array make_with(const Epilogue& epilogue) const override {
+    Array y = new_activation(conv.output(), DType::f32);
+    depthwise::forward_from_lines(with_three_axes(conv),
+                                  direct::pointwise_lines(expansion->x, expansion->weight, between), weight,
+                                  with_bias(epilogue, bias), with_three_axes(y));
+    return y;
+  }
+
+  std::shared_ptr<const ConvRecipe> expansion;
+  Epilogue between;
+  ConvGeometry conv;
+  Array weight;
+  std::vector<float> bias;
 };
 
 Handle forward(const ConvGeometry& conv, Handle x, Handle weight, std::optional<Handle> bias) {
   const TensorMeta result = Cpu::meta(x).with(conv.output());
   if (can_fuse(result)) {
-    return defer(result,
-                 std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight),
-                                              bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>()));
+    std::vector<float> shifts = bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>();
+    if (auto fused = ExpandedDepthwiseRecipe::of(conv, x, weight, shifts)) return defer(result, std::move(fused));
+    return defer(result, std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight), std::move(shifts)));
   }
   Value<Cpu> y = wrap(ConvRecipe(conv, std::move(x), std::move(weight), {}).make_with({}));
   if (bias) y = std::move(y) + Value<Cpu>(*bias).widened().per_channel(result.shape.rank());

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <vector>
 
 #include "conv/methods.hpp"
@@ -77,16 +78,23 @@ class Plan {
   Index line_floats() const { return wide_.size * conv_.groups; }
   Index work_per_line() const { return line_floats() * (conv_.weight().from(1).numel() / 4 + 1); }
 
-  /// Calls `work(run)` for each run of one line. `taps` is scratch.
+  /// The source's lines that one line reads, if the depth is 1.
+  auto source_lines(Index line) const {
+    const Index first = line / high_.size * high_.source_size;
+    return high_.reaches[line % high_.size] | std::views::transform([first](Reach y) { return first + y.cell; });
+  }
+
+  /// Calls `work(run)` for each run of one line. `taps` is scratch. The source may be a ring of `kept` lines.
   template <class Work>
-  void for_each_run(Index line, std::vector<DepthwiseTap>& taps, const Work& work) const {
+  void for_each_run(Index line, std::vector<DepthwiseTap>& taps, const Work& work, Index kept = 0) const {
     const Index channels = conv_.groups;
     const Index sample = line / high_.size / deep_.size;
     for (const Run& run : runs_) {
       taps.clear();
       for (const Reach z : deep_.reaches[line / high_.size % deep_.size]) {
         for (const Reach y : high_.reaches[line % high_.size]) {
-          const Index pixel = ((sample * deep_.source_size + z.cell) * high_.source_size + y.cell) * wide_.source_size;
+          const Index source_line = (sample * deep_.source_size + z.cell) * high_.source_size + y.cell;
+          const Index pixel = (kept > 0 ? source_line % kept : source_line) * wide_.source_size;
           const Index tap = (z.tap * conv_.window[1].kernel + y.tap) * conv_.window[2].kernel;
           for (const Reach x : run.reaches) taps.push_back({(pixel + x.cell) * channels, (tap + x.tap) * channels});
         }
@@ -108,21 +116,36 @@ class Plan {
   std::vector<Run> runs_;
 };
 
-void filter(const Plan& plan, const Array& source, const Array& weight, const Epilogue& epilogue, const Array& result) {
-  const Array filters = with_strides(weight, weight_strides(weight.shape()));
-  const Finish finish = epilogue.finish_at(0);
-  const Index parts = parts_for(plan.lines(), plan.work_per_line());
-  share_out(plan.lines(), ceil_div(plan.lines(), 8 * parts), parts, [&](Index first, Index last) {
-    std::vector<DepthwiseTap> taps;
-    for (Index line = first; line < last; ++line) {
-      plan.for_each_run(line, taps, [&](const DepthwiseRun& run) {
-        simd().depthwise(run, source.as<float>(), filters.as<float>(), finish, result.as<float>());
-      });
-      float* pixels = result.as<float>() + line * plan.line_floats();
-      if (finish.activation.needs_own_pass()) simd().activate(finish.activation, plan.line_floats(), pixels, pixels);
-    }
-  });
-}
+/// The forward pass, or with a transposed plan the input's gradient.
+struct Filter {
+  Filter(Plan how, const Array& weight, const Epilogue& epilogue, const Array& y)
+      : plan(std::move(how)),
+        filters(with_strides(weight, weight_strides(weight.shape()))),
+        finish(epilogue.finish_at(0)),
+        result(y.as<float>()) {}
+
+  void write_line(Index line, const float* source, std::vector<DepthwiseTap>& taps, Index kept = 0) const {
+    const auto write_run = [&](const DepthwiseRun& run) {
+      simd().depthwise(run, source, filters.as<float>(), finish, result);
+    };
+    plan.for_each_run(line, taps, write_run, kept);
+    float* pixels = result + line * plan.line_floats();
+    if (finish.activation.needs_own_pass()) simd().activate(finish.activation, plan.line_floats(), pixels, pixels);
+  }
+
+  void run(const Array& source) const {
+    const Index parts = parts_for(plan.lines(), plan.work_per_line());
+    share_out_in_runs(plan.lines(), 1, plan.lines(), parts, [&](Index first, Index last) {
+      std::vector<DepthwiseTap> taps;
+      for (Index line = first; line < last; ++line) write_line(line, source.as<float>(), taps);
+    });
+  }
+
+  Plan plan;
+  Array filters;
+  Finish finish;
+  float* result;
+};
 
 }  // namespace
 
@@ -131,11 +154,34 @@ bool applies(const ConvGeometry& conv) {
 }
 
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
-  filter(Plan(conv, false), x, weight, epilogue, y);
+  Filter(Plan(conv, false), weight, epilogue, y).run(x);
+}
+
+void forward_from_lines(const ConvGeometry& conv, const direct::LineWriter& x, const Array& weight,
+                        const Epilogue& epilogue, const Array& y) {
+  const Filter filter(Plan(conv, false), weight, epilogue, y);
+  const Index lines = filter.plan.lines();
+  const Index kept = conv.window[1].reach();
+  const Index line_floats = conv.window[2].input * conv.groups;
+  const Index parts = parts_for(lines, filter.plan.work_per_line());
+  TaskQueue queue(lines, parts);
+  split(parts, parts, [&](Index part, Index, Index) {
+    const Buffer<float> ring(kept * line_floats);
+    std::vector<Index> held(static_cast<std::size_t>(kept), -1);
+    std::vector<DepthwiseTap> taps;
+    queue.drain_in_runs(part, 2, std::max<Index>(2, lines), [&](Index first, Index last) {
+      for (Index line = first; line < last; ++line) {
+        for (const Index needed : filter.plan.source_lines(line)) {
+          if (std::exchange(held[needed % kept], needed) != needed) x(needed, ring.get() + needed % kept * line_floats);
+        }
+        filter.write_line(line, ring.get(), taps, kept);
+      }
+    });
+  });
 }
 
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
-  filter(Plan(conv, true), dy, weight, {}, dx);
+  Filter(Plan(conv, true), weight, {}, dx).run(dy);
 }
 
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {

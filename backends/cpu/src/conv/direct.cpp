@@ -61,6 +61,23 @@ OffsetGrid weight_rows(const Array& weight) {
   return rows;
 }
 
+template <class T>
+RightMatrix<T> filters_of(const Array& weight, Index groups, Index group) {
+  const Index fan_out = weight.shape()[0] / groups;
+  return {weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out, weight.strides[0]};
+}
+
+/// The groups' panels, one group after the other.
+template <class T>
+std::shared_ptr<const Buffer<std::byte>> packed_filters(const Array& weight, Index groups) {
+  const Index group_size = filters_of<T>(weight, groups, 0).packed_size();
+  return weight.packed({static_cast<Index>(Packing::direct), groups}, groups * group_size * Index{sizeof(T)},
+                       [&](std::byte* out) {
+                         for (Index group = 0; group < groups; ++group)
+                           filters_of<T>(weight, groups, group).pack(reinterpret_cast<T*>(out) + group * group_size);
+                       });
+}
+
 /// The input indices of one axis that equal `first` modulo the stride. The same taps read all of them.
 struct Phase {
   Phase(const WindowAxis& axis, Index first)
@@ -118,29 +135,39 @@ void forward(const ConvGeometry& conv, const Array& x, const Array& weight, cons
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(y.dtype(), [&]<class T>(T) {
-    const auto filters = [&](Index group) {
-      return RightMatrix<T>{weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out,
-                            weight.strides[0]};
-    };
-    const Index group_size = filters(0).packed_size();
-    const auto packed = weight.packed({static_cast<Index>(Packing::direct), conv.groups},
-                                      conv.groups * group_size * Index{sizeof(T)}, [&](std::byte* out) {
-                                        for (Index group = 0; group < conv.groups; ++group)
-                                          filters(group).pack(reinterpret_cast<T*>(out) + group * group_size);
-                                      });
+    const auto packed = packed_filters<T>(weight, conv.groups);
     for (Index group = 0; group < conv.groups; ++group) {
+      const RightMatrix<T> filters = filters_of<T>(weight, conv.groups, group);
       const Finish finish = epilogue.finish_at(0).from_channel(group * fan_out);
       Product<T>{.a = unfolded.input.as<T>() + group * weight.shape()[1],
                  .a_rows = unfolded.pixels,
                  .a_depth = unfolded.taps,
-                 .b = filters(group),
+                 .b = filters,
                  .c = y.as<T>() + group * fan_out,
                  .c_rows = {{unfolded.pixels.count()}, {conv.out_channels}},
-                 .packed_b = reinterpret_cast<const T*>(packed->get()) + group * group_size,
+                 .packed_b = reinterpret_cast<const T*>(packed->get()) + group * filters.packed_size(),
                  .finish = epilogue.is_empty() ? nullptr : &finish}
           .run();
     }
   });
+}
+
+LineWriter pointwise_lines(const Array& x, const Array& weight, const Epilogue& epilogue) {
+  return [&x, &epilogue, filters = filters_of<float>(weight, 1, 0), packed = packed_filters<float>(weight, 1)](
+             Index line, float* out) {
+    const Index channels = x.shape()[1];
+    const Index pixels = x.shape().size(-1);
+    const Finish finish = epilogue.finish_at(line * pixels * filters.columns);
+    Product<float>{.a = x.as<float>() + line * pixels * channels,
+                   .a_rows = {{pixels}, {channels}},
+                   .a_depth = {{channels}, {1}},
+                   .b = filters,
+                   .c = out,
+                   .c_rows = {{pixels}, {filters.columns}},
+                   .packed_b = reinterpret_cast<const float*>(packed->get()),
+                   .finish = &finish}
+        .run(1);
+  };
 }
 
 // A strided conv's input gradient is one small conv for each phase, so no zeros are multiplied.

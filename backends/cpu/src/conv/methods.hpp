@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "fusion.hpp"
 
 /// The conv algorithms. All take three spatial axes, and f32 or, where they say so, f64. Activations are channels-last,
@@ -10,13 +12,18 @@ inline Dims weight_strides(const Shape& shape) {
   return dense_strides(shape, Dims::range(2, shape.rank()) + Dims{1, 0});
 }
 
-inline bool fills_a_vector(Index channels) { return 2 * channels >= simd().panel_width; }
+inline bool fills_a_vector(Index channels) { return channels >= simd().lanes; }
 
 /// Any conv, also in f64, as matrix products over a padded copy of the input.
 namespace direct {
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+
+/// Writes line number `line` of a result, which is a run of pixels along its last axis, on the calling thread.
+using LineWriter = std::function<void(Index line, float* out)>;
+/// For an f32 conv of one group whose window is a single cell. It refers to `x` and `epilogue`.
+LineWriter pointwise_lines(const Array& x, const Array& weight, const Epilogue& epilogue);
 }  // namespace direct
 
 /// For an input with too few channels to fill a vector. The taps along the last axis count as channels too.
@@ -42,6 +49,9 @@ bool applies(const ConvGeometry& conv);
 void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
 void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx);
 void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw);
+/// For an input of depth 1 that is computed as it is needed, a few lines at a time, and so never leaves the cache.
+void forward_from_lines(const ConvGeometry& conv, const direct::LineWriter& x, const Array& weight,
+                        const Epilogue& epilogue, const Array& y);
 }  // namespace depthwise
 
 /// Only for convs within oneDNN's envelope. Its primitives are cached by geometry and thread count.

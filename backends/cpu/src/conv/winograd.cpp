@@ -17,6 +17,9 @@ Index tiles_per_block(Index floats_per_tile, Index fewest) {
   return std::clamp(cached_floats / (planes * floats_per_tile) / tile_rows * tile_rows, fewest, 16 * tile_rows);
 }
 
+/// A panel's columns if `filters` are left. The output transform reads whole vectors.
+Index whole_vectors(Index filters) { return std::min(simd().panel_width, round_up(filters, simd().lanes)); }
+
 bool has_whole_pieces(const Array& weight) { return weight.shape()[3] % 3 == 0 && weight.shape()[4] % 3 == 0; }
 
 /// Allocates a weight whose height and width are rounded up to multiples of 3, with the filters innermost.
@@ -117,7 +120,7 @@ void correlate_by_tiles(const Tiles& tiles, const Array& weight, const Epilogue&
           const bool is_last = plane + 1 == planes && k + width >= fan_out;
           multiply_panel(PanelProduct<float>{
               .rows = count,
-              .columns = width,
+              .columns = whole_vectors(fan_out - k),
               .depth = fan_in,
               .a = inputs.plane(plane),
               .a_rows = input_rows.data(),
@@ -145,36 +148,61 @@ Planes all_inputs(const Tiles& tiles) {
   return inputs;
 }
 
-/// For many filters: all tiles are transformed first.
-void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogue& epilogue, const Array& y) {
+/// For many filters: all tiles are transformed first. If `keeps`, a weight that is used again keeps its transform.
+void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogue& epilogue, const Array& y,
+                          bool keeps) {
   const Index width = simd().panel_width;
   const Filters filters(weight);
   const Planes inputs = all_inputs(tiles);
-  const Index block = ceil_div(tiles.fan_in(), ceil_div(tiles.fan_in(), 128));
+  const Index blocks = ceil_div(tiles.fan_in(), 128);
+  const Index block = ceil_div(tiles.fan_in(), blocks);
+  const Index filter_plane = Planes::stride_for(block * width);
+  const auto block_start = [&](Index panel, Index c) { return (panel * blocks + c / block) * planes * filter_plane; };
+  const auto transform_all = [&](std::byte* out) {
+    parallel_for(filters.panels(), planes * tiles.fan_in() * width, [&](Index first, Index last) {
+      const Buffer<float> scratch(9 * block * width);
+      for (Index panel = first; panel < last; ++panel) {
+        for (Index c = 0; c < tiles.fan_in(); c += block) {
+          filters.transform(panel, c, std::min(block, tiles.fan_in() - c), scratch.get(),
+                            reinterpret_cast<float*>(out) + block_start(panel, c), filter_plane);
+        }
+      }
+    });
+  };
+  const Index floats = block_start(filters.panels(), 0);
+  const auto kept = keeps ? weight.packed_if_reused({static_cast<Index>(Packing::winograd), block},
+                                                    floats * Index{sizeof(float)}, transform_all)
+                          : nullptr;
+
   const std::vector<Index> input_rows = steps_of(tiles.count(), tiles.row_floats());
   const std::vector<Index> product_rows = steps_of(tiles.count(), width);
   const std::vector<Index> depth = steps_of(block, 1);
   const Index parts = parts_for(filters.panels(), planes * tiles.count() * tiles.fan_in());
-  share_out(filters.panels(), 2, parts, [&](Index first, Index last) {
+  share_out(filters.panels(), ceil_div(32, width), parts, [&](Index first, Index last) {
     const Buffer<float> scratch(9 * block * width);
     const Planes transformed(block * width);
     const Planes products(tiles.count() * width);
     for (Index panel = first; panel < last; ++panel) {
       for (Index c = 0; c < tiles.fan_in(); c += block) {
         const Index count = std::min(block, tiles.fan_in() - c);
-        filters.transform(panel, c, count, scratch.get(), transformed.plane(), transformed.stride());
+        if (!kept) filters.transform(panel, c, count, scratch.get(), transformed.plane(), filter_plane);
         for (Index plane = 0; plane < planes; ++plane) {
-          multiply_panel(PanelProduct<float>{.rows = tiles.count(),
-                                             .columns = width,
-                                             .depth = count,
-                                             .a = inputs.plane(plane) + c,
-                                             .a_rows = input_rows.data(),
-                                             .a_depth = depth.data(),
-                                             .b = transformed.plane(plane),
-                                             .b_stride = width,
-                                             .c = products.plane(plane),
-                                             .c_rows = product_rows.data(),
-                                             .accumulates = c > 0});
+          const Index at = block_start(panel, c) + plane * filter_plane;
+          const float* right = kept ? reinterpret_cast<const float*>(kept->get()) + at : transformed.plane(plane);
+          const bool has_next = kept && at + filter_plane < floats;
+          multiply_panel(PanelProduct<float>{
+              .rows = tiles.count(),
+              .columns = whole_vectors(y.shape()[1] - panel * width),
+              .depth = count,
+              .a = inputs.plane(plane) + c,
+              .a_rows = input_rows.data(),
+              .a_depth = depth.data(),
+              .b = right,
+              .b_stride = width,
+              .c = products.plane(plane),
+              .c_rows = product_rows.data(),
+              .accumulates = c > 0,
+              .upcoming = {right + filter_plane, static_cast<std::size_t>(has_next ? filter_plane : 0)}});
         }
       }
       const Index k = panel * width;
@@ -192,7 +220,7 @@ void correlate(const Array& x, const Array& weight, const Dims& before, const Ep
   if (2 * tiles.count() > y.shape()[1])
     correlate_by_tiles(tiles, weight, epilogue, y, keeps_filters);
   else
-    correlate_by_filters(tiles, weight, epilogue, y);
+    correlate_by_filters(tiles, weight, epilogue, y, keeps_filters);
 }
 
 /// Transforms `rows` of one panel of sums, for the filters from `k` on, back into taps of the weight's gradient.
@@ -311,8 +339,7 @@ bool pays(const ConvGeometry& conv) {
       slices * static_cast<double>(ceil_div(high.output, tile_side) * ceil_div(wide.output, tile_side));
   const Index pieces = Pieces(conv.weight()).count();
   const auto pairs = static_cast<double>(conv.in_channels * pieces * conv.out_channels);
-  const auto channels =
-      static_cast<double>(round_up(conv.in_channels, simd().panel_width / 2) * pieces + conv.out_channels);
+  const auto channels = static_cast<double>(round_up(conv.in_channels, simd().lanes) * pieces + conv.out_channels);
   const double cost = tiles * (planes * pairs + per_tile_channel * channels) + per_filter_channel * pairs;
   return cost <
          0.9 * slices * static_cast<double>(high.output * wide.output) * static_cast<double>(conv.weight().numel());

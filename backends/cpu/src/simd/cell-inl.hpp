@@ -3,7 +3,7 @@
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 /// tanh. Near 0 the series keeps the relative error small.
-Vec squash(Vec x) {
+HWY_INLINE Vec squash(Vec x) {
   const Vec series = x * polynomial(x * x, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
   const Vec power = decay(hn::Abs(x) * splat(-2));
   const Vec far = hn::CopySign((splat(1) - power) / (splat(1) + power), x);

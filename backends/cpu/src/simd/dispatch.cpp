@@ -35,7 +35,8 @@ namespace kiln::detail::cpu::HWY_NAMESPACE {
 
 const SimdKernels* kernel_table() {
   static const SimdKernels table{.target = hwy::TargetName(HWY_TARGET),
-                                 .panel_width = 2 * lanes,
+                                 .lanes = lanes,
+                                 .panel_width = Index{panel_vectors} * lanes,
                                  .unary = unary,
                                  .binary = binary,
                                  .add_scaled = add_scaled,
@@ -64,6 +65,7 @@ const SimdKernels* kernel_table() {
                                  .product_f32 = product<float>,
                                  .product_f64 = product<double>,
                                  .dot_products = dot_products,
+                                 .streamed_dot_products = streamed_dot_products,
                                  .transform_input = transform_input,
                                  .transform_gradient = transform_gradient,
                                  .transform_output = transform_output,

@@ -128,7 +128,8 @@ struct CellStep {
 
 struct SimdKernels {
   std::string_view target;
-  /// In floats: two vectors.
+  /// The floats in a vector, and in a row of a panel.
+  Index lanes;
   Index panel_width;
 
   /// These return false if they have no loop for the kind, or for some of the values.
@@ -183,6 +184,8 @@ struct SimdKernels {
   void (*product_f64)(const PanelProduct<double>& product);
   /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.
   void (*dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
+  /// The same for a `b` that is in no cache.
+  void (*streamed_dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
 
   // Winograd's transforms. A transformed tile has 36 planes, `plane` floats apart, which are written in whole vectors.
   /// From 6 by 6 pixels.

@@ -2,6 +2,9 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
+/// The width of a panel. A tile's sums, a row of the panel and a value of the left matrix must fit in the registers.
+constexpr std::size_t panel_vectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
 template <class T, std::size_t Rows, std::size_t Vectors>
 using Tile = std::array<std::array<hn::Vec<hn::ScalableTag<T>>, Vectors>, Rows>;
 
@@ -10,7 +13,7 @@ template <std::size_t Rows, std::size_t Vectors, class Visit>
 HWY_INLINE HWY_FLATTEN void for_each_in_tile(const Visit& visit) {
   HWY_UNROLL(6)
   for (std::size_t i = 0; i < Rows; ++i) {
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (std::size_t v = 0; v < Vectors; ++v) visit(i, v);
   }
 }
@@ -53,14 +56,17 @@ HWY_NOINLINE void write_partial_rows(const PanelProduct<T>& p, Index first_row, 
 
 /// Keeps the compiler from reordering the multiply-adds around this point, which makes it run out of registers.
 template <class V>
-HWY_INLINE void pin([[maybe_unused]] const V& a, [[maybe_unused]] const V& b) {
+HWY_INLINE void pin([[maybe_unused]] const V& a) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-  asm volatile("" : : "v"(a.raw), "v"(b.raw));
+  asm volatile("" : : "v"(a.raw));
 #endif
 }
 
 /// The steps along the depth that share one prefetch.
 constexpr Index depth_unroll = 4;
+
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t panel_row_bytes = std::max(cache_line, panel_vectors * lanes * sizeof(float));
 
 /// Spreads the prefetches of some memory evenly over a product, so that they never queue up.
 class Prefetcher {
@@ -70,15 +76,17 @@ class Prefetcher {
       : next_(reinterpret_cast<std::uintptr_t>(p.upcoming.empty() ? p.b : p.upcoming.data())),
         end_(next_ + p.upcoming.size_bytes()),
         step_(static_cast<std::size_t>(p.upcoming_stride) * sizeof(T)) {
-    constexpr std::size_t cache_line = 64;
     const auto chances = static_cast<std::size_t>((p.rows + tile_rows - 1) / tile_rows * (p.depth / depth_unroll) + 1);
-    if (step_ == 0 && end_ != next_) step_ = std::min(cache_line, p.upcoming.size_bytes() / chances + 1);
+    if (step_ == 0 && end_ != next_) step_ = std::min(panel_row_bytes, p.upcoming.size_bytes() / chances + 1);
   }
 
   HWY_INLINE void stop_if_done() { step_ = next_ < end_ ? step_ : 0; }
   HWY_INLINE void advance() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
-    __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
+    HWY_UNROLL(4)
+    for (std::size_t line = 0; line < panel_row_bytes; line += cache_line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
+      __builtin_prefetch(reinterpret_cast<const void*>(next_ + line), 0, 2);
+    }
     next_ += step_;
   }
 
@@ -88,30 +96,35 @@ class Prefetcher {
   std::uintptr_t step_;
 };
 
-/// `Rows` by `Vectors` accumulators stay in registers over the whole depth. A 6 by 2 tile suits AVX2's 16 registers.
+/// `Rows` by `Vectors` accumulators stay in registers over the whole depth.
 template <class T, std::size_t Rows, std::size_t Vectors>
 HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_row, Prefetcher& prefetcher) {
   const hn::ScalableTag<T> d;
   constexpr std::size_t width = hn::MaxLanes(d);
   std::array<const T*, Rows> rows;
   Tile<T, Rows, Vectors> sums;
-  HWY_UNROLL(6)
-  for (std::size_t i = 0; i < Rows; ++i) {
+  const Index* const c_rows = p.c_rows + first_row;
+  const float* const residual = p.finish != nullptr ? p.finish->residual : nullptr;
+  for_each_in_tile<Rows, Vectors>([&](auto i, auto v) {
     rows[i] = p.a + (p.a_rows + first_row)[i];
-    __builtin_prefetch(p.c + (p.c_rows + first_row)[i], 1);
-    sums[i][0] = sums[i][Vectors - 1] = hn::Zero(d);
+    sums[i][v] = hn::Zero(d);
+    if (v * width * sizeof(T) % cache_line == 0) prefetch_for_writing(p.c + c_rows[i] + v * width);
+  });
+  if (residual != nullptr) {
+    for_each_in_tile<Rows, Vectors>([&](auto i, auto v) {
+      if (v * width * sizeof(T) % cache_line == 0) __builtin_prefetch(residual + c_rows[i] + v * width);
+    });
   }
   const T* b = p.b;
   const Index b_stride = p.b_stride;
   const auto add_products = [&](Index offset) {
-    const auto left = hn::LoadU(d, b);
-    const auto right = hn::LoadU(d, b + (Vectors - 1) * width);
+    Tile<T, 1, Vectors> right;
+    for_each_in_tile<1, Vectors>([&](auto, auto v) { right[0][v] = hn::LoadU(d, b + v * width); });
     HWY_UNROLL(6)
     for (std::size_t i = 0; i < Rows; ++i) {
-      const auto a = hn::Set(d, rows[i][offset]);
-      sums[i][0] = hn::MulAdd(a, left, sums[i][0]);
-      if constexpr (Vectors == 2) sums[i][1] = hn::MulAdd(a, right, sums[i][1]);
-      pin(sums[i][0], sums[i][Vectors - 1]);
+      const auto left = hn::Set(d, rows[i][offset]);
+      for_each_in_tile<1, Vectors>([&](auto, auto v) { sums[i][v] = hn::MulAdd(left, right[0][v], sums[i][v]); });
+      for_each_in_tile<1, Vectors>([&](auto, auto v) { pin(sums[i][v]); });
     }
     b += b_stride;
   };
@@ -149,12 +162,14 @@ void product_rows(const PanelProduct<T>& p) {
   if (p.rows - row == 1) product_tile<T, 1, Vectors>(p, row, prefetcher);
 }
 
-template <class T>
+/// Uses no more vectors than the columns need.
+template <class T, std::size_t Vectors = panel_vectors>
 void product(const PanelProduct<T>& p) {
-  if (std::cmp_greater(p.columns, hn::MaxLanes(hn::ScalableTag<T>())))
-    product_rows<T, 2>(p);
-  else
-    product_rows<T, 1>(p);
+  if constexpr (Vectors > 1) {
+    if (std::cmp_less_equal(p.columns, (Vectors - 1) * hn::MaxLanes(hn::ScalableTag<T>())))
+      return product<T, Vectors - 1>(p);
+  }
+  product_rows<T, Vectors>(p);
 }
 
 template <std::size_t Rows>
@@ -169,6 +184,22 @@ HWY_INLINE void dot_tile(Index depth, const float* a, const float* b, Index b_st
   });
   HWY_UNROLL(8)
   for (std::size_t j = 0; j < Rows; ++j) c[j] = hn::ReduceSum(tag, sums[j]);
+}
+
+/// Reads `b` in order, which from main memory is half as fast again as reading several short rows side by side.
+HWY_INLINE float dot(Index depth, const float* a, const float* b) {
+  std::array<Vec, 4> sums{splat(0), splat(0), splat(0), splat(0)};
+  for (; depth >= 4 * lanes; depth -= 4 * lanes) {
+    HWY_UNROLL(4)
+    for (Vec& part : sums)
+      part = hn::MulAdd(load(std::exchange(a, a + lanes)), load(std::exchange(b, b + lanes)), part);
+  }
+  for_each_vector(depth, [&](Index k, Index n) { sums[0] = hn::MulAdd(load(a + k, n), load(b + k, n), sums[0]); });
+  return hn::ReduceSum(tag, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+void streamed_dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
+  for (Index j = 0; j < count; ++j) c[j] = dot(depth, a, b + j * b_stride);
 }
 
 void dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {

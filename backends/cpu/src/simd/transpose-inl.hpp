@@ -28,12 +28,45 @@ void transpose_any(Index rows, Index columns, const float* from, Index from_stri
   }
 }
 
-/// Goes by squares of whole cache lines, so that each line is visited once, however few cache sets the strides allow.
+/// A square of whole vectors. Each round interleaves the upper half of the rows with the lower half.
+HWY_INLINE void transpose_vectors(const float* from, Index from_stride, float* to, Index to_stride) {
+  std::array<Vec, lanes> rows;
+  HWY_UNROLL(16)
+  for (Index i = 0; i < lanes; ++i) rows[i] = load(from + i * from_stride);
+#if HWY_TARGET != HWY_SCALAR
+  HWY_UNROLL(4)
+  for (Index round = 1; round < lanes; round *= 2) {
+    const std::array<Vec, lanes> before = rows;
+    HWY_UNROLL(8)
+    for (Index i = 0; i < lanes / 2; ++i) {
+      rows[2 * i] = hn::InterleaveWholeLower(tag, before[i], before[i + lanes / 2]);
+      rows[2 * i + 1] = hn::InterleaveWholeUpper(tag, before[i], before[i + lanes / 2]);
+    }
+  }
+#endif
+  HWY_UNROLL(16)
+  for (Index i = 0; i < lanes; ++i) store(rows[i], to + i * to_stride);
+}
+
+/// A square of whole cache lines, each of which is visited once, however few cache sets the strides allow.
+HWY_INLINE void transpose_16x16(const float* from, Index from_stride, float* to, Index to_stride) {
+  constexpr Index side = 16;
+  if constexpr (lanes == side) return transpose_vectors(from, from_stride, to, to_stride);
+  alignas(64) std::array<float, side * side> square;
+  for (Index i = 0; i < side; i += 4) {
+    HWY_UNROLL(4)
+    for (Index j = 0; j < side; j += 4)
+      transpose_4x4(from + i * from_stride + j, from_stride, &square[j * side + i], side);
+  }
+  for (Index j = 0; j < side; ++j) {
+    for (Index i = 0; i < side; i += lanes) store(load(&square[j * side + i]), to + j * to_stride + i);
+  }
+}
+
 void transpose(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride) {
   constexpr Index side = 16;
   const Index whole_rows = rows / side * side;
   const Index whole_columns = columns / side * side;
-  alignas(64) std::array<float, side * side> square;
   for (Index row = 0; row < whole_rows; row += side) {
     for (Index column = 0; column < whole_columns; column += side) {
       const float* corner = from + row * from_stride + column;
@@ -41,15 +74,7 @@ void transpose(Index rows, Index columns, const float* from, Index from_stride, 
         __builtin_prefetch(corner + i * from_stride + 2 * side, 0, 2);
         __builtin_prefetch(to + (column + side + i) * to_stride + row, 1, 2);
       }
-      for (Index i = 0; i < side; i += 4) {
-        HWY_UNROLL(4)
-        for (Index j = 0; j < side; j += 4)
-          transpose_4x4(corner + i * from_stride + j, from_stride, &square[j * side + i], side);
-      }
-      for (Index j = 0; j < side; ++j) {
-        for (Index i = 0; i < side; i += lanes)
-          store(load(&square[j * side + i]), to + (column + j) * to_stride + row + i);
-      }
+      transpose_16x16(corner, from_stride, to + column * to_stride + row, to_stride);
     }
   }
   if (whole_columns < columns)

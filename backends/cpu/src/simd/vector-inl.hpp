@@ -22,6 +22,15 @@ HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
     hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
 }
 
+/// Also takes the cache line from other cores, which the builtin does only if the compiler is told of the instruction.
+HWY_INLINE void prefetch_for_writing(const void* address) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("prefetchw %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Calls `step(first, count)` for each vector of `total` floats. For full vectors, `count` is a compile-time constant.
 template <class Step>
 HWY_INLINE HWY_FLATTEN void for_each_vector(Index total, const Step& step) {
