@@ -8,8 +8,6 @@ namespace {
 
 /// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
-/// The elements of the smallest weight that is taken to come from main memory.
-constexpr Index smallest_streamed_weight = 1 << 17;
 /// The elements of the smallest weight that is worth looking up a packed copy for.
 constexpr Index smallest_kept_weight = 1 << 12;
 
@@ -27,18 +25,18 @@ bool multiply_by_dots(const MatrixJob<float>& job) {
   const Matrix<float>& a = job.a;
   const Matrix<float>& b = job.b;
   if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < 2 * simd().lanes) return false;
-  const Index groups = ceil_div(b.columns, dots_at_once);
-  const Index parts = std::min(job.threads, parts_for(groups, a.rows * a.columns * dots_at_once / 2));
-  const bool is_streamed = b.rows * b.columns >= smallest_streamed_weight;
-  share_out_in_runs(groups, 4, groups, parts, [&](Index first_group, Index last_group) {
-    const Index first = first_group * dots_at_once;
-    const Index last = std::min(b.columns, last_group * dots_at_once);
-    for (Index j = first; j < last; j += dots_at_once) {
+  constexpr Index group = 16;  // a cache line of the result
+  const Index groups = ceil_div(b.columns, group);
+  const Index parts = std::min(job.threads, parts_for(groups, a.rows * a.columns * group / 2));
+  share_out_in_runs(groups, 2, groups, parts, [&](Index first_group, Index last_group) {
+    const Index first = first_group * group;
+    const Index last = std::min(b.columns, last_group * group);
+    // The first row brings a few columns into the cache for the others.
+    const Index step = a.rows == 1 ? last - first : group;
+    for (Index j = first; j < last; j += step) {
       for (Index i = 0; i < a.rows; ++i) {
-        // The first row brings these columns into the cache for the others.
-        const auto dots = is_streamed && i == 0 ? simd().streamed_dot_products : simd().dot_products;
-        dots(std::min(dots_at_once, last - j), a.columns, a.row(i), b.data + j * b.column_stride, b.column_stride,
-             job.c + i * b.columns + j);
+        simd().dot_products(std::min(step, last - j), a.columns, a.row(i), b.data + j * b.column_stride,
+                            b.column_stride, job.c + i * b.columns + j);
       }
     }
     for (Index i = 0; i < a.rows; ++i) finish_columns(job, i, first, last - first);

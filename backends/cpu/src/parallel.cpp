@@ -37,4 +37,12 @@ void detail::cpu::run_parts(Index parts, Callback<Index> part) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void detail::cpu::run_in_lockstep(Index steps, Index parts, Callback<Index, Index> work) {
+#pragma omp parallel num_threads(Cpu::threads()) if (parts > 1)
+  for (Index step = 0; step < steps; ++step) {
+#pragma omp for schedule(static, 1)
+    for (Index part = 0; part < parts; ++part) work(step, part);
+  }
+}
+
 }  // namespace kiln

@@ -44,6 +44,9 @@ inline Index parts_for(Index count, Index work) {
 
 void run_parts(Index parts, Callback<Index> part);
 
+/// Calls `work(step, part)`, which must not throw. All parts of a step end before the next step starts.
+void run_in_lockstep(Index steps, Index parts, Callback<Index, Index> work);
+
 /// Calls `range(part, first, last)` for `parts` even shares of `count` items, each on a thread of its own.
 /// The shares do not depend on timing, which keeps sums reproducible.
 template <class Range>

@@ -77,22 +77,25 @@ void recur_by_samples(const RecurrenceCall& call, const Array& bias, const Array
 void recur_by_units(const RecurrenceCall& call, const Array& bias, const Array& states, const Array& from_hidden) {
   constexpr Index group = 16;  // a cache line of the state
   const auto weight = Matrix<float>::last_two_axes(call.weight, 0);
-  for (Index i = 0; i < call.steps; ++i) {
+  const Index groups = ceil_div(call.width, group);
+  const Index parts = parts_for(groups, group * call.gates / 2);
+  run_in_lockstep(call.steps, parts, [&](Index i, Index part) {
+    const Index t = call.op.step_at(i, call.steps);
     const Matrix<float> previous = call.before(states, i);
-    const Matrix<float> gates = call.at(from_hidden, call.op.step_at(i, call.steps));
-    parallel_for(ceil_div(call.width, group), group * call.gates / 2, [&](Index first_group, Index last_group) {
-      const Index first = first_group * group;
-      const Index last = std::min(call.width, last_group * group);
+    const Matrix<float> inputs = call.at(call.inputs, t);
+    const Matrix<float> gates = call.at(from_hidden, t);
+    const Index first = groups * part / parts * group;
+    const Index last = std::min(call.width, groups * (part + 1) / parts * group);
+    for (Index gate = 0; gate < call.gates; gate += call.width) {
+      // Every other step goes backwards, and so starts with what a cache that is too small still holds.
+      const Index at = first + (i % 2 == 0 ? gate : call.gates - call.width - gate);
       for (Index n = 0; n < call.samples; ++n) {
-        for (Index gate = 0; gate < call.gates; gate += call.width) {
-          // Every other step goes backwards, and so starts with what a cache that is too small still holds.
-          const Index at = first + (i % 2 == 0 ? gate : call.gates - call.width - gate);
-          simd().dot_products(last - first, call.width, previous.row(n), weight.row(at), call.width, gates.row(n) + at);
-        }
-        call.advance(i, n, first, last, bias, gates.row(n), states);
+        for (Index unit = 0; unit < last - first; unit += group) __builtin_prefetch(inputs.row(n) + at + unit);
+        simd().dot_products(last - first, call.width, previous.row(n), weight.row(at), call.width, gates.row(n) + at);
       }
-    });
-  }
+    }
+    for (Index n = 0; n < call.samples; ++n) call.advance(i, n, first, last, bias, gates.row(n), states);
+  });
 }
 
 }  // namespace

@@ -65,7 +65,6 @@ const SimdKernels* kernel_table() {
                                  .product_f32 = product<float>,
                                  .product_f64 = product<double>,
                                  .dot_products = dot_products,
-                                 .streamed_dot_products = streamed_dot_products,
                                  .transform_input = transform_input,
                                  .transform_gradient = transform_gradient,
                                  .transform_output = transform_output,

@@ -70,7 +70,6 @@ struct PanelProduct {
 
 /// The rows that a panel product computes at once.
 inline constexpr Index tile_rows = 6;
-inline constexpr Index dots_at_once = 8;
 
 struct AdamCoefficients {
   float beta1, share1, beta2, share2, eps, step_size, inverse_root_correction, gradient_decay, shrink;
@@ -184,8 +183,6 @@ struct SimdKernels {
   void (*product_f64)(const PanelProduct<double>& product);
   /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.
   void (*dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
-  /// The same for a `b` that is in no cache.
-  void (*streamed_dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
 
   // Winograd's transforms. A transformed tile has 36 planes, `plane` floats apart, which are written in whole vectors.
   /// From 6 by 6 pixels.

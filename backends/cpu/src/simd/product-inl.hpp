@@ -172,41 +172,27 @@ void product(const PanelProduct<T>& p) {
   product_rows<T, Vectors>(p);
 }
 
-template <std::size_t Rows>
-HWY_INLINE void dot_tile(Index depth, const float* a, const float* b, Index b_stride, float* c) {
-  std::array<Vec, Rows> sums;
-  sums.fill(splat(0));
-  for_each_vector(depth, [&](Index k, Index n) {
-    const Vec left = load(a + k, n);
-    HWY_UNROLL(8)
-    for (std::size_t j = 0; j < Rows; ++j)
-      sums[j] = hn::MulAdd(left, load(b + static_cast<Index>(j) * b_stride + k, n), sums[j]);
-  });
-  HWY_UNROLL(8)
-  for (std::size_t j = 0; j < Rows; ++j) c[j] = hn::ReduceSum(tag, sums[j]);
-}
-
-/// Reads `b` in order, which from main memory is half as fast again as reading several short rows side by side.
-HWY_INLINE float dot(Index depth, const float* a, const float* b) {
-  std::array<Vec, 4> sums{splat(0), splat(0), splat(0), splat(0)};
-  for (; depth >= 4 * lanes; depth -= 4 * lanes) {
-    HWY_UNROLL(4)
-    for (Vec& part : sums)
-      part = hn::MulAdd(load(std::exchange(a, a + lanes)), load(std::exchange(b, b + lanes)), part);
-  }
-  for_each_vector(depth, [&](Index k, Index n) { sums[0] = hn::MulAdd(load(a + k, n), load(b + k, n), sums[0]); });
-  return hn::ReduceSum(tag, (sums[0] + sums[1]) + (sums[2] + sums[3]));
-}
-
-void streamed_dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
-  for (Index j = 0; j < count; ++j) c[j] = dot(depth, a, b + j * b_stride);
-}
-
+/// Reads each half of `b` in order, which is faster than reading several short rows side by side.
 void dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
-  Index j = 0;
-  for (; j + dots_at_once <= count; j += dots_at_once)
-    dot_tile<dots_at_once>(depth, a, b + j * b_stride, b_stride, c + j);
-  for (; j < count; ++j) dot_tile<1>(depth, a, b + j * b_stride, b_stride, c + j);
+  constexpr std::size_t chains = 4;
+  const auto total = [](const auto& parts) { return (parts[0] + parts[1]) + (parts[2] + parts[3]); };
+  const Index half = count / 2;
+  for (Index j = 0; j + half < count; ++j) {
+    const std::array rows{b + j * b_stride, b + (j + half) * b_stride};
+    Tile<float, 2, chains> sums;
+    for_each_in_tile<2, chains>([&](auto i, auto v) { sums[i][v] = splat(0); });
+    const auto add_products = [&](std::size_t chain, Index k, Index n) {
+      const Vec left = load(a + k, n);
+      for_each_in_tile<2, 1>(
+          [&](auto i, auto) { sums[i][chain] = hn::MulAdd(left, load(rows[i] + k, n), sums[i][chain]); });
+    };
+    Index k = 0;
+    for (; k + Index{chains} * lanes <= depth; k += Index{chains} * lanes)
+      for_each_in_tile<1, chains>([&](auto, auto v) { add_products(v, k + static_cast<Index>(v) * lanes, lanes); });
+    for (; k < depth; k += lanes) add_products(0, k, depth - k);
+    c[j] = hn::ReduceSum(tag, total(sums[0]));
+    c[j + half] = hn::ReduceSum(tag, total(sums[1]));
+  }
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE
