@@ -8,6 +8,8 @@ namespace {
 
 /// Fewer rows than this do not fill a vector.
 constexpr Index few_rows = 8;
+/// The elements of the largest weight that stays in the cache while it is packed.
+constexpr Index largest_cached_weight = 1 << 18;
 /// The elements of the smallest weight that is worth looking up a packed copy for.
 constexpr Index smallest_kept_weight = 1 << 12;
 
@@ -100,7 +102,8 @@ void multiply(const MatrixJob<T>& job) {
                           ? job.weight->packed_if_reused({static_cast<Index>(Packing::product)}, bytes, pack)
                           : nullptr;
   if constexpr (std::is_same_v<T, float>) {
-    if (packed == nullptr && multiply_transposed(job)) return;
+    const bool is_cheap_to_pack = job.weight != nullptr && b.rows * b.columns <= largest_cached_weight;
+    if (packed == nullptr && !is_cheap_to_pack && multiply_transposed(job)) return;
   }
   Product<T>{.a = a.data,
              .a_rows = {{a.rows}, {a.row_stride}},

@@ -110,7 +110,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   T* staged = reinterpret_cast<T*>(staging.data());
   // Packing a panel is worthwhile only if several row tiles read it and it is not in packed layout already.
   const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
-                              (row_step <= 3 * tile_rows || p.b.depth.strides[0] == width);
+                              (row_step <= 3 * tile_rows || std::abs(p.b.depth.strides[0]) <= width);
 
   const bool has_plain_rows =
       p.packed_b == nullptr && p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 && p.b.depth.strides[0] > 0;
@@ -149,7 +149,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
         }
         if (p.packed_b != nullptr) {
           piece.b = p.packed_b + (panel * full_depth + k) * width;
-        } else if (reads_in_place && piece.columns == width) {
+        } else if (reads_in_place && piece.columns % simd().lanes == 0) {
           piece.b = p.b.data + b_depth[0] + panel * width;
           piece.b_stride = p.b.depth.strides[0];
         } else {
@@ -275,20 +275,10 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
   const Index width = panel_width<T>();
   const Index filled = std::min(width, columns - panel * width);
   const T* first = data + panel * width * column_stride;
-  if (filled < width) std::fill_n(out, std::ssize(offsets) * width, T{0});
-  if (column_stride == 1 && filled == width) {
-    // Pieces of a fixed size are copied inline, where a call to memcpy would cost more than the row.
-    constexpr Index piece = 8 / Index{sizeof(T)} * 4;
-    for (const Index offset : offsets) {
-      prefetch(first + offset + width, width);  // the next panel's row
-      if (width % piece != 0)
-        std::copy_n(first + offset, width, out);
-      else
-        for (Index j = 0; j < width; j += piece) __builtin_memcpy(out + j, first + offset + j, piece * sizeof(T));
-      out += width;
-    }
-    return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (column_stride == 1) return simd().pack_rows(first, offsets, filled, out);
   }
+  if (filled < width) std::fill_n(out, std::ssize(offsets) * width, T{0});
   for (std::size_t k = 0, run = 1; k < offsets.size(); k += run, out += static_cast<Index>(run) * width) {
     if constexpr (std::is_same_v<T, float>) {
       for (run = 1; k + run < offsets.size() && offsets[k + run] == offsets[k + run - 1] + 1;) ++run;

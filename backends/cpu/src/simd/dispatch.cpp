@@ -62,6 +62,7 @@ const SimdKernels* kernel_table() {
                                  .max_unpool = max_unpool,
                                  .depthwise = depthwise,
                                  .depthwise_weight_gradient = depthwise_weight_gradient,
+                                 .pack_rows = pack_rows,
                                  .product_f32 = product<float>,
                                  .product_f64 = product<double>,
                                  .dot_products = dot_products,

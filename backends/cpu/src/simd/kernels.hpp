@@ -55,7 +55,7 @@ struct PanelProduct {
   const Index* a_rows;
   const Index* a_depth;
   const T* b;
-  /// Each row must be readable to the width of a panel.
+  /// Each row must be readable up to whole vectors.
   Index b_stride;
   T* c;
   const Index* c_rows;
@@ -179,6 +179,8 @@ struct SimdKernels {
   /// Adds to `dw`. `dy` has the layout of the forward result.
   void (*depthwise_weight_gradient)(const DepthwiseRun& run, const float* source, const float* dy, float* dw);
 
+  /// Copies `columns` floats at each offset to a row of a panel, and fills it up with zeros.
+  void (*pack_rows)(const float* from, std::span<const Index> offsets, Index columns, float* to);
   void (*product_f32)(const PanelProduct<float>& product);
   void (*product_f64)(const PanelProduct<double>& product);
   /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.

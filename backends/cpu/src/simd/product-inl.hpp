@@ -172,6 +172,18 @@ void product(const PanelProduct<T>& p) {
   product_rows<T, Vectors>(p);
 }
 
+void pack_rows(const float* from, std::span<const Index> offsets, Index columns, float* to) {
+  constexpr Index width = Index{panel_vectors} * lanes;
+  for (const Index offset : offsets) {
+    HWY_UNROLL(4)
+    for (Index j = 0; j < width; j += lanes) {
+      if (columns == width) __builtin_prefetch(from + offset + width + j, 0, 2);  // the next panel's row
+      store(j < columns ? load(from + offset + j, columns - j) : splat(0), to + j);
+    }
+    to += width;
+  }
+}
+
 /// Reads each half of `b` in order, which is faster than reading several short rows side by side.
 void dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
   constexpr std::size_t chains = 4;
