@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(kiln VERSION 0.1.0 DESCRIPTION "A deep learning framework with pluggable backends" LANGUAGES C CXX)
 
-option(KILN_WITH_LIBTORCH "Build the LibTorch backend" ON)
+# third_party/cmake/dependencies.cmake adds KILN_WITH_LIBTORCH and KILN_WITH_ONEDNN, which are on if those are found.
+option(KILN_STATIC "Build static libraries" OFF)
+option(KILN_FETCH "Download the headers that kiln::core and kiln::cpu need, if they are not found" ON)
+option(KILN_BUNDLE "Install the libraries and headers that Kiln needs with it" OFF)
 option(KILN_WITH_CPU "Build the native Cpu backend" ON)
 option(KILN_WITH_FORMATS "Build kiln::zip, image, download, vision, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})
@@ -28,6 +31,7 @@ include(third_party/cmake/packaging.cmake)
 
 add_subdirectory(core)
 add_subdirectory(autodiff)
+add_subdirectory(backends/autocast)
 set(KILN_BACKENDS "")
 if(KILN_WITH_LIBTORCH)
   add_subdirectory(backends/libtorch)
@@ -45,7 +49,7 @@ set(KILN_TYPE_OF_cpu kiln::Cpu)
 function(kiln_use_backend target backend)
   target_compile_definitions(${target} PRIVATE
     KILN_BACKEND=${KILN_TYPE_OF_${backend}} KILN_BACKEND_HEADER="kiln/${backend}.hpp")
-  target_link_libraries(${target} PRIVATE kiln::autodiff kiln::${backend})
+  target_link_libraries(${target} PRIVATE kiln::autocast kiln::autodiff kiln::${backend})
 endfunction()
 
 if(KILN_BUILD_TESTS)

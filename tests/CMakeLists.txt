@@ -34,7 +34,7 @@ if(KILN_WITH_LIBTORCH)
   # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
   set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/sequence_oracle.cpp
-    backends/libtorch/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    backends/libtorch/functions.cpp backends/libtorch/dlpack.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(KILN_WITH_CPU)
     target_link_libraries(test.libtorch PRIVATE kiln::cpu)
     target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
@@ -43,6 +43,10 @@ endif()
 
 if(KILN_WITH_CPU)
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
+  foreach(kernels own onednn)
+    add_test(NAME sweep.cpu.bf16_${kernels} COMMAND test.cpu [sweep],[autocast] --rng-seed 5)
+    set_tests_properties(sweep.cpu.bf16_${kernels} PROPERTIES ENVIRONMENT KILN_CPU_BF16=${kernels})
+  endforeach()
 
   # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped,
   # which needs --abort to end the run before its error meets a thread that cannot pass it on.

@@ -11,6 +11,7 @@
 
 #include KILN_BACKEND_HEADER
 #include "kiln/autodiff.hpp"
+#include "kiln/base/buffer_pool.hpp"
 #include "kiln/kiln.hpp"
 
 namespace kiln::test {
@@ -30,6 +31,25 @@ inline double error_of(const TensorData& found, const TensorData& expected) {
   const auto a = Tensor<Base, 1>::from(found.cast(DType::f64).reshape({found.shape().numel()}));
   const auto b = Tensor<Base, 1>::from(expected.cast(DType::f64).reshape({found.shape().numel()}));
   return item<double>(max(abs(a - b)) / maximum(max(abs(b)), 1e-300));
+}
+
+/// While it lives, an access past the end of a new array is a crash.
+struct GuardPages {
+  GuardPages() { detail::buffer_pool::set_guard_pages(true); }
+  ~GuardPages() { detail::buffer_pool::set_guard_pages(false); }
+};
+
+/// Random values that bf16 holds, so that rounding them to it changes nothing.
+template <std::size_t Rank>
+Tensor<Base, Rank> bf16_noise(const Shape& shape) {
+  return Tensor<Base, Rank>::uniform(shape, -1, 1).to(DType::bf16).to(DType::f32);
+}
+
+/// Whether `found` is the f64 `expected` but for the errors of sums in f32, and one rounding to bf16.
+template <std::size_t Rank>
+bool is_rounded_once(const Tensor<Base, Rank>& found, const Tensor<Base, Rank>& expected) {
+  const auto allowed = abs(expected) * 0x1p-8 + (1e-4 * item<double>(max(abs(expected))) + 1e-6);
+  return all(abs(found.to(DType::f64) - expected) <= allowed).item();
 }
 
 /// A folder that is deleted when the test ends.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from epochs import compare_epochs, compare_ranks
+from generation import compare_generation
 from memory import compare_memory
 from single_ops import compare_kernels
 from steps import compare_steps
@@ -14,6 +15,7 @@ from twins import SHAPES
 REPORTS = {
     "steps": compare_steps,
     "kernels": compare_kernels,
+    "generation": compare_generation,
     "memory": compare_memory,
     "epochs": compare_epochs,
     "ranks": compare_ranks,
@@ -29,6 +31,7 @@ def main() -> None:
     parser.add_argument("--mode", nargs="+", default=["train", "infer"], choices=["train", "infer"])
     parser.add_argument("--backend", nargs="+", default=["libtorch", "cpu"])
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", default="f32", choices=["f32", "bf16"], help="bf16 is against autocast")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="or MPI ranks")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each contestant and round")

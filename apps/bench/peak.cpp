@@ -1,13 +1,9 @@
 // Prints the GFLOP/s that this machine's threads reach on nothing but multiply-adds in registers, at best.
 
-#include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
-#include <thread>
-#include <vector>
 
-#include "kiln/base/machine.hpp"
+#include "best_time.hpp"
 
 namespace {
 
@@ -32,19 +28,10 @@ void multiply_and_add() {
   [[maybe_unused]] const volatile Vector kept = total;
 }
 
-double seconds_on(int threads) {
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<std::jthread> team(static_cast<std::size_t>(threads));
-  for (std::jthread& member : team) member = std::jthread(multiply_and_add);
-  team.clear();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 }  // namespace
 
 int main() {
   const int threads = kiln::default_thread_count();
-  double best = seconds_on(threads);
-  for (int i = 1; i < tries; ++i) best = std::min(best, seconds_on(threads));
+  const double best = best_seconds(tries, [](std::size_t) { multiply_and_add(); });
   std::printf("%.1f\n", 2.0 * threads * steps * chains * sizeof(Vector) / sizeof(float) / best / 1e9);
 }

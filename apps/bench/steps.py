@@ -30,12 +30,16 @@ def random_batch(shape: Sequence[int]) -> Tensor:
     return torch.randn(*shape) if len(shape) > 2 else torch.randint(1, TOKENS, tuple(shape))
 
 
-def pytorch_step(name: str, shape: Sequence[int], mode: str, setting: str, device: str) -> Callable[[], object]:
+def pytorch_step(
+    name: str, shape: Sequence[int], mode: str, setting: str, device: str, precision: str = "f32"
+) -> Callable[[], object]:
     """Like Kiln's, a training step takes its batch from the host and reads the loss."""
     model, x = twin(name, shape[1:]).to(device), random_batch(shape)
     if setting != "default" and x.dim() > 2:
         model, x = model.to(memory_format=last_layout(x)), x.to(memory_format=last_layout(x))
     forward = torch.compile(model) if setting == "torch.compile" else model
+    if precision == "bf16":
+        forward = torch.autocast(x.to(device).device.type, torch.bfloat16)(forward)
     if mode == "infer":
         model.eval()
         x = x.to(device)
@@ -47,7 +51,7 @@ def pytorch_step(name: str, shape: Sequence[int], mode: str, setting: str, devic
 
     def step() -> object:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(forward(x.to(device)).flatten(0, -2), labels.to(device))
+        loss = torch.nn.functional.cross_entropy(forward(x.to(device)).flatten(0, -2).float(), labels.to(device))
         loss.backward()
         optimizer.step()
         return loss.item()
@@ -80,7 +84,7 @@ def model_flags(name: str, shape: Sequence[int], folder: Path) -> list[str]:
 
 def bench_command(args: Namespace, flags: Sequence[str], mode: str, backend: str) -> list[str]:
     command = [str(args.bin / "kiln"), "bench", "--json", *flags, "--mode", mode, "--backend", backend]
-    return [*command, "--device", args.device, "--seconds", str(args.seconds)]
+    return [*command, "--device", args.device, "--precision", args.precision, "--seconds", str(args.seconds)]
 
 
 def kiln_ms(command: Sequence[str]) -> float:
@@ -88,13 +92,13 @@ def kiln_ms(command: Sequence[str]) -> float:
 
 
 def meets_engines(args: Namespace, mode: str) -> bool:
-    return mode == "infer" and "cpu" in args.backend
+    return mode == "infer" and "cpu" in args.backend and args.precision == "f32"
 
 
 def race(args: Namespace, name: str, shape: Sequence[int], mode: str, folder: Path) -> Times:
     """Each contestant's time in each round."""
     settings = eager_settings(shape) + ["torch.compile"] * args.compile
-    steps = {setting: pytorch_step(name, shape, mode, setting, args.device) for setting in settings}
+    steps = {setting: pytorch_step(name, shape, mode, setting, args.device, args.precision) for setting in settings}
     flags = model_flags(name, shape, folder)
     commands = {backend: bench_command(args, flags, mode, backend) for backend in args.backend}
     if meets_engines(args, mode):

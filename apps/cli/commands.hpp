@@ -14,15 +14,20 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+enum class Precision : std::uint8_t { f32, bf16, f16, int8 };
+constexpr auto names_of(Precision) { return names("f32", "bf16", "f16", "int8"); }
+
 struct ComputeFlags {
   /// By default the native backend on a CPU, where it was compiled in.
   std::optional<std::string> backend;
   std::string device = "cpu";
   std::optional<int> threads;
+  /// By default f32, but weights that are stored as int8 stay so for inference.
+  std::optional<std::string> precision;
   bool json = false;
 
-  /// Chooses the backend and sets it up.
-  const Engine& start() const;
+  /// Chooses the backend and sets it up. Throws if it `needs_gradients` and the precision has none.
+  Engine start(bool needs_gradients = false) const;
 };
 
 /// How files become samples.
@@ -177,6 +182,11 @@ struct ExportFlags {
   std::string out;
 };
 
+struct QuantizeFlags {
+  std::string weights;
+  std::string out;
+};
+
 struct InspectFlags {
   std::string file;
   std::vector<std::string> inputs;
@@ -192,6 +202,7 @@ int run_command(const TokenizeFlags& flags);
 int run_command(const BenchFlags& flags);
 int run_command(const RunFlags& flags);
 int run_command(const ExportFlags& flags);
+int run_command(const QuantizeFlags& flags);
 int run_command(const InspectFlags& flags);
 
 /// Refuses an output path that is one of the inputs, which writing would destroy.

@@ -32,6 +32,8 @@ class Network {
   virtual ~Network() = default;
 
   virtual void load(const io::StoredTensors& weights, const nn::LoadOptions& options) = 0;
+  virtual void save(const std::string& path, const io::Metadata& metadata) const = 0;
+  virtual void quantize() = 0;
   virtual void freeze(const std::string& pattern, bool frozen) = 0;
   /// To the linear layers of a transformer's blocks.
   virtual void add_lora(std::int64_t rank) = 0;
@@ -53,15 +55,17 @@ class Network {
 
 struct Engine {
   std::string_view name;
-  /// Makes `device` the default. Throws if the backend cannot run there.
-  void (*set_up)(Device device, int threads);
+  /// Makes `device` the default, and has `Autocast` multiply in `products`. Throws if the backend cannot run there.
+  void (*set_up)(Device device, int threads, DType products);
   std::unique_ptr<Network> (*make_network)(const ModelSpec& model, const OptimizerSpec& optimizer);
   /// The graph's outputs; with `backward`, also "X.grad" for each float input, seeded by each "Y.grad" in `inputs`.
   StateDict (*run_graph)(const graph::Graph& graph, const StateDict& inputs, bool backward);
-  /// The same for an ONNX model, whose parameters count as inputs.
-  StateDict (*run_onnx)(const onnx::File& file, const StateDict& inputs, bool backward);
+  /// The same with `backward` for an ONNX model, whose parameters count as inputs.
+  StateDict (*run_onnx)(const onnx::File& file, const StateDict& inputs);
   /// Runs an ONNX model on `inputs`, which are on the backend already, and reads its outputs. Counts FLOPs if asked.
-  std::function<StateDict(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs);
+  std::function<StateDict(double* flops)> (*onnx_step)(const onnx::File& file, const StateDict& inputs, bool quantizes);
+  /// `LoadOptions::quantize` for the weights that this engine loads.
+  std::optional<bool> quantizes = {};
 };
 
 struct EngineChoice {
@@ -93,8 +97,8 @@ std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpe
 template <class B>
 StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool backward);
 template <class B>
-StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward);
+StateDict run_onnx(const onnx::File& file, const StateDict& inputs);
 template <class B>
-std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs);
+std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs, bool quantizes);
 
 }  // namespace kiln::cli

@@ -40,6 +40,8 @@ void add_flags(CLI::App& app, ComputeFlags& flags) {
   app.add_option("--backend", flags.backend, "By default cpu, or libtorch for a GPU")->check(one_of(backends));
   app.add_option("--device", flags.device, "cpu, cuda or cuda:N")->check(CLI::Validator(is_device, ""));
   app.add_option("--threads", flags.threads, "By default OMP_NUM_THREADS, or all cores")->check(count_up_to(1024));
+  app.add_option("--precision", flags.precision, "Of products and convs; by default f32. int8 is for inference")
+      ->check(one_of<Precision>());
   app.add_flag("--json", flags.json, "End with the result as JSON");
 }
 
@@ -236,6 +238,11 @@ void add_flags(CLI::App& app, ExportFlags& flags) {
   app.add_option("--out", flags.out, "The .onnx file or the graph file to write")->required();
 }
 
+void add_flags(CLI::App& app, QuantizeFlags& flags) {
+  app.add_option("--weights", flags.weights, "A transformer's folder, or hf:OWNER/NAME")->required();
+  app.add_option("--out", flags.out, "The folder to write")->required();
+}
+
 void add_flags(CLI::App& app, InspectFlags& flags) {
   app.add_option("file", flags.file, "A graph, an ONNX model, a weights file, a model's folder or hf:OWNER/NAME")
       ->required();
@@ -275,6 +282,7 @@ int run_program(int argc, char** argv) {
   add_command<BenchFlags>(app, "bench", "Time one step of training or inference", exit_code);
   add_command<RunFlags>(app, "run", "Run a graph file or an ONNX model", exit_code);
   add_command<ExportFlags>(app, "export", "Write a trained model as ONNX, or its graph", exit_code);
+  add_command<QuantizeFlags>(app, "quantize", "Write a model with its weights as int8", exit_code);
   add_command<InspectFlags>(app, "inspect", "Show a model or its weights as a table", exit_code);
   try {
     app.parse(argc, argv);
@@ -287,7 +295,8 @@ int run_program(int argc, char** argv) {
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected train, eval, predict, generate, embed, tokenize, bench, run, export or inspect");
+    throw UsageError(
+        "expected train, eval, predict, generate, embed, tokenize, bench, run, export, quantize or inspect");
   // The trainer prints its progress by itself, and goes on if that fails.
   detail::require(std::ferror(stdout) == 0, "some of the output could not be written to standard output");
   return exit_code;

@@ -101,10 +101,12 @@ const ModelCard& StoredModel::required_card() const {
 }
 
 std::unique_ptr<Network> StoredModel::load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer,
-                                           const nn::LoadOptions& options) const {
+                                           nn::LoadOptions options) const {
+  options.quantize = engine.quantizes;
   if (onnx_file) {
     std::unique_ptr<Network> network = engine.make_network({.kind = ModelKind::onnx, .file = onnx_file}, optimizer);
     if (!weights.file.tensors.empty()) network->load(weights.file, options);
+    if (engine.quantizes == true) network->quantize();
     return network;
   }
   const auto build = [&] { return engine.make_network(spec, optimizer); };

@@ -20,7 +20,7 @@ struct StoredModel {
 
   /// Builds the model of `spec`, and reads the weights into it.
   std::unique_ptr<Network> load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer = {},
-                                const nn::LoadOptions& options = {}) const;
+                                nn::LoadOptions options = {}) const;
   /// The same for a model of text.
   std::unique_ptr<Network> load_for_text(const Engine& engine, const OptimizerSpec& optimizer = {}) const;
   /// That model with its tokenizer.

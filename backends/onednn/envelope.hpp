@@ -42,4 +42,11 @@ inline bool is_within_envelope(const ConvGeometry& conv, ConvPass pass) {
          has_common_window(conv.window, 16);
 }
 
+/// Its bf16 kernels get only the plainest of those convs: in 2-D, without groups, and over whole vectors of channels.
+inline bool is_within_bf16_envelope(const ConvGeometry& conv, ConvPass pass) {
+  const auto is_used = [](const WindowAxis& axis) { return axis != WindowAxis{}; };
+  return conv.groups == 1 && conv.in_channels % 16 == 0 && std::ranges::count_if(conv.window, is_used) == 2 &&
+         is_within_envelope(conv, pass);
+}
+
 }  // namespace kiln::detail::onednn

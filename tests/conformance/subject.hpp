@@ -19,9 +19,11 @@ enum class Form : std::uint8_t {
   transposed,
   /// Every second element of a longer array, from an offset.
   strided,
+  /// Dense, in read-only memory of the caller that ends where the elements do. Without `borrow`, it is `owned`.
+  borrowed,
 };
-constexpr auto names_of(Form) { return names("owned", "shared", "channels_last", "transposed", "strided"); }
-inline constexpr std::array all_forms{Form::owned, Form::shared, Form::channels_last, Form::transposed, Form::strided};
+constexpr auto names_of(Form) { return names("owned", "shared", "channels_last", "transposed", "strided", "borrowed"); }
+inline constexpr std::array all_forms{Form::owned, Form::shared, Form::channels_last, Form::transposed, Form::strided, Form::borrowed};
 
 namespace subject {
 

@@ -12,7 +12,7 @@ set(configure ${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -DBACKEND=${BACKEND}
 must(${CMAKE_COMMAND} --install ${BUILD} --prefix ${work}/prefix)
 must(${work}/prefix/bin/kiln --version)
 must(${configure} -B ${work}/installed -Dkiln_ROOT=${work}/prefix)
-must(${CMAKE_COMMAND} --build ${work}/installed)
+must(${CMAKE_COMMAND} --build ${work}/installed --target user)
 must(${work}/installed/user)
 
 string(TOUPPER ${BACKEND} capitals)

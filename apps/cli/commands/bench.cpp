@@ -53,7 +53,9 @@ Workload new_workload(const Engine& engine, const BenchFlags& flags) {
     throw UsageError(detail::text("the sizes of a {} come from --weights", model));
   const ModelSpec spec{
       .kind = model, .sample = shape.from(1), .outputs = bench_classes, .config = config.value_or(Json())};
-  return {engine.make_network(spec, {}), spec, shape};
+  std::unique_ptr<Network> network = engine.make_network(spec, {});
+  if (engine.quantizes == true) network->quantize();
+  return {std::move(network), spec, shape};
 }
 
 Workload stored_workload(const Engine& engine, const BenchFlags& flags) {
@@ -91,13 +93,13 @@ TimedStep timed_step(const Engine& engine, const BenchFlags& flags) {
   const StateDict inputs = read_all(flags.inputs);
   const auto first = file.graph.inputs().empty() ? inputs.end() : inputs.find(file.graph.inputs()[0].name);
   const Shape shape = first != inputs.end() && first->second.shape().rank() > 0 ? first->second.shape() : Shape{1};
-  return {ModelKind::onnx, shape, [step = engine.onnx_step(file, inputs)] { step(nullptr); }};
+  return {ModelKind::onnx, shape, [step = engine.onnx_step(file, inputs, engine.quantizes == true)] { step(nullptr); }};
 }
 
 }  // namespace
 
 int run_command(const BenchFlags& flags) {
-  const Engine& engine = flags.compute.start();
+  const Engine engine = flags.compute.start(flags.mode == "train");
   const auto [model, shape, step] = timed_step(engine, flags);
   for (int i = 0; i < warm_up_steps; ++i) step();
 
@@ -120,6 +122,7 @@ int run_command(const BenchFlags& flags) {
                       {"model", to_string(model)},
                       {"mode", flags.mode},
                       {"backend", engine.name},
+                      {"precision", flags.compute.precision.value_or("f32")},
                       {"threads", flags.compute.threads.value_or(default_thread_count())},
                       {"shape", to_json(shape)}})
             .dump());

@@ -6,7 +6,7 @@ namespace kiln::cli {
 
 int run_command(const EmbedFlags& flags) {
   require_not_an_input(flags.out, {flags.texts, flags.weights});
-  const Engine& engine = flags.compute.start();
+  const Engine engine = flags.compute.start();
   const std::vector<std::string> texts = text::read_texts(flags.texts, flags.text_column);
   detail::require(!texts.empty(), "{}: it has no texts", flags.texts);
   const TensorData vectors = StoredModel(flags.weights, {}).text_model(engine).embed(texts, flags.batch_size);

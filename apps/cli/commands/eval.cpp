@@ -107,7 +107,7 @@ void evaluate_language_model(const Engine& engine, const EvalFlags& flags, const
 }  // namespace
 
 int run_command(const EvalFlags& flags) {
-  const Engine& engine = flags.compute.start();
+  const Engine engine = flags.compute.start();
   const StoredModel stored(flags.trained.weights, flags.trained.model);
   const ModelKind kind = stored.required_card().model;
   const bool classifies = stored.head() == models::Head::classifier;

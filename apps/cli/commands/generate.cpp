@@ -6,7 +6,7 @@ namespace kiln::cli {
 
 int run_command(const GenerateFlags& flags) {
   if (flags.sampling.top_p == 0 || flags.sampling.top_p > 1) throw UsageError("--top-p must be above 0 and at most 1");
-  const Engine& engine = flags.compute.start();
+  const Engine engine = flags.compute.start();
   const StoredModel stored(flags.weights, flags.model);
   const pretrained::TextModel model = stored.text_model(engine);
   // A model of bytes has a short context, and is trained on any stretch of its text.

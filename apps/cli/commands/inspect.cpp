@@ -48,7 +48,7 @@ std::string flops_line(const InspectFlags& flags, const onnx::File& file) {
       shapes += detail::text("{} {:.80} {}", shapes.empty() ? ", for" : ",", port.name, inputs[port.name].shape());
     }
     double flops = 0;
-    ComputeFlags().start().onnx_step(file, inputs)(&flops);
+    ComputeFlags().start().onnx_step(file, inputs, /*quantizes=*/false)(&flops);
     return detail::text("FLOPs: {} in convs and matrix products{}",
                         detail::grouped_digits(static_cast<std::int64_t>(flops)), shapes);
   } catch (const Error& error) {

@@ -220,7 +220,7 @@ void predict_text(const Engine& engine, const PredictFlags& flags, const StoredM
 }  // namespace
 
 int run_command(const PredictFlags& flags) {
-  const Engine& engine = flags.compute.start();
+  const Engine engine = flags.compute.start();
   if (flags.out) {
     require_not_an_input(*flags.out, flags.inputs);
     require_not_an_input(*flags.out, {flags.trained.weights});

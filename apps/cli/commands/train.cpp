@@ -22,7 +22,7 @@ bool trains_on_text(const Training& training) {
 }
 
 int train_in(train::Communicator& job, const TrainFlags& flags) {
-  Training training{flags, job, flags.compute.start(), {}};
+  Training training{flags, job, flags.compute.start(/*needs_gradients=*/true), {}};
   if (flags.init)
     training.first.emplace(*flags.init, flags.model, flags.gpt, flags.text.context.value_or(usual_context));
   seed(flags.seed);

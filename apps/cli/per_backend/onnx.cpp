@@ -1,13 +1,13 @@
 // Compiled once for each backend, which KILN_BACKEND names.
 
-#include KILN_BACKEND_HEADER
+#include "cli/per_backend/backend.hpp"
 #include "cli/per_model/trained_by.hpp"
 #include "kiln/onnx/model.hpp"
 
 // run_graph.cpp has it.
-extern template std::vector<kiln::Primitive<kiln::Autodiff<KILN_BACKEND>>>
-kiln::detail::run_any_op<kiln::Autodiff<KILN_BACKEND>>(const graph::AnyOp&,
-                                                       std::span<Primitive<Autodiff<KILN_BACKEND>>>, Device);
+extern template std::vector<kiln::Primitive<kiln::Autodiff<kiln::cli::Base>>>
+kiln::detail::run_any_op<kiln::Autodiff<kiln::cli::Base>>(const graph::AnyOp&,
+                                                          std::span<Primitive<Autodiff<cli::Base>>>, Device);
 
 namespace kiln::cli {
 namespace {
@@ -59,14 +59,12 @@ struct OnnxClassification {
   }
 };
 
-class OnnxNetwork final : public TrainedBy<ModelKind::onnx, onnx::Model<Autodiff<KILN_BACKEND>>, OnnxClassification> {
+class OnnxNetwork final : public TrainedBy<ModelKind::onnx, onnx::Model<Autodiff<Base>>, OnnxClassification> {
  public:
   using TrainedBy::TrainedBy;
 
   std::function<TensorData(const TensorData&)> predictor() const override {
-    return [model = without_gradients()](const TensorData& batch) {
-      return KILN_BACKEND::read(first_output(model, batch));
-    };
+    return [model = without_gradients()](const TensorData& batch) { return Base::read(first_output(model, batch)); };
   }
 };
 
@@ -79,12 +77,14 @@ std::unique_ptr<Network> make_network(const ModelSpec& model, const OptimizerSpe
 }
 
 template <class B>
-std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs) {
+std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateDict& inputs, bool quantizes) {
   graph::Values<B> fed;
   for (const auto& [name, data] : inputs) {
     if (file.graph.takes(name)) fed[name] = Value<B>::from(data, default_device());
   }
-  return [model = onnx::Model<B>::from(file), fed](double* flops) {
+  auto model = onnx::Model<B>::from(file);
+  if (quantizes) nn::quantize(model);
+  return [model = std::move(model), fed](double* flops) {
     StateDict outputs;
     for (const auto& [name, y] : flops == nullptr ? model.run(fed) : detail::onnx::interpret(model, fed, flops))
       outputs[name] = B::read(y);
@@ -92,7 +92,7 @@ std::function<StateDict(double*)> onnx_step(const onnx::File& file, const StateD
   };
 }
 
-template std::unique_ptr<Network> make_network<ModelKind::onnx, KILN_BACKEND>(const ModelSpec&, const OptimizerSpec&);
-template std::function<StateDict(double*)> onnx_step<KILN_BACKEND>(const onnx::File&, const StateDict&);
+template std::unique_ptr<Network> make_network<ModelKind::onnx, Base>(const ModelSpec&, const OptimizerSpec&);
+template std::function<StateDict(double*)> onnx_step<Base>(const onnx::File&, const StateDict&, bool);
 
 }  // namespace kiln::cli

@@ -2,7 +2,7 @@
 
 #include "cli/optimizer.hpp"
 
-#include KILN_BACKEND_HEADER
+#include "cli/per_backend/backend.hpp"
 #include "kiln/autodiff/decorator.hpp"
 #include "kiln/optim/methods.hpp"
 
@@ -42,6 +42,6 @@ std::unique_ptr<ChosenOptimizer<B>> make_optimizer(const OptimizerSpec& spec) {
   return with(optim::SGDOptions{.lr = spec.lr, .momentum = spec.momentum, .weight_decay = spec.weight_decay});
 }
 
-template std::unique_ptr<ChosenOptimizer<Autodiff<KILN_BACKEND>>> make_optimizer(const OptimizerSpec&);
+template std::unique_ptr<ChosenOptimizer<Autodiff<Base>>> make_optimizer(const OptimizerSpec&);
 
 }  // namespace kiln::cli

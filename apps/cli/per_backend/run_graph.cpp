@@ -1,8 +1,8 @@
 // Compiled once for each backend, which KILN_BACKEND names.
 
-#include KILN_BACKEND_HEADER
 #include "cli/engine.hpp"
-#include "kiln/autodiff.hpp"
+#include "cli/per_backend/backend.hpp"
+#include "kiln/autodiff/instantiate.hpp"
 #include "kiln/onnx/model.hpp"
 
 namespace kiln::cli {
@@ -64,23 +64,24 @@ StateDict run_graph(const graph::Graph& graph, const StateDict& inputs, bool bac
 }
 
 template <class B>
-StateDict run_onnx(const onnx::File& file, const StateDict& inputs, bool backward) {
-  if (!backward) return onnx_step<B>(file, inputs)(nullptr);
+StateDict run_onnx(const onnx::File& file, const StateDict& inputs) {
   const StateDict all = onnx_feed(file, inputs);
   std::set<std::string> taken;
   for (const auto& [name, data] : all) taken.insert(name);
   StateDict with_seeds = inputs;
   with_seeds.insert(all.begin(), all.end());
-  return run_tracked<B>(with_seeds, taken, backward,
+  return run_tracked<B>(with_seeds, taken, /*backward=*/true,
                         [&](auto fed) { return detail::onnx::run_on<Autodiff<B>>(file.graph, std::move(fed)); });
 }
 
-template StateDict run_graph<KILN_BACKEND>(const graph::Graph&, const StateDict&, bool);
-template StateDict run_onnx<KILN_BACKEND>(const onnx::File&, const StateDict&, bool);
+template StateDict run_graph<Base>(const graph::Graph&, const StateDict&, bool);
+template StateDict run_onnx<Base>(const onnx::File&, const StateDict&);
 
 }  // namespace kiln::cli
 
+template struct kiln::detail::autodiff::Instantiation<kiln::cli::Base>;
+
 // onnx.cpp uses it too.
-template std::vector<kiln::Primitive<kiln::Autodiff<KILN_BACKEND>>>
-kiln::detail::run_any_op<kiln::Autodiff<KILN_BACKEND>>(const graph::AnyOp&,
-                                                       std::span<Primitive<Autodiff<KILN_BACKEND>>>, Device);
+template std::vector<kiln::Primitive<kiln::Autodiff<kiln::cli::Base>>>
+kiln::detail::run_any_op<kiln::Autodiff<kiln::cli::Base>>(const graph::AnyOp&,
+                                                          std::span<Primitive<Autodiff<cli::Base>>>, Device);

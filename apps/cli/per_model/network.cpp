@@ -1,6 +1,6 @@
 // Compiled once for each model of pictures or rows and each backend, which KILN_MODEL and KILN_BACKEND name.
 
-#include KILN_BACKEND_HEADER
+#include "cli/per_backend/backend.hpp"
 #include KILN_MODEL_HEADER
 #include "cli/per_model/new_model.hpp"
 #include "cli/per_model/trained_by.hpp"
@@ -9,7 +9,6 @@
 namespace kiln::cli {
 namespace {
 
-using Base = KILN_BACKEND;
 using Model = models::KILN_MODEL<Autodiff<Base>>;
 constexpr ModelKind kind = ModelKind::KILN_MODEL_KIND;
 constexpr std::size_t input_rank = facts_of(kind).spatial_axes + 2;

@@ -19,6 +19,8 @@ class TrainedBy : public Network {
   void load(const io::StoredTensors& weights, const nn::LoadOptions& options) final {
     kiln::load(model_, weights, options);
   }
+  void save(const std::string& path, const io::Metadata& metadata) const final { kiln::save(model_, path, metadata); }
+  void quantize() final { nn::quantize(model_); }
   void freeze(const std::string& pattern, bool frozen) final { nn::freeze(model_, pattern, frozen); }
 
   void add_lora(std::int64_t rank) final {

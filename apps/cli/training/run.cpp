@@ -88,6 +88,7 @@ data::LoaderOptions Run::test_batches(int workers) const {
 Json Run::fixed_settings() const {
   Json settings = Json::object({{"--model", to_json(plan_.card.model)},
                                 {"--backend", training_.engine.name},
+                                {"--precision", flags_.compute.precision.value_or("f32")},
                                 {"--optimizer", flags_.optimizer},
                                 {"--lr", plan_.lr},
                                 {"--momentum", flags_.momentum},
@@ -123,6 +124,7 @@ train::TrainOptions Run::train_options() {
                               .weight_average = flags_.weight_average,
                               .restore_best = flags_.restore_best,
                               .unit = plan_.unit};
+  if (flags_.compute.precision == "f16") options.loss_scaler.emplace();
   if (flags_.schedule == "cosine")
     options.schedule = [](std::int64_t step, std::int64_t steps) { return optim::CosineSchedule{steps}(step); };
   if (!plan_.has_metrics) {

@@ -10,7 +10,7 @@ namespace kiln::cli {
 struct Training {
   const TrainFlags& flags;
   train::Communicator& job;
-  const Engine& engine;
+  Engine engine;
   /// What --init names.
   std::optional<StoredModel> first;
 };

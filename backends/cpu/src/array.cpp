@@ -7,6 +7,7 @@ namespace {
 
 /// Notes the layout that a kernel asks of `x`. If the last one asked for another, its packed copy is dropped.
 bool asks_again(const Array& x, std::vector<Index> key, Index bytes) {
+  if (x.storage->outside_users > 0) return false;
   key.insert(key.end(), {x.data - x.storage->memory.get(), bytes});
   key.insert(key.end(), x.shape().begin(), x.shape().end());
   key.insert(key.end(), x.strides.begin(), x.strides.end());
@@ -100,7 +101,7 @@ std::shared_ptr<const Buffer<std::byte>> Array::packed_if_reused(std::vector<Ind
 }
 
 bool claim_for_writing(const Array& x) {
-  if (x.storage.use_count() != 1 || !x.is_dense()) return false;
+  if (x.storage.use_count() != 1 || x.storage->outside_users > 0 || !x.is_dense()) return false;
   std::atomic_thread_fence(std::memory_order_acquire);  // orders our writes after earlier owners' reads
   x.storage->packed.reset();
   x.storage->packed_key.clear();

@@ -23,7 +23,7 @@ class Buffer {
 };
 
 /// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
-enum class Packing : std::uint8_t { direct, winograd, onednn, product };
+enum class Packing : std::uint8_t { direct, winograd, onednn, product, bytes };
 
 /// For the whole process, so that a large model does not take twice its size.
 inline constexpr Index most_optional_bytes = 128 << 20;
@@ -32,6 +32,11 @@ struct Storage {
   explicit Storage(Index bytes) : memory(bytes) {}
 
   Buffer<std::byte> memory;
+  /// While code outside Kiln sees the elements, it may change them between ops. So nothing is kept or put off that
+  /// depends on them, and they are never written to.
+  std::atomic<int> outside_users = 0;
+  /// Of borrowed elements, which are not in `memory`.
+  std::shared_ptr<const void> outside_owner;
   /// Caches the weight in the layout that a kernel last asked for. Writing to the storage drops it.
   std::mutex packed_mutex;
   std::vector<Index> packed_key;
@@ -95,6 +100,8 @@ Array contiguous(Array x);
 Array channels_last(Array x);
 /// `x` with stride 1 along its last axis, copied only if need be.
 Array with_contiguous_rows(Array x);
+/// A view of `x` in `shape`, or a copy if its strides allow none.
+Array reshaped(const Array& x, const Shape& shape);
 /// `x` if it may be written to, else a copy.
 Array writable(Array x);
 Array converted(Array x, DType dtype);

@@ -43,6 +43,7 @@ struct AttentionCall {
   Array key;
   Array value;
   std::optional<Array> mask = {};
+  Arithmetic arithmetic = requested_arithmetic();
   Index heads = query.shape()[1];
   Index key_heads = key.shape()[1];
   Index queries = query.shape()[2];
@@ -68,7 +69,9 @@ struct AttentionCall {
   Index block_rows(Index most) const { return round_up(ceil_div(queries, ceil_div(queries, most)), tile_rows); }
 
   /// A head's keys or values as the right matrix of each block. A single block packs them as it goes.
-  SharedMatrix for_all_blocks(const Matrix<float>& x) const { return {x, queries > query_rows ? queries : 0}; }
+  SharedMatrix for_all_blocks(const Matrix<float>& x) const {
+    return {x, queries > query_rows ? queries : 0, arithmetic};
+  }
 
   Index keys_seen_by(Index row) const {
     if (!op.options.is_causal) return keys;
@@ -140,7 +143,7 @@ void attend(const AttentionCall& call, TaskQueue& queue, Index part, const Array
     const Index key_head = rows.head / (call.heads / call.key_heads);
     if (std::exchange(packed_head, rows.sample * call.key_heads + key_head) !=
         rows.sample * call.key_heads + key_head) {
-      transposed_keys.emplace(head_of(call.key, rows.sample, key_head).transposed(), call.queries);
+      transposed_keys.emplace(head_of(call.key, rows.sample, key_head).transposed(), call.queries, call.arithmetic);
       values = call.for_all_blocks(head_of(call.value, rows.sample, key_head));
     }
 
@@ -159,8 +162,9 @@ void attend_backward(const AttentionCall& call, Index sample, Index key_head, co
                      const std::array<Array, 3>& gradients) {
   const Matrix<float> key = head_of(call.key, sample, key_head);
   const SharedMatrix keys = call.for_all_blocks(key);
-  const SharedMatrix transposed_keys(key.transposed(), call.queries);
-  const SharedMatrix transposed_values(head_of(call.value, sample, key_head).transposed(), call.queries);
+  const SharedMatrix transposed_keys(key.transposed(), call.queries, call.arithmetic);
+  const SharedMatrix transposed_values(head_of(call.value, sample, key_head).transposed(), call.queries,
+                                       call.arithmetic);
   const Matrix<float> of_key = head_of(gradients[1], sample, key_head);
   const Matrix<float> of_value = head_of(gradients[2], sample, key_head);
   for (Index j = 0; j < call.keys; ++j) {
@@ -191,8 +195,8 @@ void attend_backward(const AttentionCall& call, Index sample, Index key_head, co
         if (call.drops()) multiply_by(seen, factors.get(), weights.row(i));
       }
       keys.multiply(of_scores, rows.of(gradients[0]));
-      multiply_serially(of_scores.transposed(), rows.of(call.query), of_key.with_rows(0, seen), true);
-      multiply_serially(weights.transposed(), rows.of(grad), of_value.with_rows(0, seen), true);
+      multiply_serially(of_scores.transposed(), rows.of(call.query), of_key.with_rows(0, seen), true, call.arithmetic);
+      multiply_serially(weights.transposed(), rows.of(grad), of_value.with_rows(0, seen), true, call.arithmetic);
     }
   }
 }

@@ -9,7 +9,7 @@ struct State : Header {
   explicit State(Array made)
       : Header{made.meta}, strides(made.strides), data(made.data), storage(std::move(made.storage)) {}
   State(const TensorMeta& described, std::shared_ptr<const Recipe> how)
-      : Header{described}, is_pending(true), recipe(std::move(how)) {}
+      : Header{described}, is_pending(true), stays_encoded(how->stays_encoded()), recipe(std::move(how)) {}
 
   void make() {
     const std::scoped_lock lock(mutex);
@@ -27,6 +27,7 @@ struct State : Header {
   std::shared_ptr<Storage> storage;
 
   std::atomic<bool> is_pending = false;
+  bool stays_encoded = false;
   std::mutex mutex;
   std::shared_ptr<const Recipe> recipe;
 };
@@ -64,9 +65,15 @@ class Backlog {
   std::size_t next_sweep_ = 0;
 };
 
+/// Whether this thread has looked at a tensor with outside users since it last deferred one.
+thread_local bool has_met_shared_memory = false;
+
 State& state_of(const Handle& x) {
   if (x.state == nullptr) fail_on_empty_handle();
-  return static_cast<State&>(*x.state);
+  auto& state = static_cast<State&>(*x.state);
+  if (!state.is_pending.load(std::memory_order_acquire) && state.storage->outside_users > 0)
+    has_met_shared_memory = true;
+  return state;
 }
 
 }  // namespace
@@ -77,16 +84,28 @@ Handle wrap(Array x) { return {std::make_shared<State>(std::move(x))}; }
 
 Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) {
   auto state = std::make_shared<State>(meta, std::move(recipe));
-  if (!state->recipe->is_only_an_encoding()) Backlog::instance().add(state);
+  if (state->recipe->is_only_an_encoding()) return {std::move(state)};
+  if (has_met_shared_memory) {
+    state->make();
+    has_met_shared_memory = false;
+  } else {
+    Backlog::instance().add(state);
+  }
   return {std::move(state)};
 }
 
 Array take(Handle x) {
   State& state = state_of(x);
+  if (state.stays_encoded) return state.recipe->make(state.meta);
   if (state.is_pending.load(std::memory_order_acquire)) state.make();
   Array array{state.meta, state.strides, state.data, state.storage};
   x.state.reset();  // release it now: a by-value argument may outlive the call
   return array;
+}
+
+const Recipe* lasting_recipe_of(const Handle& x) {
+  const State& state = state_of(x);
+  return state.stays_encoded ? state.recipe.get() : nullptr;
 }
 
 std::shared_ptr<const Recipe> recipe_of(const Handle& x) {

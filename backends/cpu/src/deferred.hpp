@@ -19,6 +19,8 @@ class Recipe {
   virtual Array make(const TensorMeta& meta) const = 0;
   /// Whether the values are already computed and only stored in a compact form, so that `sync` can skip them.
   virtual bool is_only_an_encoding() const { return false; }
+  /// Whether the handle keeps that form, so that each kernel that cannot read it has an array made for itself.
+  virtual bool stays_encoded() const { return false; }
 };
 
 Handle wrap(Array x);
@@ -29,6 +31,9 @@ Array take(Handle x);
 
 /// Null once the array has been materialized.
 std::shared_ptr<const Recipe> recipe_of(const Handle& x);
+
+/// Null unless it `stays_encoded`. This takes no lock.
+const Recipe* lasting_recipe_of(const Handle& x);
 
 template <class R>
 std::shared_ptr<const R> recipe_as(const Handle& x) {

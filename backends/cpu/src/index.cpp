@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "deferred.hpp"
-#include "simd/kernels.hpp"
+#include "int8.hpp"
 #include "strided.hpp"
 
 namespace kiln {
@@ -71,6 +71,14 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
   const Shape whole = meta(x).shape;
   const std::size_t axis = whole.axis(op.dim);
   const Index slice_size = whole.from(axis + 1).numel();
+  if (const auto table = axis == 0 ? int8_matrix_along(1, x) : nullptr) {
+    const Array index = contiguous(take(std::move(indices)));
+    Array out = Array::allocate(result);
+    parallel_for(index.numel(), slice_size, [&](Index first, Index last) {
+      for (Index i = first; i < last; ++i) table->read_row(index.as<Index>()[i], out.as<float>() + i * slice_size);
+    });
+    return wrap(std::move(out));
+  }
   // Copying whole slices is faster only if they are long and `x` is already contiguous.
   if (slice_size < 8 || !take(x).has_strides_of(whole.strides()))
     return op.decompose<Cpu>(std::move(x), std::move(indices));

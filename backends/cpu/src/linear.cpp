@@ -1,37 +1,51 @@
 #include "linear.hpp"
 
 #include "fusion.hpp"
+#include "int8.hpp"
 #include "matmul.hpp"
 
 namespace kiln {
 namespace detail::cpu {
 namespace {
 
+/// `x` [rows, in] times `weight` [in, out], or times the transpose of `int8` if that is set.
+struct LinearOperands {
+  Array x;
+  Array weight = {};
+  std::shared_ptr<const Int8Matrix> int8 = {};
+  Arithmetic arithmetic = requested_arithmetic();
+};
+
 class LinearRecipe final : public Recipe {
  public:
-  /// `x` is [rows, in], and `weight` [in, out].
-  LinearRecipe(Array x, Array weight, Epilogue epilogue)
-      : x_(std::move(x)), weight_(std::move(weight)), epilogue_(std::move(epilogue)) {}
+  LinearRecipe(LinearOperands operands, Epilogue epilogue)
+      : operands_(std::move(operands)), epilogue_(std::move(epilogue)) {}
 
   const Epilogue& epilogue() const { return epilogue_; }
   std::shared_ptr<LinearRecipe> with(Epilogue epilogue) const {
-    return std::make_shared<LinearRecipe>(x_, weight_, std::move(epilogue));
+    return std::make_shared<LinearRecipe>(operands_, std::move(epilogue));
   }
 
   Array make(const TensorMeta& meta) const override {
+    const auto& [x, weight, int8, arithmetic] = operands_;
     Array y = Array::allocate(meta);
-    const Finish finish = epilogue_.finish_at(0);
-    multiply(MatrixJob<float>{.a = Matrix<float>::last_two_axes(x_, 0),
-                              .b = Matrix<float>::last_two_axes(weight_, 0),
-                              .c = y.as<float>(),
-                              .weight = &weight_,
-                              .finish = epilogue_.is_empty() ? nullptr : &finish});
+    const Finish steps = epilogue_.finish_at(0);
+    const Finish* finish = epilogue_.is_empty() ? nullptr : &steps;
+    if (int8 != nullptr) {
+      int8->multiply(Matrix<float>::last_two_axes(with_contiguous_rows(x), 0), finish, y.as<float>());
+    } else {
+      multiply(MatrixJob<float>{.a = Matrix<float>::last_two_axes(x, 0),
+                                .b = Matrix<float>::last_two_axes(weight, 0),
+                                .c = y.as<float>(),
+                                .weight = &weight,
+                                .finish = finish,
+                                .arithmetic = arithmetic});
+    }
     return y;
   }
 
  private:
-  Array x_;
-  Array weight_;
+  LinearOperands operands_;
   Epilogue epilogue_;
 };
 
@@ -71,15 +85,17 @@ Cpu::Primitive Cpu::run(const op::Linear& op, Primitive x, Primitive weight, std
   const TensorMeta input = meta(x);
   const TensorMeta result = input.with(input.shape.with(input.shape.rank() - 1, meta(weight).shape[0]));
   if (input.dtype != DType::f32 || input.shape.numel() == 0 || result.shape.numel() == 0)
-    return op.decompose<Cpu>(std::move(x), std::move(weight), std::move(bias));
+    return op.decompose<Cpu>(std::move(x), wrap(take(std::move(weight))), std::move(bias));
   Epilogue epilogue;
   if (bias) {
     const Array values = contiguous(take(std::move(*bias)));
     epilogue.shift.assign(values.as<float>(), values.as<float>() + values.numel());
     epilogue.scale.assign(epilogue.shift.size(), 1);
   }
-  return defer(result, std::make_shared<LinearRecipe>(take(Value<Cpu>(std::move(x)).as_rows()),
-                                                      take(std::move(weight)).permuted({1, 0}), std::move(epilogue)));
+  const Shape rows{result.shape.before(result.shape.rank() - 1).numel(), input.shape.size(-1)};
+  LinearOperands operands{.x = reshaped(take(std::move(x)), rows), .int8 = int8_matrix_along(1, weight)};
+  if (operands.int8 == nullptr) operands.weight = take(std::move(weight)).permuted({1, 0});
+  return defer(result, std::make_shared<LinearRecipe>(std::move(operands), std::move(epilogue)));
 }
 
 }  // namespace kiln

@@ -1,6 +1,8 @@
 #include "matmul.hpp"
 
 #include "deferred.hpp"
+#include "int8.hpp"
+#include "onednn/product.hpp"
 
 namespace kiln {
 namespace detail::cpu {
@@ -95,15 +97,23 @@ void multiply(const MatrixJob<T>& job) {
         multiply_by_dots({.a = b.transposed(), .b = a.transposed(), .c = job.c, .threads = job.threads}))
       return;
   }
-  const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride};
+  if constexpr (std::is_same_v<T, float> && has_onednn) {
+    if (job.arithmetic == Arithmetic::onednn_bf16 && onednn::multiply_in_bf16(job)) {
+      return parallel_for(job.finish != nullptr ? a.rows : 0, b.columns, [&](Index first, Index last) {
+        for (Index row = first; row < last; ++row) finish_columns(job, row, 0, b.columns);
+      });
+    }
+  }
+  const bool in_bf16 = job.arithmetic == Arithmetic::bf16 && a.rows >= few_rows;
+  const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride, in_bf16};
   const auto pack = [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out), job.threads); };
   const Index bytes = right.packed_size() * Index{sizeof(T)};
   const auto packed = job.weight != nullptr && b.rows * b.columns >= smallest_kept_weight
-                          ? job.weight->packed_if_reused({static_cast<Index>(Packing::product)}, bytes, pack)
+                          ? job.weight->packed_if_reused({static_cast<Index>(Packing::product), in_bf16}, bytes, pack)
                           : nullptr;
   if constexpr (std::is_same_v<T, float>) {
     const bool is_cheap_to_pack = job.weight != nullptr && b.rows * b.columns <= largest_cached_weight;
-    if (packed == nullptr && !is_cheap_to_pack && multiply_transposed(job)) return;
+    if (packed == nullptr && !is_cheap_to_pack && !in_bf16 && multiply_transposed(job)) return;
   }
   Product<T>{.a = a.data,
              .a_rows = {{a.rows}, {a.row_stride}},
@@ -125,6 +135,9 @@ using namespace detail::cpu;
 
 Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
+  if (int8_matrix_along(0, b) != nullptr)
+    return run(op::Linear{}, std::move(a), Value<Cpu>(std::move(b)).transpose(0, 1), std::nullopt);
+  const Arithmetic arithmetic = requested_arithmetic();
   const std::size_t rank = result.shape.rank();
   const Shape batch = result.shape.before(rank - 2);
   const auto operand = [&](Primitive x) {
@@ -150,7 +163,8 @@ Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
         multiply(MatrixJob<T>{.a = Matrix<T>::last_two_axes(left, left_starts[i]),
                               .b = Matrix<T>::last_two_axes(right, right_starts[i]),
                               .c = out.as<T>() + i * rows * columns,
-                              .threads = parts > 1 ? 1 : threads()});
+                              .threads = parts > 1 ? 1 : threads(),
+                              .arithmetic = arithmetic});
       }
     });
   });

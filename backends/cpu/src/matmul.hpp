@@ -14,6 +14,7 @@ struct MatrixJob {
   /// The array of `b`, if that is likely to be used again, and so to be worth keeping in packed form.
   const Array* weight = nullptr;
   const Finish* finish = nullptr;
+  Arithmetic arithmetic = Arithmetic::f32;
 };
 
 /// Chooses a method by the sizes and strides.

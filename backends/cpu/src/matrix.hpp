@@ -1,5 +1,6 @@
 #pragma once
 
+#include "arithmetic.hpp"
 #include "product.hpp"
 
 /// Strided matrices, and their products within one thread of a larger kernel.
@@ -23,19 +24,20 @@ struct Matrix {
 };
 
 /// c = a b, or c += a b, on the calling thread. The rows of `c` are contiguous.
-void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c,
-                       bool accumulates = false);
+void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c, bool accumulates,
+                       Arithmetic arithmetic);
 
 /// The right-hand matrix of many such products, which is packed once if that pays for products of `rows` rows.
 class SharedMatrix {
  public:
-  SharedMatrix(const Matrix<float>& b, Index rows);
+  SharedMatrix(const Matrix<float>& b, Index rows, Arithmetic arithmetic);
 
   /// As `multiply_serially`. If `a` and `c` are too narrow for this matrix, its first rows and columns are used.
   void multiply(const Matrix<float>& a, const Matrix<float>& c, bool accumulates = false) const;
 
  private:
   Matrix<float> b_;
+  Arithmetic arithmetic_;
   std::optional<Buffer<float>> packed_;
 };
 

@@ -2,12 +2,11 @@
 
 #include <numeric>
 
+#include "product_blocks.hpp"
+
 namespace kiln::detail::cpu {
 namespace {
 
-/// A panel of this depth stays in the L1 cache during the loop over rows, or with wide vectors in L2.
-constexpr Index depth_block = 256;
-constexpr Index widest_panel = 64;
 /// The elements of the largest right matrix that is packed whole for one product.
 constexpr Index largest_packed_copy = 1 << 23;
 /// The elements of the largest packed right matrix that each thread can read again from its cache.
@@ -17,9 +16,6 @@ constexpr Index products_per_task = 1 << 18;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
-/// The padding between the lines of a copied block, in elements.
-constexpr Index line_gap = 16;
-
 /// How far ahead to prefetch when copying short pieces of rows, which the processor does not foresee.
 constexpr Index rows_ahead = 8;
 
@@ -27,11 +23,6 @@ template <class T>
 void prefetch(const T* values, Index count) {
   for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i, 0, 2);
 }
-
-struct Range {
-  Index first;
-  Index last;
-};
 
 /// Whether to copy a 2-D left matrix in blocks of `height` rows. A transposed one has a new cache line for each step
 /// along the depth. And rows that are a large power of two apart map to a few cache sets, which cannot hold them all.
@@ -76,32 +67,15 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
   }
 }
 
-/// What to prefetch while one panel is multiplied with the depth from `k` to `k + count`.
-template <class T>
-std::span<const T> upcoming_after(const Product<T>& p, Range panels, Index panel, Index k, Index count, Index depth) {
-  const Index width = panel_width<T>();
-  if (!p.upcoming.empty()) {
-    const Index pieces = panels.last - panels.first;
-    const Index size = std::ssize(p.upcoming);
-    const Index done = k * pieces + (panel - panels.first) * count;
-    return {p.upcoming.data() + size * done / (depth * pieces),
-            static_cast<std::size_t>(size * count / (depth * pieces))};
-  }
-  if (p.packed_b == nullptr) return {};
-  if (++panel == panels.last) {
-    k = (k + count) % depth;
-    panel = k == 0 ? panel % p.b.panels() : panels.first;
-  }
-  return {p.packed_b + (panel * depth + k) * width, static_cast<std::size_t>(std::min(count, depth - k) * width)};
-}
-
 template <class T>
 void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const OffsetGrid& c_grid) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (p.b.in_bf16) return multiply_block_in_bf16(p, rows, panels, depth, c, c_grid);
+  }
   const Index width = panel_width<T>();
   const Index full_depth = p.b.depth.count();
-  const Index depth_step = ceil_div(depth.last - depth.first, ceil_div(depth.last - depth.first, depth_block));
-  const Index row_step =
-      round_up(ceil_div(rows.last - rows.first, ceil_div(rows.last - rows.first, row_block)), tile_rows);
+  const Index depth_step = depth.step(depth_block);
+  const Index row_step = rows.step(row_block, tile_rows);
   std::array<Index, row_block> a_rows;
   std::array<Index, row_block> c_rows;
   std::array<Index, depth_block> a_depth;
@@ -163,14 +137,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
         multiply_panel(piece);
       }
     }
-    if constexpr (std::is_same_v<T, float>) {
-      if (p.finish == nullptr || !p.finish->activation.needs_own_pass()) continue;
-      const Index columns = std::min(panels.last * width, p.b.columns) - panels.first * width;
-      for (Index i = 0; i < height; ++i) {
-        T* line = c + c_rows[i] + panels.first * width;
-        simd().activate(p.finish->activation, columns, line, line);
-      }
-    }
+    if constexpr (std::is_same_v<T, float>) activate_block(p, panels, c, std::span(c_rows).first(height));
   }
 }
 
@@ -180,9 +147,11 @@ void multiply_by_depth(const Product<T>& p, Index parts) {
   const Index rows = p.a_rows.count();
   const Index columns = p.b.columns;
   const Buffer<T> partial(parts * rows * columns);
-  split(p.a_depth.count(), parts, [&](Index part, Index first, Index last) {
-    multiply_block(p, {0, rows}, {0, p.b.panels()}, {first, last}, partial.get() + part * rows * columns,
-                   {{rows}, {columns}});
+  const Index depth = p.a_depth.count();
+  const Index unit = p.b.in_bf16 ? 2 : 1;
+  split(ceil_div(depth, unit), parts, [&](Index part, Index first, Index last) {
+    multiply_block(p, {0, rows}, {0, p.b.panels()}, {first * unit, std::min(depth, last * unit)},
+                   partial.get() + part * rows * columns, {{rows}, {columns}});
   });
   const std::vector<Index> c_rows = p.c_rows.offsets();
   parallel_for(rows, parts * columns, [&](Index first, Index last) {
@@ -276,6 +245,7 @@ void RightMatrix<T>::pack_panel(Index panel, std::span<const Index> offsets, T* 
   const Index filled = std::min(width, columns - panel * width);
   const T* first = data + panel * width * column_stride;
   if constexpr (std::is_same_v<T, float>) {
+    if (in_bf16) return pack_panel_in_bf16(*this, panel, offsets, out);
     if (column_stride == 1) return simd().pack_rows(first, offsets, filled, out);
   }
   if (filled < width) std::fill_n(out, std::ssize(offsets) * width, T{0});
@@ -299,7 +269,8 @@ void RightMatrix<T>::pack(T* out, Index threads) const {
   const Index parts = std::min(threads, parts_for(rows * panels(), width));
   if (column_stride != 1) {
     share_out(panels(), ceil_div(panels(), 4 * parts), parts, [&](Index first, Index last) {
-      for (Index panel = first; panel < last; ++panel) pack_panel(panel, offsets, out + panel * rows * width);
+      for (Index panel = first; panel < last; ++panel)
+        pack_panel(panel, offsets, out + panel * packed_rows(rows) * width);
     });
     return;
   }
@@ -308,7 +279,8 @@ void RightMatrix<T>::pack(T* out, Index threads) const {
   share_out(rows, 4 * band, parts, [&](Index first, Index last) {
     for (Index row = first; row < last; row += band) {
       const std::span some(offsets.data() + row, static_cast<std::size_t>(std::min(band, last - row)));
-      for (Index panel = 0; panel < panels(); ++panel) pack_panel(panel, some, out + (panel * rows + row) * width);
+      for (Index panel = 0; panel < panels(); ++panel)
+        pack_panel(panel, some, out + (panel * packed_rows(rows) + packed_rows(row)) * width);
     }
   });
 }
@@ -339,7 +311,7 @@ void Product<T>::run(Index threads) const {
   }
 
   // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
-  const bool is_staged = stages_left(*this, std::min(rows, row_block), panels);
+  const bool is_staged = b.in_bf16 || stages_left(*this, std::min(rows, row_block), panels);
   const bool spares_b =
       b.columns > rows && (packed_b == nullptr ? depth > 64 : !is_staged && b.packed_size() > cached_elements);
   if (panels >= parts && (rows < 8 * tile_rows * parts || spares_b))

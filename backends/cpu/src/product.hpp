@@ -40,9 +40,13 @@ struct RightMatrix {
   OffsetGrid depth;
   Index columns;
   Index column_stride;
+  /// Whether products with it are in bf16. A packed element then holds the values of two rows.
+  bool in_bf16 = false;
 
   Index panels() const { return ceil_div(columns, panel_width<T>()); }
-  Index packed_size() const { return panels() * depth.count() * panel_width<T>(); }
+  /// The rows of a panel that hold `rows` of the matrix.
+  Index packed_rows(Index rows) const { return in_bf16 ? ceil_div(rows, 2) : rows; }
+  Index packed_size() const { return panels() * packed_rows(depth.count()) * panel_width<T>(); }
 
   /// Writes the rows at `offsets` of one panel, each as wide as a panel, with zeros beyond the last column.
   void pack_panel(Index panel, std::span<const Index> offsets, T* out) const;

@@ -19,6 +19,7 @@ struct RecurrenceCall {
   Array initial;
   Array weight;
   std::optional<Array> is_valid;
+  Arithmetic arithmetic = requested_arithmetic();
   Index steps = inputs.shape()[0];
   Index samples = inputs.shape()[1];
   Index gates = inputs.shape()[2];
@@ -62,7 +63,8 @@ struct RecurrenceCall {
 };
 
 void recur_by_samples(const RecurrenceCall& call, const Array& bias, const Array& states, const Array& from_hidden) {
-  const SharedMatrix transposed_weight(Matrix<float>::last_two_axes(call.weight, 0).transposed(), call.samples);
+  const SharedMatrix transposed_weight(Matrix<float>::last_two_axes(call.weight, 0).transposed(), call.samples,
+                                       call.arithmetic);
   parallel_for(call.samples, call.work(), [&](Index first, Index last) {
     for (Index i = 0; i < call.steps; ++i) {
       const Matrix<float> gates = call.at(from_hidden, call.op.step_at(i, call.steps));
@@ -132,7 +134,7 @@ std::array<Handle, 3> Cpu::run(const op::RecurrenceBackward& op, Primitive input
   const Array of_initial = Array::allocate(call.initial.meta);
   const auto carried = Matrix<float>::last_two_axes(of_initial, 0);
   std::fill_n(carried.data, of_initial.numel(), 0.0F);
-  const SharedMatrix shared_weight(Matrix<float>::last_two_axes(call.weight, 0), call.samples);
+  const SharedMatrix shared_weight(Matrix<float>::last_two_axes(call.weight, 0), call.samples, call.arithmetic);
   parallel_for(call.samples, call.work(), [&](Index first, Index last) {
     for (Index i = call.steps; i-- > 0;) {
       const Index t = op.options.step_at(i, call.steps);

@@ -149,6 +149,11 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
 
 Array converted(Array x, DType dtype) {
   if (x.dtype() == dtype) return x;
+  if (x.dtype() == DType::f32 && dtype == DType::bf16) {
+    return map(x.meta.with(dtype), {&x}, [](Index count, void* out, const void* const* in) {
+      simd().to_bf16(count, static_cast<const float*>(in[0]), static_cast<std::uint16_t*>(out));
+    });
+  }
   return with_element(x.dtype(), [&]<class From>(From) {
     return with_element(dtype, [&]<class To>(To) {
       return map_each<To, From>(x.meta.with(dtype), {&x}, [](From value) { return convert_element<To>(value); });

@@ -1,4 +1,4 @@
-#include "deferred.hpp"
+#include "int8.hpp"
 
 namespace kiln {
 
@@ -32,21 +32,30 @@ std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
 
 }  // namespace
 
-Handle Cpu::run(const op::Reshape& op, Primitive x) {
-  const Array in = take(std::move(x));
-  const Shape shape = op.infer(in.meta).shape;
-  const std::optional<Dims> strides = strides_for_reshape(in, shape);
-  return wrap(strides ? in.view(shape, *strides) : contiguous(in).view(shape, shape.strides()));
+Array detail::cpu::reshaped(const Array& x, const Shape& shape) {
+  const std::optional<Dims> strides = strides_for_reshape(x, shape);
+  return strides ? x.view(shape, *strides) : contiguous(x).view(shape, shape.strides());
 }
 
-Handle Cpu::run(const op::Permute& op, Primitive x) { return wrap(take(std::move(x)).permuted(op.dims)); }
+Handle Cpu::run(const op::Reshape& op, Primitive x) {
+  const Shape shape = op.infer(meta(x)).shape;
+  return wrap(reshaped(take(std::move(x)), shape));
+}
+
+Handle Cpu::run(const op::Permute& op, Primitive x) {
+  if (std::optional<Handle> view = permuted_int8(op, x)) return *view;
+  return wrap(take(std::move(x)).permuted(op.dims));
+}
 
 Handle Cpu::run(const op::Expand& op, Primitive x) {
   const Array in = take(std::move(x));
   return wrap(in.expanded(op.infer(in.meta).shape));
 }
 
-Handle Cpu::run(const op::Slice& op, Primitive x) { return wrap(take(std::move(x)).sliced(op)); }
+Handle Cpu::run(const op::Slice& op, Primitive x) {
+  if (std::optional<Handle> view = sliced_int8(op, x)) return *view;
+  return wrap(take(std::move(x)).sliced(op));
+}
 
 Handle Cpu::run(const op::SliceAssign& op, Primitive x, Primitive values) {
   const Array part = take(std::move(values));  // first, since a deferred one may still refer to `x`

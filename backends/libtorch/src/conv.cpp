@@ -71,12 +71,16 @@ using onednn::ConvPass;
 bool needs_unfolding(const ConvGeometry& conv, const at::Tensor& operand, ConvPass pass) {
   if (!operand.is_cpu() || operand.scalar_type() == at::kDouble) return false;
   if (!onednn::is_within_envelope(conv, pass)) return true;
-  return pass == ConvPass::weight_gradient && unfolded::weight_gradient_pays(conv);
+  return pass == ConvPass::weight_gradient && operand.scalar_type() == at::kFloat &&
+         unfolded::weight_gradient_pays(conv);
 }
 
-/// On a CPU, 16-bit convs run in f32, since the tests of oneDNN's envelope cover only its f32 kernels.
-at::Tensor conv_operand(const at::Tensor& x) {
-  return channels_last(lifted(x.is_cpu() && at::isReducedFloatingType(x.scalar_type()) ? x.to(at::kFloat) : x));
+/// On a CPU, a 16-bit conv runs in f32, unless the processor and oneDNN's envelope have it in bf16.
+at::Tensor conv_operand(const ConvGeometry& conv, ConvPass pass, const at::Tensor& x) {
+  const bool stays =
+      !x.is_cpu() || !at::isReducedFloatingType(x.scalar_type()) ||
+      (x.scalar_type() == at::kBFloat16 && has_cpu_bf16() && onednn::is_within_bf16_envelope(conv, pass));
+  return channels_last(lifted(stays ? x : x.to(at::kFloat)));
 }
 
 at::Tensor conv_forward(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& weight,
@@ -103,9 +107,11 @@ Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight,
   return kernel(
       op.name,
       [&](const at::Tensor& in, const at::Tensor& w, const std::optional<at::Tensor>& b) {
+        const at::Tensor input = conv_operand(conv, ConvPass::forward, in);
         if (packed_conv::pays(conv, in) && !needs_unfolding(conv, in, ConvPass::forward))
-          return lowered<Axes>(packed_conv::forward(conv, conv_operand(in), w, b));
-        return lowered<Axes>(conv_forward(conv, conv_operand(in), conv_operand(w), b).to(in.scalar_type()));
+          return lowered<Axes>(packed_conv::forward(conv, input, w, b));
+        const at::Tensor y = conv_forward(conv, input, conv_operand(conv, ConvPass::forward, w), b);
+        return lowered<Axes>(y.to(in.scalar_type()));
       },
       x, weight, bias);
 }
@@ -116,9 +122,11 @@ Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, Handle x, H
   return kernel(
       op.name,
       [&](const at::Tensor& w, const at::Tensor& dy) {
-        const at::Tensor dx = needs_unfolding(conv, dy, ConvPass::input_gradient)
-                                  ? unfolded::input_gradient(conv, conv_operand(w), conv_operand(dy))
-                                  : AtenConv(conv).input_gradient(conv_operand(w), conv_operand(dy));
+        const at::Tensor filters = conv_operand(conv, ConvPass::input_gradient, w);
+        const at::Tensor of_output = conv_operand(conv, ConvPass::input_gradient, dy);
+        const at::Tensor dx = needs_unfolding(conv, of_output, ConvPass::input_gradient)
+                                  ? unfolded::input_gradient(conv, filters, of_output)
+                                  : AtenConv(conv).input_gradient(filters, of_output);
         return lowered<Axes>(dx.to(dy.scalar_type()));
       },
       weight, grad);
@@ -130,9 +138,11 @@ Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, 
   return kernel(
       op.name,
       [&](const at::Tensor& in, const at::Tensor& dy) {
-        const at::Tensor dw = needs_unfolding(conv, dy, ConvPass::weight_gradient)
-                                  ? unfolded::weight_gradient(conv, conv_operand(in), conv_operand(dy))
-                                  : AtenConv(conv).weight_gradient(conv_operand(in), conv_operand(dy));
+        const at::Tensor input = conv_operand(conv, ConvPass::weight_gradient, in);
+        const at::Tensor of_output = conv_operand(conv, ConvPass::weight_gradient, dy);
+        const at::Tensor dw = needs_unfolding(conv, of_output, ConvPass::weight_gradient)
+                                  ? unfolded::weight_gradient(conv, input, of_output)
+                                  : AtenConv(conv).weight_gradient(input, of_output);
         return lowered<Axes>(dw.to(dy.scalar_type()));
       },
       x, grad);

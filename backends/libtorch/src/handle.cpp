@@ -1,5 +1,4 @@
 #include <ATen/ops/empty_strided.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -9,7 +8,11 @@
 
 namespace kiln {
 
-std::string to_string(const TchShape& shape) { return fmt::format("TchShape([{}])", fmt::join(shape.dims, ", ")); }
+std::string to_string(const TchShape& shape) {
+  std::string sizes;
+  for (const std::int64_t size : shape.dims) sizes += detail::text("{}{}", sizes.empty() ? "" : ", ", size);
+  return "TchShape([" + sizes + "])";
+}
 
 TensorMeta LibTorch::meta(const Primitive& x) { return detail::libtorch::meta_of(detail::libtorch::Access::impl(x)); }
 

@@ -52,6 +52,14 @@ at::Tensor product_as_conv(const at::Tensor& a, const at::Tensor& b, const std::
 
 }  // namespace
 
+bool detail::libtorch::has_cpu_bf16() {
+#ifdef __x86_64__
+  return at::hasMKLDNN() && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 Handle LibTorch::run(const op::MatrixProduct&, Primitive a, Primitive b) {
   return kernel(
       "matmul",

@@ -1,8 +1,7 @@
 add_library(kiln_mpi_world MODULE src/world.cpp)
 target_link_libraries(kiln_mpi_world PRIVATE kiln::core MPI::MPI_CXX)
-set_target_properties(kiln_mpi_world PROPERTIES
-  OUTPUT_NAME kiln_mpi_world-${PROJECT_VERSION} INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS kiln_mpi_world LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+set_target_properties(kiln_mpi_world PROPERTIES OUTPUT_NAME kiln_mpi_world-${PROJECT_VERSION})
+kiln_install_binary(kiln_mpi_world "")
 
 kiln_add_component(mpi src/job.cpp)
 target_link_libraries(kiln_mpi PRIVATE ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 kiln_add_component(vision ${sources})
+target_include_directories(kiln_vision PRIVATE ../../src)
 target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::download PRIVATE Iconv::Iconv OpenSSL::Crypto)
 kiln_link_library(kiln_vision utf8proc utf8proc.h)
 set_source_files_properties(src/data/embedded.cpp PROPERTIES

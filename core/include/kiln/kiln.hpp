@@ -7,6 +7,7 @@
 #include "kiln/io/weights.hpp"
 #include "kiln/nn.hpp"
 #include "kiln/optim/clip.hpp"
+#include "kiln/optim/loss_scaler.hpp"
 #include "kiln/optim/methods.hpp"
 #include "kiln/optim/schedule.hpp"
 #include "kiln/tensor.hpp"

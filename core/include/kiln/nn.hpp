@@ -12,6 +12,7 @@
 #include "kiln/nn/module.hpp"
 #include "kiln/nn/norm.hpp"
 #include "kiln/nn/pool.hpp"
+#include "kiln/nn/quantize.hpp"
 #include "kiln/nn/recurrent.hpp"
 #include "kiln/nn/sequential.hpp"
 #include "kiln/nn/summary.hpp"

@@ -16,6 +16,7 @@
 #include "kiln/tensor/loss.hpp"
 #include "kiln/tensor/math.hpp"
 #include "kiln/tensor/matmul.hpp"
+#include "kiln/tensor/memory.hpp"
 #include "kiln/tensor/norm.hpp"
 #include "kiln/tensor/pool.hpp"
 #include "kiln/tensor/reduce.hpp"

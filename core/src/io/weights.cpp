@@ -1,11 +1,13 @@
 #include "kiln/io/weights.hpp"
 
+#include <algorithm>
+
+#include "int8_weights.hpp"
+
 namespace kiln::io {
 
 void Format::write(const std::string& path, TensorFile contents) const {
-  contents.metadata["kiln.format"] = name;
-  contents.metadata["kiln.version"] = std::to_string(version);
-  contents.metadata.emplace("format", "pt");  // Hugging Face's loaders check this key; "pt" means PyTorch's layouts
+  contents.metadata = detail::labelled(std::move(contents.metadata), *this);
   write_safetensors(path, contents);
 }
 
@@ -17,17 +19,34 @@ TensorFile Format::read(const std::string& path) const {
 StoredTensors Format::open(const std::string& path) const {
   StoredTensors file = open_safetensors(path);
   if (!file.metadata.contains("kiln.format")) return file;
-  detail::in_context(path, [&] {
-    const std::string& found = file.metadata["kiln.format"];
-    detail::require(found == name, "its format is '{:.40}', but '{}' is expected", found, name);
+  return detail::in_context(path, [&] {
+    const std::string found = file.metadata["kiln.format"];
+    const bool is_int8 = found == int8_weights_format.name;
+    const Format& format = is_int8 && name == weights_format.name ? int8_weights_format : *this;
+    detail::require(found == format.name, "its format is '{:.40}', but '{}' is expected", found, name);
     const std::int64_t written = Json::parse(file.metadata["kiln.version"]).integer();
-    detail::require(written <= version, "it has version {} of the {} format, but this Kiln reads up to {}", written,
-                    name, version);
+    detail::require(written <= format.version, "it has version {} of the {} format, but this Kiln reads up to {}",
+                    written, format.name, format.version);
+    return is_int8 ? detail::with_int8_decoded(std::move(file)) : std::move(file);
   });
-  return file;
 }
 
 }  // namespace kiln::io
+
+kiln::io::Metadata kiln::detail::labelled(io::Metadata metadata, const io::Format& format) {
+  metadata["kiln.format"] = format.name;
+  metadata["kiln.version"] = std::to_string(format.version);
+  metadata.emplace("format", "pt");  // Hugging Face's loaders check this key; "pt" means PyTorch's layouts
+  return metadata;
+}
+
+kiln::io::StoredTensors kiln::detail::open_weights(const std::string& path, bool quantizes) {
+  io::StoredTensors file = io::weights_format.open(path);
+  const auto is_int8 = [](const auto& entry) { return entry.second.int8_dim.has_value(); };
+  if (quantizes || std::ranges::any_of(file.tensors, is_int8)) return file;
+  for (auto& [name, tensor] : file.tensors) tensor = io::StoredTensor::of(tensor.read());
+  return file;
+}
 
 kiln::detail::NamedMetas kiln::detail::metas_in(const io::StoredTensors& file) {
   NamedMetas metas;

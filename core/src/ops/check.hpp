@@ -15,7 +15,7 @@ class Check {
   template <class... Argument>
   void operator()(bool holds, fmt::format_string<const Argument&...> pattern, const Argument&... arguments) const {
     if (!holds) [[unlikely]]
-      refuse(vtext(pattern.str, fmt::make_format_args(arguments...)));
+      refuse(text(pattern, arguments...));
   }
 
   [[noreturn]] void refuse(std::string_view reason) const;

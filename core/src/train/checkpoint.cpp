@@ -6,6 +6,7 @@ namespace {
 constexpr std::string_view weights_prefix = "model/";
 constexpr std::string_view optimizer_prefix = "optimizer/";
 constexpr std::string_view average_prefix = "average/";
+constexpr const char* scaler_name = "kiln.loss_scaler";
 
 StateDict part_of(const StateDict& all, std::string_view prefix) {
   StateDict part;
@@ -63,6 +64,22 @@ void share_checkpoint(train::Communicator& job, Learner& learner, RunState& stat
 }
 
 }  // namespace
+
+StateDict with_loss_scaler(StateDict state, const std::optional<optim::LossScaler>& scaler) {
+  if (scaler)
+    state[scaler_name] = TensorData::from<double>({scaler->scale, static_cast<double>(scaler->finite_steps)}, {2});
+  return state;
+}
+
+StateDict without_loss_scaler(StateDict state, std::optional<optim::LossScaler>& scaler) {
+  const auto saved = state.extract(scaler_name);
+  if (saved.empty() || !scaler) return state;
+  const std::vector<double> numbers = saved.mapped().to_vector<double>();
+  require(numbers.size() == 2 && numbers[0] > 0 && numbers[1] >= 0 && numbers[1] < 0x1p53, "its loss scale is damaged");
+  scaler->scale = numbers[0];
+  scaler->finite_steps = static_cast<std::int64_t>(numbers[1]);
+  return state;
+}
 
 StateDict from_rank_0(train::Communicator& job, StateDict state) {
   if (job.size() == 1) return state;

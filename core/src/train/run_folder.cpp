@@ -1,13 +1,14 @@
 #include "kiln/train/run_folder.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
+
+#include "kiln/io/lock.hpp"
 
 namespace kiln::train {
 namespace {
@@ -45,7 +46,7 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
   lock_ = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   try {
     detail::require(lock_ >= 0 && access(path_.c_str(), W_OK) == 0, "{}: cannot write to the folder", path_);
-    detail::require(flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+    detail::require(detail::lock_file(lock_, /*waits=*/false) != EWOULDBLOCK,
                     "{}: another process is training in this folder", path_);
     const bool has_results = file_exists(weights_file()) || file_exists(metrics_file());
     detail::require(resume || !(has_checkpoint() || has_results),

@@ -1,18 +1,13 @@
 #include <catch2/catch_get_random_seed.hpp>
 
-#include "kiln/base/buffer_pool.hpp"
+#include "kiln/autocast.hpp"
 #include "onednn/envelope.hpp"
 #include "support.hpp"
 
-// Convs in f32 against f64, which never reaches oneDNN, on both sides of its envelope and with guard pages.
+// Convs in f32 and bf16 against f64, which never reaches oneDNN, on both sides of its envelope and with guard pages.
 // KILN_SWEEP_DRAWS sets how many shapes each test draws.
 namespace kiln::test {
 namespace {
-
-struct GuardPages {
-  GuardPages() { detail::buffer_pool::set_guard_pages(true); }
-  ~GuardPages() { detail::buffer_pool::set_guard_pages(false); }
-};
 
 template <std::size_t Axes>
 void check_conv(const Shape& input, const Shape& filters, const ConvOptions<Axes>& options) {
@@ -37,6 +32,22 @@ void check_conv(const Shape& input, const Shape& filters, const ConvOptions<Axes
     // The terms are up to 1, and may cancel.
     const double allowed = 1e-4 * item<double>(max(abs(expected[i]))) + 1e-6;
     CHECK(item<double>(max(abs(found[i].to(DType::f64) - expected[i]))) <= allowed);
+  }
+
+  const auto passes = [&]<class B>(std::type_identity<B>, const Operand& in, const Operand& w, const Operand& dy) {
+    return std::array{
+        Operand(apply<B>(op::Conv<Axes>{options}, in.primitive(), w.primitive(), std::nullopt)),
+        Operand(apply<B>(op::ConvBackwardInput<Axes>{options}, in.primitive(), w.primitive(), dy.primitive())),
+        Operand(apply<B>(op::ConvBackwardWeight<Axes>{options}, in.primitive(), w.primitive(), dy.primitive()))};
+  };
+  const Operand in = bf16_noise<Axes + 2>(input);
+  const Operand w = bf16_noise<Axes + 2>(filters);
+  const Operand dy = bf16_noise<Axes + 2>(grad.shape());
+  const auto mixed = passes(std::type_identity<Autocast<Base>>(), in, w, dy);
+  const auto exact = passes(std::type_identity<Base>(), in.to(DType::f64), w.to(DType::f64), dy.to(DType::f64));
+  for (std::size_t i = 0; i < mixed.size(); ++i) {
+    INFO((std::array{"y", "dx", "dw"}[i]) << " in bf16");
+    CHECK(is_rounded_once(mixed[i], exact[i]));
   }
 }
 

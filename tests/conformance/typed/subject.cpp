@@ -1,9 +1,13 @@
 #include "../subject.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 
 #include "backends.hpp"
+#include "kiln/base/memory_view.hpp"
 #include "kiln/graph/execute.hpp"
 
 namespace kiln::conformance {
@@ -23,7 +27,24 @@ Plain in_order(const TensorData& data, const Dims& order) {
   return apply<Base>(op::Permute{order}.inverse(), Plain::from(data.permute(order), default_device()));
 }
 
+template <class B>
+Plain borrowed(const TensorData& data) {
+  if constexpr (requires(MemoryView view) { B::borrow(view); }) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t size = (data.bytes().size() / page + 1) * page;
+    auto* start = static_cast<std::byte*>(mmap(nullptr, size + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(start, size, PROT_READ | PROT_WRITE);
+    const std::byte* first = std::copy_backward(data.bytes().begin(), data.bytes().end(), start + size);
+    mprotect(start, size, PROT_READ);
+    const std::shared_ptr<void> owner(start, [=](void*) { munmap(start, size + page); });
+    return B::borrow({first, data.meta(), data.shape().strides(), owner});
+  } else {
+    return Plain::from(data, Device::cpu());
+  }
+}
+
 Plain upload(const TensorData& data, Form form) {
+  if (form == Form::borrowed && default_device() == Device::cpu()) return borrowed<Base>(data);
   const std::size_t rank = data.shape().rank();
   if (form == Form::channels_last && rank > 2) return in_order(data, Dims{0} + Dims::range(2, rank) + Dims{1});
   if (form == Form::transposed) {

@@ -1,9 +1,24 @@
 #pragma once
 
 #include "kiln/autodiff/rule.hpp"
+#include "kiln/graph/run_any_op.hpp"
+#include "kiln/ops/all.hpp"
 #include "kiln/tensor/gradients.hpp"
 
 namespace kiln {
+
+namespace detail::autodiff {
+
+/// `Autodiff<B>::run` as a function that only instantiate.hpp defines, so a program that calls it compiles no rule.
+template <class Decorator, class O, class Metas = OperandMetas<O>>
+struct Compiled;
+
+template <class Decorator, class O, class... Meta>
+struct Compiled<Decorator, O, TypeList<Meta...>> {
+  static Result<Decorator, O> run(const O& op, Operand<Decorator, Meta>... operands);
+};
+
+}  // namespace detail::autodiff
 
 /// Adds gradients to any backend, itself included. It has one `run`, which follows the op's declared `gradient`.
 template <Backend B>
@@ -54,6 +69,19 @@ struct Autodiff {
   /// Runs `op` on the inner backend, and records it for the backward pass if an operand is tracked.
   template <Op O, class... Operands>
   static Result<Autodiff, O> run(const O& op, Operands... operands) {
+    if constexpr (detail::has_compiled_autodiff<B> && detail::position_in<O>(op::All{}) < detail::length_of(op::All{}))
+      return detail::autodiff::Compiled<Autodiff, O>::run(op, std::move(operands)...);
+    else
+      return run_and_record(op, std::move(operands)...);
+  }
+
+ private:
+  template <class, class, class>
+  friend struct detail::autodiff::Compiled;
+  using Edges = detail::autodiff::Edges;
+
+  template <class O, class... Operands>
+  static Result<Autodiff, O> run_and_record(const O& op, Operands... operands) {
     if constexpr (O::gradient == Gradient::rule) {
       if ((any_tracked(operands) || ...)) return record(op, std::move(operands)...);
     } else if constexpr (O::gradient == Gradient::decompose) {
@@ -61,9 +89,6 @@ struct Autodiff {
     }
     return detail::map_operand(from_inner, apply<B>(op, detail::map_operand(inner, std::move(operands))...));
   }
-
- private:
-  using Edges = detail::autodiff::Edges;
 
   template <class O, class... Operands>
   static Result<Autodiff, O> record(const O& op, Operands... operands) {

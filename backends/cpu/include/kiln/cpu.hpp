@@ -1,12 +1,15 @@
 #pragma once
 
+#include "kiln/base/memory_view.hpp"
 #include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
+#include "kiln/ops/int8.hpp"
 #include "kiln/ops/loss.hpp"
+#include "kiln/ops/lowered.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
 #include "kiln/ops/recurrence.hpp"
@@ -29,6 +32,15 @@ struct Handle {
 
 /// Lets a cache tell that a weight has not been replaced.
 inline bool is_same_tensor(const Handle& a, const Handle& b) { return a.state == b.state; }
+
+/// While one lives, the ops that this thread starts may multiply in bf16.
+class Bf16Scope {
+ public:
+  Bf16Scope();
+  ~Bf16Scope();
+  Bf16Scope(const Bf16Scope&) = delete;
+  Bf16Scope& operator=(const Bf16Scope&) = delete;
+};
 
 template <std::size_t Axes>
 struct ConvKernels {
@@ -80,6 +92,10 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static int threads();
   /// The instruction set that the kernels use, such as "AVX2".
   static std::string_view simd_target();
+  /// For `from_memory`.
+  static Primitive borrow(const MemoryView& view);
+  /// For `memory_of`.
+  static MemoryView lend(Primitive x);
 
   using KernelsPerRank::run;
 
@@ -126,6 +142,16 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
   static Primitive run(const op::Linear& op, Primitive x, Primitive weight, std::optional<Primitive> bias);
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
+  static Primitive run(const op::RoundToInt8& op, Primitive matrix);
+  static Primitive run(const op::IntegerProduct& op, Primitive a, Primitive a_zero, Primitive b, Primitive b_zero);
+
+  // bf16 is rounded to while operands are packed. f16 is emulated, which shows what a GPU would do.
+  template <class O, class... Operands>
+  static auto run(const detail::Lowered<O>& lowered, Operands... operands) {
+    if (lowered.dtype == DType::f16) return lowered.template with_casts<Cpu>(std::move(operands)...);
+    const detail::cpu::Bf16Scope scope;
+    return apply<Cpu>(lowered.op, std::move(operands)...);
+  }
 
   template <detail::cpu::SpatialResampling O>
   static Primitive run(const O& op, Primitive x) {
@@ -167,6 +193,9 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
                                       Primitive square);
 };
+
+template <>
+inline constexpr bool detail::has_compiled_autodiff<Cpu> = true;
 
 extern template std::vector<Cpu::Primitive> detail::run_any_op<Cpu>(const graph::AnyOp&, std::span<Cpu::Primitive>,
                                                                     Device);

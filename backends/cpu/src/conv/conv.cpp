@@ -21,21 +21,33 @@ Method forced_method() {
 
 using detail::onednn::ConvPass;
 
+/// Rounding a few channels at a time would cost more than bf16 saves.
+ConvProblem problem_of(const ConvGeometry& conv) {
+  const Arithmetic arithmetic = requested_arithmetic();
+  const Index line = conv.in_channels / conv.groups * (conv.groups == 1 ? conv.window.back().kernel : 1);
+  const bool gains = arithmetic == Arithmetic::onednn_bf16
+                         ? detail::onednn::is_within_bf16_envelope(conv, ConvPass::input_gradient)
+                         : fills_a_vector(line) && fills_a_vector(conv.out_channels / conv.groups);
+  return {conv, gains ? arithmetic : Arithmetic::f32};
+}
+
 /// oneDNN needs no padded copy of the input, unlike our direct kernel. That makes it faster for large or strided
 /// windows over many channels, though not for the weight's gradient.
-bool favours_onednn(const ConvGeometry& conv, ConvPass pass) {
+bool favours_onednn(const ConvProblem& conv, ConvPass pass) {
+  if (conv.arithmetic == Arithmetic::bf16) return false;
   if (conv.groups > 1) return true;
   const WindowAxis& wide = conv.window[2];
   const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
   return pass != ConvPass::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0;
 }
 
-Method choose_method(const ConvGeometry& conv, DType dtype, ConvPass pass) {
+Method choose_method(const ConvProblem& conv, DType dtype, ConvPass pass) {
   const Method forced = forced_method();
   if (dtype == DType::f64 || forced == Method::direct) return Method::direct;
+  if (conv.arithmetic == Arithmetic::onednn_bf16) return Method::onednn;
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
-  const bool trusts_onednn = detail::onednn::is_within_envelope(conv, pass);
+  const bool trusts_onednn = has_onednn && detail::onednn::is_within_envelope(conv, pass);
   if (trusts_onednn && forced == Method::onednn) return Method::onednn;
   if (depthwise::applies(conv)) return Method::depthwise;
   if (pass == ConvPass::input_gradient && narrow::pays(conv)) return Method::narrow;
@@ -48,10 +60,13 @@ struct MethodKernels {
   decltype(&direct::weight_gradient) weight_gradient;
 };
 
-MethodKernels kernels_for(const ConvGeometry& conv, DType dtype, ConvPass pass) {
-  switch (choose_method(conv, dtype, pass)) {
+MethodKernels kernels_for(const ConvProblem& conv, DType dtype, ConvPass pass) {
+  const Method method = choose_method(conv, dtype, pass);
+  if constexpr (has_onednn) {
+    if (method == Method::onednn) return {onednn::forward, onednn::input_gradient, onednn::weight_gradient};
+  }
+  switch (method) {
     case Method::winograd: return {winograd::forward, winograd::input_gradient, winograd::weight_gradient};
-    case Method::onednn: return {onednn::forward, onednn::input_gradient, onednn::weight_gradient};
     case Method::depthwise: return {depthwise::forward, depthwise::input_gradient, depthwise::weight_gradient};
     case Method::narrow: return {direct::forward, narrow::input_gradient, direct::weight_gradient};
     default: return {direct::forward, direct::input_gradient, direct::weight_gradient};
@@ -66,7 +81,7 @@ Array with_three_axes(const Array& x) {
                 Dims{x.strides[0], x.strides[1]} + Dims::filled(ones.size(), spatial[0] * x.shape()[2]) + spatial);
 }
 
-ConvGeometry with_three_axes(ConvGeometry conv) {
+ConvProblem with_three_axes(ConvProblem conv) {
   conv.window = conv.window.lifted_to(3);
   return conv;
 }
@@ -87,7 +102,7 @@ Epilogue with_bias(Epilogue epilogue, const std::vector<float>& bias) {
 
 /// A deferred conv, so that the norm, residual add and activation after it can be fused into it.
 struct ConvRecipe final : EpilogueHost {
-  ConvRecipe(const ConvGeometry& geometry, Handle input, Handle filters, std::vector<float> shifts)
+  ConvRecipe(const ConvProblem& geometry, Handle input, Handle filters, std::vector<float> shifts)
       : conv(geometry),
         x(activation(std::move(input))),
         weight(any_layout(std::move(filters))),
@@ -95,7 +110,7 @@ struct ConvRecipe final : EpilogueHost {
 
   Array make_with(const Epilogue& epilogue) const override {
     Array y = new_activation(conv.output(), x.dtype());
-    const ConvGeometry lifted = with_three_axes(conv);
+    const ConvProblem lifted = with_three_axes(conv);
     const auto forward = kernels_for(lifted, y.dtype(), ConvPass::forward).forward;
     if (conv.batch > 0) forward(lifted, x, weight, with_bias(epilogue, bias), with_three_axes(y));
     return y;
@@ -107,7 +122,7 @@ struct ConvRecipe final : EpilogueHost {
            });
   }
 
-  ConvGeometry conv;
+  ConvProblem conv;
   Array x;
   Array weight;
   std::vector<float> bias;
@@ -116,7 +131,7 @@ struct ConvRecipe final : EpilogueHost {
 /// A depthwise conv on the result of a 1x1 conv, which in MobileNets is the largest array, and here is never written.
 struct ExpandedDepthwiseRecipe final : EpilogueHost {
   /// Null unless `x` is such a result that nothing else needs, and is too large for the cache.
-  static std::shared_ptr<ExpandedDepthwiseRecipe> of(const ConvGeometry& conv, const Handle& x, const Handle& weight,
+  static std::shared_ptr<ExpandedDepthwiseRecipe> of(const ConvProblem& conv, const Handle& x, const Handle& weight,
                                                      const std::vector<float>& bias) {
     constexpr Index fewest_elements = 1 << 17;
     if (conv.window.rank != 2 || conv.input().numel() < fewest_elements ||
@@ -145,12 +160,12 @@ struct ExpandedDepthwiseRecipe final : EpilogueHost {
 
   std::shared_ptr<const ConvRecipe> expansion;
   Epilogue between;
-  ConvGeometry conv;
+  ConvProblem conv;
   Array weight;
   std::vector<float> bias;
 };
 
-Handle forward(const ConvGeometry& conv, Handle x, Handle weight, std::optional<Handle> bias) {
+Handle forward(const ConvProblem& conv, Handle x, Handle weight, std::optional<Handle> bias) {
   const TensorMeta result = Cpu::meta(x).with(conv.output());
   if (can_fuse(result)) {
     std::vector<float> shifts = bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>();
@@ -162,9 +177,9 @@ Handle forward(const ConvGeometry& conv, Handle x, Handle weight, std::optional<
   return y.cast(result.dtype);
 }
 
-Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
+Handle input_gradient(const ConvProblem& given, Handle weight, Handle grad) {
   const DType dtype = Cpu::meta(grad).dtype;
-  const ConvGeometry conv = with_three_axes(given);
+  const ConvProblem conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dx = new_activation(given.input(), dy.dtype());
   const auto backward = kernels_for(conv, dx.dtype(), ConvPass::input_gradient).input_gradient;
@@ -172,10 +187,10 @@ Handle input_gradient(const ConvGeometry& given, Handle weight, Handle grad) {
   return wrap(converted(std::move(dx), dtype));
 }
 
-Handle weight_gradient(const ConvGeometry& given, Handle x, Handle grad) {
+Handle weight_gradient(const ConvProblem& given, Handle x, Handle grad) {
   const DType dtype = Cpu::meta(grad).dtype;
   if (given.batch == 0) return Value<Cpu>::full({given.weight(), dtype}, 0);
-  const ConvGeometry conv = with_three_axes(given);
+  const ConvProblem conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
   const auto backward = kernels_for(conv, dw.dtype(), ConvPass::weight_gradient).weight_gradient;
@@ -196,19 +211,19 @@ void finish_afterwards(const Epilogue& epilogue, const Array& y) {
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias) {
-  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  const ConvProblem conv = problem_of(conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight)));
   return forward(conv, std::move(x), std::move(weight), std::move(bias));
 }
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, const Handle& x, Handle weight, Handle grad) {
-  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  const ConvProblem conv = problem_of(conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight)));
   return input_gradient(conv, std::move(weight), std::move(grad));
 }
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, const Handle& weight, Handle grad) {
-  const ConvGeometry conv = conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight));
+  const ConvProblem conv = problem_of(conv_geometry(op.options, Cpu::meta(x), Cpu::meta(weight)));
   return weight_gradient(conv, std::move(x), std::move(grad));
 }
 

@@ -153,7 +153,7 @@ bool applies(const ConvGeometry& conv) {
   return conv.groups > 1 && conv.in_channels == conv.groups && conv.out_channels == conv.groups;
 }
 
-void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
+void forward(const ConvProblem& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
   Filter(Plan(conv, false), weight, epilogue, y).run(x);
 }
 
@@ -180,11 +180,11 @@ void forward_from_lines(const ConvGeometry& conv, const direct::LineWriter& x, c
   });
 }
 
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx) {
   Filter(Plan(conv, true), weight, {}, dx).run(dy);
 }
 
-void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, const Array& dw) {
   const Plan plan(conv, false);
   const Index parts = parts_for(plan.lines(), plan.work_per_line());
   const Index size = dw.numel();

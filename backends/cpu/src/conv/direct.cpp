@@ -8,6 +8,8 @@ namespace {
 
 using Margins = std::array<Sides, 3>;
 
+bool in_bf16(const ConvProblem& conv) { return conv.arithmetic == Arithmetic::bf16; }
+
 /// `x` with zeros around it, so that no product has to test for the edge.
 Array padded(const Array& x, const Margins& margins) {
   if (margins == Margins{}) return x;
@@ -62,20 +64,22 @@ OffsetGrid weight_rows(const Array& weight) {
 }
 
 template <class T>
-RightMatrix<T> filters_of(const Array& weight, Index groups, Index group) {
+RightMatrix<T> filters_of(const Array& weight, Index groups, Index group, bool in_bf16 = false) {
   const Index fan_out = weight.shape()[0] / groups;
-  return {weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out, weight.strides[0]};
+  return {weight.as<T>() + group * fan_out * weight.strides[0], weight_rows(weight), fan_out, weight.strides[0],
+          in_bf16};
 }
 
 /// The groups' panels, one group after the other.
 template <class T>
-std::shared_ptr<const Buffer<std::byte>> packed_filters(const Array& weight, Index groups) {
-  const Index group_size = filters_of<T>(weight, groups, 0).packed_size();
-  return weight.packed({static_cast<Index>(Packing::direct), groups}, groups * group_size * Index{sizeof(T)},
-                       [&](std::byte* out) {
-                         for (Index group = 0; group < groups; ++group)
-                           filters_of<T>(weight, groups, group).pack(reinterpret_cast<T*>(out) + group * group_size);
-                       });
+std::shared_ptr<const Buffer<std::byte>> packed_filters(const Array& weight, Index groups, bool in_bf16 = false) {
+  const Index group_size = filters_of<T>(weight, groups, 0, in_bf16).packed_size();
+  return weight.packed(
+      {static_cast<Index>(Packing::direct), groups, in_bf16}, groups * group_size * Index{sizeof(T)},
+      [&](std::byte* out) {
+        for (Index group = 0; group < groups; ++group)
+          filters_of<T>(weight, groups, group, in_bf16).pack(reinterpret_cast<T*>(out) + group * group_size);
+      });
 }
 
 /// The input indices of one axis that equal `first` modulo the stride. The same taps read all of them.
@@ -98,14 +102,14 @@ struct Phase {
 };
 
 template <class T>
-void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& weight, const Array& dy,
+void scatter_phase(const ConvProblem& conv, const Dims& firsts, const Array& weight, const Array& dy,
                    const Margins& margins, const Array& dx) {
   const Index fan_in = conv.in_channels / conv.groups;
   const Index fan_out = conv.out_channels / conv.groups;
   Product<T> product{.a = nullptr,
                      .a_rows = {{conv.batch}, {dy.strides[0]}},
                      .a_depth = {},
-                     .b = {nullptr, {}, fan_in, weight.strides[1]},
+                     .b = {nullptr, {}, fan_in, weight.strides[1], in_bf16(conv)},
                      .c = nullptr,
                      .c_rows = {{conv.batch}, {dx.strides[0]}}};
   for (std::size_t i = 0; i < 3; ++i) {
@@ -131,13 +135,13 @@ void scatter_phase(const ConvGeometry& conv, const Dims& firsts, const Array& we
 
 }  // namespace
 
-void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
+void forward(const ConvProblem& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(y.dtype(), [&]<class T>(T) {
-    const auto packed = packed_filters<T>(weight, conv.groups);
+    const auto packed = packed_filters<T>(weight, conv.groups, in_bf16(conv));
     for (Index group = 0; group < conv.groups; ++group) {
-      const RightMatrix<T> filters = filters_of<T>(weight, conv.groups, group);
+      const RightMatrix<T> filters = filters_of<T>(weight, conv.groups, group, in_bf16(conv));
       const Finish finish = epilogue.finish_at(0).from_channel(group * fan_out);
       Product<T>{.a = unfolded.input.as<T>() + group * weight.shape()[1],
                  .a_rows = unfolded.pixels,
@@ -171,7 +175,7 @@ LineWriter pointwise_lines(const Array& x, const Array& weight, const Epilogue& 
 }
 
 // A strided conv's input gradient is one small conv for each phase, so no zeros are multiplied.
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx) {
   Margins margins;
   for (std::size_t i = 0; i < 3; ++i) {
     const WindowAxis& axis = conv.window[i];
@@ -190,13 +194,13 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
   });
 }
 
-void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, const Array& dw) {
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(dw.dtype(), [&]<class T>(T) {
     for (Index group = 0; group < conv.groups; ++group) {
       const RightMatrix<T> gradient{
-          dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1};
+          dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1, in_bf16(conv)};
       Product<T>{.a = unfolded.input.as<T>() + group * dw.shape()[1],
                  .a_rows = unfolded.taps,
                  .a_depth = unfolded.pixels,

@@ -26,9 +26,9 @@ bool pays(const ConvGeometry& conv) {
   return conv.groups == 1 && !fills_a_vector(conv.in_channels) && taps > 1 && taps * conv.in_channels <= most_columns;
 }
 
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx) {
   const WindowAxis& wide = conv.window[2];
-  ConvGeometry widened = conv;
+  ConvProblem widened = conv;
   widened.in_channels *= wide.kernel;
   widened.window.axes[2] = {.input = wide.output, .output = wide.output};
   const Array filters = channels_last(weight);

@@ -329,7 +329,7 @@ bool applies(const ConvGeometry& conv) {
          conv.window[2].kernel >= 3;
 }
 
-bool pays(const ConvGeometry& conv) {
+bool pays(const ConvProblem& conv) {
   // The cost, in multiply-adds, of transforming one channel of a tile, and one channel of a filter.
   constexpr double per_tile_channel = 500;
   constexpr double per_filter_channel = 400;
@@ -341,16 +341,18 @@ bool pays(const ConvGeometry& conv) {
   const auto pairs = static_cast<double>(conv.in_channels * pieces * conv.out_channels);
   const auto channels = static_cast<double>(round_up(conv.in_channels, simd().lanes) * pieces + conv.out_channels);
   const double cost = tiles * (planes * pairs + per_tile_channel * channels) + per_filter_channel * pairs;
-  return cost <
-         0.9 * slices * static_cast<double>(high.output * wide.output) * static_cast<double>(conv.weight().numel());
+  // Its transforms would magnify bf16's error, so it stays in f32, and then has to beat a faster direct conv.
+  const double direct_cost = conv.arithmetic == Arithmetic::bf16 ? 0.55 : 0.9;
+  return cost < direct_cost * slices * static_cast<double>(high.output * wide.output) *
+                    static_cast<double>(conv.weight().numel());
 }
 
-void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
+void forward(const ConvProblem& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
   correlate(x, weight, conv.window.each(&WindowAxis::before), epilogue, y, true);
 }
 
 // The forward conv, with the kernel flipped and the weight's input and output channels swapped.
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx) {
   Dims before;
   Dims strides{weight.strides[1], weight.strides[0]};
   Index last_tap = 0;
@@ -363,7 +365,7 @@ void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& 
             before, {}, dx, false);
 }
 
-void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, const Array& dw) {
   const Tiles tiles(x, dy.shape(), conv.window.each(&WindowAxis::before), Pieces(dw.shape()));
   const Array whole = has_whole_pieces(dw) ? dw : whole_pieces(dw.shape());
   if (tiles.count() > 2 * conv.out_channels)

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kiln/ops/elementwise.hpp"
+#include "kiln/ops/int8.hpp"
 #include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/window.hpp"
 
@@ -70,6 +71,34 @@ struct PanelProduct {
 
 /// The rows that a panel product computes at once.
 inline constexpr Index tile_rows = 6;
+
+/// `count` consecutive floats at offset `from`, which are copied to offset `to`.
+struct Run {
+  Index from;
+  Index count;
+  Index to;
+};
+
+inline constexpr Index int8_group = op::RoundToInt8::group;
+/// The bytes along the depth that one lane multiplies at a time.
+inline constexpr Index int8_word = 4;
+inline constexpr Index int8_panel_vectors = 2;
+/// What is added to the right matrix, since the instructions take one operand unsigned.
+inline constexpr int int8_shift = 128;
+
+/// c = a b in integers, where the depth is cut into groups.
+struct Int8Product {
+  Index rows;
+  Index columns;
+  Index groups;
+  /// For each row and group, `int8_left_words`: the values, then minus `int8_shift` times their sum, then the scale.
+  const std::int32_t* a;
+  /// For each panel and group: for each word of the depth that of each column, and then each column's scale as bf16.
+  const std::byte* b;
+  /// Floats with the scales applied, or i32 without them.
+  void* c;
+  Index c_stride;
+};
 
 struct AdamCoefficients {
   float beta1, share1, beta2, share2, eps, step_size, inverse_root_correction, gradient_decay, shrink;
@@ -186,6 +215,9 @@ struct SimdKernels {
   /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.
   void (*dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
 
+  /// Rounds to the nearest, and keeps numbers that are too small to be normal.
+  void (*to_bf16)(Index count, const float* x, std::uint16_t* y);
+
   // Winograd's transforms. A transformed tile has 36 planes, `plane` floats apart, which are written in whole vectors.
   /// From 6 by 6 pixels.
   void (*transform_input)(const float* const* pixels, Index channels, float* to, Index plane);
@@ -199,6 +231,24 @@ struct SimdKernels {
   /// To 3 by 3 taps.
   void (*transform_weight_gradient)(const float* from, Index plane, Index count, float* taps, Index row_stride,
                                     Index column_stride);
+
+  // These three are null without bf16 instructions. A pair of bf16 takes the place of a float.
+  /// Rounds the `runs` of each row, whose `to` count bf16, and fills the last pair up with a zero.
+  void (*round_runs)(const float* from, std::span<const Index> rows, std::span<const Run> runs, Index stride,
+                     float* to) = nullptr;
+  /// Pairs each even line with the next, or with zeros. Each run is at most a vector, and is written as a whole one.
+  void (*pair_lines)(const float* from, std::span<const Index> lines, std::span<const Run> runs, Index stride,
+                     float* to) = nullptr;
+  void (*product_bf16)(const PanelProduct<float>& product) = nullptr;
+
+  Index int8_left_words = 0;
+  /// Rounds one group of `count` values as `op::RoundToInt8` does, adds `int8_shift`, and returns the scale.
+  float (*round_weights)(Index count, const float* x, std::uint8_t* bytes) = nullptr;
+  void (*round_left_row)(Index depth, const float* x, std::int32_t* words) = nullptr;
+  /// Takes `int8_shift` from each byte, and returns the sum of what is left.
+  std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
+  void (*int8_product)(const Int8Product& product) = nullptr;
+  void (*integer_product)(const Int8Product& product) = nullptr;
 };
 
 /// The kernels for this processor's best instruction set, or for the one that `KILN_CPU_TARGET` names.

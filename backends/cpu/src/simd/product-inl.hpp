@@ -68,6 +68,11 @@ constexpr Index depth_unroll = 4;
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t panel_row_bytes = std::max(cache_line, panel_vectors * lanes * sizeof(float));
 
+/// The address may lie past the end of an array, which a pointer must not.
+HWY_INLINE void prefetch_address(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Spreads the prefetches of some memory evenly over a product, so that they never queue up.
 class Prefetcher {
  public:
@@ -83,10 +88,7 @@ class Prefetcher {
   HWY_INLINE void stop_if_done() { step_ = next_ < end_ ? step_ : 0; }
   HWY_INLINE void advance() {
     HWY_UNROLL(4)
-    for (std::size_t line = 0; line < panel_row_bytes; line += cache_line) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the end, which a pointer must not.
-      __builtin_prefetch(reinterpret_cast<const void*>(next_ + line), 0, 2);
-    }
+    for (std::size_t line = 0; line < panel_row_bytes; line += cache_line) prefetch_address(next_ + line);
     next_ += step_;
   }
 
@@ -96,8 +98,16 @@ class Prefetcher {
   std::uintptr_t step_;
 };
 
+/// Lanes that hold one number each. bf16-inl.hpp has the other kind.
+struct SingleLanes {
+  template <class V>
+  static HWY_INLINE V multiply_add(V a, V b, V sums) {
+    return hn::MulAdd(a, b, sums);
+  }
+};
+
 /// `Rows` by `Vectors` accumulators stay in registers over the whole depth.
-template <class T, std::size_t Rows, std::size_t Vectors>
+template <class T, class Lanes, std::size_t Rows, std::size_t Vectors>
 HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_row, Prefetcher& prefetcher) {
   const hn::ScalableTag<T> d;
   constexpr std::size_t width = hn::MaxLanes(d);
@@ -123,7 +133,8 @@ HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_r
     HWY_UNROLL(6)
     for (std::size_t i = 0; i < Rows; ++i) {
       const auto left = hn::Set(d, rows[i][offset]);
-      for_each_in_tile<1, Vectors>([&](auto, auto v) { sums[i][v] = hn::MulAdd(left, right[0][v], sums[i][v]); });
+      for_each_in_tile<1, Vectors>(
+          [&](auto, auto v) { sums[i][v] = Lanes::multiply_add(left, right[0][v], sums[i][v]); });
       for_each_in_tile<1, Vectors>([&](auto, auto v) { pin(sums[i][v]); });
     }
     b += b_stride;
@@ -149,27 +160,27 @@ HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_r
   write_partial_rows<T, Vectors>(p, first_row, Rows, spilled.data());
 }
 
-template <class T, std::size_t Vectors>
+template <class T, class Lanes, std::size_t Vectors>
 void product_rows(const PanelProduct<T>& p) {
   Prefetcher prefetcher(p);
   Index row = 0;
   // Two rows are too few to hide a multiply-add's latency, so the last eight rows run as 4 + 4, not 6 + 2.
   for (; p.rows - row >= tile_rows && p.rows - row != 8; row += tile_rows)
-    product_tile<T, tile_rows, Vectors>(p, row, prefetcher);
-  for (; p.rows - row >= 4; row += 4) product_tile<T, 4, Vectors>(p, row, prefetcher);
-  if (p.rows - row == 3) product_tile<T, 3, Vectors>(p, row, prefetcher);
-  if (p.rows - row == 2) product_tile<T, 2, Vectors>(p, row, prefetcher);
-  if (p.rows - row == 1) product_tile<T, 1, Vectors>(p, row, prefetcher);
+    product_tile<T, Lanes, tile_rows, Vectors>(p, row, prefetcher);
+  for (; p.rows - row >= 4; row += 4) product_tile<T, Lanes, 4, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 3) product_tile<T, Lanes, 3, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 2) product_tile<T, Lanes, 2, Vectors>(p, row, prefetcher);
+  if (p.rows - row == 1) product_tile<T, Lanes, 1, Vectors>(p, row, prefetcher);
 }
 
 /// Uses no more vectors than the columns need.
-template <class T, std::size_t Vectors = panel_vectors>
+template <class T, class Lanes = SingleLanes, std::size_t Vectors = panel_vectors>
 void product(const PanelProduct<T>& p) {
   if constexpr (Vectors > 1) {
     if (std::cmp_less_equal(p.columns, (Vectors - 1) * hn::MaxLanes(hn::ScalableTag<T>())))
-      return product<T, Vectors - 1>(p);
+      return product<T, Lanes, Vectors - 1>(p);
   }
-  product_rows<T, Vectors>(p);
+  product_rows<T, Lanes, Vectors>(p);
 }
 
 void pack_rows(const float* from, std::span<const Index> offsets, Index columns, float* to) {

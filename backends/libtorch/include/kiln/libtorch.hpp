@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/base/memory_view.hpp"
 #include "kiln/graph/run_any_op.hpp"
 #include "kiln/libtorch/tch_shape.hpp"
 #include "kiln/ops/activation.hpp"
@@ -9,6 +10,7 @@
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/fused_lstm.hpp"
 #include "kiln/ops/loss.hpp"
+#include "kiln/ops/lowered.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
 #include "kiln/ops/rope.hpp"
@@ -43,6 +45,9 @@ class Handle {
 
 /// Whether ATen has a fused LSTM kernel for the input `x`.
 bool suits_fused_lstm(const Handle& x);
+
+/// Whether this processor has instructions that multiply in bf16.
+bool has_cpu_bf16();
 
 using Pair = std::array<Handle, 2>;
 using Triple = std::array<Handle, 3>;
@@ -95,8 +100,15 @@ struct LibTorch
   static void require_device(Device device);
   /// Checks `indices`. On CUDA this does not wait: a bad index becomes 0, and the next `read` or `sync` throws.
   static Primitive check_indices(const IndexRange& range, Primitive indices);
+  /// For `from_memory`.
+  static Primitive borrow(const MemoryView& view);
+  /// For `memory_of`.
+  static MemoryView lend(Primitive x);
 
   using KernelsPerRank::run;
+
+  template <class O, class... Rest>
+  static auto run(const detail::Lowered<O>& lowered, Primitive first, Rest... rest) -> Result<LibTorch, O>;
 
   static Primitive run(const op::Constant& op);
   static Primitive run(const op::Full& op);
@@ -173,6 +185,18 @@ struct LibTorch
   static std::array<Primitive, 3> run(const op::AdamStep& op, Primitive parameter, Primitive grad, Primitive mean,
                                       Primitive square);
 };
+
+// On a CPU, only products and convs gain from 16 bits. f16 is emulated there, which shows what a GPU would do.
+template <class O, class... Rest>
+auto LibTorch::run(const detail::Lowered<O>& lowered, Primitive first, Rest... rest) -> Result<LibTorch, O> {
+  const bool gains = (detail::AnyProduct<O> || detail::AnyConv<O>) && detail::libtorch::has_cpu_bf16();
+  if (gains || lowered.dtype == DType::f16 || meta(first).device != Device::cpu())
+    return lowered.template with_casts<LibTorch>(std::move(first), std::move(rest)...);
+  return apply<LibTorch>(lowered.op, std::move(first), std::move(rest)...);
+}
+
+template <>
+inline constexpr bool detail::has_compiled_autodiff<LibTorch> = true;
 
 extern template std::vector<LibTorch::Primitive> detail::run_any_op<LibTorch>(const graph::AnyOp&,
                                                                               std::span<LibTorch::Primitive>, Device);

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <memory>
 
 namespace kiln::detail {
@@ -60,9 +61,20 @@ bool is_network_failure(CURLcode code) {
   }
 }
 
+/// The system's certificates, if those that libcurl was built with are gone, as in a package on another machine.
+std::string certificate_file(CURL* curl) {
+  if (std::string named = environment_variable("SSL_CERT_FILE"); !named.empty()) return named;
+  const char* built_in = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+  for (const char* file : {built_in, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}) {
+    if (std::error_code ignored; file != nullptr && std::filesystem::exists(file, ignored)) return file;
+  }
+  return "";
+}
+
 /// libcurl reads the proxy variables by itself, but not these.
 void trust_certificates_from_environment(CURL* curl) {
-  if (const std::string file = environment_variable("SSL_CERT_FILE"); !file.empty()) {
+  if (const std::string file = certificate_file(curl); !file.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
     curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, file.c_str());
   }

@@ -1,7 +1,6 @@
 #include "partial_file.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include <system_error>
 
 #include "kiln/base/error.hpp"
+#include "kiln/io/lock.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -29,7 +29,7 @@ FileLock::FileLock(const std::string& path) {
   while (true) {
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (descriptor_ < 0) fail_on_file("create", path);
-    const int code = flock(descriptor_, LOCK_EX) == 0 ? 0 : errno;
+    const int code = lock_file(descriptor_, /*waits=*/true);
     // The holder before may have deleted the file, and a lock on a deleted file excludes nobody.
     if (code == 0 && is_same_file(descriptor_, path)) return;
     close(descriptor_);

@@ -1,7 +1,6 @@
 #include "world.hpp"
 
 #include <mpi.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <exception>
@@ -11,6 +10,7 @@ namespace {
 
 /// MPI counts in `int`.
 constexpr std::size_t most_per_call = 1 << 30;
+constexpr int most_processors = 1024;
 
 class JoinedWorld final : public MpiWorld {
  public:
@@ -59,9 +59,9 @@ class JoinedWorld final : public MpiWorld {
     MPI_Comm_size(machine, &local_size);
     MPI_Comm_rank(machine, &local_rank);
     const std::vector<int> own = allowed_processors();
-    std::vector<int> users(CPU_SETSIZE);
+    std::vector<int> users(most_processors);
     for (const int core : own) users[static_cast<std::size_t>(core) % users.size()] = 1;
-    MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+    MPI_Allreduce(MPI_IN_PLACE, users.data(), most_processors, MPI_INT, MPI_SUM, machine);
     MPI_Comm_free(&machine);
     double share = 0;
     for (const int core : own) share += 1.0 / users[static_cast<std::size_t>(core) % users.size()];

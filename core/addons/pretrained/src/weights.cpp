@@ -58,12 +58,6 @@ void drop_tensors(StoredMap& tensors, std::string_view prefix) {
   std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(prefix); });
 }
 
-io::StoredTensor in_memory(const TensorData& data) {
-  return {data.meta(), [flat = data.reshape({data.shape().numel()})](std::int64_t first, std::int64_t count) {
-            return flat.rows(first, count);
-          }};
-}
-
 }  // namespace
 
 pretrained::Weights detail::normalized(pretrained::Weights weights) {
@@ -119,8 +113,8 @@ pretrained::Weights pretrained::with_new_classifier(Weights weights, const std::
                             .b = detail::setting_or(weights.config, "initializer_range", 0.02),
                             .seed = next_generator().state(),
                             .shape = {outputs, width}};
-      tensors[name + ".weight"] = in_memory(draw.generate());
-      if (has_bias) tensors[name + ".bias"] = in_memory(TensorData::full({outputs}, 0, DType::f32));
+      tensors[name + ".weight"] = io::StoredTensor::of(draw.generate());
+      if (has_bias) tensors[name + ".bias"] = io::StoredTensor::of(TensorData::full({outputs}, 0, DType::f32));
       if (fresh != nullptr) fresh->push_back(name);
     };
     if (type == ModelType::bert && !tensors.contains("bert.pooler.dense.weight"))

@@ -180,6 +180,7 @@ struct std::hash<T> {
 
 template <kiln::Described T>
 struct fmt::formatter<T> : kiln::detail::TextFormatter {
+  static std::string text_of(const T& value) { return kiln::to_string(value); }
   fmt::appender format(const T& value, fmt::format_context& context) const {
     return write(kiln::to_string(value), context);
   }

@@ -39,5 +39,6 @@ E parse_enum(std::string_view name) {
 
 template <kiln::NamedEnum E>
 struct fmt::formatter<E> : kiln::detail::TextFormatter {
+  static std::string_view text_of(E value) { return kiln::to_string(value); }
   fmt::appender format(E value, fmt::format_context& context) const { return write(kiln::to_string(value), context); }
 };

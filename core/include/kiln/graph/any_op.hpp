@@ -6,18 +6,6 @@ namespace kiln {
 
 namespace detail {
 
-template <class O, class... All>
-constexpr std::size_t position_in(TypeList<All...>) {
-  std::size_t position = 0;
-  static_cast<void>(((std::same_as<O, All> || (++position, false)) || ...));
-  return position;
-}
-
-template <class... All>
-constexpr std::size_t length_of(TypeList<All...>) {
-  return sizeof...(All);
-}
-
 /// A bit mask, by operand position, of the optional operands that are omitted although a later one is given.
 using AbsentOperands = std::uint32_t;
 
@@ -138,6 +126,20 @@ class AnyOp {
 std::string to_string(const AnyOp& op);
 
 }  // namespace graph
+
+namespace detail {
+
+/// Checks and runs `erased`, which is an `O`, and makes constants on `device`.
+template <class B, class O>
+std::vector<Primitive<B>> run_node(const graph::AnyOp& erased, std::span<Primitive<B>> operands,
+                                   [[maybe_unused]] Device device) {
+  O op = *erased.as<O>();
+  if constexpr (requires { op.device; }) op.device = device;
+  return call_flat(OperandMetas<O>{}, operands, erased.absent_operands(),
+                   [&](auto&&... each) { return apply_checked<B>(op, std::move(each)...); });
+}
+
+}  // namespace detail
 }  // namespace kiln
 
 template <>

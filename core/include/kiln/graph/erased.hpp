@@ -35,7 +35,7 @@ Runner runner_on(Device device) {
     operands.reserve(given.size());
     for (std::any& x : given) operands.push_back(std::any_cast<Primitive<B>>(std::exchange(x, {})));
     std::vector<Erased> results;
-    for (Primitive<B>& y : run_any_op<B>(op, operands, device)) results.push_back(erased<B>(std::move(y)));
+    for (Primitive<B>& y : run_erased<B>(op, operands, device)) results.push_back(erased<B>(std::move(y)));
     return results;
   };
   return {run, [](const std::any& x) { return B::read(std::any_cast<const Primitive<B>&>(x)); }};

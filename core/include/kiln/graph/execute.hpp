@@ -16,15 +16,6 @@ struct ExecutionPlan {
   std::vector<std::size_t> reads;
 };
 
-template <class B, class O>
-std::vector<Primitive<B>> run_node(const graph::AnyOp& erased, std::span<Primitive<B>> operands,
-                                   [[maybe_unused]] Device device) {
-  O op = *erased.as<O>();
-  if constexpr (requires { op.device; }) op.device = device;
-  return call_flat(OperandMetas<O>{}, operands, erased.absent_operands(),
-                   [&](auto&&... each) { return apply_checked<B>(op, std::move(each)...); });
-}
-
 template <class B>
 std::vector<Primitive<B>> run_any_op(const graph::AnyOp& op, std::span<Primitive<B>> operands, Device device) {
   static constexpr auto runners = []<class... O>(TypeList<O...>) { return std::array{&run_node<B, O>...}; }(op::All{});
@@ -59,7 +50,7 @@ Values<B> execute(const Graph& graph, Values<B> inputs, Device device = default_
     operands.reserve(node.inputs.size());
     for (const std::size_t id : node.inputs) operands.push_back(read(id));
     auto results = detail::in_context(detail::node_context(node.name),
-                                      [&] { return detail::run_any_op<B>(node.op, operands, device); });
+                                      [&] { return detail::run_erased<B>(node.op, operands, device); });
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (plan.reads[node.outputs[i]] > 0) values[node.outputs[i]] = std::move(results[i]);
     }

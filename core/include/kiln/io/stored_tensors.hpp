@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "kiln/base/tensor_data.hpp"
 
@@ -14,7 +15,15 @@ struct StoredTensor {
   TensorMeta meta;  ///< Its shape and dtype.
   /// Reads `count` elements from number `first` on, in row-major order, as [count]. Its errors name the file.
   std::function<TensorData(std::int64_t first, std::int64_t count)> read_elements;
+  /// Set if the file has it as int8, in groups along this axis. It is read as f32 all the same.
+  std::optional<std::int64_t> int8_dim = {};
 
+  /// One that reads from `data`, in memory.
+  static StoredTensor of(const TensorData& data) {
+    return {data.meta(), [flat = data.reshape({data.shape().numel()})](std::int64_t first, std::int64_t count) {
+              return flat.rows(first, count);
+            }};
+  }
   /// Reads all of it.
   TensorData read() const { return read_elements(0, meta.shape.numel()).reshape(meta.shape); }
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kiln/io/safetensors.hpp"
-#include "kiln/nn/module.hpp"
+#include "kiln/nn/quantize.hpp"
 
 namespace kiln {
 
@@ -22,6 +22,8 @@ struct Format {
 
 /// A model's parameters and buffers.
 inline constexpr Format weights_format{"weights", 1};
+/// The same with quantized weights. `weights_format` reads these files too.
+inline constexpr Format int8_weights_format{"int8_weights", 1};
 /// An optimizer's state.
 inline constexpr Format optimizer_format{"optimizer", 2};
 /// A training checkpoint.
@@ -34,6 +36,16 @@ template <class T>
 concept HasOwnState = requires(T& optimizer) { optimizer.load_state_dict(optimizer.state_dict()); };
 
 NamedMetas metas_in(const io::StoredTensors& file);
+
+/// Writes a weights file, in which the tensors in `quantized` are int8.
+void write_weights(const std::string& path, io::TensorFile contents, const NamedUsages& quantized);
+/// Opens a weights file. Unless it is to be or has been quantized, its tensors are read at once.
+io::StoredTensors open_weights(const std::string& path, bool quantizes);
+/// The parameters that loading quantizes or turns back into floats. Of the model's, `quantized` are so now, and
+/// `quantizable` are those that `quantize` takes. `sources` is from `match_state`.
+NamedUsages usages_after_loading(const NamedMetas& model, const NamedUsages& quantized, const NamedUsages& quantizable,
+                                 const io::StoredTensors& file, const std::map<std::string, std::string>& sources,
+                                 const nn::LoadOptions& options);
 
 /// Reads `stored` onto the backend. A large tensor comes in pieces, so that it is never in memory twice.
 template <class B>
@@ -52,41 +64,52 @@ Primitive<B> upload(const io::StoredTensor& stored, DType dtype, Device device) 
 
 }  // namespace detail
 
-/// Writes a model or an optimizer as safetensors, atomically. PyTorch loads a model's file with `strict=True`.
+/// Writes a model or an optimizer as safetensors, atomically. PyTorch loads a model's file with `strict=True`,
+/// unless it is quantized.
 template <class T>
 void save(const T& source, const std::string& path, io::Metadata metadata = {}) {
   if constexpr (detail::HasOwnState<T>)
     io::optimizer_format.write(path, {source.state_dict(), std::move(metadata)});
   else
-    io::weights_format.write(path, {nn::state_dict(source), std::move(metadata)});
+    detail::write_weights(path, {nn::state_dict(source), std::move(metadata)}, detail::quantized_weights(source));
 }
 
 /// Loads an open file into a model, one tensor at a time. With `nn::without_initial_values`, that takes little more
 /// memory than the weights. Names and shapes are checked before the model is changed.
 template <class Model>
 void load(Model& model, const io::StoredTensors& file, const nn::LoadOptions& options = {}) {
-  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(file), options);
-  nn::walk(model, [&](const std::string& name, nn::Stored auto& field) {
+  const detail::NamedMetas metas = detail::metas_in_model(model);
+  const auto sources = detail::match_state(metas, detail::metas_in(file), options);
+  const detail::NamedUsages usages = detail::usages_after_loading(metas, detail::quantized_weights(model),
+                                                                  detail::int8_weights(model), file, sources, options);
+  nn::walk(model, [&]<nn::Stored Field>(const std::string& name, Field& field) {
     if (!sources.contains(name)) return;
     using Held = std::remove_cvref_t<decltype(field.get())>;
     const io::StoredTensor& stored = file.tensors.at(sources.at(name));
     const TensorMeta old = field.get().meta();
-    field.set(Held(detail::upload<typename Held::Backend>(stored, options.keep_dtype ? stored.meta.dtype : old.dtype,
-                                                          old.device)));
+    const Held values(
+        detail::upload<typename Held::Backend>(stored, options.keep_dtype ? stored.meta.dtype : old.dtype, old.device));
+    if constexpr (detail::MatrixParameter<Field>) {
+      if (usages.contains(name)) return void(field = Field(values, usages.at(name)));
+    }
+    field.set(values);
   });
 }
 
-/// Loads a safetensors file into a model or an optimizer, and returns its metadata. On an error, `target` is unchanged.
+/// Loads a safetensors file into a model or an optimizer, and returns its metadata. On an error, `target` is unchanged,
+/// unless reading fails halfway through quantized weights, which are never all held as f32.
 template <class T>
 io::Metadata load(T& target, const std::string& path, const nn::LoadOptions& options = {}) {
-  io::TensorFile file = (detail::HasOwnState<T> ? io::optimizer_format : io::weights_format).read(path);
-  detail::in_context(path, [&] {
-    if constexpr (detail::HasOwnState<T>)
-      target.load_state_dict(file.tensors);
-    else
-      nn::load_state_dict(target, file.tensors, options);
-  });
-  return std::move(file.metadata);
+  if constexpr (detail::HasOwnState<T>) {
+    io::TensorFile file = io::optimizer_format.read(path);
+    detail::in_context(path, [&] { target.load_state_dict(file.tensors); });
+    return std::move(file.metadata);
+  } else {
+    const bool quantizes = options.quantize.value_or(!detail::quantized_weights(target).empty());
+    io::StoredTensors file = detail::open_weights(path, quantizes);
+    detail::in_context(path, [&] { load(target, file, options); });
+    return std::move(file.metadata);
+  }
 }
 
 }  // namespace kiln

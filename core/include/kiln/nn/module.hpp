@@ -82,6 +82,9 @@ struct LoadOptions {
   std::function<std::string(const std::string&)> rename = {};
   /// Whether tensors keep the file's dtype, like PyTorch's `assign=True`. Otherwise they get the model's.
   bool keep_dtype = false;
+  /// True applies `quantize` to each weight as it is read, and false leaves none quantized. Otherwise those are that
+  /// the model or the file has so. `load_state_dict` ignores this.
+  std::optional<bool> quantize = {};
 
   /// Whether `skip` matches `name`.
   bool skips(std::string_view name) const { return skip && name_matches(*skip, name); }

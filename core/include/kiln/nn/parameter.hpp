@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "kiln/ops/conv.hpp"
+#include "kiln/ops/int8.hpp"
 #include "kiln/tensor/tensor.hpp"
 
 /// The fields that hold a model's state: parameters, buffers and the training mode.
@@ -35,8 +36,12 @@ namespace kiln::nn {
 
 using kiln::operator==;
 
-/// Lets the backend store a parameter the way its kernels read it.
-enum class Usage : std::uint8_t { general, conv_weight };
+/// Lets the backend store a parameter the way its kernels read it. The last two, which `quantize` sets, round a matrix
+/// by `op::RoundToInt8` in groups along its rows or along its columns.
+enum class Usage : std::uint8_t { general, conv_weight, int8_rows, int8_columns };
+
+/// Whether `usage` is one of those two.
+constexpr bool is_int8(Usage usage) { return usage == Usage::int8_rows || usage == Usage::int8_columns; }
 
 /// `torch.nn.Parameter`: a trainable tensor. Under `Autodiff` it is a tracked leaf, unless it is frozen.
 template <class B, std::size_t Rank>
@@ -53,6 +58,10 @@ class Parameter : public Tensor<B, Rank> {
     this->primitive() = detail::without_history(value).primitive();
     if (usage_ == Usage::conv_weight && !detail::Placeholders::are_on())
       this->primitive() = apply<B>(op::ConvWeightLayout{}, this->primitive());
+    if constexpr (Rank == 2) {
+      if (is_int8(usage_) && !detail::Placeholders::are_on())
+        this->primitive() = apply_checked<B>(op::RoundToInt8{usage_ == Usage::int8_rows ? 1 : 0}, this->primitive());
+    }
     if constexpr (AutodiffBackend<B>) {
       if (!frozen_) this->primitive() = B::require_grad(this->primitive());
     }
@@ -72,13 +81,15 @@ class Parameter : public Tensor<B, Rank> {
   bool is_frozen() const { return frozen_; }
 
   /// `requires_grad_(not frozen)`: a frozen parameter gets no gradient, so optimizers leave it alone.
+  /// Unfreezing ends quantization, which would round small steps away.
   void set_frozen(bool frozen) {
+    if (!frozen && is_int8(usage_)) usage_ = Usage::general;
     if (std::exchange(frozen_, frozen) != frozen) set(*this);
   }
 
  private:
   Usage usage_ = Usage::general;
-  bool frozen_ = false;
+  bool frozen_ = is_int8(usage_);
 };
 
 /// A tensor that is saved but not trained, as from `register_buffer`. Threads may read and update it concurrently, and

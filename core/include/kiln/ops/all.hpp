@@ -5,6 +5,7 @@
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
+#include "kiln/ops/int8.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
@@ -20,6 +21,18 @@ struct WithSpatial {
   template <class... Plain>
   using And = TypeList<Plain..., Spatial<1>..., Spatial<2>..., Spatial<3>...>;
 };
+
+template <class O, class... All>
+constexpr std::size_t position_in(TypeList<All...>) {
+  std::size_t position = 0;
+  static_cast<void>(((std::same_as<O, All> || (++position, false)) || ...));
+  return position;
+}
+
+template <class... All>
+constexpr std::size_t length_of(TypeList<All...>) {
+  return sizeof...(All);
+}
 
 }  // namespace kiln::detail
 
@@ -37,6 +50,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
-        GeluTanh, GeluTanhBackward>;
+        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct>;
 
 }  // namespace kiln::op

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/data/loader.hpp"
+#include "kiln/optim/loss_scaler.hpp"
 #include "kiln/optim/schedule.hpp"
 #include "kiln/train/communicator.hpp"
 #include "kiln/train/metrics.hpp"
@@ -98,6 +99,8 @@ struct TrainOptions {
   std::string unit = "samples";
   /// Called on rank 0 with each batch's output and target while an epoch is validated, in the data's order.
   std::function<void(std::int64_t epoch, const TensorData& output, const TensorData& target)> on_validation_batch = {};
+  /// For `Autocast` in f16. The trainer adapts it, keeps it in checkpoints, and skips the steps that overflow.
+  std::optional<optim::LossScaler> loss_scaler = {};
 };
 
 /// What `Trainer::fit` returns.
@@ -160,6 +163,11 @@ class Learner {
   virtual StateDict optimizer_state() const = 0;
   virtual void load_optimizer_state(const StateDict& state) = 0;
 };
+
+/// An optimizer's state as a checkpoint has it, with that of the `scaler` if there is one.
+StateDict with_loss_scaler(StateDict state, const std::optional<optim::LossScaler>& scaler);
+/// The reverse. It sets `scaler` if both have one.
+StateDict without_loss_scaler(StateDict state, std::optional<optim::LossScaler>& scaler);
 
 train::Scores evaluate(const Learner::Scorer& scorer, const AnyLoader& loader,
                        const std::vector<train::Metric>& metrics, train::Communicator& job,

@@ -147,6 +147,7 @@ class Trainer {
 
     SharedLoss learn(std::span<const Pass> passes) override {
       Communicator& job = *trainer_.options_.job;
+      std::optional<optim::LossScaler>& scaler = trainer_.options_.loss_scaler;
       detail::PassWeights weights;
       detail::GradientMean<B> mean;
       std::vector<std::pair<Tensor<typename B::Inner, 0>, double>> losses;
@@ -158,16 +159,13 @@ class Trainer {
         watcher.reset();  // the backward pass may compute a loss again
         if (share == 0) continue;
         const Tensor<B, 0> loss = loss_of(std::move(result));
-        mean.add(loss.backward(), share);
+        mean.add(scaler ? scaler->backward(loss) : loss.backward(), share);
         losses.emplace_back(loss.inner(), share);
       }
       const double share = job.size() > 1 ? detail::loss_share(job, weights.sample_share(), weights.weight()) : 1;
       Gradients<B> gradients = average_gradients(job, trainer_.model_, mean.take(), share);
-      if (const auto& limit = trainer_.options_.max_grad_norm) {
-        gradients = nn::gradients_of(trainer_.model_, gradients);
-        optim::clip_grad_norm(gradients, *limit);
-      }
-      trainer_.optimizer_.step(trainer_.model_, gradients);
+      // All processes have the same gradients by now, and so skip the same steps.
+      if (!scaler || scaler->unscale(gradients)) update(std::move(gradients));
       // The losses are read last, since that waits for the device.
       double total = 0;
       for (const auto& [loss, part] : losses) total = (part == 1 ? 0 : total * (1 - part)) + item<double>(loss) * part;
@@ -201,10 +199,22 @@ class Trainer {
 
     StateDict weights() const override { return nn::state_dict(trainer_.model_); }
     void load_weights(const StateDict& state) override { nn::load_state_dict(trainer_.model_, state); }
-    StateDict optimizer_state() const override { return trainer_.optimizer_.state_dict(); }
-    void load_optimizer_state(const StateDict& state) override { trainer_.optimizer_.load_state_dict(state); }
+    StateDict optimizer_state() const override {
+      return detail::with_loss_scaler(trainer_.optimizer_.state_dict(), trainer_.options_.loss_scaler);
+    }
+    void load_optimizer_state(const StateDict& state) override {
+      trainer_.optimizer_.load_state_dict(detail::without_loss_scaler(state, trainer_.options_.loss_scaler));
+    }
 
    private:
+    void update(Gradients<B> gradients) {
+      if (const auto& limit = trainer_.options_.max_grad_norm) {
+        gradients = nn::gradients_of(trainer_.model_, gradients);
+        optim::clip_grad_norm(gradients, *limit);
+      }
+      trainer_.optimizer_.step(trainer_.model_, gradients);
+    }
+
     Trainer& trainer_;
     detail::WeightAverage<B> average_;
   };

@@ -23,6 +23,14 @@ Ints kernel_of(const Call& node, const Array& weight) {
   return {sizes.begin(), sizes.end()};
 }
 
+auto with_conv_options(const Call& node, const Array& x, const Array& weight, const auto& work) {
+  const Sliding window(node, spatial_sizes(x), kernel_of(node, weight));
+  return with_axes(window.axes.size(), [&](auto axes) {
+    return work(ConvOptions<axes>{window.each<axes>(&WindowAxis::stride), window.padding<axes>(),
+                                  window.each<axes>(&WindowAxis::dilation), node.integer("group")});
+  });
+}
+
 /// What is cropped from each side of the full result. A negative amount adds zeros.
 std::vector<Sides> transposed_crops(const Call& node, const Shape& input, const Shape& full) {
   const std::size_t rank = input.rank();
@@ -129,12 +137,14 @@ Sliding::Sliding(const Call& node, const Shape& input, const Ints& kernel) {
 }
 
 Array convolved(const Call& node, Array x, const Array& weight, const std::optional<AnyBackend::Primitive>& bias) {
-  const Sliding window(node, spatial_sizes(x), kernel_of(node, weight));
-  return with_axes(window.axes.size(), [&](auto axes) {
-    const ConvOptions<axes> options{window.each<axes>(&WindowAxis::stride), window.padding<axes>(),
-                                    window.each<axes>(&WindowAxis::dilation), node.integer("group")};
-    return run(op::Conv<axes>{options}, std::move(x), weight, bias);
+  return with_conv_options(node, x, weight, [&]<std::size_t Axes>(const ConvOptions<Axes>& options) {
+    return run(op::Conv<Axes>{options}, std::move(x), weight, bias);
   });
+}
+
+ConvGeometry geometry_of(const Call& node, const Array& x, const Array& weight) {
+  return with_conv_options(node, x, weight,
+                           [&](const auto& options) { return conv_geometry(options, {x.shape()}, {weight.shape()}); });
 }
 
 void add_convs(KernelTable& table) {

@@ -113,5 +113,6 @@ struct Sliding {
 /// The attribute `name`, which has `count` entries from `least` on, or else that many times `otherwise`.
 Ints per_axis(const Call& node, std::string_view name, std::size_t count, std::int64_t otherwise, std::int64_t least);
 Array convolved(const Call& node, Array x, const Array& weight, const std::optional<AnyBackend::Primitive>& bias);
+ConvGeometry geometry_of(const Call& node, const Array& x, const Array& weight);
 
 }  // namespace kiln::detail::onnx

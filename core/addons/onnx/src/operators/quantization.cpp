@@ -1,4 +1,4 @@
-// Quantized operators. Their integers are multiplied as floats, in pieces that keep every sum exact.
+// Quantized operators. Their sums are exact, as the standard asks.
 
 #include "operators.hpp"
 
@@ -55,34 +55,72 @@ Arrays quantize_dynamically(Call& node) {
   return {quantized(x / scale, zero_point, type), scale, zero_point};
 }
 
+void require_bytes(const Array& x) {
+  require(is_integer(x.dtype()) && ElementType::of(x).bits <= 8, "it takes 8-bit integers, not {}",
+          type_name(ElementType::of(x).number));
+}
+
 /// Input `i` less the zero point that is input `zero_point`, along `dim`.
-Array centred(const Call& node, std::size_t i, std::size_t zero_point, std::int64_t dim, DType dtype) {
-  require(is_integer(node[i].dtype()) && ElementType::of(node[i]).bits <= 8, "it takes 8-bit integers, not {}",
-          type_name(ElementType::of(node[i]).number));
-  if (!node.has(zero_point)) return node[i].cast(dtype);
-  return node[i].cast(dtype) -
-         (node[zero_point].rank() > 1 ? node[zero_point] : spread(node[zero_point], node[i], dim)).cast(dtype);
+Array centred(const Call& node, std::size_t i, std::size_t zero_point, std::int64_t dim) {
+  require_bytes(node[i]);
+  if (!node.has(zero_point)) return node[i].cast(DType::f64);
+  return node[i].cast(DType::f64) -
+         (node[zero_point].rank() > 1 ? node[zero_point] : spread(node[zero_point], node[i], dim)).cast(DType::f64);
+}
+
+/// An input and its zero points [1] or [n], both shifted into u8 if they are signed.
+struct Bytes {
+  Bytes(const Call& node, std::size_t i, std::size_t zero_point) {
+    require_bytes(node[i]);
+    const auto shifted = [&](const Array& x) {
+      return ElementType::of(node[i]).is_signed ? (x.cast(DType::i32) + 128).cast(DType::u8) : x.cast(DType::u8);
+    };
+    values = shifted(node[i]);
+    zero = shifted(node.has(zero_point) ? node[zero_point] : zeros({}, node[i].dtype()));
+    zero = zero.reshape({zero.shape().numel()});
+  }
+
+  Array values;
+  Array zero;
+};
+
+Array byte_product(const Array& rows, const Array& row_zeros, const Array& columns, const Array& column_zeros) {
+  return run(op::IntegerProduct{}, rows, row_zeros.expand({rows.size(0)}), columns,
+             column_zeros.expand({columns.size(1)}));
 }
 
 /// The product of inputs `a` and `b`, each with its zero point `offset` inputs later, as i32.
 Array integer_product(const Call& node, std::size_t a, std::size_t b, std::size_t offset) {
-  // 256 products of numbers up to 255 stay below 2^24.
-  constexpr std::int64_t piece = 256;
-  const Array left = centred(node, a, a + offset, -2, DType::f32);
-  const Array right = centred(node, b, b + offset, -1, DType::f32);
-  Array sum = zeros(op::Matmul::infer(left.meta(), right.meta()).shape, DType::i32);
-  for (std::int64_t first = 0; first < left.size(-1); first += piece)
-    sum = std::move(sum) +
-          product(left.slice(-1, first, first + piece), right.slice(right.rank() > 1 ? -2 : 0, first, first + piece))
-              .cast(DType::i32);
-  return sum;
+  const auto is_plain = [&](std::size_t zero_point, bool may_vary) {
+    return !node.has(zero_point) || node[zero_point].shape().numel() == 1 || (may_vary && node[zero_point].rank() == 1);
+  };
+  if (node[a].rank() == 0 || node[b].rank() != 2 || !is_plain(a + offset, node[a].rank() == 2) ||
+      !is_plain(b + offset, true))
+    return product(centred(node, a, a + offset, -2), centred(node, b, b + offset, -1)).cast(DType::i32);
+  const Bytes left(node, a, a + offset);
+  const Bytes right(node, b, b + offset);
+  return byte_product(left.values.as_rows(), left.zero, right.values, right.zero)
+      .reshape(node[a].shape().with(node[a].rank() - 1, node[b].size(1)));
 }
 
-/// The same for a conv. In f64 it is direct, and exact.
+/// The same for a conv, as a product with the input's windows. One in groups runs in f64, which is exact too.
 Array integer_conv(const Call& node, std::size_t x, std::size_t weight, std::size_t offset) {
-  return convolved(node, centred(node, x, x + offset, 1, DType::f64),
-                   centred(node, weight, weight + offset, 0, DType::f64), std::nullopt)
-      .cast(DType::i32);
+  const ConvGeometry conv = geometry_of(node, node[x], node[weight]);
+  if (conv.groups > 1 || conv.batch == 0 || (node.has(x + offset) && node[x + offset].shape().numel() != 1)) {
+    return convolved(node, centred(node, x, x + offset, 1), centred(node, weight, weight + offset, 0), std::nullopt)
+        .cast(DType::i32);
+  }
+  const Bytes input(node, x, x + offset);
+  const Bytes filters(node, weight, weight + offset);
+  const Array pixels = input.values.flatten(2).transpose(1, 2);
+  const Array padding = input.zero.expand({conv.batch, 1, conv.in_channels});
+  const Array windows = Array(run(op::Concat{1}, std::vector<AnyBackend::Primitive>{pixels, padding}))
+                            .index_select(1, constant(plane_taps(taps_of(conv.window))));
+  const Array columns = filters.values.flatten(2).transpose(1, 2).flatten(1).transpose(0, 1);
+  return byte_product(windows.flatten(2).as_rows(), input.zero, columns, filters.zero)
+      .reshape({conv.batch, windows.size(1), conv.out_channels})
+      .transpose(1, 2)
+      .reshape(conv.output());
 }
 
 /// The result of QLinearMatMul or QLinearConv, whose scales go along the axes `first` and `second` of `sums`.

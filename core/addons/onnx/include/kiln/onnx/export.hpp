@@ -46,6 +46,8 @@ void export_model(const M& model, const std::string& path, const std::vector<Inp
     return to_backend<graph::Capture>(model);
   }();
   nn::set_training(captured, false);
+  // Quantized weights are written as the floats that they stand for.
+  nn::walk(captured, [](const std::string&, nn::AnyParameter auto& parameter) { parameter.set_frozen(false); });
   detail::onnx::export_traces(path, inputs, nn::state_dict(model), [&](graph::Recorder& recorder, const Traced& given) {
     recorder.make_inputs(captured);
     return forward(std::as_const(captured), given);

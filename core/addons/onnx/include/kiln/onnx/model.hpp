@@ -2,12 +2,15 @@
 
 #include "kiln/graph/execute.hpp"
 #include "kiln/nn/convert.hpp"
-#include "kiln/nn/module.hpp"
+#include "kiln/nn/quantize.hpp"
 #include "kiln/onnx/plans.hpp"
 
 namespace kiln {
 
 namespace detail::onnx {
+
+/// The f32 matrices that the main graph uses only as weights of `MatMul` or `Gemm`, or as tables of `Gather`.
+NamedUsages int8_weights_of(const kiln::onnx::Graph& graph);
 
 template <class B>
 ErasedValues erased_values(graph::Values<B> values) {
@@ -107,6 +110,7 @@ struct Model {
   /// \cond
   static constexpr bool visit_only_names = true;
   void visit(const auto& field) { parameters.visit(field); }
+  detail::NamedUsages int8_weights() const { return detail::onnx::int8_weights_of(graph.value); }
   /// \endcond
 
  private:

@@ -19,13 +19,14 @@ struct Message {
 /// which model it is. Several threads may use one at once.
 class TextModel {
  public:
-  /// Loads the model of `source`, which is what `Files` takes, onto backend `B`.
+  /// Loads the model of `source`, which is what `Files` takes, onto backend `B`. `{.quantize = true}` makes it int8.
   template <Backend B>
-  static TextModel open(const std::string& source) {
+  static TextModel open(const std::string& source, const nn::LoadOptions& options = {}) {
     const Files files(source);
     const Weights weights = files.weights();
     const auto as = [&]<class Model>(std::type_identity<Model>) {
-      return TextModel(files, weights.config, files.tokenizer(), detail::TextFunctions::of(load<Model>(weights)));
+      return TextModel(files, weights.config, files.tokenizer(),
+                       detail::TextFunctions::of(load<Model>(weights, options)));
     };
     switch (detail::in_context(source, [&] { return model_type(weights.config); })) {
       case ModelType::gpt2: return as(std::type_identity<models::Gpt2<B>>());

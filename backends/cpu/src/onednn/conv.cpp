@@ -1,9 +1,9 @@
 #include <omp.h>
 
 #include <map>
-#include <oneapi/dnnl/dnnl.hpp>
 
 #include "conv/methods.hpp"
+#include "onednn/engine.hpp"
 #include "onednn/envelope.hpp"
 #include "onednn/team.hpp"
 
@@ -16,9 +16,9 @@ constexpr auto f32 = dnnl::memory::data_type::f32;
 
 using Pass = detail::onednn::ConvPass;
 
-const dnnl::engine& engine() {
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return *cpu;
+/// The type of what a pass reads. What it writes is f32.
+dnnl::memory::data_type read_type(const ConvProblem& conv) {
+  return conv.arithmetic == Arithmetic::onednn_bf16 ? dnnl::memory::data_type::bf16 : f32;
 }
 
 /// oneDNN's 2-D kernels are better than its 3-D ones, so an axis of depth 1 is left out.
@@ -34,8 +34,8 @@ class Translation {
     return kept;
   }
 
-  Layout activation(const Shape& shape) const {
-    return {used(shape.dims(), 2), f32,
+  Layout activation(const Shape& shape, dnnl::memory::data_type type) const {
+    return {used(shape.dims(), 2), type,
             first_axis_ == 1 ? dnnl::memory::format_tag::nhwc : dnnl::memory::format_tag::ndhwc};
   }
 
@@ -59,41 +59,48 @@ class Translation {
 
 struct Prepared {
   dnnl::primitive primitive;
+  Layout x;
+  Layout y;
   Layout weight;
   Layout scratch;
 };
 
-Prepared prepare(const ConvGeometry& conv, Pass pass) {
+Prepared prepare(const ConvProblem& conv, Pass pass) {
   const Translation to(conv);
-  const Layout x = to.activation(conv.input());
-  const Layout y = to.activation(conv.output());
-  const Layout weight(to.weight_sizes(conv.weight()), f32, dnnl::memory::format_tag::any);
+  const auto type_unless_in = [&](Pass writer) { return pass == writer ? f32 : read_type(conv); };
+  const Layout x = to.activation(conv.input(), type_unless_in(Pass::input_gradient));
+  const Layout y = to.activation(conv.output(), type_unless_in(Pass::forward));
+  const auto weight_of = [&](auto type) {
+    return Layout(to.weight_sizes(conv.weight()), type, dnnl::memory::format_tag::any);
+  };
+  const Layout weight = weight_of(type_unless_in(Pass::weight_gradient));
   const Sizes stride = to.used(conv.window.each(&WindowAxis::stride));
   const Sizes before = to.used(conv.window.each(&WindowAxis::before));
   const Sizes after = to.used(conv.window.each(&WindowAxis::after));
   Sizes gaps = to.used(conv.window.each(&WindowAxis::dilation));
   for (Index& gap : gaps) --gap;
-  dnnl::primitive_attr own_scratch;  // so that threads can share a primitive
-  own_scratch.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  const dnnl::primitive_attr own_scratch = with_own_scratch();
   constexpr auto algorithm = dnnl::algorithm::convolution_direct;
 
-  const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, algorithm, x,
-                                                          weight, y, stride, gaps, before, after, own_scratch);
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), dnnl::prop_kind::forward_training, algorithm, to.activation(conv.input(), read_type(conv)),
+      weight_of(read_type(conv)), y, stride, gaps, before, after, own_scratch);
   if (pass == Pass::forward)
-    return {dnnl::convolution_forward(forward), forward.weights_desc(), forward.scratchpad_desc()};
+    return {dnnl::convolution_forward(forward), x, y, forward.weights_desc(), forward.scratchpad_desc()};
   if (pass == Pass::input_gradient) {
     const dnnl::convolution_backward_data::primitive_desc data(engine(), algorithm, x, weight, y, stride, gaps, before,
                                                                after, forward, own_scratch);
-    return {dnnl::convolution_backward_data(data), data.weights_desc(), data.scratchpad_desc()};
+    return {dnnl::convolution_backward_data(data), x, y, data.weights_desc(), data.scratchpad_desc()};
   }
   const dnnl::convolution_backward_weights::primitive_desc weights(engine(), algorithm, x, weight, y, stride, gaps,
                                                                    before, after, forward, own_scratch);
-  return {dnnl::convolution_backward_weights(weights), weights.diff_weights_desc(), weights.scratchpad_desc()};
+  return {dnnl::convolution_backward_weights(weights), x, y, weights.diff_weights_desc(), weights.scratchpad_desc()};
 }
 
-std::vector<Index> key_of(const ConvGeometry& conv, Pass pass) {
+std::vector<Index> key_of(const ConvProblem& conv, Pass pass) {
   std::vector<Index> key{static_cast<Index>(Packing::onednn),
                          static_cast<Index>(pass),
+                         static_cast<Index>(conv.arithmetic),
                          omp_get_max_threads(),
                          conv.batch,
                          conv.in_channels,
@@ -104,7 +111,7 @@ std::vector<Index> key_of(const ConvGeometry& conv, Pass pass) {
   return key;
 }
 
-Prepared cached(const ConvGeometry& conv, Pass pass) {
+Prepared cached(const ConvProblem& conv, Pass pass) {
   constexpr std::size_t most_cached = 1024;
   static std::mutex mutex;
   static auto* const cache = new std::map<std::vector<Index>, Prepared>;
@@ -121,7 +128,11 @@ void reorder(const Layout& from_layout, void* from, const Layout& to_layout, voi
   dnnl::reorder(source, destination).execute(dnnl::stream(engine()), source, destination);
 }
 
-void run(const ConvGeometry& conv, Pass pass, const Array& x, const Array& given_weight, const Array& y) {
+void run(const ConvProblem& conv, Pass pass, Array x, const Array& given_weight, Array y) {
+  if (conv.arithmetic == Arithmetic::onednn_bf16) {
+    if (pass != Pass::input_gradient) x = channels_last(converted(std::move(x), DType::bf16));
+    if (pass != Pass::forward) y = channels_last(converted(std::move(y), DType::bf16));
+  }
   const detail::onednn::GuaranteedTeam team(Cpu::threads());
   const Translation to(conv);
   const Array weight = given_weight.is_dense() ? given_weight : contiguous(given_weight);
@@ -135,11 +146,10 @@ void run(const ConvGeometry& conv, Pass pass, const Array& x, const Array& given
     const Buffer<std::byte> scratch(static_cast<Index>(prepared.scratch.get_size()));
     prepared.primitive.execute(
         dnnl::stream(engine()),
-        {{pass == Pass::input_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
-          {to.activation(x.shape()), engine(), x.data}},
+        {{pass == Pass::input_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, {prepared.x, engine(), x.data}},
          {pass == Pass::weight_gradient ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS,
           {prepared.weight, engine(), packed->get()}},
-         {pass == Pass::forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, {to.activation(y.shape()), engine(), y.data}},
+         {pass == Pass::forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, {prepared.y, engine(), y.data}},
          {DNNL_ARG_SCRATCHPAD, {prepared.scratch, engine(), scratch.get()}}});
     if (pass == Pass::weight_gradient) reorder(prepared.weight, packed->get(), to.weight(weight), weight.data);
   } catch (const dnnl::error& error) {
@@ -149,16 +159,16 @@ void run(const ConvGeometry& conv, Pass pass, const Array& x, const Array& given
 
 }  // namespace
 
-void forward(const ConvGeometry& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
+void forward(const ConvProblem& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y) {
   run(conv, Pass::forward, x, weight, y);
   finish_afterwards(epilogue, y);
 }
 
-void input_gradient(const ConvGeometry& conv, const Array& weight, const Array& dy, const Array& dx) {
+void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx) {
   run(conv, Pass::input_gradient, dx, weight, dy);
 }
 
-void weight_gradient(const ConvGeometry& conv, const Array& x, const Array& dy, const Array& dw) {
+void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, const Array& dw) {
   run(conv, Pass::weight_gradient, x, dw, dy);
 }
 

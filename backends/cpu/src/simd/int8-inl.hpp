@@ -1,0 +1,206 @@
+// Included once per target by dispatch.cpp. Products of bytes. Each instruction here sums into 32 bits, so none
+// saturates, as AVX2's multiplication of bytes would.
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+using WordTag = hn::RebindToSigned<Tag>;
+using Words = hn::Vec<WordTag>;
+using Group = std::array<std::int8_t, int8_group>;
+
+constexpr Index group_words = int8_group / int8_word;
+constexpr Index int8_panel_width = int8_panel_vectors * lanes;
+constexpr Index int8_panel_group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
+
+/// Multiplies the even and the odd bytes of a word as pairs of i16. The left matrix has them apart already.
+struct WidenedBytes {
+  static constexpr Index value_words = 2 * group_words;
+  static constexpr std::size_t rows = panel_vectors == 4 ? tile_rows : 4;
+
+  static HWY_INLINE void store(const Group& values, std::int32_t* words) {
+    std::array<std::int16_t, int8_group> halves;
+    for (std::size_t i = 0; i < halves.size() / 2; ++i) {
+      halves[i] = std::int16_t{values[2 * i]};
+      halves[halves.size() / 2 + i] = std::int16_t{values[2 * i + 1]};
+    }
+    std::memcpy(words, halves.data(), sizeof(halves));
+  }
+
+  static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
+    const hn::Repartition<std::uint16_t, Tag> pairs;
+    const auto product = [](std::int32_t word, auto bytes) HWY_ATTR {
+      const hn::Repartition<std::int16_t, Tag> halves;
+      return hn::WidenMulPairwiseAdd(WordTag(), hn::BitCast(halves, hn::Set(WordTag(), word)),
+                                     hn::BitCast(halves, bytes));
+    };
+    return sums + product(left[0], hn::BitCast(pairs, right) & hn::Set(pairs, 0xFF)) +
+           product(left[group_words], hn::ShiftRight<8>(hn::BitCast(pairs, right)));
+  }
+};
+
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+/// VNNI's instruction for all four bytes. bf16-inl.hpp says why it is assembly.
+struct VnniBytes {
+  static constexpr Index value_words = group_words;
+  static constexpr std::size_t rows = tile_rows;
+
+  static HWY_INLINE void store(const Group& values, std::int32_t* words) {
+    std::memcpy(words, values.data(), sizeof(values));
+  }
+
+  static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(right.raw), "v"(hn::Set(WordTag(), *left).raw));
+    return sums;
+  }
+};
+#endif
+
+struct RoundedGroup {
+  Group values = {};
+  std::int32_t sum = 0;
+  float scale = 0;
+};
+
+/// Weights get a scale that bf16 holds, and an exact division, so that they equal those of any other backend.
+template <bool AreWeights>
+HWY_INLINE RoundedGroup round_group(Index count, const float* x) {
+  const WordTag words;
+  std::array<Vec, int8_group / lanes> parts;
+  Words magnitude = hn::Zero(words);
+  for (Index i = 0; i < int8_group; i += lanes) {
+    parts[i / lanes] = i < count ? load(x + i, count - i) : splat(0);
+    magnitude = hn::Max(magnitude, hn::BitCast(words, hn::Abs(parts[i / lanes])));  // as integers, NaN is greatest
+  }
+  float scale = std::bit_cast<float>(hn::ReduceMax(words, magnitude)) / op::RoundToInt8::largest;
+  if constexpr (AreWeights) scale = BFloat16(scale);
+  if (!std::isnormal(scale)) return {.scale = std::isfinite(scale) ? 0 : std::numeric_limits<float>::quiet_NaN()};
+  RoundedGroup group{.scale = scale};
+  const hn::Rebind<std::int8_t, Tag> bytes;
+  Words sums = hn::Zero(words);
+  for (Index i = 0; i < int8_group; i += lanes) {
+    const Vec part = parts[i / lanes];
+    const Words multiples = hn::NearestInt(AreWeights ? part / splat(scale) : part * splat(1 / scale));
+    hn::StoreU(hn::DemoteTo(bytes, multiples), bytes, group.values.data() + i);
+    sums = sums + multiples;
+  }
+  group.sum = hn::ReduceSum(words, sums);
+  return group;
+}
+
+float round_weights(Index count, const float* x, std::uint8_t* bytes) {
+  const RoundedGroup group = round_group<true>(count, x);
+  for (const std::int8_t value : group.values) *bytes++ = static_cast<std::uint8_t>(value + int8_shift);
+  return group.scale;
+}
+
+template <class Bytes>
+constexpr Index left_words = Bytes::value_words + 2;
+
+template <class Bytes>
+HWY_INLINE void store_left(const RoundedGroup& group, std::int32_t* words) {
+  Bytes::store(group.values, words);
+  words[Bytes::value_words] = -int8_shift * group.sum;
+  words[Bytes::value_words + 1] = std::bit_cast<std::int32_t>(group.scale);
+}
+
+template <class Bytes>
+void round_left_row(Index depth, const float* x, std::int32_t* words) {
+  for (Index k = 0; k < depth; k += int8_group, words += left_words<Bytes>)
+    store_left<Bytes>(round_group<false>(depth - k, x + k), words);
+}
+
+template <class Bytes>
+std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* words) {
+  std::uint32_t total = 0;
+  for (Index k = 0; k < depth; k += int8_group, words += left_words<Bytes>) {
+    RoundedGroup group;
+    const auto shift = [&](Index count) {
+      for (Index i = 0; i < count; ++i) group.sum += group.values[i] = static_cast<std::int8_t>(x[k + i] - int8_shift);
+    };
+    depth - k >= int8_group ? shift(int8_group) : shift(depth - k);
+    store_left<Bytes>(group, words);
+    total += static_cast<std::uint32_t>(group.sum);
+  }
+  return static_cast<std::int32_t>(total);
+}
+
+/// `Rows` rows of one panel. `T` is float to apply the scales, or i32.
+template <class Bytes, class T, std::size_t Rows>
+HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index column, bool is_first) {
+  constexpr std::size_t vectors = int8_panel_vectors;
+  constexpr std::size_t bytes_ahead = 2048;
+  const hn::ScalableTag<T> d;
+  const auto each = [](const auto& visit) { for_each_in_tile<Rows, vectors>(visit); };
+  const Index a_stride = p.groups * left_words<Bytes>;
+  const std::int32_t* a = p.a + row * a_stride;
+  const std::byte* b = p.b + column / int8_panel_width * p.groups * int8_panel_group_bytes;
+  Tile<T, Rows, vectors> totals;
+  each([&](auto i, auto v) { totals[i][v] = hn::Zero(d); });
+  for (Index group = 0; group < p.groups; ++group, a += left_words<Bytes>, b += int8_panel_group_bytes) {
+    // The first rows of a panel read it from memory.
+    for (std::size_t line = 0; is_first && line < int8_panel_group_bytes; line += cache_line)
+      prefetch_address(reinterpret_cast<std::uintptr_t>(b) + bytes_ahead + line);
+    Tile<std::int32_t, Rows, vectors> sums;
+    each([&](auto i, auto v) { sums[i][v] = hn::Set(WordTag(), a[i * a_stride + Bytes::value_words]); });
+    const auto* right = reinterpret_cast<const std::int32_t*>(b);
+    HWY_UNROLL(8)
+    for (Index word = 0; word < group_words; ++word, right += int8_panel_width) {
+      each([&](auto i, auto v) {
+        sums[i][v] = Bytes::multiply_add(a + i * a_stride + word, hn::LoadU(WordTag(), right + v * lanes), sums[i][v]);
+        pin(sums[i][v]);
+      });
+    }
+    each([&](auto i, auto v) {
+      if constexpr (std::is_same_v<T, float>) {
+        const hn::Rebind<hwy::bfloat16_t, Tag> halves;
+        const Vec scales =
+            hn::PromoteTo(tag, hn::LoadU(halves, reinterpret_cast<const hwy::bfloat16_t*>(right) + v * lanes));
+        const Vec scale = hn::BitCast(tag, hn::Set(WordTag(), a[i * a_stride + Bytes::value_words + 1]));
+        totals[i][v] = hn::MulAdd(hn::ConvertTo(tag, sums[i][v]) * scales, scale, totals[i][v]);
+      } else {
+        totals[i][v] = totals[i][v] + sums[i][v];
+      }
+    });
+  }
+  each([&](auto i, auto v) {
+    const Index first = column + static_cast<Index>(v) * lanes;
+    T* out = static_cast<T*>(p.c) + (row + static_cast<Index>(i)) * p.c_stride + first;
+    if (first < p.columns) hn::StoreN(totals[i][v], d, out, static_cast<std::size_t>(p.columns - first));
+  });
+}
+
+template <class Bytes, class T>
+void int8_product(const Int8Product& p) {
+  for (Index column = 0; column < p.columns; column += int8_panel_width) {
+    for (Index row = 0; row < p.rows;) {
+      const auto take = [&]<std::size_t Rows>() HWY_ATTR {
+        int8_tile<Bytes, T, Rows>(p, row, column, row == 0);
+        row += Rows;
+      };
+      if (p.rows - row >= Index{Bytes::rows})
+        take.template operator()<Bytes::rows>();
+      else if (p.rows - row >= 2)
+        take.template operator()<2>();
+      else
+        take.template operator()<1>();
+    }
+  }
+}
+
+template <class Bytes>
+void use_bytes(SimdKernels& table) {
+  table.int8_left_words = left_words<Bytes>;
+  table.round_weights = round_weights;
+  table.round_left_row = round_left_row<Bytes>;
+  table.shift_left_row = shift_left_row<Bytes>;
+  table.int8_product = int8_product<Bytes, float>;
+  table.integer_product = int8_product<Bytes, std::int32_t>;
+}
+
+void add_int8_kernels(SimdKernels& table) {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  if (__builtin_cpu_supports("avx512vnni") != 0) return use_bytes<VnniBytes>(table);
+#endif
+  use_bytes<WidenedBytes>(table);
+}
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "kiln/nn/module.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+using NamedUsages = std::map<std::string, nn::Usage>;
+
+template <class T>
+concept MatrixParameter = nn::AnyParameter<T> && std::remove_cv_t<T>::rank == 2;
+
+/// Adds the weights that `quantize` takes of the layer at `path`, whose `layer_name` is `kind`.
+void add_int8_weights(NamedUsages& weights, const std::string& path, std::string_view kind);
+/// Throws unless the parameter `name` can be quantized.
+void require_quantizable(const std::string& name, const TensorMeta& weight);
+
+/// What `quantize` makes of the weights of `model`. It may name some that the model lacks.
+template <class Model>
+NamedUsages int8_weights(const Model& model) {
+  if constexpr (requires { model.int8_weights(); }) {
+    return model.int8_weights();
+  } else {
+    NamedUsages weights;
+    nn::walk(model, [&]<nn::Layer Layer>(const std::string& path, const Layer&) {
+      add_int8_weights(weights, path, Layer::layer_name);
+    });
+    return weights;
+  }
+}
+
+/// The parameters that are quantized now.
+template <class Model>
+NamedUsages quantized_weights(const Model& model) {
+  NamedUsages weights;
+  nn::walk(model, [&](const std::string& name, const MatrixParameter auto& weight) {
+    if (is_int8(weight.usage())) weights.emplace(name, weight.usage());
+  });
+  return weights;
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// Rounds the weights of linear layers, attention layers and embeddings to int8, and freezes them. Only those whose
+/// names match `pattern` are taken, and it throws if there is none. They are still f32 tensors to all other code, and
+/// the model keeps its type. `Cpu` holds them in 27% of the memory, and multiplies them as integers.
+template <class Model>
+void quantize(Model& model, std::string_view pattern = "*") {
+  const detail::NamedUsages usages = detail::int8_weights(model);
+  const auto is_chosen = [&](const std::string& name) { return usages.contains(name) && name_matches(pattern, name); };
+  bool found = false;
+  walk(model, [&](const std::string& name, const detail::MatrixParameter auto& weight) {
+    if (!is_chosen(name)) return;
+    detail::require_quantizable(name, weight.meta());
+    found = true;
+  });
+  detail::require(found, "quantize: the model has no linear layer or embedding whose name matches '{}'", pattern);
+  walk(model, [&]<detail::MatrixParameter Weight>(const std::string& name, Weight& weight) {
+    if (is_chosen(name)) weight = Weight(weight.get(), usages.at(name));
+  });
+}
+
+}  // namespace nn
+}  // namespace kiln

@@ -1,0 +1,28 @@
+#include "kiln/ops/int8.hpp"
+
+#include "check.hpp"
+
+namespace kiln::op {
+
+TensorMeta RoundToInt8::infer(const TensorMeta& matrix) const {
+  const detail::Check check(name);
+  check.has_rank("input", matrix, 2);
+  check(matrix.dtype == DType::f32, "the input is {}, but must be f32", matrix);
+  check.axis(matrix.shape, dim);
+  return matrix;
+}
+
+TensorMeta IntegerProduct::infer(const TensorMeta& a, const TensorMeta& a_zero, const TensorMeta& b,
+                                 const TensorMeta& b_zero) {
+  const detail::Check check(name);
+  check(a.dtype == DType::u8, "the input is {}, but must be u8", a);
+  check.goes_with(a, "second operand", b);
+  check.has_rank("input", a, 2);
+  check.has_rank("second operand", b, 2);
+  check(a.shape[1] == b.shape[0], "{} has {} columns, but {} has {} rows", a.shape, a.shape[1], b.shape, b.shape[0]);
+  check.matches("input's zero point", a_zero, a.with(Shape{a.shape[0]}));
+  check.matches("second operand's zero point", b_zero, a.with(Shape{b.shape[1]}));
+  return {check.shape({a.shape[0], b.shape[1]}), DType::i32, a.device};
+}
+
+}  // namespace kiln::op

@@ -1,0 +1,153 @@
+#include <catch2/catch_get_random_seed.hpp>
+
+#include "kiln/graph/compile.hpp"
+#include "support.hpp"
+
+namespace kiln::test {
+namespace {
+
+using Matrix = Tensor<Base, 2>;
+
+template <Backend B>
+struct TiedNet {
+  nn::Embedding<B> tokens{{50, 64}};
+  nn::MultiheadAttention<B> attention{{.embed_dim = 64, .num_heads = 2, .batch_first = true}};
+  nn::TransposedLinear<B> up{{64, 70}};
+  nn::Linear<B> down{{70, 64}};
+  nn::LayerNorm<B> norm{{64}};
+
+  Tensor<B, 3> forward(const Tensor<B, 2, Int>& ids) const {
+    Tensor<B, 3> x = tokens.forward(ids);
+    x = attention.forward(x, x, x) + x;
+    return linear(norm.forward(down.forward(gelu(up.forward(x))) + x), tokens.weight);
+  }
+};
+
+template <class B = Base>
+Tensor<B, 2, Int> some_ids() {
+  return reshape(arange<B>(1, 46, 2), {1, 23});
+}
+
+Matrix rounded(const Matrix& x, std::int64_t dim = 1) { return call<Matrix>(op::RoundToInt8{dim}, x); }
+
+Names quantized_names(const auto& model) {
+  Names found;
+  for (const auto& [name, usage] : detail::quantized_weights(model)) found.push_back(name);
+  return found;
+}
+
+}  // namespace
+
+// An input of whole numbers that reach 127 in each group loses nothing when it is rounded.
+TEST_CASE("products with int8 weights are exact, also at the ends of the range", "[quantize][sweep]") {
+  seed(Catch::getSeed());
+  Generator random(Catch::getSeed());
+  const auto size = [&] { return Ints{1, 2, 7, 32, 33, 64, 100, 257}[random.below(8)]; };
+  const GuardPages guard;
+  for (int draw = 0; draw < 30; ++draw) {
+    const std::int64_t depth = size();
+    const auto values = [&](std::int64_t rows) {
+      const Matrix x = Matrix::uniform({rows, depth}, -127, 127);
+      const Matrix ends = sign(x) * 127;
+      return draw % 3 == 0 ? ends : where(remainder(arange<Base>(depth), 32) == 0, ends, round(x));
+    };
+    const Matrix x = values(size());
+    const Matrix weight = rounded(values(size()) * Matrix::rand({1, 1}));
+    const auto bias = Tensor<Base, 1>::randn({weight.size(0)});
+    const Matrix residual = Matrix::randn({x.size(0), weight.size(0)});
+    INFO(fmt::format("x {}, weight {}", x.shape(), weight.shape()));
+    const Matrix expected = linear(x.to(DType::f64), weight.to(DType::f64));
+    CHECK(error_of(matmul(x, transpose(weight)).data(), expected.data()) < 1e-5);
+    CHECK(error_of(relu(linear(x, weight, bias) + residual).data(), relu(expected + bias + residual).data()) < 1e-5);
+    const std::int64_t first = std::min<std::int64_t>(draw % 2 == 0 ? 32 : 5, weight.size(0) - 1);
+    CHECK(error_of(linear(x, slice(weight, 0, first)).data(), slice(expected, 1, first).data()) < 1e-5);
+  }
+}
+
+TEST_CASE("a NaN or an infinity passes through a product with int8 weights", "[quantize]") {
+  const double bad = GENERATE(NAN, INFINITY);
+  const Matrix x = slice_assign(Matrix::ones({2, 40}), {0, 1, 2}, Matrix::full({1, 40}, bad));
+  for (const Matrix& y : {linear(x, rounded(Matrix::ones({1, 40}))), linear(Matrix::ones({1, 40}), rounded(x))}) {
+    CHECK(y.to_vector()[0] == Approx(40).epsilon(0.01));
+    CHECK_FALSE(std::isfinite(y.to_vector()[1]));
+  }
+  CHECK(linear(Matrix::zeros({0, 40}), rounded(x)).shape() == Shape{0, 2});
+}
+
+TEST_CASE("a quantized model keeps its type and nearly its output", "[quantize]") {
+  seed(1);
+  TiedNet<Base> net;
+  const TensorData before = net.forward(some_ids()).data();
+  nn::quantize(net);
+  CHECK(quantized_names(net) ==
+        Names{"attention.in_proj_weight", "attention.out_proj.weight", "down.weight", "tokens.weight", "up.weight"});
+  const TensorData after = net.forward(some_ids()).data();
+  CHECK(error_of(after, before) > 0);
+  CHECK(error_of(after, before) < 0.01);
+  CHECK(nn::state_dict(net).at("up.weight") == rounded(net.up.weight, 0).data());
+  CHECK(net.forward(some_ids()).data() == after);
+  CHECK(nn::clone(net).forward(some_ids()).data() == after);
+  CHECK(inner(to_backend<Training>(net)).forward(some_ids()).data() == after);
+  CHECK(error_of(compile(net).forward(some_ids()).data(), after) < 1e-3);
+}
+
+TEST_CASE("quantize freezes the weights that it takes, until they are unfrozen", "[quantize]") {
+  TiedNet<Training> net;
+  nn::quantize(net, "up");
+  CHECK(quantized_names(net) == Names{"up.weight"});
+  const auto gradients = sum(net.forward(some_ids<Training>())).backward();
+  CHECK_FALSE(gradients.find(net.up.weight.get()));
+  CHECK(gradients.find(net.up.bias->get()));
+  nn::freeze(net, "up", false);
+  CHECK(quantized_names(net).empty());
+  CHECK(sum(net.forward(some_ids<Training>())).backward().find(net.up.weight.get()));
+
+  CHECK_THROWS_WITH(nn::quantize(net, "norm"), says("no linear layer or embedding whose name matches 'norm'"));
+  auto wide = to(net, DType::f64);
+  CHECK_THROWS_WITH(nn::quantize(wide), says("'tokens.weight' is f64"));
+}
+
+TEST_CASE("a quantized model is saved small, and loads with the same bits", "[quantize]") {
+  const Scratch folder;
+  TiedNet<Base> net;
+  save(net, folder / "f32.safetensors");
+  nn::quantize(net);
+  save(net, folder / "int8.safetensors");
+  CHECK(3 * std::filesystem::file_size(folder / "int8.safetensors") <
+        std::filesystem::file_size(folder / "f32.safetensors"));
+  const auto loaded = [&](const std::string& name, std::optional<bool> quantize) {
+    auto model = nn::without_initial_values([] { return TiedNet<Base>(); });
+    load(model, folder / name, {.quantize = quantize});
+    return model;
+  };
+  for (const auto& twin : {loaded("int8.safetensors", {}), loaded("f32.safetensors", true)}) {
+    CHECK(quantized_names(twin) == quantized_names(net));
+    CHECK(twin.forward(some_ids()).data() == net.forward(some_ids()).data());
+  }
+  const auto as_floats = loaded("int8.safetensors", false);
+  CHECK(quantized_names(as_floats).empty());
+  CHECK(error_of(as_floats.up.weight.data(), net.up.weight.data()) == 0);
+}
+
+TEST_CASE("version 1 of int8 weights opens, and a damaged file is refused", "[quantize]") {
+  nn::TransposedLinear<Base> layer{{40, 2, false}};
+  load(layer, test_file("int8_weights_v1.safetensors"));
+  CHECK(layer.weight.usage() == nn::Usage::int8_columns);
+  CHECK(error_of(layer.weight.data(),
+                 rounded(Matrix::from(arange<Base>(-40, 40).data().reshape({40, 2}).cast(DType::f32)), 0).data()) == 0);
+
+  const Scratch folder;
+  const auto refusal = [&](const auto& damage, const std::string& words) {
+    io::TensorFile file = io::read_safetensors(test_file("int8_weights_v1.safetensors"));
+    damage(file);
+    io::write_safetensors(folder / "damaged.safetensors", file);
+    CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
+  };
+  refusal([](io::TensorFile& file) { file.tensors.erase("weight.scales"); }, "scales are missing");
+  refusal([](io::TensorFile& file) { file.tensors["weight.scales"] = TensorData::full({3, 2}, 1, DType::bf16); },
+          "one for each 32 values");
+  refusal([](io::TensorFile& file) { file.tensors["weight.int8"] = TensorData::full({80}, 1, DType::u8); }, "matrix");
+  refusal([](io::TensorFile& file) { file.metadata["kiln.version"] = "2"; }, "version 2");
+}
+
+}  // namespace kiln::test

@@ -1,0 +1,56 @@
+#include <cmath>
+
+#include "checks.hpp"
+
+namespace kiln::conformance {
+
+TEST_CASE("round_to_int8 gives whole multiples of a scale for each 32 values", "[int8]") {
+  Dice dice;
+  for (const std::int64_t dim : {0, 1}) {
+    const Shape shape{dice.pick({1, 33, 70}), dice.pick({5, 32, 65})};
+    const TensorData matrix = dice.normal(shape).cast(DType::f32);
+    const Grid x = matrix;
+    const Grid expected = Grid::of(shape, [&](const Dims& place) {
+      double largest = 0;
+      for (std::int64_t i = place[dim] / 32 * 32; i < std::min(shape[dim], place[dim] / 32 * 32 + 32); ++i)
+        largest = std::max(largest, std::abs(x[replaced(place, dim, i)]));
+      const auto scale = TensorData::scalar(static_cast<float>(largest) / 127).cast(DType::bf16).item<float>();
+      return std::nearbyint(static_cast<float>(x[place]) / scale) * scale;
+    });
+    const TensorData found = subject::run(op::RoundToInt8{dim}, {matrix})[0];
+    check_close(found, expected.as(DType::f32), 0);
+    check_close(subject::run(op::RoundToInt8{dim}, {found})[0], found, 0);
+  }
+}
+
+TEST_CASE("round_to_int8 keeps zeros, and spreads a NaN over its group", "[int8]") {
+  const TensorData matrix = reals({0, 0, 1e-40, 0, nan, 1, inf, 1}, {4, 2}).cast(DType::f32);
+  check_close(subject::run(op::RoundToInt8{}, {matrix})[0],
+              reals({0, 0, 0, 0, nan, nan, nan, nan}, {4, 2}).cast(DType::f32), 0);
+  check_refusal(op::RoundToInt8{}, {reals({1, 2}, {1, 2})}, {"round_to_int8", "f64", "f32"});
+}
+
+TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
+  Dice dice;
+  for (int draw = 0; draw < 8; ++draw) {
+    const Shape left{dice.pick({1, 3, 13}), draw < 2 ? 1100 : dice.pick({0, 1, 31, 70})};
+    const Shape right{left[1], dice.pick({1, 9, 40})};
+    const auto bytes = [&](const Shape& shape, int fixed) -> Grid {
+      return draw < 2 ? Grid(shape, fixed) : Grid(dice.indices(shape, 256));
+    };
+    const Grid a = bytes(left, 255);
+    const Grid a_zero = bytes({left[0]}, 0);
+    const Grid b = bytes(right, 255 * draw);
+    const Grid b_zero = bytes({right[1]}, 255 - 255 * draw);
+    const Grid expected = Grid::of({left[0], right[1]}, [&](const Dims& at) {
+      double sum = 0;
+      for (std::int64_t k = 0; k < left[1]; ++k)
+        sum += (a[{at[0], k}] - a_zero[{at[0]}]) * (b[{k, at[1]}] - b_zero[{at[1]}]);
+      return sum;
+    });
+    const Arrays inputs{a.as(DType::u8), a_zero.as(DType::u8), b.as(DType::u8), b_zero.as(DType::u8)};
+    CHECK(subject::run(op::IntegerProduct{}, inputs)[0] == expected.as(DType::i32));
+  }
+}
+
+}  // namespace kiln::conformance
