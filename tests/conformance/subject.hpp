@@ -23,7 +23,8 @@ enum class Form : std::uint8_t {
   borrowed,
 };
 constexpr auto names_of(Form) { return names("owned", "shared", "channels_last", "transposed", "strided", "borrowed"); }
-inline constexpr std::array all_forms{Form::owned, Form::shared, Form::channels_last, Form::transposed, Form::strided, Form::borrowed};
+inline constexpr std::array all_forms{Form::owned,      Form::shared,  Form::channels_last,
+                                      Form::transposed, Form::strided, Form::borrowed};
 
 namespace subject {
 

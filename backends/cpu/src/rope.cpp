@@ -5,15 +5,38 @@ namespace kiln {
 
 using namespace detail::cpu;
 
+namespace {
+
+struct Turns {
+  Array cosines;
+  Array sines;
+};
+
+Turns turns_for(const op::Rope& op, const TensorMeta& x, const Handle& positions) {
+  const Value<Cpu> angles = op.angles<Cpu>(x, positions);
+  return {contiguous(take(cos(angles))), contiguous(take(sin(angles)))};
+}
+
+/// When a token is generated, every layer asks for the same few angles, which take longer than the rotation.
+Turns remembered_turns(const op::Rope& op, const TensorMeta& x, const Handle& positions) {
+  if (Cpu::meta(positions).shape != Shape{1}) return turns_for(op, x, positions);
+  thread_local std::optional<std::pair<std::tuple<op::Rope, Index, Index>, Turns>> last;
+  const std::tuple key{op, x.shape.size(-1), *take(positions).as<Index>()};
+  if (!last || last->first != key) last = {key, turns_for(op, x, positions)};
+  return last->second;
+}
+
+}  // namespace
+
 Handle Cpu::run(const op::Rope& op, Primitive x, Primitive positions) {
   const TensorMeta result = meta(x);
   if (result.dtype == DType::f64 || op.options.interleaved || result.shape.numel() == 0)
     return op.decompose<Cpu>(std::move(x), std::move(positions));
   const std::size_t last = result.shape.rank() - 1;
   const Index half = result.shape[last] / 2;
-  const Value<Cpu> angles = op.angles<Cpu>(result, std::move(positions));
-  const Array cosines = contiguous(take(cos(angles))).expanded(result.shape.with(last, half));
-  const Array sines = contiguous(take(sin(angles)));
+  const Turns turns = remembered_turns(op, result, positions);
+  const Array cosines = turns.cosines.expanded(result.shape.with(last, half));
+  const Array& sines = turns.sines;
   const Array in = with_contiguous_rows(widened(take(std::move(x))));
   Array out = Array::allocate(in.meta);
 

@@ -27,6 +27,15 @@ constexpr std::size_t usual_arena = 256 << 20;
 /// over several blocks has no cache set conflicts.
 constexpr std::size_t lead_in = 11 * alignment;
 
+/// It must see each block's true bounds and lifetime, so nothing is pooled then. GCC and Clang tell it differently.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool has_address_sanitizer = true;
+#elif defined(__clang__)
+constexpr bool has_address_sanitizer = __has_feature(address_sanitizer);
+#else
+constexpr bool has_address_sanitizer = false;
+#endif
+
 enum class Source : std::uint8_t { malloc, pool, guarded };
 
 /// Stored just before each block.
@@ -191,9 +200,7 @@ void set_guard_pages(bool is_on) { has_guard_pages = is_on; }
 void* try_allocate(std::size_t bytes) {
   if (bytes > memory_limit()) return nullptr;
   if (has_guard_pages.load(std::memory_order_relaxed)) return allocate_guarded(bytes);
-#ifndef __SANITIZE_ADDRESS__  // the sanitizer must see each block's true bounds and lifetime
-  if (bytes >= smallest_pooled) return Pool::instance().take(bytes);
-#endif
+  if (bytes >= smallest_pooled && !has_address_sanitizer) return Pool::instance().take(bytes);
   std::size_t room = bytes + alignment;
   void* origin = std::malloc(sizeof(Header) + room);
   if (origin == nullptr) return nullptr;

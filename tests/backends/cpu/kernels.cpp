@@ -271,9 +271,8 @@ TEST_CASE("sync finishes the work that was put off", "[cpu]") {
   Cpu::sync({});
   const std::size_t growth = live() - before;
   CHECK(mean(pending).item() == 1);
-#ifndef __SANITIZE_ADDRESS__  // there the pool counts nothing
+  if (live() == 0) SKIP("under the address sanitizer, the pool counts nothing");
   CHECK(growth / (1 << 20) == 4);
-#endif
 }
 
 TEST_CASE("offsets are 64-bit", "[.large]") {

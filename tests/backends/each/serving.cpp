@@ -26,7 +26,8 @@ void check_from_threads(const std::function<TensorData(int)>& request) {
   while (threads.size() < 4) {
     threads.push_back(std::async(std::launch::async, [&] {
       std::vector<TensorData> answers;
-      while (answers.size() < std::size_t{2} * kinds) answers.push_back(request(static_cast<int>(answers.size() % kinds)));
+      while (answers.size() < std::size_t{2} * kinds)
+        answers.push_back(request(static_cast<int>(answers.size() % kinds)));
       Base::sync(Device::cpu());
       return answers;
     }));

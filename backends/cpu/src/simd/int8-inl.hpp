@@ -127,7 +127,7 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
 template <class Bytes, class T, std::size_t Rows>
 HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index column, bool is_first) {
   constexpr std::size_t vectors = int8_panel_vectors;
-  constexpr std::size_t bytes_ahead = 2048;
+  constexpr std::size_t bytes_ahead = 4096;
   const hn::ScalableTag<T> d;
   const auto each = [](const auto& visit) { for_each_in_tile<Rows, vectors>(visit); };
   const Index a_stride = p.groups * left_words<Bytes>;

@@ -1,6 +1,7 @@
 #include "kiln/text/sampler.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -22,6 +23,32 @@ double total_weight(const std::vector<Candidate>& candidates) {
   double total = 0;
   for (const Candidate& candidate : candidates) total += candidate.weight;
   return total;
+}
+
+/// Throws unless it is finite. Whole blocks of lanes let the compiler use vectors.
+float largest_logit(std::span<const float> logits) {
+  constexpr std::size_t lanes = 16;
+  const auto is_bad = [](float logit) { return !(logit < infinite_logit); };
+  std::array<float, lanes> largest;
+  std::array<int, lanes> bad{};
+  largest.fill(-infinite_logit);
+  const auto take = [&](std::size_t first, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) {
+      largest[i] = std::max(largest[i], logits[first + i]);
+      bad[i] |= static_cast<int>(is_bad(logits[first + i]));
+    }
+  };
+  const std::size_t whole = logits.size() / lanes * lanes;
+  for (std::size_t first = 0; first < whole; first += lanes) take(first, lanes);
+  take(whole, logits.size() - whole);
+  if (std::ranges::max(bad) != 0) {
+    const auto found = std::ranges::find_if(logits, is_bad);
+    detail::fail("sample: the logit of token {} is {}", found - logits.begin(),
+                 std::isnan(*found) ? "NaN" : "infinite");
+  }
+  const float best = std::ranges::max(largest);
+  detail::require(best > -infinite_logit, "sample: every logit is minus infinity");
+  return best;
 }
 
 float kth_largest(std::span<const float> logits, std::int64_t k) {
@@ -62,13 +89,8 @@ Sampler::Sampler(const SamplingOptions& options) : options_(options), generator_
 
 std::int64_t Sampler::sample(std::span<const float> logits) {
   detail::require(!logits.empty(), "sample: there are no logits");
-  const auto bad =
-      std::ranges::find_if(logits, [](float logit) { return std::isnan(logit) || logit == infinite_logit; });
-  if (bad != logits.end())
-    detail::fail("sample: the logit of token {} is {}", bad - logits.begin(), std::isnan(*bad) ? "NaN" : "infinite");
-  const auto best = std::ranges::max_element(logits);
-  detail::require(*best > -infinite_logit, "sample: every logit is minus infinity");
-  if (options_.temperature == 0) return best - logits.begin();
+  const float best = largest_logit(logits);
+  if (options_.temperature == 0) return std::ranges::find(logits, best) - logits.begin();
 
   const bool has_top_k = options_.top_k > 0 && options_.top_k < std::ssize(logits);
   const float lowest = has_top_k ? kth_largest(logits, options_.top_k) : -infinite_logit;
@@ -76,7 +98,7 @@ std::int64_t Sampler::sample(std::span<const float> logits) {
   candidates.reserve(has_top_k ? options_.top_k : std::ssize(logits));
   for (std::int64_t id = 0; id < std::ssize(logits); ++id) {
     if (logits[id] < lowest) continue;
-    const double weight = std::exp((static_cast<double>(logits[id]) - *best) / options_.temperature);
+    const double weight = std::exp((static_cast<double>(logits[id]) - best) / options_.temperature);
     if (weight > 0) candidates.push_back({.weight = weight, .id = id});
   }
   if (options_.top_p < 1) candidates = nucleus_of(std::move(candidates), options_.top_p);
