@@ -42,6 +42,7 @@ if(KILN_WITH_LIBTORCH)
 endif()
 
 if(KILN_WITH_CPU)
+  add_test(NAME serving.cpu COMMAND test.cpu [serving])
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
   foreach(kernels own onednn)
     add_test(NAME sweep.cpu.bf16_${kernels} COMMAND test.cpu [sweep],[autocast] --rng-seed 5)

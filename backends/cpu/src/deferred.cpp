@@ -117,4 +117,7 @@ std::shared_ptr<const Recipe> recipe_of(const Handle& x) {
 
 }  // namespace kiln::detail::cpu
 
-void kiln::Cpu::sync(Device) { detail::cpu::Backlog::instance().finish(); }
+void kiln::Cpu::sync(Device) {
+  detail::cpu::Backlog::instance().finish();
+  detail::cpu::has_met_shared_memory = false;
+}

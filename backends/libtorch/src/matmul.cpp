@@ -1,4 +1,5 @@
 #include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/linear.h>
@@ -54,7 +55,11 @@ at::Tensor product_as_conv(const at::Tensor& a, const at::Tensor& b, const std::
 
 bool detail::libtorch::has_cpu_bf16() {
 #ifdef __x86_64__
-  return at::hasMKLDNN() && __builtin_cpu_supports("avx512bf16");
+  // Where oneDNN is off or capped, ATen has kernels of its own, which sum in bf16.
+  static const bool is_in_onednn =
+      at::hasMKLDNN() && __builtin_cpu_supports("avx512bf16") != 0 &&
+      c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_is_mkldnn_bf16_supported", "").typed<bool()>().call();
+  return is_in_onednn && at::globalContext().userEnabledMkldnn();
 #else
   return false;
 #endif

@@ -266,6 +266,7 @@ TEST_CASE("training gives the same bits each time, in memory that stays flat", "
 
 TEST_CASE("sync finishes the work that was put off", "[cpu]") {
   const auto live = [] { return detail::buffer_pool::usage().live; };
+  Cpu::sync({});
   const auto pending = relu(conv2d(Tensor<Cpu, 4>::ones({1, 1, 64, 64}), Tensor<Cpu, 4>::ones({256, 1, 1, 1})));
   const std::size_t before = live();
   Cpu::sync({});

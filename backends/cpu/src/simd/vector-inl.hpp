@@ -25,7 +25,7 @@ HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
 /// Also takes the cache line from other cores, which the builtin does only if the compiler is told of the instruction.
 HWY_INLINE void prefetch_for_writing(const void* address) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("prefetchw %a0" : : "p"(address));
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
   __builtin_prefetch(address, 1);
 #endif
