@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -42,10 +43,10 @@ def compare_epochs(args: Namespace) -> None:
 
 def compare_ranks(args: Namespace) -> None:
     launcher = ["mpirun", "--allow-run-as-root", "-n", str(args.threads)]
-    print_heading("backend", "images/s, 1 rank", f"images/s, {args.threads} ranks", "ratio", "range", "communicating")
-    for backend in args.backend:
-        train = [str(args.bin / "kiln"), "train", "--model", "cnn", "--backend", backend, "--threads", "1"]
+    print_heading("model", "backend", "rate, 1 rank", f"rate, {args.threads} ranks", "ratio", "range", "communicating")
+    for (model, *length), backend in product([["cnn"], ["gpt", "--steps", "24"]], args.backend):
+        train = [str(args.bin / "kiln"), "train", "--model", model, *length, "--backend", backend, "--threads", "1"]
         pairs = [(last_epoch(train), last_epoch([*launcher, *train])) for _ in range(args.rounds)]
         rounds = [(one["samples_per_second"], many["samples_per_second"]) for one, many in pairs]
         share = median(many["communication_seconds"] / many["seconds"] for _, many in pairs)
-        print_row(backend, *rates_and_ratios(rounds), f"{share:.0%}")
+        print_row(model, backend, *rates_and_ratios(rounds), f"{share:.0%}")

@@ -24,7 +24,10 @@ struct ComputeFlags {
   std::optional<int> threads;
   /// By default f32, but weights that are stored as int8 stay so for inference.
   std::optional<std::string> precision;
+  GpuFlags gpu;
   bool json = false;
+  /// This process's number among those of its job on this machine.
+  int local_rank = 0;
 
   /// Chooses the backend and sets it up. Throws if it `needs_gradients` and the precision has none.
   Engine start(bool needs_gradients = false) const;

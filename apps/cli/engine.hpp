@@ -53,10 +53,17 @@ class Network {
   virtual std::function<void()> bench_step(const data::Example& batch, bool trains) = 0;
 };
 
+struct GpuFlags {
+  bool cudnn_benchmark = false;
+  bool deterministic = false;
+  std::optional<std::string> tf32;
+};
+
 struct Engine {
   std::string_view name;
   /// Makes `device` the default, and has `Autocast` multiply in `products`. Throws if the backend cannot run there.
-  void (*set_up)(Device device, int threads, DType products);
+  void (*set_up)(Device device, int threads, DType products, const GpuFlags& gpu);
+  int (*gpu_count)();
   std::unique_ptr<Network> (*make_network)(const ModelSpec& model, const OptimizerSpec& optimizer);
   /// The graph's outputs; with `backward`, also "X.grad" for each float input, seeded by each "Y.grad" in `inputs`.
   StateDict (*run_graph)(const graph::Graph& graph, const StateDict& inputs, bool backward);

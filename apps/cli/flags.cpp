@@ -11,12 +11,14 @@ Engine ComputeFlags::start(bool needs_gradients) const {
   const bool is_int8 = precision == "int8";
   if (is_int8 && needs_gradients)
     throw UsageError("--precision int8 is for inference, and has no gradients; train in f32 or bf16");
-  const Device chosen = Device::parse(device);
+  Device chosen = Device::parse(device);
   const EngineChoice& fallback = chosen == Device::cpu() ? engines().back() : engines().front();
   Engine engine =
       *std::ranges::find(engines(), backend.value_or(std::string(fallback.name)), &EngineChoice::name)->load();
+  // A scheduler may show each rank only its own GPU, as number 0.
+  if (device == "cuda") chosen.index = local_rank % std::max(1, engine.gpu_count());
   engine.set_up(chosen, threads.value_or(default_thread_count()),
-                precision && !is_int8 ? parse_enum<DType>(*precision) : DType::f32);
+                precision && !is_int8 ? parse_enum<DType>(*precision) : DType::f32, gpu);
   if (precision || needs_gradients) engine.quantizes = is_int8;
   if (is_int8 && engine.name != "cpu")
     warn("only --backend cpu has int8 kernels; here the weights are rounded, but save no time or memory");

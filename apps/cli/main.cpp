@@ -42,6 +42,10 @@ void add_flags(CLI::App& app, ComputeFlags& flags) {
   app.add_option("--threads", flags.threads, "By default OMP_NUM_THREADS, or all cores")->check(count_up_to(1024));
   app.add_option("--precision", flags.precision, "Of products and convs; by default f32. int8 is for inference")
       ->check(one_of<Precision>());
+  app.add_flag("--cudnn-benchmark", flags.gpu.cudnn_benchmark, "On a GPU, find the fastest algorithm for each conv");
+  app.add_flag("--deterministic", flags.gpu.deterministic, "On a GPU, give the same bits in each run, as a CPU does");
+  app.add_option("--tf32", flags.gpu.tf32, "On a GPU, round f32 operands to TF32; by default only those of convs")
+      ->check(one_of({"on", "off"}));
   app.add_flag("--json", flags.json, "End with the result as JSON");
 }
 

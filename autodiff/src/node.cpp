@@ -1,5 +1,7 @@
 #include "kiln/autodiff/node.hpp"
 
+#include <algorithm>
+
 #include "kiln/base/error.hpp"
 
 namespace kiln::detail::autodiff {
@@ -99,6 +101,27 @@ ReadyQueue::Entry ReadyQueue::take() {
   waiting_.erase(newest);
   free_slots_.push_back(entry.slot);
   return entry;
+}
+
+const ReadyQueue::Entry* ReadyQueue::find(std::uint64_t id) const {
+  const auto found = waiting_.find(id);
+  return found != waiting_.end() ? &found->second : nullptr;
+}
+
+std::vector<LastUse> last_uses(const Node& root) {
+  std::map<std::uint64_t, std::uint64_t> last_users;
+  for (std::map<std::uint64_t, const Node*> reached{{root.id(), &root}}; !reached.empty();) {
+    const Node* newest = reached.extract(std::prev(reached.end())).mapped();
+    for (const std::shared_ptr<Node>& input : newest->inputs()) {
+      if (input && input->is_leaf()) last_users[input->id()] = newest->id();
+      if (input && !input->is_leaf()) reached.emplace(input->id(), input.get());
+    }
+  }
+  std::vector<LastUse> uses;
+  uses.reserve(last_users.size());
+  for (const auto& [leaf, node] : last_users) uses.push_back({node, leaf});
+  std::ranges::stable_sort(uses, {}, &LastUse::node);
+  return uses;
 }
 
 Edges older_inputs(const std::shared_ptr<Node>& root, std::uint64_t watermark) {

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Unpacks the tarball $1 somewhere else, and uses it with the system's own tools. $2 is the cache that it must not need.
+# Unpacks the tarball $1 somewhere else, and uses it with the system's own tools. $2 is the cache that it must not need,
+# and $3 a prefix with an older fmt.
 set -euo pipefail
-tarball=$1 cache=$2 here=$(cd "$(dirname "$0")" && pwd)
+tarball=$1 cache=$2 other_fmt=$3/include/fmt here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 plain() { env -i HOME="$work" PATH=/usr/bin:/bin "$@"; }
@@ -18,6 +19,11 @@ for program in "moved here/bin/kiln" user/trainer; do
   ! plain readelf -d "$program" "moved here"/lib/*.so* | grep -F "$cache" || refuse "these run paths lead to the cache"
 done
 plain user/user
+plain user/trainer
+# As when LibTorch's headers come first, which have a fmt of their own.
+mkdir other && cp -r "$other_fmt" other
+plain cmake user -DCMAKE_CXX_FLAGS="-I$work/other" >/dev/null
+plain cmake --build user --target trainer >/dev/null
 plain user/trainer
 plain "moved here/bin/kiln" train --model cnn --steps 20 --out run >/dev/null
 plain "moved here/bin/kiln" export --weights run/model.safetensors --out cnn.onnx

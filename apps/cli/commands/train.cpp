@@ -41,11 +41,12 @@ int run_command(const TrainFlags& flags) {
   if (job.size() == 1) return train_in(job, flags);
   TrainFlags own = flags;
   own.compute.threads = flags.compute.threads.value_or(std::min(job.fair_threads(), default_thread_count()));
-  if (own.compute.device == "cuda") own.compute.device = to_string(Device::cuda(job.local_rank()));
+  own.compute.local_rank = job.local_rank();
   const std::optional<std::string> warning = job.core_warning(*own.compute.threads);
   if (warning && job.rank() == 0) warn(*warning);
   return train_in(job, own);
 #else
+  detail::require_all_joined(1, "this Kiln was built without MPI");
   return train_in(train::Communicator::alone(), flags);
 #endif
 }

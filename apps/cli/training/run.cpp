@@ -125,6 +125,7 @@ train::TrainOptions Run::train_options() {
                               .restore_best = flags_.restore_best,
                               .unit = plan_.unit};
   if (flags_.compute.precision == "f16") options.loss_scaler.emplace();
+  if (default_device() != Device::cpu()) options.loss_read_interval = detail::gpu_loss_read_interval;
   if (flags_.schedule == "cosine")
     options.schedule = [](std::int64_t step, std::int64_t steps) { return optim::CosineSchedule{steps}(step); };
   if (!plan_.has_metrics) {

@@ -34,13 +34,15 @@ inline at::Scalar to_aten(Scalar number) {
 
 inline Handle wrap_result(at::Tensor x) { return Access::wrap(std::move(x)); }
 
+inline Handles wrap_result(std::vector<at::Tensor> list) { return map_operand(Access::wrap, std::move(list)); }
+
 template <class... T>
-std::array<Handle, sizeof...(T)> wrap_result(std::tuple<T...> all) {
-  return std::apply([](T&... x) { return std::array{Access::wrap(std::move(x))...}; }, all);
+auto wrap_result(std::tuple<T...> all) {
+  return std::apply([](T&... x) { return std::array{wrap_result(std::move(x))...}; }, all);
 }
 
-/// Calls `work` with an `at::Tensor` for each handle, below LibTorch's autograd, and wraps the tensor or tuple that
-/// it returns.
+/// Calls `work` with an `at::Tensor` for each handle, below LibTorch's autograd, and wraps the tensor, list or tuple
+/// that it returns.
 template <class Work, class... Operands>
 auto kernel(std::string_view op, const Work& work, Operands&... operands) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;

@@ -1,6 +1,9 @@
 #include <ATen/Context.h>
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/from_blob.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <cstring>
 
@@ -10,14 +13,34 @@ namespace kiln {
 
 using namespace detail::libtorch;
 
+namespace {
+
+/// Copies `host` to a GPU by way of pinned memory, so that it neither waits for the GPU nor needs `host` afterwards.
+at::Tensor upload(const at::Tensor& host, at::Device device) {
+  // Pinning makes a context on the current GPU, which is number 0 unless it is told otherwise.
+  const c10::DeviceGuard guard(device);
+  // ATen keeps pinned blocks for good. Those of a few batches are worth that, and those of a model's weights are not.
+  at::HostAllocator* pinned = at::getHostAllocator(device.type());
+  const auto worth_keeping = std::max<std::int64_t>(256 << 20, 16 * host.numel() * host.element_size());
+  if (pinned->get_stats().allocated_bytes.current > worth_keeping) pinned->empty_cache();
+  return at::empty_like(host, host.options().pinned_memory(true))
+      .copy_(host)
+      .to(device, host.scalar_type(), /*non_blocking=*/true);
+}
+
+}  // namespace
+
 Handle LibTorch::run(const op::Constant& op) {
   return kernel(op.name, [&] {
     const at::Device device = to_aten(op.device);
-    // From pinned memory, the copy to a GPU is asynchronous.
-    const at::Tensor host =
-        at::empty(sizes_of(op.data.shape()), options_of(op.data.meta()).pinned_memory(device.is_cuda()));
-    if (host.numel() > 0) std::memcpy(host.data_ptr(), op.data.bytes().data(), op.data.bytes().size());
-    return device.is_cpu() ? host : host.to(device, host.scalar_type(), /*non_blocking=*/true);
+    const auto sizes = sizes_of(op.data.shape());
+    const at::TensorOptions options = options_of(op.data.meta());
+    const std::span<const std::byte> bytes = op.data.bytes();
+    if (device.is_cuda() && !bytes.empty())
+      return upload(at::from_blob(const_cast<std::byte*>(bytes.data()), sizes, options), device);
+    const at::Tensor host = at::empty(sizes, options);
+    if (!bytes.empty()) std::memcpy(host.data_ptr(), bytes.data(), bytes.size());
+    return device.is_cpu() ? host : host.to(device);
   });
 }
 
@@ -55,11 +78,7 @@ Handle LibTorch::run(const op::ToDevice& op, Primitive x) {
       op.name,
       [&](const at::Tensor& in) {
         const at::Device device = to_aten(op.device);
-        if (!in.is_cpu() || !device.is_cuda()) return in.to(device, in.scalar_type());
-        // A copy of our own, since the caller may reuse the tensor's memory before the GPU has read it.
-        return at::empty_like(in, in.options().pinned_memory(true))
-            .copy_(in)
-            .to(device, in.scalar_type(), /*non_blocking=*/true);
+        return in.is_cpu() && device.is_cuda() ? upload(in, device) : in.to(device, in.scalar_type());
       },
       x);
 }

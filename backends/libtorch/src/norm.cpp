@@ -1,3 +1,4 @@
+#include <ATen/ops/_batch_norm_impl_index.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/native_group_norm.h>
@@ -26,6 +27,16 @@ at::Tensor wide(const at::Tensor& x) {
 at::Tensor batch_operand(at::Tensor x) {
   if (x.dim() < 3 || x.dim() > 5) return x.contiguous();
   return channels_last(lifted(std::move(x)));
+}
+
+/// Without a `mean` and a `variance`, by those of the batch. `native_batch_norm` never reaches cuDNN, so a GPU gets
+/// what `torch.batch_norm` calls. The backward pass stays ATen's own, which needs only the statistics.
+Tensors batch_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
+                   const std::optional<at::Tensor>& mean, const std::optional<at::Tensor>& variance, double eps) {
+  if (!x.is_cuda()) return at::native_batch_norm(x, weight, bias, mean, variance, !mean, 0, eps);
+  const auto [y, batch_mean, inverse_std, reserve, implementation] =
+      at::_batch_norm_impl_index(x, weight, bias, mean, variance, !mean, 0, eps, /*cudnn_enabled=*/true);
+  return {y, batch_mean, inverse_std};
 }
 
 at::Tensor unlifted(at::Tensor y, const TensorMeta& x) { return x.shape.rank() == 3 ? y.squeeze(2) : std::move(y); }
@@ -76,8 +87,7 @@ Triple LibTorch::run(const op::Norm& op, Primitive x, Primitive weight, Primitiv
       name_of(op),
       [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
         if (op.kind == NormKind::batch_norm) {
-          auto [y, mean, inverse_std] =
-              at::native_batch_norm(batch_operand(std::move(in)), wide(w), wide(b), {}, {}, true, 0, op.eps);
+          auto [y, mean, inverse_std] = batch_norm(batch_operand(std::move(in)), wide(w), wide(b), {}, {}, op.eps);
           return {unlifted(std::move(y), input), mean, inverse_std};
         }
         const auto [y, mean, inverse_std] =
@@ -125,9 +135,9 @@ Handle LibTorch::run(const op::BatchNormInference& op, Primitive x, Primitive we
   return kernel(
       op.name,
       [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b, const at::Tensor& mu, const at::Tensor& var) {
-        return unlifted(std::get<0>(at::native_batch_norm(batch_operand(std::move(in)), wide(w), wide(b), wide(mu),
-                                                          wide(var), false, 0, op.eps)),
-                        input);
+        return unlifted(
+            std::get<0>(batch_norm(batch_operand(std::move(in)), wide(w), wide(b), wide(mu), wide(var), op.eps)),
+            input);
       },
       x, weight, bias, mean, variance);
 }

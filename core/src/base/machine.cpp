@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "kiln/base/error.hpp"
+
 namespace kiln {
 namespace {
 
@@ -32,6 +34,12 @@ void read_group(const fs::path& group, detail::CgroupLimits& limits) {
   }
 }
 
+/// The number that the variable starts with, or 0.
+long number_in(const char* variable) {
+  const char* setting = std::getenv(variable);
+  return setting != nullptr ? std::max(0L, std::strtol(setting, nullptr, 10)) : 0;
+}
+
 const detail::CgroupLimits& cgroup_limits() {
   static const auto limits = detail::CgroupLimits::read();
   return limits;
@@ -53,14 +61,35 @@ detail::CgroupLimits detail::CgroupLimits::read(const std::string& root) {
   return limits;
 }
 
+std::optional<std::size_t> detail::slurm_memory_limit() {
+  constexpr long most = 1L << 21;  // so that the product cannot overflow
+  const long per_node = number_in("SLURM_MEM_PER_NODE");
+  const long mebibytes =
+      per_node > 0 ? std::min(per_node, most * most)
+                   : std::min(number_in("SLURM_MEM_PER_CPU"), most) * std::min(number_in("SLURM_CPUS_ON_NODE"), most);
+  return mebibytes > 0 ? std::optional(static_cast<std::size_t>(mebibytes) << 20U) : std::nullopt;
+}
+
+void detail::require_all_joined(int joined, std::string_view advice) {
+  // Within a Slurm job, mpirun starts its daemons by srun, so its own count comes first. SLURM_NTASKS would not do,
+  // since a batch script has that too.
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const long started = number_in(variable);
+    if (started == 0) continue;
+    return require(started <= joined,
+                   "the launcher has started {} processes, but they cannot train together: {}. For runs that are meant "
+                   "to be separate, unset {}",
+                   started, advice, variable);
+  }
+}
+
 int available_cores() {
   const int allowed = std::max(1, static_cast<int>(detail::allowed_processors().size()));
   return std::min(allowed, cgroup_limits().cores.value_or(allowed));
 }
 
 int default_thread_count() {
-  const char* setting = std::getenv("OMP_NUM_THREADS");
-  const long asked = setting != nullptr ? std::strtol(setting, nullptr, 10) : 0;
+  const long asked = number_in("OMP_NUM_THREADS");
   return asked > 0 ? static_cast<int>(std::min(asked, 1024L)) : available_cores();
 }
 
@@ -70,7 +99,7 @@ std::size_t memory_limit() {
     for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
       if (rlimit cap{}; getrlimit(resource, &cap) == 0) bytes = std::min<std::size_t>(bytes, cap.rlim_cur);
     }
-    return std::min(bytes, cgroup_limits().bytes.value_or(bytes));
+    return std::min({bytes, cgroup_limits().bytes.value_or(bytes), detail::slurm_memory_limit().value_or(bytes)});
   }();
   return limit;
 }

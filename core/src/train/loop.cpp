@@ -25,6 +25,7 @@ void check_options(const train::TrainOptions& options, const AnyLoader& train, c
   for (const auto& [name, value] :
        {std::pair("epochs", options.epochs), std::pair("steps", options.steps.value_or(1)),
         std::pair("patience", options.patience.value_or(1)), std::pair("accumulate", options.accumulate),
+        std::pair("loss_read_interval", options.loss_read_interval.value_or(1)),
         std::pair("checkpoint_every", options.checkpoint_every.value_or(1))}) {
     require(value > 0 && value <= INT32_MAX, "Trainer: {} is {}, but must be from 1 to {}", name, value, INT32_MAX);
   }
@@ -50,6 +51,18 @@ std::set<std::string> non_finite_names(const StateDict& weights) {
     if (!are_finite) found.insert(name);
   }
   return found;
+}
+
+struct UnreadLoss {
+  std::int64_t step;
+  double samples;
+  std::function<double()> read;
+  double loss = 0;
+};
+
+std::int64_t loss_read_interval_of(const train::TrainOptions& options, Device device) {
+  if (options.job->size() > 1) return 1;
+  return options.loss_read_interval.value_or(device == Device::cpu() || options.on_step ? 1 : gpu_loss_read_interval);
 }
 
 class Loop {
@@ -149,12 +162,10 @@ class Loop {
     while (state_.step < last_step) {
       std::vector<AnyLoader::Item> pieces(streams.size());
       for (std::size_t i = 0; i < streams.size(); ++i) streams[i].next(pieces[i]);
-      const double loss = take_step(pieces);
-      const double seconds = lap(mark);
-      state_.epoch_seconds += seconds;
-      state_.seconds += seconds;
-      report_step(epoch + 1, loss);
+      take_step(pieces);
       const bool is_due = signal_ != 0 || (options_.checkpoint_every && state_.step % *options_.checkpoint_every == 0);
+      if (is_due || state_.step == last_step || std::ssize(unread_) >= loss_read_interval_)
+        read_losses(epoch + 1, mark);
       if (!is_due || state_.step == last_step) continue;
       save(folder_ != nullptr ? learner_.weights() : StateDict());
       if (signal_ != 0) return;
@@ -169,49 +180,57 @@ class Loop {
     learner_.set_lr_factor(scheduled * warm * (plateau_ ? plateau_->factor : 1));
   }
 
-  /// Returns the loss.
-  double take_step(const std::vector<AnyLoader::Item>& pieces) {
+  void take_step(const std::vector<AnyLoader::Item>& pieces) {
     set_learning_rate();
     std::vector<Learner::Pass> passes;
     for (const AnyLoader::Item& piece : pieces) {
       if (piece.batch != nullptr) passes.push_back({piece.batch.get(), piece.share()});
     }
     const double communicated = job_.seconds();
-    double loss = 0;
+    Learner::SharedLoss loss;
     {
       // One draw a step keeps the processes' sequences together, while their dropout masks differ.
       const LocalSeed own(Generator::stream(next_generator().state(), static_cast<std::uint64_t>(job_.rank())).state());
-      const auto [own_loss, share] = learner_.learn(passes);
-      loss = share == 0 ? 0 : own_loss * share;
+      loss = learner_.learn(passes);
     }
     signal_ = train::StopSignals::received();
     if (job_.size() > 1) {
-      TensorData news = TensorData::from<double>({loss, static_cast<double>(signal_), signal_ != 0 ? 1.0 : 0.0}, {3});
+      const double part = loss.share == 0 ? 0 : loss.read() * loss.share;
+      TensorData news = TensorData::from<double>({part, static_cast<double>(signal_), signal_ != 0 ? 1.0 : 0.0}, {3});
       job_.sum(news);
       const std::span<const double> all = news.values<double>();
-      loss = all[0];
+      loss.read = [whole = all[0]] { return whole; };
       signal_ = all[2] > 0 ? static_cast<int>(all[1] / all[2]) : 0;
     }
-    ++state_.step;
-    require(std::isfinite(loss),
-            "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
-            std::isnan(loss) ? "NaN" : "infinite", state_.step);
+    unread_.push_back({++state_.step, static_cast<double>(pieces[0].full_size), std::move(loss.read)});
     if (options_.weight_average) {
       // The decay starts low, so that the first weights are soon forgotten.
       const auto step = static_cast<double>(state_.step);
       learner_.update_average(1 - std::min(*options_.weight_average, step / (step + 9)));
     }
-    state_.epoch_loss += loss * static_cast<double>(pieces[0].full_size);
-    state_.epoch_samples += static_cast<double>(pieces[0].full_size);
     state_.epoch_communication_seconds += job_.seconds() - communicated;
-    return loss;
   }
 
-  void report_step(std::int64_t epoch, double loss) {
+  void read_losses(std::int64_t epoch, Clock::time_point& mark) {
+    for (UnreadLoss& each : unread_) {
+      each.loss = each.read();
+      require(std::isfinite(each.loss),
+              "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
+              std::isnan(each.loss) ? "NaN" : "infinite", each.step);
+      state_.epoch_loss += each.loss * each.samples;
+      state_.epoch_samples += each.samples;
+    }
+    const double seconds = lap(mark);
+    state_.epoch_seconds += seconds;
+    state_.seconds += seconds;
+    for (const UnreadLoss& each : std::exchange(unread_, {})) report_step(epoch, each.step, each.loss);
+  }
+
+  void report_step(std::int64_t epoch, std::int64_t step, double loss) {
     if (job_.rank() != 0) return;
     const double left = state_.seconds / static_cast<double>(state_.step) * static_cast<double>(steps_ - state_.step);
     const train::StepReport report{.epoch = epoch,
-                                   .step = state_.step,
+                                   .step = step,
                                    .epochs = epochs(),
                                    .steps = steps_,
                                    .loss = state_.epoch_loss / state_.epoch_samples,
@@ -337,6 +356,8 @@ class Loop {
   RunState state_;
   /// Only for `restore_best`. A run with a folder has them in a file.
   StateDict best_weights_;
+  std::int64_t loss_read_interval_ = loss_read_interval_of(options_, learner_.device());
+  std::vector<UnreadLoss> unread_;
   int signal_ = 0;
 };
 

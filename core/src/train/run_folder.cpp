@@ -1,6 +1,5 @@
 #include "kiln/train/run_folder.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -13,7 +12,9 @@
 namespace kiln::train {
 namespace {
 
-constexpr std::array stop_signals{SIGINT, SIGTERM};
+constexpr std::string_view lock_name = ".lock";
+
+constexpr std::array stop_signals{SIGINT, SIGTERM, SIGUSR1};
 std::array<struct sigaction, stop_signals.size()> earlier_actions;
 std::atomic<int> received_signal = 0;
 std::atomic<std::chrono::steady_clock::time_point> first_signal_time;
@@ -24,7 +25,7 @@ void note_signal(int signal) {
   if (received_signal == 0) {
     first_signal_time = now;
     received_signal = signal;
-  } else if (now - first_signal_time.load() > std::chrono::milliseconds(200)) {
+  } else if (signal != SIGUSR1 && now - first_signal_time.load() > std::chrono::milliseconds(200)) {
     std::signal(signal, SIG_DFL);
     std::raise(signal);
   }
@@ -36,18 +37,24 @@ void make_folder(const std::string& path) {
   detail::require(!error, "{}: cannot make the folder: {}", path, error.message());
 }
 
+void release(int lock, const std::string& path) {
+  unlink(path.c_str());
+  close(lock);
+}
+
 bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 }  // namespace
 
 RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
   make_folder(path_);
-  // The system drops the lock when the process ends, however that happens.
-  lock_ = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  // A file system without locks, as some clusters have, gives another error. The run then goes unguarded.
+  const auto [descriptor, error] = detail::LockedFile::open(file(lock_name), /*waits=*/false);
+  detail::require(descriptor >= 0, "{}: cannot write to the folder", path_);
+  if (error == EWOULDBLOCK) close(descriptor);
+  detail::require(error != EWOULDBLOCK, "{}: another process is training in this folder", path_);
+  lock_ = descriptor;
   try {
-    detail::require(lock_ >= 0 && access(path_.c_str(), W_OK) == 0, "{}: cannot write to the folder", path_);
-    detail::require(detail::lock_file(lock_, /*waits=*/false) != EWOULDBLOCK,
-                    "{}: another process is training in this folder", path_);
     const bool has_results = file_exists(weights_file()) || file_exists(metrics_file());
     detail::require(resume || !(has_checkpoint() || has_results),
                     "{}: the folder holds a run; continue it with `resume`, or choose another", path_);
@@ -55,12 +62,12 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
                     "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
     detail::remove_unfinished_files(path_);
   } catch (...) {
-    close(lock_);
+    release(lock_, file(lock_name));
     throw;
   }
 }
 
-RunFolder::~RunFolder() { close(lock_); }
+RunFolder::~RunFolder() { release(lock_, file(lock_name)); }
 
 std::string RunFolder::make_new(const std::string& parent, const std::string& stem) {
   make_folder(parent);
@@ -79,7 +86,11 @@ StopSignals::StopSignals() {
   struct sigaction action{};
   action.sa_handler = note_signal;
   action.sa_flags = SA_RESTART;
-  for (std::size_t i = 0; i < stop_signals.size(); ++i) sigaction(stop_signals[i], &action, &earlier_actions[i]);
+  for (std::size_t i = 0; i < stop_signals.size(); ++i) {
+    sigaction(stop_signals[i], nullptr, &earlier_actions[i]);
+    if (stop_signals[i] != SIGUSR1 || earlier_actions[i].sa_handler == SIG_DFL)
+      sigaction(stop_signals[i], &action, nullptr);
+  }
 }
 
 StopSignals::~StopSignals() {

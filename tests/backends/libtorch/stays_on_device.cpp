@@ -1,4 +1,6 @@
+#include <ATen/Context.h>
 #include <ATen/ops/zeros_like.h>
+#include <ATen/record_function.h>
 #include <torch/library.h>
 
 #include "kiln/models.hpp"
@@ -43,16 +45,110 @@ void check_step_on_meta(auto model, const Sizes<Rank>& batch) {
                     says("the weight is on meta, but the input is on cpu"));
 }
 
-}  // namespace
-
-TEST_CASE("a whole training step stays on its device", "[libtorch]") {
-  // These have meta kernels only in Python.
+/// These have meta kernels only in Python.
+torch::Library missing_meta_kernels() {
   torch::Library missing(torch::Library::IMPL, "aten", c10::DispatchKey::Meta, __FILE__, __LINE__);
   for (const char* op :
        {"native_batch_norm", "native_batch_norm_backward", "max_pool3d_with_indices",
         "max_pool3d_with_indices_backward.grad_input", "convolution", "convolution_backward", "_fused_adam_"}) {
     missing.impl(op, torch::CppFunction::makeFromBoxedFunction<run_on_zeros>());
   }
+  return missing;
+}
+
+/// Counts the calls that Kiln makes to ATen, by name, without those that ATen makes itself or that only make a view.
+class CallCounter {
+ public:
+  CallCounter() { calls.clear(); }
+  ~CallCounter() { at::removeCallback(handle_); }
+
+  static int total() {
+    int sum = 0;
+    for (const auto& [name, count] : calls) sum += count;
+    return sum;
+  }
+
+  static inline std::map<std::string, int> calls;
+
+ private:
+  static std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& call) {
+    static const std::set<std::string> views{"aten::as_strided", "aten::view",    "aten::reshape",      "aten::permute",
+                                             "aten::expand",     "aten::flatten", "aten::transpose",    "aten::t",
+                                             "aten::to",         "aten::empty",   "aten::empty_strided"};
+    if (depth_++ == 0 && !views.contains(call.name())) ++calls[call.name()];
+    return nullptr;
+  }
+
+  static inline int depth_ = 0;
+  at::CallbackHandle handle_ = at::addThreadLocalCallback(
+      at::RecordFunctionCallback(enter, [](const at::RecordFunction&, at::ObserverContext*) { --depth_; }));
+};
+
+}  // namespace
+
+// On a GPU, each call launches at least one kernel.
+TEST_CASE("a step of ResNet-18 makes few calls to ATen, and its optimizer hardly any", "[libtorch]") {
+  const torch::Library kernels = missing_meta_kernels();
+  auto model = to(models::ResNet18<Training>::make({{3, 32, 32}, 5}), Device::meta());
+  const auto images = Tensor<Training, 4>::zeros({2, 3, 32, 32}).to(Device::meta());
+  const auto labels = Tensor<Training, 1, Int>::zeros({2}, {.device = Device::meta()});
+  const auto check = [&](auto optimizer) {
+    optimizer.step(model, cross_entropy(model.forward(images), labels).backward());
+    const CallCounter counter;
+    const auto gradients = cross_entropy(model.forward(images), labels).backward();
+    const int in_passes = counter.total();
+    optimizer.step(model, gradients);
+    CAPTURE(counter.calls);
+    CHECK(counter.calls.at("aten::nll_loss_backward") == 1);
+    CHECK(in_passes <= 350);
+    CHECK(counter.total() - in_passes <= 3);
+  };
+  check(optim::Adam<Training>());
+  check(optim::SGD<Training>({.momentum = 0.9, .weight_decay = 1e-4}));
+}
+
+TEST_CASE("between reads of its losses, a trainer reads nothing to the host", "[libtorch]") {
+  const data::ArrayDataset examples(Tensor<Base, 4>::randn({20, 1, 8, 8}).data(),
+                                    TensorData::full({20}, 1, DType::i64));
+  const auto first = models::Cnn<Training>::make({{1, 8, 8}, 3});
+  const auto train = [&](std::int64_t interval) {
+    auto model = nn::clone(first);
+    optim::Adam<Training> adam;
+    const CallCounter counter;
+    std::vector<int> reads;
+    std::vector<double> losses;
+    const auto objective = [&](const auto& net, const data::Example& batch) {
+      reads.push_back(counter.calls["kiln::read"] + counter.calls["aten::item"]);
+      return train::Classification<4>()(net, batch);
+    };
+    const LocalSeed same(1);
+    train::Trainer(model, adam, objective,
+                   {.epochs = 1,
+                    .prints_progress = false,
+                    .on_step = [&](const train::StepReport& report) { losses.push_back(report.step_loss); },
+                    .loss_read_interval = interval})
+        .fit(data::Loader(examples, {.batch_size = 4}));
+    return std::pair(reads, losses);
+  };
+  const auto [each_step, expected] = train(1);
+  const auto [seldom, losses] = train(4);
+  CHECK(each_step == std::vector{0, 1, 2, 3, 4});
+  CHECK(seldom == std::vector{0, 0, 0, 0, 4});
+  CHECK(losses == expected);
+}
+
+TEST_CASE("CudaOptions reach ATen", "[libtorch]") {
+  const at::Context& context = at::globalContext();
+  LibTorch::set_cuda_options({.cudnn_benchmark = true, .tf32 = true});
+  CHECK((context.benchmarkCuDNN() && context.allowTF32CuBLAS() && !context.deterministicAlgorithms()));
+  LibTorch::set_cuda_options({.deterministic = true, .tf32 = false});
+  CHECK((context.deterministicCuDNN() && context.deterministicAlgorithms() && !context.allowTF32CuDNN()));
+  LibTorch::set_cuda_options({});
+  CHECK((context.allowTF32CuDNN() && !context.allowTF32CuBLAS() && !context.deterministicAlgorithms()));
+}
+
+TEST_CASE("a whole training step stays on its device", "[libtorch]") {
+  const torch::Library kernels = missing_meta_kernels();
   check_step_on_meta<4>(models::ResNet18<Training>::make({{3, 32, 32}, 5}), {2, 3, 32, 32});
   check_step_on_meta<5>(models::Cnn3d<Training>::make({{1, 8, 8, 8}, 5}), {2, 1, 8, 8, 8});
 }

@@ -63,7 +63,8 @@ struct Autodiff {
   /// The gradients of the leaves, given `seed`, the gradient of `root`. `keep_graph` is PyTorch's `retain_graph`.
   static Gradients<Autodiff> backward(const Primitive& root, kiln::Primitive<B> seed, bool keep_graph) {
     detail::require(is_tracked(root), "backward: the tensor depends on no parameter and no result of require_grad()");
-    return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph));
+    return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph, 0,
+                                                              detail::LeafWatcher<Autodiff>::take()));
   }
 
   /// Runs `op` on the inner backend, and records it for the backward pass if an operand is tracked.

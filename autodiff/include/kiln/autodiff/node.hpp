@@ -79,6 +79,8 @@ class ReadyQueue {
   /// The node's slot, and whether it had none before.
   std::pair<std::size_t, bool> admit(Node& node);
   bool empty() const { return waiting_.empty(); }
+  /// Null if the node with `id` has no gradient yet.
+  const Entry* find(std::uint64_t id) const;
   /// The newest node, whose gradient is therefore complete. Its slot is free for the next `admit`.
   Entry take();
 
@@ -86,6 +88,15 @@ class ReadyQueue {
   std::map<std::uint64_t, Entry> waiting_;
   std::vector<std::size_t> free_slots_;
 };
+
+/// A leaf, and the last of the nodes that give it a gradient.
+struct LastUse {
+  std::uint64_t node;
+  std::uint64_t leaf;
+};
+
+/// Those of the leaves that `root` reaches, with the first to be complete at the end.
+std::vector<LastUse> last_uses(const Node& root);
 
 /// The nodes with ids up to `watermark` that `root` reaches through newer ones alone, oldest first.
 Edges older_inputs(const std::shared_ptr<Node>& root, std::uint64_t watermark);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kiln/autodiff/node.hpp"
 #include "kiln/ops/value.hpp"
 
@@ -83,9 +85,12 @@ template <class B>
 class Pass {
  public:
   /// The gradients, by node id, of the leaves and of the nodes with ids up to `watermark`, where the pass stops.
-  static std::map<std::uint64_t, Value<B>> run(Node& root, Value<B> seed, bool keep_graph,
-                                               std::uint64_t watermark = 0) {
+  /// `on_leaf` is a `LeafWatcher`'s callback.
+  static std::map<std::uint64_t, Value<B>> run(
+      Node& root, Value<B> seed, bool keep_graph, std::uint64_t watermark = 0,
+      const std::function<void(std::uint64_t, const Value<B>&)>* on_leaf = nullptr) {
     Pass pass;
+    std::vector<LastUse> unreported = on_leaf != nullptr ? last_uses(root) : std::vector<LastUse>();
     pass.add(root, std::move(seed));
     std::map<std::uint64_t, Value<B>> found;
     while (!pass.ready_.empty()) {
@@ -96,6 +101,11 @@ class Pass {
       } else {
         const Node::Use use(*node, keep_graph);
         static_cast<const BackwardClosure<B>&>(use.closure()).run(std::move(grad), {pass, node->inputs()});
+        for (; on_leaf != nullptr && !unreported.empty() && unreported.back().node >= node->id();
+             unreported.pop_back()) {
+          if (const auto* leaf = pass.ready_.find(unreported.back().leaf))
+            (*on_leaf)(leaf->node->id(), Sum(pass.slots_[leaf->slot]).take());
+        }
       }
     }
     return found;

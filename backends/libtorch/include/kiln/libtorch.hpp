@@ -49,6 +49,14 @@ bool suits_fused_lstm(const Handle& x);
 /// Whether this processor has instructions that multiply in bf16.
 bool has_cpu_bf16();
 
+// An optimizer's ops on many tensors in one call, since each call on a GPU is a kernel launch.
+using Handles = std::vector<Handle>;
+/// The most elements that such a list should have on the device of `x`.
+std::int64_t list_capacity(const Handle& x);
+Handles add_scaled_each(Handles a, double scale, Handles b);
+std::array<Handles, 3> adam_step_each(const op::AdamStep& op, Handles parameters, Handles gradients, Handles means,
+                                      Handles squares);
+
 using Pair = std::array<Handle, 2>;
 using Triple = std::array<Handle, 3>;
 
@@ -81,6 +89,16 @@ struct ResampleKernels {
 
 }  // namespace detail::libtorch
 
+/// The options of `LibTorch::set_cuda_options`, with PyTorch's defaults.
+struct CudaOptions {
+  /// `torch.backends.cudnn.benchmark`: times the algorithms for each new shape of conv, and keeps the fastest.
+  bool cudnn_benchmark = false;
+  /// `torch.use_deterministic_algorithms`: the same bits in each run. An op that has no such kernel throws.
+  bool deterministic = false;
+  /// Whether f32 convs and matrix products may round their operands to TF32. If it is not set, only convs do.
+  std::optional<bool> tf32 = {};
+};
+
 /// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd is not involved.
 struct LibTorch
     : KernelsPerRank<detail::libtorch::ConvKernels, detail::libtorch::PoolKernels, detail::libtorch::ResampleKernels> {
@@ -96,6 +114,10 @@ struct LibTorch
   static void sync(Device device);
   /// Sets ATen's thread count, like `torch.set_num_threads`.
   static void set_threads(int count);
+  /// Sets how CUDA's libraries compute, for the whole process.
+  static void set_cuda_options(const CudaOptions& options);
+  /// `torch.cuda.device_count`.
+  static int gpu_count();
   /// Throws unless tensors can be made on `device`.
   static void require_device(Device device);
   /// Checks `indices`. On CUDA this does not wait: a bad index becomes 0, and the next `read` or `sync` throws.

@@ -1,7 +1,6 @@
 #include "partial_file.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -17,24 +16,15 @@ namespace {
   fail("cannot {} {}: {}", action, path, std::generic_category().message(code));
 }
 
-bool is_same_file(int descriptor, const std::string& path) {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
-}
-
 }  // namespace
 
 FileLock::FileLock(const std::string& path) {
-  while (true) {
-    descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (descriptor_ < 0) fail_on_file("create", path);
-    const int code = lock_file(descriptor_, /*waits=*/true);
-    // The holder before may have deleted the file, and a lock on a deleted file excludes nobody.
-    if (code == 0 && is_same_file(descriptor_, path)) return;
-    close(descriptor_);
-    if (code != 0 && code != EINTR) fail_on_file("lock", path, code);
-  }
+  const LockedFile file = LockedFile::open(path, /*waits=*/true);
+  descriptor_ = file.descriptor;
+  if (descriptor_ < 0) fail_on_file("create", path, file.error);
+  if (file.error == 0) return;
+  close(descriptor_);
+  fail_on_file("lock", path, file.error);
 }
 
 FileLock::~FileLock() { close(descriptor_); }

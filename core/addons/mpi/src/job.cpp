@@ -23,6 +23,11 @@ bool has_program_started_mpi() {
   return is_running != 0;
 }
 
+TensorData& summable(TensorData& values) {
+  detail::require(values.dtype() == DType::f32 || values.dtype() == DType::f64, "MPI: cannot sum {}", values.meta());
+  return values;
+}
+
 /// The module lies beside this library. It is never closed, since MPI cannot be unloaded.
 detail::MpiWorld* join_mpi() {
   Dl_info own{};
@@ -36,7 +41,9 @@ detail::MpiWorld* join_mpi() {
 
 }  // namespace
 
-MpiJob::MpiJob() : world_(is_under_launcher() || has_program_started_mpi() ? join_mpi() : new detail::MpiWorld) {}
+MpiJob::MpiJob() : world_(is_under_launcher() || has_program_started_mpi() ? join_mpi() : new detail::MpiWorld) {
+  detail::require_all_joined(size(), "srun needs --mpi=pmix for that, and mpirun works within a Slurm job too");
+}
 MpiJob::~MpiJob() = default;
 
 int MpiJob::rank() const { return world_->rank(); }
@@ -45,11 +52,10 @@ double MpiJob::seconds() const { return world_->seconds(); }
 int MpiJob::local_rank() const { return world_->local_rank; }
 int MpiJob::fair_threads() const { return world_->fair_threads; }
 
-void MpiJob::sum(TensorData& values) {
-  detail::require(values.dtype() == DType::f32 || values.dtype() == DType::f64, "MPI: cannot sum {}", values.meta());
-  world_->sum(values);
-}
-
+void MpiJob::sum(TensorData& values) { world_->sum(summable(values)); }
+void MpiJob::start_sum(TensorData& values) { world_->start_sum(summable(values)); }
+void MpiJob::advance_sums() { world_->advance_sums(); }
+void MpiJob::finish_sums() { world_->finish_sums(); }
 void MpiJob::broadcast(std::span<std::byte> bytes) { world_->broadcast(bytes); }
 
 std::optional<std::string> MpiJob::core_warning(int threads) const {

@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 
 namespace kiln::detail {
@@ -11,6 +12,12 @@ namespace {
 /// MPI counts in `int`.
 constexpr std::size_t most_per_call = 1 << 30;
 constexpr int most_processors = 1024;
+
+MPI_Datatype type_of(const TensorData& values) { return values.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE; }
+
+int count_of(std::span<const std::byte> piece, const TensorData& values) {
+  return static_cast<int>(piece.size() / size_of(values.dtype()));
+}
 
 class JoinedWorld final : public MpiWorld {
  public:
@@ -24,7 +31,13 @@ class JoinedWorld final : public MpiWorld {
   }
 
   ~JoinedWorld() override {
-    if (was_running_ == 0 && std::uncaught_exceptions() == 0) MPI_Finalize();
+    if (was_running_ != 0) return;
+    if (std::uncaught_exceptions() == 0) {
+      MPI_Finalize();
+    } else if (size_ > 1) {
+      // srun would let the other ranks wait for this one until the job's time is up.
+      std::atexit([] { MPI_Abort(MPI_COMM_WORLD, 1); });
+    }
   }
 
   int rank() const override { return rank_; }
@@ -33,9 +46,32 @@ class JoinedWorld final : public MpiWorld {
 
   void sum(TensorData& values) override {
     in_pieces(values.mutable_bytes(), [&](std::span<std::byte> piece) {
-      MPI_Allreduce(MPI_IN_PLACE, piece.data(), static_cast<int>(piece.size() / size_of(values.dtype())),
-                    values.dtype() == DType::f32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Allreduce(MPI_IN_PLACE, piece.data(), count_of(piece, values), type_of(values), MPI_SUM, MPI_COMM_WORLD);
     });
+  }
+
+  void start_sum(TensorData& values) override {
+    in_pieces(values.mutable_bytes(), [&](std::span<std::byte> piece) {
+      MPI_Iallreduce(MPI_IN_PLACE, piece.data(), count_of(piece, values), type_of(values), MPI_SUM, MPI_COMM_WORLD,
+                     &requests_.emplace_back());
+    });
+  }
+
+  // MPI has no thread of its own, and works on a request only within its calls.
+  void advance_sums() override {
+    const double start = MPI_Wtime();
+    int are_done = 0;
+    if (!requests_.empty())
+      MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &are_done, MPI_STATUSES_IGNORE);
+    if (are_done != 0) requests_.clear();
+    seconds_ += MPI_Wtime() - start;
+  }
+
+  void finish_sums() override {
+    const double start = MPI_Wtime();
+    MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
+    requests_.clear();
+    seconds_ += MPI_Wtime() - start;
   }
 
   void broadcast(std::span<std::byte> bytes) override {
@@ -72,6 +108,7 @@ class JoinedWorld final : public MpiWorld {
   int rank_ = 0;
   int size_ = 1;
   double seconds_ = 0;
+  std::vector<MPI_Request> requests_;
 };
 
 }  // namespace

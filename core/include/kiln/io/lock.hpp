@@ -1,9 +1,18 @@
 #pragma once
 
+#include <string>
+
 namespace kiln::detail {
 
-/// Takes the exclusive lock of an open file, until it is closed or the process ends. Returns 0 or the `errno`, which is
-/// `EWOULDBLOCK` if another holds the lock and this call does not wait.
-int lock_file(int descriptor, bool waits);
+/// Opens or makes the file at `path`, and takes its exclusive lock, until the descriptor is closed or the process ends.
+/// It is a file that is open for writing, since NFS locks no other.
+struct LockedFile {
+  /// -1 if the file cannot be opened.
+  int descriptor;
+  /// 0, or the `errno`. It is `EWOULDBLOCK` if another process has the lock and the call does not wait.
+  int error;
+
+  static LockedFile open(const std::string& path, bool waits);
+};
 
 }  // namespace kiln::detail

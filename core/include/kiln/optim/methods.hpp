@@ -12,6 +12,16 @@ Value<B> add_scaled(Value<B> a, double scale, Value<B> b) {
   if (scale == 0) return a;
   return apply<B>(op::AddScaled{scale}, std::move(a), std::move(b));
 }
+
+op::AdamStep adam_step_of(const auto& options, bool decoupled, std::int64_t step) {
+  return {.lr = options.lr,
+          .beta1 = options.beta1,
+          .beta2 = options.beta2,
+          .eps = options.eps,
+          .weight_decay = options.weight_decay,
+          .decoupled = decoupled,
+          .step = step};
+}
 }  // namespace detail
 
 namespace optim {
@@ -65,14 +75,8 @@ struct BasicAdamOptions {
   Value<B> update(Value<B> parameter, const Value<B>& grad, ParameterState<B, 2>& state) const {
     Value<B> old_mean = state.take(0, parameter);
     Value<B> old_square = state.take(1, parameter);
-    auto [updated, mean, square] = apply<B>(op::AdamStep{.lr = lr,
-                                                         .beta1 = beta1,
-                                                         .beta2 = beta2,
-                                                         .eps = eps,
-                                                         .weight_decay = weight_decay,
-                                                         .decoupled = Decoupled,
-                                                         .step = state.steps},
-                                            std::move(parameter), grad, std::move(old_mean), std::move(old_square));
+    auto [updated, mean, square] = apply<B>(detail::adam_step_of(*this, Decoupled, state.steps), std::move(parameter),
+                                            grad, std::move(old_mean), std::move(old_square));
     state.slots = {std::move(mean), std::move(square)};
     return std::move(updated);
   }
@@ -116,6 +120,44 @@ struct RMSpropOptions {
     return detail::add_scaled(std::move(parameter), -lr, std::move(direction));
   }
 };
+
+}  // namespace optim
+
+namespace detail {
+
+template <>
+struct ListStep<optim::SGDOptions> {
+  static std::optional<std::size_t> slots_of(const optim::SGDOptions& sgd) {
+    return sgd.dampening != 0 ? std::nullopt : std::optional<std::size_t>(sgd.momentum != 0 ? 1 : 0);
+  }
+
+  static void update(const optim::SGDOptions& sgd, auto& lists) {
+    auto& [steps, parameters, gradients, slots] = lists;
+    gradients = add_scaled_each(std::move(gradients), sgd.weight_decay, parameters);
+    if (sgd.momentum != 0) {
+      slots[0] = add_scaled_each(gradients, sgd.momentum, std::move(slots[0]));
+      gradients = sgd.nesterov ? add_scaled_each(std::move(gradients), sgd.momentum, slots[0]) : slots[0];
+    }
+    parameters = add_scaled_each(std::move(parameters), -sgd.lr, std::move(gradients));
+  }
+};
+
+template <bool Decoupled>
+struct ListStep<optim::BasicAdamOptions<Decoupled>> {
+  static std::optional<std::size_t> slots_of(const optim::BasicAdamOptions<Decoupled>&) { return 2; }
+
+  static void update(const optim::BasicAdamOptions<Decoupled>& adam, auto& lists) {
+    auto& [steps, parameters, gradients, slots] = lists;
+    auto [updated, means, squares] = adam_step_each(adam_step_of(adam, Decoupled, steps), std::move(parameters),
+                                                    std::move(gradients), std::move(slots[0]), std::move(slots[1]));
+    parameters = std::move(updated);
+    slots = {std::move(means), std::move(squares)};
+  }
+};
+
+}  // namespace detail
+
+namespace optim {
 
 /// `torch.optim.SGD`, made from `SGDOptions`.
 template <class B>

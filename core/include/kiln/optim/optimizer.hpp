@@ -27,6 +27,20 @@ NamedLeaves<B> named_leaves(Model& model) {
   }
 }
 
+/// The operands of one step on several parameters, for a backend with ops on lists.
+template <class B, std::size_t Slots>
+struct ParameterLists {
+  std::int64_t steps;
+  std::vector<Primitive<B>> parameters = {};
+  std::vector<Primitive<B>> gradients = {};
+  std::array<std::vector<Primitive<B>>, Slots> slots = {};
+};
+
+/// Specialised for a method that can step lists. It has `slots_of(method)`, the slots that a step needs or nothing for
+/// settings that it does not cover, and `update(method, lists)`.
+template <class Method>
+struct ListStep {};
+
 struct SavedOptimizerEntry {
   std::int64_t steps = 0;
   std::vector<std::optional<TensorData>> slots;
@@ -147,6 +161,11 @@ class Optimizer {
   static constexpr std::size_t slot_count = Method::slot_names.size();
   using State = ParameterState<Inner, slot_count>;
 
+  static constexpr bool takes_lists = requires(const Method& method, const Primitive<Inner>& x) {
+    detail::ListStep<Method>::slots_of(method);
+    list_capacity(x);
+  };
+
   struct Group {
     std::string pattern;
     Method options;
@@ -164,7 +183,7 @@ class Optimizer {
     prepare(targets, gradients);
     std::erase_if(targets, [](const Target& target) { return target.grad == nullptr; });
     if constexpr (requires { Method::reuses_state; }) {
-      for (const Target& target : targets) step_in_place(target);
+      for (std::span<const Target> rest(targets); !rest.empty();) rest = rest.subspan(step_some_in_place(rest));
     } else {
       // Nothing changes until every update has succeeded.
       std::vector<std::pair<Primitive<B>, State>> results;
@@ -178,18 +197,65 @@ class Optimizer {
     }
   }
 
-  /// For methods that overwrite their state to save a copy. Kiln's own throw only on a memory or device failure.
-  void step_in_place(const Target& target) {
-    State& state = *target.state;
-    const std::int64_t steps = state.steps;
-    bool has_history = state.master.has_value();
-    for (const auto& slot : state.slots) has_history = has_history || slot.has_value();
+  /// For methods that overwrite their state to save a copy. Kiln's own throw only on a memory or device failure. Steps
+  /// the first of `targets`, with those after it that can share its kernels, and returns how many.
+  std::size_t step_some_in_place(std::span<const Target> targets) {
+    if constexpr (takes_lists)
+      targets = targets.first(count_alike(targets));
+    else
+      targets = targets.first(1);
+    const std::int64_t steps = targets[0].state->steps;
+    const Target* with_history = nullptr;
+    for (const Target& target : targets) {
+      if (target.state->master) with_history = &target;
+      for (const auto& slot : target.state->slots) with_history = slot ? &target : with_history;
+    }
     try {
-      *target.parameter = stepped(target, state);
+      if (targets.size() == 1)
+        *targets[0].parameter = stepped(targets[0], *targets[0].state);
+      else if constexpr (takes_lists)
+        step_as_lists(targets);
     } catch (...) {
-      state = {.steps = steps, .slots = {}};
-      if (has_history) lost_state_ = target.name;
+      for (const Target& target : targets) *target.state = {.steps = steps, .slots = {}};
+      if (with_history != nullptr) lost_state_ = with_history->name;
       throw;
+    }
+    return targets.size();
+  }
+
+  std::size_t count_alike(std::span<const Target> targets) const {
+    const Method& method = options_for(targets[0].name);
+    const TensorMeta kind = targets[0].grad->meta().with(Shape{});
+    if (is_half_width(kind.dtype) || !detail::ListStep<Method>::slots_of(method)) return 1;
+    std::int64_t room = list_capacity(*targets[0].grad);
+    std::size_t count = 0;
+    for (const Target& target : targets) {
+      room -= target.grad->shape().numel();
+      if (room < 0 || &options_for(target.name) != &method || target.state->steps != targets[0].state->steps ||
+          target.grad->meta().with(Shape{}) != kind)
+        break;
+      ++count;
+    }
+    return std::max<std::size_t>(count, 1);
+  }
+
+  void step_as_lists(std::span<const Target> targets) {
+    Method method = options_for(targets[0].name);
+    method.lr *= lr_factor_;
+    const std::size_t slots = detail::ListStep<Method>::slots_of(method).value();
+    detail::ParameterLists<Inner, slot_count> lists{targets[0].state->steps + 1};
+    for (const Target& target : targets) {
+      lists.parameters.push_back(B::inner(*target.parameter));
+      lists.gradients.push_back(*target.grad);
+      for (std::size_t k = 0; k < slots; ++k) lists.slots[k].push_back(target.state->take(k, *target.grad));
+    }
+    detail::ListStep<Method>::update(method, lists);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      State& state = *targets[i].state;
+      state.steps = lists.steps;
+      state.master.reset();
+      for (std::size_t k = 0; k < slots; ++k) state.slots[k] = std::move(lists.slots[k][i]);
+      *targets[i].parameter = as_next_leaf(std::move(lists.parameters[i]), targets[i], state);
     }
   }
 
@@ -210,6 +276,10 @@ class Optimizer {
       state.master.reset();
       updated = method.update(Value<Inner>(present), *target.grad, state);
     }
+    return as_next_leaf(std::move(updated), target, state);
+  }
+
+  static Primitive<B> as_next_leaf(Primitive<Inner> updated, const Target& target, State& state) {
     Primitive<B> leaf = B::require_grad(B::from_inner(std::move(updated)));
     state.old_leaf = B::leaf_id(*target.parameter);
     state.new_leaf = B::leaf_id(leaf);

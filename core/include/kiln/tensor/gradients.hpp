@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "kiln/tensor/tensor.hpp"
@@ -20,6 +21,26 @@ const Value<typename B::Inner>* find_gradient(const Gradients<B>& gradients, con
   const auto found = by_leaf(gradients).find(B::leaf_id(leaf));
   return found == by_leaf(gradients).end() ? nullptr : &found->second;
 }
+
+/// While one lives, this thread's next backward pass on `B` calls it for each leaf as soon as the leaf's gradient is
+/// complete. Leaves that the pass cannot reach are not reported.
+template <class B>
+class LeafWatcher {
+ public:
+  using Callback = std::function<void(std::uint64_t leaf, const Value<typename B::Inner>& gradient)>;
+
+  explicit LeafWatcher(Callback callback) : callback_(std::move(callback)) { waiting_ = &callback_; }
+  ~LeafWatcher() { waiting_ = nullptr; }
+  LeafWatcher(const LeafWatcher&) = delete;
+  LeafWatcher& operator=(const LeafWatcher&) = delete;
+
+  /// Null if there is none.
+  static const Callback* take() { return std::exchange(waiting_, nullptr); }
+
+ private:
+  static inline thread_local const Callback* waiting_ = nullptr;
+  Callback callback_;
+};
 
 }  // namespace detail
 

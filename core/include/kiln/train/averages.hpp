@@ -6,7 +6,7 @@
 /// The trainer's two running means. Both are kept in at least f32, where small shares still count.
 namespace kiln::detail {
 
-/// Tells how much each pass of a batch counts, by the rule of `loss_share`.
+/// Tells how much each pass of a batch counts, by the rule of `LossShare`.
 class PassWeights {
  public:
   /// Returns this pass's part of all so far.

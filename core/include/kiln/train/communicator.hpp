@@ -30,46 +30,136 @@ class Communicator {
   virtual void broadcast(std::span<std::byte> /*bytes*/) {}
   /// The time spent in `sum` and `broadcast` so far, waiting for other processes included.
   virtual double seconds() const { return 0; }
+
+  /// `sum`, which may go on in the background. `values` must stay where it is, and unread, until `finish_sums`.
+  virtual void start_sum(TensorData& values) { sum(values); }
+  /// Lets the sums that have been started make progress. Processes need not call this alike.
+  virtual void advance_sums() {}
+  /// Waits for them.
+  virtual void finish_sums() {}
 };
 
 }  // namespace train
 
 namespace detail {
 
-/// Replaces each array by the sum over all processes of `weight` times it. Arrays travel together in buckets.
-void weighted_sum(train::Communicator& job, std::vector<TensorData>& arrays, double weight);
 void broadcast_state(train::Communicator& job, StateDict& state);
 
 /// This process's part of the batch: by its loss's `weight` if every process knows one and some are uneven, else
-/// `sample_share`. A process with no samples passes a weight of 0.
-double loss_share(train::Communicator& job, double sample_share, const std::optional<LossWeight>& weight);
+/// `sample_share`. A process with no samples passes a weight of 0. It is waited for only when it is first needed.
+class LossShare {
+ public:
+  LossShare(train::Communicator& job, double sample_share, const std::optional<LossWeight>& weight);
+  LossShare(const LossShare&) = delete;
+  LossShare& operator=(const LossShare&) = delete;
+  ~LossShare() = default;
 
-template <class B>
-using Leaves = std::vector<std::pair<const Primitive<B>*, nn::Usage>>;
+  double get();
 
+ private:
+  train::Communicator& job_;
+  double sample_share_;
+  double own_weight_;
+  TensorData sums_;
+  std::optional<double> share_;
+};
+
+/// Sums arrays over all processes, each times its process's weight. They travel in buckets. All processes send those
+/// in the same order, each as soon as it has the bucket's arrays.
+class BucketedSum {
+ public:
+  BucketedSum(train::Communicator& job, std::vector<TensorMeta> metas, std::function<double()> weight);
+
+  void give(std::size_t array, TensorData values);
+  bool has(std::size_t array) const { return arrays_[array].is_given; }
+  /// Sends the rest, with zeros for what was not given. An array that no process gave has no sum.
+  std::vector<std::optional<TensorData>> finish();
+
+ private:
+  struct Member {
+    TensorMeta meta;
+    std::size_t bucket;
+    std::int64_t start;
+    bool is_given = false;
+    TensorData values = {};
+  };
+  struct Bucket {
+    DType dtype;
+    std::size_t first;
+    std::size_t last = first;
+    std::int64_t size = 0;
+    TensorData sums = {};
+  };
+
+  bool is_complete(const Bucket& bucket) const;
+  void send_next();
+
+  train::Communicator& job_;
+  std::function<double()> weight_;
+  std::vector<Member> arrays_;
+  std::vector<Bucket> buckets_;
+  std::size_t sent_ = 0;
+};
+
+/// Averages the gradients of a model's parameters over all processes.
 template <class B>
-void average_leaves(train::Communicator& job, const Leaves<B>& leaves, Gradients<B>& gradients, double share) {
+class GradientAverage {
+ public:
+  template <class Model>
+  GradientAverage(train::Communicator& job, const Model& model, std::function<double()> share)
+      : leaves_(leaves_of(model)), sum_(job, metas(), std::move(share)) {
+    for (std::size_t i = 0; i < leaves_.size(); ++i) places_.emplace(leaves_[i].id, i);
+  }
+
+  /// For a gradient that is final before the others are.
+  void give(std::uint64_t leaf, const Value<typename B::Inner>& gradient) {
+    const auto place = places_.find(leaf);
+    if (place != places_.end() && !sum_.has(place->second)) sum_.give(place->second, Inner::read(gradient));
+  }
+
+  Gradients<B> finish(Gradients<B> gradients) {
+    for (const auto& [leaf, gradient] : by_leaf(gradients)) give(leaf, gradient);
+    const std::vector<std::optional<TensorData>> sums = sum_.finish();
+    for (std::size_t i = 0; i < leaves_.size(); ++i) {
+      if (!sums[i]) continue;  // a parameter that nobody used gets no step
+      Value<Inner> mean = Value<Inner>::from(*sums[i], leaves_[i].meta.device);
+      // An optimizer lays the parameter out like its gradient.
+      if (leaves_[i].usage == nn::Usage::conv_weight) mean = apply<Inner>(op::ConvWeightLayout{}, std::move(mean));
+      by_leaf(gradients)[leaves_[i].id] = std::move(mean);
+    }
+    return gradients;
+  }
+
+ private:
   using Inner = typename B::Inner;
-  // The last array counts who has which gradient, so that a parameter which nobody used gets no step.
-  std::vector<TensorData> arrays;
-  std::vector<float> has_gradient;
-  for (const auto& [leaf, usage] : leaves) {
-    const Value<Inner>* own = detail::find_gradient(gradients, *leaf);
-    arrays.push_back(own != nullptr ? Inner::read(*own)
-                                    : TensorData::full(B::meta(*leaf).shape, 0, B::meta(*leaf).dtype));
-    has_gradient.push_back(own != nullptr ? 1 : 0);
+
+  struct Leaf {
+    std::uint64_t id;
+    TensorMeta meta;
+    nn::Usage usage;
+  };
+
+  /// The last layer first, since the backward pass reaches that first.
+  static std::vector<Leaf> leaves_of(const auto& model) {
+    std::vector<Leaf> leaves;
+    nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
+      if (!parameter.is_frozen())
+        leaves.push_back({B::leaf_id(parameter.primitive()), parameter.meta(), parameter.usage()});
+    });
+    return {leaves.rbegin(), leaves.rend()};
   }
-  arrays.push_back(TensorData::from(has_gradient, {std::ssize(has_gradient)}));
-  weighted_sum(job, arrays, share);
-  for (std::size_t i = 0; i < leaves.size(); ++i) {
-    if (arrays.back().values<float>()[i] == 0) continue;
-    const auto& [leaf, usage] = leaves[i];
-    Value<Inner> mean = Value<Inner>::from(arrays[i], B::meta(*leaf).device);
-    // An optimizer lays the parameter out like its gradient.
-    if (usage == nn::Usage::conv_weight) mean = apply<Inner>(op::ConvWeightLayout{}, std::move(mean));
-    detail::by_leaf(gradients)[B::leaf_id(*leaf)] = std::move(mean);
+
+  std::vector<TensorMeta> metas() const {
+    std::vector<TensorMeta> all;
+    all.reserve(leaves_.size());
+    for (const Leaf& leaf : leaves_) all.push_back(leaf.meta);
+    return all;
   }
-}
+
+  std::vector<Leaf> leaves_;
+  std::map<std::uint64_t, std::size_t> places_;
+  BucketedSum sum_;
+};
 
 }  // namespace detail
 
@@ -95,12 +185,8 @@ Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<
                                std::optional<double> share = {}) {
   if (job.size() == 1) return gradients;
   if (share == 0) gradients = {};  // the mean over no labels is NaN
-  detail::Leaves<B> leaves;
-  nn::walk(model, [&](const std::string&, const nn::AnyParameter auto& parameter) {
-    if (!parameter.is_frozen()) leaves.emplace_back(&parameter.primitive(), parameter.usage());
-  });
-  detail::average_leaves(job, leaves, gradients, share.value_or(1.0 / job.size()));
-  return gradients;
+  return detail::GradientAverage<B>(job, model, [&] { return share.value_or(1.0 / job.size()); })
+      .finish(std::move(gradients));
 }
 
 }  // namespace train

@@ -101,6 +101,9 @@ struct TrainOptions {
   std::function<void(std::int64_t epoch, const TensorData& output, const TensorData& target)> on_validation_batch = {};
   /// For `Autocast` in f16. The trainer adapts it, keeps it in checkpoints, and skips the steps that overflow.
   std::optional<optim::LossScaler> loss_scaler = {};
+  /// Reading a loss waits for the device, so those of this many steps are read together, and `on_step` is called for
+  /// them then. By default 16 on a GPU without `on_step`, else 1. A job of several processes always reads each step's.
+  std::optional<std::int64_t> loss_read_interval = {};
 };
 
 /// What `Trainer::fit` returns.
@@ -116,6 +119,8 @@ struct TrainResult {
 }  // namespace train
 
 namespace detail {
+
+inline constexpr std::int64_t gpu_loss_read_interval = 16;
 
 /// What the loop needs of a model, an optimizer and an objective. A batch is whatever the loader makes.
 class Learner {
@@ -135,7 +140,8 @@ class Learner {
 
   /// One process's mean loss, and its part of the whole batch's.
   struct SharedLoss {
-    double loss = 0;
+    /// It waits for the device.
+    std::function<double()> read;
     double share = 0;
   };
 
@@ -147,6 +153,7 @@ class Learner {
 
   /// One optimizer step. There is no pass if this process has none of the samples.
   virtual SharedLoss learn(std::span<const Pass> passes) = 0;
+  virtual Device device() const = 0;
   /// Scores with the present weights, in evaluation mode and without gradients.
   virtual Scorer scorer() const = 0;
   virtual void set_lr_factor(double factor) = 0;

@@ -38,6 +38,7 @@ class RunFolder {
 };
 
 /// While it lives, SIGINT and SIGTERM ask a trainer to save and stop. A second one ends the process at once.
+/// SIGUSR1 asks too, unless the program has a use for it. Launchers pass that one on without killing anything.
 class StopSignals {
  public:
   StopSignals();

@@ -117,7 +117,7 @@ class Trainer {
   template <class Batch>
   double step(const Batch& batch) {
     const detail::Learner::Pass whole{&batch, 1.0 / options_.job->size()};
-    return Typed<Batch>(*this).learn({&whole, 1}).loss;
+    return Typed<Batch>(*this).learn({&whole, 1}).read();
   }
 
  private:
@@ -151,6 +151,13 @@ class Trainer {
       detail::PassWeights weights;
       detail::GradientMean<B> mean;
       std::vector<std::pair<Tensor<typename B::Inner, 0>, double>> losses;
+      std::optional<detail::LossShare> own_share;
+      std::optional<detail::GradientAverage<B>> average;
+      const auto start_averaging = [&] {
+        if (job.size() == 1 || average) return;
+        own_share.emplace(job, weights.sample_share(), weights.weight());
+        average.emplace(job, trainer_.model_, [&] { return own_share->get(); });
+      };
       for (const Pass& pass : passes) {
         std::optional<detail::LossWatcher> watcher;
         if (job.size() > 1 || passes.size() > 1) watcher.emplace();
@@ -159,18 +166,27 @@ class Trainer {
         watcher.reset();  // the backward pass may compute a loss again
         if (share == 0) continue;
         const Tensor<B, 0> loss = loss_of(std::move(result));
+        // The gradients of a single pass are final, so they travel while it runs.
+        std::optional<detail::LeafWatcher<B>> sender;
+        if (passes.size() == 1) start_averaging();
+        if (average) sender.emplace([&](std::uint64_t leaf, const auto& gradient) { average->give(leaf, gradient); });
         mean.add(scaler ? scaler->backward(loss) : loss.backward(), share);
         losses.emplace_back(loss.inner(), share);
       }
-      const double share = job.size() > 1 ? detail::loss_share(job, weights.sample_share(), weights.weight()) : 1;
-      Gradients<B> gradients = average_gradients(job, trainer_.model_, mean.take(), share);
+      start_averaging();
+      Gradients<B> gradients = average ? average->finish(mean.take()) : mean.take();
       // All processes have the same gradients by now, and so skip the same steps.
       if (!scaler || scaler->unscale(gradients)) update(std::move(gradients));
-      // The losses are read last, since that waits for the device.
-      double total = 0;
-      for (const auto& [loss, part] : losses) total = (part == 1 ? 0 : total * (1 - part)) + item<double>(loss) * part;
-      return {total, share};
+      const auto read = [losses = std::move(losses)] {
+        double total = 0;
+        for (const auto& [loss, part] : losses)
+          total = (part == 1 ? 0 : total * (1 - part)) + item<double>(loss) * part;
+        return total;
+      };
+      return {read, own_share ? own_share->get() : 1};
     }
+
+    Device device() const override { return detail::options_of_model(trainer_.model_).device; }
 
     Scorer scorer() const override {
       return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(

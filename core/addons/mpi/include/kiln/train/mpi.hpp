@@ -14,9 +14,9 @@ namespace train {
 /// the program has started it itself. Link `kiln::mpi`, and keep one of these for as long as the program trains.
 class MpiJob final : public Communicator {
  public:
-  /// Joins the job.
+  /// Joins the job. Throws if the launcher has started several processes that MPI cannot connect.
   MpiJob();
-  /// If an exception ends it, MPI is left unfinished, so that the launcher ends the other processes.
+  /// If an exception ends it, the other processes are aborted when this one exits, and so has printed its message.
   ~MpiJob() override;
 
   /// This process, counted from 0.
@@ -26,6 +26,9 @@ class MpiJob final : public Communicator {
   void sum(TensorData& values) override;
   void broadcast(std::span<std::byte> bytes) override;
   double seconds() const override;
+  void start_sum(TensorData& values) override;
+  void advance_sums() override;
+  void finish_sums() override;
 
   /// The rank among the processes on this machine.
   int local_rank() const;
