@@ -34,7 +34,8 @@ if(KILN_WITH_LIBTORCH)
   # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
   set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/sequence_oracle.cpp
-    backends/libtorch/functions.cpp backends/libtorch/dlpack.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    backends/libtorch/functions.cpp backends/libtorch/dlpack.cpp backends/libtorch/stays_on_device.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(KILN_WITH_CPU)
     target_link_libraries(test.libtorch PRIVATE kiln::cpu)
     target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
@@ -44,7 +45,7 @@ endif()
 if(KILN_WITH_CPU)
   add_test(NAME serving.cpu COMMAND test.cpu [serving])
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
-  foreach(kernels own onednn)
+  foreach(kernels avx512 amx)
     add_test(NAME sweep.cpu.bf16_${kernels} COMMAND test.cpu [sweep],[autocast] --rng-seed 5)
     set_tests_properties(sweep.cpu.bf16_${kernels} PROPERTIES ENVIRONMENT KILN_CPU_BF16=${kernels})
   endforeach()

@@ -3,39 +3,40 @@
 #include <cstdlib>
 
 #include "kiln/cpu.hpp"
-#include "onednn/product.hpp"
+#include "simd/kernels.hpp"
 
 namespace kiln::detail::cpu {
-
-constexpr auto names_of(Arithmetic) { return names("off", "own", "onednn"); }
-
 namespace {
+
+enum class Bf16Unit : std::uint8_t { off, avx512, amx };
+constexpr auto names_of(Bf16Unit) { return names("off", "avx512", "amx"); }
 
 thread_local Arithmetic requested = Arithmetic::f32;
 
-/// For measuring and testing, `KILN_CPU_BF16` chooses among the kernels that the processor can run.
-Arithmetic fastest_arithmetic() {
-  if (simd().product_bf16 == nullptr) return Arithmetic::f32;
+/// For measuring and testing, `KILN_CPU_BF16` names the best unit that may be used.
+Bf16Unit choose_unit() {
   const char* name = std::getenv("KILN_CPU_BF16");
-  if (name != nullptr) {
-    const Arithmetic named = in_context("KILN_CPU_BF16", [&] { return parse_enum<Arithmetic>(name); });
-    return named == Arithmetic::onednn_bf16 && !has_onednn ? Arithmetic::bf16 : named;
-  }
-  if constexpr (has_onednn) {
-    // AMX is a matrix unit, which only oneDNN has kernels for.
-    if (onednn::has_amx()) return Arithmetic::onednn_bf16;
-  }
-  return Arithmetic::bf16;
+  const Bf16Unit best =
+      name == nullptr ? Bf16Unit::amx : in_context("KILN_CPU_BF16", [&] { return parse_enum<Bf16Unit>(name); });
+  if (simd().product_bf16 == nullptr) return Bf16Unit::off;
+  if (best != Bf16Unit::amx) return best;
+  if (simd().product_amx != nullptr && request_amx_permission()) return Bf16Unit::amx;
+  // Intel's vector units multiply bf16 no faster than f32, so rounding would only add work.
+  return simd().has_fast_bf16_vectors ? Bf16Unit::avx512 : Bf16Unit::off;
+}
+
+Bf16Unit bf16_unit() {
+  static const Bf16Unit chosen = choose_unit();
+  return chosen;
 }
 
 }  // namespace
 
-Bf16Scope::Bf16Scope() {
-  static const Arithmetic fastest = fastest_arithmetic();
-  requested = fastest;
-}
+Bf16Scope::Bf16Scope() { requested = bf16_unit() == Bf16Unit::off ? Arithmetic::f32 : Arithmetic::bf16; }
 
 Bf16Scope::~Bf16Scope() { requested = Arithmetic::f32; }
+
+bool uses_amx() { return bf16_unit() == Bf16Unit::amx; }
 
 Arithmetic requested_arithmetic() { return requested; }
 

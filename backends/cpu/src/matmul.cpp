@@ -2,7 +2,6 @@
 
 #include "deferred.hpp"
 #include "int8.hpp"
-#include "onednn/product.hpp"
 
 namespace kiln {
 namespace detail::cpu {
@@ -96,13 +95,6 @@ void multiply(const MatrixJob<T>& job) {
     if (b.columns == 1 && job.finish == nullptr &&
         multiply_by_dots({.a = b.transposed(), .b = a.transposed(), .c = job.c, .threads = job.threads}))
       return;
-  }
-  if constexpr (std::is_same_v<T, float> && has_onednn) {
-    if (job.arithmetic == Arithmetic::onednn_bf16 && onednn::multiply_in_bf16(job)) {
-      return parallel_for(job.finish != nullptr ? a.rows : 0, b.columns, [&](Index first, Index last) {
-        for (Index row = first; row < last; ++row) finish_columns(job, row, 0, b.columns);
-      });
-    }
   }
   const bool in_bf16 = job.arithmetic == Arithmetic::bf16 && a.rows >= few_rows;
   const RightMatrix<T> right{b.data, {{b.rows}, {b.row_stride}}, b.columns, b.column_stride, in_bf16};

@@ -168,15 +168,15 @@ template <class T>
 void multiply_by_rows(const Product<T>& p, Index parts) {
   const Index rows = p.a_rows.count();
   const Index depth = p.a_depth.count();
-  const Index tiles = ceil_div(rows, tile_rows);
+  const Index unit = row_unit(p);
+  const Index tiles = ceil_div(rows, unit);
   const auto multiply_tiles = [&](Index first, Index last) {
-    multiply_block(p, {first * tile_rows, std::min(rows, last * tile_rows)}, {0, p.b.panels()}, {0, depth}, p.c,
-                   p.c_rows);
+    multiply_block(p, {first * unit, std::min(rows, last * unit)}, {0, p.b.panels()}, {0, depth}, p.c, p.c_rows);
   };
   // With `b` packed, a block of rows costs nothing to start, and small blocks stay in the cache.
   if (p.packed_b == nullptr) return share_out(tiles, ceil_div(tiles, parts), parts, multiply_tiles);
   const Index shortest = std::max<Index>(2, ceil_div(products_per_task, tile_rows * depth * p.b.columns));
-  share_out_in_runs(tiles, shortest, 16, parts, multiply_tiles);
+  share_out_in_runs(tiles, shortest, std::min<Index>(16, row_block / unit), parts, multiply_tiles);
 }
 
 template <class T>

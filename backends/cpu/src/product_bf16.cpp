@@ -1,6 +1,7 @@
 // The processor multiplies pairs of bf16 that are neighbours along the depth. A pair takes the place of one float, so
 // once both matrices are copied to pairs, this is the f32 product at half the depth.
 
+#include "arithmetic.hpp"
 #include "product_blocks.hpp"
 
 namespace kiln::detail::cpu {
@@ -32,35 +33,67 @@ class PairedBlock {
       : is_transposed_(contiguous_run(p.a_rows) >= vector_of_pairs / 2 &&
                        contiguous_run(p.a_depth) < vector_of_pairs / 2),
         pairs_(ceil_div(depth, 2)),
-        // A strip is at least half full, but for the first and the last.
-        memory_(is_transposed_ ? (2 * height / vector_of_pairs + 3) * strip_size() : height * row_size()) {
-    for (Index k = 0; k < pairs_; ++k) depth_offsets_[k] = is_transposed_ ? k * vector_of_pairs : k;
+        memory_(has_strips() ? most_strips(height) * strip_size(pairs_) : round_up(height, amx_side) * row_size()) {
+    for (Index k = 0; k < pairs_; ++k) depth_offsets_[k] = has_strips() ? k * vector_of_pairs : k;
   }
 
   /// Copies the elements at `rows` and `depth`.
   void fill(const float* a, std::span<const Index> rows, std::span<const Index> depth) {
     std::array<Run, pair_depth_block> memory;
-    if (!is_transposed_) {
-      for (Index i = 0; i < std::ssize(rows); ++i) row_offsets_[i] = i * row_size();
-      return simd().round_runs(a, rows, runs_of(depth, pair_depth_block, memory.data()), row_size(), memory_.get());
+    if (has_strips()) return fill_strips(a, runs_of(rows, vector_of_pairs, memory.data()), depth);
+    if (is_transposed_)
+      transpose_to_rows(a, runs_of(rows, vector_of_pairs, memory.data()), depth);
+    else
+      simd().round_runs(a, rows, runs_of(depth, pair_depth_block, memory.data()), row_size(), memory_.get());
+    const Index pairs = ceil_div(std::ssize(depth), 2);
+    for (Index i = 0; i < std::ssize(rows); ++i) {
+      row_offsets_[i] = i * row_size();
+      if (on_amx_ && pairs % amx_side != 0) std::fill_n(memory_.get() + i * row_size() + pairs, amx_side, 0.0F);
     }
-    // Each run of rows becomes a strip, with one vector for each pair.
-    const std::span<Run> strips = runs_of(rows, vector_of_pairs, memory.data());
+  }
+
+  /// Runs `product` with this block as its left matrix.
+  void multiply(PanelProduct<float> product) const {
+    product.a = memory_.get();
+    product.a_rows = row_offsets_.data();
+    product.a_depth = depth_offsets_.data();
+    on_amx_ ? simd().product_amx(product, row_size()) : simd().product_bf16(product);
+  }
+
+ private:
+  /// Vectors can read a transposed matrix in strips of rows, with one vector for each pair. AMX needs plain rows.
+  bool has_strips() const { return is_transposed_ && !on_amx_; }
+  Index row_size() const { return round_up(pairs_, 2 * vector_of_pairs) + line_gap; }
+  static constexpr Index strip_size(Index pairs) { return (pairs | 1) * vector_of_pairs; }
+  /// A strip is at least half full, but for the first and the last.
+  static constexpr Index most_strips(Index height) { return 2 * height / vector_of_pairs + 3; }
+
+  void fill_strips(const float* a, std::span<Run> strips, std::span<const Index> depth) {
     for (Index strip = 0; strip < std::ssize(strips); ++strip) {
-      const Index row = std::exchange(strips[strip].to, strip * strip_size());
+      const Index row = std::exchange(strips[strip].to, strip * strip_size(pairs_));
       for (Index i = 0; i < strips[strip].count; ++i) row_offsets_[row + i] = strips[strip].to + i;
     }
     simd().pair_lines(a, depth, strips, vector_of_pairs, memory_.get());
   }
 
-  const float* data() const { return memory_.get(); }
-  const Index* rows() const { return row_offsets_.data(); }
-  const Index* depth() const { return depth_offsets_.data(); }
+  /// Goes through short strips, which stay in the L1 cache.
+  void transpose_to_rows(const float* a, std::span<Run> strips, std::span<const Index> depth) {
+    constexpr Index size = strip_size(amx_side);
+    alignas(64) std::array<float, most_strips(row_block) * size> paired;
+    for (Index strip = 0; strip < std::ssize(strips); ++strip) strips[strip].to = strip * size;
+    for (Index k = 0; k < std::ssize(depth); k += 2 * amx_side) {
+      const auto lines = depth.subspan(k, std::min(2 * amx_side, std::ssize(depth) - k));
+      simd().pair_lines(a, lines, strips, vector_of_pairs, paired.data());
+      float* rows = memory_.get() + k / 2;
+      for (const Run& strip : strips) {
+        simd().transpose(ceil_div(std::ssize(lines), 2), strip.count, &paired[strip.to], vector_of_pairs, rows,
+                         row_size());
+        rows += strip.count * row_size();
+      }
+    }
+  }
 
- private:
-  Index row_size() const { return round_up(pairs_, 2 * vector_of_pairs) + line_gap; }
-  Index strip_size() const { return (pairs_ | 1) * vector_of_pairs; }
-
+  bool on_amx_ = uses_amx();
   bool is_transposed_;
   Index pairs_;
   Buffer<float> memory_;
@@ -102,14 +135,15 @@ void multiply_block_in_bf16(const Product<float>& p, Range rows, Range panels, R
                             const OffsetGrid& c_grid) {
   const Index width = panel_width<float>();
   const Index all_pairs = p.b.packed_rows(p.b.depth.count());
-  const Index depth_step = depth.step(pair_depth_block, 2);
-  const Index row_step = rows.step(row_block, tile_rows);
+  const Index depth_step = depth.step(pair_depth_block, uses_amx() ? 2 * amx_side : 2);
+  const Index row_step = rows.step(row_block / row_unit(p) * row_unit(p), row_unit(p));
   std::array<Index, row_block> a_rows;
   std::array<Index, row_block> c_rows;
   std::array<Index, pair_depth_block> a_depth;
   std::array<Index, pair_depth_block> b_depth;
   alignas(64) std::array<float, depth_block * widest_panel> staged;
   PairedBlock left(p, row_step, depth_step);
+  if (uses_amx()) simd().claim_amx();
   for (Index row = rows.first; row < rows.last; row += row_step) {
     const Index height = std::min(row_step, rows.last - row);
     p.a_rows.fill(row, height, a_rows.data());
@@ -123,24 +157,21 @@ void multiply_block_in_bf16(const Product<float>& p, Range rows, Range panels, R
       for (Index panel = panels.first; panel < panels.last; ++panel) {
         if (p.packed_b == nullptr) p.b.pack_panel(panel, std::span(b_depth).first(count), staged.data());
         const Finish finish = p.finish != nullptr ? p.finish->from_channel(panel * width) : Finish();
-        simd().product_bf16(
-            {.rows = height,
-             .columns = std::min(width, p.b.columns - panel * width),
-             .depth = pairs,
-             .a = left.data(),
-             .a_rows = left.rows(),
-             .a_depth = left.depth(),
-             .b = p.packed_b != nullptr ? p.packed_b + (panel * all_pairs + k / 2) * width : staged.data(),
-             .b_stride = width,
-             .c = c + panel * width,
-             .c_rows = c_rows.data(),
-             .accumulates = p.accumulates || k > depth.first,
-             .finish = p.finish != nullptr && k + count == depth.last ? &finish : nullptr,
-             .upcoming = upcoming_after(p, panels, panel, k / 2, pairs, all_pairs)});
+        left.multiply({.rows = height,
+                       .columns = std::min(width, p.b.columns - panel * width),
+                       .depth = pairs,
+                       .b = p.packed_b != nullptr ? p.packed_b + (panel * all_pairs + k / 2) * width : staged.data(),
+                       .b_stride = width,
+                       .c = c + panel * width,
+                       .c_rows = c_rows.data(),
+                       .accumulates = p.accumulates || k > depth.first,
+                       .finish = p.finish != nullptr && k + count == depth.last ? &finish : nullptr,
+                       .upcoming = upcoming_after(p, panels, panel, k / 2, pairs, all_pairs)});
       }
     }
     activate_block(p, panels, c, std::span(c_rows).first(height));
   }
+  if (uses_amx()) simd().release_amx();
 }
 
 }  // namespace kiln::detail::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "arithmetic.hpp"
 #include "product.hpp"
 
 /// What the f32 and the bf16 product share.
@@ -20,6 +21,12 @@ struct Range {
     return round_up(ceil_div(last - first, ceil_div(last - first, most)), multiple);
   }
 };
+
+/// The rows that the innermost loop takes at once.
+template <class T>
+Index row_unit(const Product<T>& p) {
+  return p.b.in_bf16 && uses_amx() ? amx_block : tile_rows;
+}
 
 /// What to prefetch while one panel is multiplied with the packed rows from `k` to `k + count`, of `depth`.
 template <class T>

@@ -2,6 +2,7 @@
 #include <ATen/ops/zeros_like.h>
 #include <ATen/record_function.h>
 #include <torch/library.h>
+#undef CHECK  // LibTorch's logging has a macro of this name
 
 #include "kiln/models.hpp"
 #include "kiln/train.hpp"

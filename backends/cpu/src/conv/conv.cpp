@@ -7,6 +7,9 @@ namespace kiln {
 namespace detail::cpu {
 namespace {
 
+/// Without oneDNN, the functions of `onednn` are only declared.
+constexpr bool has_onednn = KILN_WITH_ONEDNN;
+
 enum class Method : std::uint8_t { automatic, direct, winograd, onednn, narrow, depthwise };
 constexpr auto names_of(Method) { return names("auto", "direct", "winograd", "onednn"); }
 
@@ -23,12 +26,9 @@ using detail::onednn::ConvPass;
 
 /// Rounding a few channels at a time would cost more than bf16 saves.
 ConvProblem problem_of(const ConvGeometry& conv) {
-  const Arithmetic arithmetic = requested_arithmetic();
   const Index line = conv.in_channels / conv.groups * (conv.groups == 1 ? conv.window.back().kernel : 1);
-  const bool gains = arithmetic == Arithmetic::onednn_bf16
-                         ? detail::onednn::is_within_bf16_envelope(conv, ConvPass::input_gradient)
-                         : fills_a_vector(line) && fills_a_vector(conv.out_channels / conv.groups);
-  return {conv, gains ? arithmetic : Arithmetic::f32};
+  const bool gains = fills_a_vector(line) && fills_a_vector(conv.out_channels / conv.groups);
+  return {conv, gains ? requested_arithmetic() : Arithmetic::f32};
 }
 
 /// oneDNN needs no padded copy of the input, unlike our direct kernel. That makes it faster for large or strided
@@ -44,7 +44,6 @@ bool favours_onednn(const ConvProblem& conv, ConvPass pass) {
 Method choose_method(const ConvProblem& conv, DType dtype, ConvPass pass) {
   const Method forced = forced_method();
   if (dtype == DType::f64 || forced == Method::direct) return Method::direct;
-  if (conv.arithmetic == Arithmetic::onednn_bf16) return Method::onednn;
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
   const bool trusts_onednn = has_onednn && detail::onednn::is_within_envelope(conv, pass);

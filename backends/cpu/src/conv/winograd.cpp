@@ -342,6 +342,7 @@ bool pays(const ConvProblem& conv) {
   const auto channels = static_cast<double>(round_up(conv.in_channels, simd().lanes) * pieces + conv.out_channels);
   const double cost = tiles * (planes * pairs + per_tile_channel * channels) + per_filter_channel * pairs;
   // Its transforms would magnify bf16's error, so it stays in f32, and then has to beat a faster direct conv.
+  if (conv.arithmetic == Arithmetic::bf16 && uses_amx()) return false;
   const double direct_cost = conv.arithmetic == Arithmetic::bf16 ? 0.55 : 0.9;
   return cost < direct_cost * slices * static_cast<double>(high.output * wide.output) *
                     static_cast<double>(conv.weight().numel());

@@ -78,6 +78,7 @@ void add_bf16_kernels(SimdKernels& table) {
   table.round_runs = round_runs;
   table.pair_lines = pair_lines;
   table.product_bf16 = product<float, PairedLanes>;
+  table.has_fast_bf16_vectors = __builtin_cpu_is("intel") == 0;
 }
 
 #else

@@ -12,7 +12,9 @@
 #define HWY_DISABLED_TARGETS \
   (HWY_ALL_SVE | HWY_RVV | HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #define HWY_DISABLE_PCLMUL_AES
-#ifndef __x86_64__
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 // Its assertions are all that would need its library.
@@ -37,6 +39,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/depthwise-inl.hpp"
 #include "simd/product-inl.hpp"
 #include "simd/bf16-inl.hpp"
+#include "simd/amx-inl.hpp"
 #include "simd/int8-inl.hpp"
 #include "simd/winograd-inl.hpp"
 // clang-format on
@@ -83,6 +86,7 @@ SimdKernels kernel_table() {
                     .transform_weight = transform_weight,
                     .transform_weight_gradient = transform_weight_gradient};
   add_bf16_kernels(table);
+  add_amx_kernels(table);
   add_int8_kernels(table);
   return table;
 }

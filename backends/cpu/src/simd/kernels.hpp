@@ -52,9 +52,9 @@ struct PanelProduct {
   /// At most `panel_width`.
   Index columns;
   Index depth;
-  const T* a;
-  const Index* a_rows;
-  const Index* a_depth;
+  const T* a = nullptr;
+  const Index* a_rows = nullptr;
+  const Index* a_depth = nullptr;
   const T* b;
   /// Each row must be readable up to whole vectors.
   Index b_stride;
@@ -71,6 +71,9 @@ struct PanelProduct {
 
 /// The rows that a panel product computes at once.
 inline constexpr Index tile_rows = 6;
+/// The side of one of AMX's registers, and of the block of sums that its product computes at once.
+inline constexpr Index amx_side = 16;
+inline constexpr Index amx_block = 2 * amx_side;
 
 /// `count` consecutive floats at offset `from`, which are copied to offset `to`.
 struct Run {
@@ -240,6 +243,13 @@ struct SimdKernels {
   void (*pair_lines)(const float* from, std::span<const Index> lines, std::span<const Run> runs, Index stride,
                      float* to) = nullptr;
   void (*product_bf16)(const PanelProduct<float>& product) = nullptr;
+  bool has_fast_bf16_vectors = false;
+
+  // These three are null without AMX. A thread claims the unit before its products, and releases it after them.
+  void (*claim_amx)() = nullptr;
+  void (*release_amx)() = nullptr;
+  /// Reads `a` in whole registers, by `a_stride` instead of its offsets. Its rows end in zeros, and `b` is packed.
+  void (*product_amx)(const PanelProduct<float>& product, Index a_stride) = nullptr;
 
   Index int8_left_words = 0;
   /// Rounds one group of `count` values as `op::RoundToInt8` does, adds `int8_shift`, and returns the scale.

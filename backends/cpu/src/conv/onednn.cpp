@@ -1,9 +1,9 @@
 #include <omp.h>
 
 #include <map>
+#include <oneapi/dnnl/dnnl.hpp>
 
 #include "conv/methods.hpp"
-#include "onednn/engine.hpp"
 #include "onednn/envelope.hpp"
 #include "onednn/team.hpp"
 
@@ -16,9 +16,9 @@ constexpr auto f32 = dnnl::memory::data_type::f32;
 
 using Pass = detail::onednn::ConvPass;
 
-/// The type of what a pass reads. What it writes is f32.
-dnnl::memory::data_type read_type(const ConvProblem& conv) {
-  return conv.arithmetic == Arithmetic::onednn_bf16 ? dnnl::memory::data_type::bf16 : f32;
+const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);  // static objects may still compute
+  return *cpu;
 }
 
 /// oneDNN's 2-D kernels are better than its 3-D ones, so an axis of depth 1 is left out.
@@ -34,8 +34,8 @@ class Translation {
     return kept;
   }
 
-  Layout activation(const Shape& shape, dnnl::memory::data_type type) const {
-    return {used(shape.dims(), 2), type,
+  Layout activation(const Shape& shape) const {
+    return {used(shape.dims(), 2), f32,
             first_axis_ == 1 ? dnnl::memory::format_tag::nhwc : dnnl::memory::format_tag::ndhwc};
   }
 
@@ -67,24 +67,20 @@ struct Prepared {
 
 Prepared prepare(const ConvProblem& conv, Pass pass) {
   const Translation to(conv);
-  const auto type_unless_in = [&](Pass writer) { return pass == writer ? f32 : read_type(conv); };
-  const Layout x = to.activation(conv.input(), type_unless_in(Pass::input_gradient));
-  const Layout y = to.activation(conv.output(), type_unless_in(Pass::forward));
-  const auto weight_of = [&](auto type) {
-    return Layout(to.weight_sizes(conv.weight()), type, dnnl::memory::format_tag::any);
-  };
-  const Layout weight = weight_of(type_unless_in(Pass::weight_gradient));
+  const Layout x = to.activation(conv.input());
+  const Layout y = to.activation(conv.output());
+  const Layout weight(to.weight_sizes(conv.weight()), f32, dnnl::memory::format_tag::any);
   const Sizes stride = to.used(conv.window.each(&WindowAxis::stride));
   const Sizes before = to.used(conv.window.each(&WindowAxis::before));
   const Sizes after = to.used(conv.window.each(&WindowAxis::after));
   Sizes gaps = to.used(conv.window.each(&WindowAxis::dilation));
   for (Index& gap : gaps) --gap;
-  const dnnl::primitive_attr own_scratch = with_own_scratch();
+  dnnl::primitive_attr own_scratch;  // so that threads can share a primitive
+  own_scratch.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   constexpr auto algorithm = dnnl::algorithm::convolution_direct;
 
-  const dnnl::convolution_forward::primitive_desc forward(
-      engine(), dnnl::prop_kind::forward_training, algorithm, to.activation(conv.input(), read_type(conv)),
-      weight_of(read_type(conv)), y, stride, gaps, before, after, own_scratch);
+  const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, algorithm, x,
+                                                          weight, y, stride, gaps, before, after, own_scratch);
   if (pass == Pass::forward)
     return {dnnl::convolution_forward(forward), x, y, forward.weights_desc(), forward.scratchpad_desc()};
   if (pass == Pass::input_gradient) {
@@ -100,7 +96,6 @@ Prepared prepare(const ConvProblem& conv, Pass pass) {
 std::vector<Index> key_of(const ConvProblem& conv, Pass pass) {
   std::vector<Index> key{static_cast<Index>(Packing::onednn),
                          static_cast<Index>(pass),
-                         static_cast<Index>(conv.arithmetic),
                          omp_get_max_threads(),
                          conv.batch,
                          conv.in_channels,
@@ -128,11 +123,7 @@ void reorder(const Layout& from_layout, void* from, const Layout& to_layout, voi
   dnnl::reorder(source, destination).execute(dnnl::stream(engine()), source, destination);
 }
 
-void run(const ConvProblem& conv, Pass pass, Array x, const Array& given_weight, Array y) {
-  if (conv.arithmetic == Arithmetic::onednn_bf16) {
-    if (pass != Pass::input_gradient) x = channels_last(converted(std::move(x), DType::bf16));
-    if (pass != Pass::forward) y = channels_last(converted(std::move(y), DType::bf16));
-  }
+void run(const ConvProblem& conv, Pass pass, const Array& x, const Array& given_weight, const Array& y) {
   const detail::onednn::GuaranteedTeam team(Cpu::threads());
   const Translation to(conv);
   const Array weight = given_weight.is_dense() ? given_weight : contiguous(given_weight);
