@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 kiln_add_component(core ${sources})
 target_include_directories(kiln_core SYSTEM
   PUBLIC $<BUILD_INTERFACE:${KILN_BOOST_INCLUDE_DIR}> $<BUILD_INTERFACE:${KILN_FMT_INCLUDE_DIR}>
-  PRIVATE ${KILN_JSON_INCLUDE_DIR})
+  PRIVATE ${KILN_JSON_INCLUDE_DIR} ${KILN_CRC_INCLUDE_DIR})
 target_link_libraries(kiln_core PUBLIC $<$<BOOL:${KILN_LINKS_FMT}>:$<BUILD_INTERFACE:fmt::fmt>> PRIVATE Threads::Threads)
 # These convert and copy whole arrays, which pays for the compiler's vectoriser.
 set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/train/communicator.cpp
