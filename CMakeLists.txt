@@ -4,7 +4,7 @@ project(kiln VERSION 0.1.0 DESCRIPTION "A deep learning framework with pluggable
 # third_party/cmake/dependencies.cmake adds KILN_WITH_LIBTORCH and KILN_WITH_ONEDNN, which are on if those are found.
 option(KILN_STATIC "Build static libraries" OFF)
 option(KILN_FETCH "Download the headers that kiln::core and kiln::cpu need, if they are not found" ON)
-option(KILN_BUNDLE "Install the libraries and headers that Kiln needs with it" OFF)
+option(KILN_BUNDLE "Install for third_party/cmake/tarball.cmake, which adds the libraries that Kiln needs" OFF)
 option(KILN_WITH_CPU "Build the native Cpu backend" ON)
 option(KILN_WITH_FORMATS "Build kiln::zip, image, download, vision, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})

@@ -1,9 +1,8 @@
 #!/usr/bin/env bash
 # Takes the last commit into a project by FetchContent, with the system's own compiler and CMake and no build type, and
-# links a static predictor. The headers in the prefix $1, and Boost.CRC in the newer prefix $2, stand in for the
-# repositories that Kiln fetches.
+# links a static predictor. The headers in the prefix $1 stand in for the repositories that Kiln fetches.
 set -euo pipefail
-headers=$1/include newer=$2/include here=$(cd "$(dirname "$0")" && pwd)
+headers=$1/include here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -15,17 +14,17 @@ plain git config --global url."$work/mirror/".insteadOf https://github.com/
 plain git config --global safe.directory '*'
 mirror() { # REPOSITORY FOLDER HEADERS
   local repository=mirror/$1.git
-  mkdir -p "$repository/$2" && cp -r "$3" "$repository/$2"
+  mkdir -p "$repository/$2" && cp -r "$headers/$3" "$repository/$2"
   plain git -C "$repository" init --quiet --initial-branch main
   plain git -C "$repository" add .
   plain git -C "$repository" -c user.name=test -c user.email= commit --quiet --message headers
   plain git -C "$repository" tag "$(grep -oP "$1 \K\S+" "$root/third_party/cmake/headers.cmake")"
 }
-mirror fmtlib/fmt include "$headers/fmt"
-mirror nlohmann/json include "$headers/nlohmann"
-mirror boostorg/pfr include/boost "$headers/boost/pfr"
-mirror boostorg/crc include/boost "$newer/boost/crc.hpp"
-mirror google/highway . "$headers/hwy"
+mirror fmtlib/fmt include fmt
+mirror nlohmann/json include nlohmann
+mirror boostorg/pfr include/boost boost/pfr
+mirror boostorg/crc include/boost boost/crc.hpp
+mirror google/highway . hwy
 
 configure() {
   plain cmake -S "$here" -DBACKEND=cpu -DKILN_REPOSITORY="$root" -DKILN_TAG="$(git -C "$root" rev-parse HEAD)" "$@"
