@@ -7,14 +7,15 @@ TEST_CASE("a tensor over the caller's memory copies nothing, and is never writte
   auto x = from_memory<Base, 2>(values, {2, 3});
   CHECK(memory_of(x).data == values.data());
   values[0] = -7;
-  CHECK(relu(-std::move(x)).to_vector() == Floats{7, 0, 3, 0, 5, 0});
+  const auto negated = -std::move(x);
+  CHECK(relu(negated).to_vector() == Floats{7, 0, 3, 0, 5, 0});
   CHECK(values == Floats{-7, 2, -3, 4, -5, 6});
   const auto by_columns = from_memory<Training, 2>({.data = values.data(), .meta = {{3, 2}}, .strides = {1, 3}});
   CHECK(by_columns.to_vector() == Floats{-7, 4, 2, -5, -3, 6});
 }
 
 TEST_CASE("an op sees the caller's memory as it is when the op is called", "[memory]") {
-  Floats values(128 * 128, 1);
+  Floats values(128UL * 128, 1);
   const auto matrix = from_memory<Base, 2>(values, {128, 128});
   const auto image = from_memory<Base, 4>(values, {1, 16, 32, 32});
   const auto ones = Tensor<Base, 2>::ones({128, 128});
@@ -46,7 +47,8 @@ TEST_CASE("shared memory lives as long as either side needs it", "[memory]") {
 
   auto x = Tensor<Base, 1>::full({3}, 2);
   const MemoryView lent = memory_of(x);
-  CHECK((-std::move(x)).to_vector() == Floats{-2, -2, -2});
+  const auto negated = -std::move(x);
+  CHECK(negated.to_vector() == Floats{-2, -2, -2});
   CHECK(static_cast<const float*>(lent.data)[2 * lent.strides[0]] == 2);
 }
 

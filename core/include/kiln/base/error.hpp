@@ -46,7 +46,8 @@ class TextArguments {
 /// Refers to a number, a string, or a value whose formatter is a `TextFormatter`.
 struct TextArgument {
   template <class T>
-  explicit TextArgument(const T& value) : address(&value), add(TextArguments::add_erased<T>) {}
+  explicit TextArgument(const T& value)
+      : address(static_cast<const void*>(&value)), add(TextArguments::add_erased<T>) {}
 
   const void* address;
   void (*add)(TextArguments& all, const void* address);

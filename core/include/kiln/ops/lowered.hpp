@@ -44,7 +44,7 @@ struct Lowered {
   Result<B, O> narrowly(std::index_sequence<Place...>, Operands... operands) const {
     const auto narrowed = [this](std::size_t place) {
       return [this, place](Primitive<B> given) -> Primitive<B> {
-        const Value<B> x = std::move(given);
+        Value<B> x = std::move(given);
         const bool is_log_sums = std::same_as<O, op::AttentionBackward> && place == 4;
         if (is_log_sums || !is_float(x.dtype())) return x;
         return is_stand_in(place) ? Value<B>::stand_in(x.meta().with(dtype)) : x.cast(dtype);

@@ -25,7 +25,7 @@ struct LossScaler {
     std::optional<V> zero_or_nan;
     for (auto& [leaf, gradient] : detail::by_leaf(gradients)) {
       gradient = std::move(gradient) * (1 / scale);
-      const V part = (gradient - gradient).sum().cast(DType::f32);
+      const V part = (gradient * 0.0).sum().cast(DType::f32);
       zero_or_nan = zero_or_nan ? *zero_or_nan + part : part;
     }
     const bool are_finite = !zero_or_nan || B::Inner::read(*zero_or_nan).template item<double>() == 0;
