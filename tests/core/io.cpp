@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "kiln/data/transform.hpp"
+#include "kiln/io/bytes.hpp"
 #include "kiln/io/download.hpp"
 #include "kiln/io/idx.hpp"
 #include "kiln/io/image.hpp"
@@ -72,6 +73,18 @@ TEST_CASE("NumPy's own files read in every version and order", "[io]") {
   CHECK(io::read_npy(test_file("v3_int16.npy")) == counting(-5).cast(DType::i32));
   CHECK(io::read_npz(test_file("zip64.npz"), "counts") == counting().cast(DType::i32));
   CHECK(io::read_npz(test_file("zip64.npz")).at("flags").dtype() == DType::boolean);
+}
+
+TEST_CASE("integers of every width keep their sign and their size", "[io]") {
+  const auto all_ones = [](char kind, std::int64_t size) {
+    const detail::StoredType type{.kind = kind, .size = static_cast<std::size_t>(size)};
+    const TensorData decoded = type.decode(TensorData::full({size}, 255, DType::u8), {1});
+    CHECK(decoded.dtype() == type.dtype());
+    return decoded.item<std::int64_t>();
+  };
+  for (const std::int64_t size : {1, 2, 4, 8}) CHECK(all_ones('i', size) == -1);
+  for (const std::int64_t size : {1, 2, 4}) CHECK(all_ones('u', size) == (std::int64_t{1} << (8 * size)) - 1);
+  CHECK_THROWS_WITH(all_ones('u', 8), says("18446744073709551615 does not fit in i64"));
 }
 
 TEST_CASE("IDX reads big-endian numbers, and refuses a header that promises too much", "[io]") {

@@ -37,6 +37,8 @@ void Int8Layout::for_each_block(Index rows, Index columns, Callback<Index, Index
   const Index across = panels(columns);
   const Index tasks = ceil_div(rows, height) * across;
   const Index parts = parts_for(tasks, panel_bytes() * ceil_div(std::min(rows, height), 4));
+  // A single row is read fastest in long runs.
+  if (rows == 1) return split(across, parts, [&](Index, Index first, Index last) { block(0, 1, first, last); });
   share_out_in_runs(tasks, 1, tasks, parts, [&](Index first, Index last) {
     for (Index task = first, count = 0; task < last; task += count) {
       const Index row = task / across * height;

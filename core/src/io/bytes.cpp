@@ -1,9 +1,23 @@
 #include "kiln/io/bytes.hpp"
 
 #include <cstring>
-#include <utility>
 
 namespace kiln::detail {
+namespace {
+
+template <class Stored, class Wide>
+TensorData widened(std::span<const std::byte> bytes, const Shape& shape) {
+  TensorData result = TensorData::allocate(shape, dtype_of<Wide>);
+  const std::span<Wide> values = result.mutable_values<Wide>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Stored value = 0;
+    std::memcpy(&value, &bytes[i * sizeof(value)], sizeof(value));
+    values[i] = Wide{value};
+  }
+  return result;
+}
+
+}  // namespace
 
 DType StoredType::dtype() const {
   if (kind == 'f' && size >= 2 && size <= 8 && std::has_single_bit(size))
@@ -23,17 +37,15 @@ TensorData StoredType::decode(TensorData raw, const Shape& shape) const {
   if (kind == 'b') return raw.cast(DType::boolean).reshape(shape);
   if (size == size_of(dtype()) && !(kind == 'u' && size == 8)) return raw.reinterpret(shape, dtype());
 
-  TensorData wide = TensorData::allocate(shape, DType::i64);
-  const std::byte* next = bytes.data();
-  const std::size_t unused_bits = 64 - 8 * size;
-  for (std::int64_t& value : wide.mutable_values<std::int64_t>()) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, std::exchange(next, next + size), size);
-    value =
-        kind == 'i' ? static_cast<std::int64_t>(bits << unused_bits) >> unused_bits : static_cast<std::int64_t>(bits);
-    require(kind == 'i' || value >= 0, "the number {} does not fit in i64", bits);
-  }
-  return wide.cast(dtype());
+  if (kind == 'i')
+    return size == 1 ? widened<std::int8_t, std::int32_t>(bytes, shape)
+                     : widened<std::int16_t, std::int32_t>(bytes, shape);
+  if (size == 2) return widened<std::uint16_t, std::int32_t>(bytes, shape);
+  if (size == 4) return widened<std::uint32_t, std::int64_t>(bytes, shape);
+  TensorData result = raw.reinterpret(shape, DType::i64);
+  for (const std::int64_t value : result.values<std::int64_t>())
+    require(value >= 0, "the number {} does not fit in i64", static_cast<std::uint64_t>(value));
+  return result;
 }
 
 }  // namespace kiln::detail

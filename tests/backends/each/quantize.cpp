@@ -64,6 +64,13 @@ TEST_CASE("products with int8 weights are exact, also at the ends of the range",
   }
 }
 
+TEST_CASE("a single row gets the result that it has in a batch", "[quantize]") {
+  const GuardPages guard;
+  const Matrix x = Matrix::randn({2, 300});
+  const Matrix weight = rounded(Matrix::randn({GENERATE(47, 96, 191, 500), 300}));
+  CHECK(error_of(linear(slice(x, 0, 1), weight).data(), slice(linear(x, weight), 0, 1).data()) < 1e-5);
+}
+
 TEST_CASE("a NaN or an infinity passes through a product with int8 weights", "[quantize]") {
   const double bad = GENERATE(NAN, INFINITY);
   const Matrix x = slice_assign(Matrix::ones({2, 40}), {0, 1, 2}, Matrix::full({1, 40}, bad));

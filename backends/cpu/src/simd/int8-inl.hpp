@@ -123,38 +123,43 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
   return static_cast<std::int32_t>(total);
 }
 
-/// `Rows` rows of one panel. `T` is float to apply the scales, or i32.
-template <class Bytes, class T, std::size_t Rows>
-HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index column, bool is_first) {
+/// `Rows` rows of `Panels` panels that are `spacing` panels apart. `T` is float to apply the scales, or i32.
+template <class Bytes, class T, std::size_t Rows, std::size_t Panels = 1>
+HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index panel, Index spacing = 0) {
   constexpr std::size_t vectors = int8_panel_vectors;
   constexpr std::size_t bytes_ahead = 4096;
   const hn::ScalableTag<T> d;
-  const auto each = [](const auto& visit) { for_each_in_tile<Rows, vectors>(visit); };
+  const auto each = [](const auto& visit) { for_each_in_tile<Rows * Panels, vectors>(visit); };
   const Index a_stride = p.groups * left_words<Bytes>;
+  const Index panel_bytes = p.groups * int8_panel_group_bytes;
   const std::int32_t* a = p.a + row * a_stride;
-  const std::byte* b = p.b + column / int8_panel_width * p.groups * int8_panel_group_bytes;
-  Tile<T, Rows, vectors> totals;
+  const std::byte* b = p.b + panel * panel_bytes;
+  const auto left = [&](std::size_t i) { return a + i / Panels * a_stride; };
+  const auto right = [&](std::size_t i) {
+    return reinterpret_cast<const std::int32_t*>(b + i % Panels * spacing * panel_bytes);
+  };
+  Tile<T, Rows * Panels, vectors> totals;
   each([&](auto i, auto v) { totals[i][v] = hn::Zero(d); });
   for (Index group = 0; group < p.groups; ++group, a += left_words<Bytes>, b += int8_panel_group_bytes) {
-    // The first rows of a panel read it from memory.
-    for (std::size_t line = 0; is_first && line < int8_panel_group_bytes; line += cache_line)
+    // The first rows of a panel read it from memory. With several panels, the processor's own prefetching is faster.
+    for (std::size_t line = 0; Panels == 1 && row == 0 && line < int8_panel_group_bytes; line += cache_line)
       prefetch_address(reinterpret_cast<std::uintptr_t>(b) + bytes_ahead + line);
-    Tile<std::int32_t, Rows, vectors> sums;
-    each([&](auto i, auto v) { sums[i][v] = hn::Set(WordTag(), a[i * a_stride + Bytes::value_words]); });
-    const auto* right = reinterpret_cast<const std::int32_t*>(b);
+    Tile<std::int32_t, Rows * Panels, vectors> sums;
+    each([&](auto i, auto v) { sums[i][v] = hn::Set(WordTag(), left(i)[Bytes::value_words]); });
     HWY_UNROLL(8)
-    for (Index word = 0; word < group_words; ++word, right += int8_panel_width) {
+    for (Index word = 0; word < group_words; ++word) {
       each([&](auto i, auto v) {
-        sums[i][v] = Bytes::multiply_add(a + i * a_stride + word, hn::LoadU(WordTag(), right + v * lanes), sums[i][v]);
+        const Words bytes = hn::LoadU(WordTag(), right(i) + word * int8_panel_width + v * lanes);
+        sums[i][v] = Bytes::multiply_add(left(i) + word, bytes, sums[i][v]);
         pin(sums[i][v]);
       });
     }
     each([&](auto i, auto v) {
       if constexpr (std::is_same_v<T, float>) {
         const hn::Rebind<hwy::bfloat16_t, Tag> halves;
-        const Vec scales =
-            hn::PromoteTo(tag, hn::LoadU(halves, reinterpret_cast<const hwy::bfloat16_t*>(right) + v * lanes));
-        const Vec scale = hn::BitCast(tag, hn::Set(WordTag(), a[i * a_stride + Bytes::value_words + 1]));
+        const auto* stored = reinterpret_cast<const hwy::bfloat16_t*>(right(i) + group_words * int8_panel_width);
+        const Vec scales = hn::PromoteTo(tag, hn::LoadU(halves, stored + v * lanes));
+        const Vec scale = hn::BitCast(tag, hn::Set(WordTag(), left(i)[Bytes::value_words + 1]));
         totals[i][v] = hn::MulAdd(hn::ConvertTo(tag, sums[i][v]) * scales, scale, totals[i][v]);
       } else {
         totals[i][v] = totals[i][v] + sums[i][v];
@@ -162,18 +167,24 @@ HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index c
     });
   }
   each([&](auto i, auto v) {
-    const Index first = column + static_cast<Index>(v) * lanes;
-    T* out = static_cast<T*>(p.c) + (row + static_cast<Index>(i)) * p.c_stride + first;
+    const Index first =
+        (panel + static_cast<Index>(i % Panels) * spacing) * int8_panel_width + static_cast<Index>(v) * lanes;
+    T* out = static_cast<T*>(p.c) + (row + static_cast<Index>(i / Panels)) * p.c_stride + first;
     if (first < p.columns) hn::StoreN(totals[i][v], d, out, static_cast<std::size_t>(p.columns - first));
   });
 }
 
 template <class Bytes, class T>
 void int8_product(const Int8Product& p) {
-  for (Index column = 0; column < p.columns; column += int8_panel_width) {
+  const Index panels = (p.columns + int8_panel_width - 1) / int8_panel_width;
+  // A single row waits for memory, which delivers more when it is read in several places at once.
+  constexpr Index streams = 3;
+  const Index spacing = p.rows == 1 ? panels / streams : 0;
+  for (Index panel = 0; panel < spacing; ++panel) int8_tile<Bytes, T, 1, streams>(p, 0, panel, spacing);
+  for (Index panel = spacing * streams; panel < panels; ++panel) {
     for (Index row = 0; row < p.rows;) {
       const auto take = [&]<std::size_t Rows>() HWY_ATTR {
-        int8_tile<Bytes, T, Rows>(p, row, column, row == 0);
+        int8_tile<Bytes, T, Rows>(p, row, panel);
         row += Rows;
       };
       if (p.rows - row >= Index{Bytes::rows})
