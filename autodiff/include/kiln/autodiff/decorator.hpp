@@ -18,6 +18,13 @@ struct Compiled<Decorator, O, TypeList<Meta...>> {
   static Result<Decorator, O> run(const O& op, Operand<Decorator, Meta>... operands);
 };
 
+/// The same for a backward pass.
+template <class Decorator>
+struct CompiledBackward {
+  static Gradients<Decorator> run(Node& root, Primitive<typename Decorator::Inner> seed, bool keep_graph,
+                                  const typename LeafWatcher<Decorator>::Callback* on_leaf);
+};
+
 }  // namespace detail::autodiff
 
 /// Adds gradients to any backend, itself included. It has one `run`, which follows the op's declared `gradient`.
@@ -63,8 +70,11 @@ struct Autodiff {
   /// The gradients of the leaves, given `seed`, the gradient of `root`. `keep_graph` is PyTorch's `retain_graph`.
   static Gradients<Autodiff> backward(const Primitive& root, kiln::Primitive<B> seed, bool keep_graph) {
     detail::require(is_tracked(root), "backward: the tensor depends on no parameter and no result of require_grad()");
-    return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph, 0,
-                                                              detail::LeafWatcher<Autodiff>::take()));
+    const auto* on_leaf = detail::LeafWatcher<Autodiff>::take();
+    if constexpr (detail::has_compiled_autodiff<B>)
+      return detail::autodiff::CompiledBackward<Autodiff>::run(*root.node, std::move(seed), keep_graph, on_leaf);
+    else
+      return Gradients<Autodiff>(detail::autodiff::Pass<B>::run(*root.node, std::move(seed), keep_graph, 0, on_leaf));
   }
 
   /// Runs `op` on the inner backend, and records it for the backward pass if an operand is tracked.
@@ -126,5 +136,8 @@ struct Autodiff {
     return results[0];
   }
 };
+
+template <class B>
+inline constexpr bool detail::is_compiled_decorator<Autodiff<B>> = detail::has_compiled_autodiff<B>;
 
 }  // namespace kiln

@@ -1,29 +1,50 @@
 #pragma once
 
 #include "kiln/autodiff.hpp"
+#include "kiln/optim/methods.hpp"
 
-/// Compiles the ops of `Autodiff<B>` in one file, for a `B` that `has_compiled_autodiff`:
+/// Compiles the ops of `Autodiff<B>`, its backward pass and the common optimizers' steps in one file, for a `B` that
+/// `has_compiled_autodiff`:
 ///
 ///     template struct kiln::detail::autodiff::Instantiation<B>;
-namespace kiln::detail::autodiff {
+namespace kiln::detail {
+
+template <class Optimizer>
+void CompiledStep<Optimizer>::run(Optimizer& optimizer, std::vector<typename Optimizer::Target>& targets,
+                                  const Gradients<typename Optimizer::Backend>& gradients) {
+  optimizer.step_all(targets, gradients);
+}
+
+namespace autodiff {
 
 template <class Decorator, class O, class... Meta>
 Result<Decorator, O> Compiled<Decorator, O, TypeList<Meta...>>::run(const O& op, Operand<Decorator, Meta>... operands) {
   return Decorator::run_and_record(op, std::move(operands)...);
 }
 
+template <class Decorator>
+Gradients<Decorator> CompiledBackward<Decorator>::run(Node& root, Primitive<typename Decorator::Inner> seed,
+                                                      bool keep_graph,
+                                                      const typename LeafWatcher<Decorator>::Callback* on_leaf) {
+  return Gradients<Decorator>(Pass<typename Decorator::Inner>::run(root, std::move(seed), keep_graph, 0, on_leaf));
+}
+
 template <class B>
 struct Instantiation {
-  using Addresses = std::array<void (*)(), length_of(op::All{})>;
   /// A function whose address is taken must be compiled.
-  static Addresses addresses();
+  static std::vector<void (*)()> addresses();
 };
 
 template <class B>
-typename Instantiation<B>::Addresses Instantiation<B>::addresses() {
-  return []<class... O>(TypeList<O...>) {
-    return Addresses{reinterpret_cast<void (*)()>(&Compiled<Autodiff<B>, O>::run)...};
+std::vector<void (*)()> Instantiation<B>::addresses() {
+  using Decorator = Autodiff<B>;
+  const auto erased = [](auto*... function) { return std::vector{reinterpret_cast<void (*)()>(function)...}; };
+  return [&]<class... O>(TypeList<O...>) {
+    return erased(&Compiled<Decorator, O>::run..., &CompiledBackward<Decorator>::run,
+                  &CompiledStep<optim::SGD<Decorator>>::run, &CompiledStep<optim::Adam<Decorator>>::run,
+                  &CompiledStep<optim::AdamW<Decorator>>::run);
   }(op::All{});
 }
 
-}  // namespace kiln::detail::autodiff
+}  // namespace autodiff
+}  // namespace kiln::detail

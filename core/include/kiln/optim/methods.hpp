@@ -126,6 +126,11 @@ struct RMSpropOptions {
 namespace detail {
 
 template <>
+inline constexpr bool is_compiled_method<optim::SGDOptions> = true;
+template <bool Decoupled>
+inline constexpr bool is_compiled_method<optim::BasicAdamOptions<Decoupled>> = true;
+
+template <>
 struct ListStep<optim::SGDOptions> {
   static std::optional<std::size_t> slots_of(const optim::SGDOptions& sgd) {
     return sgd.dampening != 0 ? std::nullopt : std::optional<std::size_t>(sgd.momentum != 0 ? 1 : 0);

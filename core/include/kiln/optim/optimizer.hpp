@@ -41,6 +41,16 @@ struct ParameterLists {
 template <class Method>
 struct ListStep {};
 
+template <class Method>
+inline constexpr bool is_compiled_method = false;
+
+/// An optimizer's step as a function that only <kiln/autodiff/instantiate.hpp> defines.
+template <class Optimizer>
+struct CompiledStep {
+  static void run(Optimizer& optimizer, std::vector<typename Optimizer::Target>& targets,
+                  const Gradients<typename Optimizer::Backend>& gradients);
+};
+
 struct SavedOptimizerEntry {
   std::int64_t steps = 0;
   std::vector<std::optional<TensorData>> slots;
@@ -121,7 +131,10 @@ class Optimizer {
   void step(Model& model, const Gradients<B>& gradients) {
     std::vector<Target> targets;
     for (auto& [name, parameter] : detail::named_leaves<B>(model)) targets.push_back({std::move(name), parameter});
-    step_all(targets, gradients);
+    if constexpr (detail::is_compiled_decorator<B> && detail::is_compiled_method<Method>)
+      detail::CompiledStep<Optimizer>::run(*this, targets, gradients);
+    else
+      step_all(targets, gradients);
   }
 
   /// "NAME.step" and the method's slots, such as "NAME.exp_avg", for each parameter that has had a step.
@@ -157,6 +170,7 @@ class Optimizer {
   }
 
  private:
+  friend struct detail::CompiledStep<Optimizer>;
   using Inner = typename B::Inner;
   static constexpr std::size_t slot_count = Method::slot_names.size();
   using State = ParameterState<Inner, slot_count>;

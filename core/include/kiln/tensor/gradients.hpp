@@ -8,6 +8,10 @@
 namespace kiln {
 namespace detail {
 
+/// Whether `B` is `Autodiff` over a backend that `has_compiled_autodiff`.
+template <class B>
+inline constexpr bool is_compiled_decorator = false;
+
 struct GradientMap {
   static auto& of(auto& gradients) { return gradients.by_leaf_; }
 };
