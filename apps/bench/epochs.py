@@ -44,8 +44,9 @@ def compare_epochs(args: Namespace) -> None:
 def compare_ranks(args: Namespace) -> None:
     launcher = ["mpirun", "--allow-run-as-root", "-n", str(args.threads)]
     print_heading("model", "backend", "rate, 1 rank", f"rate, {args.threads} ranks", "ratio", "range", "communicating")
-    for (model, *length), backend in product([["cnn"], ["gpt", "--steps", "24"]], args.backend):
-        train = [str(args.bin / "kiln"), "train", "--model", model, *length, "--backend", backend, "--threads", "1"]
+    models = {"cnn": ["cnn"], "cnn, local batch norm": ["cnn", "--local-batch-norm"], "gpt": ["gpt", "--steps", "24"]}
+    for (model, flags), backend in product(models.items(), args.backend):
+        train = [str(args.bin / "kiln"), "train", "--model", *flags, "--backend", backend, "--threads", "1"]
         pairs = [(last_epoch(train), last_epoch([*launcher, *train])) for _ in range(args.rounds)]
         rounds = [(one["samples_per_second"], many["samples_per_second"]) for one, many in pairs]
         share = median(many["communication_seconds"] / many["seconds"] for _, many in pairs)

@@ -115,6 +115,8 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
   app.add_option("--clip", flags.clip, "Clip the gradients' joint norm to this")->check(not_negative());
   app.add_option("--accumulate", flags.accumulate, "Split each batch into this many passes, to save memory")
       ->check(count_up_to(4096));
+  app.add_flag("--local-batch-norm", flags.local_batch_norm,
+               "In several processes, normalize each one's share of a batch by itself, which is faster");
   app.add_option("--weight-average", flags.weight_average,
                  "Test and save a moving average with this decay, such as 0.999")
       ->check(not_negative());

@@ -54,6 +54,22 @@ TEST_CASE("when one rank fails, the job ends with its message", "[.mpi]") {
   CHECK_THAT(done.errors, says("kiln: data1"));
 }
 
+TEST_CASE("two ranks share batch norm's statistics unless they are told not to", "[.mpi]") {
+  const Program kiln;
+  const auto error_with = [&](const std::string& out, const std::string& launcher, const std::string& flag) {
+    kiln.succeeds(
+        "train --data data --model cnn --steps 2 --batch-size 7 --optimizer sgd --lr 0.01 --out " + out + flag,
+        launcher);
+    const auto read = [&](const std::string& run) {
+      return io::read_safetensors(kiln / (run + "/model.safetensors")).tensors.at("bn2.running_var");
+    };
+    return error_of(read(out), read("one"));
+  };
+  error_with("one", "", "");
+  CHECK(error_with("shared", two_ranks(), "") < 1e-5);
+  CHECK(error_with("local", two_ranks(), " --local-batch-norm") > 1e-4);
+}
+
 TEST_CASE("two ranks that send several buckets train to the weights of one", "[.mpi]") {
   const Program kiln;
   io::write_file(kiln / "text.txt", std::string(300, 'a') + std::string(300, 'b'));

@@ -1,45 +1,11 @@
-#include <barrier>
 #include <thread>
 
 #include "kiln/train.hpp"
 #include "support.hpp"
+#include "thread_rank.hpp"
 
 namespace kiln::test {
 namespace {
-
-/// One of two threads that stand for processes.
-class ThreadRank final : public train::Communicator {
- public:
-  struct Shared {
-    std::barrier<> meeting{2};
-    std::array<std::vector<double>, 2> values;
-    std::span<std::byte> bytes;
-  };
-
-  ThreadRank(Shared& shared, int rank) : shared_(shared), rank_(rank) {}
-  int rank() const override { return rank_; }
-  int size() const override { return 2; }
-
-  void sum(TensorData& values) override {
-    shared_.values[rank_] = values.to_vector<double>();
-    shared_.meeting.arrive_and_wait();
-    std::vector<double> total = shared_.values[0];
-    std::ranges::transform(total, shared_.values[1], total.begin(), std::plus());
-    shared_.meeting.arrive_and_wait();
-    values = TensorData::from(total, values.shape()).cast(values.dtype());
-  }
-
-  void broadcast(std::span<std::byte> bytes) override {
-    if (rank_ == 0) shared_.bytes = bytes;
-    shared_.meeting.arrive_and_wait();
-    if (rank_ != 0) std::ranges::copy(shared_.bytes, bytes.begin());
-    shared_.meeting.arrive_and_wait();
-  }
-
- private:
-  Shared& shared_;
-  int rank_;
-};
 
 /// The second half of the third batch is all ignored.
 const Ints partly_ignored{0, -100, -100, 1, 2, 2, 2, 1, -100, 0, -100, -100, 1};

@@ -123,7 +123,8 @@ train::TrainOptions Run::train_options() {
                               .warmup_steps = flags_.warmup,
                               .weight_average = flags_.weight_average,
                               .restore_best = flags_.restore_best,
-                              .unit = plan_.unit};
+                              .unit = plan_.unit,
+                              .sync_batch_norm = !flags_.local_batch_norm && flags_.accumulate == 1};
   if (flags_.compute.precision == "f16") options.loss_scaler.emplace();
   if (default_device() != Device::cpu()) options.loss_read_interval = detail::gpu_loss_read_interval;
   if (flags_.schedule == "cosine")

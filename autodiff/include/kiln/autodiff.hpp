@@ -20,3 +20,4 @@
 #include "kiln/autodiff/rules/resample.hpp"
 #include "kiln/autodiff/rules/rope.hpp"
 #include "kiln/autodiff/rules/view.hpp"
+#include "kiln/autodiff/shared_batch_norm.hpp"

@@ -32,6 +32,8 @@ void check_options(const train::TrainOptions& options, const AnyLoader& train, c
   require(validation != nullptr || !options.patience, "Trainer: patience needs validation data");
   require(options.accumulate <= train.options().batch_size, "Trainer: a batch of {} cannot be split into {} passes",
           train.options().batch_size, options.accumulate);
+  require(options.accumulate == 1 || !options.sync_batch_norm,
+          "Trainer: sync_batch_norm needs the whole batch at once, so accumulate must be 1");
   require(options.warmup_steps >= 0, "Trainer: warmup_steps is {}, but must not be negative", options.warmup_steps);
   const double decay = options.weight_average.value_or(0);
   require(decay >= 0 && decay < 1, "Trainer: weight_average is {}, but must be at least 0 and below 1", decay);

@@ -15,6 +15,12 @@ void CompiledStep<Optimizer>::run(Optimizer& optimizer, std::vector<typename Opt
   optimizer.step_all(targets, gradients);
 }
 
+template <class B>
+auto SharedBatchNorm<Autodiff<B>>::compiled(SharedBatch& batch, const Tracked& x, const Tracked& weight,
+                                            const Tracked& bias, double eps) -> Result {
+  return record(batch, x, weight, bias, eps);
+}
+
 namespace autodiff {
 
 template <class Decorator, class O, class... Meta>
@@ -41,8 +47,8 @@ std::vector<void (*)()> Instantiation<B>::addresses() {
   const auto erased = [](auto*... function) { return std::vector{reinterpret_cast<void (*)()>(function)...}; };
   return [&]<class... O>(TypeList<O...>) {
     return erased(&Compiled<Decorator, O>::run..., &CompiledBackward<Decorator>::run,
-                  &CompiledStep<optim::SGD<Decorator>>::run, &CompiledStep<optim::Adam<Decorator>>::run,
-                  &CompiledStep<optim::AdamW<Decorator>>::run);
+                  &SharedBatchNorm<Decorator>::compiled, &CompiledStep<optim::SGD<Decorator>>::run,
+                  &CompiledStep<optim::Adam<Decorator>>::run, &CompiledStep<optim::AdamW<Decorator>>::run);
   }(op::All{});
 }
 

@@ -2,6 +2,7 @@
 
 #include "kiln/nn/init.hpp"
 #include "kiln/nn/layer_error.hpp"
+#include "kiln/nn/shared_batch.hpp"
 #include "kiln/tensor/conv.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/norm.hpp"
@@ -139,6 +140,13 @@ struct BatchNormFields {
     if (!mode.training || running_mean.is_frozen()) {
       return batch_norm_inference(std::move(x), std::move(scale), std::move(shift), running_mean.get(),
                                   running_var.get(), options.eps);
+    }
+    if constexpr (requires { SharedBatchNorm<B>::run; }) {
+      if (SharedBatch* batch = SharedBatch::active()) {
+        auto whole = SharedBatchNorm<B>::run(*batch, x.primitive(), scale.primitive(), shift.primitive(), options.eps);
+        if (!DrawTape::is_replaying()) track(Tensor<B, 1>(whole.mean), Tensor<B, 1>(whole.inverse_std), whole.count);
+        return Tensor<B, Rank>(std::move(whole.output));
+      }
     }
     const std::int64_t count = x.numel() / options.num_features;
     auto [y, mean, inverse_std] = batch_norm(std::move(x), std::move(scale), std::move(shift), options.eps);

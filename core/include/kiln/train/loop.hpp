@@ -104,6 +104,9 @@ struct TrainOptions {
   /// Reading a loss waits for the device, so those of this many steps are read together, and `on_step` is called for
   /// them then. By default 16 on a GPU without `on_step`, else 1. A job of several processes always reads each step's.
   std::optional<std::int64_t> loss_read_interval = {};
+  /// Batch norm layers take their statistics from the whole batch of a `job`, like PyTorch's `SyncBatchNorm`, so that
+  /// the result is that of one process. All processes must run the same layers. It excludes `accumulate`.
+  bool sync_batch_norm = false;
 };
 
 /// What `Trainer::fit` returns.

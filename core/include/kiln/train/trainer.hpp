@@ -4,6 +4,7 @@
 #include "kiln/optim/clip.hpp"
 #include "kiln/tensor/loss.hpp"
 #include "kiln/train/averages.hpp"
+#include "kiln/train/job_batch.hpp"
 #include "kiln/train/loop.hpp"
 
 namespace kiln::detail {
@@ -158,21 +159,25 @@ class Trainer {
         own_share.emplace(job, weights.sample_share(), weights.weight());
         average.emplace(job, trainer_.model_, [&] { return own_share->get(); });
       };
+      std::optional<detail::JobBatch> shared;
+      if (job.size() > 1 && trainer_.options_.sync_batch_norm) shared.emplace(job, !passes.empty());
       for (const Pass& pass : passes) {
         std::optional<detail::LossWatcher> watcher;
         if (job.size() > 1 || passes.size() > 1) watcher.emplace();
         auto result = trainer_.objective_(std::as_const(trainer_.model_), *static_cast<const Batch*>(pass.batch));
         const double share = weights.add(pass.share, watcher ? weight_of(result, *watcher) : std::nullopt);
         watcher.reset();  // the backward pass may compute a loss again
+        if (shared) shared->find_share(weights.sample_share(), weights.weight());
         if (share == 0) continue;
         const Tensor<B, 0> loss = loss_of(std::move(result));
         // The gradients of a single pass are final, so they travel while it runs.
         std::optional<detail::LeafWatcher<B>> sender;
-        if (passes.size() == 1) start_averaging();
+        if (passes.size() == 1 && (!shared || shared->do_all_have_samples())) start_averaging();
         if (average) sender.emplace([&](std::uint64_t leaf, const auto& gradient) { average->give(leaf, gradient); });
         mean.add(scaler ? scaler->backward(loss) : loss.backward(), share);
         losses.emplace_back(loss.inner(), share);
       }
+      if (shared) shared->finish();
       start_averaging();
       Gradients<B> gradients = average ? average->finish(mean.take()) : mean.take();
       // All processes have the same gradients by now, and so skip the same steps.
