@@ -74,8 +74,9 @@ struct SharedBatchNorm<Autodiff<B>> {
     Result result{Autodiff<B>::from_inner(y.cast(dtypes[0])), Autodiff<B>::from_inner(mean),
                   Autodiff<B>::from_inner(rsqrt(variance)), saved.statistics.count()};
     if (!given.node && !scale.node && !shift.node) return result;
-    Backward<B> backward = [saved = std::move(saved), dtypes](const V& grad, Sink<B> sink) {
-      const std::array<V, 3> gradients = saved.gradients(grad.widened());
+    Backward<B> backward = [saved = std::move(saved), dtypes](V grad, Sink<B> sink) {
+      grad = grad.widened();
+      const std::array<V, 3> gradients = saved.gradients(std::move(grad));
       for (std::size_t i = 0; i < gradients.size(); ++i) sink.give(i, gradients[i].cast(dtypes[i]));
     };
     result.output.node = std::move(backward).into_node({given.node, scale.node, shift.node});
