@@ -94,8 +94,8 @@ struct TrainFlags {
   std::optional<std::int64_t> patience;
   std::optional<std::string> monitor;
   bool restore_best = false;
-  std::int64_t accumulate = 1;
   bool local_batch_norm = false;
+  std::int64_t accumulate = 1;
   std::optional<double> clip;
   std::int64_t warmup = 0;
   std::optional<double> weight_average;
