@@ -16,6 +16,7 @@ milliseconds() {
 for name in with_kiln with_torch; do
   program=$work/build/$name
   echo "$name: built in $(milliseconds cmake --build "$work/build" --target $name) ms"
+  echo "  its trainer alone in $(milliseconds cmake --build "$work/build" --target ${name}_trainer) ms"
   echo "  starts in $(for _ in {1..11}; do milliseconds "$program"; done | sort -n | sed -n 6p) ms"
   echo "  a tracked op takes $(for _ in {1..3}; do "$program" run; done | sort -n | sed -n 2p) ns"
   echo "  ships, without the C library, in KiB:"

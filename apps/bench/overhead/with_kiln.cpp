@@ -1,6 +1,8 @@
 // With an argument: trains a small conv net, then prints the nanoseconds of one tracked op, forward and backward.
 
+#ifndef TRAINER_ONLY
 #include <chrono>
+#endif
 #include <iostream>
 #include <kiln/autodiff.hpp>
 #include <kiln/cpu.hpp>
@@ -23,6 +25,7 @@ int main(int argc, char**) {
       kiln::max_pool2d(kiln::relu(net.conv.forward(kiln::Tensor<B, 4>::randn({2, 1, 8, 8}))), {.kernel_size = 2});
   adam.step(net, kiln::cross_entropy(net.fc.forward(kiln::flatten(features)), kiln::arange<B>(2)).backward());
 
+#ifndef TRAINER_ONLY
   const auto factor = kiln::Tensor<B, 1>::ones({16});
   const auto start = std::chrono::steady_clock::now();
   for (int round = 0; round < 2000; ++round) {
@@ -31,4 +34,5 @@ int main(int argc, char**) {
     if (kiln::sum(y).backward().empty()) return 1;
   }
   std::cout << (std::chrono::steady_clock::now() - start) / std::chrono::nanoseconds(200'000) << '\n';
+#endif
 }

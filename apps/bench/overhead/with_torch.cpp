@@ -2,7 +2,9 @@
 
 #include <torch/torch.h>
 
+#ifndef TRAINER_ONLY
 #include <chrono>
+#endif
 #include <iostream>
 
 struct Net : torch::nn::Module {
@@ -20,6 +22,7 @@ int main(int argc, char**) {
   torch::cross_entropy_loss(net.fc(features.flatten(1)), torch::arange(2)).backward();
   adam.step();
 
+#ifndef TRAINER_ONLY
   const auto factor = torch::ones({16});
   const auto start = std::chrono::steady_clock::now();
   for (int round = 0; round < 2000; ++round) {
@@ -28,4 +31,5 @@ int main(int argc, char**) {
     y.sum().backward();
   }
   std::cout << (std::chrono::steady_clock::now() - start) / std::chrono::nanoseconds(200'000) << '\n';
+#endif
 }
