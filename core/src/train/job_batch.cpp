@@ -8,10 +8,9 @@ JobBatch::JobBatch(train::Communicator& job, bool has_samples) : job_(job), has_
   do_all_have_samples_ = idle.item<double>() == 0;
 }
 
-/// Returns how many values the next sum has, or 0 after the last.
+/// Returns how many values the next sum has, or 0 after the last. A process without samples passes 0.
 std::int64_t JobBatch::announce(std::int64_t count) {
-  TensorData all =
-      TensorData::from<double>({has_samples_ ? static_cast<double>(count) : 0, has_samples_ ? 1.0 : 0}, {2});
+  TensorData all = TensorData::from<double>({static_cast<double>(count), has_samples_ ? 1.0 : 0}, {2});
   job_.sum(all);
   const std::span<const double> sums = all.values<double>();
   return sums[1] == 0 ? 0 : static_cast<std::int64_t>(sums[0] / sums[1]);

@@ -32,9 +32,10 @@ TEST_CASE("round_to_int8 keeps zeros, and spreads a NaN over its group", "[int8]
 
 TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
   Dice dice;
-  for (int draw = 0; draw < 8; ++draw) {
-    const Shape left{draw % 3 == 0 ? 1 : dice.pick({3, 13}), draw < 2 ? 1100 : dice.pick({0, 1, 31, 70})};
-    const Shape right{left[1], draw % 3 == 0 ? dice.pick({90, 230}) : dice.pick({1, 9, 40})};
+  for (int draw = 0; draw < 10; ++draw) {
+    const bool is_one_wide_row = draw >= 8;
+    const Shape left{is_one_wide_row ? 1 : dice.pick({1, 3, 13}), draw < 2 ? 1100 : dice.pick({0, 1, 31, 70})};
+    const Shape right{left[1], is_one_wide_row ? dice.pick({90, 230}) : dice.pick({1, 9, 40})};
     const auto bytes = [&](const Shape& shape, int fixed) -> Grid {
       return draw < 2 ? Grid(shape, fixed) : Grid(dice.indices(shape, 256));
     };
