@@ -98,7 +98,7 @@ if(KILN_BUILD_APPS)
   add_executable(released.v0_1 released/v0_1.cpp)
   kiln_use_backend(released.v0_1 ${backend})
   target_link_libraries(released.v0_1 PRIVATE kiln::vision)
-  target_compile_options(released.v0_1 PRIVATE -O0 -Wno-deprecated-declarations)
+  target_compile_options(released.v0_1 PRIVATE -O0)
   add_test(NAME released.v0_1 COMMAND released.v0_1)
 
   # Each must fail to compile, with these words in its first error.

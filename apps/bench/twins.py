@@ -38,8 +38,8 @@ def dense_head(features: int) -> list[nn.Module]:
     return [nn.Flatten(), nn.Linear(features, 128), relu(), nn.Linear(128, CLASSES)]
 
 
-def pooled_head(features: int) -> list[nn.Module]:
-    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(features, CLASSES)]
+def pooled_head(features: int, *before_last: nn.Module) -> list[nn.Module]:
+    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), *before_last, nn.Linear(features, CLASSES)]
 
 
 class Residual(nn.Module):
@@ -83,7 +83,7 @@ def mobilenet_v2(channels: int) -> list[nn.Module]:
             body += conv_norm(2, wide, out, 1)
             layers += [Residual(body)] if block else body
             channels = out
-    return layers + unit(channels, 1280, 1) + pooled_head(1280)
+    return layers + unit(channels, 1280, 1) + pooled_head(1280, nn.Dropout(0.2))
 
 
 class Lstm(nn.Module):

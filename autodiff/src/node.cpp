@@ -43,6 +43,8 @@ struct Teardown {
 
 std::shared_ptr<Node> Node::make_leaf() { return make({}, nullptr); }
 
+std::shared_ptr<Node> Node::make_retained(std::shared_ptr<Node> source) { return make({std::move(source)}, nullptr); }
+
 std::shared_ptr<Node> Node::make(Edges inputs, Closure* owned_closure) {
   std::unique_ptr<Closure> closure(owned_closure);
   return std::make_shared<Node>(std::move(inputs), std::move(closure));
@@ -54,12 +56,12 @@ Node::Node(Edges inputs, std::unique_ptr<Closure> closure)
     : id_(newest_id.fetch_add(1, std::memory_order_relaxed) + 1),
       inputs_(std::move(inputs)),
       closure_(std::move(closure)),
-      is_leaf_(closure_ == nullptr) {}
+      keeps_gradient_(closure_ == nullptr) {}
 
 // Destroying a long chain recursively would overflow the stack. So nodes beyond a certain depth hand their members to
 // the outermost destructor, which frees them in a loop.
 Node::~Node() {
-  if (is_leaf_) return;
+  if (is_leaf()) return;
   if (Teardown::active != nullptr) {
     Teardown::active->dispose({std::move(inputs_), std::move(closure_)});
     return;
@@ -77,7 +79,8 @@ Node::Use::Use(Node& node, bool keep_graph) : node_(node) {
   std::uint32_t users = node.users_.load();
   do {
     require((users & spent) == 0,
-            "backward: an earlier pass freed this graph; pass {{.keep_graph = true}} to all passes but the last");
+            "backward: an earlier pass freed this graph; pass {{.keep_graph = true}} to all passes but the last, "
+            "or detach() a result to start a new graph from it");
   } while (!node.users_.compare_exchange_weak(users, (users + 1) | (keep_graph ? 0 : spent)));
 }
 

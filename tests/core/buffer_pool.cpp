@@ -1,5 +1,7 @@
 #include "kiln/base/buffer_pool.hpp"
 
+#include <future>
+
 #include "support.hpp"
 
 // These run in a process of their own, since they would raise the peak that other tests look at.
@@ -27,6 +29,25 @@ TEST_CASE("the buffer pool gives free memory back before it takes more, and keep
   CHECK(std::ranges::count(kept, 'k') == small);
   pool::release(larger);
   pool::release(kept.data());
+}
+
+TEST_CASE("a model's memory goes back to the system with it", "[.pool]") {
+  std::optional layer = nn::Linear<Base>{{4096, 8192}};
+  layer->forward(Tensor<Base, 2>::ones({8, 4096})).data();
+  const auto held = [] { return pool::usage().live + pool::usage().idle; };
+  const std::size_t before = held();
+  layer.reset();
+  CHECK(held() + (120 << 20) < before);
+}
+
+TEST_CASE("small results that nobody reads do not keep their large inputs", "[.pool]") {
+  const nn::Linear<Base> layer{{1 << 16, 2}};
+  const std::size_t before = pool::usage().live;
+  std::vector<Tensor<Base, 2>> logits;
+  const auto answer = [&] { return layer.forward(Tensor<Base, 2>::rand({16, 1 << 16})); };
+  while (logits.size() < 20) logits.push_back(answer());
+  while (logits.size() < 40) logits.push_back(std::async(std::launch::async, answer).get());
+  CHECK(pool::usage().live < before + (16 << 20));
 }
 
 TEST_CASE("the buffer pool's blocks are aligned and do not overlap", "[.pool]") {

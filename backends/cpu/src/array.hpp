@@ -29,9 +29,10 @@ enum class Packing : std::uint8_t { direct, winograd, onednn, product, bytes };
 inline constexpr Index most_optional_bytes = 128 << 20;
 
 struct Storage {
-  explicit Storage(Index bytes) : memory(bytes) {}
+  explicit Storage(Index size) : memory(size), bytes(size) {}
 
   Buffer<std::byte> memory;
+  Index bytes;
   /// While code outside Kiln sees the elements, it may change them between ops. So nothing is kept or put off that
   /// depends on them, and they are never written to.
   std::atomic<int> outside_users = 0;

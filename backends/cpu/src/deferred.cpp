@@ -40,6 +40,11 @@ class Backlog {
     return *backlog;
   }
 
+  static Backlog& of_ended_threads() {
+    static auto* const backlog = new Backlog;
+    return *backlog;
+  }
+
   void add(const std::shared_ptr<State>& state) {
     const std::scoped_lock lock(mutex_);
     if (states_.size() >= next_sweep_) {
@@ -53,13 +58,24 @@ class Backlog {
     std::unique_lock lock(mutex_);
     const std::vector<std::weak_ptr<State>> taken = states_;
     lock.unlock();
+    make_all(taken);
+  }
+
+  void finish_and_forget() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::weak_ptr<State>> taken = std::exchange(states_, {});
+    lock.unlock();
+    make_all(taken);
+  }
+
+ private:
+  static void make_all(const std::vector<std::weak_ptr<State>>& taken) {
     // Newest first, since materializing a tensor frees the ones that were fused into it, which are then skipped.
     for (auto entry = taken.rbegin(); entry != taken.rend(); ++entry) {
       if (const std::shared_ptr<State> state = entry->lock()) state->make();
     }
   }
 
- private:
   std::mutex mutex_;
   std::vector<std::weak_ptr<State>> states_;
   std::size_t next_sweep_ = 0;
@@ -67,6 +83,32 @@ class Backlog {
 
 /// Whether this thread has looked at a tensor with outside users since it last deferred one.
 thread_local bool has_met_shared_memory = false;
+
+/// A small result that nobody reads would keep its large operands alive for good. So each thread has at most one such
+/// result waiting, which is enough for the ops after it to be fused into it.
+class WaitingResult {
+ public:
+  WaitingResult() = default;
+  WaitingResult(const WaitingResult&) = delete;
+  WaitingResult& operator=(const WaitingResult&) = delete;
+  /// A thread that is ending cannot compute, so the next one does it.
+  ~WaitingResult() { Backlog::of_ended_threads().add(state_.lock()); }
+
+  void replace_by(const std::shared_ptr<State>& state) {
+    if (const std::shared_ptr<State> earlier = std::exchange(state_, state).lock()) earlier->make();
+    Backlog::of_ended_threads().finish_and_forget();
+  }
+
+ private:
+  std::weak_ptr<State> state_;
+};
+
+void limit_what_is_kept(const std::shared_ptr<State>& state) {
+  constexpr Index harmless_ratio = 8;
+  thread_local WaitingResult waiting;
+  if (state->recipe->kept_bytes() > harmless_ratio * static_cast<Index>(state->meta.byte_count()))
+    waiting.replace_by(state);
+}
 
 State& state_of(const Handle& x) {
   if (x.state == nullptr) fail_on_empty_handle();
@@ -80,7 +122,9 @@ State& state_of(const Handle& x) {
 
 void fail_on_empty_handle() { fail("a tensor is used after it was moved from"); }
 
-Handle wrap(Array x) { return {std::make_shared<State>(std::move(x))}; }
+Handle wrap(Array x) { return wrap_view(x.storage->outside_users > 0 ? writable(std::move(x)) : std::move(x)); }
+
+Handle wrap_view(Array x) { return {std::make_shared<State>(std::move(x))}; }
 
 Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) {
   auto state = std::make_shared<State>(meta, std::move(recipe));
@@ -89,6 +133,7 @@ Handle defer(const TensorMeta& meta, std::shared_ptr<const Recipe> recipe) {
     state->make();
     has_met_shared_memory = false;
   } else {
+    limit_what_is_kept(state);
     Backlog::instance().add(state);
   }
   return {std::move(state)};
@@ -101,6 +146,11 @@ Array take(Handle x) {
   Array array{state.meta, state.strides, state.data, state.storage};
   x.state.reset();  // release it now: a by-value argument may outlive the call
   return array;
+}
+
+Index stored_bytes(const Handle& x) {
+  const State& state = state_of(x);
+  return state.is_pending.load(std::memory_order_acquire) ? 0 : state.storage->bytes;
 }
 
 const Recipe* lasting_recipe_of(const Handle& x) {

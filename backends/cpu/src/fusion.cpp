@@ -15,6 +15,8 @@ class EpilogueRecipe final : public LineRecipe {
     return is_only_handle(x_) && !is_per_sample() ? recipe_as<EpilogueHost>(x_) : nullptr;
   }
 
+  Index kept_bytes() const override { return stored_bytes(x_) + epilogue_.kept_bytes(); }
+
   Array make(const TensorMeta& meta) const override {
     if (const auto found = host()) return found->make_with(epilogue_);
     return LineRecipe::make(meta);

@@ -62,6 +62,7 @@ struct Epilogue {
   Nonlinearity activation = {};
 
   bool is_empty() const { return scale.empty() && !residual && !activation; }
+  Index kept_bytes() const { return residual ? residual->storage->bytes : 0; }
   /// Pointers for a SIMD kernel that starts at element `offset`, a pixel's first, and at `first_coefficient`.
   Finish finish_at(Index offset, Index first_coefficient = 0) const;
 };

@@ -26,6 +26,11 @@ class LinearRecipe final : public Recipe {
     return std::make_shared<LinearRecipe>(operands_, std::move(epilogue));
   }
 
+  Index kept_bytes() const override {
+    const Index weight = operands_.int8 == nullptr ? operands_.weight.storage->bytes : 0;
+    return operands_.x.storage->bytes + weight + epilogue_.kept_bytes();
+  }
+
   Array make(const TensorMeta& meta) const override {
     const auto& [x, weight, int8, arithmetic] = operands_;
     Array y = Array::allocate(meta);

@@ -10,7 +10,7 @@ Handle Cpu::borrow(const MemoryView& view) {
   const auto storage = std::make_shared<Storage>(0);
   storage->outside_owner = view.owner;
   storage->outside_users = 1;
-  return wrap({view.meta, view.strides, static_cast<std::byte*>(const_cast<void*>(view.data)), storage});
+  return wrap_view({view.meta, view.strides, static_cast<std::byte*>(const_cast<void*>(view.data)), storage});
 }
 
 MemoryView Cpu::lend(Primitive x) {

@@ -39,22 +39,22 @@ Array detail::cpu::reshaped(const Array& x, const Shape& shape) {
 
 Handle Cpu::run(const op::Reshape& op, Primitive x) {
   const Shape shape = op.infer(meta(x)).shape;
-  return wrap(reshaped(take(std::move(x)), shape));
+  return wrap_view(reshaped(take(std::move(x)), shape));
 }
 
 Handle Cpu::run(const op::Permute& op, Primitive x) {
   if (std::optional<Handle> view = permuted_int8(op, x)) return *view;
-  return wrap(take(std::move(x)).permuted(op.dims));
+  return wrap_view(take(std::move(x)).permuted(op.dims));
 }
 
 Handle Cpu::run(const op::Expand& op, Primitive x) {
   const Array in = take(std::move(x));
-  return wrap(in.expanded(op.infer(in.meta).shape));
+  return wrap_view(in.expanded(op.infer(in.meta).shape));
 }
 
 Handle Cpu::run(const op::Slice& op, Primitive x) {
   if (std::optional<Handle> view = sliced_int8(op, x)) return *view;
-  return wrap(take(std::move(x)).sliced(op));
+  return wrap_view(take(std::move(x)).sliced(op));
 }
 
 Handle Cpu::run(const op::SliceAssign& op, Primitive x, Primitive values) {

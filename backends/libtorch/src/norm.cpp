@@ -7,6 +7,7 @@
 #include <ATen/ops/native_layer_norm_backward.h>
 
 #include "aten.hpp"
+#include "batch_norm_sums.hpp"
 
 namespace kiln {
 
@@ -29,6 +30,9 @@ at::Tensor batch_operand(at::Tensor x) {
   return channels_last(lifted(std::move(x)));
 }
 
+/// Whether ATen would add up the channels of that operand in f32.
+bool needs_own_sums(const at::Tensor& x) { return x.is_cpu() && x.scalar_type() != at::kDouble && x.dim() <= 5; }
+
 /// Without a `mean` and a `variance`, by those of the batch. `native_batch_norm` never reaches cuDNN, so a GPU gets
 /// what `torch.batch_norm` calls. The backward pass stays ATen's own, which needs only the statistics.
 Tensors batch_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
@@ -37,6 +41,19 @@ Tensors batch_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tens
   const auto [y, batch_mean, inverse_std, reserve, implementation] =
       at::_batch_norm_impl_index(x, weight, bias, mean, variance, !mean, 0, eps, /*cudnn_enabled=*/true);
   return {y, batch_mean, inverse_std};
+}
+
+Tensors batch_norm_of_batch(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, double eps) {
+  if (!needs_own_sums(x)) return batch_norm(x, weight, bias, {}, {}, eps);
+  const auto [mean, variance] = channels_last_norm::statistics(x.to(at::kFloat));
+  return {std::get<0>(batch_norm(x, weight, bias, mean, variance, eps)), mean, variance.add(eps).rsqrt_()};
+}
+
+Tensors batch_norm_backward(const at::Tensor& grad, const at::Tensor& x, const at::Tensor& weight,
+                            const at::Tensor& mean, const at::Tensor& inverse_std, double eps) {
+  if (needs_own_sums(x))
+    return channels_last_norm::backward(grad.to(at::kFloat), x.to(at::kFloat), weight, mean, inverse_std);
+  return at::native_batch_norm_backward(grad, x, weight, {}, {}, mean, inverse_std, true, eps, all_gradients);
 }
 
 at::Tensor unlifted(at::Tensor y, const TensorMeta& x) { return x.shape.rank() == 3 ? y.squeeze(2) : std::move(y); }
@@ -87,7 +104,7 @@ Triple LibTorch::run(const op::Norm& op, Primitive x, Primitive weight, Primitiv
       name_of(op),
       [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
         if (op.kind == NormKind::batch_norm) {
-          auto [y, mean, inverse_std] = batch_norm(batch_operand(std::move(in)), wide(w), wide(b), {}, {}, op.eps);
+          auto [y, mean, inverse_std] = batch_norm_of_batch(batch_operand(std::move(in)), wide(w), wide(b), op.eps);
           return {unlifted(std::move(y), input), mean, inverse_std};
         }
         const auto [y, mean, inverse_std] =
@@ -111,9 +128,8 @@ Triple LibTorch::run(const op::NormBackward& op, Primitive x, Primitive weight, 
         at::Tensor dw;
         at::Tensor db;
         if (op.options.kind == NormKind::batch_norm) {
-          std::tie(dx, dw, db) =
-              at::native_batch_norm_backward(batch_operand(std::move(dy)), batch_operand(std::move(in)), wide(w), {},
-                                             {}, wide(mu), wide(scale), true, op.options.eps, all_gradients);
+          std::tie(dx, dw, db) = batch_norm_backward(batch_operand(std::move(dy)), batch_operand(std::move(in)),
+                                                     wide(w), wide(mu), wide(scale), op.options.eps);
           dx = unlifted(std::move(dx), input);
         } else if (op.options.kind == NormKind::layer_norm) {
           std::tie(dx, dw, db) = at::native_layer_norm_backward(wide(dy), wide(in), w.sizes(), wide(mu), wide(scale),

@@ -60,7 +60,8 @@ class Gaps {
     return start;
   }
 
-  void add(std::byte* start, std::size_t size) {
+  /// Returns the gap that the range has become part of.
+  std::pair<std::byte*, std::size_t> add(std::byte* start, std::size_t size) {
     if (const auto after = by_start_.find(start + size); after != by_start_.end()) {
       size += after->second;
       remove(after->first, after->second);
@@ -73,6 +74,7 @@ class Gaps {
       }
     }
     insert(start, size);
+    return {start, size};
   }
 
   const std::map<std::byte*, std::size_t>& by_start() const { return by_start_; }
@@ -102,6 +104,8 @@ class Pool {
   void* take(std::size_t wanted) {
     const std::size_t bytes = lead_in + (wanted + alignment - 1) / alignment * alignment;
     const std::scoped_lock lock(mutex_);
+    // The system would grant more, and then kill the process for touching it.
+    if (live_ + bytes > memory_limit()) return nullptr;
     std::byte* start = gaps_.cut(bytes);
     if (start == nullptr && grow(bytes)) start = gaps_.cut(bytes);
     if (start == nullptr) return nullptr;
@@ -113,10 +117,11 @@ class Pool {
     return start + lead_in;
   }
 
-  void give(Header block) {
+  void give(Header block, bool to_the_system) {
     const std::scoped_lock lock(mutex_);
-    gaps_.add(static_cast<std::byte*>(block.origin), block.bytes);
+    const auto [start, size] = gaps_.add(static_cast<std::byte*>(block.origin), block.bytes);
     live_ -= block.bytes;
+    if (to_the_system && size >= smallest_given_back) give_back(start, size);
   }
 
   Usage usage() {
@@ -179,6 +184,7 @@ class Pool {
 };
 
 std::atomic<bool> has_guard_pages = false;
+thread_local int give_back_scopes = 0;
 
 void* allocate_guarded(std::size_t wanted) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -194,6 +200,9 @@ void* allocate_guarded(std::size_t wanted) {
 }
 
 }  // namespace
+
+GiveBack::GiveBack() { ++give_back_scopes; }
+GiveBack::~GiveBack() { --give_back_scopes; }
 
 void set_guard_pages(bool is_on) { has_guard_pages = is_on; }
 
@@ -221,7 +230,7 @@ void release(void* block) noexcept {
   const Header header = header_of(block);
   switch (header.source) {
     case Source::malloc: std::free(header.origin); break;
-    case Source::pool: Pool::instance().give(header); break;
+    case Source::pool: Pool::instance().give(header, give_back_scopes > 0); break;
     case Source::guarded: munmap(header.origin, header.bytes); break;
   }
 }

@@ -1,5 +1,6 @@
 #include "kiln/base/random.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <mutex>
 #include <numbers>
@@ -13,6 +14,7 @@ namespace {
 
 std::mutex shared_generator_mutex;
 Generator shared_generator;
+std::atomic<std::uint64_t> last_seed = 0;
 thread_local Generator* local_generator = nullptr;
 thread_local detail::DrawTape* active_tape = nullptr;
 
@@ -47,13 +49,20 @@ std::vector<std::int64_t> Generator::permutation(std::int64_t count) {
 }
 
 void seed(std::uint64_t value) {
-  const std::scoped_lock lock(shared_generator_mutex);
-  shared_generator = Generator(value);
+  last_seed = value;
+  set_random_state(value);
 }
+
+std::uint64_t initial_seed() { return last_seed; }
 
 std::uint64_t random_state() {
   const std::scoped_lock lock(shared_generator_mutex);
   return shared_generator.state();
+}
+
+void set_random_state(std::uint64_t state) {
+  const std::scoped_lock lock(shared_generator_mutex);
+  shared_generator = Generator(state);
 }
 
 Generator next_generator() { return Generator(active_tape != nullptr ? active_tape->draw() : fresh_draw()); }

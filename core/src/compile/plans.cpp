@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/random.hpp"
 #include "replay.hpp"
 #include "rewrite.hpp"
@@ -45,6 +46,11 @@ struct Plans::State {
     /// Null if the model cannot be traced.
     std::shared_ptr<const Replay> replay;
   };
+
+  ~State() {
+    const buffer_pool::GiveBack to_the_system;
+    entries.clear();
+  }
 
   /// Plans share their large constants, such as a weight with a batch norm folded into it.
   void fold_constants(Trace& trace, const std::vector<Trace::Id>& outputs) {

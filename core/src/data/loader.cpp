@@ -21,6 +21,12 @@ std::int64_t AnyLoader::size() const {
          (!options_.drop_last && sample_count_ % options_.batch_size != 0 ? 1 : 0);
 }
 
+AnyLoader AnyLoader::with_seed(std::uint64_t value) const {
+  AnyLoader seeded = *this;
+  seeded.options_.seed = value;
+  return seeded;
+}
+
 void AnyLoader::require_samples_for(int shards) const {
   const std::int64_t last = std::min(options_.batch_size, sample_count_ - (size() - 1) * options_.batch_size);
   require(last >= shards, "Loader: a batch of {} is too small for {} shards; set drop_last, or another batch_size",
@@ -32,7 +38,7 @@ class AnyLoader::Stream::Workers {
   Workers(const AnyLoader& loader, std::int64_t epoch, std::int64_t first_batch, data::Shard shard, int streams)
       : loader_(loader), shard_(shard), next_to_take_(first_batch), next_to_make_(first_batch) {
     require(shard.rank >= 0 && shard.rank < shard.count, "Loader: there is no shard {} of {}", shard.rank, shard.count);
-    Generator generator = Generator::stream(loader.options_.seed, static_cast<std::uint64_t>(epoch));
+    Generator generator = Generator::stream(loader.seed(), static_cast<std::uint64_t>(epoch));
     seed_ = generator.bits();
     if (loader.options_.shuffle) order_ = generator.permutation(loader.sample_count_);
     loader_.options_.workers = (loader.options_.workers + streams - 1) / streams;

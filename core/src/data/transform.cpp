@@ -132,13 +132,15 @@ TensorData resize(const TensorData& picture, std::int64_t height, std::int64_t w
                      {picture.shape()[2], width, 0, width, filter});
 }
 
-TensorData resize_and_center_crop(const TensorData& picture, std::int64_t side, std::int64_t crop, Filter filter) {
+TensorData resize_and_center_crop(const TensorData& picture, std::int64_t side, std::int64_t crop, Filter filter,
+                                  bool rounds_down) {
   require_picture("resize", picture);
   require(crop > 0 && crop <= side && side <= INT32_MAX, "resize: cannot crop {} cells from a side of {}", crop, side);
   const std::int64_t shorter = std::min(picture.shape()[1], picture.shape()[2]);
   const auto along = [&](std::size_t axis) {
     const std::int64_t output = picture.shape()[axis] * side / shorter;
-    return Resizing{picture.shape()[axis], output, central_offset(output - crop), crop, filter};
+    const std::int64_t offset = rounds_down ? (output - crop) / 2 : central_offset(output - crop);
+    return Resizing{picture.shape()[axis], output, offset, crop, filter};
   };
   return resize_part(picture, along(1), along(2));
 }

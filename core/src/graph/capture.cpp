@@ -1,5 +1,7 @@
 #include "kiln/graph/capture.hpp"
 
+#include <atomic>
+
 #include "open_sizes.hpp"
 
 namespace kiln::graph {

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
+#include <random>
 
 #include "kiln/base/error.hpp"
 #include "kiln/base/machine.hpp"
@@ -26,9 +26,8 @@ constexpr std::string_view unfinished_suffix = ".kiln-partial";
 class TemporaryFile {
  public:
   explicit TemporaryFile(const std::string& destination) {
-    static std::atomic<std::uint64_t> counter = 0;
-    path_ = detail::text("{}.{}-{}{}", destination, getpid(), counter++, unfinished_suffix);
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    path_ = detail::text("{}.{}{}", destination, detail::unique_word(), unfinished_suffix);
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor_ < 0) fail_with_errno("create the file");
     if (struct stat old{}; stat(destination.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
   }
@@ -90,14 +89,7 @@ InputFile::InputFile(const std::string& path) : descriptor_(open(path.c_str(), O
 InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read_within(std::uint64_t offset, std::span<std::byte> out) const {
-  while (!out.empty()) {
-    const ssize_t count = pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_with_errno("read the file");
-    require(count > 0, "the file became shorter while it was in use");
-    offset += static_cast<std::uint64_t>(count);
-    out = out.subspan(static_cast<std::size_t>(count));
-  }
+  detail::read_descriptor(descriptor_, offset, out);
 }
 
 void MemorySource::read_within(std::uint64_t offset, std::span<std::byte> out) const {
@@ -130,6 +122,22 @@ void write_file(const std::string& path, std::string_view text) {
 }
 
 }  // namespace kiln::io
+
+std::string kiln::detail::unique_word() {
+  std::random_device source;
+  return text("{:08x}{:08x}", source(), source());
+}
+
+void kiln::detail::read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out) {
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) io::fail_with_errno("read the file");
+    require(count > 0, "the file became shorter while it was in use");
+    offset += static_cast<std::uint64_t>(count);
+    out = out.subspan(static_cast<std::size_t>(count));
+  }
+}
 
 void kiln::detail::remove_unfinished_files(const std::string& folder) {
   std::error_code ignored;

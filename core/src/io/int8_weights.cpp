@@ -1,5 +1,6 @@
 // A quantized matrix NAME is stored as NAME.int8, and as NAME.scales with one bf16 for each group. Under names of their
-// own, no other program takes the integers for the weights.
+// own, no other program takes the integers for the weights. From version 2 on, NAME itself is an empty tensor, so that
+// transformers stops at its shape, where it would draw a missing tensor at random.
 
 #include "int8_weights.hpp"
 
@@ -81,6 +82,7 @@ io::StoredTensors with_int8_decoded(io::StoredTensors file) {
     const auto scales = file.tensors.extract(name + std::string(scales_suffix));
     in_context(text("'{:.200}'", values.key()), [&] {
       require(!scales.empty(), "its scales are missing");
+      if (file.tensors.contains(name) && file.tensors.at(name).meta.shape == Shape{0}) file.tensors.erase(name);
       require(file.tensors.emplace(name, decoded(values.mapped(), scales.mapped())).second,
               "the file has the same tensor as floats too");
     });
@@ -94,7 +96,8 @@ void write_weights(const std::string& path, io::TensorFile contents, const Named
     require(!name.ends_with(values_suffix), "{}: beside quantized weights, a tensor cannot be called '{}'", path, name);
   std::set<std::string> signed_bytes;
   for (const auto& [name, usage] : quantized) {
-    auto [values, scales] = encode(contents.tensors.extract(name).mapped(), usage == nn::Usage::int8_rows ? 1 : 0);
+    auto [values, scales] = encode(contents.tensors.at(name), usage == nn::Usage::int8_rows ? 1 : 0);
+    contents.tensors[name] = TensorData::allocate({0}, DType::f32);
     contents.tensors[*signed_bytes.insert(name + std::string(values_suffix)).first] = std::move(values);
     require(contents.tensors.emplace(name + std::string(scales_suffix), std::move(scales)).second,
             "{}: beside quantized weights, a tensor cannot be called '{}{}'", path, name, scales_suffix);

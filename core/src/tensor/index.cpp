@@ -16,4 +16,10 @@ TensorData coordinates_of_true(const TensorData& mask) {
   return TensorData::from(coordinates, {count, static_cast<std::int64_t>(shape.rank())});
 }
 
+std::int64_t padding_row(std::int64_t padding_idx, std::int64_t rows) {
+  require(padding_idx >= -rows && padding_idx < rows, "embedding: padding_idx is {}, but the weight has {} rows",
+          padding_idx, rows);
+  return padding_idx < 0 ? padding_idx + rows : padding_idx;
+}
+
 }  // namespace kiln::detail

@@ -46,14 +46,6 @@ void require_resumable(const Json& saved, const Json& now, bool allows_lr_change
        lr_setting, rates->dump(), now.at(lr_setting).dump());
 }
 
-std::string broadcast_text(train::Communicator& job, std::string text) {
-  std::array size{text.size()};
-  job.broadcast(std::as_writable_bytes(std::span(size)));
-  text.resize(size[0]);
-  job.broadcast(std::as_writable_bytes(std::span(text)));
-  return text;
-}
-
 /// Other processes may not see the folder, so rank 0 sends them all that it read.
 void share_checkpoint(train::Communicator& job, Learner& learner, RunState& state) {
   state = from_json<RunState>(Json::parse(broadcast_text(job, to_json(state).dump())));
@@ -111,14 +103,40 @@ void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, c
   io::checkpoint_format.write(folder.checkpoint_file(), std::move(file));
 }
 
+std::uint64_t seed_of_run(const AnyLoader& loader, const train::RunFolder* folder, train::Communicator& job) {
+  if (loader.options().seed) return loader.seed();
+  std::array chosen{loader.seed()};
+  if (job.rank() == 0 && folder != nullptr && folder->has_checkpoint()) {
+    const Json settings = checkpoint_settings(folder->checkpoint_file());
+    if (const Json* saved = settings.find(loader_seed_setting)) chosen[0] = from_json<std::uint64_t>(*saved);
+  }
+  job.broadcast(std::as_writable_bytes(std::span(chosen)));
+  return chosen[0];
+}
+
+std::string broadcast_text(train::Communicator& job, std::string text) {
+  std::array size{text.size()};
+  job.broadcast(std::as_writable_bytes(std::span(size)));
+  text.resize(size[0]);
+  job.broadcast(std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+Json checkpoint_settings(const std::string& path) {
+  io::Metadata metadata = io::checkpoint_format.open(path).metadata;
+  return in_context(path, [&] {
+    require(metadata.contains("kiln.state"), "it is not a checkpoint");
+    return Json::parse(metadata["kiln.settings"]);
+  });
+}
+
 RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
                             bool allows_lr_change, train::Communicator& job) {
   RunState state{.random_state = random_state()};
   if (folder != nullptr && folder->has_checkpoint()) {
+    const Json saved = checkpoint_settings(folder->checkpoint_file());
     io::TensorFile file = io::checkpoint_format.read(folder->checkpoint_file());
     in_context(folder->checkpoint_file(), [&] {
-      require(file.metadata.contains("kiln.state"), "it is not a checkpoint");
-      const Json saved = Json::parse(file.metadata["kiln.settings"]);
       require_resumable(saved, settings, allows_lr_change);
       state = from_json<RunState>(Json::parse(file.metadata["kiln.state"]));
       state.planned_steps = saved.at(steps_setting).integer();
@@ -129,7 +147,7 @@ RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, co
     });
   }
   if (job.size() > 1) share_checkpoint(job, learner, state);
-  seed(state.random_state);
+  set_random_state(state.random_state);
   return state;
 }
 

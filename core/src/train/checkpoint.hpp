@@ -33,6 +33,10 @@ struct RunState {
 /// The names of the settings that resuming treats apart.
 inline constexpr std::string_view steps_setting = "the number of steps";
 inline constexpr std::string_view lr_setting = "the learning rate";
+inline constexpr std::string_view loader_seed_setting = "the loader's seed";
+
+/// The seed that `loader` names. If it names none, a resumed run keeps its own, and all processes take rank 0's.
+std::uint64_t seed_of_run(const AnyLoader& loader, const train::RunFolder* folder, train::Communicator& job);
 
 void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const Learner& learner,
                      const RunState& state, const Json& settings);

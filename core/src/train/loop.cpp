@@ -83,7 +83,7 @@ class Loop {
     settings_.add(steps_setting, steps_);
     settings_.add("the number of samples", train.sample_count());
     settings_.add("the batch size", train.options().batch_size);
-    settings_.add("the loader's seed", train.options().seed);
+    settings_.add(loader_seed_setting, train.seed());
     settings_.add("shuffling", train.options().shuffle);
     settings_.add("drop_last", train.options().drop_last);
     settings_.add(lr_setting, to_json(learner.base_rates()));
@@ -368,7 +368,8 @@ class Loop {
 train::TrainResult fit(Learner& learner, const AnyLoader& train, const AnyLoader* validation,
                        const train::TrainOptions& options) {
   check_options(options, train, validation);
-  return Loop(learner, train, validation, options).run();
+  const AnyLoader seeded = train.with_seed(seed_of_run(train, options.folder, *options.job));
+  return Loop(learner, seeded, validation, options).run();
 }
 
 }  // namespace kiln::detail

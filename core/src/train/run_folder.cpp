@@ -12,7 +12,7 @@
 namespace kiln::train {
 namespace {
 
-constexpr std::string_view lock_name = ".lock";
+constexpr std::string_view lock_name = ".kiln-lock";
 
 constexpr std::array stop_signals{SIGINT, SIGTERM, SIGUSR1};
 std::array<struct sigaction, stop_signals.size()> earlier_actions;
@@ -60,11 +60,17 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
                     "{}: the folder holds a run; continue it with `resume`, or choose another", path_);
     detail::require(has_checkpoint() || !has_results,
                     "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
+    if (!has_checkpoint()) require_none_of({best_weights_file(), events_file()});
     detail::remove_unfinished_files(path_);
   } catch (...) {
     release(lock_, file(lock_name));
     throw;
   }
+}
+
+void RunFolder::require_none_of(const std::vector<std::string>& files) {
+  for (const std::string& path : files)
+    detail::require(!file_exists(path), "{} is not of this run, which would replace it; choose another folder", path);
 }
 
 RunFolder::~RunFolder() { release(lock_, file(lock_name)); }

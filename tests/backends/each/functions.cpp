@@ -25,7 +25,8 @@ TEST_CASE("operands of different dtypes are promoted", "[functions]") {
   CHECK((counts * ones(DType::f16) / 4).to_vector() == Floats{0.25, 0.5});
   CHECK((counts / flip(counts, 0) + counts / 2).to_vector() == Floats{1, 3});
   CHECK(((counts > 1) * Vector::full({2}, 3)).to_vector() == Floats{0, 3});
-  CHECK(where(counts < ones(DType::f32) * 1.5, counts, ones(DType::f64) / 2).to_vector() == Floats{1, 0.5});
+  CHECK(to_vector<double>(where(counts < ones(DType::f32) * 1.5, counts, ones(DType::f64) / 2)) ==
+        std::vector{1.0, 0.5});
   CHECK((counts.to(DType::u8) + Tensor<Base, 0, Int>::full({}, 300)).to_vector() == Ints{301, 302});
   Vector total = ones(DType::f32);
   total += ones(DType::f64);

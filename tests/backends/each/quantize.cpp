@@ -136,16 +136,25 @@ TEST_CASE("a quantized model is saved small, and loads with the same bits", "[qu
   CHECK(error_of(as_floats.up.weight.data(), net.up.weight.data()) == 0);
 }
 
-TEST_CASE("version 1 of int8 weights opens, and a damaged file is refused", "[quantize]") {
+TEST_CASE("int8 weights have an empty tensor in the place of each matrix, at which other programs stop", "[quantize]") {
+  nn::Linear<Base> layer{{64, 2}};
+  nn::quantize(layer);
+  const Scratch folder;
+  save(layer, folder / "int8.safetensors");
+  CHECK(io::read_safetensors(folder / "int8.safetensors").tensors.at("weight").shape() == Shape{0});
+}
+
+TEST_CASE("each version of int8 weights opens, and a damaged file is refused", "[quantize]") {
+  const std::string name = test_file(GENERATE("int8_weights_v1.safetensors", "int8_weights_v2.safetensors"));
   nn::TransposedLinear<Base> layer{{40, 2, false}};
-  load(layer, test_file("int8_weights_v1.safetensors"));
+  load(layer, name);
   CHECK(layer.weight.usage() == nn::Usage::int8_columns);
   CHECK(error_of(layer.weight.data(),
                  rounded(Matrix::from(arange<Base>(-40, 40).data().reshape({40, 2}).cast(DType::f32)), 0).data()) == 0);
 
   const Scratch folder;
   const auto refusal = [&](const auto& damage, const std::string& words) {
-    io::TensorFile file = io::read_safetensors(test_file("int8_weights_v1.safetensors"));
+    io::TensorFile file = io::read_safetensors(name);
     damage(file);
     io::write_safetensors(folder / "damaged.safetensors", file);
     CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
@@ -154,7 +163,7 @@ TEST_CASE("version 1 of int8 weights opens, and a damaged file is refused", "[qu
   refusal([](io::TensorFile& file) { file.tensors["weight.scales"] = TensorData::full({3, 2}, 1, DType::bf16); },
           "one for each 32 values");
   refusal([](io::TensorFile& file) { file.tensors["weight.int8"] = TensorData::full({80}, 1, DType::u8); }, "matrix");
-  refusal([](io::TensorFile& file) { file.metadata["kiln.version"] = "2"; }, "version 2");
+  refusal([](io::TensorFile& file) { file.metadata["kiln.version"] = "3"; }, "version 3");
 }
 
 }  // namespace kiln::test

@@ -36,6 +36,37 @@ TEST_CASE("an op sees the caller's memory as it is when the op is called", "[mem
   }
 }
 
+TEST_CASE("an op with nothing to do does not return the caller's memory", "[memory]") {
+  Floats values(4, 1);
+  const auto x = from_memory<Base, 4>(values, {1, 1, 4, 1});
+  const std::vector<Tensor<Base, 4>> results{mean(x, 0, keepdim),
+                                             sum(x, 1, keepdim),
+                                             max(x, 3, keepdim),
+                                             prod(x, 0, keepdim),
+                                             cumsum(x, 0),
+                                             flip(x, 3),
+                                             pad2d(x, {.padding = 0}),
+                                             max_pool2d(x, {.kernel_size = 1}),
+                                             adaptive_avg_pool2d(x, {.output_size = {4, 1}}),
+                                             interpolate(x, InterpolateOptions<2>{.size = {4, 1}}),
+                                             concat(std::vector{x}, 0),
+                                             repeat(x, {1, 1, 1, 1}),
+                                             repeat_interleave(x, 1, 0),
+                                             x * 1,
+                                             x + 0};
+  std::ranges::fill(values, 9);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    CAPTURE(i);
+    CHECK(results[i].to_vector() == Floats(4, 1));
+  }
+}
+
+TEST_CASE("from_memory keeps a temporary alive", "[memory]") {
+  const auto x = from_memory<Base, 1>(Floats(64, 2), {64});
+  const Floats reused(64, 7);
+  CHECK(x.to_vector() == Floats(64, 2));
+}
+
 TEST_CASE("shared memory lives as long as either side needs it", "[memory]") {
   auto values = std::make_shared<Floats>(4, 1);
   const std::weak_ptr<Floats> watched = values;

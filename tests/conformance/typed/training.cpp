@@ -33,7 +33,7 @@ TEST_CASE("backward takes a seed, stops at detach, and returns gradients that ad
   CHECK(first.at(x).to_vector() == Floats{2, 40});
   CHECK((first + sum(x * x.detach()).backward()).at(x).to_vector() == Floats{3, 42});
   CHECK(first.at(x).to_vector() == Floats{2, 40});
-  CHECK_THROWS_WITH(first.at(x * 2), ContainsSubstring("not a leaf"));
+  CHECK_THROWS_WITH(first.at(x * 2), ContainsSubstring("require_grad()"));
   CHECK_THROWS_WITH((x * 2).backward(), ContainsSubstring("not one number"));
   CHECK_THROWS_WITH(sum(x.detach()).backward(), ContainsSubstring("depends on no parameter"));
 }

@@ -58,12 +58,16 @@ struct Autodiff {
   static kiln::Primitive<B> inner(Primitive x) { return std::move(x.inner); }
   /// Whether gradients flow through `x`, like PyTorch's `requires_grad`.
   static bool is_tracked(const Primitive& x) { return x.node != nullptr; }
-  /// The key of the leaf `x` in `Gradients`, or 0 if `x` is not a tracked leaf.
-  static std::uint64_t leaf_id(const Primitive& x) { return x.node && x.node->is_leaf() ? x.node->id() : 0; }
+  /// The key of `x` in `Gradients`, or 0 if it is not from `require_grad`.
+  static std::uint64_t leaf_id(const Primitive& x) { return x.node && x.node->keeps_gradient() ? x.node->id() : 0; }
 
-  /// `x` as a tracked leaf. If it was the result of an op, its history is dropped.
+  /// `x` with a gradient that `backward` returns. It keeps any history that it has.
   static Primitive require_grad(Primitive x) {
-    if (leaf_id(x) == 0) x.node = detail::autodiff::Node::make_leaf();
+    using detail::autodiff::Node;
+    if (!is_tracked(x))
+      x.node = Node::make_leaf();
+    else if (!x.node->keeps_gradient())
+      x.node = Node::make_retained(std::move(x.node));
     return x;
   }
 

@@ -24,6 +24,8 @@ using Edges = std::vector<std::shared_ptr<Node>>;
 class Node {
  public:
   static std::shared_ptr<Node> make_leaf();
+  /// A node whose gradient a pass returns, as it does a leaf's, and also hands on to `source`.
+  static std::shared_ptr<Node> make_retained(std::shared_ptr<Node> source);
   static std::shared_ptr<Node> make(Edges inputs, Closure* owned_closure);
 
   /// Every node made from now on has a greater id than this.
@@ -36,7 +38,9 @@ class Node {
 
   /// Greater than the ids of all its inputs, so descending ids are a valid order for the backward pass.
   std::uint64_t id() const { return id_; }
-  bool is_leaf() const { return is_leaf_; }
+  bool is_leaf() const { return keeps_gradient_ && inputs_.empty(); }
+  /// Whether it is a leaf or retained.
+  bool keeps_gradient() const { return keeps_gradient_; }
   const Edges& inputs() const { return inputs_; }
 
   /// One pass's use of the closure. Unless the graph is kept, the closure is freed when its last user is done.
@@ -60,7 +64,7 @@ class Node {
   Edges inputs_;
   std::unique_ptr<Closure> closure_;
   std::atomic<std::uint32_t> users_ = 0;
-  bool is_leaf_;
+  bool keeps_gradient_;
 };
 
 /// The nodes that have received a gradient but have not run yet. Each has a slot, where the pass sums that gradient.

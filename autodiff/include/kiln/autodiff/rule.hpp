@@ -98,6 +98,9 @@ class Pass {
       Value<B> grad = pass.slots_[slot].take();
       if (node->is_leaf() || node->id() <= watermark) {
         found.emplace_hint(found.begin(), node->id(), std::move(grad));
+      } else if (node->keeps_gradient()) {
+        found.emplace_hint(found.begin(), node->id(), grad);
+        pass.add(*node->inputs()[0], std::move(grad));
       } else {
         const Node::Use use(*node, keep_graph);
         static_cast<const BackwardClosure<B>&>(use.closure()).run(std::move(grad), {pass, node->inputs()});

@@ -115,6 +115,8 @@ struct ConvRecipe final : EpilogueHost {
     return y;
   }
 
+  Index kept_bytes() const override { return x.storage->bytes + weight.storage->bytes; }
+
   bool is_pointwise() const {
     return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
              return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
@@ -156,6 +158,8 @@ struct ExpandedDepthwiseRecipe final : EpilogueHost {
                                   with_bias(epilogue, bias), with_three_axes(y));
     return y;
   }
+
+  Index kept_bytes() const override { return expansion->kept_bytes(); }
 
   std::shared_ptr<const ConvRecipe> expansion;
   Epilogue between;

@@ -12,6 +12,17 @@ void* try_allocate(std::size_t bytes);
 void* allocate(std::size_t bytes);
 void release(void* block) noexcept;
 
+/// While one lives, the blocks that this thread releases go back to the system, with the free memory around them.
+/// Weights and plans are released in one, since no next step will ask for their memory. It is a scope and no argument,
+/// as the release happens deep inside a backend's own destructors.
+class GiveBack {
+ public:
+  GiveBack();
+  ~GiveBack();
+  GiveBack(const GiveBack&) = delete;
+  GiveBack& operator=(const GiveBack&) = delete;
+};
+
 /// For tests: from now on, each block ends within 64 bytes of a page that cannot be touched, and starts as NaN. An
 /// overrun then crashes, also in a library's generated code, which no sanitizer sees.
 void set_guard_pages(bool is_on);

@@ -45,11 +45,17 @@ class Generator {
   std::uint64_t state_;
 };
 
-/// Seeds the global generator, which initial weights, random tensors and dropout use, like `torch.manual_seed`.
+/// Seeds the global generator, which initial weights, random tensors and dropout use, like `torch.manual_seed`. Loaders
+/// that are made afterwards take `value` as their default seed.
 void seed(std::uint64_t value);
 
-/// The global generator's state. Passing it to `seed` continues the sequence from here.
+/// `torch.initial_seed`: the last value that `seed` was given, or 0.
+std::uint64_t initial_seed();
+
+/// The global generator's state. `torch.get_rng_state`.
 std::uint64_t random_state();
+/// Continues the sequence from a `random_state`. Unlike `seed`, it leaves `initial_seed` and so a loader's order alone.
+void set_random_state(std::uint64_t state);
 
 /// A new generator, seeded by the next draw from the global one, or from this thread's `LocalSeed`.
 Generator next_generator();

@@ -18,8 +18,9 @@ struct LoaderOptions {
   std::int64_t batch_size = 64;
   /// Gives each epoch a random order of its own.
   bool shuffle = false;
-  /// Decides the order and each sample's randomness, whatever the number of workers.
-  std::uint64_t seed = 0;
+  /// Decides the order and each sample's randomness, whatever the number of workers. By default it is `initial_seed()`.
+  /// Processes must agree on the order, so a `Trainer` takes rank 0's, and an `epoch` in shards takes 0.
+  std::optional<std::uint64_t> seed = {};
   /// Leaves out a last batch that is not full.
   bool drop_last = false;
   /// Threads that prepare batches ahead. With 0, the caller's thread prepares each when it is asked for.
@@ -81,6 +82,9 @@ class AnyLoader {
   /// The batches in one epoch.
   std::int64_t size() const;
   const data::LoaderOptions& options() const { return options_; }
+  /// That of the options, or the default.
+  std::uint64_t seed() const { return options_.seed.value_or(default_seed_); }
+  AnyLoader with_seed(std::uint64_t value) const;
 
  protected:
   void require_samples_for(int shards) const;
@@ -88,6 +92,7 @@ class AnyLoader {
  private:
   std::int64_t sample_count_;
   data::LoaderOptions options_;
+  std::uint64_t default_seed_ = initial_seed();
   Make make_;
 };
 
@@ -145,11 +150,15 @@ class Loader : public detail::AnyLoader {
     Item item_;
   };
 
-  /// With `shuffle`, each epoch has an order of its own. Throws if a batch has fewer samples than there are shards,
-  /// since a process that skipped it would leave the others waiting.
-  Epoch epoch(std::int64_t index, Shard shard = {}) const {
+  /// With `shuffle`, each epoch has an order of its own.
+  Epoch epoch(std::int64_t index) const { return Epoch(Stream(*this, index)); }
+
+  /// One process's part of each batch. Throws if a batch has fewer samples than there are shards, since a process that
+  /// skipped it would leave the others waiting.
+  Epoch epoch(std::int64_t index, Shard shard) const {
     require_samples_for(shard.count);
-    return Epoch(Stream(*this, index, 0, shard));
+    // Processes may have seeded themselves differently, and must still cut up the same order.
+    return Epoch(Stream(with_seed(options().seed.value_or(0)), index, 0, shard));
   }
 
  private:

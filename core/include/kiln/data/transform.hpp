@@ -17,9 +17,10 @@ TensorData resize(const TensorData& picture, std::int64_t height, std::int64_t w
 /// Keeps the proportions, and makes the shorter side `side` long.
 TensorData resize_shorter_side(const TensorData& picture, std::int64_t side, Filter filter = Filter::bicubic);
 
-/// The central square of `crop` cells of `resize_shorter_side`, without computing the rest, which may be huge.
+/// The central square of `crop` cells of `resize_shorter_side`, without computing the rest, which may be huge. Where
+/// the centre falls between two cells, it takes the even one as torchvision does, unless it `rounds_down`.
 TensorData resize_and_center_crop(const TensorData& picture, std::int64_t side, std::int64_t crop,
-                                  Filter filter = Filter::bicubic);
+                                  Filter filter = Filter::bicubic, bool rounds_down = false);
 
 /// The central part. `sizes` are those of the last axes.
 TensorData center_crop(const TensorData& sample, const Shape& sizes);

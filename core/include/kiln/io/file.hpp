@@ -73,6 +73,12 @@ void write_file(const std::string& path, std::string_view text);
 
 namespace kiln::detail {
 
+/// For the name of a temporary file. A process's number would not do, since machines that share a folder repeat them.
+std::string unique_word();
+
+/// Fills `out` from `offset` on of an open file.
+void read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out);
+
 /// Deletes the temporary files that writers left in `folder` when they were killed.
 void remove_unfinished_files(const std::string& folder);
 

@@ -23,7 +23,7 @@ struct Format {
 /// A model's parameters and buffers.
 inline constexpr Format weights_format{"weights", 1};
 /// The same with quantized weights. `weights_format` reads these files too.
-inline constexpr Format int8_weights_format{"int8_weights", 1};
+inline constexpr Format int8_weights_format{"int8_weights", 2};
 /// An optimizer's state.
 inline constexpr Format optimizer_format{"optimizer", 2};
 /// A training checkpoint.

@@ -113,8 +113,5 @@ using ConvTranspose2d = Conv<B, 2, true>;
 template <class B>
 using ConvTranspose3d = Conv<B, 3, true>;
 
-template <class B, std::size_t Axes, bool Transposed>
-using ConvFields [[deprecated("internal; use the layer itself")]] = detail::ConvFields<B, Axes, Transposed>;
-
 }  // namespace nn
 }  // namespace kiln

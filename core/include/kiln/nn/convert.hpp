@@ -59,6 +59,13 @@ struct Rebinding<nn::Buffer<B, Rank, Kind>, To, false> {
   using Type = nn::Buffer<To, Rank, Kind>;
 };
 
+/// `field.set(value)`, but a buffer that `outer` made stops being its original's.
+template <nn::Stored Field>
+void replace_value(Field& field, const auto& value) {
+  if constexpr (nn::AnyBuffer<Field>) field.end_alias();
+  field.set(value);
+}
+
 /// Builds a `Target` field by field from `source`, with `carry(tensor)` for each of its tensors.
 template <class Target, class Source, class Carry>
 Target convert(const Source& source, const Carry& carry);
@@ -101,6 +108,8 @@ Target convert(const Source& source, const Carry& carry) {
     return source;
   } else if constexpr (nn::AnyMode<Source>) {
     return {carry.keeps_mode ? source.training : carry.trains};
+  } else if constexpr (nn::AnyBuffer<Source> && Carry::keeps_history) {
+    return source.outer_alias();
   } else if constexpr (nn::Stored<Source>) {
     Target field = [&] {
       if constexpr (nn::AnyParameter<Source>)
@@ -109,7 +118,7 @@ Target convert(const Source& source, const Carry& carry) {
         return Target(carry(source.get()));
     }();
     field.set_frozen(source.is_frozen());
-    if constexpr (Carry::keeps_history && nn::AnyParameter<Source>) field.primitive() = carry(source.get()).primitive();
+    if constexpr (Carry::keeps_history) field.primitive() = carry(source.get()).primitive();
     return field;
   } else if constexpr (requires { source.layers(); }) {
     return std::make_from_tuple<Target>(
@@ -119,7 +128,7 @@ Target convert(const Source& source, const Carry& carry) {
   } else if constexpr (HasVisit<Source> && !requires { requires Source::visit_only_names; }) {
     if constexpr (Carry::is_clone && std::is_copy_constructible_v<Source>) {
       Target copy = source;  // keeps the fields that it does not visit
-      nn::walk(copy, [](const std::string&, nn::Stored auto& field) { field.set(field.get()); });
+      nn::walk(copy, [](const std::string&, nn::Stored auto& field) { replace_value(field, field.get()); });
       return copy;
     } else {
       return convert_by_visit<Target>(source, carry);
@@ -204,7 +213,7 @@ auto inner(const M& model) {
 }
 
 /// The model under one more `Autodiff`, for second derivatives. Its parameters are constants to the new `Autodiff`, and
-/// still the leaves of `model` to the inner one. Its buffers are independent copies.
+/// still the leaves of `model` to the inner one. Its buffers are those of `model`, so batch norm updates them.
 template <nn::Model M>
 auto outer(const M& model) {
   using Outer = Autodiff<nn::BackendOf<M>>;
@@ -225,7 +234,8 @@ nn::OnBackend<M, To> to_backend(const M& model, Device device = default_device()
 template <class M>
   requires(!AnyTensor<M>)
 [[nodiscard]] M to(M model, Device device) {
-  nn::walk(model, [&](const std::string&, nn::Stored auto& field) { field.set(field.get().to(device)); });
+  nn::walk(model,
+           [&](const std::string&, nn::Stored auto& field) { detail::replace_value(field, field.get().to(device)); });
   return model;
 }
 
@@ -234,7 +244,7 @@ template <class M>
   requires(!AnyTensor<M>)
 [[nodiscard]] M to(M model, DType dtype) {
   nn::walk(model, [&](const std::string&, nn::Stored auto& field) {
-    if (is_float(field.get().dtype())) field.set(field.get().to(dtype));
+    if (is_float(field.get().dtype())) detail::replace_value(field, field.get().to(dtype));
   });
   return model;
 }

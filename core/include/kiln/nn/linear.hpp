@@ -27,6 +27,8 @@ struct EmbeddingOptions {
   static constexpr std::string_view type_name = "EmbeddingOptions";
   std::int64_t num_embeddings = 0;  ///< The number of rows, such as a vocabulary's size.
   std::int64_t embedding_dim = 0;   ///< The size of each row.
+  /// A row that starts as zeros and gets no gradient from lookups. It counts from the end if negative.
+  std::optional<std::int64_t> padding_idx = {};
 };
 
 }  // namespace nn
@@ -72,15 +74,26 @@ struct LinearFields {
 };
 
 template <class B>
+Tensor<B, 2> with_zero_row(Tensor<B, 2> table, std::optional<std::int64_t> padding_idx) {
+  if (!padding_idx) return table;
+  const std::int64_t row = padding_row(*padding_idx, table.size(0));
+  if (Placeholders::are_on()) return table;
+  const auto zeros = Tensor<B, 2>::zeros({1, table.size(1)}, table.options());
+  return call<Tensor<B, 2>>(op::SliceAssign{{0, row, row + 1}}, std::move(table), zeros);
+}
+
+template <class B>
 struct EmbeddingFields {
   static constexpr std::string_view layer_name = "Embedding";
   nn::EmbeddingOptions options;
-  nn::Parameter<B, 2> weight = Tensor<B, 2>::randn({layer_size(layer_name, "num_embeddings", options.num_embeddings),
-                                                    layer_size(layer_name, "embedding_dim", options.embedding_dim)});
+  nn::Parameter<B, 2> weight =
+      with_zero_row(Tensor<B, 2>::randn({layer_size(layer_name, "num_embeddings", options.num_embeddings),
+                                         layer_size(layer_name, "embedding_dim", options.embedding_dim)}),
+                    options.padding_idx);
 
   template <std::size_t Rank>
   Tensor<B, Rank + 1> forward(Tensor<B, Rank, Int> indices) const {
-    return in_layer(*this, [&] { return embedding(std::move(indices), weight); });
+    return in_layer(*this, [&] { return embedding(std::move(indices), weight, options.padding_idx); });
   }
 };
 
@@ -101,11 +114,6 @@ using TransposedLinear = detail::Constructed<detail::LinearFields<B, true>>;
 /// `Int` indices [...] to their rows [..., embedding_dim].
 template <class B>
 using Embedding = detail::Constructed<detail::EmbeddingFields<B>>;
-
-template <class B>
-using LinearFields [[deprecated("internal; use the layer itself")]] = detail::LinearFields<B>;
-template <class B>
-using EmbeddingFields [[deprecated("internal; use the layer itself")]] = detail::EmbeddingFields<B>;
 
 }  // namespace nn
 }  // namespace kiln

@@ -240,12 +240,5 @@ using LayerNorm = detail::Constructed<detail::LayerNormFields<B, Axes>>;
 template <class B>
 using RMSNorm = detail::Constructed<detail::RMSNormFields<B>>;
 
-template <class B>
-using BatchNormFields [[deprecated("internal; use the layer itself")]] = detail::BatchNormFields<B>;
-template <class B, class Options>
-using SampleNormFields [[deprecated("internal; use the layer itself")]] = detail::SampleNormFields<B, Options>;
-template <class B, std::size_t Axes>
-using LayerNormFields [[deprecated("internal; use the layer itself")]] = detail::LayerNormFields<B, Axes>;
-
 }  // namespace nn
 }  // namespace kiln

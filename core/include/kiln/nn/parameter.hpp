@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "kiln/base/buffer_pool.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/int8.hpp"
 #include "kiln/tensor/tensor.hpp"
@@ -9,15 +10,39 @@
 /// The fields that hold a model's state: parameters, buffers and the training mode.
 namespace kiln::detail {
 
-/// Drops the autodiff history. Unlike `detach` it runs no op, so no node that would block the gradients of parameters
-/// is recorded in a captured graph.
+/// `x` on the backend under all its layers of `Autodiff`.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> without_history(Tensor<B, Rank, Kind> x) {
+auto innermost(const Tensor<B, Rank, Kind>& x) {
   if constexpr (AutodiffBackend<B>)
-    return Tensor<B, Rank, Kind>::from_inner(without_history(x.inner()));
+    return innermost(x.inner());
   else
     return x;
 }
+
+/// The reverse: `x` as a constant on `B`.
+template <class B, class Innermost, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> from_innermost(const Tensor<Innermost, Rank, Kind>& x) {
+  if constexpr (AutodiffBackend<B>)
+    return Tensor<B, Rank, Kind>::from_inner(from_innermost<typename B::Inner>(x));
+  else
+    return x;
+}
+
+/// Drops the autodiff history. Unlike `detach` it runs no op, so no node that would block the gradients of parameters
+/// is recorded in a captured graph.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> without_history(const Tensor<B, Rank, Kind>& x) {
+  return from_innermost<B>(innermost(x));
+}
+
+/// Where a buffer keeps its value. That has no history, so one type serves a backend and each `Autodiff` around it.
+template <class Held>
+struct BufferCell {
+  explicit BufferCell(Held first) : value(std::move(first)) {}
+
+  Held value;
+  std::mutex mutex;
+};
 
 /// Gives the aggregate `Fields` a constructor from its options. GCC 12 to 14 would destroy a bare aggregate twice if a
 /// later layer in the model's initializer threw. `Options` is a template parameter only so that argument-dependent
@@ -51,6 +76,16 @@ class Parameter : public Tensor<B, Rank> {
   /// Makes a new leaf with the values of `value`.
   Parameter(const Tensor<B, Rank>& value, Usage usage = Usage::general) : Tensor<B, Rank>(value), usage_(usage) {
     set(value);
+  }
+
+  Parameter(const Parameter&) = default;
+  Parameter(Parameter&&) = default;
+  Parameter& operator=(const Parameter&) = default;
+  Parameter& operator=(Parameter&&) = default;
+  /// The last owner of the values gives their memory back to the system, which the pool does not do for activations.
+  ~Parameter() {
+    const detail::buffer_pool::GiveBack to_the_system;
+    this->primitive() = {};
   }
 
   /// Takes the values, but not the history, of `value`.
@@ -97,23 +132,43 @@ class Parameter : public Tensor<B, Rank> {
 template <class B, std::size_t Rank, class Kind = Float>
 class Buffer {
  public:
-  Buffer() = default;
+  Buffer() : Buffer(Tensor<B, Rank, Kind>()) {}
   /// Takes the values, but not the history, of `value`.
-  Buffer(const Tensor<B, Rank, Kind>& value) : value_(detail::without_history(value)) {}
+  Buffer(const Tensor<B, Rank, Kind>& value) : cell_(std::make_shared<Cell>(detail::innermost(value))) {}
   /// Copies the current value and the frozen flag.
-  Buffer(const Buffer& other) : value_(other.get()), frozen_(other.frozen_) {}
+  Buffer(const Buffer& other) : Buffer(other.get()) { *this = other; }
   /// Copies the current value and the frozen flag.
   Buffer& operator=(const Buffer& other) {
-    if (this != &other) set(other.get());
+    if (this == &other) return *this;
+    if (other.is_alias_) {
+      cell_ = other.cell_;
+      is_alias_ = true;
+    } else {
+      set(other.get());
+    }
     frozen_ = other.frozen_;
     return *this;
   }
   ~Buffer() = default;
 
+  /// The same buffer under one more `Autodiff`, as `outer` needs it: it and its copies read and update this one.
+  auto outer_alias() const {
+    Buffer<Autodiff<B>, Rank, Kind> alias;
+    alias.cell_ = cell_;
+    alias.is_alias_ = true;
+    alias.frozen_ = frozen_;
+    return alias;
+  }
+
+  /// Makes such an alias a buffer of its own.
+  void end_alias() {
+    if (std::exchange(is_alias_, false)) cell_ = std::make_shared<Cell>(detail::innermost(get()));
+  }
+
   /// The current value.
   Tensor<B, Rank, Kind> get() const {
-    const std::scoped_lock lock(mutex_);
-    return value_;
+    const std::scoped_lock lock(cell_->mutex);
+    return detail::from_innermost<B>(cell_->value);
   }
 
   /// Takes the values, but not the history, of `value`.
@@ -124,8 +179,9 @@ class Buffer {
   /// Atomically replaces the value by `change(value)`.
   template <class Change>
   void update(const Change& change) {
-    const std::scoped_lock lock(mutex_);
-    value_ = detail::without_history(change(std::as_const(value_)));
+    const std::scoped_lock lock(cell_->mutex);
+    const Tensor<B, Rank, Kind> old = detail::from_innermost<B>(cell_->value);
+    cell_->value = detail::innermost(change(old));
   }
 
   /// Whether layers must not update it.
@@ -134,9 +190,13 @@ class Buffer {
   void set_frozen(bool frozen) { frozen_ = frozen; }
 
  private:
-  Tensor<B, Rank, Kind> value_;
+  template <class, std::size_t, class>
+  friend class Buffer;
+  using Cell = detail::BufferCell<decltype(detail::innermost(std::declval<Tensor<B, Rank, Kind>>()))>;
+
+  std::shared_ptr<Cell> cell_;
+  bool is_alias_ = false;
   bool frozen_ = false;
-  mutable std::mutex mutex_;
 };
 
 /// A field for layers that behave differently in training and evaluation. `set_training` sets it.

@@ -146,6 +146,8 @@ struct Prod {
           product = product.slice(dim, 0, size / 2) * product.slice(dim, size / 2, size);
       }
     }
+    // Where there was nothing to multiply, this would be a view of memory that the caller may refill.
+    if (result.shape.numel() == x.shape().numel()) product = product * 1;
     return product.reshape(result.shape).cast(result.dtype);
   }
 };

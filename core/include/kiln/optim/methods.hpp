@@ -37,6 +37,17 @@ struct SGDOptions {
   double weight_decay = 0;  ///< The L2 penalty, added to the gradient.
   bool nesterov = false;    ///< Whether to use Nesterov momentum.
 
+  /// What a parameter group may change.
+  struct Changes {
+    /// \cond
+    std::optional<double> lr = {};
+    std::optional<double> momentum = {};
+    std::optional<double> dampening = {};
+    std::optional<double> weight_decay = {};
+    std::optional<bool> nesterov = {};
+    /// \endcond
+  };
+
   /// Throws if an option is invalid.
   void check() const;
 
@@ -66,6 +77,17 @@ struct BasicAdamOptions {
   double eps = 1e-8;     ///< Added to the denominator.
   /// An L2 penalty on the gradient, or if `Decoupled` a decay of the parameter itself.
   double weight_decay = Decoupled ? 0.01 : 0;
+
+  /// What a parameter group may change.
+  struct Changes {
+    /// \cond
+    std::optional<double> lr = {};
+    std::optional<double> beta1 = {};
+    std::optional<double> beta2 = {};
+    std::optional<double> eps = {};
+    std::optional<double> weight_decay = {};
+    /// \endcond
+  };
 
   /// Throws if an option is invalid.
   void check() const;
@@ -99,6 +121,18 @@ struct RMSpropOptions {
   double weight_decay = 0;                    ///< The L2 penalty, added to the gradient.
   double momentum = 0;                        ///< The decay of the momentum buffer, or 0 for no momentum.
   bool centered = false;                      ///< Whether to normalise by the gradient's variance, not its mean square.
+
+  /// What a parameter group may change.
+  struct Changes {
+    /// \cond
+    std::optional<double> lr = {};
+    std::optional<double> alpha = {};
+    std::optional<double> eps = {};
+    std::optional<double> weight_decay = {};
+    std::optional<double> momentum = {};
+    std::optional<bool> centered = {};
+    /// \endcond
+  };
 
   /// Throws if an option is invalid.
   void check() const;

@@ -44,6 +44,19 @@ struct ListStep {};
 template <class Method>
 inline constexpr bool is_compiled_method = false;
 
+/// `options` with each field replaced for which `changes` holds a value under the same name.
+template <class Options, class Changes>
+Options with_changes(Options options, const Changes& changes) {
+  for_each_field(options, [&]<class Field>(std::string_view name, Field& field) {
+    for_each_field(changes, [&]<class Changed>(std::string_view changed_name, const std::optional<Changed>& change) {
+      if constexpr (std::same_as<Field, Changed>) {
+        if (change && name == changed_name) field = *change;
+      }
+    });
+  });
+  return options;
+}
+
 /// An optimizer's step as a function that only <kiln/autodiff/instantiate.hpp> defines.
 template <class Optimizer>
 struct CompiledStep {
@@ -90,6 +103,7 @@ struct ParameterState {
 
 /// Applies `Method` to the parameters of any model. A method is an options struct with `lr`, `slot_names`, `check()`
 /// and `update(parameter, grad, state)`. It gets 16-bit parameters and gradients as f32, and keeps its state in f32.
+/// For groups in braces it also has `Changes`, a struct with an optional for each of its fields.
 template <AutodiffBackend B, class Method>
 class Optimizer {
  public:
@@ -98,9 +112,23 @@ class Optimizer {
   /// Throws if an option is invalid. Unlike in PyTorch, the model is not given here but to `step`.
   explicit Optimizer(const Method& options = {}) : options_(options) { options_.check(); }
 
-  /// Adds a parameter group: parameters whose names match `pattern` use `options`. Fields left out take the method's
-  /// defaults, not this optimizer's settings. The first matching group applies.
-  Optimizer& add_group(std::string pattern, const Method& options) {
+  /// Adds a parameter group: parameters whose names match `pattern` use the settings that `changes` names, and this
+  /// optimizer's for the rest, as in `add_group("*.bias", {.weight_decay = 0})`. The first matching group applies.
+  template <class M = Method>
+  Optimizer& add_group(std::string pattern, const typename M::Changes& changes) {
+    return add_group(std::move(pattern), detail::with_changes(options_, changes));
+  }
+
+  /// For a method of your own that has no `Changes`, the braces make a whole set of options.
+  Optimizer& add_group(std::string pattern, const Method& options)
+    requires(!requires { typename Method::Changes; })
+  {
+    return add_group<Method>(std::move(pattern), options);
+  }
+
+  /// The same with a whole set of options, whose type is spelled out.
+  template <std::same_as<Method> M>
+  Optimizer& add_group(std::string pattern, const M& options) {
     options.check();
     groups_.push_back({std::move(pattern), options});
     return *this;

@@ -54,6 +54,12 @@ Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, s
   return x.reshape(spread.with(1, 1)).expand(spread).reshape(shape.with(axis, shape[axis] * times));
 }
 
+/// `repeat_axis` may give a view, which would go on showing memory that the caller refills.
+template <class B, std::size_t Rank, class Kind>
+Tensor<B, Rank, Kind> copied(const Tensor<B, Rank, Kind>& x) {
+  return concat({x}, 0);
+}
+
 }  // namespace detail
 
 /// `Tensor.repeat`: tiles `x` by `times[i]` along axis i. A list longer than the rank adds leading axes.
@@ -62,14 +68,15 @@ Tensor<B, N, Kind> repeat(const Tensor<B, Rank, Kind>& x, const IntList<N>& time
   static_assert(N >= Rank, "wrong rank: repeat takes a count for each axis");
   Value<B> tiled = Value<B>(x.primitive()).reshape(Shape(Dims::filled(N - Rank, 1)) + x.shape());
   for (std::size_t axis = N; axis-- > 0;) tiled = detail::repeat_axis("repeat", tiled, axis, times[axis], false);
-  return Tensor<B, N, Kind>(std::move(tiled));
+  return detail::copied(Tensor<B, N, Kind>(std::move(tiled)));
 }
 
 /// `torch.repeat_interleave`: each entry of `dim`, `times` times in a row.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> repeat_interleave(const Tensor<B, Rank, Kind>& x, std::int64_t times, std::int64_t dim) {
   const std::size_t axis = detail::in_context("repeat_interleave", [&] { return x.shape().axis(dim); });
-  return Tensor<B, Rank, Kind>(detail::repeat_axis<B>("repeat_interleave", x.primitive(), axis, times, true));
+  return detail::copied(
+      Tensor<B, Rank, Kind>(detail::repeat_axis<B>("repeat_interleave", x.primitive(), axis, times, true)));
 }
 
 /// `F.pixel_shuffle`: rearranges [N, C * r * r, H, W] to [N, C, H * r, W * r], where r is `factor`.

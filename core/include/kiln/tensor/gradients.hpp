@@ -60,11 +60,12 @@ class Gradients {
   /// Takes the gradients that a backward pass computed.
   explicit Gradients(ByLeaf by_leaf) : by_leaf_(std::move(by_leaf)) {}
 
-  /// `leaf.grad`, in the shape of `leaf`. Throws if it is not a leaf, or if no gradient reached it.
+  /// `leaf.grad`, in the shape of `leaf`. Throws unless it is a parameter or from `require_grad`, and a gradient
+  /// reached it.
   template <std::size_t Rank>
   Tensor<Inner, Rank> at(const Tensor<B, Rank>& leaf) const {
     detail::require(B::leaf_id(leaf.primitive()) != 0,
-                    "the tensor {} has no gradient, since it is not a leaf; use the result of require_grad()",
+                    "the gradient of the tensor {} was not kept; write h = h.require_grad() before h is used",
                     leaf.shape());
     const Value<Inner>* gradient = detail::find_gradient(*this, leaf.primitive());
     detail::require(gradient != nullptr, "no gradient reached the leaf {}: the result does not depend on it",
@@ -83,12 +84,6 @@ class Gradients {
   std::size_t size() const { return by_leaf_.size(); }
   /// Whether no leaf has a gradient.
   bool empty() const { return by_leaf_.empty(); }
-
-  [[deprecated("internal; use at or find")]] const ByLeaf& by_leaf() const { return by_leaf_; }
-  [[deprecated("internal; use at or find")]] ByLeaf& by_leaf() { return by_leaf_; }
-  [[deprecated("internal; use find")]] const Value<Inner>* find_untyped(const Primitive<B>& leaf) const {
-    return detail::find_gradient(*this, leaf);
-  }
 
   /// Accumulates `other` leaf by leaf, as repeated `backward` calls do in PyTorch.
   Gradients& operator+=(const Gradients& other) {

@@ -7,7 +7,9 @@
 namespace kiln {
 namespace detail {
 TensorData coordinates_of_true(const TensorData& mask);
-}
+/// `padding_idx` counted from the start. Throws unless it is one of the `rows`.
+std::int64_t padding_row(std::int64_t padding_idx, std::int64_t rows);
+}  // namespace detail
 
 /// `torch.gather`: picks elements along `dim`, in the shape of `indices`. Negative indices count from the end.
 template <class B, std::size_t Rank, class Kind>
@@ -62,10 +64,16 @@ Tensor<B, 1, Kind> masked_select(const Tensor<B, Rank, Kind>& x, const Tensor<B,
                       Tensor<B, 1, Int>::from(positions, {positions.size()}, {.device = x.device()}));
 }
 
-/// `F.embedding`: the rows of `weight` [V, D] at `indices` [...], as [..., D]. A negative index is an error.
+/// `F.embedding`: the rows of `weight` [V, D] at `indices` [...], as [..., D]. A negative index is an error. The row
+/// `padding_idx` gets no gradient.
 template <class B, std::size_t Rank>
-Tensor<B, Rank + 1> embedding(Tensor<B, Rank, Int> indices, Tensor<B, 2> weight) {
-  return call<Tensor<B, Rank + 1>>(op::IndexSelect{0}, std::move(weight), std::move(indices));
+Tensor<B, Rank + 1> embedding(const Tensor<B, Rank, Int>& indices, const Tensor<B, 2>& weight,
+                              std::optional<std::int64_t> padding_idx = {}) {
+  auto rows = call<Tensor<B, Rank + 1>>(op::IndexSelect{0}, weight, indices);
+  if (!padding_idx) return rows;
+  [[maybe_unused]] const std::int64_t padding = detail::padding_row(*padding_idx, weight.size(0));
+  if constexpr (AutodiffBackend<B>) return where(unsqueeze(indices == padding, -1), rows.detach(), rows);
+  return rows;
 }
 
 /// `torch.scatter`: `x` with `values` written to the elements that `gather` would read. `values` has the shape of

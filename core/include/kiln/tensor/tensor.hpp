@@ -9,7 +9,8 @@ namespace kiln {
 
 /// The kind of tensors whose dtype, chosen at run time, is f32, f64, f16 or bf16.
 struct Float {
-  using Element = float;  ///< What `item` and `to_vector` give.
+  using Element = float;  ///< What `to_vector` gives.
+  using Number = double;  ///< Holds a value of any of the dtypes.
   static constexpr std::string_view name = "Float";
   /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return is_float(dtype); }
@@ -17,7 +18,8 @@ struct Float {
 
 /// The kind of tensors whose dtype, chosen at run time, is i64, i32 or u8.
 struct Int {
-  using Element = std::int64_t;  ///< What `item` and `to_vector` give.
+  using Element = std::int64_t;  ///< What `to_vector` gives.
+  using Number = std::int64_t;   ///< Holds a value of any of the dtypes.
   static constexpr std::string_view name = "Int";
   /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return is_integer(dtype); }
@@ -25,7 +27,8 @@ struct Int {
 
 /// The kind of masks.
 struct Bool {
-  using Element = bool;  ///< What `item` and `to_vector` give.
+  using Element = bool;  ///< What `to_vector` gives.
+  using Number = bool;   ///< What `item` gives.
   static constexpr std::string_view name = "Bool";
   /// Whether `dtype` is of this kind.
   static constexpr bool holds(DType dtype) { return dtype == DType::boolean; }
@@ -98,8 +101,10 @@ class Tensor : detail::lookup::Base {
  public:
   /// The backend that holds and computes it.
   using Backend = B;
-  /// What `item` and `to_vector` give.
+  /// What `to_vector` gives: `float`, `std::int64_t` or `bool`.
   using Element = typename Kind::Element;
+  /// What `item` gives: `double`, `std::int64_t` or `bool`.
+  using Number = typename Kind::Number;
   /// The number of axes.
   static constexpr std::size_t rank = Rank;
 
@@ -124,6 +129,12 @@ class Tensor : detail::lookup::Base {
   template <kiln::Element T = Element>
   static Tensor from(const std::vector<T>& values, const Sizes<Rank>& sizes, const TensorOptions& options = {}) {
     return from(TensorData::from(values, sizes.shape), options);
+  }
+
+  /// The same for a list in braces, whose numbers are rounded only to the tensor's own dtype.
+  static Tensor from(std::initializer_list<Number> values, const Sizes<Rank>& sizes,
+                     const TensorOptions& options = {}) {
+    return from(std::vector<Number>(values), sizes, {options.dtype.value_or(dtype_of<Element>), options.device});
   }
 
   /// `torch.full`: `value` everywhere.
@@ -173,10 +184,13 @@ class Tensor : detail::lookup::Base {
 
   /// The values on the host. Waits for the device.
   TensorData data() const { return B::read(primitive_); }
-  /// The elements in row-major order, on the host. Waits for the device.
-  std::vector<Element> to_vector() const { return data().template to_vector<Element>(); }
+  /// The elements in row-major order, on the host. Waits for the device. Throws for f64, which floats cannot hold.
+  std::vector<Element> to_vector() const {
+    detail::require(dtype() != DType::f64, "to_vector() gives floats, but the tensor is f64; use to_vector<double>(x)");
+    return data().template to_vector<Element>();
+  }
   /// `Tensor.item`: the only element. Waits for the device.
-  Element item() const { return data().template item<Element>(); }
+  Number item() const { return data().template item<Number>(); }
 
   /// `Tensor.to(dtype)`, for a dtype of the same kind. `cast` changes the kind.
   Tensor to(DType other) const {
@@ -189,8 +203,8 @@ class Tensor : detail::lookup::Base {
   /// `Tensor.detach`: the same values, through which no gradient flows.
   Tensor detach() const { return Tensor(apply<B>(op::Detach{}, primitive_)); }
 
-  /// `x.detach().requires_grad_()`: a leaf with these values, whose gradient `backward` computes. A tensor that is
-  /// already a leaf is returned as it is.
+  /// A tensor with these values whose gradient `backward` returns: `requires_grad_()`, or for the result of tracked
+  /// tensors `retain_grad()`, through which gradients still flow to those. `detach()` it first to cut that history.
   [[nodiscard]] Tensor require_grad() const
     requires AutodiffBackend<B> && std::same_as<Kind, Float>
   {

@@ -190,4 +190,9 @@ Gradients<B> average_gradients(Communicator& job, const Model& model, Gradients<
 }
 
 }  // namespace train
+
+namespace detail {
+/// The `text` of rank 0, in every process.
+std::string broadcast_text(train::Communicator& job, std::string text);
+}  // namespace detail
 }  // namespace kiln

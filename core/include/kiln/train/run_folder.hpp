@@ -8,7 +8,8 @@ namespace kiln::train {
 /// The files of one run. While it lives, no other process can open the same folder.
 class RunFolder {
  public:
-  /// Makes the folder if need be. One that holds a run is refused unless `resume` is set.
+  /// Makes the folder if need be. One that holds a run is refused unless `resume` is set, and so is one in which a
+  /// new run would replace any file.
   RunFolder(std::string path, bool resume);
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
@@ -31,6 +32,8 @@ class RunFolder {
   std::string events_file() const { return file("events.out.tfevents.kiln"); }
   /// Whether there is a run to resume.
   bool has_checkpoint() const;
+  /// Throws if one of these paths exists. For what a new run writes beside the trainer's own files.
+  static void require_none_of(const std::vector<std::string>& files);
 
  private:
   std::string path_;
@@ -51,3 +54,8 @@ class StopSignals {
 };
 
 }  // namespace kiln::train
+
+namespace kiln::detail {
+/// The settings that the run of the checkpoint at `path` was started with.
+Json checkpoint_settings(const std::string& path);
+}  // namespace kiln::detail

@@ -23,6 +23,7 @@ struct BertConfig {
   bool add_pooling_layer = true;                  ///< Whether there is a pooler. A classifier always has one.
   Head head = Head::none;                         ///< A `language_model` predicts masked tokens.
   std::int64_t num_labels = 2;                    ///< A classifier's classes.
+  std::optional<std::int64_t> pad_token_id = 0;   ///< A token whose embedding is not trained.
 };
 
 /// The sum of three embeddings.
@@ -119,7 +120,7 @@ struct Bert {
   /// A new model.
   static Bert make(const Config& c) {
     Bert model{.config = c,
-               .bert{{.word_embeddings{{c.vocab_size, c.hidden_size}},
+               .bert{{.word_embeddings{{c.vocab_size, c.hidden_size, c.pad_token_id}},
                       .position_embeddings{{c.max_position_embeddings, c.hidden_size}},
                       .token_type_embeddings{{c.type_vocab_size, c.hidden_size}},
                       .LayerNorm{{c.hidden_size, c.layer_norm_eps}}},

@@ -24,7 +24,7 @@ struct LlamaConfig {
   double attention_dropout = 0;                          ///< The dropout of attention weights.
   double initializer_range = 0.02;                       ///< The deviation of new weights.
   bool tie_word_embeddings = false;                      ///< Whether the token embedding also gives the logits.
-  std::optional<std::int64_t> pad_token_id = {};         ///< A token that a classifier passes over.
+  std::optional<std::int64_t> pad_token_id = {};         ///< Is not trained, and a classifier passes over it.
   Head head = Head::language_model;                      ///< Any but `token_classifier`.
   std::int64_t num_labels = 2;                           ///< A classifier's classes.
 };
@@ -129,7 +129,7 @@ struct Llama {
   /// A new model.
   static Llama make(const Config& c) {
     Llama llama{c,
-                {.embed_tokens{{c.vocab_size, c.hidden_size}},
+                {.embed_tokens{{c.vocab_size, c.hidden_size, c.pad_token_id}},
                  .layers = make_blocks<LlamaBlock<B>>(c.num_hidden_layers, c),
                  .norm{{c.hidden_size, c.rms_norm_eps}}}};
     if (c.head == Head::language_model && !c.tie_word_embeddings)

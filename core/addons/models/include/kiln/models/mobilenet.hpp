@@ -59,8 +59,8 @@ struct MobileNetV2 {
   std::vector<MobileNetBlock<B>> features;                   ///< From the image to 1,280 channels.
   nn::Sequential<nn::Dropout<B>, nn::Linear<B>> classifier;  ///< To the logits.
 
-  /// A new model for samples [C, H, W]. `dropout` applies before the last layer; torchvision's is 0.2.
-  static MobileNetV2 make(const ModelOptions& options, double dropout = 0) {
+  /// A new model for samples [C, H, W]. `dropout` applies before the last layer.
+  static MobileNetV2 make(const ModelOptions& options, double dropout = 0.2) {
     // The expansion, the channels, the blocks, and the first block's stride.
     constexpr std::array<std::array<std::int64_t, 4>, 7> stages{
         {{1, 16, 1, 1}, {6, 24, 2, 2}, {6, 32, 3, 2}, {6, 64, 4, 2}, {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1}}};

@@ -62,12 +62,15 @@ std::vector<Block> make_blocks(std::int64_t count, const auto& config) {
   return blocks;
 }
 
-/// The usual start of a transformer: matrices are normal with `deviation`, and biases are zeros.
+/// The usual start of a transformer: matrices are normal with `deviation`, and biases and padding are zeros.
 template <class Model>
 Model initialized(Model model, double deviation) {
   nn::walk(model, [&](const std::string& name, nn::AnyParameter auto& parameter) {
     if (parameter.rank > 1) nn::init::normal(parameter, 0, deviation);
     if (name.ends_with("bias")) nn::init::constant(parameter, 0);
+  });
+  nn::walk(model, []<class B>(const std::string&, nn::Embedding<B>& table) {
+    table.weight = detail::with_zero_row(table.weight.get(), table.options.padding_idx);
   });
   return model;
 }
