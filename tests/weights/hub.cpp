@@ -1,146 +1,9 @@
-#include "kiln/io/hub.hpp"
-
 #include <algorithm>
 #include <future>
 
-#include "local_server.hpp"
+#include "local_hub.hpp"
 
 namespace kiln::test::weights {
-namespace {
-
-namespace fs = std::filesystem;
-
-constexpr const char* first_commit = "1111111111111111111111111111111111111111";
-constexpr const char* second_commit = "2222222222222222222222222222222222222222";
-constexpr const char* model_checksum = "ee31aa941d48444586ef45ee258d016ceb5f969c9f88d624cbd29dc17c07fbb4";
-
-/// Long enough to arrive in several pieces, and no stretch of it repeats.
-const std::string& model_bytes() {
-  static const std::string bytes = [] {
-    std::string numbers;
-    for (int i = 0; i < 10000; ++i) numbers += fmt::format("{} ", i);
-    return numbers;
-  }();
-  return bytes;
-}
-
-Reply hub_error(int status, const std::string& code) { return {.status = status, .headers = {{"X-Error-Code", code}}}; }
-
-/// The repository owner/name. Its model.bin has a checksum as its etag, and its config.json holds the commit's hash.
-Reply hub_reply(const Request& request, const std::string& main = first_commit) {
-  const std::string prefix = "/owner/name/resolve/";
-  if (!request.path.starts_with(prefix)) return hub_error(404, "RepoNotFound");
-  const std::string revision =
-      request.path.substr(prefix.size(), request.path.find('/', prefix.size()) - prefix.size());
-  const std::string commit = revision == "main" || revision == "refs%2Fpr%2F1" ? main : revision;
-  if (commit != first_commit && commit != second_commit) return hub_error(404, "RevisionNotFound");
-
-  Reply reply = hub_error(404, "EntryNotFound");
-  if (request.path.ends_with("/model.bin"))
-    reply = {.headers = {{"ETag", fmt::format("\"{}\"", model_checksum)}}, .body = model_bytes()};
-  if (request.path.ends_with("/config.json")) reply = {.headers = {{"ETag", "W/\"c" + commit + '"'}}, .body = commit};
-  if (request.path.ends_with("/empty")) reply = {.headers = {{"ETag", "\"e\""}}};
-  reply.headers["X-Repo-Commit"] = commit;
-  if (const std::string range = request.header("Range"); !range.empty()) {
-    const std::size_t first = std::stoul(range.substr(range.find('=') + 1));
-    reply.status = 206;
-    reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", first, reply.body.size() - 1, reply.body.size());
-    reply.body.erase(0, first);
-  }
-  return reply;
-}
-
-/// A hub and an empty cache.
-struct LocalHub {
-  Folder folder;
-  LocalServer server{[](const Request& request) { return hub_reply(request); }};
-  io::HubOptions options{.endpoint = server.url(),
-                         .cache_folder = folder / "cache",
-                         .retries = 2,
-                         .retry_delay = std::chrono::milliseconds(1)};
-
-  std::optional<std::string> find(const std::string& file, const std::string& name = "owner/name") const {
-    return io::HubRepository(name, options).find(file);
-  }
-
-  std::string read(const std::string& file, const std::string& name = "owner/name") const {
-    return io::read_file(find(file, name).value());
-  }
-
-  std::string cached(const std::string& path) const { return folder / ("cache/models--owner--name/" + path); }
-
-  bool shows_model() const {
-    return fs::exists(cached("blobs/") + model_checksum) ||
-           fs::exists(cached(fmt::format("snapshots/{}/model.bin", first_commit)));
-  }
-
-  void always_answer(const Reply& reply) {
-    server.answer_with([reply](const Request&) { return reply; });
-  }
-
-  void move_main() {
-    server.answer_with([](const Request& request) { return hub_reply(request, second_commit); });
-  }
-
-  /// `change` alters the replies to the next `count` GET requests.
-  void spoil_downloads(int count, const std::function<void(Reply&)>& change) {
-    server.answer_with([count, change](const Request& request) mutable {
-      Reply reply = hub_reply(request);
-      if (request.method == "GET" && count-- > 0) change(reply);
-      return reply;
-    });
-  }
-
-  /// Leaves the first 1000 bytes of model.bin in the cache.
-  void interrupt_download() {
-    spoil_downloads(1, [](Reply& reply) { reply.cut_after = 1000; });
-    io::HubOptions impatient = options;
-    impatient.retries = 0;
-    REQUIRE_THROWS_WITH(io::HubRepository("owner/name", impatient).find("model.bin"), says("lost the connection"));
-    server.take_requests();
-  }
-
-  /// The Range header of each GET request since the last look at the requests.
-  Names downloads() {
-    Names ranges;
-    for (const Request& request : server.take_requests()) {
-      if (request.method == "GET") ranges.push_back(request.header("Range"));
-    }
-    return ranges;
-  }
-};
-
-/// Clears the variables that the hub client reads and makes `home` the home folder, until the test ends.
-class HubEnvironment {
- public:
-  HubEnvironment() {
-    for (const char* name : {"HOME", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "HF_TOKEN",
-                             "HF_TOKEN_PATH", "HF_HUB_OFFLINE"}) {
-      const char* value = std::getenv(name);
-      saved_[name] = value != nullptr ? std::optional<std::string>(value) : std::nullopt;
-      unsetenv(name);
-    }
-    set("HOME", home / ".");
-  }
-  ~HubEnvironment() {
-    for (const auto& [name, value] : saved_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
-  }
-  HubEnvironment(const HubEnvironment&) = delete;
-  HubEnvironment& operator=(const HubEnvironment&) = delete;
-
-  /// Returns the options that then apply.
-  static io::HubOptions set(const char* name, const std::string& value) {
-    setenv(name, value.c_str(), 1);
-    return io::HubOptions::from_environment();
-  }
-
-  Folder home;
-
- private:
-  std::map<std::string, std::optional<std::string>> saved_;
-};
-
-}  // namespace
 
 TEST_CASE_METHOD(LocalHub, "a download lands in the cache layout of huggingface_hub", "[hub]") {
   const std::string path = find("sub folder/model.bin").value();
@@ -241,7 +104,7 @@ TEST_CASE_METHOD(LocalHub, "a later run resumes a download", "[hub]") {
 
 TEST_CASE_METHOD(LocalHub, "damaged bytes from an earlier run are replaced", "[hub]") {
   interrupt_download();
-  io::write_file(cached(fmt::format("blobs/{}.incomplete", model_checksum)), "damage");
+  io::write_file(fs::directory_iterator(cached("blobs"))->path(), "damage");
   CHECK(read("model.bin") == model_bytes());
   CHECK(downloads() == Names{"bytes=6-", ""});
 }
@@ -345,6 +208,56 @@ TEST_CASE_METHOD(LocalHub, "a proxy's list of files tells a missing file from an
   CHECK_THROWS_WITH(find("absent.json", "owner/other"), says("was not found"));
 }
 
+TEST_CASE_METHOD(LocalHub, "a stray 404 is not taken for a missing file", "[hub]") {
+  const io::HubRepository repository("owner/name", options);
+  repository.find("model.bin");
+  answer_once_with_a_bare_404();
+  CHECK(repository.find("config.json").has_value());
+}
+
+TEST_CASE_METHOD(LocalHub, "a wrong record of a missing file is mended", "[hub]") {
+  find("model.bin");
+  const fs::path record = cached(fmt::format(".no_exist/{}/config.json", first_commit));
+  fs::create_directories(record.parent_path());
+  io::write_file(record, "");
+  answer_once_with_a_bare_404();
+  CHECK(read("config.json", fmt::format("owner/name@{}", first_commit)) == first_commit);
+  CHECK_FALSE(fs::exists(record));
+}
+
+TEST_CASE_METHOD(LocalHub, "offline, the list of files that Python keeps tells which are missing", "[hub]") {
+  find("model.bin");
+  fs::create_directories(cached("trees"));
+  io::write_file(cached(fmt::format("trees/{}.json", first_commit)),
+                 R"({"format_version": 1, "files": {"model.bin": {}, "config.json": {}}})");
+  options.offline = true;
+  CHECK_FALSE(find("absent.json"));
+  CHECK_THROWS_WITH(find("config.json"), says("not in the cache"));
+}
+
+TEST_CASE_METHOD(LocalHub, "a download is whole although no lock keeps another one out", "[hub]") {
+  bool has_raced = false;
+  const io::HubOptions other = options;
+  options.progress = [&](const std::string&, std::uint64_t done, std::uint64_t) {
+    if (done == 0 || std::exchange(has_raced, true)) return;
+    fs::remove_all(folder / "cache/.locks");
+    CHECK(io::read_file(io::HubRepository("owner/name", other).find("model.bin").value()) == model_bytes());
+  };
+  spoil_downloads(1, [](Reply& reply) { reply.cut_after = 1000; });
+  CHECK(read("model.bin") == model_bytes());
+  CHECK(has_raced);
+}
+
+TEST_CASE_METHOD(LocalHub, "a retry waits as long as the RateLimit header asks", "[hub]") {
+  server.answer_with([is_first = true](const Request& request) mutable {
+    if (!std::exchange(is_first, false)) return hub_reply(request);
+    return Reply{.status = 429, .headers = {{"RateLimit", R"("resolvers";r=0;t=1)"}}};
+  });
+  const auto start = std::chrono::steady_clock::now();
+  find("config.json");
+  CHECK(std::chrono::steady_clock::now() - start >= std::chrono::seconds(1));
+}
+
 TEST_CASE_METHOD(LocalHub, "an unknown repository is reported as not found", "[hub]") {
   always_answer(GENERATE(hub_error(404, "RepoNotFound"), Reply{.status = 401}));
   CHECK_THROWS_WITH(find("config.json"), says("the repository was not found; check the name") && says("HF_TOKEN"));
@@ -373,6 +286,7 @@ TEST_CASE_METHOD(LocalHub, "offline mode answers from the cache alone", "[hub]")
   CHECK(read("model.bin") == model_bytes());
   CHECK_FALSE(find("absent.json"));
   CHECK_THROWS_WITH(find("config.json"), says("not in the cache") && says("HF_HUB_OFFLINE"));
+  CHECK_FALSE(io::HubRepository("owner/name", options).contains("config.json").has_value());
   CHECK(server.take_requests().empty());
 }
 
@@ -409,38 +323,6 @@ TEST_CASE_METHOD(LocalHub, "two threads that want one file download it once", "[
   CHECK(io::read_file(first.find("model.bin").value()) == model_bytes());
   CHECK(other.get() == model_bytes());
   CHECK(downloads() == Names{"", "bytes=1000-"});
-}
-
-TEST_CASE_METHOD(HubEnvironment, "the most specific variable chooses the cache folder", "[hub]") {
-  CHECK(io::HubOptions::from_environment().cache_folder == home / "./.cache/huggingface/hub");
-  CHECK(set("XDG_CACHE_HOME", home / "caches").cache_folder == home / "caches/huggingface/hub");
-  CHECK(set("HF_HOME", "~/hf").cache_folder == home / "./hf/hub");
-  CHECK(set("HF_HUB_CACHE", home / "models").cache_folder == home / "models");
-}
-
-TEST_CASE_METHOD(HubEnvironment, "without a home there is no cache folder", "[hub]") {
-  CHECK_THROWS_WITH(io::HubRepository("owner/name", set("HOME", "")), says("no cache folder; set HF_HOME"));
-}
-
-TEST_CASE_METHOD(HubEnvironment, "HF_TOKEN comes before a saved token", "[hub]") {
-  CHECK(io::HubOptions::from_environment().token.empty());
-  io::write_file(home / "token", "saved\n");
-  io::write_file(home / "other", "chosen\r\n");
-  CHECK(set("HF_HOME", home / ".").token == "saved");
-  CHECK(set("HF_TOKEN_PATH", home / "other").token == "chosen");
-  CHECK(set("HF_TOKEN", "given").token == "given");
-}
-
-TEST_CASE_METHOD(HubEnvironment, "HF_ENDPOINT replaces the hub's address", "[hub]") {
-  CHECK(io::HubOptions::from_environment().endpoint == "https://huggingface.co");
-  const LocalHub hub;
-  set("HF_ENDPOINT", hub.server.url() + "/");
-  CHECK(io::read_file(io::HubRepository("owner/name").find("config.json").value()) == first_commit);
-}
-
-TEST_CASE_METHOD(HubEnvironment, "HF_HUB_OFFLINE takes the words that Python takes", "[hub]") {
-  for (const char* word : {"1", "true", "YES", "On"}) CHECK(set("HF_HUB_OFFLINE", word).offline);
-  for (const char* word : {"0", "false", ""}) CHECK_FALSE(set("HF_HUB_OFFLINE", word).offline);
 }
 
 }  // namespace kiln::test::weights

@@ -91,8 +91,7 @@ std::string HttpResponse::header(const std::string& name) const {
   return found != headers.end() ? found->second : "";
 }
 
-std::optional<std::uint64_t> HttpResponse::number(const std::string& name) const {
-  const std::string digits = header(name);
+std::optional<std::uint64_t> whole_number(std::string_view digits) {
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
   if (error != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
@@ -118,7 +117,7 @@ HttpResponse http_send(const HttpRequest& request) {
   curl_easy_setopt(curl.get(), CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl.get(), CURLOPT_CONNECTTIMEOUT, 20L);
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 100L);
-  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, 30L);
+  curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.timeout.count()));
   curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, reason.data());
   curl_easy_setopt(curl.get(), CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
   curl_easy_setopt(curl.get(), CURLOPT_HEADERDATA, &transfer);
@@ -132,7 +131,7 @@ HttpResponse http_send(const HttpRequest& request) {
     const std::string message =
         text("{} {}: {}", transfer.response.status == 0 ? "cannot reach" : "lost the connection to",
              origin_of(request.url), reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
-    if (is_network_failure(code)) throw TransientError(message);
+    if (is_network_failure(code)) throw UnreachableError(message);
     throw Error(message);
   }
   const char* redirect = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <optional>
@@ -18,6 +19,12 @@ class TransientError : public Error {
   std::uint64_t retry_after_seconds;
 };
 
+/// No answer came at all.
+class UnreachableError : public TransientError {
+ public:
+  using TransientError::TransientError;
+};
+
 struct HttpResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  ///< By their names in lower case.
@@ -25,8 +32,6 @@ struct HttpResponse {
 
   /// Empty if there is no such header.
   std::string header(const std::string& name) const;
-  /// Nothing if the header is absent or not a number.
-  std::optional<std::uint64_t> number(const std::string& name) const;
 };
 
 struct HttpRequest {
@@ -34,6 +39,7 @@ struct HttpRequest {
   /// Whole lines, such as "Range: bytes=8-".
   std::vector<std::string> headers = {};
   bool follows_redirects = false;
+  std::chrono::seconds timeout{30};
   /// Gets the pieces of a successful response's body, and may throw. Without it, the method is HEAD.
   std::function<void(const HttpResponse& response, std::string_view piece)> receive = {};
 };
@@ -51,6 +57,8 @@ std::string url_encoded(std::string_view part, std::string_view kept = "");
 /// Empty if the variable is not set.
 std::string environment_variable(const char* name);
 
+/// Nothing unless the whole text is a number.
+std::optional<std::uint64_t> whole_number(std::string_view digits);
 std::string trimmed(std::string_view line);
 std::string lower_case(std::string word);
 

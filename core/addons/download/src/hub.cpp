@@ -13,29 +13,15 @@
 namespace kiln::io {
 namespace {
 
-using detail::environment_variable;
 using detail::HubFileInfo;
 using detail::require;
-
-/// The path in the variable `name`, with a leading "~" expanded as Python does, or else `part` within `parent`.
-std::string path_from_environment(const char* name, const std::string& parent, const std::string& part) {
-  const std::string path = environment_variable(name);
-  if (path == "~" || path.starts_with("~/")) return environment_variable("HOME") + path.substr(1);
-  return !path.empty() || parent.empty() ? path : parent + "/" + part;
-}
-
-std::string saved_token(const std::string& path) {
-  try {
-    return detail::trimmed(read_file(path, 1 << 16));
-  } catch (const Error&) {
-    return "";  // Public repositories need none.
-  }
-}
 
 /// Repeats `attempt` after a `TransientError`. An attempt that raises `progress` resets the count of retries.
 template <class Attempt>
 auto with_retries(const HubOptions& options, const Attempt& attempt, const std::uint64_t& progress = 0) {
-  constexpr std::uint64_t longest_wait_seconds = 60;
+  // The hub counts requests in windows of this length.
+  constexpr std::uint64_t longest_wait_seconds = 300;
+  constexpr std::uint64_t longest_silent_wait_seconds = 10;
   for (int failures = 0;; ++failures) {
     const std::uint64_t before = progress;
     try {
@@ -43,28 +29,16 @@ auto with_retries(const HubOptions& options, const Attempt& attempt, const std::
     } catch (const detail::TransientError& error) {
       if (progress > before) failures = 0;
       if (failures >= options.retries) throw;
-      const std::chrono::milliseconds asked =
-          std::chrono::seconds(std::min(error.retry_after_seconds, longest_wait_seconds));
+      const std::uint64_t seconds = std::min(error.retry_after_seconds, longest_wait_seconds);
+      if (seconds > longest_silent_wait_seconds)
+        std::fputs(detail::text("{}; waiting for {} s\n", error.what(), seconds).c_str(), stderr);
+      const std::chrono::milliseconds asked = std::chrono::seconds(seconds);
       std::this_thread::sleep_for(std::max(asked, options.retry_delay * (1 << std::min(failures, 6))));
     }
   }
 }
 
 }  // namespace
-
-HubOptions HubOptions::from_environment() {
-  HubOptions options;
-  if (std::string endpoint = environment_variable("HF_ENDPOINT"); !endpoint.empty())
-    options.endpoint = std::move(endpoint);
-  const std::string caches = path_from_environment("XDG_CACHE_HOME", environment_variable("HOME"), ".cache");
-  const std::string home = path_from_environment("HF_HOME", caches, "huggingface");
-  options.cache_folder = path_from_environment("HF_HUB_CACHE", home, "hub");
-  options.token = detail::trimmed(environment_variable("HF_TOKEN"));
-  if (options.token.empty()) options.token = saved_token(path_from_environment("HF_TOKEN_PATH", home, "token"));
-  const std::string offline = detail::lower_case(environment_variable("HF_HUB_OFFLINE"));
-  options.offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on";
-  return options;
-}
 
 class HubRepository::State {
  public:
@@ -75,19 +49,29 @@ class HubRepository::State {
         cache_(options_.cache_folder, repository_),
         client_(repository_, options_) {}
 
-  const std::string& repository() const { return repository_; }
+  std::string name_of(const std::string& file) const {
+    return detail::text("hf:{}: {}", repository_, detail::printable(file));
+  }
 
   std::optional<std::string> find(const std::string& file) {
     const std::scoped_lock lock(mutex_);
     const std::optional<HubFileInfo> info = ask_hub(file);
     if (!info) return cache_.find(commit_, file);
-    commit_ = info->commit;
-    if (!info->exists) cache_.record_missing(commit_, file);
     std::optional<std::string> path = cache_.find(commit_, file);
     if (info->exists && !path) path = download(file, *info);
     // Only now, so that a download that fails leaves the older snapshot in use.
     cache_.record_commit(revision_, commit_);
     return path;
+  }
+
+  std::optional<bool> contains(const std::string& file) {
+    const std::scoped_lock lock(mutex_);
+    try {
+      const std::optional<HubFileInfo> info = ask_hub(file);
+      return info ? info->exists : cache_.find(commit_, file).has_value();
+    } catch (const detail::UnreachableError&) {
+      return std::nullopt;
+    }
   }
 
  private:
@@ -96,29 +80,43 @@ class HubRepository::State {
     return detail::is_commit_hash(revision_) ? revision_ : cache_.commit_of(revision_).value_or("");
   }
 
-  /// Returns nothing if the cache answers for `file`, and then `commit_` is set.
+  /// Returns nothing if the cache answers for `file`. Either way, `commit_` is then set.
   std::optional<HubFileInfo> ask_hub(const std::string& file) {
-    const bool is_known = !commit_.empty();
+    using Knowledge = detail::HubCache::Knowledge;
+    require(detail::is_relative_path(file), "it is not the name of a file within a repository");
     const std::string commit = cached_commit();
-    if (commit.empty() || !(cache_.find(commit, file) || cache_.is_missing(commit, file))) {
-      require(!options_.offline, "the file is not in the cache {}, and downloads are off (HF_HUB_OFFLINE)",
-              options_.cache_folder);
-      return with_retries(options_, [&] { return client_.describe(is_known ? commit : revision_, file, is_known); });
-    }
-    if (!is_known && !options_.offline && revision_ != commit) {
-      // The branch may have moved. One try is enough, since there is a copy to fall back on.
-      if (std::optional<HubFileInfo> info = try_to_describe(file)) return info;
+    const Knowledge known = commit.empty() ? Knowledge::none : cache_.knowledge_of(commit, file);
+    if (known == Knowledge::none) return describe_surely(file);
+    const bool may_have_moved = commit_.empty() && revision_ != commit;
+    if (!options_.offline && is_reachable_ && (may_have_moved || known == Knowledge::doubtful)) {
+      // One try is enough where the cache has an answer to fall back on.
+      try {
+        return describe(file);
+      } catch (const detail::UnreachableError&) {
+        is_reachable_ = false;
+      } catch (const Error&) {
+        if (client_.has_listed(file) && !cache_.find(commit, file)) return describe_surely(file);
+      }
     }
     commit_ = commit;
     return std::nullopt;
   }
 
-  std::optional<HubFileInfo> try_to_describe(const std::string& file) const {
-    try {
-      return client_.describe(revision_, file, false);
-    } catch (const Error&) {
-      return std::nullopt;
+  HubFileInfo describe(const std::string& file) {
+    HubFileInfo info = client_.describe(commit_.empty() ? revision_ : commit_, file);
+    commit_ = info.commit;
+    cache_.record_presence(commit_, file, info.exists);
+    return info;
+  }
+
+  HubFileInfo describe_surely(const std::string& file) {
+    if (options_.offline) {
+      throw detail::UnreachableError(
+          detail::text("the file is not in the cache {}, which does not say whether the repository has it either, and "
+                       "downloads are off (HF_HUB_OFFLINE); open the model once with them on",
+                       options_.cache_folder));
     }
+    return is_reachable_ ? with_retries(options_, [&] { return describe(file); }) : describe(file);
   }
 
   std::string download(const std::string& file, const HubFileInfo& info) const {
@@ -134,7 +132,7 @@ class HubRepository::State {
     detail::PartialFile partial(cache_.blob_path(info.etag));
     // Bytes from an earlier run are trusted only if a checksum will cover them.
     const bool has_checksum = detail::is_sha256(info.etag);
-    if (!has_checksum || partial.size() > info.size) partial.clear();
+    partial.take_over_leftovers(has_checksum ? info.size : 0);
 
     detail::DownloadProgress display(file, info.size);
     std::uint64_t furthest = partial.size();
@@ -145,7 +143,7 @@ class HubRepository::State {
     const auto attempt = [&] {
       const bool is_resumed = partial.size() > 0;
       if (partial.size() < info.size) client_.download(file, info, partial, on_progress);
-      const std::string checksum = has_checksum ? detail::sha256_of(InputFile(partial.path())) : info.etag;
+      const std::string checksum = has_checksum ? detail::sha256_of(partial) : info.etag;
       if (checksum == info.etag) return;
       partial.clear();
       const std::string message =
@@ -164,6 +162,7 @@ class HubRepository::State {
   detail::HubClient client_;
   std::mutex mutex_;
   std::string commit_;  ///< Empty until the hub or the cache has answered for a file.
+  bool is_reachable_ = true;
 };
 
 HubRepository::HubRepository(std::string name, HubOptions options) {
@@ -178,10 +177,11 @@ HubRepository::HubRepository(std::string name, HubOptions options) {
 }
 
 std::optional<std::string> HubRepository::find(const std::string& file) const {
-  return detail::in_context(detail::text("hf:{}: {}", state_->repository(), detail::printable(file)), [&] {
-    require(detail::is_relative_path(file), "it is not the name of a file within a repository");
-    return state_->find(file);
-  });
+  return detail::in_context(state_->name_of(file), [&] { return state_->find(file); });
+}
+
+std::optional<bool> HubRepository::contains(const std::string& file) const {
+  return detail::in_context(state_->name_of(file), [&] { return state_->contains(file); });
 }
 
 }  // namespace kiln::io

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "http.hpp"
+#include "kiln/base/json.hpp"
 #include "kiln/io/file.hpp"
 
 namespace kiln::detail {
@@ -81,12 +82,31 @@ std::optional<std::string> HubCache::find(const std::string& commit, const std::
   return path.string();
 }
 
-bool HubCache::is_missing(const std::string& commit, const std::string& file) const {
-  return is_existing_file(folder_ / ".no_exist" / commit / file);
+std::optional<bool> HubCache::is_listed(const std::string& commit, const std::string& file) const {
+  try {
+    const Json tree = Json::parse(io::read_file(folder_ / "trees" / (commit + ".json")));
+    if (tree.at("format_version") != Json(1)) return std::nullopt;
+    return tree.at("files").find(file) != nullptr;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
-void HubCache::record_missing(const std::string& commit, const std::string& file) const {
-  try_to_record(folder_ / ".no_exist" / commit / file, "");
+HubCache::Knowledge HubCache::knowledge_of(const std::string& commit, const std::string& file) const {
+  if (find(commit, file)) return Knowledge::certain;
+  if (const std::optional<bool> exists = is_listed(commit, file)) return *exists ? Knowledge::none : Knowledge::certain;
+  const fs::path record = folder_ / ".no_exist" / commit / file;
+  if (!is_existing_file(record)) return Knowledge::none;
+  // An empty record may stem from a proxy's stray answer, so the hub is asked again where it can be.
+  return fs::is_empty(record) ? Knowledge::doubtful : Knowledge::certain;
+}
+
+void HubCache::record_presence(const std::string& commit, const std::string& file, bool exists) const {
+  const fs::path record = folder_ / ".no_exist" / commit / file;
+  if (std::error_code ignored; exists)
+    fs::remove(record, ignored);
+  else
+    try_to_record(record, "confirmed by the hub\n");
 }
 
 FileLock HubCache::lock_blob(const std::string& etag) const {

@@ -1,6 +1,7 @@
 #include "hub_client.hpp"
 
 #include <algorithm>
+#include <regex>
 #include <utility>
 
 #include "hub_cache.hpp"
@@ -23,13 +24,23 @@ std::string checked_commit(std::string named, const std::string& revision) {
   return named;
 }
 
+/// The hub says when its limit ends as in `RateLimit: "api";r=0;t=55`.
+std::uint64_t seconds_to_wait(const HttpResponse& response) {
+  static const std::regex time_left(R"(;\s*t\s*=\s*(\d{1,9}))");
+  const std::string limit = response.header("ratelimit");
+  if (std::smatch match; response.status == 429 && std::regex_search(limit, match, time_left))
+    return std::stoull(match.str(1)) + 1;
+  return whole_number(response.header("retry-after")).value_or(0);
+}
+
 }  // namespace
 
 HubClient::HubClient(std::string repository, const io::HubOptions& options)
     : repository_(std::move(repository)),
       endpoint_(options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1)),
       origin_(in_context("the hub's endpoint", [&] { return origin_of(endpoint_); })),
-      token_(trimmed(options.token)) {
+      token_(trimmed(options.token)),
+      timeout_(options.timeout) {
   require(std::ranges::all_of(token_, [](char letter) { return letter > ' ' && letter < 0x7F; }),
           "the hub token holds a space, a line break or another character that no token has");
 }
@@ -47,12 +58,13 @@ HttpResponse HubClient::send(HttpRequest request) const {
     require(origin.starts_with("https:") || !origin_.starts_with("https:"),
             "the hub redirects to {}, which is not encrypted", origin);
     HttpRequest hop = request;
+    hop.timeout = timeout_;
     if (origin == origin_ && !token_.empty()) hop.headers.push_back("Authorization: Bearer " + token_);
     HttpResponse response = http_send(hop);
     if (response.status >= 500 || response.status == 429 || response.status == 408) {
       throw TransientError(text("{} {} (HTTP status {})", origin,
                                 response.status == 429 ? "limits the rate of requests" : "is failing", response.status),
-                           response.number("retry-after").value_or(0));
+                           seconds_to_wait(response));
     }
     for (const char* name : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
       if (response.headers.contains(name)) facts.emplace(name, response.header(name));
@@ -65,12 +77,12 @@ HttpResponse HubClient::send(HttpRequest request) const {
   fail("the hub redirects more than {} times", most_redirects);
 }
 
-HubFileInfo HubClient::describe(const std::string& revision, const std::string& file, bool is_known) const {
+HubFileInfo HubClient::describe(const std::string& revision, const std::string& file) {
   const HttpResponse response = send({.url = url_of(revision, file)});
   const std::string code = response.header("x-error-code");
   const std::string commit = response.header("x-repo-commit");
-  const bool is_absent = response.status == 404 && (code == "EntryNotFound" || (code.empty() && is_known));
-  if (is_absent && (is_known || !commit.empty())) return {.commit = checked_commit(commit, revision)};
+  const bool is_absent = response.status == 404 && code == "EntryNotFound";
+  if (is_absent && !commit.empty()) return {.commit = checked_commit(commit, revision)};
   if (is_absent || (code.empty() && (response.status == 403 || response.status == 404)))
     return describe_absent(revision, file, response.status);
   if (response.status != 200 && response.redirect.empty()) fail_with(response, revision);
@@ -78,14 +90,23 @@ HubFileInfo HubClient::describe(const std::string& revision, const std::string& 
   HubFileInfo info{.commit = checked_commit(commit, revision), .exists = true};
   info.etag = bare_etag(response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag"));
   require(is_etag(info.etag), "the server gives no valid etag for the file");
-  const auto size = response.number(response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length");
+  const auto size =
+      whole_number(response.header(response.headers.contains("x-linked-size") ? "x-linked-size" : "content-length"));
   require(size.has_value(), "the server gives no size for the file");
   info.size = *size;
   return info;
 }
 
-/// Some proxies of the hub answer alike for a missing file and an unknown repository. The list of files tells which.
-HubFileInfo HubClient::describe_absent(const std::string& revision, const std::string& file, long status) const {
+/// A proxy answers alike for a missing file, an unknown repository and a fault of its own. The list of files tells
+/// which.
+HubFileInfo HubClient::describe_absent(const std::string& revision, const std::string& file, long status) {
+  if (!listing_ || listing_->commit != revision) listing_ = list_files(revision);
+  if (listing_->files.contains(file))
+    throw TransientError(text("{} lists the file, but does not serve it (HTTP status {})", origin_, status));
+  return {.commit = listing_->commit};
+}
+
+HubClient::Listing HubClient::list_files(const std::string& revision) const {
   constexpr std::size_t most_bytes = 32 << 20;
   std::string body;
   const auto append = [&](const HttpResponse&, std::string_view piece) {
@@ -96,17 +117,12 @@ HubFileInfo HubClient::describe_absent(const std::string& revision, const std::s
   const HttpResponse response =
       send({.url = text("{}/api/models/{}{}", endpoint_, repository_, suffix), .receive = append});
   if (response.status != 200) fail_with(response, revision);
-
-  std::string commit;
-  bool is_listed = false;
-  in_context("the hub's list of files", [&] {
-    const Json listing = Json::parse(body);
-    commit = listing.at("sha").string();
-    is_listed = std::ranges::any_of(listing.at("siblings").items(),
-                                    [&](const Json& entry) { return entry.at("rfilename").string() == file; });
+  return in_context("the hub's list of files", [&] {
+    const Json json = Json::parse(body);
+    Listing listing{.commit = checked_commit(json.at("sha").string(), revision), .files = {}};
+    for (const Json& entry : json.at("siblings").items()) listing.files.insert(entry.at("rfilename").string());
+    return listing;
   });
-  require(!is_listed, "{} lists the file, but does not serve it (HTTP status {})", origin_, status);
-  return {.commit = checked_commit(commit, revision)};
 }
 
 void HubClient::download(const std::string& file, const HubFileInfo& info, PartialFile& partial,

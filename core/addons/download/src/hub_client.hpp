@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "http.hpp"
 #include "kiln/io/hub.hpp"
 #include "partial_file.hpp"
@@ -19,16 +21,24 @@ class HubClient {
  public:
   HubClient(std::string repository, const io::HubOptions& options);
 
-  /// `is_known` says that the hub has already answered for this repository and `revision`, which is then a commit.
-  HubFileInfo describe(const std::string& revision, const std::string& file, bool is_known) const;
+  /// A file counts as missing only if the hub itself says so, or does not list it.
+  HubFileInfo describe(const std::string& revision, const std::string& file);
+  /// Whether the hub's list of files has been needed, and has this one.
+  bool has_listed(const std::string& file) const { return listing_ && listing_->files.contains(file); }
   /// Appends the bytes that `partial` lacks, and calls `on_progress` as they arrive.
   void download(const std::string& file, const HubFileInfo& info, PartialFile& partial,
                 const std::function<void()>& on_progress) const;
 
  private:
+  struct Listing {
+    std::string commit;
+    std::set<std::string> files;
+  };
+
   std::string url_of(const std::string& revision, const std::string& file) const;
   HttpResponse send(HttpRequest request) const;
-  HubFileInfo describe_absent(const std::string& revision, const std::string& file, long status) const;
+  HubFileInfo describe_absent(const std::string& revision, const std::string& file, long status);
+  Listing list_files(const std::string& revision) const;
   [[noreturn]] void fail_with(const HttpResponse& response, const std::string& revision) const;
   std::string token_advice() const;
 
@@ -36,6 +46,8 @@ class HubClient {
   std::string endpoint_;
   std::string origin_;
   std::string token_;
+  std::chrono::seconds timeout_;
+  std::optional<Listing> listing_;
 };
 
 }  // namespace kiln::detail

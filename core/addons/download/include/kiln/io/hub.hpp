@@ -21,9 +21,11 @@ struct HubOptions {
   std::chrono::milliseconds retry_delay{500};  ///< The wait before the first retry. It doubles with each further one.
   /// Is told how many of a file's bytes have arrived. If it is empty, large files show progress on standard error.
   std::function<void(const std::string& file, std::uint64_t done, std::uint64_t total)> progress = {};
+  /// How long a connection may bring nothing before it counts as lost.
+  std::chrono::seconds timeout{30};
 
-  /// The options that `HF_ENDPOINT`, `HF_HUB_CACHE`, `HF_HOME`, `XDG_CACHE_HOME`, `HF_TOKEN`, `HF_TOKEN_PATH` and
-  /// `HF_HUB_OFFLINE` give. Without `HF_TOKEN`, the token is the one that `hf auth login` saved.
+  /// The options that the variables of `huggingface_hub` give, from `HF_HOME` to `HF_HUB_DISABLE_IMPLICIT_TOKEN`.
+  /// Without `HF_TOKEN`, the token is the one that `hf auth login` saved.
   static HubOptions from_environment();
 };
 
@@ -38,6 +40,8 @@ class HubRepository {
   /// cached. Returns nothing if the repository has no such file. If the hub cannot be asked, the cache answers; it
   /// throws if the cache has neither the file nor a record that it is missing.
   std::optional<std::string> find(const std::string& file) const;
+  /// Whether the repository has `file`, without downloading it. Nothing if neither the hub nor the cache can tell.
+  std::optional<bool> contains(const std::string& file) const;
 
  private:
   class State;
