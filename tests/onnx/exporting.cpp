@@ -81,7 +81,31 @@ struct FirstPart {
   Tensor<B, 2> forward(const Tensor<B, 2>& x) const { return slice(x, 1, 0, x.size(1) / parts); }
 };
 
+/// Exports `function` with two open sizes, and compares the file with it at `shape`.
+void check_open_export(const auto& function, const Shape& shape) {
+  const Scratch folder;
+  onnx::export_model(nn::Linear<Base>{{1, 1}}, folder / "a.onnx", {{"x", {1, 1, -1, -1}}},
+                     [&](const auto&, const onnx::Traced& inputs) {
+                       return onnx::Traced{{"y", function(Tensor<graph::Capture, 4>(inputs.at("x"))).primitive()}};
+                     });
+  const auto x = Tensor<Base, 4>::randn(shape);
+  const auto expected = function(x);
+  CHECK(error_of(onnx::Model<Base>::load(folder / "a.onnx").forward<expected.rank>(x).data(), expected.data()) < 1e-5);
+}
+
 }  // namespace
+
+TEST_CASE("attention and diagonal export for any open size", "[onnx]") {
+  for (const Shape& shape : {Shape{1, 1, 9, 2}, Shape{1, 1, 1, 30}}) {
+    check_open_export([](const auto& x) { return scaled_dot_product_attention(x, x, x); }, shape);
+    check_open_export([](const auto& x) { return diagonal(x); }, shape);
+  }
+}
+
+TEST_CASE("a model that does something else at small sizes is not exported", "[onnx]") {
+  const auto last_six = [](const auto& x) { return slice(x, 3, std::max<std::int64_t>(0, x.size(3) - 6)); };
+  CHECK_THROWS_WITH(check_open_export(last_six, {1, 1, 2, 2}), says("open size"));
+}
 
 TEST_CASE("exported layers and functions compute the same at other sizes", "[onnx]") {
   check_export<4>(PictureLayers<Base>(), {3, 2, 6, 5});

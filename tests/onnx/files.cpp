@@ -51,6 +51,24 @@ TEST_CASE("external data is read from the model's folder, and from nowhere else"
   CHECK_THROWS_WITH(open("parts/w.bin", "8"), says("needs 8 bytes"));
 }
 
+TEST_CASE("external data may lie in the hub cache's shared blobs", "[onnx]") {
+  const Scratch cache;
+  const std::string snapshot = "models--me--adder/snapshots/1/";
+  std::filesystem::rename(with_external_data(cache, "w.bin"), cache / (snapshot + "adder.onnx"));
+  std::filesystem::create_symlink(cache.write("blobs/ab/abc", std::string(8, '\0')), cache / (snapshot + "w.bin"));
+  CHECK(onnx::File::open(cache / (snapshot + "adder.onnx")).parameters.at("w").to_vector<float>() == Floats{0, 0});
+}
+
+TEST_CASE("the program does not write over a model's external data", "[onnx]") {
+  const Program kiln;
+  const Scratch folder;
+  const std::string data = folder.write("models/w.bin", std::string(8, '\0'));
+  const std::string model = with_external_data(folder, "w.bin");
+  for (const char* command : {"run", "export --weights", "predict data/test_images.npy --weights"})
+    kiln.refuses(fmt::format("{} '{}' --out '{}'", command, model, data), 2, "would be lost");
+  CHECK(io::read_file(data).size() == 8);
+}
+
 TEST_CASE("a damaged model gets a message that says how", "[onnx]") {
   const Scratch folder;
   const std::string whole = adding_model().SerializeAsString();

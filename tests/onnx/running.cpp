@@ -17,6 +17,19 @@ TEST_CASE("a loop runs until its count or its condition ends it, and reads outer
   CHECK(model.forward(vector_of({1})).to_vector() == Floats{1, 1, 1, 1, 1});
 }
 
+TEST_CASE("Resize picks the cells that PyTorch and ONNX Runtime pick", "[onnx]") {
+  const auto resized = [](const std::string& attributes, double scale, std::int64_t length) {
+    const auto model = text_model(
+        fmt::format(R"(g (float[?] x) => (float[?] y) <float[1] scale = {{{}}}> {{ y = Resize <{}> (x, , scale) }})",
+                    scale, attributes));
+    return model.forward<1>(Tensor<Base, 1>::from(arange<Base>(length).data().cast(DType::f32))).to_vector();
+  };
+  const std::string nearest = R"(coordinate_transformation_mode = "asymmetric", nearest_mode = "floor")";
+  CHECK(resized(nearest, 0.2, 20) == Floats{0, 5, 10, 15});
+  CHECK(resized(nearest, 0.6, 17) == Floats{0, 1, 3, 5, 6, 8, 10, 11, 13, 15});
+  CHECK(resized(R"(mode = "linear", coordinate_transformation_mode = "align_corners")", 0.5, 5) == Floats{0, 4});
+}
+
 TEST_CASE("If takes one branch, and Scan goes along its axes", "[onnx]") {
   const auto model = text_model(R"(g (float[?] x) => (float[?] y) <float zero = {0}> {
     total, sums = Scan(zero, x) <num_scan_inputs = 1, scan_input_directions = [1],

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler.hpp"
+#include "ending.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
@@ -11,24 +12,47 @@ class ClassifierEditor {
  public:
   ClassifierEditor(proto::GraphProto& graph, StateDict& parameters) : graph_(graph), parameters_(parameters) {}
 
-  /// The loss has a softmax of its own.
-  void drop_softmax() {
-    for (proto::NodeProto* node = producer(graph_.output(0).name()); node != nullptr; node = producer(node->input(0))) {
-      if (node->op_type() == "Softmax" || node->op_type() == "LogSoftmax") {
-        node->set_op_type("Identity");
-        node->clear_attribute();
-      }
-      if (!only_reshapes(*node)) return;
+  /// The loss has a softmax of its own. What follows the activation is made for probabilities, so logits are only cast.
+  void drop_activation(const Tail& tail) {
+    for (const int place : tail.nodes) {
+      proto::NodeProto& node = *graph_.mutable_node(place);
+      if (only_reshapes(node)) continue;
+      const bool converts = only_converts(node);
+      node.set_op_type(converts ? "Cast" : "Identity");
+      node.mutable_input()->DeleteSubrange(1, node.input_size() - 1);
+      node.clear_attribute();
+      if (!converts) continue;
+      add_integer(node, "to", proto::TensorProto::FLOAT);
+      output_type().set_elem_type(proto::TensorProto::FLOAT);
+      graph_.clear_value_info();
     }
+  }
+
+  /// The softmax of 0 and z gives the second class the probability sigmoid(z).
+  void add_class_of_zero() {
+    const std::string output = graph_.output(0).name();
+    const auto add_node = [&](const std::string& type, const std::vector<std::string>& inputs,
+                              const std::string& result) -> proto::NodeProto& {
+      proto::NodeProto& node = *graph_.add_node();
+      node.set_op_type(type);
+      node.mutable_input()->Add(inputs.begin(), inputs.end());
+      node.add_output(result);
+      return node;
+    };
+    add_node("Flatten", {output}, output + ".second");
+    add_node("Sub", {output + ".second", output + ".second"}, output + ".first");
+    add_integer(add_node("Concat", {output + ".first", output + ".second"}, output + ".logits"), "axis", 1);
+    graph_.mutable_output(0)->set_name(output + ".logits");
+    declare_classes(2);
   }
 
   void replace_last_layer(std::int64_t classes) {
     proto::NodeProto* node = producer(graph_.output(0).name());
-    for (; node != nullptr &&
-           (only_reshapes(*node) || node->op_type() == "GlobalAveragePool" || node->op_type() == "Relu");
-         node = producer(node->input(0))) {
-      // Its shape has the old number of classes.
-      if (node->op_type() == "Reshape") make_flatten(*node);
+    const auto passed_over =
+        names("Identity", "Dropout", "Flatten", "Squeeze", "Reshape", "Cast", "GlobalAveragePool", "Relu");
+    for (; node != nullptr && std::ranges::count(passed_over, node->op_type()) > 0; node = producer(node->input(0))) {
+      // These are made for the old number of classes.
+      if (node->op_type() == "Reshape" || node->op_type() == "Squeeze") make_flatten(*node);
     }
     if (node != nullptr && node->op_type() == "Add") {
       const int bias = parameters_.contains(node->input(0)) ? 0 : 1;
@@ -42,26 +66,36 @@ class ClassifierEditor {
     renew(*node, 1, type == "Conv" || std::ranges::any_of(node->attribute(), transposes) ? 0 : -1, classes, true);
     if (node->input_size() > 2 && !node->input(2).empty()) renew(*node, 2, -1, classes, false);
     graph_.clear_value_info();
-    if (graph_.output(0).type().tensor_type().shape().dim_size() > 1)
-      graph_.mutable_output(0)->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(1)->set_dim_value(
-          classes);
+    if (output_type().shape().dim_size() == 1) declare_classes(classes);
+    if (output_type().shape().dim_size() > 1) output_type().mutable_shape()->mutable_dim(1)->set_dim_value(classes);
   }
 
  private:
-  static bool only_reshapes(const proto::NodeProto& node) {
-    return std::ranges::count(names("Identity", "Dropout", "Flatten", "Squeeze", "Reshape"), node.op_type()) > 0;
+  proto::TypeProto::Tensor& output_type() { return *graph_.mutable_output(0)->mutable_type()->mutable_tensor_type(); }
+
+  void declare_classes(std::int64_t classes) {
+    auto& sizes = *output_type().mutable_shape()->mutable_dim();
+    sizes.DeleteSubrange(1, sizes.size() - 1);
+    sizes.Add()->set_dim_value(classes);
+  }
+
+  static void add_integer(proto::NodeProto& node, const std::string& name, std::int64_t value) {
+    proto::AttributeProto& attribute = *node.add_attribute();
+    attribute.set_name(name);
+    attribute.set_type(proto::AttributeProto::INT);
+    attribute.set_i(value);
   }
 
   static void make_flatten(proto::NodeProto& reshape) {
     reshape.set_op_type("Flatten");
-    reshape.mutable_input()->RemoveLast();
+    reshape.mutable_input()->DeleteSubrange(1, reshape.input_size() - 1);
     reshape.clear_attribute();
   }
 
   /// Null unless one of the standard's own operators makes it, whose inputs have been checked.
   proto::NodeProto* producer(const std::string& name) {
     for (proto::NodeProto& node : *graph_.mutable_node()) {
-      if (node.domain().empty() && node.input_size() > 0 && std::ranges::count(node.output(), name) > 0) return &node;
+      if (is_standard(node) && node.input_size() > 0 && std::ranges::count(node.output(), name) > 0) return &node;
     }
     return nullptr;
   }
@@ -110,7 +144,15 @@ kiln::onnx::File kiln::onnx::File::as_classifier(std::optional<std::int64_t> cla
   model.set_ir_version(std::max<std::int64_t>(model.ir_version(), 4));
   StateDict changed = parameters;
   detail::onnx::ClassifierEditor editor(*model.mutable_graph(), changed);
-  editor.drop_softmax();
-  if (classes) editor.replace_last_layer(*classes);
-  return {detail::onnx::compile(std::move(model), graph.program().own_operators), std::move(changed)};
+  const auto tail = detail::onnx::Tail::of(model);
+  detail::require(tail.ending != Ending::other,
+                  "the model's output is no logits, softmax or sigmoid, so it cannot be trained or scored as a "
+                  "classifier; export it without its last steps");
+  editor.drop_activation(tail);
+  if (classes)
+    editor.replace_last_layer(*classes);
+  else if (tail.ending == Ending::sigmoid && detail::onnx::has_one_score(graph.outputs()[0]))
+    editor.add_class_of_zero();
+  Graph edited = detail::onnx::compile(std::move(model), changed, graph.program().own_operators);
+  return {std::move(edited), std::move(changed), data_files};
 }

@@ -325,7 +325,6 @@ void compile_main_graph(Program& program) {
   program.body = FrameCompiler(compilation, opsets, 0).main_graph(program.source.graph(), program.body_inputs);
   compilation.require_all_operators();
   program.operator_counts = std::move(compilation.operator_counts);
-  program.fixed_parameters = fixed_parameters_of(program.source, program.opset);
 }
 
 }  // namespace kiln::detail::onnx

@@ -30,8 +30,8 @@ Block compile_function(const proto::FunctionProto& body, const Opsets& opsets, A
 /// Runs `node` as the function that `schema` gives for it.
 Kernel standard_function(const proto::OpSchema& schema, const proto::NodeProto& node, const Opsets& opsets);
 
-/// Scalars, and the parameters that no node uses as a weight. `model` has been compiled.
-std::set<std::string> fixed_parameters_of(const proto::ModelProto& model, int opset);
+/// Those of the `parameters` that no node uses as a weight. `model` has been compiled.
+std::set<std::string> fixed_parameters_of(const proto::ModelProto& model, const StateDict& parameters, int opset);
 
 /// Fills in `body`, `body_inputs` and what is found on the way.
 void compile_main_graph(Program& program);

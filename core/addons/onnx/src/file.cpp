@@ -30,7 +30,21 @@ std::optional<std::uint64_t> external_number(const proto::TensorProto& tensor, s
   return value;
 }
 
-/// `model` is the model's path. In the hub's cache, both it and its data are links into one folder of blobs.
+bool is_within(const fs::path& folder, const fs::path& file) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+/// The files of CACHE/models--NAME/snapshots/ are links into that repository's blobs, or into those of the whole cache.
+bool is_blob_of_snapshot(const fs::path& file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path repository = folder.parent_path();
+    if (folder.filename() == "snapshots" && repository.filename().string().starts_with("models--"))
+      return is_within(repository / "blobs", file) || is_within(repository.parent_path() / "blobs", file);
+  }
+  return false;
+}
+
+/// `model` is the model's path.
 fs::path external_path(const std::string& location, const fs::path& model) {
   const fs::path relative(location);
   const bool stays = !location.empty() && relative.is_relative() && location.find('\0') == std::string::npos &&
@@ -41,12 +55,8 @@ fs::path external_path(const std::string& location, const fs::path& model) {
   const fs::path real = fs::canonical(folder / relative, error);
   require(!error, "its external data '{:.200}' cannot be opened: {}", location, error.message());
   const fs::path real_folder = fs::canonical(folder);
-  const fs::path blobs = fs::canonical(model).parent_path();
-  const bool is_in_folder = std::ranges::mismatch(real_folder, real).in1 == real_folder.end();
-  const bool is_in_hub_cache = real.parent_path() == blobs && blobs.filename() == "blobs" &&
-                               real_folder.string().starts_with((blobs.parent_path() / "snapshots/").string());
-  require(is_in_folder || is_in_hub_cache, "its external data '{:.200}' is a link that leaves the model's folder",
-          location);
+  require(is_within(real_folder, real) || is_blob_of_snapshot(real, real_folder),
+          "its external data '{:.200}' is a link that leaves the model's folder", location);
   return real;
 }
 
@@ -116,6 +126,12 @@ TensorData widened(const TensorData& bytes, const Shape& shape, const ElementTyp
 class ExternalData {
  public:
   explicit ExternalData(const std::string& model) : model_(model) {}
+
+  std::vector<std::string> files() const {
+    std::vector<std::string> paths;
+    for (const auto& [path, bytes] : bytes_taken_) paths.push_back(path);
+    return paths;
+  }
 
   void read(proto::GraphProto& graph, bool is_main) {
     for (proto::TensorProto& tensor : *graph.mutable_initializer()) read(tensor, is_main && is_parameter(tensor));
@@ -191,7 +207,7 @@ void store_tensor(const TensorData& data, proto::TensorProto& tensor) {
   tensor.set_raw_data(data.bytes().data(), data.bytes().size());
 }
 
-proto::ModelProto read_model(const std::string& path) {
+proto::ModelProto read_model(const std::string& path, std::vector<std::string>& data_files) {
   const io::InputFile file(path);
   require(file.size() <= longest_model, "it has {} bytes, but an ONNX file can have at most {}", file.size(),
           longest_model);
@@ -206,6 +222,7 @@ proto::ModelProto read_model(const std::string& path) {
   ExternalData external(path);
   external.read(*model.mutable_graph(), true);
   for (proto::FunctionProto& function : *model.mutable_functions()) external.read(*function.mutable_node());
+  data_files = external.files();
   return model;
 }
 

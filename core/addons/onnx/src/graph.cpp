@@ -45,9 +45,10 @@ Array checked_input(const proto::ValueInfoProto& declared, Erased given) {
 
 }  // namespace
 
-kiln::onnx::Graph compile(proto::ModelProto model, const kiln::onnx::Operators& own) {
+kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, const kiln::onnx::Operators& own) {
   const auto program = std::make_shared<Program>(Program{std::move(model), own});
   compile_main_graph(*program);
+  program->fixed_parameters = fixed_parameters_of(program->source, parameters, program->opset);
   const proto::GraphProto& graph = program->source.graph();
   std::set<std::string> stored;
   for (const proto::TensorProto& tensor : graph.initializer()) stored.insert(tensor.name());
@@ -134,7 +135,8 @@ void Graph::write(const std::string& path, const StateDict& parameters, const io
 
 File File::open(const std::string& path, const Operators& own) {
   return detail::in_context(path, [&] {
-    proto::ModelProto model = detail::onnx::read_model(path);
+    std::vector<std::string> data_files;
+    proto::ModelProto model = detail::onnx::read_model(path, data_files);
     StateDict parameters;
     for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
       if (!detail::onnx::is_parameter(tensor)) continue;
@@ -146,7 +148,8 @@ File File::open(const std::string& path, const Operators& own) {
       *described.mutable_dims() = tensor.dims();
       tensor.Swap(&described);
     }
-    return File{detail::onnx::compile(std::move(model), own), std::move(parameters)};
+    Graph graph = detail::onnx::compile(std::move(model), parameters, own);
+    return File{std::move(graph), std::move(parameters), std::move(data_files)};
   });
 }
 

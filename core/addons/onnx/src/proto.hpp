@@ -24,8 +24,9 @@ inline void set_entries(google::protobuf::RepeatedPtrField<proto::StringStringEn
   }
 }
 
-/// Parses a file, and reads the external data of all tensors but the parameters into it.
-proto::ModelProto read_model(const std::string& path);
+/// Parses a file, and reads the external data of all tensors but the parameters into it. `data_files` gets the paths of
+/// all external data.
+proto::ModelProto read_model(const std::string& path, std::vector<std::string>& data_files);
 /// Writes `model`, whose initializers of those names get the `parameters`.
 void write_model(proto::ModelProto model, const StateDict& parameters, const std::string& path);
 
@@ -36,8 +37,8 @@ TensorData read_tensor(const proto::TensorProto& tensor, const std::string& mode
 /// Gives `tensor` the shape, type and values of `data`.
 void store_tensor(const TensorData& data, proto::TensorProto& tensor);
 
-/// Checks `model`, whose parameters have no data, and prepares it to run.
-kiln::onnx::Graph compile(proto::ModelProto model, const kiln::onnx::Operators& own);
+/// Checks `model`, whose `parameters` are held apart, and prepares it to run.
+kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, const kiln::onnx::Operators& own);
 const proto::ModelProto& source_of(const kiln::onnx::Graph& graph);
 
 }  // namespace kiln::detail::onnx

@@ -110,6 +110,7 @@ std::optional<Name> spatial_layer(const TracedNode& node) {
     return settings;
   };
   if (const auto* op = node.as<op::Conv<Axes>>()) {
+    for (std::size_t axis = 2; axis < Axes + 2; ++axis) node.fixed_size(1, static_cast<std::int64_t>(axis));
     const Window window = conv_geometry(op->options, node.meta(0), node.meta(1)).window;
     return node.add("Conv", node.operands(),
                     with(window_settings(node, window, op->options.padding.same), {{"group", op->options.groups}}));

@@ -5,19 +5,26 @@
 namespace kiln::detail::onnx {
 namespace {
 
+Name attention_scale(const TracedNode& node, const op::Attention& op) {
+  if (op.options.scale || node.has_fixed_sizes_from(3)) return node.number(op.scale_for(node.meta(0).shape[3]));
+  const Name width = node.converted(node.size_of(node[0], 3), node.result().dtype);
+  return node.add("Reciprocal", {node.add("Sqrt", {width})});
+}
+
 Name attention_formula(const TracedNode& node, const op::Attention& op) {
   require(op.options.dropout_p == 0, "Kiln cannot export its dropout");
-  const std::int64_t heads = node.meta(0).shape[1];
-  const std::int64_t groups = node.meta(1).shape[1];
-  Ints owners;
-  while (std::ssize(owners) < heads) owners.push_back(std::ssize(owners) / (heads / groups));
   const auto for_each_head = [&](const Name& x) {
-    return groups == heads ? x : node.add("Gather", {x, node.integers(owners)}, {{"axis", 1}});
+    if (node.sizes(0, 1) == node.sizes(1, 1)) return x;
+    const std::int64_t heads = node.fixed_size(0, 1);
+    const std::int64_t group_size = heads / node.fixed_size(1, 1);
+    Ints owners;
+    while (std::ssize(owners) < heads) owners.push_back(std::ssize(owners) / group_size);
+    return node.add("Gather", {x, node.integers(owners)}, {{"axis", 1}});
   };
   const Name hidden = node.number(-std::numeric_limits<double>::infinity());
   Name scores =
       node.add("MatMul", {node[0], node.add("Transpose", {for_each_head(node[1])}, {{"perm", Ints{0, 1, 3, 2}}})});
-  scores = node.add("Mul", {scores, node.number(op.scale_for(node.meta(0).shape[3]))});
+  scores = node.add("Mul", {scores, attention_scale(node, op)});
   const bool has_mask = node.size() > 3;
   if (has_mask)
     scores = node.meta(3).dtype == DType::boolean ? node.add("Where", {node[3], scores, hidden})
@@ -34,7 +41,7 @@ Name attention_formula(const TracedNode& node, const op::Attention& op) {
   }
   Name weights = node.add("Softmax", {scores});
   // A query that sees no key gives zeros.
-  if (has_mask || node.meta(0).shape[2] != node.meta(1).shape[2])
+  if (has_mask || node.sizes(0, 2) != node.sizes(1, 2))
     weights = node.add("Where", {node.add("Equal", {node.add("ReduceMax", {scores, node.integers({3})}), hidden}),
                                  node.number(0), weights});
   return node.add("MatMul", {weights, for_each_head(node[2])});
@@ -42,7 +49,7 @@ Name attention_formula(const TracedNode& node, const op::Attention& op) {
 
 /// Each element times a cosine, plus its partner times a sine. The first of a pair turns the other way.
 Name rope_formula(const TracedNode& node, const op::Rope& op) {
-  const std::int64_t width = node.result().shape.size(-1);
+  const std::int64_t width = node.fixed_size(0, -1);
   const std::vector<double> of_pairs = op.frequencies(width).to_vector<double>();
   std::vector<double> frequencies;
   Ints partners;
@@ -81,7 +88,7 @@ Name recurrence_formula(const TracedNode& node, const op::Recurrence& op) {
   require_use_by_a_layer(node, op);
   const TracedNode linear = *node.producer(0);
   const bool is_lstm = op.kind == CellKind::lstm;
-  const std::int64_t width = node.meta(2).shape[1];
+  const std::int64_t width = node.fixed_size(2, 1);
   Ints rows;
   for (const std::int64_t gate : is_lstm ? Ints{0, 3, 1, 2} : op.kind == CellKind::gru ? Ints{1, 0, 2} : Ints{0}) {
     for (std::int64_t i = 0; i < width; ++i) rows.push_back(gate * width + i);

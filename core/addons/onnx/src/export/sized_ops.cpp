@@ -17,15 +17,29 @@ Name fitted_field(const TracedNode& node, const std::function<std::int64_t(const
 /// Only `arange` makes a constant that may depend on an open size.
 Name constant_or_range(const TracedNode& node) {
   if (node.has_fixed_attributes()) return node.literal(node.as<op::Constant>()->data);
+  const std::string_view no_range =
+      "its values depend on an open size, and are no arange; compute them from one with tensor functions";
+  const std::vector<op::Constant> all = node.all<op::Constant>();
+  // The start, the stop and the step, as the traces suggest them. One with under two values does not tell them.
   std::array<Ints, 3> bounds;
-  for (const op::Constant& each : node.all<op::Constant>()) {
-    const Ints values =
-        each.data.dtype() == DType::i64 && each.data.shape().rank() == 1 ? each.data.to_vector<std::int64_t>() : Ints();
+  for (const op::Constant& each : all) {
+    require(each.data.dtype() == DType::i64 && each.data.shape().rank() == 1, "{}", no_range);
+    const std::span<const std::int64_t> values = each.data.values<std::int64_t>();
     const std::int64_t step = values.size() > 1 ? values[1] - values[0] : 1;
-    require(!values.empty() && step != 0 && each.data == arange_data(values[0], values.back() + step, step),
-            "its values depend on an open size, and are no arange; compute them from one with tensor functions");
-    for (std::size_t i = 0; const std::int64_t bound : {values[0], values.back() + step, step})
-      bounds[i++].push_back(bound);
+    bounds[0].push_back(values.empty() ? 0 : values[0]);
+    bounds[1].push_back(values.empty() ? 0 : values.back() + step);
+    bounds[2].push_back(step);
+  }
+  for (Ints& bound : bounds) {
+    const std::optional<Polynomial> formula = node.traces().through_corners(bound);
+    require(formula.has_value(), "{}", no_range);
+    for (std::size_t trace = 0; trace < all.size(); ++trace) {
+      if (all[trace].data.shape()[0] < 2) bound[trace] = std::llround(node.traces().value_in(trace, *formula));
+    }
+  }
+  for (std::size_t trace = 0; trace < all.size(); ++trace) {
+    const std::int64_t step = bounds[2][trace];
+    require(step != 0 && all[trace].data == arange_data(bounds[0][trace], bounds[1][trace], step), "{}", no_range);
   }
   return node.range(node.fitted(bounds[0]), node.fitted(bounds[1]), node.fitted(bounds[2]));
 }

@@ -188,6 +188,20 @@ bool TracedNode::has_fixed_attributes() const {
                              [&](const graph::Graph& each) { return each.nodes()[index_].op == node().op; });
 }
 
+Ints TracedNode::sizes(std::size_t operand, std::int64_t dim) const {
+  Ints all;
+  for (const graph::Graph& each : traces_.graphs)
+    all.push_back(each.values()[node().inputs[operand]].meta.shape.size(dim));
+  return all;
+}
+
+std::int64_t TracedNode::fixed_size(std::size_t operand, std::int64_t dim) const {
+  const Ints all = sizes(operand, dim);
+  require(std::ranges::count(all, all[0]) == std::ssize(all),
+          "axis {} of its operand {} is open, which Kiln cannot export; give it a fixed size", dim, operand + 1);
+  return all[0];
+}
+
 bool TracedNode::has_fixed_sizes_from(std::size_t axis) const {
   const auto is_same = [&](const graph::Graph& each) {
     return each.values()[node().inputs[0]].meta.shape.from(axis) == meta(0).shape.from(axis);

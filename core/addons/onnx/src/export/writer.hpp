@@ -33,6 +33,7 @@ class TracedNode {
   TracedNode(const Traces& traces, std::size_t index, NodeWriter& writer)
       : traces_(traces), index_(index), writer_(writer) {}
 
+  const Traces& traces() const { return traces_; }
   /// The node and the graph of the first trace.
   const graph::Graph& graph() const { return traces_.graphs[0]; }
   const graph::Graph::Node& node() const { return graph().nodes()[index_]; }
@@ -57,6 +58,10 @@ class TracedNode {
   Names operands() const;
   const TensorMeta& meta(std::size_t operand) const { return graph().values()[node().inputs[operand]].meta; }
   const TensorMeta& result() const { return graph().values()[node().outputs[0]].meta; }
+  /// An operand's size along `dim` in each trace.
+  Ints sizes(std::size_t operand, std::int64_t dim) const;
+  /// That size, for writing it into the file. Throws if it is open.
+  std::int64_t fixed_size(std::size_t operand, std::int64_t dim) const;
   /// Whether the first operand's sizes from `axis` on are the same in all traces.
   bool has_fixed_sizes_from(std::size_t axis) const;
 

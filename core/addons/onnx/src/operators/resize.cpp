@@ -14,6 +14,8 @@ struct ResizedAxis {
   /// The region of interest, as shares of the axis.
   double start = 0;
   double end = 1;
+  /// If not, the scale is the exact ratio of the sizes.
+  bool has_given_scale = false;
 };
 
 class Resizer {
@@ -31,6 +33,9 @@ class Resizer {
     const bool rounds = mode_ != nearest && !is_float(node_[0].dtype());
     Array x = mode_ == nearest ? node_[0] : as_floats(node_[0]);
     const std::vector<ResizedAxis> all = axes();
+    // PyTorch and ONNX Runtime both copy the input then, even if a scale is not 1.
+    const auto keeps_size = [](const ResizedAxis& axis) { return axis.output == axis.input; };
+    if (coordinates_ != crop && std::ranges::all_of(all, keeps_size)) return node_[0];
     for (const ResizedAxis& axis : all) {
       if (axis.output == axis.input && axis.scale == 1 && coordinates_ != crop && coordinates_ != tf_half_pixel)
         continue;
@@ -64,6 +69,7 @@ class Resizer {
           ResizedAxis{.dim = static_cast<std::int64_t>(x.shape().axis(dims[i])), .input = x.size(dims[i])});
       const auto input = static_cast<double>(axis.input);
       axis.scale = !sizes.empty() ? (axis.input > 0 ? sizes[i] / input : 1) : scales[i];
+      axis.has_given_scale = sizes.empty();
       require(axis.scale > 0, "a scale is {}", axis.scale);
       // Scales are f32, and so is their product with the size.
       axis.output = table_size(sizes.empty() ? static_cast<float>(input * axis.scale) : sizes[i]);
@@ -79,21 +85,23 @@ class Resizer {
     return all;
   }
 
+  /// Where output `index` lies in the input.
   double source(const ResizedAxis& axis, std::int64_t index) const {
     const auto place = static_cast<double>(index);
-    const auto last = static_cast<double>(axis.input - 1);
-    // With a scale, the output's length may be a fraction.
-    const double length = axis.scale * (last + 1);
+    const auto input = static_cast<double>(axis.input);
+    // ONNX's reference takes `scale * input` here, which may be a fraction. The exporters and engines do not.
+    const auto output = static_cast<double>(axis.output);
     const double centred = (place + 0.5) / axis.scale - 0.5;
     switch (coordinates_) {
       case half_pixel: return centred;
-      case symmetric: return centred + (last + 1) / 2 * (1 - static_cast<double>(axis.output) / length);
-      case pytorch: return axis.output > 1 ? centred : 0;
-      case corners: return axis.output > 1 ? place * last / (length - 1) : 0;
+      case symmetric: return centred + input / 2 * (1 - output / (axis.scale * input));
+      case pytorch: return output > 1 ? centred : 0;
+      case corners: return output > 1 ? place * (input - 1) / (output - 1) : 0;
       case asymmetric: return place / axis.scale;
       case tf_half_pixel: return centred + 0.5;
-      default: return std::lerp(axis.start, axis.end, axis.output > 1 ? place / (length - 1) : 0.5) * last;
+      case crop: break;
     }
+    return std::lerp(axis.start, axis.end, output > 1 ? place / (output - 1) : 0.5) * (input - 1);
   }
 
   /// The same, without the rounding error that could move it across a whole or a half, and not far outside.
@@ -101,7 +109,9 @@ class Resizer {
     const double place = source(axis, index);
     require(!std::isnan(place), "its roi is not finite");
     const double half = std::round(2 * place) / 2;
-    return std::clamp(std::abs(place - half) < 1e-9 ? half : place, -1e9, 1e9);
+    // A scale such as 0.2 has been rounded to f32, which leaves 1 / 0.2 just short of 5.
+    const double error = axis.has_given_scale ? 2e-7 * (std::abs(place) + 1) : 1e-9;
+    return std::clamp(std::abs(place - half) < error ? half : place, -1e9, 1e9);
   }
 
   Array nearest_entries(const Array& x, const ResizedAxis& axis) const {
@@ -150,7 +160,7 @@ class Resizer {
   Array extrapolated(const Array& x, const ResizedAxis& axis) const {
     Ints is_outside;
     while (std::ssize(is_outside) < axis.output) {
-      const double place = tidy_source(axis, std::ssize(is_outside));
+      const double place = bounded_source<float>(axis, std::ssize(is_outside));
       is_outside.push_back(int{place < 0 || place > static_cast<double>(axis.input - 1)});
     }
     return where(list(is_outside).per_channel(x.rank() - axis.dim + 1) != 0,

@@ -25,6 +25,14 @@ struct Port {
 /// As in "input: FLOAT [batch, 3, 224, 224]".
 std::string to_string(const Port& port);
 
+/// What a model does with the scores of its last layer, for its first output.
+enum class Ending : std::uint8_t {
+  logits,   ///< Nothing.
+  softmax,  ///< A softmax or its logarithm.
+  sigmoid,  ///< A sigmoid for each.
+  other     ///< Something from which the scores cannot be had back, such as the mean of two softmaxes.
+};
+
 /// An ONNX model without its parameters. It does not change, so copies share it, and threads may run it at once.
 class Graph {
  public:
@@ -40,7 +48,10 @@ class Graph {
   const std::map<std::string, std::int64_t>& operator_counts() const;
   /// The file's `metadata_props`.
   io::Metadata metadata() const;
-  /// The parameters that training should leave alone: scalars, batch norms' statistics, and settings of operators.
+  /// Reshapes, casts and quantizers after the last activation do not change it.
+  Ending ending() const;
+  /// The parameters that training should leave alone: scalars, statistics, masks, what prepares the input, and settings
+  /// of operators.
   const std::set<std::string>& fixed_parameters() const;
 
   /// Writes the model with these `parameters` and with `metadata` added, atomically. From 1.5 GB on, the parameters go
@@ -60,12 +71,15 @@ class Graph {
 struct File {
   Graph graph;           ///< All but the parameters.
   StateDict parameters;  ///< The main graph's float initializers of up to 6 axes.
+  /// The files that its external data came from.
+  std::vector<std::string> data_files = {};
 
   /// Reads and checks a file and its external data. Operators that neither Kiln nor `own` has are refused, all by name.
   static File open(const std::string& path, const Operators& own = {});
 
-  /// The model as a classifier to train, without any softmax at its end. With `classes`, its last layer is new and has
-  /// that many outputs; it is drawn from the global generator.
+  /// The model as a classifier to train, which gives logits: it loses a softmax or sigmoid at its end, and a single
+  /// sigmoid becomes two classes. With `classes`, its last layer is new and has that many outputs; it is drawn from the
+  /// global generator. Throws for `Ending::other`.
   File as_classifier(std::optional<std::int64_t> classes = {}) const;
 };
 
@@ -83,6 +97,8 @@ std::vector<OperatorInfo> supported_operators();
 namespace detail::onnx {
 
 inline constexpr std::size_t most_parameter_axes = 6;
+/// Whether an output is one number for each sample.
+bool has_one_score(const kiln::onnx::Port& output);
 using ErasedValues = std::map<std::string, Erased>;
 
 /// `values` are the inputs and the parameters. `flops`, if given, counts those of convs and matrix products.
