@@ -1,39 +1,9 @@
 // The reference values are transformers' and torchvision's; tests/files/models/make.py writes them.
 
-#include "kiln/models.hpp"
-#include "kiln/pretrained.hpp"
-#include "support.hpp"
+#include "tiny.hpp"
 
 namespace kiln::test {
 namespace {
-
-std::string tiny(const std::string& name) { return test_file("models/" + name); }
-StateDict reference_of(const std::string& name) {
-  return io::read_safetensors(tiny(name) + "/reference.safetensors").tensors;
-}
-
-/// A tiny model's folder, which a test may change.
-struct CopiedModel {
-  explicit CopiedModel(const std::string& name) { std::filesystem::copy(tiny(name), path); }
-
-  void set(const std::string& key, const std::string& json) const {
-    const Json old = Json::parse(io::read_file(path + "/config.json"));
-    Json config = Json::object({{key, Json::parse(json)}});
-    for (const std::string& each : old.keys()) {
-      if (each != key) config.add(each, old.at(each));
-    }
-    io::write_file(path + "/config.json", config.dump());
-  }
-
-  void change_tensors(const std::function<void(StateDict&)>& change) const {
-    io::TensorFile file = io::read_safetensors(path + "/model.safetensors");
-    change(file.tensors);
-    io::write_safetensors(path + "/model.safetensors", file);
-  }
-
-  Scratch scratch;
-  std::string path = scratch / "model";
-};
 
 template <class Model>
 double logit_error(const std::string& source, const std::string& name) {
@@ -142,6 +112,7 @@ TEST_CASE("a config that Kiln cannot follow is refused by name", "[pretrained]")
                Case{"architectures", R"(["LlamaForQuestionAnswering"])", "LlamaForQuestionAnswering"},
                Case{"hidden_act", R"("mish")", "mish"}, Case{"rope_parameters", R"({"rope_type": "yarn"})", "yarn"},
                Case{"quantization_config", R"({"bits": 4})", "quantization_config"},
+               Case{"is_causal", "false", "is_causal"}, Case{"sliding_window", "4", "sliding_window"},
                Case{"num_hidden_layers", "3", "layers.2"}, Case{"num_hidden_layers", "1", "layers.1"},
                Case{"intermediate_size", "16000000", "16000000"}, Case{"hidden_size", "6000000000", "6000000000"},
                Case{"num_key_value_heads", "0", "num_key_value_heads"}, Case{"vocab_size", R"("many")", "vocab_size"});
@@ -169,17 +140,6 @@ TEST_CASE("generation streams its text, and stops where it must", "[pretrained]"
   CHECK(model.generate("In the kiln", options).ids == Ints{greedy[0]});
   CHECK_THROWS_WITH(model.generate(std::string(33, 'x')), says("33 tokens") && says("32"));
   CHECK_THROWS_WITH(model.generate("\xFF"), says("UTF-8"));
-}
-
-TEST_CASE("a chat is laid out in ChatML, with the template's system message", "[pretrained]") {
-  const CopiedModel folder("qwen2");
-  io::write_file(folder.path + "/chat_template.jinja",
-                 R"({% if first %}{{ '<|im_start|>system\nBe brief<|im_end|>\n' }}{% endif %})");
-  const auto model = pretrained::TextModel::open<Base>(folder.path);
-  CHECK(model.tokenizer().decode(model.chat({{"user", "Hi"}}, {.max_tokens = 1}).prompt_ids) ==
-        "<|im_start|>system\nBe brief<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
-  io::write_file(folder.path + "/chat_template.jinja", "[INST]");
-  CHECK_THROWS_WITH(model.chat({{"user", "Hi"}}), says("ChatML"));
 }
 
 TEST_CASE("a text's vector and logits do not depend on its batch", "[pretrained]") {

@@ -4,4 +4,4 @@ target_link_libraries(kiln_pretrained PUBLIC kiln::models kiln::text kiln::zip k
 
 file(READ ${PROJECT_SOURCE_DIR}/third_party/imagenet/classes.txt classes)
 file(CONFIGURE OUTPUT imagenet_classes.inc CONTENT "R\"(@classes@)\"" @ONLY)
-target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ../../src)

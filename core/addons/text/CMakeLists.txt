@@ -1,6 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 kiln_add_component(text ${sources})
-target_include_directories(kiln_text PRIVATE ../../src)
+target_include_directories(kiln_text PRIVATE src ../../src)
 kiln_link_library(kiln_text pcre2-8 pcre2.h)
 kiln_link_library(kiln_text utf8proc utf8proc.h)
 set_source_files_properties(src/sample_text.cpp PROPERTIES

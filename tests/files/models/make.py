@@ -47,6 +47,8 @@ def write_transformer(name: str, model: tf.PreTrainedModel, tokenizer: Tokenizer
     if model.can_generate():
         prompt = torch.tensor([tokenizer.encode("In the kiln").ids])
         reference["greedy"] = model.generate(prompt, max_new_tokens=12, do_sample=False)[0, prompt.shape[1] :]
+        penalized = model.generate(prompt, max_new_tokens=12, do_sample=False, repetition_penalty=1.5)
+        reference["penalized"] = penalized[0, prompt.shape[1] :]
         loss = torch.nn.functional.cross_entropy(model(x[:, :-1]).logits.flatten(0, 1), x[:, 1:].flatten())
         (gradient,) = torch.autograd.grad(loss, model.get_input_embeddings().weight)
         reference |= {"loss": loss.detach(), "embedding.grad": gradient}

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "settings.hpp"
+#include "transformer_facts.hpp"
 
 namespace kiln::pretrained {
 namespace {

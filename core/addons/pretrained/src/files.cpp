@@ -3,7 +3,8 @@
 #include <filesystem>
 
 #include "kiln/io/torch_file.hpp"
-#include "settings.hpp"
+#include "preprocessing.hpp"
+#include "transformer_facts.hpp"
 
 namespace kiln::pretrained {
 namespace {
@@ -21,6 +22,28 @@ io::StoredTensors open_one_file(const std::string& path) {
 
 bool is_index(std::string_view name) { return name.ends_with(".index.json"); }
 
+/// tokenizer_config.json, with what transformers takes from other files where that is silent. Null if there is none.
+Json tokenizer_config(const Files& files) {
+  using detail::with_setting;
+  if (!files.find("tokenizer_config.json") && !files.find("special_tokens_map.json") &&
+      !files.find("added_tokens.json"))
+    return {};
+  Json config = files.find_json("tokenizer_config.json").value_or(Json::object());
+  const Json model = files.config() == Json() ? Json::object() : files.config();
+  const auto type = detail::setting_or<std::string>(model, "model_type", "");
+  const Json usual = Json::object({{"bert", "BertTokenizer"}, {"gpt2", "GPT2Tokenizer"}, {"qwen2", "Qwen2Tokenizer"}});
+  const Json of_type = detail::setting_or(usual, type, Json());
+  const Json named =
+      detail::setting_or(config, "tokenizer_class", detail::setting_or(model, "tokenizer_class", of_type));
+  // Published Qwen2 models name wrong classes, so transformers does not believe them.
+  config = with_setting(config, "tokenizer_class", type == "qwen2" ? of_type : named);
+  if (config.find("added_tokens_decoder") != nullptr) return config;
+
+  const Json special = files.find_json("special_tokens_map.json").value_or(Json::object());
+  for (const std::string& key : special.keys()) config = with_setting(config, key, special.at(key));
+  return with_setting(config, "added_tokens", files.find_json("added_tokens.json").value_or(Json()));
+}
+
 }  // namespace
 
 Files::Files(std::string source, const std::optional<Json>& fallback_config) : name_(std::move(source)) {
@@ -28,13 +51,13 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
   if (name_.starts_with("hf:")) {
     hub_.emplace(name_.substr(3));
   } else if (fs::is_directory(name_)) {
-    folder_ = name_;
+    folder_ = fs::absolute(name_);
   } else {
     const bool looks_like_a_repository =
         !fs::exists(name_) && std::ranges::count(name_, '/') == 1 && !fs::exists(fs::path(name_).parent_path());
     detail::require(!looks_like_a_repository,
                     "{0}: there is no such file or folder; a model on the hub is written hf:{0}", name_);
-    weights_file_ = name_;
+    weights_file_ = fs::absolute(name_);
     folder_ = fs::absolute(name_).parent_path();
     const io::Metadata metadata =
         is_index(name_) || name_.ends_with(".onnx") ? io::Metadata() : open_one_file(name_).metadata;
@@ -66,12 +89,16 @@ Weights Files::weights() const {
   const bool has_config = config_.type() != Json::Type::null;
   // Before anything large is downloaded.
   if (has_config) detail::in_context(name_, [&] { head_of(config_); });
+  // Python does not look for one without peft, so its cache may not know.
+  const bool has_adapter =
+      hub_ ? hub_->contains("adapter_config.json") == true : !weights_file_ && find("adapter_config.json");
+  detail::require(!has_adapter,
+                  "{}: it holds a peft adapter, in adapter_config.json, which Kiln does not apply; merge it into its "
+                  "model with merge_and_unload",
+                  name_);
   std::optional<std::string> path = weights_file_;
   for (const std::string_view name : weights_names) path = path ? path : find(std::string(name));
-  detail::require(path.has_value(), "{}: there is no model.safetensors or pytorch_model.bin{}", name_,
-                  path || !find("adapter_config.json")
-                      ? ""
-                      : "; it holds only an adapter, which must be merged into its model first");
+  detail::require(path.has_value(), "{}: there is no model.safetensors or pytorch_model.bin", name_);
   const auto open_shard = [&](const std::string& shard) {
     const std::optional<std::string> found = find(shard);
     detail::require(found.has_value(), "it is missing");
@@ -95,47 +122,20 @@ text::Tokenizer Files::tokenizer() const {
       path.has_value(),
       "{}: there is no tokenizer.json, which text needs; transformers writes one with AutoTokenizer.save_pretrained",
       name_);
-  return text::Tokenizer::from_file(*path);
+  return text::Tokenizer::from_file(*path, detail::in_context(name_, [&] { return tokenizer_config(*this); }));
 }
 
-void Files::copy_to(const std::string& folder, const Json& config) const {
-  write_config(folder, config);
-  if (config_.type() == Json::Type::null || config.find("kiln_tokens") != nullptr) return;
-  std::vector<std::string> files{
-      "tokenizer.json",      "tokenizer_config.json",     "special_tokens_map.json",
-      "chat_template.jinja", "generation_config.json",    "preprocessor_config.json",
-      "modules.json",        "sentence_bert_config.json", "config_sentence_transformers.json"};
-  const Json modules = find_json("modules.json").value_or(Json::array());
-  for (const Json& module : modules.items()) {
-    const auto part = detail::setting_or<std::string>(module, "path", "");
-    if (!part.empty() && part.find_first_of("./") == std::string::npos) files.push_back(part + "/config.json");
-  }
-  for (const std::string& file : files) {
-    const std::optional<std::string> path = find(file);
-    if (!path) continue;
-    std::error_code ignored;  // writing the file reports it
-    fs::create_directories((fs::path(folder) / file).parent_path(), ignored);
-    io::write_file(fs::path(folder) / file, io::read_file(*path));
-  }
-}
-
-Json with_max_length(const Json& config, std::int64_t tokens) {
-  return detail::with_setting(config, "kiln_max_length", tokens);
-}
-std::int64_t max_length_of(const Json& config) {
-  return detail::setting_or<std::int64_t>(config, "kiln_max_length", INT64_MAX);
-}
-
-void write_config(const std::string& folder, const Json& config) {
-  std::error_code ignored;  // writing the file reports it
-  fs::create_directories(folder, ignored);
-  // The dtype was that of the old weights, and transformers would round the new ones to it.
-  const Json current = detail::with_setting(detail::with_setting(config, "torch_dtype", Json()), "dtype", Json());
-  std::string lines;
-  for (std::size_t i = 0; i < current.keys().size(); ++i)
-    lines +=
-        detail::text("{}\n  {}: {}", i == 0 ? "" : ",", Json(current.keys()[i]).dump(), current.values()[i].dump());
-  io::write_file(fs::path(folder) / "config.json", "{" + lines + "\n}\n");
+std::optional<data::Preprocessing> Files::preprocessing() const {
+  if (config_.type() == Json::Type::null) return std::nullopt;
+  if (const Json* usual = detail::find_setting(config_, "pretrained_cfg"))
+    return detail::in_context(name_ + ": pretrained_cfg", [&] { return detail::read_timm_preprocessing(*usual); });
+  std::optional<Json> json = find_json("preprocessor_config.json");
+  const Json processor = find_json("processor_config.json").value_or(Json::object());
+  if (const Json* nested = detail::find_setting(processor, "image_processor")) json = *nested;
+  if (!json) return std::nullopt;
+  const auto channels = std::clamp<std::int64_t>(detail::setting_or<std::int64_t>(config_, "num_channels", 3), 1, 1024);
+  return detail::in_context(name_ + ": preprocessor_config.json",
+                            [&] { return detail::read_image_processor(*json, channels); });
 }
 
 }  // namespace kiln::pretrained

@@ -1,7 +1,7 @@
 // From a config.json to the config of one of Kiln's models.
 
 #include "kiln/models.hpp"
-#include "settings.hpp"
+#include "transformer_facts.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -12,8 +12,20 @@ void require_type(const Json& json, std::string_view model, std::initializer_lis
   const ModelType type = pretrained::model_type(json);
   require(std::ranges::count(types, type) > 0, "it describes a {}, not a {}", type, model);
   for (const char* key : {"add_cross_attention", "is_encoder_decoder"}) require_setting(json, key, false);
-  require_setting(json, "quantization_config", Json());
-  require_setting(json, "pruned_heads", Json::object());
+  for (const char* key : {"quantization_config", "transformers_weights", "attention_chunk_size"})
+    require_setting(json, key, Json());
+  for (const char* key : {"pruned_heads", "per_layer_config"}) require_setting(json, key, Json::object());
+  require_setting(json, "is_causal", type != ModelType::bert && type != ModelType::vit);
+}
+
+/// transformers' cache keeps only a window of tokens for any decoder whose config has one.
+void require_full_attention(const Json& json, std::int64_t context) {
+  for (const std::string& type : setting_or<std::vector<std::string>>(json, "layer_types", {}))
+    require(type == "full_attention", "layer_types has '{:.80}', which Kiln does not implement", type);
+  if (pretrained::model_type(json) == ModelType::qwen2)
+    require_setting(json, "use_sliding_window", false);
+  else if (setting_or(json, "sliding_window", context) < context)
+    require_setting(json, "sliding_window", Json());
 }
 
 /// The limits are far above any real model. They keep a damaged config from overflowing a shape or filling memory.
@@ -81,20 +93,19 @@ void read_config(const Json& json, models::Gpt2Config& config) {
     if (const Json* given = find_setting(json, usual)) settings = with_setting(settings, own, *given);
   }
   read_fields(settings, config);
+  require_full_attention(json, config.n_positions);
   require_divides("n_head", config.n_head, "n_embd", config.n_embd);
 }
 
 void read_config(const Json& json, models::LlamaConfig& config) {
   require_type(json, "Llama", {ModelType::llama, ModelType::qwen2});
+  const bool is_qwen2 = pretrained::model_type(json) == ModelType::qwen2;
+  if (is_qwen2) config.max_position_embeddings = 32768;
   read_fields(json, config);
+  require_full_attention(json, config.max_position_embeddings);
   config.rope = read_rope(json);
-  config.qkv_bias = pretrained::model_type(json) == ModelType::qwen2;
-  if (config.qkv_bias) {
-    require_setting(json, "use_sliding_window", false);
-    for (const std::string& type : setting_or<std::vector<std::string>>(json, "layer_types", {}))
-      require(type == "full_attention", "layer_types has '{:.80}', which Kiln does not implement", type);
-    config.attention_bias = config.mlp_bias = false;
-  }
+  config.qkv_bias = is_qwen2;
+  if (is_qwen2) config.attention_bias = config.mlp_bias = false;
   const std::int64_t heads = config.num_attention_heads;
   if (!config.head_dim) require_divides("num_attention_heads", heads, "hidden_size", config.hidden_size);
   require_divides("num_key_value_heads", config.num_key_value_heads.value_or(heads), "num_attention_heads", heads);
@@ -105,6 +116,8 @@ void read_config(const Json& json, models::BertConfig& config) {
   require_setting(json, "position_embedding_type", "absolute");
   require_setting(json, "is_decoder", false);
   read_fields(json, config);
+  // Elsewhere null means the default, but here that is 0, and null is no padding.
+  if (json.find("pad_token_id") != nullptr && json.at("pad_token_id") == Json()) config.pad_token_id.reset();
   if (config.head == models::Head::language_model) require_setting(json, "tie_word_embeddings", true);
   require_divides("num_attention_heads", config.num_attention_heads, "hidden_size", config.hidden_size);
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "settings.hpp"
+#include "base/settings.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -22,10 +22,29 @@ std::vector<Pooling> read_poolings(const Json& json) {
                                      {"pooling_mode_mean_tokens", Pooling::mean},
                                      {"pooling_mode_mean_sqrt_len_tokens", Pooling::mean_sqrt_len_tokens},
                                      {"pooling_mode_lasttoken", Pooling::lasttoken}}) {
-    if (setting_or(json, key, pooling == Pooling::mean)) poolings.push_back(pooling);
+    if (setting_or(json, key, false)) poolings.push_back(pooling);
   }
-  require(!poolings.empty(), "no pooling_mode is set");
-  return poolings;
+  return poolings.empty() ? std::vector{Pooling::mean} : poolings;
+}
+
+/// Throws unless sentence_bert_config.json has the model read plain text and give its last hidden state.
+void require_plain_encoder(const Json& json, const kiln::text::Tokenizer& tokenizer) {
+  if (tokenizer.encode("A") != tokenizer.encode("a")) require_setting(json, "do_lower_case", false);
+  require_setting(json, "transformer_task", "feature-extraction");
+  require_setting(json, "module_output_name", "token_embeddings");
+  for (const char* key : {"query_length", "document_length", "query_expansion", "tokenizer_name_or_path"})
+    require_setting(json, key, Json());
+  for (const char* key : {"processing_kwargs", "model_kwargs", "processor_kwargs", "config_kwargs", "model_args",
+                          "tokenizer_args", "config_args"})
+    require_setting(json, key, Json::object());
+  const Json* modalities = find_setting(json, "modality_config");
+  if (modalities == nullptr) return;
+  // With "message", each text would go through the chat template.
+  const Json plain = setting_or(*modalities, "text", Json::object());
+  const bool is_plain = modalities->find("message") == nullptr &&
+                        setting_or(plain, "method", Json()) == Json("forward") &&
+                        setting_or(plain, "method_output_name", Json()) == Json("last_hidden_state");
+  if (!is_plain) require_setting(json, "modality_config", Json());
 }
 
 double pooled_column(Pooling pooling, const float* column, std::int64_t length, std::int64_t stride) {
@@ -47,13 +66,18 @@ SentenceSettings SentenceSettings::read(const pretrained::Files& files, const ki
   const auto content_of = [&](const std::string& file) { return files.find_json(file).value_or(Json::object()); };
   SentenceSettings settings;
   const Json encoder = content_of("sentence_bert_config.json");
-  // A tokenizer without a limit has 1e30 here.
-  const double limit =
-      setting_or(encoder, "max_seq_length", setting_or(content_of("tokenizer_config.json"), "model_max_length", 1e9));
-  settings.max_length = static_cast<std::int64_t>(std::clamp(limit, 1.0, 1e9));
-  if (tokenizer.encode("A") != tokenizer.encode("a")) require_setting(encoder, "do_lower_case", false);
+  in_context("sentence_bert_config.json", [&] {
+    require_plain_encoder(encoder, tokenizer);
+    const auto usual = static_cast<double>(tokenizer.model_max_length());
+    settings.max_length = static_cast<std::int64_t>(std::clamp(setting_or(encoder, "max_seq_length", usual), 1.0, 1e9));
+  });
 
   const Json general = content_of("config_sentence_transformers.json");
+  in_context("config_sentence_transformers.json", [&] {
+    require_setting(general, "model_type", "SentenceTransformer");
+    settings.max_width = setting_or(general, "truncate_dim", settings.max_width);
+    require(settings.max_width > 0, "truncate_dim is {}, but must be positive", settings.max_width);
+  });
   if (const Json* name = find_setting(general, "default_prompt_name"))
     settings.prompt = general.at("prompts").at(name->string()).string();
 
@@ -68,6 +92,7 @@ SentenceSettings SentenceSettings::read(const pretrained::Files& files, const ki
               "modules.json: the path '{:.80}' leaves the model's folder", path);
       const std::optional<Json> pooling = files.find_json(path + "/config.json");
       require(pooling.has_value(), "modules.json names {:.80}/config.json, which is missing", path);
+      require(!settings.normalizes, "modules.json has Normalize before Pooling, which Kiln does not implement");
       settings.poolings = read_poolings(*pooling);
       if (!settings.prompt.empty()) require_setting(*pooling, "include_prompt", true);
     } else {
@@ -87,6 +112,7 @@ TensorData SentenceSettings::pooled(const TensorData& hidden) const {
   }
   const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
   for (double& value : vector) value /= normalizes ? std::max(length, 1e-12) : 1;
+  vector.resize(std::min(vector.size(), static_cast<std::size_t>(max_width)));
   return TensorData::from(vector, {std::ssize(vector)}).cast(DType::f32);
 }
 

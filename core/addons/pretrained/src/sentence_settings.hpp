@@ -15,6 +15,8 @@ struct SentenceSettings {
   /// The results of several are joined.
   std::vector<Pooling> poolings = {Pooling::mean};
   bool normalizes = false;
+  /// `truncate_dim`. A vector is cut after it has been normalised.
+  std::int64_t max_width = INT64_MAX;
 
   static SentenceSettings read(const pretrained::Files& files, const kiln::text::Tokenizer& tokenizer);
 

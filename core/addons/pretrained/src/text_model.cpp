@@ -3,133 +3,182 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/settings.hpp"
+#include "generation_settings.hpp"
 #include "sentence_settings.hpp"
-#include "settings.hpp"
 
 namespace kiln::pretrained {
 namespace {
 
-constexpr std::string_view turn_start = "<|im_start|>";
-constexpr std::string_view turn_end = "<|im_end|>";
+/// What was read when the model was opened, or why it could not be. A setting that Kiln refuses must stop only the job
+/// that it belongs to.
+template <class T>
+class OrError {
+ public:
+  OrError() = default;
+  OrError(const std::string& context, const std::function<T()>& read) {
+    try {
+      value_.emplace(detail::in_context(context, read));
+    } catch (const Error& error) {
+      error_ = error.what();
+    }
+  }
 
-/// A member that holds one token id or several.
-text::Tokens token_ids(const Json& json, std::string_view key) {
-  const Json* given = detail::find_setting(json, key);
-  if (given == nullptr) return {};
-  return given->type() == Json::Type::array ? from_json<text::Tokens>(*given) : text::Tokens{given->integer()};
+  const T& get() const {
+    if (!value_) throw Error(error_);
+    return *value_;
+  }
+
+ private:
+  std::optional<T> value_;
+  std::string error_;
+};
+
+void require_generates(const std::string& name, const Json& config, const detail::TextFunctions& functions) {
+  detail::require(functions.start_reading != nullptr, "{}: a {} is an encoder, and generates no text", name,
+                  model_type(config));
+  detail::require(head_of(config) != models::Head::classifier, "{}: it is a classifier, and generates no text", name);
+  detail::require_token_logits(name, config);
 }
 
-/// The Jinja template that lays a chat out, or "".
-std::string chat_template(const Files& files) {
-  if (const std::optional<std::string> path = files.find("chat_template.jinja")) return io::read_file(*path, 1 << 20);
-  const Json settings = files.find_json("tokenizer_config.json").value_or(Json::object());
-  const Json* found = settings.find("chat_template");
-  return found != nullptr && found->type() == Json::Type::string ? found->string() : "";
-}
-
-/// A whole system turn that the template spells out, which it uses where a chat has none.
-std::optional<std::string> default_system_message(std::string jinja) {
-  for (std::size_t at = 0; (at = jinja.find("\\n", at)) != std::string::npos;) jinja.replace(at, 2, "\n");
-  const std::string opening = std::string(turn_start) + "system\n";
-  for (std::size_t at = 0; (at = jinja.find(opening, at)) != std::string::npos;) {
-    at += opening.size();
-    std::string message = jinja.substr(at, jinja.find(turn_end, at) - at);
-    if (message.find_first_of("{}+~") == std::string::npos) return message;
+/// The template called `name`. Most models have only the "default" one.
+std::optional<std::string> find_chat_template(const Files& files, const std::string& name) {
+  const bool is_default = name == "default";
+  if (const auto path = files.find(is_default ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja"))
+    return io::read_file(*path, 1 << 24);
+  const Json config = files.find_json("tokenizer_config.json").value_or(Json::object());
+  const Json* given = detail::find_setting(config, "chat_template");
+  if (given == nullptr) return std::nullopt;
+  if (given->type() != Json::Type::array) return is_default ? std::optional(given->string()) : std::nullopt;
+  for (const Json& named : given->items()) {
+    if (named.at("name") == Json(name)) return named.at("template").string();
   }
   return std::nullopt;
 }
 
+text::ChatTemplate read_chat_template(const Files& files, bool has_tools) {
+  std::optional<std::string> source = has_tools ? find_chat_template(files, "tool_use") : std::nullopt;
+  if (!source) source = find_chat_template(files, "default");
+  detail::require(source.has_value(), "it has no chat template, in chat_template.jinja or tokenizer_config.json");
+  return text::ChatTemplate(*source);
+}
+
 /// Runs `function` on batches of texts of like length, and stacks what `row_of(output, length)` makes of each text's.
-TensorData map_texts(const std::vector<text::Tokens>& texts, std::int64_t batch_size,
+TensorData map_texts(const std::vector<text::Encoding>& texts, std::int64_t batch_size,
                      const detail::TextFunctions::OfBatch& function,
                      const std::function<TensorData(const TensorData&, std::int64_t)>& row_of) {
   detail::require(!texts.empty(), "there is no text");
   detail::require(batch_size > 0, "batch_size is {}, but must be positive", batch_size);
   std::vector<std::size_t> order(texts.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return texts[i].size(); });
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return texts[i].ids.size(); });
   std::vector<TensorData> rows(texts.size());
   for (std::size_t first = 0; first < order.size();) {
     // A batch ends early where the texts get much shorter, since padding costs as much as tokens do.
-    std::vector<text::Tokens> batch;
+    std::vector<text::Encoding> batch;
     for (std::size_t i = first; i < order.size() && std::ssize(batch) < batch_size; ++i) {
-      if (2 * texts[order[i]].size() + 8 < texts[order[first]].size()) break;
+      if (2 * texts[order[i]].ids.size() + 8 < texts[order[first]].ids.size()) break;
       batch.push_back(texts[order[i]]);
     }
-    const TensorData output = function(text::pad(batch)).cast(DType::f32);
+    const TensorData output = function(text::pad_pairs(batch)).cast(DType::f32);
     detail::require(std::ranges::none_of(output.values<float>(), [](float value) { return std::isnan(value); }),
                     "the model's output is NaN");
     for (std::int64_t i = 0; i < std::ssize(batch); ++i)
-      rows[order[first++]] = row_of(output.row(i), std::ssize(batch[i]));
+      rows[order[first++]] = row_of(output.row(i), std::ssize(batch[i].ids));
   }
   return TensorData::stack(rows);
 }
 
-std::vector<text::Tokens> encode_all(const text::Tokenizer& tokenizer, const std::vector<std::string>& texts,
-                                     std::int64_t max_length, const std::string& prefix = "") {
-  std::vector<text::Tokens> all;
-  for (const std::string& each : texts) {
+std::vector<text::Encoding> encode_all(const text::Tokenizer& tokenizer, const std::vector<text::TextPair>& texts,
+                                       std::int64_t max_length) {
+  std::vector<text::Encoding> all;
+  for (const text::TextPair& each : texts) {
     detail::in_context(detail::text("text {}", all.size() + 1),
-                       [&] { all.push_back(detail::at_least_one_token(tokenizer, prefix + each, max_length)); });
+                       [&] { all.push_back(detail::at_least_one_token(tokenizer, each, max_length)); });
   }
+  return all;
+}
+
+std::vector<text::TextPair> singles(const std::vector<std::string>& texts, const std::string& prefix = "") {
+  std::vector<text::TextPair> all;
+  all.reserve(texts.size());
+  for (const std::string& each : texts) all.push_back({prefix + each});
   return all;
 }
 
 }  // namespace
 
+struct TextModel::Settings {
+  OrError<detail::SentenceSettings> sentences;
+  /// An encoder has none of these.
+  OrError<detail::GenerationSettings> generation;
+  OrError<text::ChatTemplate> chat;
+  OrError<text::ChatTemplate> chat_with_tools;
+};
+
+TextModel::TextModel(const Files& files, Json config, detail::TextFunctions functions)
+    : name_(files.name()), config_(std::move(config)), tokenizer_(files.tokenizer()), functions_(std::move(functions)) {
+  Settings settings;
+  settings.sentences = {name_, [&] { return detail::SentenceSettings::read(files, tokenizer_); }};
+  if (functions_.start_reading != nullptr) {
+    settings.generation = {name_, [&] { return detail::GenerationSettings(files, config_); }};
+    settings.chat = {name_, [&] { return read_chat_template(files, /*has_tools=*/false); }};
+    settings.chat_with_tools = {name_, [&] { return read_chat_template(files, /*has_tools=*/true); }};
+  }
+  settings_ = std::make_shared<const Settings>(std::move(settings));
+}
+
 text::Generation TextModel::continued(text::Tokens prompt, text::GenerateOptions options) const {
-  detail::require(functions_.start_reading != nullptr, "{}: a {} is an encoder, and generates no text", files_.name(),
-                  model_type(config_));
-  detail::require(head_of(config_) != models::Head::classifier, "{}: it is a classifier, and generates no text",
-                  files_.name());
-  detail::require_token_logits(files_.name(), config_);
-  for (const Json& settings : {config_, files_.find_json("generation_config.json").value_or(Json::object())})
-    std::ranges::copy(token_ids(settings, "eos_token_id"), std::back_inserter(options.end_tokens));
+  const detail::GenerationSettings& settings = settings_->generation.get();
+  options = detail::in_context(name_, [&] { return settings.completed(std::move(options), std::ssize(prompt)); });
   return detail::generate(functions_.start_reading(), tokenizer_, std::move(prompt), options);
 }
 
 text::Generation TextModel::generate(std::string_view prompt, text::GenerateOptions options) const {
+  require_generates(name_, config_, functions_);
   text::Tokens ids = detail::in_context("the prompt", [&] { return tokenizer_.encode(prompt); });
-  if (ids.empty()) ids = token_ids(config_, "bos_token_id");
+  if (ids.empty()) ids = settings_->generation.get().first_tokens();
   if (ids.empty()) ids = tokenizer_.encode("\n");
   return continued(std::move(ids), std::move(options));
 }
 
-text::Generation TextModel::chat(const std::vector<Message>& messages, text::GenerateOptions options) const {
-  const std::string jinja = chat_template(files_);
-  const std::optional<std::int64_t> end = tokenizer_.id_of(turn_end);
-  detail::require(end && tokenizer_.id_of(turn_start) && (jinja.empty() || jinja.find(turn_start) != std::string::npos),
-                  "{}: it does not chat in ChatML, with {} and {}", files_.name(), turn_start, turn_end);
-  std::string prompt;
-  const auto add_turn = [&](const Message& turn) {
-    prompt += detail::text("{}{}\n{}{}\n", turn_start, turn.role, turn.content, turn_end);
-  };
-  if (messages.empty() || messages[0].role != "system") {
-    if (const std::optional<std::string> usual = default_system_message(jinja)) add_turn({"system", *usual});
+text::Generation TextModel::chat(const std::vector<Message>& messages, text::GenerateOptions options,
+                                 const Json& variables) const {
+  require_generates(name_, config_, functions_);
+  const bool has_tools = detail::find_setting(variables, "tools") != nullptr;
+  const text::ChatTemplate& layout = has_tools ? settings_->chat_with_tools.get() : settings_->chat.get();
+  const Json& special = tokenizer_.special_tokens();
+  Json known = variables;
+  for (const std::string& key : special.keys()) {
+    if (known.find(key) == nullptr) known.add(key, special.at(key));
   }
-  std::ranges::for_each(messages, add_turn);
-  prompt += detail::text("{}assistant\n", turn_start);
-  options.end_tokens.push_back(*end);
-  const bool has_first_token = jinja.find("bos_token") != std::string::npos;
-  return continued(detail::in_context(
-                       "the chat", [&] { return tokenizer_.encode(prompt, {.add_special_tokens = has_first_token}); }),
-                   std::move(options));
+  const std::string prompt = detail::in_context(name_, [&] { return layout.render(messages, known); });
+  // Some models end a turn with a token that only their tokenizer names.
+  if (const Json* name = special.find("eos_token")) options.end_tokens.push_back(*tokenizer_.id_of(name->string()));
+  // The template has put the special tokens in.
+  return continued(
+      detail::in_context("the chat", [&] { return tokenizer_.encode(prompt, {.add_special_tokens = false}); }),
+      std::move(options));
 }
 
 TensorData TextModel::embed(const std::vector<std::string>& texts, std::int64_t batch_size) const {
-  const auto settings =
-      detail::in_context(files_.name(), [&] { return detail::SentenceSettings::read(files_, tokenizer_); });
+  const detail::SentenceSettings& settings = settings_->sentences.get();
   const std::int64_t limit = std::min(settings.max_length, functions_.context_length);
   return map_texts(
-      encode_all(tokenizer_, texts, limit, settings.prompt), batch_size, functions_.hidden_states,
+      encode_all(tokenizer_, singles(texts, settings.prompt), limit), batch_size, functions_.hidden_states,
       [&](const TensorData& hidden, std::int64_t length) { return settings.pooled(hidden.rows(0, length)); });
 }
 
 TensorData TextModel::classify(const std::vector<std::string>& texts, std::int64_t batch_size) const {
+  return classify_pairs(singles(texts), batch_size);
+}
+
+TensorData TextModel::classify_pairs(const std::vector<text::TextPair>& pairs, std::int64_t batch_size) const {
   detail::require(head_of(config_) == models::Head::classifier,
-                  "{}: it has no head that classifies texts; its head is '{}'", files_.name(), head_of(config_));
-  return map_texts(encode_all(tokenizer_, texts, std::min(max_length_of(config_), functions_.context_length)),
-                   batch_size, functions_.predict, [](const TensorData& logits, std::int64_t) { return logits; });
+                  "{}: it has no head that classifies texts; its head is '{}'", name_, head_of(config_));
+  const std::int64_t limit = std::min(max_length_of(config_, tokenizer_), functions_.context_length);
+  return map_texts(encode_all(tokenizer_, pairs, limit), batch_size, functions_.predict,
+                   [](const TensorData& logits, std::int64_t) { return logits; });
 }
 
 }  // namespace kiln::pretrained

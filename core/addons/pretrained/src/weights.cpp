@@ -2,7 +2,7 @@
 
 #include "kiln/pretrained/weights.hpp"
 
-#include "settings.hpp"
+#include "transformer_facts.hpp"
 
 namespace kiln {
 namespace {

@@ -16,16 +16,16 @@ class Bpe {
  public:
   Bpe(const Json& model, const Vocabulary& vocabulary)
       : vocabulary_(&vocabulary),
-        fuses_unknown_(flag_setting(model, "fuse_unk", false)),
-        ignores_merges_(flag_setting(model, "ignore_merges", false)) {
+        fuses_unknown_(setting_or(model, "fuse_unk", false)),
+        ignores_merges_(setting_or(model, "ignore_merges", false)) {
     model.allow_keys({"type", "vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges", "dropout",
                       "continuing_subword_prefix", "end_of_word_suffix"});
     const Json* dropout = find_setting(model, "dropout");
     require(dropout == nullptr || dropout->real() == 0, "dropout is not implemented");
     for (const std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"})
-      require(string_setting(model, key, "").empty(), "{} is not implemented", key);
+      require(setting_or<std::string>(model, key, "").empty(), "{} is not implemented", key);
     if (const Json* unknown = find_setting(model, "unk_token")) unknown_token_ = unknown->string();
-    if (flag_setting(model, "byte_fallback", false)) {
+    if (setting_or(model, "byte_fallback", false)) {
       for (std::size_t byte = 0; byte < byte_ids_.size(); ++byte)
         byte_ids_[byte] = vocabulary.id_of(to_fallback_token(static_cast<char>(byte)));
     }

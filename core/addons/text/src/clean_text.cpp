@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kiln/base/error.hpp"
+#include "kiln/base/machine.hpp"
 #include "kiln/io/utf16.hpp"
 #include "unicode.hpp"
 
@@ -49,6 +50,16 @@ std::string CleanTextReader::next() {
          static_cast<unsigned char>(content[bad]));
   }
   return content;
+}
+
+std::string read_clean_text(const std::string& path) {
+  return in_context(path, [&] {
+    const io::InputFile file(path);
+    require(file.size() <= memory_limit() / 2, "{} bytes do not fit in memory", file.size());
+    std::string content;
+    for (CleanTextReader reader(file); !reader.is_done();) content += reader.next();
+    return content;
+  });
 }
 
 }  // namespace kiln::detail

@@ -26,4 +26,7 @@ class CleanTextReader {
   bool follows_return_ = false;
 };
 
+/// A whole file, as that reader gives it. Errors name the file.
+std::string read_clean_text(const std::string& path);
+
 }  // namespace kiln::detail

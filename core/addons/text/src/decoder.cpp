@@ -34,11 +34,12 @@ void clean_up_spaces(std::string& token) {
 
 DecodeStep word_piece_step(const Json& component) {
   component.allow_keys({"type", "prefix", "cleanup"});
-  const bool cleans_up = flag_setting(component, "cleanup", true);
-  return token_step([cleans_up, prefix = string_setting(component, "prefix", "##")](std::string& token, bool is_first) {
-    if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
-    if (cleans_up) clean_up_spaces(token);
-  });
+  const bool cleans_up = setting_or(component, "cleanup", true);
+  return token_step(
+      [cleans_up, prefix = setting_or<std::string>(component, "prefix", "##")](std::string& token, bool is_first) {
+        if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
+        if (cleans_up) clean_up_spaces(token);
+      });
 }
 
 DecodeStep metaspace_decode_step(const Metaspace& settings) {
@@ -153,7 +154,7 @@ class DecoderReader {
       token = replace_matches(token, pattern, content);
     });
     // A single character cannot span two pieces of a fused token.
-    if (count_characters(string_setting(component.at("pattern"), "String", "")) == 1)
+    if (count_characters(setting_or<std::string>(component.at("pattern"), "String", "")) == 1)
       return steps.push_back(std::move(step));
     add_unfused(std::move(step));
   }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
+
+#include "logit_rules.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -43,7 +46,12 @@ class Continuation {
 
 Generation generate(const TokenReader& model, const kiln::text::Tokenizer& tokenizer, Tokens prompt,
                     const GenerateOptions& options) {
-  require(options.max_tokens >= 0, "generate: max_tokens is {}, but must not be negative", options.max_tokens);
+  const std::int64_t max_tokens = options.max_tokens.value_or(200);
+  const double penalty = options.repetition_penalty.value_or(1);
+  const std::int64_t ngram_size = options.no_repeat_ngram_size.value_or(0);
+  require(max_tokens >= 0, "generate: max_tokens is {}, but must not be negative", max_tokens);
+  require(penalty > 0 && std::isfinite(penalty), "generate: repetition_penalty is {}, but must be above 0", penalty);
+  require(ngram_size >= 0, "generate: no_repeat_ngram_size is {}, but must not be negative", ngram_size);
   require(!prompt.empty(), "the prompt has no tokens");
   require(std::ssize(prompt) <= model.context_length, "the prompt has {} tokens, but the model's context holds {}",
           prompt.size(), model.context_length);
@@ -52,7 +60,7 @@ Generation generate(const TokenReader& model, const kiln::text::Tokenizer& token
   Continuation continuation(tokenizer, result, options);
   Tokens context = std::move(prompt);
   std::vector<double> times;
-  for (bool starts_anew = true; std::ssize(result.ids) < options.max_tokens;) {
+  for (bool starts_anew = true; std::ssize(result.ids) < max_tokens;) {
     if (std::ssize(context) > model.context_length) {
       result.is_context_full = !options.slides;
       if (result.is_context_full) break;
@@ -60,9 +68,9 @@ Generation generate(const TokenReader& model, const kiln::text::Tokenizer& token
       starts_anew = true;
     }
     const auto start = std::chrono::steady_clock::now();
-    const TensorData logits =
-        model.next_logits(starts_anew ? context : Tokens{context.back()}, starts_anew).cast(DType::f32);
+    TensorData logits = model.next_logits(starts_anew ? context : Tokens{context.back()}, starts_anew).cast(DType::f32);
     starts_anew = false;
+    apply_logit_rules(logits.mutable_values<float>(), result, options);
     const std::int64_t id = sampler.sample(logits.values<float>());
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
     result.ids.push_back(id);

@@ -28,19 +28,13 @@ std::size_t chosen_column(const TextTable& table, const std::string& name) {
   return is_number ? static_cast<std::size_t>(*number - 1) : table.column_index(name);
 }
 
-std::optional<std::size_t> find_heading(const TextTable& table, const std::string& name) {
-  const auto found =
-      std::ranges::find(table.headings, detail::tokenizer::lowercase(name), detail::tokenizer::lowercase);
-  return found != table.headings.end() ? std::optional(table.column_index(name)) : std::nullopt;
-}
-
 std::size_t class_column(const TextTable& table, std::size_t texts, const TextSplitOptions& options) {
   if (options.label_column) return chosen_column(table, *options.label_column);
-  if (const std::optional<std::size_t> label = find_heading(table, "label")) return *label;
+  if (const std::optional<std::size_t> label = table.find_column("label")) return *label;
   // pandas writes its row numbers under an empty heading.
   std::vector<std::size_t> others;
   for (std::size_t i = 0; i < table.headings.size(); ++i) {
-    if (i != texts && !table.headings[i].empty()) others.push_back(i);
+    if (i != texts && i != table.find_pair_column(texts) && !table.headings[i].empty()) others.push_back(i);
   }
   detail::require(others.size() == 1,
                   "no column is headed 'label', so `label_column` must choose the classes among '{:.300}'",
@@ -52,9 +46,11 @@ std::size_t class_column(const TextTable& table, std::size_t texts, const TextSp
 struct NamedTexts {
   std::vector<std::string> texts;
   std::vector<std::string> names;
+  std::vector<std::string> pairs;
 
   static NamedTexts from(TextTable table, std::size_t text_column, std::size_t label_column) {
     NamedTexts found;
+    const std::optional<std::size_t> pair_column = table.find_pair_column(text_column);
     for (std::vector<std::string>& row : table.rows) {
       namespace unicode = detail::tokenizer;
       const std::string_view name =
@@ -62,6 +58,7 @@ struct NamedTexts {
       if (name.empty()) continue;
       found.names.emplace_back(name);
       found.texts.push_back(std::move(row[text_column]));
+      if (pair_column && pair_column != label_column) found.pairs.push_back(std::move(row[*pair_column]));
     }
     return found;
   }
@@ -102,12 +99,13 @@ std::vector<std::string> class_warnings(const std::string& source, const NamedTe
 }
 
 /// Each thread takes a stretch of the texts.
-std::vector<Tokens> encoded_on_all_threads(const std::vector<std::string>& texts, const Tokenizer& tokenizer,
-                                           std::int64_t max_length) {
-  std::vector<Tokens> ids(texts.size());
+std::vector<Encoding> encoded_on_all_threads(const LabelledTexts& set, const Tokenizer& tokenizer,
+                                             std::int64_t max_length) {
+  const std::vector<std::string>& texts = set.texts;
+  std::vector<Encoding> ids(texts.size());
   const auto encode = [&](std::size_t first, std::size_t end) {
     for (std::size_t i = first; i < end; ++i) {
-      ids[i] = detail::at_least_one_token(tokenizer, texts[i], max_length);
+      ids[i] = detail::at_least_one_token(tokenizer, {texts[i], set.pairs.empty() ? "" : set.pairs.at(i)}, max_length);
     }
   };
   const auto threads = static_cast<std::size_t>(default_thread_count());
@@ -122,18 +120,26 @@ std::vector<Tokens> encoded_on_all_threads(const std::vector<std::string>& texts
 LabelledTexts numbered(NamedTexts named, const std::vector<std::string>& classes) {
   std::map<std::string_view, std::int64_t> numbers;
   for (const std::string& name : classes) numbers.emplace(name, std::ssize(numbers));
-  LabelledTexts set{std::move(named.texts), {}};
+  LabelledTexts set{std::move(named.texts), {}, std::move(named.pairs)};
   for (const std::string& name : named.names) set.labels.push_back(numbers.at(name));
   return set;
 }
 
-LabelledTexts texts_at(const LabelledTexts& whole, const std::vector<std::int64_t>& indices) {
-  LabelledTexts part;
-  for (const std::int64_t index : indices) {
-    part.texts.push_back(whole.texts[index]);
-    part.labels.push_back(whole.labels[index]);
+/// Moves a random tenth of `texts` into the result.
+LabelledTexts take_tenth(LabelledTexts& texts, std::uint64_t seed) {
+  const auto [kept, held_out] = data::split_indices(texts.size(), 0.1, seed);
+  return std::exchange(texts, texts.subset(kept)).subset(held_out);
+}
+
+void hold_out_missing_splits(TextSplits& splits, const TextSplitOptions& options) {
+  if (!splits.has_test_file && !options.holds_out) return std::swap(splits.train, splits.test);
+  if (!splits.has_test_file) {
+    splits.test = take_tenth(splits.train, options.seed);
+    splits.notes.emplace_back("there is no test split with classes, so a random tenth is held out");
   }
-  return part;
+  if (!options.needs_validation) return;
+  splits.validation = take_tenth(splits.train, options.seed + 1);
+  splits.notes.emplace_back("a tenth of the training data is held out for validation");
 }
 
 std::optional<std::string> split_file(const std::filesystem::path& folder, const std::string& stem) {
@@ -144,11 +150,11 @@ std::optional<std::string> split_file(const std::filesystem::path& folder, const
 }
 
 struct EncodedTexts {
-  std::vector<Tokens> ids;
+  std::vector<Encoding> ids;
   std::vector<std::int64_t> labels;
 
   std::int64_t size() const { return std::ssize(ids); }
-  std::pair<Tokens, std::int64_t> get(std::int64_t index) const { return {ids[index], labels[index]}; }
+  std::pair<Encoding, std::int64_t> get(std::int64_t index) const { return {ids[index], labels[index]}; }
 };
 
 }  // namespace
@@ -162,10 +168,35 @@ TensorData pad(const std::vector<Tokens>& texts) {
   return batch;
 }
 
+TensorData pad_pairs(const std::vector<Encoding>& pairs) {
+  const auto has_types = [](const Encoding& pair) {
+    return std::ranges::count(pair.types, 0) < std::ssize(pair.types);
+  };
+  const bool keeps_types = std::ranges::any_of(pairs, has_types);
+  std::vector<Tokens> rows;
+  for (const Encoding& pair : pairs) {
+    rows.push_back(pair.ids);
+    if (keeps_types) rows.push_back(pair.types);
+  }
+  const TensorData batch = pad(rows);
+  return keeps_types ? batch.reshape({std::ssize(pairs), 2, batch.shape()[1]}) : batch;
+}
+
+LabelledTexts LabelledTexts::subset(const std::vector<std::int64_t>& indices) const {
+  LabelledTexts part;
+  for (const std::int64_t index : indices) {
+    part.texts.push_back(texts.at(index));
+    part.labels.push_back(labels.at(index));
+    if (!pairs.empty()) part.pairs.push_back(pairs.at(index));
+  }
+  return part;
+}
+
 std::uint64_t LabelledTexts::fingerprint() const {
   std::uint64_t sum = 0;
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    for (const char byte : texts[i]) sum = (sum + static_cast<unsigned char>(byte)) * 0x100000001B3U;
+    for (const char byte : pairs.empty() ? texts[i] : texts[i] + '\n' + pairs.at(i))
+      sum = (sum + static_cast<unsigned char>(byte)) * 0x100000001B3U;
     sum = Generator::stream(sum, static_cast<std::uint64_t>(labels.at(i))).state();
   }
   return sum;
@@ -174,16 +205,16 @@ std::uint64_t LabelledTexts::fingerprint() const {
 data::Loader<data::Example> LabelledTexts::loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                                   const data::LoaderOptions& options) const {
   detail::require(texts.size() == labels.size(), "there are {} texts, but {} labels", texts.size(), labels.size());
-  EncodedTexts encoded{encoded_on_all_threads(texts, tokenizer, max_length), labels};
+  EncodedTexts encoded{encoded_on_all_threads(*this, tokenizer, max_length), labels};
   return data::Loader<data::Example>(std::move(encoded), options,
-                                     [](std::vector<std::pair<Tokens, std::int64_t>> samples) {
-                                       std::vector<Tokens> ids;
+                                     [](std::vector<std::pair<Encoding, std::int64_t>> samples) {
+                                       std::vector<Encoding> ids;
                                        std::vector<std::int64_t> classes;
                                        for (auto& [tokens, label] : samples) {
                                          ids.push_back(std::move(tokens));
                                          classes.push_back(label);
                                        }
-                                       return data::Example{pad(ids), data::Stack()(classes)};
+                                       return data::Example{pad_pairs(ids), data::Stack()(classes)};
                                      });
 }
 
@@ -209,7 +240,7 @@ bool TextSplits::adopt_classes(const std::vector<std::string>& names) {
                                    names[numbers->front()]));
   }
   if (!numbers) return false;
-  for (LabelledTexts* split : {&train, &test}) {
+  for (LabelledTexts* split : {&train, &test, &validation}) {
     for (std::int64_t& label : split->labels) label = (*numbers)[label];
   }
   classes = names;
@@ -235,7 +266,7 @@ TextSplits open_text_splits(const std::string& source, const TextSplitOptions& o
   };
   TextTable table = read_text_table(*train_path);
   NamedTexts train = detail::in_context(*train_path, [&] {
-    if (options.text_column == TextSplitOptions().text_column && !find_heading(table, options.text_column))
+    if (options.text_column == TextSplitOptions().text_column && !table.find_column(options.text_column))
       detail::fail("no column is headed 'text', so `text_column` must choose among '{:.300}'",
                    fmt::format("{}", fmt::join(table.headings, "', '")));
     const std::size_t texts = chosen_column(table, options.text_column);
@@ -255,36 +286,30 @@ TextSplits open_text_splits(const std::string& source, const TextSplitOptions& o
     TextTable other = read_text_table(*test_path);
     detail::in_context(*test_path, [&] {
       const std::size_t texts = other.column_index(text_heading);
-      if (const std::optional<std::size_t> labels = find_heading(other, label_heading))
+      if (const std::optional<std::size_t> labels = other.find_column(label_heading))
         test = keep_labelled(*test_path, std::move(other), texts, *labels);
       else
         splits.notes.push_back(detail::text("{} has no column '{:.80}', so it is not used", *test_path, label_heading));
     });
   }
+  detail::require(test.texts.empty() || test.pairs.empty() == train.pairs.empty(),
+                  "{}: only one of its two files has a column 'text_pair'", source);
+  if (!train.pairs.empty()) splits.notes.emplace_back("each text is read together with that in 'text_pair'");
   splits.classes = sorted_classes(train, test);
   splits.warnings = class_warnings(source, train, test);
   splits.has_test_file = !test.texts.empty();
   splits.train = numbered(std::move(train), splits.classes);
   splits.test = numbered(std::move(test), splits.classes);
-  if (splits.has_test_file) return splits;
-  if (!options.holds_out) {
-    std::swap(splits.train, splits.test);
-    return splits;
-  }
-  const auto [kept, held_out] =
-      detail::in_context(source, [&] { return data::split_indices(splits.train.size(), 0.1, options.seed); });
-  splits.test = texts_at(splits.train, held_out);
-  splits.train = texts_at(splits.train, kept);
-  splits.notes.emplace_back("there is no test split with classes, so a random tenth is held out");
+  detail::in_context(source, [&] { hold_out_missing_splits(splits, options); });
   return splits;
 }
 
 }  // namespace kiln::text
 
-kiln::text::Tokens kiln::detail::at_least_one_token(const kiln::text::Tokenizer& tokenizer, std::string_view text,
-                                                    std::int64_t max_length) {
-  kiln::text::Tokens ids = tokenizer.encode(text, {.max_length = max_length});
-  if (ids.empty()) ids = tokenizer.encode("\n", {.max_length = max_length});
-  require(!ids.empty(), "the text '{:.40}' has no tokens", text);
-  return ids;
+kiln::text::Encoding kiln::detail::at_least_one_token(const kiln::text::Tokenizer& tokenizer,
+                                                      const kiln::text::TextPair& texts, std::int64_t max_length) {
+  kiln::text::Encoding tokens = tokenizer.encode_pair(texts, {.max_length = max_length});
+  if (tokens.ids.empty()) tokens = tokenizer.encode_pair({"\n"}, {.max_length = max_length});
+  require(!tokens.ids.empty(), "the text '{:.40}' has no tokens", texts.text);
+  return tokens;
 }

@@ -85,10 +85,10 @@ void Normalizer::add(const std::string& type, const Json& component) {
 
 void Normalizer::add_bert(const Json& component) {
   component.allow_keys({"type", "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"});
-  const bool lowercases = flag_setting(component, "lowercase", true);
-  if (flag_setting(component, "clean_text", true)) steps_.emplace_back(bert_cleaned);
-  if (flag_setting(component, "handle_chinese_chars", true)) steps_.emplace_back(with_spaced_ideographs);
-  if (flag_setting(component, "strip_accents", lowercases)) {
+  const bool lowercases = setting_or(component, "lowercase", true);
+  if (setting_or(component, "clean_text", true)) steps_.emplace_back(bert_cleaned);
+  if (setting_or(component, "handle_chinese_chars", true)) steps_.emplace_back(with_spaced_ideographs);
+  if (setting_or(component, "strip_accents", lowercases)) {
     steps_.emplace_back([](std::string_view text) {
       return without_characters(normal_form(text, NormalForm::nfd), is_nonspacing_mark);
     });

@@ -3,17 +3,31 @@
 #include <algorithm>
 
 namespace kiln::detail {
+namespace {
 
-std::pair<TensorData, std::optional<TensorData>> without_padding(const TensorData& padded) {
-  TensorData tokens = padded.cast(DType::i64);
-  if (std::ranges::count(tokens.values<std::int64_t>(), kiln::text::padding_id) == 0) return {tokens, std::nullopt};
-  TensorData is_real = TensorData::allocate(padded.shape(), DType::boolean);
-  bool* next = is_real.mutable_values<bool>().data();
-  for (std::int64_t& id : tokens.mutable_values<std::int64_t>()) {
-    *next++ = id != kiln::text::padding_id;
-    if (id == kiln::text::padding_id) id = 0;
+/// The ids or the types of a batch [N, 2, T].
+TensorData plane_of(const TensorData& pairs, std::int64_t plane) {
+  const Shape& shape = pairs.shape();
+  return pairs.crop({0, plane, 0}, shape.with(1, 1)).reshape({shape[0], shape[2]});
+}
+
+TensorData with_zeros_for_padding(TensorData tokens) {
+  std::ranges::replace(tokens.mutable_values<std::int64_t>(), kiln::text::padding_id, 0);
+  return tokens;
+}
+
+}  // namespace
+
+Unpadded::Unpadded(const TensorData& padded) : ids(padded.cast(DType::i64)) {
+  if (padded.shape().rank() == 3) {
+    types = with_zeros_for_padding(plane_of(ids, 1));
+    ids = plane_of(ids, 0);
   }
-  return {tokens, is_real};
+  if (std::ranges::count(ids.values<std::int64_t>(), kiln::text::padding_id) == 0) return;
+  mask = TensorData::allocate(ids.shape(), DType::boolean);
+  std::ranges::transform(ids.values<std::int64_t>(), mask->mutable_values<bool>().begin(),
+                         [](std::int64_t id) { return id != kiln::text::padding_id; });
+  ids = with_zeros_for_padding(std::move(ids));
 }
 
 }  // namespace kiln::detail

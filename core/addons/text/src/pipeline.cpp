@@ -5,6 +5,7 @@
 #include "decoder.hpp"
 #include "kiln/base/error.hpp"
 #include "settings.hpp"
+#include "unicode.hpp"
 
 namespace kiln::detail::tokenizer {
 namespace {
@@ -26,22 +27,23 @@ Pipeline::Pipeline() : takes_any_bytes(true), decoder{lossy_utf8_step()} {
   };
 }
 
-Pipeline::Pipeline(const Json& file) {
+Pipeline::Pipeline(const Json& file, const TokenizerConfig& config)
+    : max_length(config.max_length), special_tokens(config.special_tokens) {
   const Json& model_json = file.at("model");
   file.allow_keys({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer", "model",
                    "post_processor", "decoder"});
-  const std::string version = string_setting(file, "version", "1.0");
+  const std::string version = setting_or<std::string>(file, "version", "1.0");
   require(version == "1.0", "the version '{:.40}' is not implemented; Kiln reads 1.0", version);
   in_context("model", [&] { read_model(model_json); });
-  normalizer = Normalizer(file);
-  pre_tokenizer = PreTokenizer(file, !normalizer.is_identity());
-  if (const Json* added = find_setting(file, "added_tokens")) {
-    in_context("added_tokens", [&] {
-      for (const Json& token : added->items()) read_added_token(token);
-    });
-  }
-  post_processor = read_post_processor(file, vocabulary_size());
-  decoder = read_decoder(file);
+  normalizer = Normalizer(config.components);
+  pre_tokenizer = PreTokenizer(config.components, !normalizer.is_identity());
+  in_context("added_tokens", [&] {
+    for (const Json& token : config.added_tokens) read_added_token(token, config.splits_special_tokens);
+  });
+  post_processor = read_post_processor(config.components, vocabulary_size());
+  post_processor.cuts_start = config.cuts_start;
+  post_processor.has_types = config.has_token_types;
+  decoder = read_decoder(config.components);
 }
 
 void Pipeline::read_model(const Json& json) {
@@ -53,25 +55,26 @@ void Pipeline::read_model(const Json& json) {
   });
 }
 
-void Pipeline::read_added_token(const Json& json) {
+void Pipeline::read_added_token(const Json& json, bool splits_special_tokens) {
   json.allow_keys({"id", "content", "single_word", "lstrip", "rstrip", "normalized", "special"});
   const std::string& content = json.at("content").string();
   // `tokenizers` numbers these itself and ignores the file's ids, so where they differ neither can be trusted.
   const std::optional<TokenId> known = id_of(content);
   const auto id = known.value_or(static_cast<TokenId>(vocabulary.size() + added_vocabulary.size()));
-  const std::int64_t stated = json.at("id").integer();
+  const std::int64_t stated = setting_or<std::int64_t>(json, "id", id);
   require(stated == id, "'{:.40}' has the id {}, but its place in the vocabulary is {}", content, stated, id);
   if (!known) {
     require(vocabulary.token_of(id) == nullptr, "'{:.40}' has the id {}, which the model uses too", content, id);
     added_vocabulary.add(content, id);
   }
-  const bool is_special = flag_setting(json, "special", false);
+  const bool is_special = setting_or(json, "special", false);
   if (is_special) special_ids.insert(id);
+  if (is_special && splits_special_tokens) return;
   const AddedToken token{.id = id,
-                         .is_single_word = flag_setting(json, "single_word", false),
-                         .strips_left = flag_setting(json, "lstrip", false),
-                         .strips_right = flag_setting(json, "rstrip", false)};
-  if (flag_setting(json, "normalized", !is_special)) {
+                         .is_single_word = setting_or(json, "single_word", false),
+                         .strips_left = setting_or(json, "lstrip", false),
+                         .strips_right = setting_or(json, "rstrip", false)};
+  if (setting_or(json, "normalized", !is_special)) {
     std::string normalized = normalizer.normalize(content);
     normalized_tokens.add(normalized, token);
     if (normalized != content) normalized_spellings[id] = std::move(normalized);
@@ -80,13 +83,19 @@ void Pipeline::read_added_token(const Json& json) {
   }
 }
 
-void Pipeline::encode(std::string_view text, text::Tokens& ids) const {
+text::Tokens Pipeline::encode(std::string_view text) const {
+  if (const auto offset = takes_any_bytes ? std::nullopt : find_invalid_utf8(text)) {
+    fail("the text is not valid UTF-8 at byte offset {} (0x{:02X})", *offset,
+         static_cast<unsigned char>(text[*offset]));
+  }
+  text::Tokens ids;
   const PreTokenizer::Sink encode_word = [&](std::string_view word, bool /*is_first*/) { model(word, ids); };
   raw_tokens.split(text, ids, [&](std::string_view raw, bool starts_text) {
     normalized_tokens.split(normalizer.normalize(raw), ids, [&](std::string_view normalized, bool starts_raw) {
       pre_tokenizer.split(normalized, starts_text && starts_raw, encode_word);
     });
   });
+  return ids;
 }
 
 std::string Pipeline::decode(std::span<const std::int64_t> ids, const text::DecodeOptions& options,

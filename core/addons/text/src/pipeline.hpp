@@ -7,6 +7,7 @@
 #include "normalizer.hpp"
 #include "post_processor.hpp"
 #include "pre_tokenizer.hpp"
+#include "tokenizer_config.hpp"
 
 namespace kiln::detail::tokenizer {
 
@@ -14,12 +15,12 @@ namespace kiln::detail::tokenizer {
 struct Pipeline {
   /// One token for each byte.
   Pipeline();
-  explicit Pipeline(const Json& file);
+  Pipeline(const Json& file, const TokenizerConfig& config);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
-  /// Appends the ids of `text`, without those of the post-processor.
-  void encode(std::string_view text, text::Tokens& ids) const;
+  /// The ids of `text`, without those of the post-processor.
+  text::Tokens encode(std::string_view text) const;
   /// Passes the tokens of `ids` through `steps`, which are a copy of `decoder`.
   std::string decode(std::span<const std::int64_t> ids, const text::DecodeOptions& options,
                      std::vector<DecodeStep>& steps, bool is_last) const;
@@ -27,6 +28,8 @@ struct Pipeline {
   std::int64_t vocabulary_size() const;
 
   bool takes_any_bytes = false;
+  std::int64_t max_length = INT64_MAX;
+  Json special_tokens = Json::object();
   Vocabulary vocabulary;
   /// The added tokens that `vocabulary` lacks. The model must not produce them.
   Vocabulary added_vocabulary;
@@ -44,7 +47,7 @@ struct Pipeline {
 
  private:
   void read_model(const Json& json);
-  void read_added_token(const Json& json);
+  void read_added_token(const Json& json, bool splits_special_tokens);
 };
 
 }  // namespace kiln::detail::tokenizer

@@ -1,5 +1,7 @@
 #include "post_processor.hpp"
 
+#include <algorithm>
+
 #include "kiln/base/error.hpp"
 #include "settings.hpp"
 
@@ -12,37 +14,90 @@ std::int64_t special_id(const Json& json, std::int64_t vocabulary_size) {
   return id;
 }
 
-PostProcessor read_template(const Json& component, std::int64_t vocabulary_size) {
-  component.allow_keys({"type", "single", "pair", "special_tokens"});
-  PostProcessor result;
-  int texts = 0;
-  for (const Json& piece : component.at("single").items()) {
-    if (const Json* sequence = piece.find("Sequence")) {
-      require(sequence->at("id").string() == "A", "the template for a single text refers to a second one");
-      ++texts;
+Template read_template(const Json& component, std::string_view key, std::size_t texts, std::int64_t vocabulary_size) {
+  Template pieces;
+  std::size_t added = 0;
+  for (const Json& given : component.at(key).items()) {
+    const Json* sequence = given.find("Sequence");
+    const Json& part = sequence != nullptr ? *sequence : given.at("SpecialToken");
+    const std::string& name = part.at("id").string();
+    TemplatePiece& piece = pieces.emplace_back();
+    if (const Json* type = find_setting(part, "type_id")) piece.type = type->integer();
+    if (sequence != nullptr) {
+      piece.text = name == "A" ? 0 : 1;
+      require(piece.text < texts, "the template for a single text refers to a second one");
       continue;
     }
-    std::vector<std::int64_t>& side = texts == 0 ? result.before : result.after;
-    const std::string& name = piece.at("SpecialToken").at("id").string();
     for (const Json& id : component.at("special_tokens").at(name).at("ids").items())
-      side.push_back(special_id(id, vocabulary_size));
-    require(side.size() <= 4096, "the template adds more than 4096 tokens");
+      piece.special_ids.push_back(special_id(id, vocabulary_size));
+    added += piece.special_ids.size();
+    require(added <= 4096, "the template adds more than 4096 tokens");
   }
-  require(texts == 1, "a template that has the text {} times is not implemented", texts);
+  return pieces;
+}
+
+void require_each_text_once(const Template& pieces, std::size_t texts) {
+  for (std::size_t i = 0; i < texts; ++i) {
+    const auto count = std::ranges::count(pieces, std::optional(i), &TemplatePiece::text);
+    require(count == 1, "a template that has the text {} times is not implemented", count);
+  }
+}
+
+PostProcessor read_templates(const Json& component, std::int64_t vocabulary_size) {
+  component.allow_keys({"type", "single", "pair", "special_tokens"});
+  PostProcessor result{.single = read_template(component, "single", 1, vocabulary_size)};
+  require_each_text_once(result.single, 1);
+  if (find_setting(component, "pair") != nullptr) result.pair = read_template(component, "pair", 2, vocabulary_size);
   return result;
 }
 
-PostProcessor read_cls_and_sep(const Json& component, std::int64_t vocabulary_size) {
+PostProcessor read_cls_and_sep(const Json& component, bool is_roberta, std::int64_t vocabulary_size) {
   component.allow_keys({"type", "cls", "sep", "trim_offsets", "add_prefix_space"});
-  const auto id_of = [&](std::string_view key) {
+  const auto piece_of = [&](std::string_view key, std::int64_t type) {
     const std::vector<Json>& pair = component.at(key).items();
     require(pair.size() == 2, "{} must be a token and its id", key);
-    return special_id(pair[1], vocabulary_size);
+    return TemplatePiece{.special_ids = {special_id(pair[1], vocabulary_size)}, .type = type};
   };
-  return {.before = {id_of("cls")}, .after = {id_of("sep")}};
+  const TemplatePiece cls = piece_of("cls", 0);
+  const TemplatePiece sep = piece_of("sep", 0);
+  const TemplatePiece first{.text = 0};
+  if (is_roberta) return {.single = {cls, first, sep}, .pair = {cls, first, sep, sep, {.text = 1}, sep}};
+  return {.single = {cls, first, sep}, .pair = {cls, first, sep, {.text = 1, .type = 1}, piece_of("sep", 1)}};
+}
+
+/// How many tokens of each text stay in `room`. This is `longest_first`: the shorter text keeps up to half.
+std::vector<std::size_t> kept_lengths(const std::vector<kiln::text::Tokens>& texts, std::size_t room) {
+  if (texts.size() == 1) return {std::min(texts[0].size(), room)};
+  const std::size_t shorter = texts[0].size() <= texts[1].size() ? 0 : 1;
+  std::vector<std::size_t> lengths(2);
+  lengths[shorter] = std::min(texts[shorter].size(), room / 2);
+  lengths[1 - shorter] = std::min(texts[1 - shorter].size(), room - lengths[shorter]);
+  return lengths;
 }
 
 }  // namespace
+
+kiln::text::Encoding PostProcessor::assemble(const std::vector<kiln::text::Tokens>& texts,
+                                             const kiln::text::EncodeOptions& options) const {
+  Template pieces = texts.size() == 1 ? single : pair;
+  require_each_text_once(pieces, texts.size());
+  if (!options.add_special_tokens) std::erase_if(pieces, [](const TemplatePiece& piece) { return !piece.text; });
+  std::int64_t special_count = 0;
+  for (const TemplatePiece& piece : pieces) special_count += std::ssize(piece.special_ids);
+  const std::int64_t max_length = options.max_length.value_or(INT64_MAX);
+  require(max_length >= special_count, "max_length is {}, but must be at least {}, the number of special tokens",
+          max_length, special_count);
+
+  const std::vector<std::size_t> lengths = kept_lengths(texts, static_cast<std::size_t>(max_length - special_count));
+  kiln::text::Encoding encoding;
+  for (const TemplatePiece& piece : pieces) {
+    std::span<const std::int64_t> ids = piece.text ? texts[*piece.text] : piece.special_ids;
+    if (piece.text) ids = cuts_start ? ids.last(lengths[*piece.text]) : ids.first(lengths[*piece.text]);
+    encoding.ids.insert(encoding.ids.end(), ids.begin(), ids.end());
+    encoding.types.resize(encoding.ids.size(), has_types ? piece.type : 0);
+  }
+  return encoding;
+}
 
 PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size) {
   PostProcessor result;
@@ -51,9 +106,9 @@ PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size
     if (type == "ByteLevel") return component.allow_keys({"type", "add_prefix_space", "trim_offsets", "use_regex"});
     if (type != "TemplateProcessing" && type != "BertProcessing" && type != "RobertaProcessing")
       refuse_type("TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel and Sequence");
-    require(result.before.empty() && result.after.empty(), "a second processor that adds tokens is not implemented");
-    result = type == "TemplateProcessing" ? read_template(component, vocabulary_size)
-                                          : read_cls_and_sep(component, vocabulary_size);
+    require(result.single.size() == 1, "a second processor that adds tokens is not implemented");
+    result = type == "TemplateProcessing" ? read_templates(component, vocabulary_size)
+                                          : read_cls_and_sep(component, type == "RobertaProcessing", vocabulary_size);
   });
   return result;
 }

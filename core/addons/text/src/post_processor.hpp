@@ -1,16 +1,27 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "kiln/base/json.hpp"
+#include "kiln/text/tokenizer.hpp"
 
 namespace kiln::detail::tokenizer {
 
-/// The special tokens that go around a single text.
+/// One of the texts, or special tokens that stand around them.
+struct TemplatePiece {
+  std::optional<std::size_t> text = {};
+  kiln::text::Tokens special_ids = {};
+  std::int64_t type = 0;
+};
+using Template = std::vector<TemplatePiece>;
+
+/// How the tokens of one text, or of two, become a model's input.
 struct PostProcessor {
-  std::vector<std::int64_t> before;
-  std::vector<std::int64_t> after;
+  Template single = {{.text = 0}};
+  Template pair = {{.text = 0}, {.text = 1, .type = 1}};
+  bool cuts_start = false;
+  bool has_types = true;
+
+  /// Cuts one or two `texts` to fit, and lays them out.
+  kiln::text::Encoding assemble(const std::vector<kiln::text::Tokens>& texts,
+                                const kiln::text::EncodeOptions& options) const;
 };
 
 PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size);

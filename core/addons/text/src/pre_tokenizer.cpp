@@ -15,7 +15,7 @@ using WordSink = PreTokenizer::Sink;
 enum class Behavior : std::uint8_t { removed, isolated, merged_with_previous, merged_with_next, contiguous };
 
 Behavior read_behavior(const Json& component) {
-  const std::string name = string_setting(component, "behavior", "Isolated");
+  const std::string name = setting_or<std::string>(component, "behavior", "Isolated");
   if (name == "Removed") return Behavior::removed;
   if (name == "Isolated") return Behavior::isolated;
   if (name == "MergedWithPrevious") return Behavior::merged_with_previous;
@@ -85,8 +85,8 @@ PreTokenizer::PreTokenizer(const Json& file, bool has_normalizer) {
 void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json& component) {
   if (type == "ByteLevel") {
     component.allow_keys({"type", "add_prefix_space", "trim_offsets", "use_regex"});
-    if (flag_setting(component, "add_prefix_space", true)) steps_.emplace_back(prepend_space);
-    if (flag_setting(component, "use_regex", true))
+    if (setting_or(component, "add_prefix_space", true)) steps_.emplace_back(prepend_space);
+    if (setting_or(component, "use_regex", true))
       steps_.push_back(split_step(builtin_regex(gpt2_words), Behavior::isolated));
     steps_.emplace_back(
         [](std::string_view word, bool is_first, const Sink& sink) { sink(to_byte_level(word), is_first); });
@@ -101,10 +101,10 @@ void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json&
   } else if (type == "Split") {
     component.allow_keys({"type", "pattern", "behavior", "invert"});
     steps_.push_back(split_step(read_pattern(component.at("pattern")), read_behavior(component),
-                                flag_setting(component, "invert", false)));
+                                setting_or(component, "invert", false)));
   } else if (type == "Digits") {
     component.allow_keys({"type", "individual_digits"});
-    const bool is_individual = flag_setting(component, "individual_digits", false);
+    const bool is_individual = setting_or(component, "individual_digits", false);
     steps_.push_back(
         split_step(character_pattern(is_number), is_individual ? Behavior::isolated : Behavior::contiguous));
   } else if (type == "Punctuation") {

@@ -77,31 +77,44 @@ std::vector<Candidate> nucleus_of(std::vector<Candidate> candidates, double top_
   return nucleus;
 }
 
+/// Greedy decoding draws nothing, so it leaves the global generator alone.
+Generator generator_for(const SamplingOptions& options) {
+  if (options.seed || options.temperature == 0) return Generator(options.seed.value_or(0));
+  return next_generator();
+}
+
 }  // namespace
 
-Sampler::Sampler(const SamplingOptions& options) : options_(options), generator_(options.seed) {
-  detail::require(std::isfinite(options.temperature) && options.temperature >= 0,
-                  "Sampler: the temperature must be finite and at least 0, not {}", options.temperature);
-  detail::require(options.top_k >= 0, "Sampler: top_k must be at least 0, not {}", options.top_k);
-  detail::require(options.top_p > 0 && options.top_p <= 1, "Sampler: top_p must be above 0 and at most 1, not {}",
-                  options.top_p);
+Sampler::Sampler(const SamplingOptions& options)
+    : temperature_(options.temperature.value_or(1)),
+      top_k_(options.top_k.value_or(0)),
+      top_p_(options.top_p.value_or(1)),
+      min_p_(options.min_p.value_or(0)),
+      generator_(generator_for(options)) {
+  detail::require(std::isfinite(temperature_) && temperature_ >= 0,
+                  "Sampler: the temperature must be finite and at least 0, not {}", temperature_);
+  detail::require(top_k_ >= 0, "Sampler: top_k must be at least 0, not {}", top_k_);
+  detail::require(top_p_ > 0 && top_p_ <= 1, "Sampler: top_p must be above 0 and at most 1, not {}", top_p_);
+  detail::require(min_p_ >= 0 && min_p_ <= 1, "Sampler: min_p must be from 0 to 1, not {}", min_p_);
 }
 
 std::int64_t Sampler::sample(std::span<const float> logits) {
   detail::require(!logits.empty(), "sample: there are no logits");
   const float best = largest_logit(logits);
-  if (options_.temperature == 0) return std::ranges::find(logits, best) - logits.begin();
+  if (temperature_ == 0) return std::ranges::find(logits, best) - logits.begin();
 
-  const bool has_top_k = options_.top_k > 0 && options_.top_k < std::ssize(logits);
-  const float lowest = has_top_k ? kth_largest(logits, options_.top_k) : -infinite_logit;
+  const bool has_top_k = top_k_ > 0 && top_k_ < std::ssize(logits);
+  const float lowest = has_top_k ? kth_largest(logits, top_k_) : -infinite_logit;
   std::vector<Candidate> candidates;
-  candidates.reserve(has_top_k ? options_.top_k : std::ssize(logits));
+  candidates.reserve(has_top_k ? top_k_ : std::ssize(logits));
   for (std::int64_t id = 0; id < std::ssize(logits); ++id) {
     if (logits[id] < lowest) continue;
-    const double weight = std::exp((static_cast<double>(logits[id]) - best) / options_.temperature);
+    const double weight = std::exp((static_cast<double>(logits[id]) - best) / temperature_);
     if (weight > 0) candidates.push_back({.weight = weight, .id = id});
   }
-  if (options_.top_p < 1) candidates = nucleus_of(std::move(candidates), options_.top_p);
+  if (top_p_ < 1) candidates = nucleus_of(std::move(candidates), top_p_);
+  // The likeliest token weighs 1.
+  std::erase_if(candidates, [&](const Candidate& candidate) { return candidate.weight < min_p_; });
 
   double left = generator_.uniform() * total_weight(candidates);
   for (const Candidate& candidate : candidates) {

@@ -16,23 +16,8 @@ void visit_component(const Json& component, std::string_view members,
 
 }  // namespace
 
-const Json* find_setting(const Json& component, std::string_view key) {
-  const Json* value = component.find(key);
-  return value != nullptr && value->type() != Json::Type::null ? value : nullptr;
-}
-
-bool flag_setting(const Json& component, std::string_view key, bool otherwise) {
-  const Json* value = find_setting(component, key);
-  return value == nullptr ? otherwise : in_context(key, [&] { return value->boolean(); });
-}
-
-std::string string_setting(const Json& component, std::string_view key, std::string_view otherwise) {
-  const Json* value = find_setting(component, key);
-  return value == nullptr ? std::string(otherwise) : in_context(key, [&] { return value->string(); });
-}
-
 std::string character_setting(const Json& component, std::string_view key) {
-  std::string value = string_setting(component, key, "");
+  std::string value = setting_or<std::string>(component, key, "");
   require(count_characters(value) == 1, "{} must be one character, not '{:.40}'", key, value);
   return value;
 }
@@ -56,13 +41,13 @@ void require_modest_growth(std::size_t before, std::size_t after) {
 }
 
 Metaspace::Metaspace(const Json& component)
-    : replacement(character_setting(component, "replacement")), splits(flag_setting(component, "split", true)) {
+    : replacement(character_setting(component, "replacement")), splits(setting_or(component, "split", true)) {
   component.allow_keys({"type", "replacement", "str_rep", "prepend_scheme", "add_prefix_space", "split"});
-  const std::string scheme = string_setting(component, "prepend_scheme", "always");
+  const std::string scheme = setting_or<std::string>(component, "prepend_scheme", "always");
   require(scheme == "always" || scheme == "first" || scheme == "never",
           "prepend_scheme must be always, first or never, not '{:.40}'", scheme);
   if (scheme == "first") prepend = Prepend::first;
-  if (scheme == "never" || !flag_setting(component, "add_prefix_space", true)) prepend = Prepend::never;
+  if (scheme == "never" || !setting_or(component, "add_prefix_space", true)) prepend = Prepend::never;
 }
 
 }  // namespace kiln::detail::tokenizer

@@ -4,14 +4,11 @@
 #include <string>
 #include <string_view>
 
-#include "kiln/base/json.hpp"
+#include "base/settings.hpp"
 
-/// Reads the settings of a component of `tokenizer.json`, where null means the same as absent.
+/// Reads the settings of a component of `tokenizer.json`.
 namespace kiln::detail::tokenizer {
 
-const Json* find_setting(const Json& component, std::string_view key);
-bool flag_setting(const Json& component, std::string_view key, bool otherwise);
-std::string string_setting(const Json& component, std::string_view key, std::string_view otherwise);
 /// A string of exactly one character.
 std::string character_setting(const Json& component, std::string_view key);
 /// An integer that is not negative.

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/settings.hpp"
 #include "clean_text.hpp"
 #include "kiln/base/error.hpp"
-#include "kiln/base/json.hpp"
 #include "kiln/io/csv_records.hpp"
-#include "kiln/io/file.hpp"
 #include "unicode.hpp"
 
 namespace kiln::text {
@@ -21,13 +20,6 @@ using detail::tokenizer::lowercase;
 std::string extension_of(const std::string& path) {
   const std::string extension = std::filesystem::path(path).extension();
   return detail::tokenizer::find_invalid_utf8(extension) ? extension : lowercase(extension);
-}
-
-std::string clean_content(const std::string& bytes) {
-  const io::MemorySource source(bytes);
-  std::string content;
-  for (detail::CleanTextReader reader(source); !reader.is_done();) content += reader.next();
-  return content;
 }
 
 std::vector<std::string> lines_of(std::string_view content) {
@@ -44,8 +36,10 @@ std::string quoted_names(const std::vector<std::string>& names) {
   return names.empty() ? "none" : detail::text("{:.400}", fmt::format("'{}'", fmt::join(names, "', '")));
 }
 
-std::vector<std::string> json_lines_field(std::string_view content, const std::string& field) {
-  std::vector<std::string> texts;
+constexpr std::string_view pair_column = "text_pair";
+
+std::vector<TextPair> json_lines_texts(std::string_view content, const std::string& field, bool reads_pairs) {
+  std::vector<TextPair> texts;
   std::int64_t number = 0;
   for (const std::string& line : lines_of(content)) {
     ++number;
@@ -54,7 +48,9 @@ std::vector<std::string> json_lines_field(std::string_view content, const std::s
       const Json record = Json::parse(line);
       const Json* value = record.find(field);
       if (value == nullptr) detail::fail("there is no field '{}'; it has {}", field, quoted_names(record.keys()));
-      texts.push_back(detail::in_context(field, [&] { return value->string(); }));
+      texts.push_back({detail::in_context(field, [&] { return value->string(); })});
+      if (reads_pairs && field != pair_column)
+        texts.back().text_pair = detail::setting_or<std::string>(record, pair_column, "");
     });
   }
   return texts;
@@ -100,6 +96,31 @@ TextTable parse_text_table(std::string_view content, bool is_tsv) {
   return table;
 }
 
+std::vector<TextPair> table_texts(TextTable table, const std::string& column, bool reads_pairs) {
+  const std::size_t first = table.column_index(column);
+  const std::optional<std::size_t> second = reads_pairs ? table.find_pair_column(first) : std::nullopt;
+  std::vector<TextPair> texts;
+  texts.reserve(table.rows.size());
+  for (std::vector<std::string>& row : table.rows)
+    texts.push_back({std::move(row[first]), second ? std::move(row[*second]) : ""});
+  return texts;
+}
+
+std::vector<TextPair> texts_of_file(const std::string& path, const std::string& column, bool reads_pairs) {
+  const std::string extension = extension_of(path);
+  const bool is_table = extension == ".csv" || extension == ".tsv";
+  detail::require(is_table || extension == ".txt" || extension == ".jsonl",
+                  "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
+  const std::string content = detail::read_clean_text(path);
+  return detail::in_context(path, [&] {
+    if (is_table) return table_texts(parse_text_table(content, extension == ".tsv"), column, reads_pairs);
+    if (extension == ".jsonl") return json_lines_texts(content, column, reads_pairs);
+    std::vector<TextPair> texts;
+    for (std::string& line : lines_of(content)) texts.push_back({std::move(line)});
+    return texts;
+  });
+}
+
 }  // namespace
 
 std::size_t TextTable::column_index(const std::string& column) const {
@@ -113,32 +134,31 @@ std::size_t TextTable::column_index(const std::string& column) const {
   return std::ranges::find_if(headings, matches) - headings.begin();
 }
 
-std::vector<std::string> read_texts(const std::string& path, const std::string& column) {
-  const std::string extension = extension_of(path);
-  const bool is_table = extension == ".csv" || extension == ".tsv";
-  detail::require(is_table || extension == ".txt" || extension == ".jsonl",
-                  "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
-  const std::string bytes = io::read_file(path);
-  return detail::in_context(path, [&] {
-    const std::string content = clean_content(bytes);
-    if (!is_table) return extension == ".txt" ? lines_of(content) : json_lines_field(content, column);
-    TextTable table = parse_text_table(content, extension == ".tsv");
-    const std::size_t index = table.column_index(column);
-    std::vector<std::string> texts;
-    texts.reserve(table.rows.size());
-    for (std::vector<std::string>& row : table.rows) texts.push_back(std::move(row[index]));
-    return texts;
-  });
+std::optional<std::size_t> TextTable::find_column(const std::string& column) const {
+  if (std::ranges::find(headings, lowercase(column), lowercase) == headings.end()) return std::nullopt;
+  return column_index(column);
 }
 
-std::vector<std::string> read_lines(const std::string& path) {
-  const std::string bytes = io::read_file(path);
-  return detail::in_context(path, [&] { return lines_of(clean_content(bytes)); });
+std::optional<std::size_t> TextTable::find_pair_column(std::size_t text_column) const {
+  const std::optional<std::size_t> found = find_column(std::string(pair_column));
+  return found != text_column ? found : std::nullopt;
 }
+
+std::vector<std::string> read_texts(const std::string& path, const std::string& column) {
+  std::vector<std::string> texts;
+  for (TextPair& each : texts_of_file(path, column, /*reads_pairs=*/false)) texts.push_back(std::move(each.text));
+  return texts;
+}
+
+std::vector<TextPair> read_text_pairs(const std::string& path, const std::string& column) {
+  return texts_of_file(path, column, /*reads_pairs=*/true);
+}
+
+std::vector<std::string> read_lines(const std::string& path) { return lines_of(detail::read_clean_text(path)); }
 
 TextTable read_text_table(const std::string& path) {
-  const std::string bytes = io::read_file(path);
-  return detail::in_context(path, [&] { return parse_text_table(clean_content(bytes), extension_of(path) == ".tsv"); });
+  const std::string content = detail::read_clean_text(path);
+  return detail::in_context(path, [&] { return parse_text_table(content, extension_of(path) == ".tsv"); });
 }
 
 }  // namespace kiln::text

@@ -2,6 +2,7 @@
 
 /// Tokenizers, generation, and data for training on text. Link `kiln::text`.
 
+#include "kiln/text/chat_template.hpp"
 #include "kiln/text/corpus.hpp"
 #include "kiln/text/generate.hpp"
 #include "kiln/text/labelled_texts.hpp"

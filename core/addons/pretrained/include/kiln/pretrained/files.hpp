@@ -7,6 +7,9 @@
 
 namespace kiln::pretrained {
 
+/// The contents of the files that stand beside a model's weights, by their names.
+using FileContents = std::map<std::string, std::string>;
+
 /// The files of one model. On the hub, each is downloaded when it is first needed.
 class Files {
  public:
@@ -27,18 +30,22 @@ class Files {
 
   /// Opens the weights, in whichever form they have.
   Weights weights() const;
-  /// That of tokenizer.json, or for Kiln's byte models `Tokenizer::bytes()`.
+  /// That of tokenizer.json and its config, or for Kiln's byte models `Tokenizer::bytes()`.
   text::Tokenizer tokenizer() const;
   /// How a picture becomes the model's input, if the files say. `apply` needs `kiln::vision`.
   std::optional<data::Preprocessing> preprocessing() const;
 
-  /// Writes `config` as config.json in `folder`, and copies those of the tokenizer, preprocessing and pooling there.
-  /// With a model.safetensors from `save` or from a `Trainer`, transformers then opens that folder.
-  void copy_to(const std::string& folder, const Json& config) const;
+  /// The files for a model that was trained from this one: its `config`, and those of the tokenizer, preprocessing
+  /// and pooling. `trained_with` is its preprocessing, if that may be another.
+  FileContents files_for(const Json& config, const std::optional<data::Preprocessing>& trained_with = {}) const;
+  /// Writes those in `folder`. With a model.safetensors from `save` or from a `Trainer`, transformers then opens it.
+  void copy_to(const std::string& folder, const Json& config,
+               const std::optional<data::Preprocessing>& trained_with = {}) const;
 
  private:
   std::string name_;
   std::optional<io::HubRepository> hub_;
+  /// Absolute, since the working directory may change.
   std::string folder_;
   std::optional<std::string> weights_file_;
   Json config_;
@@ -46,11 +53,16 @@ class Files {
 
 /// `config` with the number of tokens that a classifier's texts were cut to in training.
 Json with_max_length(const Json& config, std::int64_t tokens);
-/// That number, or the largest there is.
-std::int64_t max_length_of(const Json& config);
+/// That number, or else the tokenizer's limit.
+std::int64_t max_length_of(const Json& config, const text::Tokenizer& tokenizer);
+/// timm's `config` for a classifier of these `classes`, which takes samples of that shape after that `preprocessing`.
+Json with_timm_training(const Json& config, const std::vector<std::string>& classes,
+                        const data::Preprocessing& preprocessing, const Shape& sample);
 
-/// Writes `config` as config.json in `folder`, which is made if need be.
-void write_config(const std::string& folder, const Json& config);
+/// The content of a config.json.
+std::string config_file(const Json& config);
+/// Writes `files` in `folder`, which is made if need be.
+void write_files(const std::string& folder, const FileContents& files);
 
 /// The same as `load(Files(source).weights())`: `load<models::Bert<Cpu>>("hf:google-bert/bert-base-uncased")`.
 template <class Model>

@@ -5,7 +5,7 @@
 
 namespace kiln::detail {
 
-/// A text model with its type erased. Batches are padded as `text::pad` does it.
+/// A text model with its type erased. Batches are padded as `text::pad_pairs` does it.
 struct TextFunctions {
   using OfBatch = std::function<TensorData(const TensorData&)>;
 
@@ -27,14 +27,14 @@ struct TextFunctions {
       if constexpr (requires { typename Model::Cache; })
         return model->hidden_states(batch.ids);
       else
-        return model->hidden_states(batch.ids, batch.mask);
+        return model->hidden_states(batch.ids, batch.mask, batch.types);
     };
     TextFunctions functions{.context_length = model->context_length()};
     functions.hidden_states = [=](const TensorData& padded) { return hidden(batch_of(padded)).data(); };
     functions.predict = [=](const TensorData& padded) {
       const auto batch = batch_of(padded);
       if constexpr (requires { model->config.head; }) {
-        if (model->config.head == models::Head::classifier) return model->classify(batch.ids, batch.mask).data();
+        if (model->config.head == models::Head::classifier) return batch.classified_by(*model).data();
         if (model->config.head == models::Head::none) return hidden(batch).data();
       }
       return model->token_logits(hidden(batch)).data();

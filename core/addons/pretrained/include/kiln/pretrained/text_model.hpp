@@ -6,17 +6,15 @@
 #include "kiln/models/lstm.hpp"
 #include "kiln/pretrained/files.hpp"
 #include "kiln/pretrained/text_functions.hpp"
+#include "kiln/text/chat_template.hpp"
 
 namespace kiln::pretrained {
 
 /// One turn of a chat.
-struct Message {
-  std::string role;     ///< "system", "user" or "assistant".
-  std::string content;  ///< What was said.
-};
+using Message = text::Message;
 
 /// A published or trained text model with its tokenizer, like transformers' `pipeline`. Its config decides at run time
-/// which model it is. Several threads may use one at once.
+/// which model it is. Its files are read once, when it is opened. Several threads may use one at once.
 class TextModel {
  public:
   /// Loads the model of `source`, which is what `Files` takes, onto backend `B`. `{.quantize = true}` makes it int8.
@@ -25,8 +23,7 @@ class TextModel {
     const Files files(source);
     const Weights weights = files.weights();
     const auto as = [&]<class Model>(std::type_identity<Model>) {
-      return TextModel(files, weights.config, files.tokenizer(),
-                       detail::TextFunctions::of(load<Model>(weights, options)));
+      return TextModel(files, weights.config, detail::TextFunctions::of(load<Model>(weights, options)));
     };
     switch (detail::in_context(source, [&] { return model_type(weights.config); })) {
       case ModelType::gpt2: return as(std::type_identity<models::Gpt2<B>>());
@@ -39,11 +36,7 @@ class TextModel {
   }
 
   /// \cond
-  TextModel(Files files, Json config, text::Tokenizer tokenizer, detail::TextFunctions functions)
-      : files_(std::move(files)),
-        config_(std::move(config)),
-        tokenizer_(std::move(tokenizer)),
-        functions_(std::move(functions)) {}
+  TextModel(const Files& files, Json config, detail::TextFunctions functions);
   /// \endcond
 
   /// Its tokenizer.
@@ -51,25 +44,32 @@ class TextModel {
   /// A classifier's classes.
   std::vector<std::string> classes() const { return class_names(config_); }
 
-  /// Continues `prompt`, and stops after one of the model's end tokens too. An empty prompt is its first token.
+  /// Continues `prompt`, and stops after one of the model's end tokens too. An empty prompt is its first token. The
+  /// options that are not set follow the model's generation_config.json.
   text::Generation generate(std::string_view prompt, text::GenerateOptions options = {}) const;
-  /// The assistant's answer to `messages`, for a model that chats in ChatML. Without a system message, it gets the one
-  /// that its chat template has.
-  text::Generation chat(const std::vector<Message>& messages, text::GenerateOptions options = {}) const;
+  /// The assistant's answer to `messages`, which the model's chat template lays out. It may read `variables` too, such
+  /// as "tools" or "enable_thinking".
+  text::Generation chat(const std::vector<Message>& messages, text::GenerateOptions options = {},
+                        const Json& variables = Json::object()) const;
 
   /// f32 [N, width]: a vector for each text, cut, pooled and normalised as the model's sentence-transformers files say.
   /// Without those, it is the mean over the tokens.
   TensorData embed(const std::vector<std::string>& texts, std::int64_t batch_size = 32) const;
-  /// A classifier's logits, f32 [N, classes]. Each text is cut as in its training, or else to the model's context.
+  /// A classifier's logits, f32 [N, classes]. Each text is cut as in its training, or else to the tokenizer's limit.
   TensorData classify(const std::vector<std::string>& texts, std::int64_t batch_size = 32) const;
+  /// The same for pairs of texts, such as a query with each passage that a reranker is to score.
+  TensorData classify_pairs(const std::vector<text::TextPair>& pairs, std::int64_t batch_size = 32) const;
 
  private:
+  struct Settings;
+
   text::Generation continued(text::Tokens prompt, text::GenerateOptions options) const;
 
-  Files files_;
+  std::string name_;
   Json config_;
   text::Tokenizer tokenizer_;
   detail::TextFunctions functions_;
+  std::shared_ptr<const Settings> settings_;
 };
 
 }  // namespace kiln::pretrained

@@ -6,15 +6,25 @@
 namespace kiln {
 namespace text {
 
-/// The options of `generate`.
+/// The options of `generate`. `pretrained::TextModel` takes those that are not set from the model's files.
 struct GenerateOptions {
-  std::int64_t max_tokens = 100;  ///< The most new tokens.
-  SamplingOptions sampling = {};  ///< How each is chosen.
-  Tokens end_tokens = {};         ///< It stops after any of these.
+  std::optional<std::int64_t> max_tokens = {};  ///< The most new tokens; by default 200.
+  SamplingOptions sampling = {};                ///< How each is chosen.
+  Tokens end_tokens = {};                       ///< It stops after any of these.
   /// What to do when the model's context is full: go on from the later half of it, or else stop.
   bool slides = false;
   /// Gets the new text as it is written, in pieces of whole characters.
   std::function<void(std::string_view)> on_text = {};
+  /// Above 1, it lowers the logits of the tokens that the prompt and the new text have already.
+  std::optional<double> repetition_penalty = {};
+  /// No run of this many tokens comes twice. 0 allows any.
+  std::optional<std::int64_t> no_repeat_ngram_size = {};
+  /// No end token comes before there are this many new ones.
+  std::optional<std::int64_t> min_tokens = {};
+  /// Runs of tokens that are never completed: transformers' `bad_words_ids`.
+  std::vector<Tokens> banned_words = {};
+  /// Tokens that the new text does not start with: transformers' `begin_suppress_tokens`.
+  Tokens banned_at_start = {};
 };
 
 /// What `generate` returns.

@@ -11,17 +11,24 @@ inline constexpr std::int64_t padding_id = -1;
 /// The ids of several texts as i64 [N, T], where T is the greatest length and `padding_id` fills the shorter ones.
 TensorData pad(const std::vector<Tokens>& texts);
 
+/// The same for pairs of texts. If any token has a type but 0, it is [N, 2, T]: each row's ids, and then their types.
+TensorData pad_pairs(const std::vector<Encoding>& pairs);
+
 /// Texts with a class each.
 struct LabelledTexts {
   std::vector<std::string> texts;    ///< As their file has them.
   std::vector<std::int64_t> labels;  ///< The class of each.
+  /// The second text of each, or empty if these are no pairs.
+  std::vector<std::string> pairs = {};
 
   /// The number of texts.
   std::int64_t size() const { return std::ssize(texts); }
   /// Differs if the texts or the labels do.
   std::uint64_t fingerprint() const;
+  /// The texts with these indices.
+  LabelledTexts subset(const std::vector<std::int64_t>& indices) const;
 
-  /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is padded ids [N, T] with classes [N].
+  /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is from `pad_pairs`, with classes [N].
   data::Loader<data::Example> loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                      const data::LoaderOptions& options = {}) const;
 };
@@ -34,6 +41,8 @@ struct TextSplitOptions {
   std::optional<std::string> label_column = {};
   std::uint64_t seed = 0;  ///< Chooses the tenth that is held out where there is no test split.
   bool holds_out = true;   ///< If not, data without a test split is all in `test`.
+  /// Whether a tenth of the training data becomes a validation split, on which an epoch or a setting can be chosen.
+  bool needs_validation = false;
 };
 
 /// What `open_text_splits` found.
@@ -45,6 +54,8 @@ struct TextSplits {
   bool has_test_file = false;        ///< Whether `test` comes from a file of its own.
   /// About classes that may be mistakes: those of a row or two, and those that are spelled nearly alike.
   std::vector<std::string> warnings = {};
+  /// Empty without `TextSplitOptions::needs_validation`.
+  LabelledTexts validation = {};
 
   /// Numbers the classes as a trained model does, by its `names` or, if the labels are 0 to n - 1, by those. Returns
   /// false, and changes nothing, if the model lacks a class.
@@ -52,13 +63,13 @@ struct TextSplits {
 };
 
 /// Reads a CSV file, or a folder with train.csv and test.csv, as `read_text_table` does. Rows without a class are left
-/// out. Where there is no test file with classes, a tenth is held out.
+/// out. A column `text_pair` has second texts. Where there is no test file with classes, a tenth is held out.
 TextSplits open_text_splits(const std::string& source, const TextSplitOptions& options = {});
 
 }  // namespace kiln::text
 
 namespace kiln::detail {
 /// A model cannot read nothing, so a text without tokens reads as a line break.
-kiln::text::Tokens at_least_one_token(const kiln::text::Tokenizer& tokenizer, std::string_view text,
-                                      std::int64_t max_length);
+kiln::text::Encoding at_least_one_token(const kiln::text::Tokenizer& tokenizer, const kiln::text::TextPair& texts,
+                                        std::int64_t max_length);
 }  // namespace kiln::detail

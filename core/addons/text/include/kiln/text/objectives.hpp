@@ -7,18 +7,38 @@
 namespace kiln {
 namespace detail {
 
-/// `padded` with 0 for its padding, and a bool mask of its real tokens if there is any padding.
-std::pair<TensorData, std::optional<TensorData>> without_padding(const TensorData& padded);
+/// A batch of `text::pad` or `text::pad_pairs` as a model takes it. Each part is [N, T].
+struct Unpadded {
+  explicit Unpadded(const TensorData& padded);
+
+  /// With 0 for the padding.
+  TensorData ids;
+  /// True at the real tokens, if there is any padding.
+  std::optional<TensorData> mask;
+  std::optional<TensorData> types;
+};
 
 template <class B>
 struct TokenBatch {
   Tensor<B, 2, Int> ids;
-  std::optional<Tensor<B, 2, Bool>> mask;
+  std::optional<Tensor<B, 2, Bool>> mask = {};
+  std::optional<Tensor<B, 2, Int>> types = {};
 
   static TokenBatch from(const TensorData& padded, Device device) {
-    const auto [tokens, is_real] = without_padding(padded);
-    return {Tensor<B, 2, Int>::from(tokens, {DType::i64, device}),
-            is_real ? std::optional(Tensor<B, 2, Bool>::from(*is_real, {.device = device})) : std::nullopt};
+    const Unpadded parts(padded);
+    TokenBatch batch{Tensor<B, 2, Int>::from(parts.ids, {DType::i64, device})};
+    if (parts.mask) batch.mask = Tensor<B, 2, Bool>::from(*parts.mask, {.device = device});
+    if (parts.types) batch.types = Tensor<B, 2, Int>::from(*parts.types, {DType::i64, device});
+    return batch;
+  }
+
+  /// A model without token types tells the two texts of a pair apart by their special tokens.
+  template <class Model>
+  Tensor<B, 2> classified_by(const Model& model) const {
+    if constexpr (requires { model.classify(ids, mask, types); })
+      return model.classify(ids, mask, types);
+    else
+      return model.classify(ids, mask);
   }
 };
 
@@ -45,15 +65,15 @@ struct NextToken {
 };
 
 /// The objective of a text classifier, on the batches of `LabelledTexts::loader`. The model's `classify(ids, mask)`
-/// maps ids [N, T], and an optional mask that is true at real tokens, to logits [N, classes].
+/// maps ids [N, T], and an optional mask that is true at real tokens, to logits [N, classes]. If it takes a third
+/// argument, that gets the token types of pairs.
 struct TextClassification {
   /// The mean cross-entropy, with the logits for metrics.
   template <class Model>
   auto operator()(const Model& model, const data::Example& batch) const {
     using B = nn::BackendOf<Model>;
     const Device device = detail::options_of_model(model).device;
-    const auto [ids, mask] = detail::TokenBatch<B>::from(batch.input, device);
-    const Tensor<B, 2> logits = model.classify(ids, mask);
+    const Tensor<B, 2> logits = detail::TokenBatch<B>::from(batch.input, device).classified_by(model);
     return train::Scored{cross_entropy(logits, Tensor<B, 1, Int>::from(batch.target, {DType::i64, device})), logits,
                          batch.target};
   }

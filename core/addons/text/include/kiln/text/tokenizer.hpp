@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/base/json.hpp"
+
 namespace kiln::detail::tokenizer {
 
 struct Pipeline;
@@ -24,11 +26,23 @@ namespace kiln::text {
 /// The token ids of a text.
 using Tokens = std::vector<std::int64_t>;
 
+/// A text, or two that a model reads together, such as a query and a passage.
+struct TextPair {
+  std::string text;            ///< The first.
+  std::string text_pair = {};  ///< The second. If it is empty, the first stands alone.
+};
+
+/// The tokens of a `TextPair`.
+struct Encoding {
+  Tokens ids;    ///< Those of both texts, with the special tokens.
+  Tokens types;  ///< For each id, transformers' `token_type_ids`, by which BERT tells the texts apart.
+};
+
 /// The options of `Tokenizer::encode`.
 struct EncodeOptions {
   /// Whether to put the tokens that the model expects, such as `[CLS]` and `[SEP]`, around the text.
   bool add_special_tokens = true;
-  /// The most ids to return. The end of a longer text is dropped, but the tokens put around it are kept.
+  /// The most ids to return. A longer text is cut at its `truncation_side`, but the tokens put around it are kept.
   std::optional<std::int64_t> max_length = {};
 };
 
@@ -41,16 +55,19 @@ struct DecodeOptions {
 /// one at once.
 class Tokenizer {
  public:
-  /// Reads a Hugging Face `tokenizer.json` with a BPE or WordPiece model. Its padding and truncation are ignored. Any
-  /// other component or setting that Kiln does not implement is an error that names it.
-  static Tokenizer from_file(const std::string& path);
+  /// Reads a Hugging Face `tokenizer.json` with a BPE or WordPiece model. `config` is the content of the
+  /// `tokenizer_config.json` that goes with it, if any. As in transformers, texts are cut and padded only on request. A
+  /// component or setting that Kiln does not implement is an error that names it.
+  static Tokenizer from_file(const std::string& path, const Json& config = {});
   /// The same for the content of such a file.
-  static Tokenizer from_json(std::string_view json);
+  static Tokenizer from_json(std::string_view json, const Json& config = {});
   /// The tokenizer whose 256 ids are the values of the bytes. It encodes any bytes, not only UTF-8.
   static Tokenizer bytes();
 
   /// The ids of `text`. Throws if it is not valid UTF-8.
   Tokens encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// The same for two texts. If they are too long together, the longer one is cut first.
+  Encoding encode_pair(const TextPair& texts, const EncodeOptions& options = {}) const;
   /// The text of `ids`, with U+FFFD for bytes that are not valid UTF-8. Ids that have no token are skipped, since
   /// models often have more outputs than tokens. Negative ids are an error.
   std::string decode(std::span<const std::int64_t> ids, const DecodeOptions& options = {}) const;
@@ -59,6 +76,10 @@ class Tokenizer {
   std::optional<std::int64_t> id_of(std::string_view token) const;
   /// One more than the largest id, added tokens included.
   std::int64_t vocabulary_size() const;
+  /// The config's `model_max_length`, or the largest number there is.
+  std::int64_t model_max_length() const;
+  /// The tokens that the config names, as an object with members such as "eos_token".
+  const Json& special_tokens() const;
 
  private:
   friend class StreamDecoder;

@@ -1,24 +1,9 @@
 #pragma once
 
+#include "base/settings.hpp"
 #include "kiln/pretrained/weights.hpp"
 
-/// Reading and changing the members of a config.
 namespace kiln::detail {
-
-/// Null if the member is missing or null.
-const Json* find_setting(const Json& json, std::string_view key);
-
-template <class T>
-T setting_or(const Json& json, std::string_view key, T fallback) {
-  const Json* found = find_setting(json, key);
-  return found != nullptr ? in_context(key, [&] { return from_json<T>(*found); }) : fallback;
-}
-
-/// Throws unless the member is missing, null or `implemented`.
-void require_setting(const Json& json, std::string_view key, const Json& implemented);
-
-/// `json` with the member set, or without it if `value` is null.
-Json with_setting(const Json& json, std::string_view key, const Json& value);
 
 /// What differs between the kinds of transformer.
 struct TransformerFacts {

@@ -1,0 +1,53 @@
+#include "logit_rules.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+namespace kiln::detail {
+namespace {
+
+using TokenSpan = std::span<const std::int64_t>;
+
+/// A tokenizer may have ids that the model never predicts.
+bool has_logit(std::span<float> logits, std::int64_t id) { return id >= 0 && id < std::ssize(logits); }
+
+void ban(std::span<float> logits, std::int64_t id) {
+  if (has_logit(logits, id)) logits[id] = -std::numeric_limits<float>::infinity();
+}
+
+/// Bans the last token of `word` if the others are the end of `tokens`.
+void ban_completion(std::span<float> logits, TokenSpan tokens, TokenSpan word) {
+  if (word.empty() || word.size() > tokens.size() + 1) return;
+  const std::size_t started = word.size() - 1;
+  if (std::ranges::equal(word.first(started), tokens.last(started))) ban(logits, word.back());
+}
+
+void penalize_repeats(std::span<float> logits, TokenSpan tokens, float penalty) {
+  for (const std::int64_t id : std::set(tokens.begin(), tokens.end())) {
+    if (has_logit(logits, id)) logits[id] = logits[id] < 0 ? logits[id] * penalty : logits[id] / penalty;
+  }
+}
+
+}  // namespace
+
+void apply_logit_rules(std::span<float> logits, const kiln::text::Generation& so_far,
+                       const kiln::text::GenerateOptions& options) {
+  kiln::text::Tokens tokens = so_far.prompt_ids;
+  tokens.insert(tokens.end(), so_far.ids.begin(), so_far.ids.end());
+  if (options.repetition_penalty.value_or(1) != 1)
+    penalize_repeats(logits, tokens, static_cast<float>(*options.repetition_penalty));
+  if (const auto size = static_cast<std::size_t>(options.no_repeat_ngram_size.value_or(0)); size > 0) {
+    for (std::size_t first = 0; first + size <= tokens.size(); ++first)
+      ban_completion(logits, tokens, TokenSpan(tokens).subspan(first, size));
+  }
+  for (const kiln::text::Tokens& word : options.banned_words) ban_completion(logits, tokens, word);
+  if (std::ssize(so_far.ids) < options.min_tokens.value_or(0)) {
+    for (const std::int64_t id : options.end_tokens) ban(logits, id);
+  }
+  if (so_far.ids.empty()) {
+    for (const std::int64_t id : options.banned_at_start) ban(logits, id);
+  }
+}
+
+}  // namespace kiln::detail
