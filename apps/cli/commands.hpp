@@ -141,8 +141,12 @@ struct GenerateFlags {
   std::string prompt;
   bool chat = false;
   std::optional<std::string> system;
-  std::int64_t max_tokens = 200;
-  text::SamplingOptions sampling = {.temperature = 0.8};
+  std::optional<std::string> messages;
+  /// Those that are not given follow the model's files.
+  std::optional<std::int64_t> max_tokens;
+  text::SamplingOptions sampling = {.seed = 0};
+  std::optional<double> repetition_penalty;
+  std::optional<std::int64_t> no_repeat_ngram_size;
 };
 
 struct EmbedFlags {

@@ -24,13 +24,14 @@ void warn(std::string_view line) {
 }
 
 std::string with_flag_names(std::string message) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> flags{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> flags{
       {{"`label_column`", "--label-column"},
        {"`text_column`", "--text-column"},
        {"`ignored_columns`", "--ignore-column"},
        {"`task`", "--task"},
        {"`header`", "--header"},
        {"`size`", "--size"},
+       {"`max_tokens`", "--max-tokens"},
        {"`resume`", "--resume"}}};
   for (const auto& [option, flag] : flags) {
     for (std::size_t at = 0; (at = message.find(option, at)) != std::string::npos;)

@@ -83,8 +83,8 @@ struct EngineChoice {
 /// Those that were built.
 const std::vector<EngineChoice>& engines();
 
-/// The graph from "input" and the weights to "logits". Throws unless `weights` fit the model.
-graph::Graph record_model(const ModelSpec& model, const StateDict& weights);
+/// The graph from "input" and the weights to "logits". Throws unless any `weights` fit the model.
+graph::Graph record_model(const ModelSpec& model, const std::optional<StateDict>& weights = {});
 
 /// Those of `tensors` that the model takes, and its parameters that are not among them.
 StateDict onnx_feed(const onnx::File& file, const StateDict& tensors);
@@ -95,7 +95,7 @@ void export_onnx(const ModelSpec& model, const StateDict& weights, const std::st
 
 // The files in per_model/ and per_backend/ define these.
 template <ModelKind Kind>
-graph::Graph record(const ModelSpec& model, const StateDict& weights);
+graph::Graph record(const ModelSpec& model, const std::optional<StateDict>& weights);
 template <ModelKind Kind>
 void export_as(const ModelSpec& model, const StateDict& weights, const std::string& path, const io::Metadata& metadata);
 template <ModelKind Kind, class B>

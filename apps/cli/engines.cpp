@@ -37,7 +37,7 @@ const std::vector<EngineChoice>& engines() {
   return all;
 }
 
-graph::Graph record_model(const ModelSpec& model, const StateDict& weights) {
+graph::Graph record_model(const ModelSpec& model, const std::optional<StateDict>& weights) {
   return with_kind(model, [&](auto kind) -> graph::Graph {
     if constexpr (kind == ModelKind::onnx)
       throw Error("an ONNX model cannot be written as a graph file");

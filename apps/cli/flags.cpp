@@ -51,13 +51,9 @@ void GptFlags::require_unused() const {
 }
 
 void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {
-  const std::string name = std::filesystem::path(output).filename();
-  const bool is_of_a_model = name.ends_with(".safetensors") || name.ends_with(".bin") ||
-                             name.ends_with(".index.json") || name.ends_with("config.json") || name == "tokenizer.json";
   for (const std::string& input : inputs) {
     std::error_code missing;
-    if (std::filesystem::equivalent(output, input, missing) ||
-        (is_of_a_model && std::filesystem::equivalent(output, std::filesystem::path(input) / name, missing)))
+    if (std::filesystem::equivalent(output, input, missing))
       throw UsageError(output + " is also an input, and would be lost");
   }
 }

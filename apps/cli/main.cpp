@@ -184,18 +184,28 @@ void add_flags(CLI::App& app, GenerateFlags& flags) {
   add_weights(app, flags.weights)->required();
   app.add_option("--model", flags.model, "Needed for a lone weights file that kiln train did not write")
       ->check(one_of({"gpt", "lstm"}));
-  app.add_option("--prompt", flags.prompt, "The text to continue, or with --chat the user's message");
-  CLI::Option* chat = app.add_flag("--chat", flags.chat, "Answer the prompt, for a model that chats in ChatML");
-  app.add_option("--system", flags.system, "The chat's system message")->needs(chat);
-  app.add_option("--max-tokens", flags.max_tokens, "The most new tokens")
+  CLI::Option* prompt =
+      app.add_option("--prompt", flags.prompt, "The text to continue, or with --chat the user's message");
+  CLI::Option* chat = app.add_flag("--chat", flags.chat, "Answer the prompt, as the model's chat template lays it out");
+  CLI::Option* system = app.add_option("--system", flags.system, "The chat's system message")->needs(chat);
+  app.add_option("--messages", flags.messages, "A JSON file with a whole chat: an array of {role, content}")
+      ->excludes(prompt, system);
+  app.add_option("--max-tokens", flags.max_tokens, "The most new tokens; by default as the model says, or 200")
       ->check(CLI::Range(0, INT32_MAX).description(""));
-  app.add_option("--temperature", flags.sampling.temperature, "0 always takes the likeliest token")
+  app.add_option("--temperature", flags.sampling.temperature,
+                 "0 always takes the likeliest token; by default as the model says")
       ->check(not_negative());
   app.add_option("--top-k", flags.sampling.top_k, "Draw from this many of the likeliest tokens; 0 for all")
       ->check(not_negative());
   app.add_option("--top-p", flags.sampling.top_p, "Draw from the fewest tokens that have this much probability")
       ->check(not_negative());
-  app.add_option("--seed", flags.sampling.seed)->check(not_negative());
+  app.add_option("--min-p", flags.sampling.min_p, "Draw from the tokens with this share of the likeliest one's chance")
+      ->check(not_negative());
+  app.add_option("--repetition-penalty", flags.repetition_penalty, "Above 1, tokens that came before are less likely")
+      ->check(not_negative());
+  app.add_option("--no-repeat-ngram-size", flags.no_repeat_ngram_size, "No run of this many tokens comes twice")
+      ->check(not_negative());
+  app.add_option("--seed", flags.sampling.seed, "By default 0")->check(not_negative());
   add_flags(app, flags.compute);
 }
 

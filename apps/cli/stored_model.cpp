@@ -1,5 +1,7 @@
 #include "cli/stored_model.hpp"
 
+#include <filesystem>
+
 namespace kiln::cli {
 namespace {
 
@@ -77,15 +79,51 @@ void StoredModel::open_onnx() {
   const std::optional<std::string> path = is_of_a_run ? files.find("model.onnx") : files.name();
   detail::require(path.has_value(), "{}: these weights need the model.onnx that their run writes when it ends",
                   files.name());
-  const onnx::File file = onnx::File::open(*path);
-  onnx_file = std::make_shared<const onnx::File>(detail::in_context(*path, [&] { return file.as_classifier(); }));
-  if (!is_of_a_run) metadata = file.graph.metadata();
+  onnx_file = std::make_shared<const onnx::File>(onnx::File::open(*path));
+  detail::require(onnx_file->graph.inputs().size() == 1, "{}: it has {} inputs, so only kiln run takes it", *path,
+                  onnx_file->graph.inputs().size());
+  if (!is_of_a_run) metadata = onnx_file->graph.metadata();
   metadata["kiln.model"] = "onnx";
+}
+
+void StoredModel::give_logits() {
+  if (!onnx_file) return;
+  onnx_file =
+      std::make_shared<const onnx::File>(detail::in_context(files.name(), [&] { return onnx_file->as_classifier(); }));
+}
+
+void StoredModel::require_not_its_file(const std::string& output) const {
+  namespace fs = std::filesystem;
+  const std::string& source = files.name();
+  if (source.starts_with("hf:")) return;
+  const bool is_folder = fs::is_directory(source);
+  const fs::path folder = is_folder ? fs::path(source) : fs::absolute(source).parent_path();
+  const fs::path name = fs::path(output).filename();
+  const auto ends_with_any = [&](std::initializer_list<std::string_view> endings) {
+    return std::ranges::any_of(endings, [&](std::string_view end) { return name.string().ends_with(end); });
+  };
+  const bool is_setting =
+      ends_with_any({"config.json", "tokenizer.json", "tokens.json", "tokens_map.json", "modules.json", ".jinja"});
+  const bool has_many_files = is_folder || source.ends_with(".index.json");
+  const bool is_weights = has_many_files && ends_with_any({".safetensors", ".bin", ".index.json"});
+
+  std::vector<std::string> its_files{source};
+  if (is_weights || (is_setting && has_config())) its_files.push_back(folder / name);
+  // sentence-transformers has a folder for each module.
+  if (is_setting && is_folder) its_files.push_back(folder / fs::absolute(output).parent_path().filename() / name);
+  if (onnx_file) {
+    its_files.insert(its_files.end(), onnx_file->data_files.begin(), onnx_file->data_files.end());
+    if (!is_onnx(source)) its_files.push_back(folder / "model.onnx");
+  }
+  require_not_an_input(output, its_files);
 }
 
 std::optional<std::int64_t> StoredModel::class_count() const {
   if (onnx_file) {
     const Dims sizes = onnx_file->graph.outputs()[0].shape.value_or(Dims());
+    // One probability stands for two classes.
+    const onnx::Graph& graph = onnx_file->graph;
+    if (graph.ending() == onnx::Ending::sigmoid && detail::onnx::has_one_score(graph.outputs()[0])) return 2;
     const bool is_flat = sizes.size() == 2 || (sizes.size() == 4 && sizes[2] == 1 && sizes[3] == 1);
     return is_flat && sizes[1] > 0 && sizes[1] <= 1 << 24 ? std::optional(sizes[1]) : std::nullopt;
   }
@@ -125,7 +163,7 @@ std::unique_ptr<Network> StoredModel::load_for_text(const Engine& engine, const 
 
 pretrained::TextModel StoredModel::text_model(const Engine& engine) const {
   const detail::TextFunctions functions = load_for_text(engine)->text_functions();
-  return {files, weights.config, files.tokenizer(), functions};
+  return {files, weights.config, functions};
 }
 
 bool is_onnx(const std::string& path) { return path.ends_with(".onnx") && !path.starts_with("hf:"); }

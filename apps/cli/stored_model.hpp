@@ -18,6 +18,11 @@ struct StoredModel {
   bool has_config() const { return weights.config.type() != Json::Type::null; }
   models::Head head() const { return has_config() ? pretrained::head_of(weights.config) : models::Head::classifier; }
 
+  /// Has an ONNX model end in logits, as training and scoring need; see `onnx::File::as_classifier`.
+  void give_logits();
+  /// Refuses an output path that is one of the model's files.
+  void require_not_its_file(const std::string& output) const;
+
   /// Builds the model of `spec`, and reads the weights into it.
   std::unique_ptr<Network> load(const Engine& engine, const ModelSpec& spec, const OptimizerSpec& optimizer = {},
                                 nn::LoadOptions options = {}) const;
@@ -30,7 +35,7 @@ struct StoredModel {
   std::optional<std::int64_t> class_count() const;
 
   pretrained::Files files;
-  /// An ONNX model, as `File::as_classifier` makes it. `weights` are then empty, or replace its parameters.
+  /// An ONNX model. `weights` are then empty, or replace its parameters.
   std::shared_ptr<const onnx::File> onnx_file;
   pretrained::Weights weights;
   /// Empty if neither the files nor a flag name the model.

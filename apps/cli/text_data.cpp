@@ -55,10 +55,11 @@ Batches corpus_batches(const std::string& path, std::string_view part, const tex
   return corpus.loader(context, options);
 }
 
-std::int64_t checked_context(std::int64_t context, const detail::TextFunctions& model) {
-  if (context > model.context_length)
-    throw UsageError(detail::text("--context is {}, but the model's context holds {}", context, model.context_length));
-  return context;
+std::int64_t checked_context(std::optional<std::int64_t> given, std::int64_t usual,
+                             const detail::TextFunctions& model) {
+  if (given > model.context_length)
+    throw UsageError(detail::text("--context is {}, but the model's context holds {}", *given, model.context_length));
+  return given.value_or(std::min(usual, model.context_length));
 }
 
 std::string loss_summary(double loss) {

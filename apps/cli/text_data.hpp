@@ -17,8 +17,8 @@ text::Corpus open_corpus(const std::string& path, const text::Tokenizer& tokeniz
 Batches corpus_batches(const std::string& path, std::string_view part, const text::Corpus& corpus, std::int64_t context,
                        const data::LoaderOptions& options);
 
-/// Returns `context`, unless that is more than the model takes.
-std::int64_t checked_context(std::int64_t context, const detail::TextFunctions& model);
+/// The --context that is `given`, or as much of the `usual` one as the model takes.
+std::int64_t checked_context(std::optional<std::int64_t> given, std::int64_t usual, const detail::TextFunctions& model);
 
 /// As in "test loss 1.9000, perplexity 6.686".
 std::string loss_summary(double loss);

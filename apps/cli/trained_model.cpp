@@ -54,6 +54,7 @@ TrainedModel::TrainedModel(StoredModel stored, const WeightsFlags& flags)
   knows_preprocessing_ = card_.preprocessing || flags.input.preprocess;
   const data::OpenOptions saved = card_.open_options();
   open_options_ = flags.input.options(card_.model, saved);
+  open_options_.takes_raw_features = true;  // unless its card has a table's encoding
   if (has_names) open_options_.classes = card_.classes;
   // --preprocess replaces what is done to pictures, but not the scale of the training data.
   data::Preprocessing& chosen = open_options_.preprocessing;

@@ -1,4 +1,5 @@
 #include "kiln/io/image.hpp"
+#include "kiln/models/resnet.hpp"
 #include "program.hpp"
 
 namespace kiln::test {
@@ -80,6 +81,42 @@ TEST_CASE("tokenize, embed, inspect and bench take a model's folder", "[program]
   CHECK_THAT(kiln.succeeds("inspect" + bert).out, says("hidden_size: 12") && says("classifier.weight"));
   CHECK(kiln.succeeds("bench --shape 2,8 --seconds 0 --json --weights" + bert).json().at("tokens_per_second").real() >
         0);
+}
+
+TEST_CASE("generate takes a whole chat from a file", "[program]") {
+  const Program kiln;
+  std::filesystem::copy(tiny_model("qwen2"), kiln / "model");
+  io::write_file(kiln / "model/chat_template.jinja", "{% for m in messages %}{{ m.content }}{% endfor %}");
+  io::write_file(kiln / "chat.json", R"([{"role": "system", "content": "a"}, {"role": "user", "content": "b"}])");
+  for (const std::string chat : {"--messages chat.json", "--system a --prompt b"}) {
+    const Json written = kiln.succeeds("generate --weights model --max-tokens 1 --json --chat " + chat).json();
+    CHECK(from_json<Ints>(written.at("prompt_ids")) == Ints{3, 4});
+  }
+}
+
+TEST_CASE("a classifier learns from pairs of texts, and predicts for them", "[program]") {
+  const Program kiln;
+  std::string table = "text,text_pair,label\n";
+  for (int i = 0; i < 60; ++i) table += i % 2 == 0 ? "so,good,glad\n" : "so,bad,sad\n";
+  io::write_file(kiln / "pairs.csv", table);
+  kiln.succeeds(fmt::format("train --init '{}' --data pairs.csv --epochs 20 --lr 0.01 --out run", tiny_model("bert")));
+  CHECK_THAT(kiln.succeeds("predict --weights run --top 1 pairs.csv").out,
+             says("so | good: glad") && says("so | bad: sad"));
+}
+
+TEST_CASE("a run from timm's ResNet gets a config with its classes and its preprocessing", "[program]") {
+  const Program kiln;
+  save(models::ResNet18<Base>::make({{3, 32, 32}, 5}), kiln / "timm/model.safetensors");
+  io::write_file(kiln / "timm/config.json",
+                 R"({"architecture": "resnet18", "num_classes": 5, "pretrained_cfg": {"input_size": [3, 32, 32]}})");
+  for (int i = 0; i < 6; ++i)
+    io::write_image(kiln / fmt::format("pictures/{}/{}.png", i % 2 == 0 ? "cup" : "jug", i),
+                    TensorData::full({3, 9, 9}, i, DType::u8));
+  kiln.succeeds("train --init timm --data pictures --size 40 --steps 1 --out run");
+  const Json config = Json::parse(io::read_file(kiln / "run/config.json"));
+  CHECK(from_json<Names>(config.at("label_names")) == Names{"cup", "jug"});
+  CHECK(from_json<Ints>(config.at("pretrained_cfg").at("input_size")) == Ints{3, 40, 40});
+  CHECK_THAT(kiln.succeeds("predict --weights run pictures/cup/0.png").out, says("jug"));
 }
 
 TEST_CASE("a new language model learns a text, and writes it", "[program]") {

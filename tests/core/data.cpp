@@ -43,6 +43,16 @@ TEST_CASE("a seed gives the same batches at any number of workers", "[data]") {
   CHECK(data::Loader(Noisy{23}, {.batch_size = 5, .drop_last = true}).size() == 4);
 }
 
+TEST_CASE("the global seed decides the order of a loader that has none of its own", "[data]") {
+  const auto order_after = [](std::uint64_t value) {
+    seed(value);
+    const data::Loader loader(Noisy{23}, {.shuffle = true});
+    return (*loader.epoch(0).begin()).first;
+  };
+  CHECK(order_after(1) == order_after(1));
+  CHECK(order_after(1) != order_after(2));
+}
+
 TEST_CASE("a worker's exception reaches the caller, and leaving early stops the workers", "[data]") {
   const data::Loader loader(Noisy{1000, 12}, {.batch_size = 5, .workers = 3});
   CHECK_THROWS_AS(all_batches(loader, 0), std::out_of_range);
@@ -147,9 +157,21 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     scratch.write("csv/train.csv", "label,a,b\n0,1,2\n1,1,2\n");
     scratch.write("csv/test.csv", "id,a,b\n70,1,2\n");
     CHECK(data::open_splits(scratch / "csv").classes == Names{"0", "1"});
-    CHECK(data::open_test_set(scratch / "csv", {}).is_whole);
+    CHECK(data::open_test_set(scratch / "csv", {.takes_raw_features = true}).is_whole);
     scratch.write("csv/test.csv", "class,a,b\n1,1,2\n");
-    CHECK(data::open_test_set(scratch / "csv", {}).examples.labels() == Ints{1});
+    CHECK(data::open_test_set(scratch / "csv", {.takes_raw_features = true}).examples.labels() == Ints{1});
+  }
+  SECTION("a table is not read without the scale that training gave it") {
+    const std::string file = scratch.write("rows.csv", "label,a\n0,1000.5\n1,1001.5\n");
+    CHECK_THROWS_WITH(data::open_inputs({file}, {}), says("`preprocessing`"));
+    CHECK_THROWS_WITH(data::open_test_set(file, {}), says("`preprocessing`"));
+  }
+  SECTION("a validation split comes out of the training data") {
+    const data::Splits plain = data::open_splits("");
+    const data::Splits splits = data::open_splits("", {.needs_validation = true});
+    CHECK(splits.validation.value().size() == plain.train.size() / 10);
+    CHECK(splits.train.size() + splits.validation->size() == plain.train.size());
+    CHECK(splits.test.fingerprint() == plain.test.fingerprint());
   }
   SECTION("folders that are splits") {
     for (const char* file : {"deep/training/a/1.png", "deep/testing/a/1.png", "flat/train/1.png", "flat/test/1.png"})

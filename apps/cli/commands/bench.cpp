@@ -60,6 +60,7 @@ Workload new_workload(const Engine& engine, const BenchFlags& flags) {
 
 Workload stored_workload(const Engine& engine, const BenchFlags& flags) {
   StoredModel stored(*flags.weights, flags.model, flags.gpt);
+  if (flags.mode == "train") stored.give_logits();
   const ModelCard card = stored.required_card();
   const Shape shape = batch_shape(flags, card);
   const bool is_encoder = card.model == ModelKind::bert || card.model == ModelKind::vit;

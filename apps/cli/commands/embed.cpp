@@ -5,11 +5,13 @@
 namespace kiln::cli {
 
 int run_command(const EmbedFlags& flags) {
-  require_not_an_input(flags.out, {flags.texts, flags.weights});
+  require_not_an_input(flags.out, {flags.texts});
   const Engine engine = flags.compute.start();
   const std::vector<std::string> texts = text::read_texts(flags.texts, flags.text_column);
   detail::require(!texts.empty(), "{}: it has no texts", flags.texts);
-  const TensorData vectors = StoredModel(flags.weights, {}).text_model(engine).embed(texts, flags.batch_size);
+  const StoredModel stored(flags.weights, {});
+  stored.require_not_its_file(flags.out);
+  const TensorData vectors = stored.text_model(engine).embed(texts, flags.batch_size);
   io::write_npy(flags.out, vectors);
   say(flags.compute.json ? Json::object({{"out", flags.out}, {"shape", to_json(vectors.shape())}}).dump()
                          : detail::text("wrote {}, which is {}", flags.out, vectors.shape()));

@@ -74,13 +74,10 @@ void evaluate_text_classifier(const Engine& engine, const EvalFlags& flags, cons
   const text::LabelledTexts& test = held_out ? *held_out : all.test;
   const detail::TextFunctions model = stored.load_for_text(engine)->text_functions();
   Scoreboard scores(card);
-  scores.add_all(
-      model.predict,
-      test.loader(stored.files.tokenizer(),
-                  checked_context(flags.text.context.value_or(
-                                      std::min(pretrained::max_length_of(stored.weights.config), model.context_length)),
-                                  model),
-                  {.batch_size = flags.batch_size.value_or(64)}));
+  const text::Tokenizer tokenizer = stored.files.tokenizer();
+  const std::int64_t context =
+      checked_context(flags.text.context, pretrained::max_length_of(stored.weights.config, tokenizer), model);
+  scores.add_all(model.predict, test.loader(tokenizer, context, {.batch_size = flags.batch_size.value_or(64)}));
   announce_scores(flags, scores, test.size(), !all.has_test_file, held_out.has_value());
 }
 
@@ -88,8 +85,7 @@ void evaluate_language_model(const Engine& engine, const EvalFlags& flags, const
   detail::require_token_logits(flags.trained.weights, stored.weights.config);
   const std::unique_ptr<Network> network = stored.load_for_text(engine);
   const detail::TextFunctions model = network->text_functions();
-  const std::int64_t context =
-      checked_context(flags.text.context.value_or(std::min(usual_context, model.context_length)), model);
+  const std::int64_t context = checked_context(flags.text.context, usual_context, model);
   const text::Corpus whole = open_corpus(flags.data, stored.files.tokenizer(), flags.compute, true);
   const bool is_all = flags.split == "all";
   const Batches test =
@@ -108,7 +104,8 @@ void evaluate_language_model(const Engine& engine, const EvalFlags& flags, const
 
 int run_command(const EvalFlags& flags) {
   const Engine engine = flags.compute.start();
-  const StoredModel stored(flags.trained.weights, flags.trained.model);
+  StoredModel stored(flags.trained.weights, flags.trained.model);
+  stored.give_logits();
   const ModelKind kind = stored.required_card().model;
   const bool classifies = stored.head() == models::Head::classifier;
   detail::require(classifies || (kind != ModelKind::bert && kind != ModelKind::vit),

@@ -27,8 +27,10 @@ io::Metadata exported_metadata(ModelCard card) {
 }  // namespace
 
 int run_command(const ExportFlags& flags) {
-  require_not_an_input(flags.out, {flags.trained.weights});
+  if (flags.trained.classes) require_not_an_input(flags.out, {*flags.trained.classes});
   const StoredModel stored(flags.trained.weights, flags.trained.model);
+  stored.require_not_its_file(flags.out);
+  stored.require_not_its_file(flags.out + ".data");  // where a large model's parameters go
   const ModelFacts& facts = facts_of(stored.required_card().model);
   if (!is_onnx(flags.out) && (facts.has_config || stored.onnx_file))
     throw UsageError(

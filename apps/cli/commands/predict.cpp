@@ -1,109 +1,13 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
+#include "cli/results.hpp"
 #include "cli/trained_model.hpp"
 #include "kiln/io/npy.hpp"
 #include "kiln/text/texts.hpp"
 
 namespace kiln::cli {
 namespace {
-
-/// The likeliest classes with their probabilities, best first. Independent classes get a sigmoid each, not a softmax.
-std::vector<std::pair<std::size_t, double>> top_classes(const std::vector<double>& logits, std::int64_t count,
-                                                        bool are_independent) {
-  std::vector<std::size_t> order(logits.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t c) { return logits[c]; });
-  double total = 0;
-  for (const double logit : logits) total += std::exp(logit - logits[order[0]]);
-  std::vector<std::pair<std::size_t, double>> top;
-  for (const std::size_t c : std::span(order).first(std::min(order.size(), static_cast<std::size_t>(count)))) {
-    top.emplace_back(c,
-                     are_independent ? 1 / (1 + std::exp(-logits[c])) : std::exp(logits[c] - logits[order[0]]) / total);
-  }
-  return top;
-}
-
-/// Classes that share a name also get their number.
-std::vector<std::string> distinct_names(std::vector<std::string> classes) {
-  std::map<std::string, int> uses;
-  for (const std::string& name : classes) ++uses[name];
-  for (std::size_t i = 0; i < classes.size(); ++i) {
-    if (uses.at(classes[i]) > 1) classes[i] += detail::text(" (class {})", i);
-  }
-  return classes;
-}
-
-/// Prints what a model gives for each input, and keeps it for --out.
-class Results {
- public:
-  Results(const PredictFlags& flags, const ModelCard& card, const Json& config)
-      : flags_(flags), classes_(distinct_names(card.classes)) {
-    if (const data::ColumnEncoding* target = card.regression_target()) target_ = *target;
-    if (config.type() == Json::Type::null) return;
-    const Json* problem = config.find("problem_type");
-    are_independent_ = problem != nullptr && *problem == Json("multi_label_classification");
-    are_scores_ = !target_ && !are_independent_ &&
-                  (classes_.size() == 1 || (problem != nullptr && *problem == Json("regression")));
-  }
-
-  void add(const std::string& input, TensorData output) {
-    if (target_)
-      output = print_value(input, output);
-    else if (are_scores_)
-      print_scores(input, output.to_vector<double>());
-    else if (!classes_.empty())
-      print_classes(input, output.to_vector<double>());
-    if (flags_.out) rows_.push_back(std::move(output));
-  }
-
-  void finish() const {
-    const bool has_printed = !classes_.empty() || target_;
-    // This comes last, so that a fault in the model or the input is reported first.
-    if (!has_printed && !flags_.out)
-      throw UsageError(flags_.trained.weights + " has no classes to print, so its output needs --out");
-    if (!flags_.out) return;
-    const TensorData all = TensorData::stack(rows_);
-    io::write_npy(*flags_.out, all);
-    if (has_printed) return;
-    say(flags_.compute.json ? Json::object({{"out", *flags_.out}, {"shape", to_json(all.shape())}}).dump()
-                            : detail::text("wrote {}, which is {}", *flags_.out, all.shape()));
-  }
-
- private:
-  void print_classes(const std::string& input, const std::vector<double>& logits) const {
-    std::string line = input + ":";
-    Json entries = Json::array();
-    for (const auto& [number, probability] : top_classes(logits, flags_.top, are_independent_)) {
-      line += detail::text("{} {} {:.1f}%", entries.items().empty() ? "" : ",", classes_[number], 100 * probability);
-      entries.push_back(Json::object({{"class", classes_[number]}, {"index", number}, {"probability", probability}}));
-    }
-    say(flags_.compute.json ? Json::object({{"input", input}, {"top", entries}}).dump() : line);
-  }
-
-  void print_scores(const std::string& input, const std::vector<double>& scores) const {
-    say(flags_.compute.json ? Json::object({{"input", input}, {"scores", to_json(scores)}}).dump()
-                            : fmt::format("{}: {:.7g}", input, fmt::join(scores, ", ")));
-  }
-
-  /// Prints a regression's output in the units of its target, and returns that.
-  TensorData print_value(const std::string& input, const TensorData& output) const {
-    const double value = target_->restored(output.to_vector<double>()[0]);
-    say(flags_.compute.json ? Json::object({{"input", input}, {"value", value}}).dump()
-                            : detail::text("{}: {} {:.7g}", input, target_->name, value));
-    return TensorData::full({1}, value, DType::f32);
-  }
-
-  const PredictFlags& flags_;
-  std::vector<std::string> classes_;
-  std::optional<data::ColumnEncoding> target_;
-  bool are_independent_ = false;
-  bool are_scores_ = false;
-  std::vector<TensorData> rows_;
-};
 
 /// A float batch is the model's input as it is. The preprocessing of the weights is for pictures.
 data::OpenOptions input_options(const PredictFlags& flags, data::OpenOptions options) {
@@ -122,7 +26,7 @@ data::OpenOptions input_options(const PredictFlags& flags, data::OpenOptions opt
 
 void predict_samples(const Engine& engine, const PredictFlags& flags, const StoredModel& stored) {
   const TrainedModel trained(stored, flags.trained);
-  Results results(flags, trained.card(), stored.weights.config);
+  Results results(flags, trained.card(), stored);
   const auto samples = data::open_inputs(flags.inputs, input_options(flags, trained.open_options()));
   const auto predictor = trained.predictor(engine, *samples, /*is_fast=*/true);
   for (std::int64_t first = 0; first < samples->size(); first += flags.batch_size) {
@@ -162,7 +66,7 @@ void predict_array(const Engine& engine, const PredictFlags& flags, const Stored
     card.classes.resize(static_cast<std::size_t>(stored.class_count().value_or(0)));
     for (std::size_t i = stored.card->classes.size(); i < card.classes.size(); ++i) card.classes[i] = std::to_string(i);
   }
-  Results results(flags, with_class_names(flags, card), {});
+  Results results(flags, with_class_names(flags, card), stored);
   const TensorData rows = io::read_npy(flags.inputs[0]);
   detail::in_context(flags.inputs[0], [&] {
     detail::require(rows.shape().rank() > 0 && rows.shape().numel() > 0,
@@ -194,14 +98,19 @@ void predict_tokens(const Engine& engine, const PredictFlags& flags, const Store
   });
 }
 
+std::string short_name(const text::TextPair& texts) {
+  if (texts.text_pair.empty()) return detail::text("{:.60}", texts.text);
+  return detail::text("{:.30} | {:.40}", texts.text, texts.text_pair);
+}
+
 void predict_texts(const Engine& engine, const PredictFlags& flags, const StoredModel& stored, Results& results) {
   const pretrained::TextModel model = stored.text_model(engine);
   for (const std::string& path : flags.inputs) {
-    const std::vector<std::string> texts =
-        text::read_texts(path, flags.text_column.value_or(stored.card->text_column.value_or("text")));
-    const TensorData logits = detail::in_context(path, [&] { return model.classify(texts, flags.batch_size); });
-    for (std::int64_t i = 0; const std::string& each : texts)
-      results.add(flags.compute.json ? each : detail::text("{:.60}", each), logits.row(i++));
+    const std::vector<text::TextPair> texts =
+        text::read_text_pairs(path, flags.text_column.value_or(stored.card->text_column.value_or("text")));
+    const TensorData logits = detail::in_context(path, [&] { return model.classify_pairs(texts, flags.batch_size); });
+    for (std::int64_t i = 0; const text::TextPair& each : texts)
+      results.add(flags.compute.json ? each.text : short_name(each), logits.row(i++));
   }
 }
 
@@ -212,8 +121,11 @@ void predict_text(const Engine& engine, const PredictFlags& flags, const StoredM
                      " is no text classifier, so predict takes only token ids in a .npy file; kiln embed and kiln "
                      "generate take text");
   }
-  Results results(flags, with_class_names(flags, *stored.card), stored.weights.config);
-  (are_tokens ? predict_tokens : predict_texts)(engine, flags, stored, results);
+  Results results(flags, with_class_names(flags, *stored.card), stored);
+  if (are_tokens)
+    predict_tokens(engine, flags, stored, results);
+  else
+    predict_texts(engine, flags, stored, results);
   results.finish();
 }
 
@@ -221,14 +133,19 @@ void predict_text(const Engine& engine, const PredictFlags& flags, const StoredM
 
 int run_command(const PredictFlags& flags) {
   const Engine engine = flags.compute.start();
+  StoredModel stored(flags.trained.weights, flags.trained.model);
   if (flags.out) {
     require_not_an_input(*flags.out, flags.inputs);
-    require_not_an_input(*flags.out, {flags.trained.weights});
+    if (flags.trained.classes) require_not_an_input(*flags.out, {*flags.trained.classes});
+    stored.require_not_its_file(*flags.out);
   }
-  const StoredModel stored(flags.trained.weights, flags.trained.model);
-  (facts_of(stored.required_card().model).reads_text() ? predict_text
-   : is_raw_array(flags, stored)                       ? predict_array
-                                                       : predict_samples)(engine, flags, stored);
+  if (stored.onnx_file && stored.onnx_file->graph.ending() == onnx::Ending::softmax) stored.give_logits();
+  if (facts_of(stored.required_card().model).reads_text())
+    predict_text(engine, flags, stored);
+  else if (is_raw_array(flags, stored))
+    predict_array(engine, flags, stored);
+  else
+    predict_samples(engine, flags, stored);
   return 0;
 }
 

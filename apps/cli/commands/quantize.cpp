@@ -16,7 +16,6 @@ int run_command(const QuantizeFlags& flags) {
   const std::unique_ptr<Network> network = detail::in_context(flags.weights, [&] {
     return stored.load(engine, {.kind = stored.card->model, .config = stored.weights.config});
   });
-  fs::create_directories(flags.out);
   stored.files.copy_to(flags.out, stored.weights.config);
   const std::string path = fs::path(flags.out) / "model.safetensors";
   network->save(path, stored.weights.file.metadata);

@@ -16,6 +16,7 @@ StateDict run_graph_file(const Engine& engine, const RunFlags& flags, const Stat
 
 StateDict run_onnx_file(const Engine& engine, const RunFlags& flags, const StateDict& inputs) {
   const onnx::File file = onnx::File::open(flags.graph);
+  require_not_an_input(flags.out, file.data_files);
   StateDict results = detail::in_context(flags.graph, [&] {
     return flags.backward ? engine.run_onnx(file, inputs)
                           : engine.onnx_step(file, inputs, engine.quantizes == true)(nullptr);

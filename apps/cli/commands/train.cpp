@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "cli/text_data.hpp"
 #include "cli/training/run.hpp"
@@ -21,10 +22,23 @@ bool trains_on_text(const Training& training) {
   return facts_of(model).reads_text();
 }
 
+/// Only rank 0 may be able to see the run's folder.
+std::optional<Json> settings_to_resume(const TrainFlags& flags, train::Communicator& job) {
+  const std::string checkpoint = flags.out.value_or("") + "/checkpoint.safetensors";
+  std::string settings;
+  if (job.rank() == 0 && flags.resume && std::filesystem::exists(checkpoint))
+    settings = detail::checkpoint_settings(checkpoint).dump();
+  settings = detail::broadcast_text(job, settings);
+  if (settings.empty()) return std::nullopt;
+  return Json::parse(settings);
+}
+
 int train_in(train::Communicator& job, const TrainFlags& flags) {
-  Training training{flags, job, flags.compute.start(/*needs_gradients=*/true), {}};
-  if (flags.init)
+  Training training{flags, job, flags.compute.start(/*needs_gradients=*/true), {}, settings_to_resume(flags, job)};
+  if (flags.init) {
     training.first.emplace(*flags.init, flags.model, flags.gpt, flags.text.context.value_or(usual_context));
+    training.first->give_logits();
+  }
   seed(flags.seed);
   return trains_on_text(training) ? train_on_text(training) : train_on_samples(training);
 }

@@ -14,10 +14,10 @@ constexpr ModelKind kind = ModelKind::KILN_MODEL_KIND;
 using Batch = std::conditional_t<facts_of(kind).reads_text(), Tensor<Capture, 2, Int>,
                                  Tensor<Capture, facts_of(kind).spatial_axes + 2>>;
 
-Model checked_model(const ModelSpec& spec, const StateDict& weights) {
+Model checked_model(const ModelSpec& spec, const std::optional<StateDict>& weights) {
   const graph::Recorder discarded;
   auto model = nn::without_initial_values([&] { return new_model<kind, Model>(spec); });
-  nn::check_state_dict(model, weights);
+  if (weights) nn::check_state_dict(model, *weights);
   return model;
 }
 
@@ -40,7 +40,7 @@ Capture::Primitive output_of(const auto& model, const auto& x, const ModelSpec& 
 }  // namespace
 
 template <ModelKind Kind>
-graph::Graph record(const ModelSpec& spec, const StateDict& weights) {
+graph::Graph record(const ModelSpec& spec, const std::optional<StateDict>& weights) {
   Model model = checked_model(spec, weights);
   graph::Recorder recorder;
   const Batch x(
@@ -66,7 +66,7 @@ void export_as(const ModelSpec& spec, const StateDict& weights, const std::strin
   detail::onnx::export_traces(path, {input}, converted, trace, metadata);
 }
 
-template graph::Graph record<kind>(const ModelSpec&, const StateDict&);
+template graph::Graph record<kind>(const ModelSpec&, const std::optional<StateDict>&);
 template void export_as<kind>(const ModelSpec&, const StateDict&, const std::string&, const io::Metadata&);
 
 }  // namespace kiln::cli

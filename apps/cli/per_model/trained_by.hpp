@@ -43,7 +43,10 @@ class TrainedBy : public Network {
     trainer_.options() = options;
     return trainer_.fit(train, validation);
   }
-  double mean_loss(const Batches& batches) final { return trainer_.evaluate(batches).at("loss"); }
+  double mean_loss(const Batches& batches) final {
+    trainer_.options() = {};  // the other processes of a job have ended
+    return trainer_.evaluate(batches).at("loss");
+  }
 
   std::function<void()> bench_step(const data::Example& batch, bool trains) final {
     if (trains) return [this, batch] { trainer_.step(batch); };

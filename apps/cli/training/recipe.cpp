@@ -1,7 +1,8 @@
 #include "cli/training/recipe.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "kiln/base/table.hpp"
@@ -12,18 +13,10 @@ namespace {
 /// The name of the checkpoint's setting that keeps `OpenOptions::rules`.
 constexpr std::string_view rules_setting = "the rules for reading data";
 
-/// Only rank 0 may be able to see the run's folder.
-int rules_of_run(const TrainFlags& flags, train::Communicator& job) {
-  std::array rules{data::OpenOptions().rules};
-  const std::string checkpoint = flags.out.value_or("") + "/checkpoint.safetensors";
-  if (job.rank() == 0 && flags.resume && std::filesystem::exists(checkpoint)) {
-    io::Metadata metadata = io::checkpoint_format.read(checkpoint).metadata;
-    const Json settings = detail::in_context(checkpoint, [&] { return Json::parse(metadata["kiln.settings"]); });
-    const Json* saved = settings.find(rules_setting);
-    rules[0] = saved != nullptr ? static_cast<int>(saved->integer()) : 1;
-  }
-  job.broadcast(std::as_writable_bytes(std::span(rules)));
-  return rules[0];
+int rules_of_run(const Training& training) {
+  if (!training.resumed) return data::OpenOptions().rules;
+  const Json* saved = training.resumed_setting(rules_setting);
+  return saved != nullptr ? static_cast<int>(saved->integer()) : 1;
 }
 
 data::OpenOptions open_options(const TrainFlags& flags, ModelKind model, const std::optional<ModelCard>& first) {
@@ -73,6 +66,13 @@ void require_two_classes(const TrainFlags& flags, const data::Splits& splits) {
       flags.data, splits.classes.at(static_cast<std::size_t>(*found.begin())));
 }
 
+std::string new_head_note(std::size_t trained_classes, std::int64_t outputs) {
+  if (trained_classes == 0) return "the model has no classes yet, so it got a new last layer";
+  return detail::text("the model has {} classes and the data {}, so its last layer was replaced",
+                      detail::grouped_digits(static_cast<std::int64_t>(trained_classes)),
+                      detail::grouped_digits(outputs));
+}
+
 std::string sizes_of(const data::Splits& splits) {
   using detail::grouped_digits;
   return detail::text("{} samples to train on, {}{} to test on; each is {}{}", grouped_digits(splits.train.size()),
@@ -96,7 +96,7 @@ Json settings_of(const data::Splits& splits, int rules) {
 
 Recipe::Recipe(Training& training) {
   const TrainFlags& flags = training.flags;
-  const int rules = rules_of_run(flags, training.job);
+  const int rules = rules_of_run(training);
   std::optional<ModelCard> first;
   if (rules > 1 && training.first && training.first->names_its_model) first = training.first->card;
   ModelCard& card = plan.card;
@@ -104,6 +104,7 @@ Recipe::Recipe(Training& training) {
 
   data::OpenOptions options = open_options(flags, card.model, first);
   options.rules = rules;
+  options.needs_validation = training.needs_validation();
   if (training.job.rank() != 0) options.on_warning = [](const std::string&) {};
   splits = open_for_classes(flags, options, first && !flags.new_head ? first->classes : std::vector<std::string>());
   if (rules > 1) require_two_classes(flags, splits);
@@ -123,6 +124,16 @@ Recipe::Recipe(Training& training) {
   if (splits.validation) plan.validation_name = "val";
   choose_head(training, first ? first->classes.size() : 0);
   choose_defaults(flags);
+  if (training.first && training.first->has_config()) choose_model_files(*training.first);
+}
+
+void Recipe::choose_model_files(const StoredModel& first) {
+  if (facts_of(plan.card.model).has_config) {
+    plan.model_files = first.files.files_for(plan.config, splits.preprocessing);
+  } else if (!splits.classes.empty()) {
+    plan.model_files["config.json"] = pretrained::config_file(pretrained::with_timm_training(
+        first.weights.config, splits.classes, splits.preprocessing, splits.train.sample_shape()));
+  }
 }
 
 void Recipe::choose_head(Training& training, std::size_t trained_classes) {
@@ -131,7 +142,7 @@ void Recipe::choose_head(Training& training, std::size_t trained_classes) {
   // A published model's head is for other classes than the user's.
   const bool is_published = first && first->has_config();
   skips_head = training.flags.new_head || (is_published && std::cmp_not_equal(trained_classes, splits.outputs()));
-  if (skips_head && !training.flags.new_head) plan.notes.emplace_back("the last layer is new, since the classes are");
+  if (skips_head && !training.flags.new_head) plan.notes.push_back(new_head_note(trained_classes, splits.outputs()));
   if (!facts_of(plan.card.model).has_config) return;
   detail::require(!splits.classes.empty(), "a {} cannot be trained for regression", plan.card.model);
   if (std::exchange(skips_head, false))
@@ -149,8 +160,13 @@ void Recipe::choose_onnx_head(Training& training) {
   detail::require(taken.size() != 4 || std::ranges::equal(std::span(taken).subspan(1), sample, matches),
                   "a sample is {}, but {} takes {:.200}; --size or --preprocess imagenet resizes pictures", sample,
                   first.files.name(), to_string(input));
+  const std::set<std::string>& fixed = first.onnx_file->graph.fixed_parameters();
+  if (!fixed.empty())
+    plan.notes.push_back(detail::text("{} tensors are taken for statistics or settings, and are not trained: {:.200}",
+                                      fixed.size(), fmt::format("{}", fmt::join(fixed, ", "))));
   if (!training.flags.new_head && first.class_count() == splits.outputs()) return;
-  if (!training.flags.new_head) plan.notes.emplace_back("the last layer is new, since the classes are");
+  if (!training.flags.new_head)
+    plan.notes.push_back(new_head_note(static_cast<std::size_t>(first.class_count().value_or(0)), splits.outputs()));
   onnx::File file = *first.onnx_file;
   for (const auto& [name, tensor] : std::exchange(first.weights.file.tensors, {}))
     file.parameters[name] = tensor.read();

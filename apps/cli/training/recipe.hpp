@@ -19,6 +19,7 @@ struct Recipe {
  private:
   void choose_head(Training& training, std::size_t trained_classes);
   void choose_onnx_head(Training& training);
+  void choose_model_files(const StoredModel& first);
   void choose_defaults(const TrainFlags& flags);
 };
 

@@ -9,6 +9,9 @@
 namespace kiln::cli {
 namespace {
 
+/// Runs of earlier releases lack this setting, and never get it.
+constexpr std::string_view validation_setting = "whether --restore-best or --patience holds validation data out";
+
 /// The task's usual metrics, of which the first is monitored by default, and the one that --monitor names.
 std::vector<train::Metric> metrics_for(const TrainFlags& flags, const Plan& plan) {
   std::vector<train::Metric> metrics{train::accuracy()};
@@ -39,6 +42,10 @@ std::string resume_hint(const TrainFlags& flags, const std::string& folder) {
 
 }  // namespace
 
+bool Training::is_of_earlier_release() const { return resumed && resumed_setting(validation_setting) == nullptr; }
+
+bool Training::needs_validation() const { return (flags.restore_best || flags.patience) && !is_of_earlier_release(); }
+
 Run::Run(const Training& training, const Plan& plan, Network& network)
     : training_(training),
       flags_(training.flags),
@@ -63,13 +70,30 @@ Run::Run(const Training& training, const Plan& plan, Network& network)
   if (training.job.rank() != 0) return;
   path_ = flags_.out ? *flags_.out : train::RunFolder::make_new("runs", std::string(to_string(plan.card.model)));
   folder_.emplace(path_, flags_.resume);
-  for (const char* name : {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-                           "pytorch_model.bin.index.json", "model.onnx"}) {
-    const bool replaces_it = plan.card.model == ModelKind::onnx || facts_of(plan.card.model).has_config;
-    detail::require(!replaces_it || folder_->has_checkpoint() || !std::filesystem::exists(folder_->file(name)),
+  if (!folder_->has_checkpoint()) require_replaces_nothing();
+  std::ranges::for_each(notes_, say);
+}
+
+void Run::require_replaces_nothing() const {
+  const bool makes_a_model_folder = plan_.card.model == ModelKind::onnx || !plan_.model_files.empty();
+  for (const char* name : {"model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json",
+                           "model.onnx", "model.onnx.data"}) {
+    detail::require(!makes_a_model_folder || !std::filesystem::exists(folder_->file(name)),
                     "{} holds another model, in {}, which the run would damage; choose another --out", path_, name);
   }
-  std::ranges::for_each(notes_, say);
+  train::RunFolder::require_none_of({folder_->file("report.html")});
+  for (const auto& [name, content] : plan_.model_files) {
+    const std::string path = folder_->file(name);
+    if (std::filesystem::exists(path) && io::read_file(path) != content) train::RunFolder::require_none_of({path});
+  }
+}
+
+/// This waits for the first checkpoint, so that a run which fails at once leaves nothing in the way of the next.
+void Run::write_model_files() const {
+  if (!folder_) return;
+  pretrained::FileContents missing = plan_.model_files;
+  std::erase_if(missing, [&](const auto& file) { return std::filesystem::exists(folder_->file(file.first)); });
+  pretrained::write_files(path_, missing);
 }
 
 data::LoaderOptions Run::train_batches(int workers) const {
@@ -101,6 +125,7 @@ Json Run::fixed_settings() const {
                                 {"--freeze", to_json(flags_.freeze)},
                                 {"--patience", to_json(flags_.patience)}});
   if (facts_of(plan_.card.model).has_config) settings.add("--lora", to_json(flags_.lora));
+  if (!training_.is_of_earlier_release()) settings.add(validation_setting, plan_.validation_name != "test");
   for (const std::string& key : plan_.data_settings.keys()) settings.add(key, plan_.data_settings.at(key));
   if (facts_of(plan_.card.model).has_config) settings.add("the model's config", plan_.config);
   return settings;
@@ -125,6 +150,7 @@ train::TrainOptions Run::train_options() {
                               .restore_best = flags_.restore_best,
                               .unit = plan_.unit,
                               .sync_batch_norm = !flags_.local_batch_norm && flags_.accumulate == 1};
+  options.on_epoch = [this](const train::EpochReport&) { write_model_files(); };
   if (flags_.compute.precision == "f16") options.loss_scaler.emplace();
   if (default_device() != Device::cpu()) options.loss_read_interval = detail::gpu_loss_read_interval;
   if (flags_.schedule == "cosine")
@@ -141,15 +167,9 @@ train::TrainOptions Run::train_options() {
 }
 
 std::optional<int> Run::fit(const Batches& train, const Batches& validation) {
-  // A resumed run has these already, and they must stay if its settings are refused.
-  if (folder_ && facts_of(plan_.card.model).has_config && !folder_->has_checkpoint()) {
-    if (training_.first)
-      training_.first->files.copy_to(path_, plan_.config);
-    else
-      pretrained::write_config(path_, plan_.config);
-  }
   const train::StopSignals signals;
   result_ = network_.fit(train, validation, train_options());
+  write_model_files();
   if (folder_ && result_.signal != 0)
     say(detail::text("stopped after step {}; {}", result_.steps, resume_hint(flags_, path_)));
   if (result_.signal != 0) return 128 + result_.signal;
@@ -163,6 +183,12 @@ Scoreboard Run::scores_on(const Batches& test) const {
   return scores;
 }
 
+double Run::loss_on(const Batches& test) const {
+  if (plan_.validation_name != "test") return network_.mean_loss(test);
+  const std::int64_t epoch = flags_.restore_best ? result_.best_epoch : std::ssize(result_.epochs);
+  return result_.epochs.at(static_cast<std::size_t>(epoch - 1)).validation.at("loss");
+}
+
 void Run::finish(const std::string& page, const std::string& summary, Json scores) const {
   io::write_file(folder_->file("report.html"), page);
   std::string model_file = folder_->weights_file();
@@ -170,6 +196,8 @@ void Run::finish(const std::string& page, const std::string& summary, Json score
     const io::TensorFile trained = io::weights_format.read(std::exchange(model_file, folder_->file("model.onnx")));
     training_.first->onnx_file->graph.write(model_file, trained.tensors, plan_.card.metadata({}));
   }
+  const bool was_chosen_on_test = (flags_.restore_best || flags_.patience) && plan_.validation_name == "test";
+  if (was_chosen_on_test) say("this run began without a validation split, so the test split has chosen its epoch");
   say(detail::text("{}, after {} steps in {:.1f} s", summary, result_.steps, result_.seconds));
   say(detail::text("wrote {} and {}", model_file, folder_->file("report.html")));
   if (!flags_.compute.json) return;

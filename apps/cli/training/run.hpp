@@ -13,6 +13,15 @@ struct Training {
   Engine engine;
   /// What --init names.
   std::optional<StoredModel> first;
+  /// The settings of the checkpoint that is resumed, if any.
+  std::optional<Json> resumed;
+
+  /// One of those, or null.
+  const Json* resumed_setting(std::string_view name) const { return resumed ? resumed->find(name) : nullptr; }
+  /// Whether the run that is resumed began before validation data was held out. It goes on with the data as it was.
+  bool is_of_earlier_release() const;
+  /// Whether the scores choose the weights. They must then come from other data than the test split.
+  bool needs_validation() const;
 };
 
 /// These return the exit code.
@@ -38,6 +47,8 @@ struct Plan {
   std::string validation_name = "test";
   /// False for a language model, which has only its loss.
   bool has_metrics = true;
+  /// What makes the run's folder a model that Python opens.
+  pretrained::FileContents model_files = {};
 
   OptimizerSpec optimizer(const TrainFlags& flags) const {
     return {parse_enum<OptimizerKind>(flags.optimizer), lr, flags.momentum, flags.weight_decay};
@@ -58,6 +69,8 @@ class Run {
   std::optional<int> fit(const Batches& train, const Batches& validation);
   /// The figures of the final weights on `test`. Those of the last epoch serve if they are the same.
   Scoreboard scores_on(const Batches& test) const;
+  /// The same for a model that has only its loss.
+  double loss_on(const Batches& test) const;
   /// Writes the report, and prints the test figures: a `summary`, and for --json the members of `scores`.
   void finish(const std::string& page, const std::string& summary, Json scores) const;
 
@@ -67,6 +80,8 @@ class Run {
   const std::vector<double>& step_losses() const { return step_losses_; }
 
  private:
+  void require_replaces_nothing() const;
+  void write_model_files() const;
   train::TrainOptions train_options();
   Json fixed_settings() const;
 
@@ -83,6 +98,9 @@ class Run {
   Scoreboard last_scores_;
   std::int64_t scored_epoch_ = 0;
 };
+
+/// Throws at once if a step on a batch of this many `samples` cannot fit in memory.
+void require_step_fits(const Training& training, const ModelSpec& model, std::int64_t samples);
 
 /// Throws if any of the named flags was given, since it does not apply to `what`.
 void require_absent(std::initializer_list<std::pair<std::string_view, bool>> flags, std::string_view what);

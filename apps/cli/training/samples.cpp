@@ -9,6 +9,7 @@ namespace {
 std::unique_ptr<Network> starting_model(const Training& training, const Recipe& recipe) {
   const ModelSpec spec = recipe.plan.card.spec(recipe.splits.train.sample_shape(), recipe.plan.config);
   const OptimizerSpec optimizer = recipe.plan.optimizer(training.flags);
+  require_step_fits(training, spec, std::min(recipe.plan.batch_size, recipe.splits.train.size()));
   if (!training.first) return training.engine.make_network(spec, optimizer);
   const std::string head(facts_of(spec.kind).head);
   try {

@@ -38,6 +38,11 @@ text::Tokenizer tokenizer_of(const Training& training) {
   return training.first ? training.first->files.tokenizer() : text::Tokenizer::bytes();
 }
 
+pretrained::FileContents model_files_of(const Training& training, const Plan& plan) {
+  if (training.first) return training.first->files.files_for(plan.config);
+  return {{"config.json", pretrained::config_file(plan.config)}};
+}
+
 std::unique_ptr<Network> starting_text_model(const Training& training, const Plan& plan) {
   const OptimizerSpec optimizer = plan.optimizer(training.flags);
   if (training.first) return training.first->load_for_text(training.engine, optimizer);
@@ -77,13 +82,18 @@ int train_language_model(Training& training, Plan plan) {
   if (flags.init) detail::require_token_logits(*flags.init, plan.config);
   plan.config = pretrained::with_head(plan.config, models::Head::language_model);
   const std::unique_ptr<Network> network = starting_text_model(training, plan);
-  const std::int64_t context = [&, model = network->text_functions()] {
-    return checked_context(flags.text.context.value_or(std::min(usual_context, model.context_length)), model);
-  }();
+  const std::int64_t context = checked_context(flags.text.context, usual_context, network->text_functions());
   const text::Tokenizer tokenizer = tokenizer_of(training);
   const text::Corpus corpus = open_corpus(flags.data, tokenizer, flags.compute, training.job.rank() == 0);
-  const auto [train, test] = corpus.split();
+  auto [train, test] = corpus.split();
   corpus_batches(flags.data, "its last tenth, which is the test split,", test, context, {});
+  text::Corpus validation = test;
+  if (training.needs_validation()) {
+    std::tie(train, validation) = train.split();
+    corpus_batches(flags.data, "its validation split", validation, context, {});
+    plan.validation_name = "val";
+    plan.notes.emplace_back("the last tenth of the training text is held out for validation");
+  }
 
   plan.has_metrics = false;
   plan.batch_size = flags.batch_size.value_or(training.first ? 8 : 16);
@@ -98,15 +108,16 @@ int train_language_model(Training& training, Plan plan) {
                                     grouped_digits(train.size()), grouped_digits(test.size()), context));
   plan.data_settings =
       Json::object({{"--context", context}, {"the checksum of --data", detail::text("{:016x}", corpus.fingerprint())}});
+  plan.model_files = model_files_of(training, plan);
+  require_step_fits(training, {.kind = plan.card.model, .sample = {context}, .config = plan.config},
+                    std::min(plan.batch_size, train.size() / context));
 
   Run run(training, plan, *network);
   if (const std::optional<int> exit_code =
-          run.fit(train.loader(context, run.train_batches(0)), test.loader(context, run.test_batches(0))))
+          run.fit(train.loader(context, run.train_batches(0)), validation.loader(context, run.test_batches(0))))
     return *exit_code;
   const train::TrainResult& result = run.result();
-  const double loss =
-      (flags.restore_best ? result.epochs.at(static_cast<std::size_t>(result.best_epoch - 1)) : result.epochs.back())
-          .validation.at("loss");
+  const double loss = run.loss_on(test.loader(context, run.test_batches(0)));
   const auto samples = samples_of(network->text_functions(), tokenizer, test, context, flags.seed);
   stream(detail::text("\n{}{}\n\n", samples[0].prompt, samples[0].continuation));
   const std::string title =
@@ -135,25 +146,33 @@ void choose_text_head(Training& training, text::TextSplits& splits, Plan& plan) 
     plan.config = pretrained::with_head(plan.config, models::Head::classifier, splits.classes);
     return;
   }
-  if (has_head && !training.flags.new_head) plan.notes.emplace_back("the last layer is new, since the classes are");
+  if (has_head && !training.flags.new_head)
+    plan.notes.emplace_back("the model lacks some of the data's classes, so its last layer was replaced");
   first->weights = pretrained::with_new_classifier(first->weights, splits.classes, &plan.new_layers);
   plan.config = first->weights.config;
 }
 
+/// The tokens of the first text. The batch that holds it is padded to at least these.
+std::int64_t first_length(const text::LabelledTexts& set, const text::Tokenizer& tokenizer, std::int64_t context) {
+  return std::ssize(detail::at_least_one_token(tokenizer, {set.texts[0]}, context).ids);
+}
+
 int train_text_classifier(Training& training, Plan plan) {
   const TrainFlags& flags = training.flags;
-  text::TextSplits splits = text::open_text_splits(
-      flags.data,
-      {.text_column = flags.text.text_column.value_or("text"), .label_column = flags.label_column, .seed = flags.seed});
+  text::TextSplits splits = text::open_text_splits(flags.data, {.text_column = flags.text.text_column.value_or("text"),
+                                                                .label_column = flags.label_column,
+                                                                .seed = flags.seed,
+                                                                .needs_validation = training.needs_validation()});
+  if (training.is_of_earlier_release()) splits.train.pairs = splits.test.pairs = {};
   plan.notes = splits.notes;
   if (training.job.rank() == 0) std::ranges::for_each(splits.warnings, warn);
   choose_text_head(training, splits, plan);
   const std::unique_ptr<Network> network = starting_text_model(training, plan);
-  const std::int64_t context = [&, model = network->text_functions()] {
-    return checked_context(
-        flags.text.context.value_or(std::min(pretrained::max_length_of(plan.config), model.context_length)), model);
-  }();
   const text::Tokenizer tokenizer = tokenizer_of(training);
+  const Json* earlier = training.resumed_setting("--context");
+  const std::int64_t context = checked_context(
+      flags.text.context, earlier != nullptr ? earlier->integer() : pretrained::max_length_of(plan.config, tokenizer),
+      network->text_functions());
 
   if (flags.text.context) plan.config = pretrained::with_max_length(plan.config, context);
   plan.card.classes = splits.classes;
@@ -170,13 +189,20 @@ int train_text_classifier(Training& training, Plan plan) {
       Json::object({{"--context", context},
                     {"the checksum of --data",
                      detail::text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint())}});
+  if (splits.validation.size() > 0) plan.validation_name = "val";
+  plan.model_files = model_files_of(training, plan);
+  require_step_fits(
+      training,
+      {.kind = plan.card.model, .sample = {first_length(splits.train, tokenizer, context)}, .config = plan.config},
+      std::min(plan.batch_size, splits.train.size()));
 
   Run run(training, plan, *network);
   const auto batches = [&](const text::LabelledTexts& split, const data::LoaderOptions& options) {
     return detail::in_context(flags.data, [&] { return split.loader(tokenizer, context, options); });
   };
   const Batches test = batches(splits.test, run.test_batches(0));
-  if (const std::optional<int> exit_code = run.fit(batches(splits.train, run.train_batches(0)), test))
+  const Batches validation = splits.validation.size() > 0 ? batches(splits.validation, run.test_batches(0)) : test;
+  if (const std::optional<int> exit_code = run.fit(batches(splits.train, run.train_batches(0)), validation))
     return *exit_code;
   const Scoreboard scores = run.scores_on(test);
   run.finish(train::report_html({.title = detail::text("{} on {}", flags.init.value_or("gpt"), flags.data),

@@ -60,7 +60,11 @@ class ArraySamples final : public data::Samples {
   }
 
   std::int64_t size() const override { return images_.rows.shape()[0]; }
-  Shape shape() const override { return is_picture() ? get(0, {}).shape() : layout_.shape(); }
+  Shape shape() const override {
+    if (!is_picture()) return layout_.shape();
+    const std::int64_t channels = preprocessing_.channels > 0 ? preprocessing_.channels : layout_.shape()[0];
+    return {channels, preprocessing_.size, preprocessing_.size};
+  }
   Shape stored_shape() const override { return layout_.stored.from(layout_.lacks_channels ? 1 : 0); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
 

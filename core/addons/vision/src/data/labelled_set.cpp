@@ -16,11 +16,25 @@ std::uint64_t detail::vision::mix_fingerprint(std::uint64_t sum, std::span<const
 }
 
 namespace data {
+namespace {
+
+/// The batch is allocated first, so that one which is too large is refused before its samples are made.
+TensorData stack_samples(const Samples& samples, std::span<const std::int64_t> indices, const auto& get_sample) {
+  const TensorMeta each{samples.shape(), DType::f32};
+  TensorData batch = TensorData::allocate(Shape{std::ssize(indices)} + each.shape, each.dtype);
+  std::byte* out = batch.mutable_bytes().data();
+  for (const std::int64_t index : indices) {
+    const TensorData sample = get_sample(index);
+    detail::require(sample.meta() == each, "a sample is {}, but the data set's are {}", sample.meta(), each);
+    out = std::ranges::copy(sample.bytes(), out).out;
+  }
+  return batch;
+}
+
+}  // namespace
 
 TensorData Samples::get_batch(std::span<const std::int64_t> indices) const {
-  std::vector<TensorData> samples;
-  for (const std::int64_t index : indices) samples.push_back(get(index, {}));
-  return TensorData::stack(samples);
+  return stack_samples(*this, indices, [&](std::int64_t index) { return get(index, {}); });
 }
 
 LabelledSet::LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std::int64_t> labels)
@@ -46,12 +60,11 @@ Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint6
   const LabelledSet batch = subset({indices.begin(), indices.end()});
   const TensorData targets = values_.empty() ? Stack{}(batch.labels_) : Stack{}(batch.values_);
   if (augmentation_ == Augmentation{}) return {samples_->get_batch(batch.indices_), targets};
-  std::vector<TensorData> changed;
-  for (const std::int64_t index : indices) {
+  const auto changed_sample = [&](std::int64_t index) {
     const LocalSeed own(detail::sample_seed(seed, index));
-    changed.push_back(samples_->get(indices_[index], augmentation_));
-  }
-  return {TensorData::stack(changed), targets};
+    return samples_->get(indices_[index], augmentation_);
+  };
+  return {stack_samples(*samples_, indices, changed_sample), targets};
 }
 
 std::uint64_t LabelledSet::fingerprint() const {

@@ -110,6 +110,13 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
     splits.train = splits.train.subset(kept);
     splits.notes.emplace_back("there is no labelled test split, so a tenth is held out");
   }
+  if (options.needs_validation && !splits.validation) {
+    detail::require(splits.train.size() > 1, "{}: it has too few samples for a validation split", source);
+    const auto [kept, held_out] = hold_out(splits.train.size(), options.seed + 1);
+    splits.validation = splits.train.subset(held_out);
+    splits.train = splits.train.subset(kept);
+    splits.notes.emplace_back("there is no validation split, so a tenth of the training data is held out for one");
+  }
   std::int64_t count = 0;
   for (const LabelledSet& split : {splits.train, splits.test, splits.validation.value_or(splits.test)}) {
     detail::require(split.sample_shape() == splits.train.sample_shape(),

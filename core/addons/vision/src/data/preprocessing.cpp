@@ -43,7 +43,8 @@ TensorData Preprocessing::apply(const TensorData& picture) const {
   TensorData result = picture;
   if (size > 0) {
     const auto side = static_cast<std::int64_t>(static_cast<double>(size) / crop_share);
-    result = stretches ? resize(picture, size, size, filter) : resize_and_center_crop(picture, side, size, filter);
+    if (stretches) result = resize(result, side, side, filter);
+    if (!stretches || side > size) result = resize_and_center_crop(result, side, size, filter, rounds_crop_down);
   }
   result = with_channels(result, channels);
   if (result.dtype() == DType::f32 && keeps_depth.value_or(false)) {

@@ -162,6 +162,20 @@ Splits open_encoded(const TableFiles& files, ReadOptions options) {
   return splits;
 }
 
+/// Training standardises a table's numbers, and only its preprocessing says how. Pixels need no such knowledge.
+void require_known_scale(const vision::fs::path& file, const OpenOptions& options) {
+  if (options.preprocessing.csv_bytes || options.takes_raw_features || options.rules == 1) return;
+  const Table table = read_table(file, options);
+  Columns numeric;
+  for (const Column& column : table.columns) {
+    if (holds_numbers(column)) numeric.push_back(&column);
+  }
+  require(holds_pixels(numeric, options.shape || options.preprocessing.size > 0),
+          "{}: a table must be read as the training data was, so `preprocessing` must be that of its `Splits`; or set "
+          "`takes_raw_features`",
+          table.file);
+}
+
 }  // namespace
 }  // namespace tables
 
@@ -178,11 +192,15 @@ Splits open_tables(const TableFiles& files, const ReadOptions& options) {
               options.task == data::Task::classification,
           "{}: this model reads plain tables, as in Kiln 0.1, so their columns and task cannot be chosen",
           files.train.string());
+  tables::require_known_scale(files.train, options);
   return open_plain_tables(files, options);
 }
 
 std::shared_ptr<const data::Samples> table_inputs(const fs::path& file, const OpenOptions& options) {
-  if (!options.preprocessing.table) return plain_table_inputs(file, options);
+  if (!options.preprocessing.table) {
+    tables::require_known_scale(file, options);
+    return plain_table_inputs(file, options);
+  }
   const tables::Table table = tables::read_table(file, options);
   tables::Rows rows(table.lines.size());
   std::iota(rows.begin(), rows.end(), 0);

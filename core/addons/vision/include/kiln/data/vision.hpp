@@ -46,8 +46,10 @@ struct Preprocessing {
   double brightest = 1;
   /// How pictures are resized.
   Filter filter = Filter::bicubic;
-  /// Whether the whole picture is stretched to the square of `size`, with nothing cropped.
+  /// Whether the picture is stretched to a square before it is cropped.
   bool stretches = false;
+  /// Whether a crop between two cells takes the first, as in transformers. timm and torchvision take the even one.
+  bool rounds_crop_down = false;
 
   /// That of timm's ImageNet models.
   static Preprocessing imagenet();
@@ -93,6 +95,11 @@ struct OpenOptions {
   int rules = 2;
   /// Told of each guess that could be wrong. By default that goes to standard error.
   std::function<void(const std::string&)> on_warning = {};
+  /// Whether a tenth of the training data becomes the validation split where there is none. Set it if the scores choose
+  /// an epoch or a setting, so that the test split stays unseen.
+  bool needs_validation = false;
+  /// For a model that was not trained on a table of `open_splits`: it takes a table's numbers without standardisation.
+  bool takes_raw_features = false;
 };
 
 /// The inputs of one split, each f32 [C, ...].
@@ -167,7 +174,7 @@ class LabelledSet {
 struct Splits {
   /// To train on.
   LabelledSet train;
-  /// Only where the data has both a validation and a test split.
+  /// Where the data has both a validation and a test split, or for `OpenOptions::needs_validation`.
   std::optional<LabelledSet> validation = {};
   /// To test on.
   LabelledSet test = {};
