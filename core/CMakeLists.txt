@@ -11,7 +11,7 @@ set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/
 set_source_files_properties(src/graph/any_op.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 # A program may include an optional library's header without linking that library, or even having it built.
-foreach(addon zip image download vision mpi)
+foreach(addon zip image download tables vision mpi)
   target_include_directories(kiln_core INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/addons/${addon}/include>)
   install(DIRECTORY addons/${addon}/include/ TYPE INCLUDE)
 endforeach()
@@ -21,6 +21,7 @@ if(KILN_WITH_FORMATS)
   add_subdirectory(addons/zip)
   add_subdirectory(addons/image)
   add_subdirectory(addons/download)
+  add_subdirectory(addons/tables)
   add_subdirectory(addons/vision)
   add_subdirectory(addons/text)
   add_subdirectory(addons/pretrained)

@@ -39,7 +39,9 @@ struct InputFlags {
   std::optional<std::int64_t> size;
   std::vector<std::int64_t> shape;
   std::optional<std::string> channel_axis;
-  std::optional<std::string> header;
+  std::optional<bool> header;
+  std::optional<std::string> decimal_mark;
+  std::optional<std::string> date_order;
 
   /// `saved` with what these flags change.
   data::OpenOptions options(ModelKind model, data::OpenOptions saved = {}) const;
@@ -76,6 +78,7 @@ struct TrainFlags {
   std::string data;
   std::optional<std::string> label_column;
   std::vector<std::string> ignored_columns;
+  std::vector<std::string> kept_columns;
   std::optional<std::string> task;
   std::optional<std::int64_t> steps;
   std::string optimizer = "adam";
@@ -154,6 +157,7 @@ struct EmbedFlags {
   std::string weights;
   std::string texts;
   std::string text_column = "text";
+  std::optional<bool> header;
   std::string out;
   std::int64_t batch_size = 32;
 };
@@ -164,6 +168,7 @@ struct TokenizeFlags {
   std::string weights;
   std::string texts;
   std::string text_column = "text";
+  std::optional<bool> header;
 };
 
 struct BenchFlags {

@@ -24,10 +24,14 @@ void warn(std::string_view line) {
 }
 
 std::string with_flag_names(std::string message) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> flags{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 12> flags{
       {{"`label_column`", "--label-column"},
        {"`text_column`", "--text-column"},
        {"`ignored_columns`", "--ignore-column"},
+       {"`kept_columns`", "--keep-column"},
+       {"`decimal_mark`", "--decimal-mark"},
+       {"`date_order`", "--date-order"},
+       {"`open_text_splits`", "--init ENCODER"},
        {"`task`", "--task"},
        {"`header`", "--header"},
        {"`size`", "--size"},

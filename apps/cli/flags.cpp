@@ -32,7 +32,9 @@ data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) 
   if (size) saved.preprocessing.size = *size;
   if (channel_axis) saved.preprocessing.channel_axis = parse_enum<data::ChannelAxis>(*channel_axis);
   if (!shape.empty()) saved.shape = Dims(shape);
-  if (header) saved.header = *header == "yes";
+  saved.header = header;
+  if (decimal_mark) saved.decimal_mark = parse_enum<data::DecimalMark>(*decimal_mark);
+  if (date_order) saved.date_order = parse_enum<data::DateOrder>(*date_order);
   saved.on_warning = [](const std::string& message) { warn(with_flag_names(message)); };
   return saved;
 }

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstring>
 #include <sstream>
 
 #include "cli/commands.hpp"
@@ -49,6 +50,13 @@ void add_flags(CLI::App& app, ComputeFlags& flags) {
   app.add_flag("--json", flags.json, "End with the result as JSON");
 }
 
+void add_header(CLI::App& app, std::optional<bool>& header) {
+  app.add_option_function<std::string>(
+         "--header", [&header](const std::string& word) { header = word == "yes"; },
+         "Whether a table's first row is a header, if the file does not show it")
+      ->check(one_of({"yes", "no"}));
+}
+
 void add_flags(CLI::App& app, InputFlags& flags) {
   app.add_option("--preprocess", flags.preprocess, "imagenet: resize, crop to 224 and normalise")
       ->check(one_of({"imagenet", "none"}));
@@ -60,8 +68,11 @@ void add_flags(CLI::App& app, InputFlags& flags) {
       ->check(count_up_to());
   app.add_option("--channel-axis", flags.channel_axis, "Where arrays have their channels")
       ->check(one_of<data::ChannelAxis>());
-  app.add_option("--header", flags.header, "Whether a table's first row is a header, if the guess is wrong")
-      ->check(one_of({"yes", "no"}));
+  add_header(app, flags.header);
+  app.add_option("--decimal-mark", flags.decimal_mark, "For a table in which only numbers such as 2,805 have one")
+      ->check(one_of<data::DecimalMark>());
+  app.add_option("--date-order", flags.date_order, "For a table in which no day is above 12")
+      ->check(one_of<data::DateOrder>());
 }
 
 CLI::Option* add_weights(CLI::App& app, auto& weights) {
@@ -100,6 +111,7 @@ void add_flags(CLI::App& app, TrainFlags& flags) {
   app.add_option("--data", flags.data, "A path, fashion-mnist or mnist; by default an embedded sample");
   app.add_option("--label-column", flags.label_column, "The column to predict, by its heading or its number from 1");
   app.add_option("--ignore-column", flags.ignored_columns, "A column that is no feature; may be repeated");
+  app.add_option("--keep-column", flags.kept_columns, "A feature that looks like ids; may be repeated");
   app.add_option("--task", flags.task, "By default classification")->check(one_of<data::Task>());
   app.add_option("--epochs", flags.epochs, "By default 5; more for a small table, and fewer for text")
       ->check(count_up_to());
@@ -213,6 +225,7 @@ void add_texts(CLI::App& app, auto& flags) {
   app.add_option("texts", flags.texts, "A .txt file with a text on each line, a .jsonl file or a CSV file")->required();
   add_weights(app, flags.weights)->required();
   add_text_column(app, flags.text_column);
+  add_header(app, flags.header);
 }
 
 void add_flags(CLI::App& app, EmbedFlags& flags) {
@@ -283,6 +296,22 @@ int refuse(std::string_view message, int exit_code) {
   return exit_code;
 }
 
+/// `word` as a shell needs it.
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_-./:=,", c) != nullptr; };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
+}
+
+/// The command as it was typed, with a target added.
+std::string command_with_target(std::span<char*> words, const data::UnknownTarget& error) {
+  std::string command;
+  for (const char* word : words) command += shell_word(word) + ' ';
+  return command + "--label-column " + shell_word(error.example) + (error.is_amount ? " --task regression" : "");
+}
+
 int run_program(int argc, char** argv) {
   int exit_code = 0;
   CLI::App app("Trains and runs neural networks.", "kiln");
@@ -329,6 +358,9 @@ int main(int argc, char** argv) {
     return run_program(argc, argv);
   } catch (const UsageError& error) {
     return refuse(std::string(error.what()) + "\n--help lists the flags.", 2);
+  } catch (const kiln::data::UnknownTarget& error) {
+    return refuse(with_flag_names(error.what()) + "\nFor example:\n" + command_with_target({argv, argv + argc}, error),
+                  1);
   } catch (const std::bad_alloc&) {
     return refuse("there is not enough memory; try a smaller batch or less data", 1);
   } catch (const std::exception& error) {

@@ -5,30 +5,11 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
-#include <set>
-#include <sstream>
 
 namespace kiln::cli {
 
 bool is_running_text(const std::string& path) {
-  if (!path.ends_with(".txt") || !std::filesystem::is_regular_file(path)) return false;
-  const io::InputFile file(path);
-  std::string start = file.read_text(0, std::min<std::uint64_t>(file.size(), 1 << 16));
-  if (file.size() > start.size()) start.resize(std::min(start.size(), start.rfind('\n')));
-  // A table has a number on every row, or as many separators on each as on the others.
-  std::map<char, std::set<std::int64_t>> counts{{',', {}}, {';', {}}, {'\t', {}}, {'|', {}}};
-  std::int64_t lines = 0;
-  std::int64_t with_digits = 0;
-  std::istringstream text(start);
-  for (std::string line; std::getline(text, line);) {
-    if (line.find_first_not_of(std::string_view(" \r\0", 3)) == std::string::npos) continue;
-    ++lines;
-    const auto digits = std::ranges::count_if(line, [](char c) { return c >= '0' && c <= '9'; });
-    if (10 * digits >= std::ssize(line) - std::ranges::count(line, ' ')) ++with_digits;
-    for (auto& [separator, seen] : counts) seen.insert(std::ranges::count(line, separator));
-  }
-  const auto is_even = [](const auto& entry) { return entry.second.size() == 1 && !entry.second.contains(0); };
-  return 2 * with_digits < lines && (lines == 1 || std::ranges::none_of(counts, is_even));
+  return path.ends_with(".txt") && std::filesystem::is_regular_file(path) && !data::holds_table(path);
 }
 
 text::Corpus open_corpus(const std::string& path, const text::Tokenizer& tokenizer, const ComputeFlags& compute,

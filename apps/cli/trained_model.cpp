@@ -2,27 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sstream>
 
-#include "kiln/data/csv.hpp"
+#include "kiln/io/text_file.hpp"
 
 namespace kiln::cli {
 
 using detail::require;
-
-std::vector<std::string> read_class_names(const std::string& path) {
-  const std::string bytes = io::read_file(path, 1 << 26);
-  std::string content = detail::in_context(path, [&] { return detail::as_utf8(bytes); });
-  if (content.find('\n') == std::string::npos) std::ranges::replace(content, '\r', '\n');
-  std::istringstream text(content);
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(text, line);) {
-    if (line.ends_with('\r')) line.pop_back();
-    lines.push_back(line);
-  }
-  while (!lines.empty() && lines.back().empty()) lines.pop_back();
-  return lines;
-}
 
 void require_numbers(const TensorData& output, const std::string& weights) {
   const TensorData floats = output.cast(DType::f32);
@@ -38,7 +23,7 @@ bool TrainedModel::name_classes(const WeightsFlags& flags) {
           facts_of(card_.model).head, card_.model);
   const std::int64_t count = *known;
   const bool has_names = flags.classes || !card_.classes.empty();
-  if (flags.classes) card_.classes = read_class_names(*flags.classes);
+  if (flags.classes) card_.classes = io::read_lines(*flags.classes);
   for (std::int64_t i = 0; !has_names && i < count; ++i) card_.classes.push_back(std::to_string(i));
   require(std::ssize(card_.classes) == count, "{} names {} classes, but the model has {}",
           flags.classes.value_or(path_), card_.classes.size(), count);

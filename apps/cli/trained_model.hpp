@@ -31,8 +31,6 @@ class TrainedModel {
   bool knows_preprocessing_;
 };
 
-/// The lines of the file of --classes.
-std::vector<std::string> read_class_names(const std::string& path);
 /// Throws if any of a model's `output` is NaN.
 void require_numbers(const TensorData& output, const std::string& weights);
 

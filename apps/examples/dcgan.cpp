@@ -58,7 +58,7 @@ int main(int argc, char** argv) {
     const auto noise = Tensor<Base, 4>::randn({64, noise_size, 1, 1});
     const auto real_mean = mean(Tensor<Base, 4>::from((*loader.epoch(0).begin()).input), 0);
     const auto distance = [&] { return mse_loss(mean(inner(generator).forward(noise), 0), real_mean).item(); };
-    const float distance_before = distance();
+    const double distance_before = distance();
 
     for (int epoch = 0; epoch < (argc > 2 ? std::stoi(argv[2]) : 20); ++epoch) {
       for (const data::Example& batch : loader.epoch(epoch)) {

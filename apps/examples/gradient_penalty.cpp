@@ -25,7 +25,7 @@ int main() {
   return run_example([] {
     Critic<Training> critic;
     optim::Adam<Training> adam{{.lr = 0.01}};
-    float penalty = 1;
+    double penalty = 1;
     for (int step = 0; step < 200; ++step) {
       const auto x = Tensor<Twice, 3>::randn({32, 1, 8}).require_grad();
       const Tensor<Training, 3> slope = sum(outer(critic).forward(x)).backward().at(x);

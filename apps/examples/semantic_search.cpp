@@ -17,7 +17,7 @@ struct Paragraphs {
 
   void add_file(const std::string& path) {
     bool is_between = true;
-    for (int number = 1; const std::string& line : text::read_lines(path)) {
+    for (int number = 1; const std::string& line : io::read_lines(path)) {
       if (is_between && !line.empty()) {
         texts.emplace_back();
         places.push_back(fmt::format("{:?}, line {}", path, number));

@@ -112,7 +112,7 @@ int main(int argc, char** argv) {
       return Tensor<Base, 5>::from(volume.reshape(Shape{1, 1} + volume.shape()));
     };
     const auto predicted = cast<Float>(votes(inner(net), whole(data::to_float(volumes.at("test_scan"))), side) > 0);
-    const float dice = 1 - dice_loss(predicted, whole(volumes.at("test_mask"))).item();
+    const double dice = 1 - dice_loss(predicted, whole(volumes.at("test_mask"))).item();
     fmt::println("Dice on the unseen volume: {:.3f}", dice);
     return dice >= 0.83;
   });

@@ -120,9 +120,9 @@ TEST_CASE("a CSV table reads alike however it was saved", "[data]") {
   CHECK_THROWS_WITH(data::parse_csv("label,a,b\n1,2\n1,2,3\n1,2,3"), says("line 2 has 2 fields"));
   for (const std::string damaged : {"setosa,5,,,", "setosa,NA,NA,1,2"})
     CHECK_THROWS_WITH(data::parse_csv("species,a,b,c,d\n" + damaged + "\nx,1,2,3,4\ny,1,2,3,4"), says("line 2"));
-  CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,x,3"), says("line 2, column 2: 'x'"));
+  CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,x,3"), says("line 2, 'column 2': 'x'"));
   CHECK_THROWS_WITH(data::parse_csv("1,2,3\n1,NaN,3"), says("finite"));
-  CHECK_THROWS_WITH(data::parse_csv("1;2,5;3\n1;1.234;3"), says("decimal comma"));
+  CHECK_THROWS_WITH(data::parse_csv("1;2,5;3\n1;1.2;3"), says("decimal comma"));
 }
 
 TEST_CASE("each form of data opens with its classes and scale", "[data]") {
@@ -147,10 +147,11 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     scratch.write("csv/test.csv", "a,b,c,d\n1,2,3,4\n");
     const data::Splits splits = data::open_splits(scratch / "csv");
     CHECK(splits.classes == Names{"cat", "dog"});
-    const data::Splits plain = data::open_splits(scratch / "csv", {.rules = 1});
-    CHECK_THROWS_WITH(data::open_inputs({scratch.write("swapped.csv", "b,a,c,d\n1,2,3,4\n")},
-                                        {.shape = Shape{1, 2, 2}, .preprocessing = plain.preprocessing}),
-                      says("column 'b' where the training data has 'a'"));
+    const data::Splits plain = data::open_splits(
+        scratch / "csv", {.preprocessing = {.csv_bytes = true, .csv_headings = {"a", "b", "c", "d"}}});
+    CHECK(data::open_inputs({scratch.write("swapped.csv", "d,a,b,c\n255,0,0,0\n")},
+                            {.preprocessing = plain.preprocessing})
+              ->get(0, {}) == plain.test.get(0).input);
     CHECK(plain.test.get(0).input == TensorData::from<float>({0, 0, 0, 1}, {1, 2, 2}));
   }
   SECTION("CSV with ids where the training file has its labels") {

@@ -1,6 +1,7 @@
 #include <catch2/catch_get_random_seed.hpp>
+#include <fstream>
 
-#include "kiln/data/csv.hpp"
+#include "kiln/data/table_splits.hpp"
 #include "kiln/graph/file.hpp"
 #include "kiln/io/idx.hpp"
 #include "support.hpp"
@@ -68,9 +69,31 @@ TEST_CASE("no damage to a file makes its parser crash", "[fuzz]") {
        [](const std::string& bytes) { io::read_npy(io::MemorySource(bytes)); });
   fuzz(io::read_file(test_file("optimizer_v1.safetensors")),
        [](const std::string& bytes) { io::read_safetensors(io::MemorySource(bytes)); });
-  fuzz("Title\r\n;label;a;b\n0;\"x\ny\";1,5;2\n1;z;3;4\n", [](const std::string& bytes) { data::parse_csv(bytes, 2); });
   fuzz(io::read_file(test_file("graph_v1.json")),
        [](const std::string& bytes) { graph::graph_text(graph::parse_graph(bytes)); });
+}
+
+TEST_CASE("no damage to a table makes its reader crash", "[fuzz]") {
+  const Scratch folder;
+  const std::string valid = GENERATE(
+      "Title\r\n\r\n;label;a;b;day\n0;\"x\ny\";1,5;2 kg;13/1/2021\n1;z;3;4 kg;2/1/2021 14:30\n2;z;;5 "
+      "kg;\nTotal;;4,5;;\n",
+      "1.5\t\"a\t$1,200\toak\n2\t12\"\t(3)\tash\n\t\t\t\n2.5\tb\t7%\toak\n3\tc\t1\tash\n\nSource\n",
+      "@relation r\n@attribute a real\n@data\n1.5 2.5 0\n2.5 ? 1\n0.5 1e3 0\n1.5 2.5 1\n");
+  const data::TableOptions quiet{.on_warning = [](const std::string&) {}};
+  data::TableOptions trained = quiet;
+  trained.encoding = data::open_table_splits(folder.write("valid.csv", valid), {.table = quiet}).encoding;
+  fuzz(valid, [&](const std::string& bytes) {
+    // Not through `write_file`, which waits for the disk.
+    std::ofstream(folder / "table.csv", std::ios::binary) << bytes;
+    data::TableOptions learnt = quiet;
+    const data::TableSplits splits = data::open_table_splits(folder / "table.csv", {.table = quiet});
+    learnt.encoding = splits.encoding;
+    splits.train->encode(learnt);
+  });
+  fuzz(valid, [&](const std::string& bytes) {
+    data::TableRows::of(data::parse_table(bytes, "table.csv", trained), *trained.encoding).encode(trained);
+  });
 }
 
 }  // namespace kiln::test

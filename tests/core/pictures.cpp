@@ -54,7 +54,7 @@ TEST_CASE("classes and splits are found below the folder that is given", "[pictu
   CHECK(data::open_splits(scratch / "high", options).classes == Names{"ash", "oak"});
   CHECK(data::open_splits(scratch / "sites", options).classes == Names{"north", "south"});
   CHECK_THAT(warnings, says("under 'trees'") && says("such as 'ash'"));
-  CHECK(data::open_splits(scratch / "intel", {.rules = 1}).classes == Names{"seg_test", "seg_train"});
+  CHECK(detail::open_splits_of_first_release(scratch / "intel", {}).classes == Names{"seg_test", "seg_train"});
 }
 
 }  // namespace kiln::test

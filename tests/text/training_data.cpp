@@ -30,8 +30,8 @@ TEST_CASE("a corpus saved on Windows reads like a clean one", "[corpus]") {
 }
 
 TEST_CASE("a corpus that is not UTF-8 is refused", "[corpus]") {
-  CHECK_THROWS_WITH(text::Corpus::from_file(Scratch().write("old.txt", "caf\xE9 au lait"), text::Tokenizer::bytes()),
-                    says("old.txt") && says("UTF-8"));
+  CHECK(text::Corpus::from_file(Scratch().write("old.txt", "caf\xE9"), text::Tokenizer::bytes()).read(3, 2) ==
+        Ints{0xC3, 0xA9});
 }
 
 TEST_CASE("a long corpus has the tokens of the whole text, on any number of threads", "[corpus]") {
@@ -74,16 +74,20 @@ TEST_CASE("a shuffled epoch takes each stretch of a corpus once", "[corpus]") {
 
 TEST_CASE("a table of texts finds its columns and sorts its classes", "[corpus]") {
   const Scratch folder;
-  folder.write("data/train.csv", "\xEF\xBB\xBF,Text,topic\r\n0,\"a,\r\nb\",10\r\n1,c,9\r\n2,d,\r\n");
-  folder.write("data/test.csv", "topic,Text\n2,e\n");
+  folder.write("data/train.csv", "\xEF\xBB\xBF,Text,topic\r\n0,\"a,\r\nb\",10\r\n1,c,9\r\n2,d,\r\n3,f,2\r\n");
+  folder.write("data/test.csv", "topic,Text\n2.0,e\n");
   text::TextSplits splits = text::open_text_splits(folder / "data");
   CHECK(splits.classes == Names{"2", "9", "10"});
-  CHECK(splits.train.texts == Names{"a,\nb", "c"});
-  CHECK(splits.train.labels == Ints{2, 1});
+  CHECK(splits.train.texts == Names{"a,\nb", "c", "f"});
+  CHECK(splits.train.labels == Ints{2, 1, 0});
   CHECK_FALSE(splits.adopt_classes({"9", "10"}));
   CHECK_FALSE(splits.adopt_classes(Names(11, "a name")));
   CHECK(splits.adopt_classes({"10", "7", "9", "2"}));
   CHECK(splits.test.labels == Ints{3});
+  folder.write("data/val.csv", "topic,Text\n9,g\n");
+  CHECK(text::open_text_splits(folder / "data").validation.texts == Names{"g"});
+  folder.write("data/test.csv", "topic,Text\n9!,e\n");
+  CHECK_THROWS_WITH(text::open_text_splits(folder / "data"), says("test.csv: line 2") && says("'9!'"));
   const auto doubtful = text::open_text_splits(folder.write("case.csv", "text,label\na,Sad\nb,sad\nc,sad\nd,sad\n"),
                                                {.holds_out = false});
   CHECK_THAT(doubtful.warnings.at(0), says("a row or two: 'Sad'"));

@@ -7,7 +7,7 @@ namespace kiln::cli {
 int run_command(const EmbedFlags& flags) {
   require_not_an_input(flags.out, {flags.texts});
   const Engine engine = flags.compute.start();
-  const std::vector<std::string> texts = text::read_texts(flags.texts, flags.text_column);
+  const std::vector<std::string> texts = text::read_texts(flags.texts, flags.text_column, flags.header);
   detail::require(!texts.empty(), "{}: it has no texts", flags.texts);
   const StoredModel stored(flags.weights, {});
   stored.require_not_its_file(flags.out);

@@ -59,7 +59,9 @@ void evaluate_text_classifier(const Engine& engine, const EvalFlags& flags, cons
         flags.data, {.text_column = flags.text.text_column.value_or(card.text_column.value_or("text")),
                      .label_column = flags.label_column ? flags.label_column : card.label_column,
                      .seed = seed,
-                     .holds_out = holds_out});
+                     .holds_out = holds_out,
+                     .header = flags.trained.input.header,
+                     .classes = card.classes});
     if (splits.adopt_classes(card.classes)) return splits;
     const auto is_known = [&](const std::string& name) { return std::ranges::count(card.classes, name) > 0; };
     detail::fail("{}: the class '{:.80}' is not among the {} of {}", flags.data,

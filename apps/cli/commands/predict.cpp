@@ -53,7 +53,7 @@ void predict_rows(const PredictFlags& flags, const std::function<TensorData(cons
 /// `card` with the names in the file of --classes.
 ModelCard with_class_names(const PredictFlags& flags, ModelCard card) {
   if (!flags.trained.classes) return card;
-  const std::size_t count = std::exchange(card.classes, read_class_names(*flags.trained.classes)).size();
+  const std::size_t count = std::exchange(card.classes, io::read_lines(*flags.trained.classes)).size();
   detail::require(card.classes.size() == count, "{} names {} classes, but the model has {}", *flags.trained.classes,
                   card.classes.size(), count);
   return card;
@@ -106,8 +106,8 @@ std::string short_name(const text::TextPair& texts) {
 void predict_texts(const Engine& engine, const PredictFlags& flags, const StoredModel& stored, Results& results) {
   const pretrained::TextModel model = stored.text_model(engine);
   for (const std::string& path : flags.inputs) {
-    const std::vector<text::TextPair> texts =
-        text::read_text_pairs(path, flags.text_column.value_or(stored.card->text_column.value_or("text")));
+    const std::vector<text::TextPair> texts = text::read_text_pairs(
+        path, flags.text_column.value_or(stored.card->text_column.value_or("text")), flags.trained.input.header);
     const TensorData logits = detail::in_context(path, [&] { return model.classify_pairs(texts, flags.batch_size); });
     for (std::int64_t i = 0; const text::TextPair& each : texts)
       results.add(flags.compute.json ? each.text : short_name(each), logits.row(i++));

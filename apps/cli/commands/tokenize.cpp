@@ -13,7 +13,7 @@ int run_command(const TokenizeFlags& flags) {
   // Written as text, since a `Json` value for each token would take far more memory.
   std::vector<std::string> lists;
   Json decoded = Json::array();
-  for (const text::TextPair& each : text::read_text_pairs(flags.texts, flags.text_column)) {
+  for (const text::TextPair& each : text::read_text_pairs(flags.texts, flags.text_column, flags.header)) {
     const text::Tokens ids = tokenizer.encode_pair(each).ids;
     if (flags.compute.json) {
       lists.push_back(fmt::format("[{}]", fmt::join(ids, ",")));

@@ -10,13 +10,26 @@
 namespace kiln::cli {
 namespace {
 
-/// The name of the checkpoint's setting that keeps `OpenOptions::rules`.
+/// The checkpoint's setting that is 1, or missing, for a run of Kiln 0.1. That knew fewer kinds of picture files.
 constexpr std::string_view rules_setting = "the rules for reading data";
+constexpr std::string_view preprocessing_setting = "the preprocessing";
 
-int rules_of_run(const Training& training) {
-  if (!training.resumed) return data::OpenOptions().rules;
-  const Json* saved = training.resumed_setting(rules_setting);
-  return saved != nullptr ? static_cast<int>(saved->integer()) : 1;
+bool is_of_first_release(const Training& training) {
+  const Json* rules = training.resumed_setting(rules_setting);
+  return training.resumed && (rules == nullptr || rules->integer() == 1);
+}
+
+/// A run that is resumed reads its table with the columns, classes and scales that it began with.
+void take_table_of_run(const Training& training, data::OpenOptions& options) {
+  const Json* setting = training.resumed_setting(preprocessing_setting);
+  if (setting == nullptr) return;
+  const auto saved = from_json<data::Preprocessing>(*setting);
+  data::Preprocessing& now = options.preprocessing;
+  std::tie(now.table, now.csv_bytes, now.csv_headings) = std::tie(saved.table, saved.csv_bytes, saved.csv_headings);
+  if (saved.table) {
+    detail::require(saved.table->task == options.task,
+                    "cannot resume with other settings: --task was {}, but is now {}", saved.table->task, options.task);
+  }
 }
 
 data::OpenOptions open_options(const TrainFlags& flags, ModelKind model, const std::optional<ModelCard>& first) {
@@ -26,6 +39,7 @@ data::OpenOptions open_options(const TrainFlags& flags, ModelKind model, const s
   options.seed = flags.seed;
   options.label_column = flags.label_column;
   options.ignored_columns = flags.ignored_columns;
+  options.kept_columns = flags.kept_columns;
   std::optional<data::TableEncoding>& table = options.preprocessing.table;
   options.task = flags.task ? parse_enum<data::Task>(*flags.task) : table ? table->task : data::Task::classification;
   if (table && flags.new_head) table->target.reset();
@@ -81,11 +95,15 @@ std::string sizes_of(const data::Splits& splits) {
                       splits.classes.empty() ? "" : detail::text(", of {} classes", splits.classes.size()));
 }
 
-Json settings_of(const data::Splits& splits, int rules) {
+Json settings_of(const Training& training, const data::Splits& splits) {
+  // Earlier releases had no encoding for a table of plain numbers.
+  data::Preprocessing preprocessing = splits.preprocessing;
+  const Json* saved = training.resumed_setting(preprocessing_setting);
+  if (saved != nullptr && !from_json<data::Preprocessing>(*saved).table) preprocessing.table.reset();
   const std::uint64_t validation = splits.validation ? splits.validation->fingerprint() : 0;
   return Json::object(
-      {{rules_setting, rules},
-       {"the preprocessing", to_json(splits.preprocessing)},
+      {{rules_setting, is_of_first_release(training) ? 1 : 2},
+       {preprocessing_setting, to_json(preprocessing)},
        {"the sample shape", to_json(splits.train.sample_shape())},
        {"the stored shape", to_json(splits.train.samples().stored_shape())},
        {"the checksum of --data",
@@ -96,20 +114,24 @@ Json settings_of(const data::Splits& splits, int rules) {
 
 Recipe::Recipe(Training& training) {
   const TrainFlags& flags = training.flags;
-  const int rules = rules_of_run(training);
+  const bool is_oldest = is_of_first_release(training);
   std::optional<ModelCard> first;
-  if (rules > 1 && training.first && training.first->names_its_model) first = training.first->card;
+  if (!is_oldest && training.first && training.first->names_its_model) first = training.first->card;
   ModelCard& card = plan.card;
   card.model = flags.model ? parse_enum<ModelKind>(*flags.model) : first ? first->model : ModelKind::cnn;
 
   data::OpenOptions options = open_options(flags, card.model, first);
-  options.rules = rules;
+  take_table_of_run(training, options);
   options.needs_validation = training.needs_validation();
   if (training.job.rank() != 0) options.on_warning = [](const std::string&) {};
-  splits = open_for_classes(flags, options, first && !flags.new_head ? first->classes : std::vector<std::string>());
-  if (rules > 1) require_two_classes(flags, splits);
+  if (is_oldest) {
+    splits = detail::open_splits_of_first_release(flags.data, options);
+  } else {
+    splits = open_for_classes(flags, options, first && !flags.new_head ? first->classes : std::vector<std::string>());
+    require_two_classes(flags, splits);
+  }
 
-  is_table = splits.preprocessing.table && !splits.preprocessing.csv_bytes.value_or(false);
+  is_table = splits.preprocessing.table && splits.preprocessing.table->scaling == data::Scaling::standardised;
   if (is_table && !flags.model && !first && flags.input.shape.empty()) card.model = ModelKind::mlp;
   card.sample_shape = splits.train.sample_shape();
   card.classes = splits.classes;
@@ -117,9 +139,9 @@ Recipe::Recipe(Training& training) {
   card.stored_shape = splits.train.samples().stored_shape();
   if (splits.is_test_held_out) card.held_out = {flags.seed, splits.test.fingerprint()};
 
-  plan.notes = splits.notes;
+  for (const std::string& note : splits.notes) plan.notes.push_back(with_flag_names(note));
   plan.notes.push_back(sizes_of(splits));
-  plan.data_settings = settings_of(splits, rules);
+  plan.data_settings = settings_of(training, splits);
   plan.unit = is_table ? "rows" : facts_of(card.model).spatial_axes == 3 ? "volumes" : "images";
   if (splits.validation) plan.validation_name = "val";
   choose_head(training, first ? first->classes.size() : 0);

@@ -73,6 +73,8 @@ int train_language_model(Training& training, Plan plan) {
   const TrainFlags& flags = training.flags;
   require_absent({{"--label-column", flags.label_column.has_value()},
                   {"--text-column", flags.text.text_column.has_value()},
+                  {"--ignore-column", !flags.ignored_columns.empty()},
+                  {"--header", flags.input.header.has_value()},
                   {"--new-head", flags.new_head}},
                  "a language model");
   detail::require(plan.card.model != ModelKind::bert,
@@ -132,10 +134,11 @@ int train_language_model(Training& training, Plan plan) {
 void choose_text_head(Training& training, text::TextSplits& splits, Plan& plan) {
   std::optional<StoredModel>& first = training.first;
   const bool has_head = first && first->head() == models::Head::classifier;
+  const std::size_t notes = splits.notes.size();
   if (has_head && !training.flags.new_head && splits.adopt_classes(first->card->classes)) {
     // Whatever it was trained for before, it now has one class for each text.
     plan.config = pretrained::with_head(plan.config, models::Head::classifier, splits.classes);
-    plan.notes = splits.notes;
+    if (splits.notes.size() > notes) plan.notes.push_back(splits.notes.back());
     return;
   }
   detail::require(
@@ -157,14 +160,36 @@ std::int64_t first_length(const text::LabelledTexts& set, const text::Tokenizer&
   return std::ssize(detail::at_least_one_token(tokenizer, {set.texts[0]}, context).ids);
 }
 
+text::TextSplits open_texts(const Training& training) {
+  const TrainFlags& flags = training.flags;
+  text::TextSplitOptions options{.text_column = flags.text.text_column.value_or("text"),
+                                 .label_column = flags.label_column,
+                                 .seed = flags.seed,
+                                 .needs_validation = training.needs_validation(),
+                                 .header = flags.input.header,
+                                 .ignored_columns = flags.ignored_columns,
+                                 .reads_validation_file = !training.is_of_earlier_release()};
+  if (const Json* config = training.resumed_setting("the model's config"))
+    options.classes = pretrained::class_names(*config);
+  else if (training.first && !flags.new_head)
+    options.classes = training.first->card->classes;
+  text::TextSplits splits = text::open_text_splits(flags.data, options);
+  if (training.is_of_earlier_release()) splits.train.pairs = splits.test.pairs = {};
+  return splits;
+}
+
+/// Whether --data is texts with classes, and not one long text. A .txt file is a table only for a model that needs one.
+bool has_classes(const TrainFlags& flags, const Plan& plan) {
+  if (!data::has_table_suffix(flags.data)) return std::filesystem::is_directory(flags.data);
+  const bool needs_classes = plan.card.model == ModelKind::bert || flags.label_column || flags.text.text_column ||
+                             pretrained::head_of(plan.config) == models::Head::classifier;
+  return !flags.data.ends_with(".txt") || (needs_classes && data::holds_table(flags.data));
+}
+
 int train_text_classifier(Training& training, Plan plan) {
   const TrainFlags& flags = training.flags;
-  text::TextSplits splits = text::open_text_splits(flags.data, {.text_column = flags.text.text_column.value_or("text"),
-                                                                .label_column = flags.label_column,
-                                                                .seed = flags.seed,
-                                                                .needs_validation = training.needs_validation()});
-  if (training.is_of_earlier_release()) splits.train.pairs = splits.test.pairs = {};
-  plan.notes = splits.notes;
+  text::TextSplits splits = open_texts(training);
+  for (const std::string& note : splits.notes) plan.notes.push_back(with_flag_names(note));
   if (training.job.rank() == 0) std::ranges::for_each(splits.warnings, warn);
   choose_text_head(training, splits, plan);
   const std::unique_ptr<Network> network = starting_text_model(training, plan);
@@ -176,8 +201,8 @@ int train_text_classifier(Training& training, Plan plan) {
 
   if (flags.text.context) plan.config = pretrained::with_max_length(plan.config, context);
   plan.card.classes = splits.classes;
-  plan.card.text_column = flags.text.text_column;
-  plan.card.label_column = flags.label_column;
+  if (splits.text_column != "text") plan.card.text_column = splits.text_column;
+  if (flags.label_column || splits.label_column != "label") plan.card.label_column = splits.label_column;
   if (!splits.has_test_file) plan.card.held_out = {flags.seed, splits.test.fingerprint()};
   plan.unit = "texts";
   plan.batch_size = flags.batch_size.value_or(32);
@@ -185,10 +210,10 @@ int train_text_classifier(Training& training, Plan plan) {
   plan.notes.push_back(detail::text("{} texts to train on, {} to test on, of {} classes",
                                     grouped_digits(splits.train.size()), grouped_digits(splits.test.size()),
                                     splits.classes.size()));
-  plan.data_settings =
-      Json::object({{"--context", context},
-                    {"the checksum of --data",
-                     detail::text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint())}});
+  plan.data_settings = Json::object(
+      {{"--context", context},
+       {"the checksum of --data", detail::text("{:016x}", splits.train.fingerprint() + 3 * splits.test.fingerprint() +
+                                                              5 * splits.validation.fingerprint())}});
   if (splits.validation.size() > 0) plan.validation_name = "val";
   plan.model_files = model_files_of(training, plan);
   require_step_fits(
@@ -224,20 +249,19 @@ int train_on_text(Training& training) {
   const TrainFlags& flags = training.flags;
   const InputFlags& input = flags.input;
   require_absent({{"--augment", !flags.augment.empty()},
-                  {"--ignore-column", !flags.ignored_columns.empty()},
+                  {"--keep-column", !flags.kept_columns.empty()},
                   {"--task regression", flags.task == "regression"},
                   {"--preprocess", input.preprocess.has_value()},
                   {"--size", input.size.has_value()},
                   {"--shape", !input.shape.empty()},
-                  {"--channel-axis", input.channel_axis.has_value()},
-                  {"--header no", input.header == "no"}},
+                  {"--channel-axis", input.channel_axis.has_value()}},
                  "text");
   std::string suffix = std::filesystem::path(flags.data).extension();
   std::ranges::transform(suffix, suffix.begin(), [](unsigned char letter) { return std::tolower(letter); });
   detail::require(suffix != ".jsonl" && suffix != ".json",
                   "{}: train reads a CSV file of texts and classes, or one long text, but no JSON", flags.data);
-  const bool is_table = std::filesystem::is_directory(flags.data) || suffix == ".csv" || suffix == ".tsv";
-  return (is_table ? train_text_classifier : train_language_model)(training, first_plan(training));
+  const Plan plan = first_plan(training);
+  return has_classes(flags, plan) ? train_text_classifier(training, plan) : train_language_model(training, plan);
 }
 
 }  // namespace kiln::cli

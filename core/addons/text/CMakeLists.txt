@@ -5,4 +5,4 @@ kiln_link_library(kiln_text pcre2-8 pcre2.h)
 kiln_link_library(kiln_text utf8proc utf8proc.h)
 set_source_files_properties(src/sample_text.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_SAMPLE_TEXT="${PROJECT_SOURCE_DIR}/third_party/austen/persuasion.txt")
-target_link_libraries(kiln_text PRIVATE Threads::Threads)
+target_link_libraries(kiln_text PUBLIC kiln::tables PRIVATE Threads::Threads)

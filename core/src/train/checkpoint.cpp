@@ -17,18 +17,23 @@ StateDict part_of(const StateDict& all, std::string_view prefix) {
 }
 
 /// A setting that the checkpoint does not have passes, so that those of earlier releases stay valid.
-void require_same_settings(const Json& saved, const Json& now, const std::string& within = "") {
-  for (const std::string& key : saved.keys()) {
-    const Json& before = saved.at(key);
-    const Json* after = now.find(key);
-    if (after != nullptr && before.type() == Json::Type::object && after->type() == Json::Type::object) {
-      require_same_settings(before, *after, text("{}{}: ", within, key));
-      continue;
-    }
-    const std::string shown = after != nullptr ? after->dump() : "not set";
-    require(before.dump() == shown, "cannot resume with other settings: {}{} was {:.200}, but is now {:.200}", within,
-            key, before.dump(), shown);
+void require_same_settings(const Json& saved, const Json* now, const std::string& name = "") {
+  const bool has_same_type = now != nullptr && now->type() == saved.type();
+  if (has_same_type && saved.type() == Json::Type::object) {
+    for (const std::string& key : saved.keys())
+      require_same_settings(saved.at(key), now->find(key), name.empty() ? key : text("{}: {}", name, key));
+    return;
   }
+  const bool are_lists_of_objects = has_same_type && saved.type() == Json::Type::array && !saved.items().empty() &&
+                                    saved.items()[0].type() == Json::Type::object;
+  if (are_lists_of_objects && saved.items().size() == now->items().size()) {
+    for (std::size_t i = 0; i < saved.items().size(); ++i)
+      require_same_settings(saved.items()[i], &now->items()[i], text("{} {}", name, i + 1));
+    return;
+  }
+  const std::string shown = now != nullptr ? now->dump() : "not set";
+  require(saved.dump() == shown, "cannot resume with other settings: {} was {:.200}, but is now {:.200}", name,
+          saved.dump(), shown);
 }
 
 /// Also lets the number of steps grow, and the learning rate change if that is allowed.
@@ -39,7 +44,7 @@ void require_resumable(const Json& saved, const Json& now, bool allows_lr_change
     const bool runs_longer = key == steps_setting && before.integer() < now.at(key).integer();
     if (!runs_longer && key != lr_setting) fixed.add(key, before);
   }
-  require_same_settings(fixed, now);
+  require_same_settings(fixed, &now);
   const Json* rates = saved.find(lr_setting);
   if (rates == nullptr || allows_lr_change || rates->dump() == now.at(lr_setting).dump()) return;
   fail("cannot resume with other settings: {} was {}, but is now {}; set `allow_lr_change` if that is meant",

@@ -3,10 +3,10 @@
 #include "support.hpp"
 
 // Outside Kiln's namespace, only argument-dependent lookup finds these.
-static float unqualified_calls() {
+static double unqualified_calls() {
   const auto x = kiln::Tensor<KILN_BACKEND, 4>::ones({1, 1, 4, 4});
   const auto pooled = max_pool2d(pad2d(conv2d(x, x, {.padding = 1}), {.padding = 1}), {.kernel_size = 2});
-  return max(sum(pooled, {2, 3}, kiln::keepdim)).item() + static_cast<float>(sum(argmax(mean(x, 0), 1)).item());
+  return max(sum(pooled, {2, 3}, kiln::keepdim)).item() + static_cast<double>(sum(argmax(mean(x, 0), 1)).item());
 }
 
 namespace kiln::test {

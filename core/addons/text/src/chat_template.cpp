@@ -1,9 +1,9 @@
 #include "kiln/text/chat_template.hpp"
 
 #include "base/settings.hpp"
-#include "clean_text.hpp"
 #include "jinja/evaluator.hpp"
 #include "jinja/parser.hpp"
+#include "kiln/io/text_file.hpp"
 
 namespace kiln::text {
 namespace {
@@ -37,7 +37,7 @@ Message message_from(const Json& json) {
 }  // namespace
 
 std::vector<Message> read_messages(const std::string& path) {
-  const std::string content = detail::read_clean_text(path);
+  const std::string content = io::read_text(path);
   return detail::in_context(path, [&] {
     const Json json = Json::parse(content);
     detail::require(json.type() == Json::Type::array && !json.items().empty(),

@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <future>
 
-#include "clean_text.hpp"
 #include "kiln/base/machine.hpp"
 #include "kiln/io/bytes.hpp"
+#include "kiln/io/text_file.hpp"
 #include "unicode.hpp"
 
 namespace kiln::detail {
@@ -87,7 +87,7 @@ TokenFile::TokenFile(const io::ByteSource& source, const Tokenizer& tokenizer, c
   std::deque<std::future<Tokens>> started;
   std::string pending;
   std::size_t lead = 0;
-  for (CleanTextReader reader(source); !reader.is_done();) {
+  for (io::TextReader reader(source); !reader.is_done();) {
     pending += reader.next();
     const std::optional<std::size_t> cut = reader.is_done() ? pending.size() : find_cut(tokenizer, pending);
     if (!cut) continue;

@@ -99,7 +99,7 @@ class Resizer {
       case corners: return output > 1 ? place * (input - 1) / (output - 1) : 0;
       case asymmetric: return place / axis.scale;
       case tf_half_pixel: return centred + 0.5;
-      case crop: break;
+      default: break;  // crop
     }
     return std::lerp(axis.start, axis.end, output > 1 ? place / (output - 1) : 0.5) * (input - 1);
   }
@@ -160,7 +160,7 @@ class Resizer {
   Array extrapolated(const Array& x, const ResizedAxis& axis) const {
     Ints is_outside;
     while (std::ssize(is_outside) < axis.output) {
-      const double place = bounded_source<float>(axis, std::ssize(is_outside));
+      const double place = tidy_source(axis, std::ssize(is_outside));
       is_outside.push_back(int{place < 0 || place > static_cast<double>(axis.input - 1)});
     }
     return where(list(is_outside).per_channel(x.rank() - axis.dim + 1) != 0,

@@ -184,7 +184,7 @@ Value float_filter(const Value& value, const Arguments& arguments) {
 }
 
 Value int_filter(const Value& value, const Arguments& arguments) {
-  const Value fallback = arguments.get("default")[0].value_or(std::int64_t{0});
+  Value fallback = arguments.get("default")[0].value_or(std::int64_t{0});
   const std::optional<double> number = number_in(value);
   if (!number || !std::isfinite(*number)) return fallback;
   require(std::abs(*number) < 0x1p53, "the integer has more than 53 bits");

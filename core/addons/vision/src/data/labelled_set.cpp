@@ -89,7 +89,7 @@ LabelledSet LabelledSet::subset(const std::vector<std::int64_t>& indices) const 
 }
 
 LabelledSet LabelledSet::held_out(std::uint64_t seed) const {
-  return subset(detail::vision::hold_out(size(), seed).second);
+  return subset(hold_out(size(), /*needs_test=*/true, /*needs_validation=*/false, seed).test);
 }
 
 LabelledSet LabelledSet::augmented(const Augmentation& augmentation) const {

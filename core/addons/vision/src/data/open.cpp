@@ -41,14 +41,8 @@ std::int64_t class_number(const std::vector<std::string>& classes, const std::st
 
 namespace {
 
-bool is_table(std::string_view extension) {
-  return std::ranges::count(names(".csv", ".tsv", ".tab", ".txt", ".data", ".dat"), extension) > 0;
-}
-
-std::optional<Splits> open_csv_folder(const fs::path& folder, const ReadOptions& options) {
-  const std::optional<fs::path> train = find_entry(folder, "train.csv");
-  if (!train) return std::nullopt;
-  return open_tables({*train, find_entry(folder, "val.csv"), find_entry(folder, "test.csv")}, options);
+std::optional<Splits> open_table_folder(const fs::path& folder, const ReadOptions& options) {
+  return data::is_table_source(folder) ? std::optional(open_tables(folder, options)) : std::nullopt;
 }
 
 Splits read_source(const std::string& source, const ReadOptions& options) {
@@ -60,10 +54,10 @@ Splits read_source(const std::string& source, const ReadOptions& options) {
   if (!fs::is_directory(source)) {
     const std::string extension = lower_case(fs::path(source).extension());
     if (extension == ".npz") return open_npz(source, options);
-    require(is_table(extension), "{}: expected a .npz or .csv file, or a folder", source);
-    return open_tables({source}, options);
+    require(data::has_table_suffix(source), "{}: expected a .npz or .csv file, or a folder", source);
+    return open_tables(source, options);
   }
-  for (const auto open : {open_idx_folder, open_npy_folder, open_csv_folder, open_picture_folder}) {
+  for (const auto open : {open_idx_folder, open_npy_folder, open_table_folder, open_picture_folder}) {
     if (std::optional<Splits> splits = open(source, options)) return std::move(*splits);
   }
   fail(
@@ -87,41 +81,36 @@ auto with_plain_errors(const Work& work) {
   }
 }
 
-}  // namespace
-}  // namespace detail::vision
-
-namespace data {
-
-using namespace detail::vision;
-
-Splits open_splits(const std::string& source, const OpenOptions& options) {
-  Splits splits = with_plain_errors([&] { return read_source(source, {options}); });
-  detail::require(splits.preprocessing.table || (!options.label_column && options.ignored_columns.empty() &&
-                                                 options.task == Task::classification),
-                  "{}: it is no table, so `label_column`, `ignored_columns` and `task` do not apply", source);
-  if (splits.preprocessing == Preprocessing{}) splits.preprocessing = options.preprocessing;
-  detail::require(splits.train.size() > 0, "{}: it has no training split", source);
-  require_task_fits(source, splits.train, splits.preprocessing);
-  if (splits.test.size() == 0) {
-    detail::require(splits.train.size() > 1, "{}: it has only one sample", source);
-    const auto [kept, held_out] = hold_out(splits.train.size(), options.seed);
-    splits.is_test_held_out = true;
-    splits.test = splits.train.subset(held_out);
-    splits.train = splits.train.subset(kept);
+void hold_out_missing_splits(Splits& splits, const OpenOptions& options) {
+  splits.is_test_held_out = splits.test.size() == 0;
+  const bool needs_validation = options.needs_validation && !splits.validation;
+  const data::HeldOut parts =
+      data::hold_out(splits.train.size(), splits.is_test_held_out, needs_validation, options.seed);
+  if (splits.is_test_held_out) {
+    splits.test = splits.train.subset(parts.test);
     splits.notes.emplace_back("there is no labelled test split, so a tenth is held out");
   }
-  if (options.needs_validation && !splits.validation) {
-    detail::require(splits.train.size() > 1, "{}: it has too few samples for a validation split", source);
-    const auto [kept, held_out] = hold_out(splits.train.size(), options.seed + 1);
-    splits.validation = splits.train.subset(held_out);
-    splits.train = splits.train.subset(kept);
+  if (needs_validation) {
+    splits.validation = splits.train.subset(parts.validation);
     splits.notes.emplace_back("there is no validation split, so a tenth of the training data is held out for one");
   }
+  splits.train = splits.train.subset(parts.train);
+}
+
+Splits training_splits(const std::string& source, const ReadOptions& options) {
+  Splits splits = with_plain_errors([&] { return read_source(source, options); });
+  require(splits.preprocessing.table || (!options.label_column && options.ignored_columns.empty() &&
+                                         options.kept_columns.empty() && options.task == data::Task::classification),
+          "{}: it is no table, so `label_column`, `ignored_columns` and `task` do not apply", source);
+  if (splits.preprocessing == data::Preprocessing{}) splits.preprocessing = options.preprocessing;
+  require(splits.train.size() > 0, "{}: it has no training split", source);
+  require_task_fits(source, splits.train, splits.preprocessing);
+  in_context(source, [&] { hold_out_missing_splits(splits, options); });
   std::int64_t count = 0;
-  for (const LabelledSet& split : {splits.train, splits.test, splits.validation.value_or(splits.test)}) {
-    detail::require(split.sample_shape() == splits.train.sample_shape(),
-                    "{}: a training sample is {}, but one for testing is {}", source, splits.train.sample_shape(),
-                    split.sample_shape());
+  for (const data::LabelledSet& split : {splits.train, splits.test, splits.validation.value_or(splits.test)}) {
+    require(split.sample_shape() == splits.train.sample_shape(),
+            "{}: a training sample is {}, but one for testing is {}", source, splits.train.sample_shape(),
+            split.sample_shape());
     if (!split.labels().empty()) count = std::max(count, std::ranges::max(split.labels()) + 1);
   }
   while (std::ssize(splits.classes) < count) splits.classes.push_back(std::to_string(splits.classes.size()));
@@ -129,6 +118,19 @@ Splits open_splits(const std::string& source, const OpenOptions& options) {
   splits.train = splits.train.augmented(options.augmentation);
   return splits;
 }
+
+}  // namespace
+}  // namespace detail::vision
+
+data::Splits detail::open_splits_of_first_release(const std::string& source, const data::OpenOptions& options) {
+  return vision::training_splits(source, {options, /*is_for_testing=*/false, /*is_first_release=*/true});
+}
+
+namespace data {
+
+using namespace detail::vision;
+
+Splits open_splits(const std::string& source, const OpenOptions& options) { return training_splits(source, {options}); }
 
 TestSet open_test_set(const std::string& source, const OpenOptions& options) {
   const Splits splits = with_plain_errors([&] { return read_source(source, {options, true}); });
@@ -141,7 +143,7 @@ std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths
   detail::require(!paths.empty(), "there are no inputs");
   for (const std::string& path : paths) {
     const std::string extension = lower_case(fs::path(path).extension());
-    if ((extension != ".npy" && !is_table(extension)) || fs::is_directory(path)) continue;
+    if ((extension != ".npy" && !has_table_suffix(path)) || fs::is_directory(path)) continue;
     detail::require(paths.size() == 1, "{}: a {} file must be the only input", path, extension);
     return extension == ".npy" ? array_samples({io::ArrayRows::open_npy(path), path}, options)
                                : table_inputs(path, options);

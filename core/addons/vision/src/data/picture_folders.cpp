@@ -22,10 +22,10 @@ bool is_hidden(const fs::path& path) {
 }
 
 /// A file with a picture's extension counts whatever it holds, so that a damaged one is reported.
-bool is_picture_file(const fs::directory_entry& file, const OpenOptions& options) {
+bool is_picture_file(const fs::directory_entry& file, const ReadOptions& options) {
   const std::string extension = lower_case(file.path().extension());
   if (std::ranges::count(names(".png", ".jpg", ".jpeg", ".jpe", ".jfif"), extension) > 0) return true;
-  if (options.rules == 1) return false;
+  if (options.is_first_release) return false;
   return std::ranges::count(names(".bmp", ".webp", ".tif", ".tiff"), extension) > 0 ||
          (file.is_regular_file() && io::is_image(file.path()));
 }
@@ -39,7 +39,7 @@ std::vector<fs::path> subfolders(const fs::path& folder) {
   return found;
 }
 
-Listing list_classes(const fs::path& folder, const OpenOptions& options) {
+Listing list_classes(const fs::path& folder, const ReadOptions& options) {
   Listing listing;
   listing.passed_over = std::ranges::count_if(
       fs::directory_iterator(folder), [](const auto& entry) { return !entry.is_directory() && !is_hidden(entry); });
@@ -81,12 +81,12 @@ bool names_a_split(const fs::path& folder) {
   return has_word(folder, train_names) || has_word(folder, validation_names) || has_word(folder, test_names);
 }
 
-std::optional<fs::path> find_split(const fs::path& folder, SplitNames names, const OpenOptions& options) {
+std::optional<fs::path> find_split(const fs::path& folder, SplitNames names, const ReadOptions& options) {
   for (const std::string_view name : names) {
     std::optional<fs::path> split = find_entry(folder, name);
     if (split && fs::is_directory(*split)) return split;
   }
-  if (options.rules == 1) return std::nullopt;
+  if (options.is_first_release) return std::nullopt;
   const std::vector<fs::path> all = subfolders(folder);
   const auto is_named = [&](const fs::path& split) { return has_word(split, names); };
   // A lone "freight_train" among other folders is a class.
@@ -96,16 +96,16 @@ std::optional<fs::path> find_split(const fs::path& folder, SplitNames names, con
 
 /// Archives often unpack to seg_train/seg_train/CLASS.
 Listing list_split(std::optional<fs::path> folder, const std::vector<std::string>& classes,
-                   const OpenOptions& options) {
+                   const ReadOptions& options) {
   Listing listing;
   while (folder) {
     listing = list_classes(*folder, options);
-    folder = options.rules == 1 ? std::nullopt : wrapping_folder(*folder, listing, classes);
+    folder = options.is_first_release ? std::nullopt : wrapping_folder(*folder, listing, classes);
   }
   return listing;
 }
 
-void warn_if_classes_lie_deeper(const fs::path& folder, const OpenOptions& options) {
+void warn_if_classes_lie_deeper(const fs::path& folder, const ReadOptions& options) {
   std::set<std::vector<fs::path>> contents;
   for (const fs::path& class_folder : subfolders(folder)) {
     std::vector<fs::path> inner = subfolders(class_folder);
@@ -121,7 +121,7 @@ void warn_if_classes_lie_deeper(const fs::path& folder, const OpenOptions& optio
 
 }  // namespace
 
-Listing pictures_below(const fs::path& folder, const OpenOptions& options) {
+Listing pictures_below(const fs::path& folder, const ReadOptions& options) {
   Listing listing;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     if (is_hidden(*entry))
@@ -137,7 +137,7 @@ Listing pictures_below(const fs::path& folder, const OpenOptions& options) {
   return listing;
 }
 
-PictureFolder list_picture_folder(const fs::path& folder, const OpenOptions& options) {
+PictureFolder list_picture_folder(const fs::path& folder, const ReadOptions& options) {
   PictureFolder found{folder};
   const std::array splits{find_split(folder, train_names, options), find_split(folder, validation_names, options),
                           find_split(folder, test_names, options)};
@@ -153,7 +153,7 @@ PictureFolder list_picture_folder(const fs::path& folder, const OpenOptions& opt
     return found;
   }
   found.train = list_classes(folder, options);
-  if (options.rules == 1 || found.train.files.empty()) return found;
+  if (options.is_first_release || found.train.files.empty()) return found;
   if (const std::optional<fs::path> inner = wrapping_folder(folder, found.train, options.classes)) {
     warn(options, text("{}: all its pictures lie in folders under '{:.80}', so that is read in its place",
                        folder.string(), inner->filename().string()));

@@ -21,9 +21,9 @@ struct PictureFolder {
   std::vector<std::string> notes = {};
 };
 
-PictureFolder list_picture_folder(const fs::path& folder, const OpenOptions& options);
+PictureFolder list_picture_folder(const fs::path& folder, const ReadOptions& options);
 
 /// The pictures at any depth, in sorted order.
-Listing pictures_below(const fs::path& folder, const OpenOptions& options);
+Listing pictures_below(const fs::path& folder, const ReadOptions& options);
 
 }  // namespace kiln::detail::vision

@@ -127,7 +127,7 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const ReadOpti
   if (options.is_for_testing && options.preprocessing.channels > 0 &&
       found.validation.files.size() + found.test.files.size() > 0)
     found.train = {};
-  const bool learns_range = !options.is_for_testing && options.rules > 1 && !options.preprocessing.keeps_depth;
+  const bool learns_range = !options.is_for_testing && !options.is_first_release && !options.preprocessing.keeps_depth;
   const Shape shape =
       survey({&found.train.files, &found.validation.files, &found.test.files}, learns_range, splits.preprocessing);
   const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
@@ -162,7 +162,7 @@ std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::strin
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     const std::vector<std::string> found =
-        fs::is_directory(path) ? pictures_below(path, options).files : std::vector{path};
+        fs::is_directory(path) ? pictures_below(path, {options}).files : std::vector{path};
     require(!found.empty(), "{}: it holds no pictures", path);
     files.insert(files.end(), found.begin(), found.end());
   }

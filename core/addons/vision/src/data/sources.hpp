@@ -15,12 +15,11 @@ using data::Splits;
 struct ReadOptions : OpenOptions {
   /// Nothing is learnt from the data, and a reader may leave out the training split if there is another.
   bool is_for_testing = false;
+  /// Only PNG and JPEG files count, and only folders with the plain names of splits.
+  bool is_first_release = false;
 };
 
 void warn(const OpenOptions& options, const std::string& message);
-
-/// The indices that are kept for training, and the tenth that is held out.
-inline auto hold_out(std::int64_t samples, std::uint64_t seed) { return data::split_indices(samples, 0.1, seed); }
 
 /// An array, and the file that errors about it name.
 struct NamedArray {
@@ -44,25 +43,8 @@ Splits open_embedded(const OpenOptions& options);
 /// Nothing unless `name` is that of a published data set.
 std::optional<Splits> open_published(const std::string& name, const ReadOptions& options);
 
-struct TableFiles {
-  fs::path train;
-  std::optional<fs::path> validation = {};
-  std::optional<fs::path> test = {};
-};
-
-Splits open_tables(const TableFiles& files, const ReadOptions& options);
-Splits open_plain_tables(const TableFiles& files, const OpenOptions& options);
-
-/// f32 [rows, features], and where each row is from.
-struct FeatureRows {
-  TensorData features;
-  std::string file;
-  std::vector<std::int64_t> lines;
-};
-
-std::shared_ptr<const data::Samples> row_samples(FeatureRows rows, bool are_pixels, const OpenOptions& options);
+Splits open_tables(const std::string& source, const ReadOptions& options);
 std::shared_ptr<const data::Samples> table_inputs(const fs::path& file, const OpenOptions& options);
-std::shared_ptr<const data::Samples> plain_table_inputs(const fs::path& file, const OpenOptions& options);
 std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::string>& paths, const OpenOptions& options);
 
 const std::vector<std::string>& fashion_classes();

@@ -24,8 +24,7 @@ struct CorpusOptions {
 /// text may be larger than memory. Copies and parts share that file.
 class Corpus {
  public:
-  /// Tokenizes a file, with no special token added. It is UTF-8, or UTF-16 with a byte-order mark, and any line end
-  /// reads as `\n`.
+  /// Tokenizes a file, with no special token added. It is read as `io::TextReader` reads it.
   static Corpus from_file(const std::string& path, const Tokenizer& tokenizer, const CorpusOptions& options = {});
   /// The same for the content of such a file.
   static Corpus from_text(std::string_view text, const Tokenizer& tokenizer, const CorpusOptions& options = {});

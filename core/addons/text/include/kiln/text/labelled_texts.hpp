@@ -35,35 +35,47 @@ struct LabelledTexts {
 
 /// The options of `open_text_splits`.
 struct TextSplitOptions {
-  /// The heading of the texts, or their column's number from 1.
+  /// The heading of the texts, or their column's number from 1. Without a column "text", it is the only one of texts.
   std::string text_column = "text";
-  /// The same for the classes. By default it is "label", or the only other column.
+  /// The same for the classes. By default it is found as in any table.
   std::optional<std::string> label_column = {};
   std::uint64_t seed = 0;  ///< Chooses the tenth that is held out where there is no test split.
   bool holds_out = true;   ///< If not, data without a test split is all in `test`.
   /// Whether a tenth of the training data becomes a validation split, on which an epoch or a setting can be chosen.
   bool needs_validation = false;
+  /// Whether the first row is a header, if the file does not show it.
+  std::optional<bool> header = {};
+  /// Columns that are neither the texts nor the classes.
+  std::vector<std::string> ignored_columns = {};
+  /// The classes of a trained model. They are kept if they include all of the data's.
+  std::vector<std::string> classes = {};
+  /// Whether a folder's val.csv counts.
+  bool reads_validation_file = true;
 };
 
 /// What `open_text_splits` found.
 struct TextSplits {
   LabelledTexts train;               ///< To train on.
   LabelledTexts test;                ///< To test on.
-  std::vector<std::string> classes;  ///< The name of each, sorted; by value if all are whole numbers.
+  std::vector<std::string> classes;  ///< The name of each, sorted; by value if all are numbers.
   std::vector<std::string> notes;    ///< How the data was read, for the user.
   bool has_test_file = false;        ///< Whether `test` comes from a file of its own.
-  /// About classes that may be mistakes: those of a row or two, and those that are spelled nearly alike.
+  /// About lines that are left out, and classes that may be mistakes.
   std::vector<std::string> warnings = {};
-  /// Empty without `TextSplitOptions::needs_validation`.
+  /// Empty unless there are files for both this and `test`, or for `TextSplitOptions::needs_validation`.
   LabelledTexts validation = {};
+  /// The name of the texts' column.
+  std::string text_column = {};
+  /// That of the classes' column.
+  std::string label_column = {};
 
   /// Numbers the classes as a trained model does, by its `names` or, if the labels are 0 to n - 1, by those. Returns
   /// false, and changes nothing, if the model lacks a class.
   bool adopt_classes(const std::vector<std::string>& names);
 };
 
-/// Reads a CSV file, or a folder with train.csv and test.csv, as `read_text_table` does. Rows without a class are left
-/// out. A column `text_pair` has second texts. Where there is no test file with classes, a tenth is held out.
+/// Reads a table, or a folder with train.csv, and val.csv or test.csv, as `data::open_table_splits` does. A column
+/// `text_pair` has second texts. Where there is no other file with classes, a tenth is held out for testing.
 TextSplits open_text_splits(const std::string& source, const TextSplitOptions& options = {});
 
 }  // namespace kiln::text

@@ -3,14 +3,11 @@
 #include <functional>
 
 #include "kiln/data/dataset.hpp"
-#include "kiln/data/table_encoding.hpp"
+#include "kiln/data/table_splits.hpp"
 #include "kiln/data/transform.hpp"
 
 /// Labelled pictures, arrays and tables, from the forms that people keep them in. Link `kiln::vision`.
 namespace kiln::data {
-
-/// Data with more classes is refused.
-inline constexpr std::int64_t most_classes = 100'000;
 
 /// Where an array has its channels.
 enum class ChannelAxis : std::uint8_t { automatic, first, last };
@@ -29,10 +26,9 @@ struct Preprocessing {
   std::vector<double> mean = {};
   /// Each channel is then divided by this.
   std::vector<double> deviation = {};
-  /// Whether a table holds pixels, which are divided by 255. If this is set and `table` is not, the table is read by
-  /// `read_csv` and is not standardised.
+  /// What earlier releases stored about a table: whether it holds pixels. It becomes part of `table` when it is used.
   std::optional<bool> csv_bytes = {};
-  /// For such a table: the features' headings, which another must have in the same order if it has a header.
+  /// Likewise, the features' headings.
   std::vector<std::string> csv_headings = {};
   /// For arrays.
   ChannelAxis channel_axis = ChannelAxis::automatic;
@@ -69,7 +65,7 @@ struct Augmentation {
   bool crop = false;
 };
 
-/// What the files cannot say themselves. docs/data.md has the rules for what is left unset.
+/// What the files cannot say themselves. docs/data.md and docs/tables.md have the rules for what is left unset.
 struct OpenOptions {
   /// 2 for pictures, 3 for volumes. It tells [N, H, W, 3] from [N, D, H, W].
   std::size_t spatial_axes = 2;
@@ -91,15 +87,19 @@ struct OpenOptions {
   Task task = Task::classification;
   /// Whether a table's first row is a header.
   std::optional<bool> header = {};
-  /// 1 reads tables and picture folders as Kiln 0.1 did, so that its runs can go on.
-  int rules = 2;
-  /// Told of each guess that could be wrong. By default that goes to standard error.
+  /// Told of what is left out, and of what looks like a mistake. By default that goes to standard error.
   std::function<void(const std::string&)> on_warning = {};
   /// Whether a tenth of the training data becomes the validation split where there is none. Set it if the scores choose
   /// an epoch or a setting, so that the test split stays unseen.
   bool needs_validation = false;
   /// For a model that was not trained on a table of `open_splits`: it takes a table's numbers without standardisation.
   bool takes_raw_features = false;
+  /// Columns that are features, although they look like ids.
+  std::vector<std::string> kept_columns = {};
+  /// For a table in which only numbers such as 2,805 have a mark.
+  std::optional<DecimalMark> decimal_mark = {};
+  /// For a table in which no day is above 12.
+  std::optional<DateOrder> date_order = {};
 };
 
 /// The inputs of one split, each f32 [C, ...].
@@ -213,3 +213,8 @@ TestSet open_test_set(const std::string& source, const OpenOptions& options);
 std::shared_ptr<const Samples> open_inputs(const std::vector<std::string>& paths, const OpenOptions& options);
 
 }  // namespace kiln::data
+
+namespace kiln::detail {
+/// `open_splits` with the files and folders of pictures that Kiln 0.1 knew, so that its stopped runs go on.
+data::Splits open_splits_of_first_release(const std::string& source, const data::OpenOptions& options);
+}  // namespace kiln::detail
