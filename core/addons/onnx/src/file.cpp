@@ -129,6 +129,7 @@ class ExternalData {
 
   std::vector<std::string> files() const {
     std::vector<std::string> paths;
+    paths.reserve(bytes_taken_.size());
     for (const auto& [path, bytes] : bytes_taken_) paths.push_back(path);
     return paths;
   }

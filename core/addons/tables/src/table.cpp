@@ -162,10 +162,14 @@ void Column::push_back(std::string_view text) {
 }
 
 const Column* Table::find(const std::string& name) const {
+  const auto loosely = [](const std::string& heading) {
+    std::string spelling = tables::folded(heading);
+    std::ranges::replace(spelling, ' ', '_');
+    return spelling;
+  };
   auto found = std::ranges::find(columns, name, &Column::name);
   if (found == columns.end())
-    found =
-        std::ranges::find(columns, tables::folded(name), [](const Column& each) { return tables::folded(each.name); });
+    found = std::ranges::find(columns, loosely(name), [&](const Column& each) { return loosely(each.name); });
   return found == columns.end() ? nullptr : &*found;
 }
 

@@ -13,10 +13,9 @@
 namespace kiln::io {
 namespace {
 
-/// ICU tells the forms of Unicode by their structure. Its other matches rest on the language, which a table has too
-/// little of: two files with the same categories would be read differently.
+/// ICU tells Unicode by a byte-order mark, or UTF-8 by its structure. Its other matches rest on the language, which a
+/// table has too little of: two files with the same categories would be read differently.
 const char* encoding_of(const std::string& sample) {
-  constexpr int confidence_without_evidence = 10;
   UErrorCode status = U_ZERO_ERROR;
   const auto size = static_cast<std::int32_t>(sample.size());
   if (const char* marked = ucnv_detectUnicodeSignature(sample.data(), std::min(size, 4), nullptr, &status))
@@ -25,12 +24,10 @@ const char* encoding_of(const std::string& sample) {
   ucsdet_setText(detector.getAlias(), sample.data(), size, &status);
   std::int32_t count = 0;
   const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
-  for (const UCharsetMatch* match : std::span(matches, static_cast<std::size_t>(count))) {
-    const std::string_view name = ucsdet_getName(match, &status);
-    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) > confidence_without_evidence)
-      return name.data();  // NOLINT(bugprone-suspicious-stringview-data-usage): it is one of ICU's C strings
-  }
-  return "windows-1252";
+  const auto is_utf8 = [&](const UCharsetMatch* match) {
+    return std::string_view(ucsdet_getName(match, &status)) == "UTF-8";
+  };
+  return std::any_of(matches, matches + count, is_utf8) ? "UTF-8" : "windows-1252";
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 /// Text as people save it. Link `kiln::tables`.
 namespace kiln::io {
 
-/// Reads UTF-8, UTF-16, UTF-32 or Windows-1252 in blocks, and gives UTF-8 without a byte-order mark and with `\n` for
-/// every line end. Errors name the line.
+/// Reads UTF-8, UTF-16 with its mark, or Windows-1252 in blocks, and gives UTF-8 without a byte-order mark and with
+/// `\n` for every line end. Errors name the line.
 class TextReader {
  public:
   /// `source` must outlive the reader.
