@@ -118,7 +118,7 @@ TEST_CASE("softmax and cross-entropy are right on long lines and on channels-las
 }
 
 TEST_CASE("exp and sigmoid are right at the ends of f32", "[cpu]") {
-  const auto x = Tensor<Cpu, 1>::from({-INFINITY, -1e30F, -110, 88.5F, 89, 1e30F, INFINITY}, {7});
+  const auto x = Tensor<Cpu, 1>::from({-HUGE_VAL, -1e30F, -110, 88.5F, 89, 1e30F, HUGE_VAL}, {7});
   const Floats powers = exp(x).to_vector();
   CHECK(powers == Floats{0, 0, 0, powers[3], INFINITY, INFINITY, INFINITY});
   CHECK(powers[3] == Approx(std::exp(88.5)));
