@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "kiln/io/file.hpp"
 
 /// Text as people save it. Link `kiln::tables`.
