@@ -1,12 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
-project(kiln VERSION 0.1.0 DESCRIPTION "A deep learning framework with pluggable backends" LANGUAGES C CXX)
+project(kiln VERSION 0.2.0 DESCRIPTION "A deep learning framework with pluggable backends" LANGUAGES C CXX)
 
-# third_party/cmake/dependencies.cmake adds KILN_WITH_LIBTORCH and KILN_WITH_ONEDNN, which are on if those are found.
+# third_party/cmake/dependencies.cmake adds KILN_WITH_LIBTORCH, which is on if LibTorch is found.
 option(KILN_STATIC "Build static libraries" OFF)
 option(KILN_FETCH "Download the headers that kiln::core and kiln::cpu need, if they are not found" ON)
 option(KILN_BUNDLE "Install for third_party/cmake/tarball.cmake, which adds the libraries that Kiln needs" OFF)
 option(KILN_WITH_CPU "Build the native Cpu backend" ON)
-option(KILN_WITH_FORMATS "Build kiln::zip, image, download, vision, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WITH_FORMATS "Build kiln::zip, tables, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WITH_IMAGES "Build kiln::image, vision, report and tasks" ${KILN_WITH_FORMATS})
+option(KILN_WITH_DOWNLOAD "Build kiln::download, without which nothing is fetched" ${KILN_WITH_FORMATS})
 option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})
 option(KILN_WITH_MPI "Build kiln::mpi" OFF)
 option(KILN_BUILD_APPS "Build the program and the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -24,6 +26,10 @@ endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 if(KILN_STRICT)
   add_compile_options(-Wall -Wextra -Werror)
+endif()
+
+if(KILN_WITH_IMAGES AND NOT KILN_WITH_FORMATS)
+  message(FATAL_ERROR "KILN_WITH_IMAGES needs KILN_WITH_FORMATS")
 endif()
 
 include(third_party/cmake/dependencies.cmake)

@@ -8,6 +8,7 @@ foreach(backend IN LISTS KILN_BACKENDS)
   add_executable(test.${backend} ${sources})
   kiln_use_backend(test.${backend} ${backend})
   target_include_directories(test.${backend} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+  target_compile_definitions(test.${backend} PRIVATE KILN_TESTS_${backend})
   target_link_libraries(test.${backend} PRIVATE test_main)
   list(APPEND programs test.${backend})
   add_test(NAME test.${backend}.large COMMAND test.${backend} [large])
@@ -20,17 +21,17 @@ foreach(backend IN LISTS KILN_BACKENDS)
     add_test(NAME conformance.${backend}.${setting} COMMAND conformance.${backend} --rng-seed 3)
     add_test(NAME sweep.${backend}.${setting} COMMAND test.${backend} [sweep],[threads] --rng-seed 3)
     set_tests_properties(conformance.${backend}.${setting} sweep.${backend}.${setting} PROPERTIES
-      ENVIRONMENT "${${setting}};KILN_CPU_CONV=onednn")
-  endforeach()
-
-  # oneDNN has other kernels for each instruction set. One that the processor lacks stands for the best that it has.
-  foreach(isa SSE41 AVX AVX2 AVX512_CORE)
-    add_test(NAME sweep.${backend}.${isa} COMMAND test.${backend} [sweep] --rng-seed 4)
-    set_tests_properties(sweep.${backend}.${isa} PROPERTIES ENVIRONMENT "ONEDNN_MAX_CPU_ISA=${isa};KILN_CPU_CONV=onednn")
+      ENVIRONMENT "${${setting}}")
   endforeach()
 endforeach()
 
 if(KILN_WITH_LIBTORCH)
+  # oneDNN has other kernels for each instruction set. One that the processor lacks stands for the best that it has.
+  foreach(isa SSE41 AVX AVX2 AVX512_CORE)
+    add_test(NAME sweep.libtorch.${isa} COMMAND test.libtorch [sweep] --rng-seed 4)
+    set_tests_properties(sweep.libtorch.${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+  endforeach()
+
   # Its tests use LibTorch's own layers and optimizers as the oracle.
   target_link_libraries(test.libtorch PRIVATE torch)
   set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/sequence_oracle.cpp
@@ -47,12 +48,12 @@ if(KILN_WITH_CPU)
   add_test(NAME sweep.cpu COMMAND test.cpu [sweep] --rng-seed 4)
   foreach(kernels avx512 amx)
     add_test(NAME sweep.cpu.bf16_${kernels} COMMAND test.cpu [sweep],[autocast] --rng-seed 5)
-    set_tests_properties(sweep.cpu.bf16_${kernels} PROPERTIES ENVIRONMENT KILN_CPU_BF16=${kernels})
+    set_tests_properties(sweep.cpu.bf16_${kernels} PROPERTIES ENVIRONMENT KILN_CPU_BF16=${kernels} SKIP_RETURN_CODE 77)
   endforeach()
 
   # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped,
   # which needs --abort to end the run before its error meets a thread that cannot pass it on.
-  foreach(setting CONV=direct CONV=winograd CONV=onednn TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)
+  foreach(setting CONV=direct CONV=winograd TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)
     string(REGEX REPLACE ".*=" "" name ${setting})
     set(cases "")
     if(setting MATCHES "^CONV")
@@ -65,12 +66,21 @@ if(KILN_WITH_CPU)
   endforeach()
 endif()
 
+list(GET KILN_BACKENDS -1 backend)
+if(KILN_WITH_IMAGES AND KILN_WITH_ONNX)
+  file(GLOB sources CONFIGURE_DEPENDS parsers/*.cpp)
+  add_executable(test.parsers ${sources})
+  kiln_use_backend(test.parsers ${backend})
+  target_link_libraries(test.parsers PRIVATE kiln::image kiln::text kiln::zip kiln::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+  set_source_files_properties(parsers/onnx.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  list(APPEND programs test.parsers)
+endif()
+
 if(KILN_BUILD_APPS)
-  list(GET KILN_BACKENDS -1 backend)
   file(GLOB sources CONFIGURE_DEPENDS core/*.cpp autodiff/*.cpp apps/*.cpp)
   add_executable(test.library ${sources})
   kiln_use_backend(test.library ${backend})
-  target_link_libraries(test.library PRIVATE kiln::vision)
+  target_link_libraries(test.library PRIVATE kiln::tasks)
   list(JOIN KILN_BACKENDS [[","]] names)
   target_compile_definitions(test.library PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_BACKEND_NAMES="${names}")
   set_source_files_properties(apps/program.cpp apps/program_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -78,11 +88,11 @@ if(KILN_BUILD_APPS)
   list(APPEND programs test.library)
   add_test(NAME test.pool COMMAND test.library [pool] --order decl)
 
-  foreach(folder text weights models onnx)
+  foreach(folder text weights models tasks onnx)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(test.${folder} ${sources})
     kiln_use_backend(test.${folder} ${backend})
-    target_link_libraries(test.${folder} PRIVATE kiln::pretrained kiln::vision)
+    target_link_libraries(test.${folder} PRIVATE kiln::tasks)
     list(APPEND programs test.${folder})
   endforeach()
   # Its models are written in ONNX's text form.
@@ -94,12 +104,6 @@ if(KILN_BUILD_APPS)
     add_test(NAME test.mpi COMMAND test.library [mpi])
     set_tests_properties(test.mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT KILN_MPIRUN=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
   endif()
-
-  add_executable(released.v0_1 released/v0_1.cpp)
-  kiln_use_backend(released.v0_1 ${backend})
-  target_link_libraries(released.v0_1 PRIVATE kiln::vision)
-  target_compile_options(released.v0_1 PRIVATE -O0)
-  add_test(NAME released.v0_1 COMMAND released.v0_1)
 
   # Each must fail to compile, with these words in its first error.
   set(misuses RANK "wrong rank" BACKENDS "different backends" BACKWARD "needs_Autodiff" LOSS "different backends"

@@ -1,6 +1,5 @@
 #include "cli/console.hpp"
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -23,25 +22,15 @@ void warn(std::string_view line) {
   std::fputs(detail::text("kiln: warning: {}\n", detail::printable(line)).c_str(), stderr);
 }
 
-std::string with_flag_names(std::string message) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 12> flags{
-      {{"`label_column`", "--label-column"},
-       {"`text_column`", "--text-column"},
-       {"`ignored_columns`", "--ignore-column"},
-       {"`kept_columns`", "--keep-column"},
-       {"`decimal_mark`", "--decimal-mark"},
-       {"`date_order`", "--date-order"},
-       {"`open_text_splits`", "--init ENCODER"},
-       {"`task`", "--task"},
-       {"`header`", "--header"},
-       {"`size`", "--size"},
-       {"`max_tokens`", "--max-tokens"},
-       {"`resume`", "--resume"}}};
-  for (const auto& [option, flag] : flags) {
-    for (std::size_t at = 0; (at = message.find(option, at)) != std::string::npos;)
-      message.replace(at, option.size(), flag);
-  }
-  return message;
+Json test_scores(const train::Scores& scores) {
+  Json all = Json::object();
+  for (const auto& [name, score] : scores) all.add("test_" + name, score);
+  return all;
+}
+
+void say_written(const std::string& path, const Shape& shape, bool as_json) {
+  say(as_json ? Json::object({{"out", path}, {"shape", to_json(shape)}}).dump()
+              : detail::text("wrote {}, which is {}", path, shape));
 }
 
 }  // namespace kiln::cli

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <string>
 #include <string_view>
+
+#include "kiln/train/loop.hpp"
 
 namespace kiln::cli {
 
@@ -15,7 +16,9 @@ void stream(std::string_view text);
 /// Prints a line on standard error.
 void warn(std::string_view line);
 
-/// The library names its options in backquotes. This puts the flags that set them in their place.
-std::string with_flag_names(std::string message);
+/// An object with "test_loss" and the like.
+Json test_scores(const train::Scores& scores);
+/// Says that an array of this `shape` was written to `path`.
+void say_written(const std::string& path, const Shape& shape, bool as_json);
 
 }  // namespace kiln::cli

@@ -1,63 +1,93 @@
-#include <algorithm>
-#include <filesystem>
+#include "cli/flags.hpp"
 
-#include "cli/commands.hpp"
-#include "kiln/base/machine.hpp"
-#include "kiln/pretrained/config.hpp"
+#include "kiln/io/text_file.hpp"
 
 namespace kiln::cli {
 
-Engine ComputeFlags::start(bool needs_gradients) const {
-  const bool is_int8 = precision == "int8";
-  if (is_int8 && needs_gradients)
-    throw UsageError("--precision int8 is for inference, and has no gradients; train in f32 or bf16");
-  Device chosen = Device::parse(device);
-  const EngineChoice& fallback = chosen == Device::cpu() ? engines().back() : engines().front();
-  Engine engine =
-      *std::ranges::find(engines(), backend.value_or(std::string(fallback.name)), &EngineChoice::name)->load();
-  // A scheduler may show each rank only its own GPU, as number 0.
-  if (device == "cuda") chosen.index = local_rank % std::max(1, engine.gpu_count());
-  engine.set_up(chosen, threads.value_or(default_thread_count()),
-                precision && !is_int8 ? parse_enum<DType>(*precision) : DType::f32, gpu);
-  if (precision || needs_gradients) engine.quantizes = is_int8;
-  if (is_int8 && engine.name != "cpu")
-    warn("only --backend cpu has int8 kernels; here the weights are rounded, but save no time or memory");
-  return engine;
+CLI::Validator count_up_to(int most) { return CLI::Range(1, most).description(""); }
+
+CLI::Validator not_negative() {
+  const auto check = [](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= 0 && std::isfinite(value) ? "" : text + " is not a finite number of at least 0";
+  };
+  return {check, ""};
 }
 
-data::OpenOptions InputFlags::options(ModelKind model, data::OpenOptions saved) const {
-  saved.spatial_axes = facts_of(model).spatial_axes;
-  if (preprocess)
-    saved.preprocessing = *preprocess == "imagenet" ? data::Preprocessing::imagenet() : data::Preprocessing{};
-  if (size) saved.preprocessing.size = *size;
-  if (channel_axis) saved.preprocessing.channel_axis = parse_enum<data::ChannelAxis>(*channel_axis);
-  if (!shape.empty()) saved.shape = Dims(shape);
-  saved.header = header;
-  if (decimal_mark) saved.decimal_mark = parse_enum<data::DecimalMark>(*decimal_mark);
-  if (date_order) saved.date_order = parse_enum<data::DateOrder>(*date_order);
-  saved.on_warning = [](const std::string& message) { warn(with_flag_names(message)); };
-  return saved;
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, const std::vector<std::string>& choices,
+                        const std::function<void(const std::string&)>& take, const std::string& help) {
+  return app.add_option_function<std::string>(flag, take, help)->check(CLI::IsMember(choices));
 }
 
-std::optional<Json> GptFlags::config_for(ModelKind model, std::int64_t context) const {
-  if (model == ModelKind::lstm) return pretrained::byte_lstm_config();
-  if (model != ModelKind::gpt) return std::nullopt;
-  if (width.value_or(128) % heads.value_or(4) != 0)
-    throw UsageError(detail::text("--heads {} does not divide --width {}", heads.value_or(4), width.value_or(128)));
-  return pretrained::byte_gpt_config(layers.value_or(4), width.value_or(128), heads.value_or(4), context);
+CLI::Option* add_shape(CLI::App& app, std::optional<Shape>& shape, const std::string& help) {
+  const auto take = [&shape](const std::vector<std::int64_t>& sizes) { shape = Dims(sizes); };
+  return app.add_option_function<std::vector<std::int64_t>>("--shape", take, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(count_up_to());
 }
 
-void GptFlags::require_unused() const {
-  if (layers || width || heads)
-    throw UsageError("--layers, --width and --heads are only for a --model gpt that has no config.json");
+void add_model(CLI::App& app, std::optional<std::string>& model, const std::string& help) {
+  app.add_option("--model", model, help)->check(CLI::IsMember(pretrained::architecture_names()));
 }
 
-void require_not_an_input(const std::string& output, const std::vector<std::string>& inputs) {
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(output, input, missing))
-      throw UsageError(output + " is also an input, and would be lost");
+void add_header(CLI::App& app, std::optional<bool>& header) {
+  add_choice(
+      app, "--header", {"yes", "no"}, [&header](const std::string& word) { header = word == "yes"; },
+      "Whether a table's first row is a header, if the file does not show it");
+}
+
+void add_context(CLI::App& app, std::optional<std::int64_t>& context) {
+  app.add_option("--context", context, "The tokens in a sample of text; by default 128, or all that a classifier takes")
+      ->check(count_up_to(1 << 24));
+}
+
+void add_sizes(CLI::App& app, models::ModelSizes& sizes) {
+  app.add_option("--layers", sizes.layers, "Of --model gpt; by default 4")->check(count_up_to(1024));
+  app.add_option("--width", sizes.width, "Of --model gpt; by default 128")->check(count_up_to(1 << 16));
+  app.add_option("--heads", sizes.heads, "Of --model gpt; by default 4")->check(count_up_to(1024));
+}
+
+void add_input(CLI::App& app, tasks::InputOptions& input) {
+  input.on_warning = warn;
+  const auto take_preprocessing = [&input](const std::string& word) {
+    input.preprocess = word == "imagenet" ? data::Preprocessing::imagenet() : data::Preprocessing{};
+  };
+  add_choice(app, "--preprocess", {"imagenet", "none"}, take_preprocessing,
+             "imagenet: resize, crop to 224 and normalise");
+  app.add_option("--size", input.size, "Resize and crop pictures to a square of this side")
+      ->check(count_up_to(1 << 14));
+  add_shape(app, input.shape, "The shape of a sample that is stored flat, such as 3,32,32");
+  add_enum(app, "--channel-axis", input.channel_axis, "Where arrays have their channels");
+  add_header(app, input.header);
+  add_enum(app, "--decimal-mark", input.decimal_mark, "For a table in which only numbers such as 2,805 have one");
+  add_enum(app, "--date-order", input.date_order, "For a table in which no day is above 12");
+}
+
+void WeightsFlags::add_to(CLI::App& app) {
+  add_weights(app, weights)->required();
+  add_model(app, model, "Needed for a lone weights file that kiln train did not write");
+  app.add_option("--classes", classes, "A text file with the name of one class on each line");
+}
+
+pretrained::StoredModel WeightsFlags::open(const std::optional<std::string>& out) const {
+  if (out && classes) detail::require_not_an_input(*out, {*classes});
+  pretrained::StoredModel stored(weights, model);
+  if (out) stored.require_not_its_file(*out);
+  detail::require(!model || model == stored.card.model, "{}: these are weights of {}, not of {}", weights,
+                  stored.card.model, model.value_or(""));
+  if (classes) {
+    const std::vector<std::string> names = io::read_lines(*classes);
+    detail::in_context(*classes, [&] { stored.name_classes(names); });
   }
+  return stored;
+}
+
+void TextsFlags::add_to(CLI::App& app) {
+  app.add_option("texts", texts, "A .txt file with a text on each line, a .jsonl file or a CSV file")->required();
+  add_weights(app, weights)->required();
+  add_text_column(app, text_column);
+  add_header(app, header);
 }
 
 StateDict read_all(const std::vector<std::string>& files) {

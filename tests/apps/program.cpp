@@ -129,9 +129,9 @@ TEST_CASE("version 1 of the checkpoint format resumes", "[program]") {
             .integer() == 8);
 }
 
-TEST_CASE("version 2 of the checkpoint format resumes", "[program]") {
+TEST_CASE("versions 2 and 3 of the checkpoint format resume", "[program]") {
   const Program kiln;
-  std::filesystem::copy(test_file("run_v2"), kiln / "run");
+  std::filesystem::copy(test_file(GENERATE("run_v2", "run_v3")), kiln / "run");
   const std::string flags =
       "train --data run/table.csv --batch-size 2 --optimizer sgd --schedule constant --weight-average 0.5 --steps 6 "
       "--json ";
@@ -139,6 +139,14 @@ TEST_CASE("version 2 of the checkpoint format resumes", "[program]") {
   const Finished done = kiln.succeeds(flags + "--out run --resume");
   CHECK_THAT(done.out, !says("epoch 1/"));
   CHECK(done.json().at("test_loss").real() == Approx(kiln.succeeds(flags).json().at("test_loss").real()));
+}
+
+TEST_CASE("inspect lists the tensors of a model that Kiln does not know", "[program]") {
+  const Program kiln;
+  io::write_file(kiln / "mamba/config.json", R"({"model_type": "mamba", "state_size": 16})");
+  io::write_safetensors(kiln / "mamba/model.safetensors",
+                        {{{"mixer.A_log", TensorData::full({4, 16}, 0, DType::f32)}}});
+  CHECK_THAT(kiln.succeeds("inspect mamba").out, says("'mamba'") && says("state_size: 16") && says("mixer.A_log"));
 }
 
 TEST_CASE("bad input and bad usage have their exit codes", "[program]") {

@@ -17,8 +17,9 @@ TEST_CASE("--precision changes a transformer's logits a little on each backend",
       CAPTURE(model, backend, precision);
       const TensorData found = logits(fmt::format("--weights '{}' --precision {}", model, precision));
       CHECK(error_of(found, reference.at("logits")) < 0.1);
+      // Whether bf16 rounds depends on the processor, which the backends' own tests ask.
+      if (precision != "bf16") CHECK(error_of(found, reference.at("logits")) > (precision == "f16" ? 1e-5 : 1e-4));
       if (precision != "int8") continue;
-      CHECK(error_of(found, reference.at("logits")) > 1e-4);
       CHECK(logits("--weights small") == found);
     }
   }

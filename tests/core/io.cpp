@@ -147,7 +147,7 @@ TEST_CASE("pictures read upright, as 8-bit grey or RGB", "[io]") {
   for (const char* name : {"alpha", "palette", "exif2", "exif3", "exif4", "exif5", "exif6", "exif7", "exif8"}) {
     INFO(name);
     CHECK(io::read_image(test_file(fmt::format("{}.png", name))) == upright);
-    CHECK(io::image_shape(test_file(fmt::format("{}.png", name))) == upright.shape());
+    CHECK(io::image_meta(test_file(fmt::format("{}.png", name))).shape == upright.shape());
   }
   CHECK(io::read_image(test_file("grey16.png")).to_vector<std::int64_t>() == Ints{0, 100, 255});
   const TensorData orange = TensorData::from<float>({200, 100, 50}, {3, 1, 1});

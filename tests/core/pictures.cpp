@@ -13,12 +13,28 @@ TEST_CASE("BMP, WebP and TIFF pictures are read by their content", "[pictures]")
     const std::string bytes = io::read_file(test_file(name));
     const std::string copy = scratch.write("picture.dat", bytes);
     CHECK(io::is_image(copy));
-    CHECK(io::image_shape(copy) == colour.shape());
+    CHECK(io::image_meta(copy).shape == colour.shape());
     CHECK(io::read_image(copy) == colour);
     CHECK_THROWS_AS(io::decode_image(bytes.substr(0, bytes.size() / 3)), Error);
   }
   CHECK(io::read_image(test_file("grey.bmp")) == colour.rows(0, 1));
   CHECK_THROWS_WITH(io::read_image(test_file("stack.tif")), says("several pages"));
+}
+
+TEST_CASE("a BMP may have its top row first and one bit a pixel, and names what it cannot be", "[pictures]") {
+  const auto bmp = [](std::int32_t height, std::int32_t depth, std::int32_t compression, const std::string& rest) {
+    const std::array<std::int32_t, 13> fields{0, 0,      depth == 1 ? 62 : 54, 40,
+                                              2, height, 1 + (depth << 16),    compression};
+    return "BM" + std::string(reinterpret_cast<const char*>(fields.data()), sizeof(fields)) + rest;
+  };
+  using namespace std::string_literals;
+  const std::string black_and_white = "\0\0\0\0\xFF\xFF\xFF\0"s;
+  const std::string rows = "\x80\0\0\0\xC0\0\0\0"s;
+  CHECK(io::decode_image(bmp(-2, 1, 0, black_and_white + rows)).to_vector<int>() == std::vector{255, 0, 255, 255});
+  CHECK(io::decode_image(bmp(2, 1, 0, black_and_white + rows)).to_vector<int>() == std::vector{255, 255, 255, 0});
+  CHECK(io::decode_image(bmp(1, 32, 0, "\3\2\1\0\6\5\4\0"s)).to_vector<int>() == std::vector{1, 4, 2, 5, 3, 6});
+  CHECK_THROWS_WITH(io::decode_image(bmp(1, 8, 1, std::string(2000, 0))), says("compressed"));
+  CHECK_THROWS_WITH(io::decode_image(bmp(3, 1, 0, black_and_white + rows)), says("cut short"));
 }
 
 TEST_CASE("deep pictures keep their values, and are scaled by the range of the training split", "[pictures]") {

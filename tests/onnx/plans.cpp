@@ -3,6 +3,23 @@
 namespace kiln::test {
 namespace {
 
+/// `Base`, which notes the ops that it is given.
+struct Recording {
+  using Primitive = kiln::Primitive<Base>;
+  static constexpr std::string_view name = "recording";
+  static inline Names names;
+
+  static TensorMeta meta(const Primitive& x) { return Base::meta(x); }
+  static TensorData read(const Primitive& x) { return Base::read(x); }
+  static void sync(Device device) { Base::sync(device); }
+
+  template <Op O, class... Operands>
+  static Result<Base, O> run(const O& op, Operands... operands) {
+    if constexpr (!detail::is_one_of<O, op::Reshape, op::Permute>) names.emplace_back(graph::AnyOp(op).name());
+    return apply<Base>(op, std::move(operands)...);
+  }
+};
+
 /// The ops that a model's plan runs on noise, leaving out views. Its output must be that of the nodes one by one.
 Names planned_ops(const std::string& graph, const Shape& shape) {
   const auto model = text_model(graph);
@@ -11,24 +28,17 @@ Names planned_ops(const std::string& graph, const Shape& shape) {
   const auto output = [](const graph::Values<Base>& values) { return Base::read(values.at("y")); };
   CHECK(error_of(output(model.run(inputs)), output(detail::onnx::interpret(model, inputs))) < 1e-5);
 
-  Names names;
-  const detail::Runner plain = detail::runner_on<Base>({});
-  const auto recording = [&](const graph::AnyOp& op, std::vector<std::any> operands) {
-    if (op.as<op::Reshape>() == nullptr && op.as<op::Permute>() == nullptr) names.emplace_back(op.name());
-    return plain.run(op, std::move(operands));
-  };
+  const BackendScope scope(BackendChoice::of<Recording>());
   detail::onnx::ModelPlans::Parameters parameters;
   nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-    parameters.emplace_back(name, detail::erased<Base>(parameter.primitive()));
+    parameters.emplace_back(name, AnyBackend::wrap<Base>(parameter.primitive()));
   });
   const detail::onnx::ModelPlans plans;
   for (int call = 0; call < 2; ++call) {
-    names.clear();  // the first call also folds constants
-    REQUIRE(plans.run(
-        model.graph.value, {recording, plain.read}, {}, parameters,
-        [](const std::any&, const std::any&) { return true; }, detail::onnx::erased_values<Base>(inputs)));
+    Recording::names.clear();  // the first call also folds constants
+    REQUIRE(plans.run(model.graph.value, parameters, detail::is_same_tensor, detail::wrapped_values<Base>(inputs)));
   }
-  return names;
+  return Recording::names;
 }
 
 std::string gelu_with(double divisor) {

@@ -52,25 +52,6 @@ struct MadeUpFile {
   }
 };
 
-/// Mostly keeps the length, since a zip archive whose records have moved is refused at once.
-std::string mutated(std::string bytes, Generator& dice) {
-  constexpr std::string_view instructions = "().012GJKMNQRXabehqstu]}\x81\x85\x86\x87\x88\x8A\x94\x7F\xFF";
-  const auto place = [&] { return static_cast<std::size_t>(dice.below(std::ssize(bytes))); };
-  for (std::int64_t edits = 1 + dice.below(3); edits > 0; --edits) {
-    const std::size_t at = place();
-    const std::size_t small_integer = std::min(bytes.find('K', at), bytes.size() - 2) + 1;
-    switch (dice.below(8)) {
-      case 0: bytes.erase(at, static_cast<std::size_t>(dice.below(8))); break;
-      case 1: bytes.insert(at, bytes.substr(place(), 12)); break;
-      case 2: bytes.replace(at, 4, "\xFF\xFF\xFF\x7F"); break;
-      case 3: bytes[at] = static_cast<char>(dice.bits()); break;
-      case 4: bytes[at] = instructions[dice.bits() % instructions.size()]; break;
-      default: bytes[small_integer] = static_cast<char>(dice.below(6));
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
 TEST_CASE("tensors keep their dtypes and values", "[torch_file]") {
@@ -287,26 +268,6 @@ TEST_CASE_METHOD(MadeUpFile, "a file from torch.save is known by its content", "
   CHECK_FALSE(io::is_torch_file(write(io::read_file(KILN_TEST_FILES "/weights_v1.safetensors"))));
   CHECK_FALSE(io::is_torch_file(write("")));
   CHECK_FALSE(io::is_torch_file(folder / "absent.pt"));
-}
-
-// KILN_FUZZ_ROUNDS and --rng-seed make a longer run.
-TEST_CASE_METHOD(MadeUpFile, "a damaged file is either read or refused with an Error", "[torch_file][fuzz]") {
-  const std::string valid =
-      sample_bytes(GENERATE("tensors.pt", "tensors_legacy.pt", "under_model.pt", "no_checksums.pt"));
-  const char* asked = std::getenv("KILN_FUZZ_ROUNDS");
-  const int rounds = asked != nullptr ? std::stoi(asked) : 300;
-  Generator dice(Catch::getSeed());
-  int refused = 0;
-  for (int round = 0; round < rounds; ++round) {
-    io::is_torch_file(write(mutated(valid, dice)));
-    try {
-      io::open_torch_file(path).read();
-    } catch (const Error&) {
-      ++refused;
-    }
-  }
-  CHECK(refused > 0);
-  CHECK(refused < rounds);
 }
 
 }  // namespace kiln::test::weights

@@ -2,13 +2,11 @@
 
 #include <filesystem>
 
-#include "cli/stored_model.hpp"
+#include "cli/commands/commands.hpp"
 #include "kiln/base/table.hpp"
-#include "kiln/graph/file.hpp"
 #include "kiln/io/torch_file.hpp"
 
 namespace kiln::cli {
-
 namespace {
 
 /// A safetensors file starts with a small number in 8 bytes, so it has a zero byte there, which no JSON text has.
@@ -22,79 +20,97 @@ bool holds_weights(const std::string& path) {
 
 /// Also prints what the config says, if there is one.
 io::StoredTensors open_model(const std::string& source) {
-  const pretrained::Weights weights = pretrained::Files(source).weights();
-  if (weights.config.type() == Json::Type::null) return weights.file;
-  say(detail::text("model: {}, with the head '{}'", pretrained::model_type(weights.config),
-                   pretrained::head_of(weights.config)));
-  for (const std::string& key : weights.config.keys()) {
-    const Json& value = weights.config.at(key);
-    if (value.type() == Json::Type::number) say(detail::text("{:.80}: {}", key, value.dump()));
-  }
-  return weights.file;
-}
-
-/// Runs the model once, on zeros where --inputs has nothing.
-std::string flops_line(const InspectFlags& flags, const onnx::File& file) {
-  StateDict inputs = read_all(flags.inputs);
-  if (flags.inputs.empty() && file.graph.operator_counts().contains("Loop"))
-    return "FLOPs: unknown without --inputs, since it has a loop";
+  const pretrained::Files files(source);
+  const Json& config = files.config();
+  io::StoredTensors tensors = files.stored_tensors();
+  if (config == Json()) return tensors;
   try {
-    std::string shapes;
-    for (const onnx::Port& port : file.graph.inputs()) {
-      Dims sizes = port.shape.value_or(Dims());
-      for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = sizes[i] < 0 ? 1 : sizes[i];
-      detail::require(inputs.contains(port.name) || Shape(sizes).numel() <= 1 << 26, "an input is very large");
-      if (!inputs.contains(port.name)) inputs[port.name] = TensorData::full(sizes, 0, port.dtype);
-      shapes += detail::text("{} {:.80} {}", shapes.empty() ? ", for" : ",", port.name, inputs[port.name].shape());
-    }
-    double flops = 0;
-    ComputeFlags().start().onnx_step(file, inputs, /*quantizes=*/false)(&flops);
-    return detail::text("FLOPs: {} in convs and matrix products{}",
-                        detail::grouped_digits(static_cast<std::int64_t>(flops)), shapes);
+    const pretrained::Weights weights = files.weights();
+    say(detail::text("model: {}, with the head '{}'", detail::model_type_of(config),
+                     pretrained::head_of(weights.config)));
+    tensors = weights.file;
   } catch (const Error& error) {
-    if (!flags.inputs.empty()) throw;
-    return detail::text(
-        "FLOPs: unknown without --inputs, since it does not run on zeros with open sizes of 1 ({:.200})", error.what());
+    say(detail::text("Kiln cannot run this model ({:.400})", error.what()));
   }
+  for (const std::string& key : config.keys()) {
+    if (config.at(key).type() == Json::Type::number) say(detail::text("{:.80}: {}", key, config.at(key).dump()));
+  }
+  return tensors;
 }
 
-void show_onnx(const InspectFlags& flags) {
-  if (flags.dot) throw UsageError(flags.file + " is an ONNX model, but --dot needs one of Kiln's graph files");
-  const onnx::File file = onnx::File::open(flags.file);
-  say(detail::text("opset {}", file.graph.opset()));
-  for (const onnx::Port& port : file.graph.inputs()) say(detail::text("input  {:.300}", to_string(port)));
-  for (const onnx::Port& port : file.graph.outputs()) say(detail::text("output {:.300}", to_string(port)));
-  detail::Table operators({"operator", "nodes>"});
-  for (const auto& [name, count] : file.graph.operator_counts()) operators.add({name, detail::grouped_digits(count)});
-  print('\n' + operators.text() + '\n' + graph::tensor_table(file.parameters) + '\n');
-  say(flops_line(flags, file));
-}
+struct Inspect {
+  std::string file;
+  std::vector<std::string> inputs;
+  std::optional<std::string> dot;
+
+  void add_to(CLI::App& app) {
+    app.add_option("file", file, "A graph, an ONNX model, a weights file, a model's folder or hf:OWNER/NAME")
+        ->required();
+    app.add_option("--inputs", inputs, "Tensors that give the graph's inputs their shapes")->allow_extra_args(false);
+    app.add_option("--dot", dot, "Write the graph for Graphviz to this file");
+  }
+
+  void run() const {
+    if (pretrained::ExportedModel::is_file(file)) return show_exported();
+    const bool is_model = file.starts_with("hf:") || std::filesystem::is_directory(file) ||
+                          file.ends_with(".bin.index.json") || io::is_torch_file(file);
+    if (!is_model && !holds_weights(file)) return show_graph();
+    if (dot) throw UsageError(file + " holds weights, but --dot needs a graph; kiln export writes one");
+    const io::StoredTensors tensors = is_model ? open_model(file) : io::open_safetensors(file);
+    for (const auto& [key, value] : tensors.metadata) say(detail::text("{:.80}: {:.200}", key, value));
+    const detail::NamedMetas metas = detail::metas_in(tensors);
+    print(graph::meta_table({metas.begin(), metas.end()}));
+  }
+
+  void show_graph() const {
+    const graph::Graph graph = graph::load_graph(file, metas_of(read_all(inputs)));
+    print(graph::graph_table(graph));
+    if (!dot) return;
+    detail::require_not_an_input(*dot, inputs);
+    detail::require_not_an_input(*dot, {file});
+    io::write_file(*dot, graph::to_dot(graph));
+  }
+
+  void show_exported() const {
+    if (dot) throw UsageError(file + " is an ONNX model, but --dot needs one of Kiln's graph files");
+    const pretrained::ExportedModel::Pointer model = pretrained::ExportedModel::open(file);
+    const pretrained::ExportedModel::Facts& facts = model->facts();
+    say(facts.version);
+    for (const graph::Port& port : facts.inputs) say(detail::text("input  {:.300}", to_string(port)));
+    for (const graph::Port& port : facts.outputs) say(detail::text("output {:.300}", to_string(port)));
+    detail::Table operators({"operator", "nodes>"});
+    for (const auto& [name, count] : facts.operator_counts) operators.add({name, detail::grouped_digits(count)});
+    print('\n' + operators.text() + '\n' + graph::tensor_table(facts.parameters) + '\n');
+    say(flops_line(*model));
+  }
+
+  /// Runs the model once, on zeros where --inputs has nothing.
+  std::string flops_line(const pretrained::ExportedModel& model) const {
+    StateDict given = read_all(inputs);
+    if (inputs.empty() && model.facts().operator_counts.contains("Loop"))
+      return "FLOPs: unknown without --inputs, since it has a loop";
+    try {
+      std::string shapes;
+      for (const graph::Port& port : model.facts().inputs) {
+        Dims sizes = port.shape.value_or(Dims());
+        for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = sizes[i] < 0 ? 1 : sizes[i];
+        detail::require(given.contains(port.name) || Shape(sizes).numel() <= 1 << 26, "an input is very large");
+        if (!given.contains(port.name)) given[port.name] = TensorData::full(sizes, 0, port.dtype);
+        shapes += detail::text("{} {:.80} {}", shapes.empty() ? ", for" : ",", port.name, given[port.name].shape());
+      }
+      const auto flops = static_cast<std::int64_t>(model.flops(ComputeFlags().start(), given));
+      return detail::text("FLOPs: {} in convs and matrix products{}", detail::grouped_digits(flops), shapes);
+    } catch (const Error& error) {
+      if (!inputs.empty()) throw;
+      return detail::text(
+          "FLOPs: unknown without --inputs, since it does not run on zeros with open sizes of 1 ({:.200})",
+          error.what());
+    }
+  }
+};
 
 }  // namespace
 
-int run_command(const InspectFlags& flags) {
-  if (is_onnx(flags.file)) {
-    show_onnx(flags);
-    return 0;
-  }
-  const bool is_model = flags.file.starts_with("hf:") || std::filesystem::is_directory(flags.file) ||
-                        flags.file.ends_with(".bin.index.json") || io::is_torch_file(flags.file);
-  if (is_model || holds_weights(flags.file)) {
-    if (flags.dot) throw UsageError(flags.file + " holds weights, but --dot needs a graph; kiln export writes one");
-    const io::StoredTensors file = is_model ? open_model(flags.file) : io::open_safetensors(flags.file);
-    for (const auto& [key, value] : file.metadata) say(detail::text("{:.80}: {:.200}", key, value));
-    const detail::NamedMetas metas = detail::metas_in(file);
-    print(graph::meta_table({metas.begin(), metas.end()}));
-    return 0;
-  }
-  const graph::Graph graph = graph::load_graph(flags.file, metas_of(read_all(flags.inputs)));
-  print(graph::graph_table(graph));
-  if (flags.dot) {
-    require_not_an_input(*flags.dot, flags.inputs);
-    require_not_an_input(*flags.dot, {flags.file});
-    io::write_file(*flags.dot, graph::to_dot(graph));
-  }
-  return 0;
-}
+void define_inspect(CLI::App& app) { define<Inspect>(app); }
 
 }  // namespace kiln::cli

@@ -1,47 +1,66 @@
-#include "cli/stored_model.hpp"
-#include "kiln/graph/file.hpp"
+#include "kiln/pretrained/run.hpp"
+
+#include "cli/commands/commands.hpp"
 
 namespace kiln::cli {
-
 namespace {
 
-StateDict run_graph_file(const Engine& engine, const RunFlags& flags, const StateDict& inputs) {
-  if (engine.quantizes == true)
-    throw UsageError("--precision int8 rounds a model's weights, and a graph file does not say which inputs those are");
-  const graph::Graph graph = graph::load_graph(flags.graph, metas_of(inputs));
-  StateDict results = detail::in_context(flags.graph, [&] { return engine.run_graph(graph, inputs, flags.backward); });
-  io::write_safetensors(flags.out, {results});
-  return results;
-}
+struct Run {
+  ComputeFlags compute;
+  std::string file;
+  std::vector<std::string> inputs;
+  std::string out;
+  bool backward = false;
 
-StateDict run_onnx_file(const Engine& engine, const RunFlags& flags, const StateDict& inputs) {
-  const onnx::File file = onnx::File::open(flags.graph);
-  require_not_an_input(flags.out, file.data_files);
-  StateDict results = detail::in_context(flags.graph, [&] {
-    return flags.backward ? engine.run_onnx(file, inputs)
-                          : engine.onnx_step(file, inputs, engine.quantizes == true)(nullptr);
-  });
-  std::set<std::string> signed_bytes;
-  for (const onnx::Port& output : file.graph.outputs()) {
-    if (output.type == "INT8") signed_bytes.insert(output.name);
+  void add_to(CLI::App& app) {
+    app.add_option("graph", file, "A graph file or an ONNX model")->required();
+    app.add_option("--inputs", inputs, "A safetensors file with inputs; may be repeated")->allow_extra_args(false);
+    app.add_option("--out", out, "The safetensors file to write")->required();
+    app.add_flag("--backward", backward,
+                 "Seed each output Y with the input Y.grad, and write X.grad for each float input");
+    compute.add_to(app);
   }
-  detail::write_safetensors(flags.out, {results}, signed_bytes);
-  return results;
-}
+
+  void run() const {
+    const BackendChoice backend = compute.start(backward);
+    detail::require_not_an_input(out, inputs);
+    detail::require_not_an_input(out, {file});
+    const StateDict given = read_all(inputs);
+    const StateDict results =
+        pretrained::ExportedModel::is_file(file) ? run_exported(backend, given) : run_graph(backend, given);
+    Json written = Json::object();
+    for (const auto& [name, data] : results) written.add(name, to_json(data.shape()));
+    say(compute.json ? Json::object({{"outputs", written}}).dump()
+                     : detail::text("wrote {} tensors to {}", results.size(), out));
+  }
+
+  StateDict run_graph(BackendChoice backend, const StateDict& given) const {
+    if (compute.quantize() == true)
+      throw UsageError(
+          "--precision int8 rounds a model's weights, and a graph file does not say which inputs those are");
+    const graph::Graph graph = graph::load_graph(file, metas_of(given));
+    StateDict results = detail::in_context(file, [&] { return pretrained::run(backend, graph, given, backward); });
+    io::write_safetensors(out, {results});
+    return results;
+  }
+
+  StateDict run_exported(BackendChoice backend, const StateDict& given) const {
+    const pretrained::StoredModel stored(file);
+    stored.require_not_its_file(out);
+    const pretrained::AnyModel model =
+        inner(pretrained::AnyModel::load(backend, stored, {.quantize = compute.quantize()}));
+    StateDict results = detail::in_context(file, [&] { return pretrained::run(model, given, backward); });
+    std::set<std::string> signed_bytes;
+    for (const graph::Port& output : stored.exported->facts().outputs) {
+      if (output.type == "INT8") signed_bytes.insert(output.name);
+    }
+    detail::write_safetensors(out, {results}, signed_bytes);
+    return results;
+  }
+};
 
 }  // namespace
 
-int run_command(const RunFlags& flags) {
-  const Engine engine = flags.compute.start(flags.backward);
-  require_not_an_input(flags.out, flags.inputs);
-  require_not_an_input(flags.out, {flags.graph});
-  const StateDict results =
-      (is_onnx(flags.graph) ? run_onnx_file : run_graph_file)(engine, flags, read_all(flags.inputs));
-  Json written = Json::object();
-  for (const auto& [name, data] : results) written.add(name, to_json(data.shape()));
-  say(flags.compute.json ? Json::object({{"outputs", written}}).dump()
-                         : detail::text("wrote {} tensors to {}", results.size(), flags.out));
-  return 0;
-}
+void define_run(CLI::App& app) { define<Run>(app); }
 
 }  // namespace kiln::cli

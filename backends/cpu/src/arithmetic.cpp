@@ -8,9 +8,6 @@
 namespace kiln::detail::cpu {
 namespace {
 
-enum class Bf16Unit : std::uint8_t { off, avx512, amx };
-constexpr auto names_of(Bf16Unit) { return names("off", "avx512", "amx"); }
-
 thread_local Arithmetic requested = Arithmetic::f32;
 
 /// For measuring and testing, `KILN_CPU_BF16` names the best unit that may be used.
@@ -25,12 +22,12 @@ Bf16Unit choose_unit() {
   return simd().has_fast_bf16_vectors ? Bf16Unit::avx512 : Bf16Unit::off;
 }
 
+}  // namespace
+
 Bf16Unit bf16_unit() {
   static const Bf16Unit chosen = choose_unit();
   return chosen;
 }
-
-}  // namespace
 
 Bf16Scope::Bf16Scope() { requested = bf16_unit() == Bf16Unit::off ? Arithmetic::f32 : Arithmetic::bf16; }
 

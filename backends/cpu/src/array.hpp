@@ -23,7 +23,7 @@ class Buffer {
 };
 
 /// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
-enum class Packing : std::uint8_t { direct, winograd, onednn, product, bytes };
+enum class Packing : std::uint8_t { direct, winograd, product, bytes };
 
 /// For the whole process, so that a large model does not take twice its size.
 inline constexpr Index most_optional_bytes = 128 << 20;

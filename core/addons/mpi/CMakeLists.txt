@@ -1,7 +1,5 @@
-add_library(kiln_mpi_world MODULE src/world.cpp)
+kiln_add_module(mpi_world src/world.cpp)
 target_link_libraries(kiln_mpi_world PRIVATE kiln::core MPI::MPI_CXX)
-set_target_properties(kiln_mpi_world PROPERTIES OUTPUT_NAME kiln_mpi_world-${PROJECT_VERSION})
-kiln_install_binary(kiln_mpi_world "")
 
 kiln_add_component(mpi src/job.cpp)
 target_link_libraries(kiln_mpi PRIVATE ${CMAKE_DL_LIBS})

@@ -1,7 +1,30 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/models/*.cpp)
 kiln_add_component(pretrained ${sources})
-target_link_libraries(kiln_pretrained PUBLIC kiln::models kiln::text kiln::zip kiln::download)
+target_link_libraries(kiln_pretrained PUBLIC kiln::autodiff kiln::models kiln::text kiln::zip)
+# This only chooses ops. The time goes into the backends' kernels.
+target_compile_options(kiln_pretrained PRIVATE -O1)
+set_target_properties(kiln_pretrained PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
+file(GLOB models CONFIGURE_DEPENDS src/models/*.cpp)
+set_source_files_properties(${models} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(READ ${PROJECT_SOURCE_DIR}/third_party/imagenet/classes.txt classes)
 file(CONFIGURE OUTPUT imagenet_classes.inc CONTENT "R\"(@classes@)\"" @ONLY)
-target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ../../src)
+target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} src)
+
+if(KILN_WITH_DOWNLOAD)
+  target_link_libraries(kiln_pretrained PUBLIC kiln::download)
+  target_compile_definitions(kiln_pretrained PRIVATE KILN_WITH_DOWNLOAD)
+endif()
+
+# Most programs never meet an ONNX file, so a shared Kiln loads that part, and Protobuf, when one does.
+if(KILN_WITH_ONNX AND KILN_STATIC)
+  target_sources(kiln_pretrained PRIVATE src/onnx/support.cpp)
+  target_link_libraries(kiln_pretrained PRIVATE kiln::onnx)
+  target_compile_definitions(kiln_pretrained PRIVATE KILN_LINKS_ONNX)
+elseif(KILN_WITH_ONNX)
+  kiln_add_module(pretrained_onnx src/onnx/support.cpp)
+  target_include_directories(kiln_pretrained_onnx PRIVATE src)
+  target_link_libraries(kiln_pretrained_onnx PRIVATE kiln::onnx kiln::pretrained)
+  target_compile_options(kiln_pretrained_onnx PRIVATE -O1)
+  target_compile_definitions(kiln_pretrained PRIVATE KILN_ONNX_MODULE="$<TARGET_FILE_NAME:kiln_pretrained_onnx>")
+endif()

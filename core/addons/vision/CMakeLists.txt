@@ -1,7 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 kiln_add_component(vision ${sources})
 target_include_directories(kiln_vision PRIVATE ../../src)
-target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::download kiln::tables PRIVATE OpenSSL::Crypto)
-set_source_files_properties(src/data/embedded.cpp PROPERTIES
+target_link_libraries(kiln_vision PUBLIC kiln::zip kiln::image kiln::tables)
+if(KILN_WITH_DOWNLOAD)
+  target_link_libraries(kiln_vision PUBLIC kiln::download)
+  target_compile_definitions(kiln_vision PRIVATE KILN_WITH_DOWNLOAD)
+endif()
+set_target_properties(kiln_vision PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+set_source_files_properties(src/embedded.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_SAMPLE_DIR="${PROJECT_SOURCE_DIR}/third_party/fashion-mnist")
-set_source_files_properties(src/data/arrays.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+set_source_files_properties(src/arrays.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

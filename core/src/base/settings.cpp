@@ -1,4 +1,4 @@
-#include "settings.hpp"
+#include "kiln/base/settings.hpp"
 
 namespace kiln::detail {
 

@@ -71,7 +71,7 @@ struct Plans::State {
   std::shared_ptr<const Replay> make_plan(const std::vector<TensorMeta>& metas, const Tracer& tracer) {
     // Tracing must not use up random numbers.
     const LocalSeed unused_draws(0);
-    Trace recorded(runner);
+    Trace recorded(device);
     std::vector<Trace::Id> inputs;
     inputs.reserve(metas.size());
     for (const TensorMeta& meta : metas) inputs.push_back(recorded.add_input(meta));
@@ -100,24 +100,23 @@ struct Plans::State {
     return entries.front().replay;
   }
 
-  Runner runner;
+  Device device;
   std::mutex mutex;
   /// The most recently used comes first.
   std::list<Entry> entries;
-  std::map<std::string, std::weak_ptr<const std::any>> folded;
+  std::map<std::string, std::weak_ptr<const AnyHandle>> folded;
 };
 
-Plans::Plans(Runner runner) : state_(std::make_shared<State>()) { state_->runner = std::move(runner); }
+Plans::Plans(Device device) : state_(std::make_shared<State>()) { state_->device = device; }
 
-std::optional<std::vector<Erased>> Plans::run(const std::vector<Erased>& inputs, const Tracer& tracer,
-                                              const std::string& variant) const {
+std::optional<AnyHandles> Plans::run(const AnyHandles& inputs, const Tracer& tracer, const std::string& variant) const {
   std::vector<TensorMeta> metas;
   metas.reserve(inputs.size());
-  for (const Erased& x : inputs) metas.push_back(x.meta);
+  for (const AnyHandle& x : inputs) metas.push_back(meta_in_graph(x));
   const std::shared_ptr<const Replay> replay = state_->plan_for(std::move(metas), tracer, variant);
   if (replay == nullptr) return std::nullopt;
   try {
-    return replay->run(state_->runner, inputs);
+    return replay->run(state_->device, inputs);
   } catch (const Error&) {
     return std::nullopt;  // the model itself gives the error with its layer's or node's name
   }

@@ -32,10 +32,7 @@ Replay::Replay(const Trace& trace, const std::vector<Trace::Id>& inputs, const s
     steps_.back().results.resize(term.result, unused);
     steps_.back().results.push_back(slots[id] = slot_count_++);
   }
-  for (const Trace::Id id : outputs) {
-    outputs_.push_back(read_of(id));
-    output_metas_.push_back(trace[id].meta);
-  }
+  for (const Trace::Id id : outputs) outputs_.push_back(read_of(id));
 
   std::set<Slot> read_later;
   const auto mark_last_reads = [&](std::vector<Read>& reads) {
@@ -45,26 +42,26 @@ Replay::Replay(const Trace& trace, const std::vector<Trace::Id>& inputs, const s
   for (Step& step : std::views::reverse(steps_)) mark_last_reads(step.operands);
 }
 
-std::any Replay::Read::from(std::vector<std::any>& frame) const {
+AnyHandle Replay::Read::from(AnyHandles& frame) const {
   if (constant != nullptr) return *constant;
   return is_last ? std::exchange(frame[slot], {}) : frame[slot];
 }
 
-std::vector<Erased> Replay::run(const Runner& runner, const std::vector<Erased>& inputs) const {
-  std::vector<std::any> frame(slot_count_);
-  for (std::size_t i = 0; i < inputs.size(); ++i) frame[i] = inputs[i].primitive;
+AnyHandles Replay::run(Device device, const AnyHandles& inputs) const {
+  AnyHandles frame = inputs;
+  frame.resize(slot_count_);
+  AnyHandles operands;
   for (const Step& step : steps_) {
-    std::vector<std::any> operands;
-    operands.reserve(step.operands.size());
     for (const Read& read : step.operands) operands.push_back(read.from(frame));
-    std::vector<Erased> results = runner.run(step.op, std::move(operands));
+    AnyHandles results = run_any_op(step.op, operands, device);
+    operands.clear();
     for (std::size_t i = 0; i < step.results.size(); ++i) {
-      if (step.results[i] != unused) frame[step.results[i]] = std::move(results[i].primitive);
+      if (step.results[i] != unused) frame[step.results[i]] = std::move(results[i]);
     }
   }
-  std::vector<Erased> outputs;
+  AnyHandles outputs;
   outputs.reserve(outputs_.size());
-  for (const Read& read : outputs_) outputs.push_back({read.from(frame), output_metas_[outputs.size()]});
+  for (const Read& read : outputs_) outputs.push_back(read.from(frame));
   return outputs;
 }
 

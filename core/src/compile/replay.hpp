@@ -14,7 +14,7 @@ class Replay {
   /// `inputs` are the terms that each run is given.
   Replay(const Trace& trace, const std::vector<Trace::Id>& inputs, const std::vector<Trace::Id>& outputs);
 
-  std::vector<Erased> run(const Runner& runner, const std::vector<Erased>& inputs) const;
+  AnyHandles run(Device device, const AnyHandles& inputs) const;
 
  private:
   using Slot = std::size_t;
@@ -22,11 +22,11 @@ class Replay {
 
   struct Read {
     /// Null unless it is a constant.
-    std::shared_ptr<const std::any> constant;
+    std::shared_ptr<const AnyHandle> constant;
     Slot slot = unused;
     bool is_last = false;
 
-    std::any from(std::vector<std::any>& frame) const;
+    AnyHandle from(AnyHandles& frame) const;
   };
 
   struct Step {
@@ -37,7 +37,6 @@ class Replay {
 
   std::vector<Step> steps_;
   std::vector<Read> outputs_;
-  std::vector<TensorMeta> output_metas_;
   Slot slot_count_ = 0;
 };
 

@@ -43,7 +43,7 @@ Trace rewritten(const Trace& trace, std::vector<Trace::Id>& outputs) {
     for (const Trace::Id operand : trace[id].operands) ++old_readers[operand];
   }
 
-  Trace fresh(trace.runner());
+  Trace fresh(trace.device());
   std::vector<std::size_t> readers;
   std::vector<std::optional<Trace::Id>> renumbered(trace.size());
   for (Trace::Id id = 0; id < trace.size() && !trace[id].op && !trace[id].is_constant; ++id)

@@ -10,10 +10,10 @@ Trace::Id Trace::add_term(Term term) {
   return terms_.size() - 1;
 }
 
-Trace::Id Trace::add_weight(std::string name, Erased weight) {
-  return add_term({.meta = weight.meta,
+Trace::Id Trace::add_weight(std::string name, AnyHandle weight) {
+  return add_term({.meta = meta_in_graph(weight),
                    .is_constant = true,
-                   .value = std::make_shared<const std::any>(std::move(weight.primitive)),
+                   .value = std::make_shared<const AnyHandle>(std::move(weight)),
                    .name = std::move(name)});
 }
 
@@ -34,17 +34,16 @@ std::vector<Trace::Id> Trace::add(const graph::AnyOp& op, std::vector<Id> operan
 }
 
 void Trace::compute(const std::vector<Id>& ids) {
-  std::vector<Erased> values = Replay(*this, {}, ids).run(*runner_, {});
+  AnyHandles values = Replay(*this, {}, ids).run(device_, {});
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    if (terms_[ids[i]].value == nullptr)
-      terms_[ids[i]].value = std::make_shared<const std::any>(std::move(values[i].primitive));
+    if (terms_[ids[i]].value == nullptr) terms_[ids[i]].value = std::make_shared<const AnyHandle>(std::move(values[i]));
   }
 }
 
 TensorData Trace::read(Id id) {
   require(terms_[id].is_constant, "a plan cannot depend on the values of its inputs");
   if (terms_[id].op && terms_[id].op->as<op::Constant>() != nullptr) return terms_[id].op->as<op::Constant>()->data;
-  return runner_->read(Replay(*this, {}, {id}).run(*runner_, {})[0].primitive);
+  return AnyBackend::read(Replay(*this, {}, {id}).run(device_, {})[0]);
 }
 
 graph::Capture::Primitive CapturedCall::input(Trace::Id id) {
@@ -53,7 +52,7 @@ graph::Capture::Primitive CapturedCall::input(Trace::Id id) {
   return RecorderAccess::input(recorder_, {std::to_string(terms_.size() - 1), meta.shape.dims(), meta.dtype});
 }
 
-graph::Capture::Primitive CapturedCall::weight(Erased value) {
+graph::Capture::Primitive CapturedCall::weight(AnyHandle value) {
   return input(trace_.add_weight(std::to_string(terms_.size()), std::move(value)));
 }
 

@@ -22,39 +22,16 @@ constexpr std::string_view unfinished_suffix = ".kiln-partial";
   detail::fail("cannot {}: {}", action, std::generic_category().message(errno));
 }
 
-/// A temporary file that is closed and deleted on destruction, unless it was committed.
-class TemporaryFile {
- public:
-  explicit TemporaryFile(const std::string& destination) {
-    path_ = detail::text("{}.{}{}", destination, detail::unique_word(), unfinished_suffix);
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) fail_with_errno("create the file");
-    if (struct stat old{}; stat(destination.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
+void read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out) {
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_with_errno("read the file");
+    require(count > 0, "the file became shorter while it was in use");
+    offset += static_cast<std::uint64_t>(count);
+    out = out.subspan(static_cast<std::size_t>(count));
   }
-  ~TemporaryFile() {
-    close(descriptor_);
-    if (!path_.empty()) unlink(path_.c_str());
-  }
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-
-  void append(std::span<const std::byte> bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
-      if (written < 0 && errno != EINTR) fail_with_errno("write the file");
-      bytes = bytes.subspan(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
-    }
-  }
-
-  void commit(const std::string& destination) {
-    if (fsync(descriptor_) != 0 || rename(path_.c_str(), destination.c_str()) != 0) fail_with_errno("write the file");
-    path_.clear();
-  }
-
- private:
-  std::string path_;
-  int descriptor_ = -1;
-};
+}
 
 }  // namespace
 
@@ -89,7 +66,7 @@ InputFile::InputFile(const std::string& path) : descriptor_(open(path.c_str(), O
 InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read_within(std::uint64_t offset, std::span<std::byte> out) const {
-  detail::read_descriptor(descriptor_, offset, out);
+  read_descriptor(descriptor_, offset, out);
 }
 
 void MemorySource::read_within(std::uint64_t offset, std::span<std::byte> out) const {
@@ -111,9 +88,10 @@ void write_file(const std::string& path, const std::vector<std::span<const std::
     const std::filesystem::path real = std::filesystem::canonical(path, is_new);
     require(is_new || std::filesystem::is_regular_file(real), "it exists, and is not a regular file");
     const std::string destination = is_new ? path : real.string();
-    TemporaryFile file(destination);
+    detail::UnfinishedFile file(detail::text("{}.{}{}", destination, detail::unique_word(), unfinished_suffix),
+                                destination);
     for (const std::span<const std::byte> piece : pieces) file.append(piece);
-    file.commit(destination);
+    file.commit();
   });
 }
 
@@ -123,25 +101,56 @@ void write_file(const std::string& path, std::string_view text) {
 
 }  // namespace kiln::io
 
-std::string kiln::detail::unique_word() {
+namespace kiln::detail {
+
+std::string unique_word() {
   std::random_device source;
   return text("{:08x}{:08x}", source(), source());
 }
 
-void kiln::detail::read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out) {
-  while (!out.empty()) {
-    const ssize_t count = pread(descriptor, out.data(), out.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) io::fail_with_errno("read the file");
-    require(count > 0, "the file became shorter while it was in use");
-    offset += static_cast<std::uint64_t>(count);
-    out = out.subspan(static_cast<std::size_t>(count));
+UnfinishedFile::UnfinishedFile(std::string path, std::string destination)
+    : path_(std::move(path)),
+      destination_(std::move(destination)),
+      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) io::fail_with_errno("create the file");
+  if (struct stat old{}; stat(destination_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
+}
+
+UnfinishedFile::~UnfinishedFile() {
+  close(descriptor_);
+  if (!is_kept_) unlink(path_.c_str());
+}
+
+void UnfinishedFile::append(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) io::fail_with_errno("write the file");
+    size_ += static_cast<std::uint64_t>(written);
+    bytes = bytes.subspan(static_cast<std::size_t>(written));
   }
 }
 
-void kiln::detail::remove_unfinished_files(const std::string& folder) {
+void UnfinishedFile::clear() {
+  if (ftruncate(descriptor_, 0) != 0) io::fail_with_errno("write the file");
+  size_ = 0;
+}
+
+void UnfinishedFile::commit() {
+  if (fsync(descriptor_) != 0 || rename(path_.c_str(), destination_.c_str()) != 0)
+    io::fail_with_errno("write the file");
+  keep();
+}
+
+void UnfinishedFile::read_within(std::uint64_t offset, std::span<std::byte> out) const {
+  io::read_descriptor(descriptor_, offset, out);
+}
+
+void remove_unfinished_files(const std::string& folder) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
     if (entry.path().extension() == io::unfinished_suffix) std::filesystem::remove(entry.path(), ignored);
   }
 }
+
+}  // namespace kiln::detail

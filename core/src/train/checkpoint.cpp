@@ -1,5 +1,7 @@
 #include "checkpoint.hpp"
 
+#include "kiln/base/option.hpp"
+
 namespace kiln::detail {
 namespace {
 
@@ -21,7 +23,7 @@ void require_same_settings(const Json& saved, const Json* now, const std::string
   const bool has_same_type = now != nullptr && now->type() == saved.type();
   if (has_same_type && saved.type() == Json::Type::object) {
     for (const std::string& key : saved.keys())
-      require_same_settings(saved.at(key), now->find(key), name.empty() ? key : text("{}: {}", name, key));
+      require_same_settings(saved.at(key), now->find(key), name.empty() ? option(key) : text("{}: {}", name, key));
     return;
   }
   const bool are_lists_of_objects = has_same_type && saved.type() == Json::Type::array && !saved.items().empty() &&
@@ -37,18 +39,29 @@ void require_same_settings(const Json& saved, const Json* now, const std::string
 }
 
 /// Also lets the number of steps grow, and the learning rate change if that is allowed.
-void require_resumable(const Json& saved, const Json& now, bool allows_lr_change) {
+void require_resumable(const RunSettings& saved, const RunSettings& now, bool allows_lr_change) {
+  require_same_settings(saved.given, &now.given);
   Json fixed = Json::object();
-  for (const std::string& key : saved.keys()) {
-    const Json& before = saved.at(key);
-    const bool runs_longer = key == steps_setting && before.integer() < now.at(key).integer();
-    if (!runs_longer && key != lr_setting) fixed.add(key, before);
+  for (const std::string& key : saved.trainer.keys()) {
+    const Json& before = saved.trainer.at(key);
+    const bool runs_longer = key == "steps" && before.integer() < now.trainer.at(key).integer();
+    if (!runs_longer && key != "lr") fixed.add(key, before);
   }
-  require_same_settings(fixed, &now);
-  const Json* rates = saved.find(lr_setting);
-  if (rates == nullptr || allows_lr_change || rates->dump() == now.at(lr_setting).dump()) return;
-  fail("cannot resume with other settings: {} was {}, but is now {}; set `allow_lr_change` if that is meant",
-       lr_setting, rates->dump(), now.at(lr_setting).dump());
+  require_same_settings(fixed, &now.trainer);
+  const Json* rates = saved.trainer.find("lr");
+  if (rates == nullptr || allows_lr_change || rates->dump() == now.trainer.at("lr").dump()) return;
+  fail("cannot resume with other settings: the learning rate was {}, but is now {}; set {} if that is meant",
+       rates->dump(), now.trainer.at("lr").dump(), option("allow_lr_change"));
+}
+
+RunSettings read_settings(const std::string& path) {
+  io::Metadata metadata = io::checkpoint_format.open(path).metadata;
+  return in_context(path, [&]() -> RunSettings {
+    require(metadata.contains("kiln.state"), "it is not a checkpoint");
+    const Json given = Json::parse(metadata["kiln.settings"]);
+    if (!metadata.contains("kiln.trainer")) return migrated_settings(given);
+    return {given, Json::parse(metadata["kiln.trainer"])};
+  });
 }
 
 /// Other processes may not see the folder, so rank 0 sends them all that it read.
@@ -100,8 +113,11 @@ void share_weights(train::Communicator& job, Learner& learner) {
 }
 
 void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const Learner& learner,
-                     const RunState& state, const Json& settings) {
-  io::TensorFile file{{}, {{"kiln.state", to_json(state).dump()}, {"kiln.settings", settings.dump()}}};
+                     const RunState& state, const RunSettings& settings) {
+  io::TensorFile file{{},
+                      {{"kiln.state", to_json(state).dump()},
+                       {"kiln.settings", settings.given.dump()},
+                       {"kiln.trainer", settings.trainer.dump()}}};
   for (const auto& [name, data] : weights) file.tensors[std::string(weights_prefix) + name] = data;
   for (const auto& [name, data] : learner.average()) file.tensors[std::string(average_prefix) + name] = data;
   for (const auto& [name, data] : learner.optimizer_state()) file.tensors[std::string(optimizer_prefix) + name] = data;
@@ -112,8 +128,8 @@ std::uint64_t seed_of_run(const AnyLoader& loader, const train::RunFolder* folde
   if (loader.options().seed) return loader.seed();
   std::array chosen{loader.seed()};
   if (job.rank() == 0 && folder != nullptr && folder->has_checkpoint()) {
-    const Json settings = checkpoint_settings(folder->checkpoint_file());
-    if (const Json* saved = settings.find(loader_seed_setting)) chosen[0] = from_json<std::uint64_t>(*saved);
+    const RunSettings settings = read_settings(folder->checkpoint_file());
+    if (const Json* saved = settings.trainer.find("seed")) chosen[0] = from_json<std::uint64_t>(*saved);
   }
   job.broadcast(std::as_writable_bytes(std::span(chosen)));
   return chosen[0];
@@ -127,24 +143,18 @@ std::string broadcast_text(train::Communicator& job, std::string text) {
   return text;
 }
 
-Json checkpoint_settings(const std::string& path) {
-  io::Metadata metadata = io::checkpoint_format.open(path).metadata;
-  return in_context(path, [&] {
-    require(metadata.contains("kiln.state"), "it is not a checkpoint");
-    return Json::parse(metadata["kiln.settings"]);
-  });
-}
+Json checkpoint_settings(const std::string& path) { return read_settings(path).given; }
 
-RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
+RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const RunSettings& settings,
                             bool allows_lr_change, train::Communicator& job) {
   RunState state{.random_state = random_state()};
   if (folder != nullptr && folder->has_checkpoint()) {
-    const Json saved = checkpoint_settings(folder->checkpoint_file());
+    const RunSettings saved = read_settings(folder->checkpoint_file());
     io::TensorFile file = io::checkpoint_format.read(folder->checkpoint_file());
     in_context(folder->checkpoint_file(), [&] {
       require_resumable(saved, settings, allows_lr_change);
       state = from_json<RunState>(Json::parse(file.metadata["kiln.state"]));
-      state.planned_steps = saved.at(steps_setting).integer();
+      state.planned_steps = saved.trainer.at("steps").integer();
       require(state.step >= 0, "its step is {}", state.step);
       learner.load_weights(part_of(file.tensors, weights_prefix));
       learner.load_optimizer_state(part_of(file.tensors, optimizer_prefix));

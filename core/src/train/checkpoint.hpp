@@ -30,16 +30,21 @@ struct RunState {
   std::int64_t planned_steps = 0;
 };
 
-/// The names of the settings that resuming treats apart.
-inline constexpr std::string_view steps_setting = "the number of steps";
-inline constexpr std::string_view lr_setting = "the learning rate";
-inline constexpr std::string_view loader_seed_setting = "the loader's seed";
+/// What must not change when a run is resumed. Both are objects.
+struct RunSettings {
+  /// `TrainOptions::settings`.
+  Json given;
+  Json trainer;
+};
+
+/// Those of a checkpoint of version 1 or 2, which had one object with sentences for keys.
+RunSettings migrated_settings(const Json& old);
 
 /// The seed that `loader` names. If it names none, a resumed run keeps its own, and all processes take rank 0's.
 std::uint64_t seed_of_run(const AnyLoader& loader, const train::RunFolder* folder, train::Communicator& job);
 
 void save_checkpoint(const train::RunFolder& folder, const StateDict& weights, const Learner& learner,
-                     const RunState& state, const Json& settings);
+                     const RunState& state, const RunSettings& settings);
 
 /// `state` as rank 0 has it. The others need not know its names and shapes.
 StateDict from_rank_0(train::Communicator& job, StateDict state);
@@ -49,7 +54,7 @@ void share_weights(train::Communicator& job, Learner& learner);
 
 /// Continues from the folder's checkpoint if it has one. Every process calls this, and only rank 0 has a folder.
 /// All end up with the weights of rank 0.
-RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const Json& settings,
+RunState restore_checkpoint(const train::RunFolder* folder, Learner& learner, const RunSettings& settings,
                             bool allows_lr_change, train::Communicator& job);
 
 }  // namespace kiln::detail

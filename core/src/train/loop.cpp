@@ -6,7 +6,6 @@
 
 #include "checkpoint.hpp"
 #include "events.hpp"
-#include "kiln/nn/lora.hpp"
 #include "progress.hpp"
 
 namespace kiln::detail {
@@ -78,20 +77,8 @@ class Loop {
         folder_(job_.rank() == 0 ? options.folder : nullptr),
         steps_(options.steps.value_or(options.epochs * train.size())),
         display_(options.prints_progress && job_.rank() == 0, options.unit),
-        settings_(options.settings),
         plateau_(options.plateau) {
-    settings_.add(steps_setting, steps_);
-    settings_.add("the number of samples", train.sample_count());
-    settings_.add("the batch size", train.options().batch_size);
-    settings_.add(loader_seed_setting, train.seed());
-    settings_.add("shuffling", train.options().shuffle);
-    settings_.add("drop_last", train.options().drop_last);
-    settings_.add(lr_setting, to_json(learner.base_rates()));
-    settings_.add("the warm-up", options.warmup_steps);
-    settings_.add("the weight average", to_json(options.weight_average));
-    settings_.add("the gradients' greatest norm", to_json(options.max_grad_norm));
-    settings_.add("the monitored score",
-                  text("{}, {} is better", options.monitor, is_lower_better() ? "lower" : "higher"));
+    settings_ = {options.settings, own_settings()};
     if (folder_ != nullptr) never_finite_ = non_finite_names(learner.weights());
     state_ = restore_checkpoint(folder_, learner, settings_, options.allow_lr_change, job_);
     if (!state_.best_step && state_.best_epoch > 0) state_.best_step = history().at(state_.best_epoch - 1).step;
@@ -118,6 +105,21 @@ class Loop {
   }
 
  private:
+  Json own_settings() const {
+    return Json::object(
+        {{"steps", steps_},
+         {"samples", train_.sample_count()},
+         {"batch_size", train_.options().batch_size},
+         {"seed", train_.seed()},
+         {"shuffle", train_.options().shuffle},
+         {"drop_last", train_.options().drop_last},
+         {"lr", to_json(learner_.base_rates())},
+         {"warmup_steps", options_.warmup_steps},
+         {"weight_average", to_json(options_.weight_average)},
+         {"max_grad_norm", to_json(options_.max_grad_norm)},
+         {"monitor", text("{}, {} is better", options_.monitor, is_lower_better() ? "lower" : "higher")}});
+  }
+
   std::vector<train::EpochReport> history() const {
     std::vector<train::EpochReport> reports;
     reports.reserve(state_.history.size());
@@ -302,7 +304,7 @@ class Loop {
       if (folder_ != nullptr) {
         best_weights_ = io::weights_format.read(folder_->best_weights_file()).tensors;
         io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});
-        best_weights_ = with_zero_lora(std::move(best_weights_), learner_.weights());
+        best_weights_ = learner_.from_saved(std::move(best_weights_));
       }
       learner_.load_weights(from_rank_0(job_, std::move(best_weights_)));
     } else if (options_.weight_average) {
@@ -330,11 +332,10 @@ class Loop {
     save_checkpoint(*folder_, weights, learner_, state_, settings_);
   }
 
-  /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm. Low-rank updates
-  /// are merged, so that the weights fit the plain model.
+  /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
   void write_results(const StateDict& tensors) const {
     if (folder_ == nullptr) return;
-    const io::TensorFile weights{with_lora_merged(tensors), options_.metadata};
+    const io::TensorFile weights{learner_.as_saved(tensors), options_.metadata};
     io::weights_format.write(folder_->weights_file(), weights);
     if (state_.best_step == state_.step) io::weights_format.write(folder_->best_weights_file(), weights);
     std::string lines;
@@ -351,7 +352,7 @@ class Loop {
   const train::RunFolder* folder_;
   std::int64_t steps_;
   ProgressDisplay display_;
-  Json settings_;
+  RunSettings settings_;
   std::optional<optim::PlateauSchedule> plateau_;
   /// Tensors such as masks, which held an infinity from the start.
   std::set<std::string> never_finite_;

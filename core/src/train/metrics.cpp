@@ -42,38 +42,62 @@ struct ClassRows {
 
 double plane_of(const TensorData& target) { return static_cast<double>(target.shape().from(1).numel()); }
 
-class F1 {
+/// How often each class is the target or the prediction, and how often both.
+class Overlaps {
  public:
-  void add(const TensorData& output, const TensorData& target) {
-    const ClassRows rows("f1", output, target, true);
+  struct Counts {
+    double mentions = 0;
+    double right = 0;
+  };
+
+  void add(const ClassRows& rows) {
     counts_.resize(std::max<std::size_t>(counts_.size(), rows.classes));
     for (std::size_t i = 0; i < rows.labels.size(); ++i) {
       const std::int64_t predicted = rows.predicted(i);
+      require(rows.labels[i] < rows.classes, "the target has the class {}, but the output has {} classes",
+              rows.labels[i], rows.classes);
       ++counts_[rows.labels[i]].mentions;
       ++counts_[predicted].mentions;
       counts_[predicted].right += predicted == rows.labels[i] ? 1 : 0;
     }
   }
 
-  double result() const {
+  std::size_t classes() const { return counts_.size(); }
+
+  /// The mean of `score` over the classes from `first` on that were mentioned.
+  double mean(std::size_t first, double (*score)(const Counts&)) const {
     double total = 0;
     double classes = 0;
-    for (const Counts& counts : std::span(counts_).subspan(counts_.size() == 2 ? 1 : 0)) {
+    for (const Counts& counts : std::span(counts_).subspan(first)) {
       if (counts.mentions == 0) continue;
-      total += 2 * counts.right / counts.mentions;
+      total += score(counts);
       ++classes;
     }
     return total / std::max(classes, 1.0);
   }
 
  private:
-  struct Counts {
-    /// As the target, and as the prediction.
-    double mentions = 0;
-    double right = 0;
-  };
-
   std::vector<Counts> counts_;
+};
+
+struct F1 {
+  void add(const TensorData& output, const TensorData& target) { overlaps.add({"f1", output, target, true}); }
+  double result() const {
+    return overlaps.mean(overlaps.classes() == 2 ? 1 : 0,
+                         [](const Overlaps::Counts& counts) { return 2 * counts.right / counts.mentions; });
+  }
+
+  Overlaps overlaps;
+};
+
+struct MeanIou {
+  void add(const TensorData& output, const TensorData& target) { overlaps.add({"iou", output, target, false}); }
+  double result() const {
+    return overlaps.mean(
+        0, [](const Overlaps::Counts& counts) { return counts.right / (counts.mentions - counts.right); });
+  }
+
+  Overlaps overlaps;
 };
 
 class RocAuc {
@@ -213,6 +237,7 @@ Metric accuracy() {
 }
 
 Metric f1_score() { return metric("f1", Better::higher, F1()); }
+Metric mean_iou() { return metric("iou", Better::higher, MeanIou()); }
 Metric roc_auc() { return metric("auc", Better::higher, RocAuc()); }
 
 Metric mean_absolute_error(double scale) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <chrono>
-
+#include "kiln/base/progress_bar.hpp"
 #include "kiln/train/loop.hpp"
 
 namespace kiln::detail {
@@ -9,10 +8,7 @@ namespace kiln::detail {
 /// A line for each epoch on standard output. On a terminal, a bar on standard error shows the steps between.
 class ProgressDisplay {
  public:
-  ProgressDisplay(bool is_on, std::string_view unit);
-  ~ProgressDisplay() { clear(); }
-  ProgressDisplay(const ProgressDisplay&) = delete;
-  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ProgressDisplay(bool is_on, std::string unit) : is_on_(is_on), unit_(std::move(unit)) {}
 
   void show(const train::StepReport& report);
   void show(const train::EpochReport& report, std::int64_t epochs, std::string_view split);
@@ -22,13 +18,9 @@ class ProgressDisplay {
   void note(std::string_view line);
 
  private:
-  void clear();
-
   bool is_on_;
-  bool has_terminal_;
   std::string unit_;
-  bool is_bar_visible_ = false;
-  std::chrono::steady_clock::time_point last_drawn_;
+  ProgressBar bar_;
 };
 
 }  // namespace kiln::detail

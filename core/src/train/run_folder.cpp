@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "kiln/base/option.hpp"
 #include "kiln/io/lock.hpp"
 
 namespace kiln::train {
@@ -57,7 +58,8 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
   try {
     const bool has_results = file_exists(weights_file()) || file_exists(metrics_file());
     detail::require(resume || !(has_checkpoint() || has_results),
-                    "{}: the folder holds a run; continue it with `resume`, or choose another", path_);
+                    "{}: the folder holds a run; continue it with {}, or choose another", path_,
+                    detail::option("resume"));
     detail::require(has_checkpoint() || !has_results,
                     "{}: the folder holds results but no checkpoint to resume from; choose another", path_);
     if (!has_checkpoint()) require_none_of({best_weights_file(), events_file()});

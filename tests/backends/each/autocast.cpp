@@ -20,6 +20,15 @@ Tensor<Mixed, Rank> mixed(const Tensor<Base, Rank>& x) {
   return Tensor<Mixed, Rank>(x.primitive());
 }
 
+/// Whether this processor multiplies bf16 faster than f32. Otherwise the backend keeps to f32.
+bool has_bf16() {
+#ifdef KILN_TESTS_libtorch
+  return detail::libtorch::has_cpu_bf16();
+#else
+  return detail::cpu::bf16_unit() != detail::cpu::Bf16Unit::off;
+#endif
+}
+
 template <Backend B>
 struct SequenceNet {
   nn::LSTM<B> lstm{{.input_size = 24, .hidden_size = 40, .batch_first = true}};
@@ -68,6 +77,16 @@ TEST_CASE("Autocast sums products in f32, for operands of any size and layout", 
   }
 }
 
+TEST_CASE("Autocast rounds the operands of products and convs to bf16, where the processor has it", "[autocast]") {
+  // bf16 has 8 bits, so this becomes 256.
+  constexpr float odd = 257;
+  const float expected = has_bf16() ? 256 : odd;
+  const auto product = matmul(Tensor<Mixed, 2>::full({128, 256}, odd), Tensor<Mixed, 2>::ones({256, 128}));
+  CHECK(product.to_vector() == Floats(product.numel(), 256 * expected));
+  const auto conv = conv2d(Tensor<Mixed, 4>::full({2, 64, 16, 16}, odd), Tensor<Mixed, 4>::ones({64, 64, 1, 1}));
+  CHECK(conv.to_vector() == Floats(conv.numel(), 64 * expected));
+}
+
 TEST_CASE("Autocast keeps tensors in f32, and gradients near those of f32", "[autocast]") {
   seed(4);
   const WithDType chosen(GENERATE(DType::bf16, DType::f16, DType::f32));
@@ -81,6 +100,8 @@ TEST_CASE("Autocast keeps tensors in f32, and gradients near those of f32", "[au
     CHECK(found[i].dtype() == DType::f32);
     CHECK(error_of(found[i], expected[i]) <= allowed);
   }
+  const bool rounds = Mixed::dtype() == DType::f16 || (Mixed::dtype() == DType::bf16 && has_bf16());
+  CHECK((error_of(found[0], expected[0]) > 1e-5) == rounds);
 }
 
 TEST_CASE("Autocast rounds in compiled models too, but leaves short sums and f64 alone", "[autocast]") {

@@ -1,11 +1,11 @@
 #include <catch2/catch_get_random_seed.hpp>
 
 #include "kiln/autocast.hpp"
-#include "onednn/envelope.hpp"
+#include "libtorch/src/onednn/envelope.hpp"
 #include "support.hpp"
 
-// Convs in f32 and bf16 against f64, which never reaches oneDNN, on both sides of its envelope and with guard pages.
-// KILN_SWEEP_DRAWS sets how many shapes each test draws.
+// Convs in f32 and bf16 against f64, with guard pages. LibTorch gives oneDNN only those within an envelope, and never
+// f64. KILN_SWEEP_DRAWS sets how many shapes each test draws.
 namespace kiln::test {
 namespace {
 

@@ -82,7 +82,9 @@ std::vector<Primitive<B>> operands_on(const Arrays& inputs, Form form, std::size
 
 template <class B>
 std::vector<Primitive<B>> run_op(const AnyOp& op, std::vector<Primitive<B>> operands) {
-  return detail::run_any_op<B>(op, operands, default_device());
+  const BackendScope scope(BackendChoice::of<B>());
+  detail::AnyHandles wrapped = detail::map_operand(AnyBackend::wrap<B>, std::move(operands));
+  return detail::map_operand(AnyBackend::unwrap<B>, detail::run_any_op(op, wrapped, default_device()));
 }
 
 template <class B>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kiln/autodiff/rule.hpp"
-#include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/all.hpp"
+#include "kiln/ops/compiled.hpp"
 #include "kiln/tensor/gradients.hpp"
 
 namespace kiln {

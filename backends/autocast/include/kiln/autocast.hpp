@@ -3,9 +3,8 @@
 #include <atomic>
 
 #include "kiln/base/memory_view.hpp"
-#include "kiln/graph/any_op.hpp"
-#include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/lowered.hpp"
+#include "kiln/ops/runner.hpp"
 
 namespace kiln {
 
@@ -21,22 +20,6 @@ template <class O>
 concept MadeOfLowerable =
     OfAnyRank<O, op::ConvTranspose> || is_one_of<O, op::Matmul, op::LinearCrossEntropy, op::TfConv3d,
                                                  op::TfConv3dBackpropInput, op::TfConv3dBackpropFilter>;
-
-template <class Decorator, class B>
-struct AutocastRunner {
-  static std::vector<Primitive<B>> run(const graph::AnyOp& op, std::span<Primitive<B>> operands, Device device) {
-    static constexpr auto runners = []<class... O>(TypeList<O...>) { return std::array{runner<O>()...}; }(op::All{});
-    return runners[op.type()](op, operands, device);
-  }
-
-  template <class O>
-  static constexpr auto runner() -> decltype(&run) {
-    if constexpr (Lowerable<O> || MadeOfLowerable<O>)
-      return run_node<Decorator, O>;
-    else
-      return run_erased<B>;
-  }
-};
 
 }  // namespace detail
 
@@ -92,7 +75,16 @@ struct Autocast {
   }
 
   /// \cond
-  using AnyOpRunner = detail::AutocastRunner<Autocast, B>;
+  /// For `AnyBackend`. The other ops keep the kernels that the library of `B` has compiled.
+  static detail::Runner runner() {
+    detail::Runner kernels = detail::runner_of<B>();
+    kernels.product_dtype = dtype;
+    const auto lower = [&]<class O>(std::type_identity<O>) {
+      if constexpr (detail::Lowerable<O> || detail::MadeOfLowerable<O>) kernels.set_kernel<Autocast, O>();
+    };
+    [&]<class... O>(detail::TypeList<O...>) { (lower(std::type_identity<O>()), ...); }(op::All{});
+    return kernels;
+  }
   /// \endcond
 
  private:

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "kiln/base/memory_view.hpp"
-#include "kiln/graph/run_any_op.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
+#include "kiln/ops/compiled.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/int8.hpp"
 #include "kiln/ops/loss.hpp"
@@ -32,6 +32,11 @@ struct Handle {
 
 /// Lets a cache tell that a weight has not been replaced.
 inline bool is_same_tensor(const Handle& a, const Handle& b) { return a.state == b.state; }
+
+/// What this processor multiplies bf16 on. With none that is faster than f32, `Autocast` keeps to f32.
+enum class Bf16Unit : std::uint8_t { off, avx512, amx };
+constexpr auto names_of(Bf16Unit) { return names("off", "avx512", "amx"); }
+Bf16Unit bf16_unit();
 
 /// While one lives, the ops that this thread starts may multiply in bf16.
 class Bf16Scope {
@@ -197,7 +202,6 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
 template <>
 inline constexpr bool detail::has_compiled_autodiff<Cpu> = true;
 
-extern template std::vector<Cpu::Primitive> detail::run_any_op<Cpu>(const graph::AnyOp&, std::span<Cpu::Primitive>,
-                                                                    Device);
+extern template const detail::Runner& detail::runner_of<Cpu>();
 
 }  // namespace kiln

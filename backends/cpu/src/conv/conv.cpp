@@ -1,17 +1,13 @@
 #include <cstdlib>
 
 #include "conv/methods.hpp"
-#include "onednn/envelope.hpp"
 
 namespace kiln {
 namespace detail::cpu {
 namespace {
 
-/// Without oneDNN, the functions of `onednn` are only declared.
-constexpr bool has_onednn = KILN_WITH_ONEDNN;
-
-enum class Method : std::uint8_t { automatic, direct, winograd, onednn, narrow, depthwise };
-constexpr auto names_of(Method) { return names("auto", "direct", "winograd", "onednn"); }
+enum class Method : std::uint8_t { automatic, direct, winograd, narrow, depthwise };
+constexpr auto names_of(Method) { return names("auto", "direct", "winograd"); }
 
 /// For measuring and testing, `KILN_CPU_CONV` names a method to use wherever it applies.
 Method forced_method() {
@@ -22,8 +18,6 @@ Method forced_method() {
   return forced;
 }
 
-using detail::onednn::ConvPass;
-
 /// Rounding a few channels at a time would cost more than bf16 saves.
 ConvProblem problem_of(const ConvGeometry& conv) {
   const Index line = conv.in_channels / conv.groups * (conv.groups == 1 ? conv.window.back().kernel : 1);
@@ -31,26 +25,13 @@ ConvProblem problem_of(const ConvGeometry& conv) {
   return {conv, gains ? requested_arithmetic() : Arithmetic::f32};
 }
 
-/// oneDNN needs no padded copy of the input, unlike our direct kernel. That makes it faster for large or strided
-/// windows over many channels, though not for the weight's gradient.
-bool favours_onednn(const ConvProblem& conv, ConvPass pass) {
-  if (conv.arithmetic == Arithmetic::bf16) return false;
-  if (conv.groups > 1) return true;
-  const WindowAxis& wide = conv.window[2];
-  const bool is_sparse_or_large = wide.kernel > 3 || (wide.kernel > 1 && wide.stride > 1);
-  return pass != ConvPass::weight_gradient && is_sparse_or_large && conv.in_channels % 16 == 0;
-}
-
-Method choose_method(const ConvProblem& conv, DType dtype, ConvPass pass) {
+Method choose_method(const ConvProblem& conv, DType dtype) {
   const Method forced = forced_method();
   if (dtype == DType::f64 || forced == Method::direct) return Method::direct;
   if (winograd::applies(conv) && (forced == Method::winograd || (forced == Method::automatic && winograd::pays(conv))))
     return Method::winograd;
-  const bool trusts_onednn = has_onednn && detail::onednn::is_within_envelope(conv, pass);
-  if (trusts_onednn && forced == Method::onednn) return Method::onednn;
   if (depthwise::applies(conv)) return Method::depthwise;
-  if (pass == ConvPass::input_gradient && narrow::pays(conv)) return Method::narrow;
-  return trusts_onednn && favours_onednn(conv, pass) ? Method::onednn : Method::direct;
+  return narrow::pays(conv) ? Method::narrow : Method::direct;
 }
 
 struct MethodKernels {
@@ -59,12 +40,8 @@ struct MethodKernels {
   decltype(&direct::weight_gradient) weight_gradient;
 };
 
-MethodKernels kernels_for(const ConvProblem& conv, DType dtype, ConvPass pass) {
-  const Method method = choose_method(conv, dtype, pass);
-  if constexpr (has_onednn) {
-    if (method == Method::onednn) return {onednn::forward, onednn::input_gradient, onednn::weight_gradient};
-  }
-  switch (method) {
+MethodKernels kernels_for(const ConvProblem& conv, DType dtype) {
+  switch (choose_method(conv, dtype)) {
     case Method::winograd: return {winograd::forward, winograd::input_gradient, winograd::weight_gradient};
     case Method::depthwise: return {depthwise::forward, depthwise::input_gradient, depthwise::weight_gradient};
     case Method::narrow: return {direct::forward, narrow::input_gradient, direct::weight_gradient};
@@ -110,7 +87,7 @@ struct ConvRecipe final : EpilogueHost {
   Array make_with(const Epilogue& epilogue) const override {
     Array y = new_activation(conv.output(), x.dtype());
     const ConvProblem lifted = with_three_axes(conv);
-    const auto forward = kernels_for(lifted, y.dtype(), ConvPass::forward).forward;
+    const auto forward = kernels_for(lifted, y.dtype()).forward;
     if (conv.batch > 0) forward(lifted, x, weight, with_bias(epilogue, bias), with_three_axes(y));
     return y;
   }
@@ -137,7 +114,7 @@ struct ExpandedDepthwiseRecipe final : EpilogueHost {
     constexpr Index fewest_elements = 1 << 17;
     if (conv.window.rank != 2 || conv.input().numel() < fewest_elements ||
         conv.window[0].reach() > conv.window[0].input ||
-        choose_method(with_three_axes(conv), DType::f32, ConvPass::forward) != Method::depthwise)
+        choose_method(with_three_axes(conv), DType::f32) != Method::depthwise)
       return nullptr;
     const auto [host, epilogue] = host_of(x);
     const auto expansion = std::dynamic_pointer_cast<const ConvRecipe>(host);
@@ -185,7 +162,7 @@ Handle input_gradient(const ConvProblem& given, Handle weight, Handle grad) {
   const ConvProblem conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dx = new_activation(given.input(), dy.dtype());
-  const auto backward = kernels_for(conv, dx.dtype(), ConvPass::input_gradient).input_gradient;
+  const auto backward = kernels_for(conv, dx.dtype()).input_gradient;
   if (conv.batch > 0) backward(conv, any_layout(std::move(weight)), dy, with_three_axes(dx));
   return wrap(converted(std::move(dx), dtype));
 }
@@ -196,21 +173,12 @@ Handle weight_gradient(const ConvProblem& given, Handle x, Handle grad) {
   const ConvProblem conv = with_three_axes(given);
   const Array dy = activation(std::move(grad));
   Array dw = Array::allocate({given.weight(), dy.dtype()}, weight_strides(given.weight()));
-  const auto backward = kernels_for(conv, dw.dtype(), ConvPass::weight_gradient).weight_gradient;
+  const auto backward = kernels_for(conv, dw.dtype()).weight_gradient;
   backward(conv, activation(std::move(x)), dy, with_three_axes(dw));
   return wrap(converted(std::move(dw), dtype));
 }
 
 }  // namespace
-
-void finish_afterwards(const Epilogue& epilogue, const Array& y) {
-  if (epilogue.is_empty()) return;
-  const Index channels = y.shape()[1];
-  parallel_for(y.numel() / channels, channels, [&](Index first, Index last) {
-    float* pixels = y.as<float>() + first * channels;
-    simd().finish(last - first, channels, pixels, epilogue.finish_at(first * channels), pixels);
-  });
-}
 
 template <std::size_t Axes>
 Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight, std::optional<Handle> bias) {

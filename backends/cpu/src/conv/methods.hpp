@@ -9,7 +9,7 @@
 /// and a weight's gradient is laid out [D, H, W, C, K]. The caller allocates the results.
 namespace kiln::detail::cpu {
 
-/// The direct method and oneDNN follow `arithmetic`. The others compute in f32.
+/// The direct method follows `arithmetic`. The others compute in f32.
 struct ConvProblem : ConvGeometry {
   Arithmetic arithmetic = Arithmetic::f32;
 };
@@ -59,15 +59,5 @@ void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, c
 void forward_from_lines(const ConvGeometry& conv, const direct::LineWriter& x, const Array& weight,
                         const Epilogue& epilogue, const Array& y);
 }  // namespace depthwise
-
-/// Only for convs within oneDNN's envelope. Its primitives are cached by geometry and thread count.
-namespace onednn {
-void forward(const ConvProblem& conv, const Array& x, const Array& weight, const Epilogue& epilogue, const Array& y);
-void input_gradient(const ConvProblem& conv, const Array& weight, const Array& dy, const Array& dx);
-void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, const Array& dw);
-}  // namespace onednn
-
-/// For a method that cannot apply the epilogue as it goes.
-void finish_afterwards(const Epilogue& epilogue, const Array& y);
 
 }  // namespace kiln::detail::cpu

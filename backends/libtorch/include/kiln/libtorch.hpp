@@ -1,12 +1,12 @@
 #pragma once
 
 #include "kiln/base/memory_view.hpp"
-#include "kiln/graph/run_any_op.hpp"
 #include "kiln/libtorch/tch_shape.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
+#include "kiln/ops/compiled.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/fused_lstm.hpp"
 #include "kiln/ops/loss.hpp"
@@ -220,7 +220,6 @@ auto LibTorch::run(const detail::Lowered<O>& lowered, Primitive first, Rest... r
 template <>
 inline constexpr bool detail::has_compiled_autodiff<LibTorch> = true;
 
-extern template std::vector<LibTorch::Primitive> detail::run_any_op<LibTorch>(const graph::AnyOp&,
-                                                                              std::span<LibTorch::Primitive>, Device);
+extern template const detail::Runner& detail::runner_of<LibTorch>();
 
 }  // namespace kiln

@@ -19,23 +19,18 @@ struct Transfer {
   HttpResponse response = {};
   std::exception_ptr failure = nullptr;
 
-  void take_header(std::string_view line) {
-    // A proxy's answer and each redirect come with headers of their own.
-    if (line.starts_with("HTTP/")) response.headers.clear();
-    if (const std::size_t colon = line.find(':'); colon != std::string_view::npos)
-      response.headers[lower_case(std::string(line.substr(0, colon)))] = trimmed(line.substr(colon + 1));
-  }
-
-  void take_body(std::string_view piece) {
+  void read_status_and_headers() {
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
-    if (response.status / 100 == 2 && request.receive) request.receive(response, piece);
+    // These are of the last answer, and not of a proxy's or of an earlier redirect.
+    for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;)
+      response.headers[lower_case(header->name)] = header->value;
   }
 
-  template <void (Transfer::*take)(std::string_view)>
-  static std::size_t callback(const char* data, std::size_t, std::size_t count, void* self) {
+  static std::size_t take_body(const char* data, std::size_t, std::size_t count, void* self) {
     Transfer& transfer = *static_cast<Transfer*>(self);
     try {
-      (transfer.*take)({data, count});
+      if (transfer.response.status == 0) transfer.read_status_and_headers();
+      if (transfer.response.status / 100 == 2) transfer.request.receive(transfer.response, {data, count});
       return count;
     } catch (...) {
       transfer.failure = std::current_exception();
@@ -119,9 +114,7 @@ HttpResponse http_send(const HttpRequest& request) {
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, 100L);
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.timeout.count()));
   curl_easy_setopt(curl.get(), CURLOPT_ERRORBUFFER, reason.data());
-  curl_easy_setopt(curl.get(), CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
-  curl_easy_setopt(curl.get(), CURLOPT_HEADERDATA, &transfer);
-  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
+  curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, &Transfer::take_body);
   curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &transfer);
   trust_certificates_from_environment(curl.get());
 
@@ -135,7 +128,7 @@ HttpResponse http_send(const HttpRequest& request) {
     throw Error(message);
   }
   const char* redirect = nullptr;
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  transfer.read_status_and_headers();
   curl_easy_getinfo(curl.get(), CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) transfer.response.redirect = redirect;
   return std::move(transfer.response);
@@ -155,14 +148,18 @@ std::string origin_of(const std::string& url) {
   return text("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
 }
 
-std::string url_encoded(std::string_view part, std::string_view kept) {
-  constexpr std::string_view unreserved = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
-  std::string encoded;
-  for (const char letter : part) {
-    const bool is_kept = unreserved.find(letter) != unreserved.npos || kept.find(letter) != kept.npos;
-    encoded += is_kept ? std::string(1, letter) : text("%{:02X}", static_cast<unsigned char>(letter));
-  }
-  return encoded;
+std::string url_encoded(std::string_view part) {
+  if (part.empty()) return "";
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(nullptr, part.data(), static_cast<int>(part.size())), curl_free);
+  require(encoded != nullptr, "libcurl cannot encode '{:.80}'", part);
+  return encoded.get();
+}
+
+std::string url_encoded_path(std::string_view path) {
+  const std::size_t slash = path.find('/');
+  if (slash == path.npos) return url_encoded(path);
+  return url_encoded(path.substr(0, slash)) + '/' + url_encoded_path(path.substr(slash + 1));
 }
 
 std::string environment_variable(const char* name) {

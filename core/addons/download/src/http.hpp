@@ -51,8 +51,10 @@ HttpResponse http_send(const HttpRequest& request);
 /// "scheme://host:port", without any user name or password. Throws unless `url` is an HTTP or HTTPS address.
 std::string origin_of(const std::string& url);
 
-/// Percent-encodes all but letters, digits, "-._~" and the characters in `kept`.
-std::string url_encoded(std::string_view part, std::string_view kept = "");
+/// Percent-encodes all but letters, digits and "-._~".
+std::string url_encoded(std::string_view part);
+/// The same, but slashes stay.
+std::string url_encoded_path(std::string_view path);
 
 /// Empty if the variable is not set.
 std::string environment_variable(const char* name);

@@ -6,8 +6,8 @@
 
 #include "hub_cache.hpp"
 #include "hub_client.hpp"
+#include "kiln/base/progress_bar.hpp"
 #include "kiln/base/text.hpp"
-#include "progress.hpp"
 #include "sha256.hpp"
 
 namespace kiln::io {
@@ -15,6 +15,8 @@ namespace {
 
 using detail::HubFileInfo;
 using detail::require;
+
+constexpr std::uint64_t smallest_shown_download = 10'000'000;
 
 /// Repeats `attempt` after a `TransientError`. An attempt that raises `progress` resets the count of retries.
 template <class Attempt>
@@ -134,11 +136,16 @@ class HubRepository::State {
     const bool has_checksum = detail::is_sha256(info.etag);
     partial.take_over_leftovers(has_checksum ? info.size : 0);
 
-    detail::DownloadProgress display(file, info.size);
+    const bool is_shown = !options_.progress && info.size >= smallest_shown_download;
+    const auto size = static_cast<double>(info.size);
+    if (is_shown)
+      std::fputs(detail::text("Downloading {} ({:.0f} MB)\n", detail::printable(file), size / 1e6).c_str(), stderr);
+    detail::ProgressBar bar;
     std::uint64_t furthest = partial.size();
     const auto on_progress = [&] {
       furthest = std::max(furthest, partial.size());
-      options_.progress ? options_.progress(file, partial.size(), info.size) : display.show(partial.size());
+      if (options_.progress) options_.progress(file, partial.size(), info.size);
+      if (is_shown) bar.show(file, static_cast<double>(partial.size()) / size);
     };
     const auto attempt = [&] {
       const bool is_resumed = partial.size() > 0;
@@ -152,7 +159,7 @@ class HubRepository::State {
       throw Error(message);
     };
     with_retries(options_, attempt, furthest);
-    partial.commit();
+    partial.finish();
   }
 
   std::string repository_;

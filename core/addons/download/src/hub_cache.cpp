@@ -39,7 +39,7 @@ bool try_to_record(const fs::path& path, std::string_view content) {
 
 bool is_repository_name(std::string_view name) {
   // "--" stands for the slash in the folder's name, so two repositories would share a folder.
-  return is_relative_path(name) && url_encoded(name, "/") == name && std::ranges::count(name, '/') <= 1 &&
+  return is_relative_path(name) && url_encoded_path(name) == name && std::ranges::count(name, '/') <= 1 &&
          name.find("--") == name.npos;
 }
 

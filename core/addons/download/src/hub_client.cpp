@@ -46,7 +46,7 @@ HubClient::HubClient(std::string repository, const io::HubOptions& options)
 }
 
 std::string HubClient::url_of(const std::string& revision, const std::string& file) const {
-  return text("{}/{}/resolve/{}/{}", endpoint_, repository_, url_encoded(revision), url_encoded(file, "/"));
+  return text("{}/{}/resolve/{}/{}", endpoint_, repository_, url_encoded(revision), url_encoded_path(file));
 }
 
 /// Follows redirects here rather than in libcurl, since they carry the hub's facts about a file.
@@ -145,7 +145,7 @@ void HubClient::download(const std::string& file, const HubFileInfo& info, Parti
       partial.clear();
       fail("the server sends more than the {} bytes that it announced", info.size);
     }
-    partial.append(piece);
+    partial.append(bytes_of(piece));
     on_progress();
   };
   const HttpResponse response = send(request);

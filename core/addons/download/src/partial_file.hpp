@@ -20,28 +20,18 @@ class FileLock {
 
 /// A download in progress, in a file beside `destination` that no other process writes to. Its bytes outlast a failure,
 /// so that a later run resumes.
-class PartialFile final : public io::ByteSource {
+class PartialFile final : public UnfinishedFile {
  public:
-  explicit PartialFile(std::string destination);
+  explicit PartialFile(const std::string& destination);
   ~PartialFile() override;
-
-  std::uint64_t size() const override { return size_; }
 
   /// Starts with a copy of the longest other such file of at most `most_bytes`, and deletes them all.
   void take_over_leftovers(std::uint64_t most_bytes);
-  void append(std::string_view bytes);
-  void clear();
-  /// Flushes it to disk, and renames it to the destination.
-  void commit();
+  /// `commit`, also where another process has taken this download over.
+  void finish();
 
  private:
   void append_all(const io::ByteSource& source);
-  void read_within(std::uint64_t offset, std::span<std::byte> out) const override;
-
-  std::string destination_;
-  std::string path_;
-  int descriptor_;
-  std::uint64_t size_ = 0;
 };
 
 }  // namespace kiln::detail

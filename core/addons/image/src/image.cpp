@@ -109,8 +109,6 @@ bool is_image(const std::string& path) {
   });
 }
 
-Shape image_shape(const std::string& path) { return image_meta(path).shape; }
-
 TensorMeta image_meta(const std::string& path) {
   const std::string bytes = read_file(path);
   const detail::StoredImage stored = detail::in_context(path, [&] { return decode_stored(bytes, false); });

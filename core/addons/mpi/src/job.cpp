@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <thread>
 
+#include "kiln/base/module_file.hpp"
 #include "kiln/train/mpi.hpp"
 #include "world.hpp"
 
@@ -28,14 +28,9 @@ TensorData& summable(TensorData& values) {
   return values;
 }
 
-/// The module lies beside this library. It is never closed, since MPI cannot be unloaded.
 detail::MpiWorld* join_mpi() {
-  Dl_info own{};
-  dladdr(reinterpret_cast<void*>(&join_mpi), &own);
-  const auto path = std::filesystem::path(own.dli_fname).replace_filename(KILN_MPI_MODULE);
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  void* entry = module != nullptr ? dlsym(module, "kiln_join_mpi") : nullptr;
-  if (entry == nullptr) detail::fail("MPI cannot be loaded: {}", dlerror());
+  // MPI's own plug-ins look for its symbols.
+  void* entry = detail::module_symbol(KILN_MPI_MODULE, "kiln_join_mpi", "MPI", /*is_global=*/true);
   return reinterpret_cast<decltype(&kiln_join_mpi)>(entry)();
 }
 

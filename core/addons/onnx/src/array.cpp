@@ -7,11 +7,20 @@ namespace kiln {
 namespace detail::onnx {
 namespace {
 
-thread_local const ActiveRunner* active_runner = nullptr;
+// An operator of a user's calls Kiln's functions, which cannot pass this on.
+thread_local const RunTarget* active_target = nullptr;
 
-const ActiveRunner& running() {
-  require(active_runner != nullptr, "onnx::AnyBackend works only within an operator of a running model");
-  return *active_runner;
+const RunTarget& running() {
+  require(active_target != nullptr, "onnx::AnyBackend works only within an operator of a running model");
+  return *active_target;
+}
+
+AnyHandles run_or_trace(const graph::AnyOp& op, AnyHandles operands) {
+  const RunTarget& target = running();
+  if (target.trace == nullptr) return run_any_op(op, operands, target.device);
+  const auto term_of = [](const AnyHandle& x) { return release<Trace::Id>(x); };
+  return map_operand([&](Trace::Id id) { return term_handle(*target.trace, id); },
+                     target.trace->add(op, map_operand(term_of, operands)));
 }
 
 using Stored = proto::TensorProto;
@@ -37,11 +46,11 @@ Array with_state(ArrayState state) { return AnyBackend::Primitive{std::make_shar
 
 }  // namespace
 
-ActiveRunner::ActiveRunner(const Runner& runner, double* flops)
-    : runner_(runner), flops_(flops), outer_(std::exchange(active_runner, this)) {}
-ActiveRunner::~ActiveRunner() { active_runner = outer_; }
+RunningModel::RunningModel(const RunTarget& target) : outer_(std::exchange(active_target, &target)) {}
+RunningModel::~RunningModel() { active_target = outer_; }
 
-Array wrap(Erased x) { return with_state({.meta = x.meta, .on_backend = std::move(x.primitive)}); }
+AnyHandle term_handle(const Trace& trace, Trace::Id id) { return hold(trace[id].meta, id); }
+Array wrap(AnyHandle x) { return with_state({.meta = meta_in_graph(x), .on_backend = std::move(x)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
 
 Array sequence(Arrays items) {
@@ -54,11 +63,10 @@ const Arrays& items_of(const Array& x) {
   return *x.state->items;
 }
 
-std::any backend_primitive(Array x) {
+AnyHandle backend_primitive(Array x) {
   AnyBackend::meta(x);
   ArrayState& state = *x.state;
-  if (!state.on_backend.has_value())
-    state.on_backend = std::move(running().runner_.run(op::Constant{*state.on_host}, {})[0].primitive);
+  if (state.on_backend.state == nullptr) state.on_backend = run_or_trace(op::Constant{*state.on_host}, {})[0];
   // Its last owner lets the kernel reuse the storage.
   return x.state.use_count() == 1 ? std::move(state.on_backend) : state.on_backend;
 }
@@ -104,7 +112,10 @@ const TensorMeta& AnyBackend::meta(const Primitive& x) {
 
 TensorData AnyBackend::read(const Primitive& x) {
   meta(x);
-  return x.state->on_host ? *x.state->on_host : detail::onnx::running().runner_.read(x.state->on_backend);
+  if (x.state->on_host) return *x.state->on_host;
+  if (detail::Trace* trace = detail::onnx::running().trace)
+    return trace->read(detail::release<detail::Trace::Id>(x.state->on_backend));
+  return kiln::AnyBackend::read(x.state->on_backend);
 }
 
 std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, std::vector<Primitive> operands) {
@@ -118,14 +129,13 @@ std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, 
     if (std::optional<TensorData> result = detail::onnx::compute_on_host(op, known))
       return {detail::onnx::constant(std::move(*result))};
   }
-  const detail::onnx::ActiveRunner& active = detail::onnx::running();
-  std::vector<std::any> given;
+  detail::AnyHandles given;
   given.reserve(operands.size());
   for (Primitive& x : operands) given.push_back(detail::onnx::backend_primitive(std::move(x)));
   std::vector<Primitive> results;
-  for (detail::Erased& y : active.runner_.run(op, std::move(given)))
+  for (detail::AnyHandle& y : detail::onnx::run_or_trace(op, std::move(given)))
     results.push_back(detail::onnx::wrap(std::move(y)));
-  if (active.flops_ != nullptr) *active.flops_ += detail::flops_of(op, metas, meta(results[0]).shape);
+  if (double* flops = detail::onnx::running().flops) *flops += detail::flops_of(op, metas, meta(results[0]).shape);
   return results;
 }
 

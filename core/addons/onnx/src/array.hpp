@@ -17,30 +17,27 @@ struct ArrayState {
   TensorMeta meta;
   /// At least one of these two is set for a tensor. The other is made when it is needed.
   std::optional<TensorData> on_host = {};
-  std::any on_backend = {};
+  AnyHandle on_backend = {};
   /// Set if it is one of ONNX's sequences, and no tensor.
   std::optional<Arrays> items = {};
 };
 
-/// While it lives, `AnyBackend` on this thread runs on `runner`.
-class ActiveRunner {
+/// While it lives, the ops of this thread's operators go to `target`.
+class RunningModel {
  public:
-  ActiveRunner(const Runner& runner, double* flops);
-  ~ActiveRunner();
-  ActiveRunner(const ActiveRunner&) = delete;
-  ActiveRunner& operator=(const ActiveRunner&) = delete;
+  explicit RunningModel(const RunTarget& target);
+  ~RunningModel();
+  RunningModel(const RunningModel&) = delete;
+  RunningModel& operator=(const RunningModel&) = delete;
 
  private:
-  friend struct kiln::onnx::AnyBackend;
-  friend std::any backend_primitive(Array x);
-
-  const Runner& runner_;
-  double* flops_;
-  const ActiveRunner* outer_;
+  const RunTarget* outer_;
 };
 
-Array wrap(Erased x);
-std::any backend_primitive(Array x);
+/// A term of `trace`, as the value of a model that is being traced.
+AnyHandle term_handle(const Trace& trace, Trace::Id id);
+Array wrap(AnyHandle x);
+AnyHandle backend_primitive(Array x);
 Array constant(TensorData data);
 Array sequence(Arrays items);
 const Arrays& items_of(const Array& x);

@@ -1,4 +1,4 @@
-// Prepares an image classifier for fine-tuning.
+// Changes the end of a model, to train it for other targets.
 
 #include <cmath>
 
@@ -31,19 +31,22 @@ class ClassifierEditor {
   /// The softmax of 0 and z gives the second class the probability sigmoid(z).
   void add_class_of_zero() {
     const std::string output = graph_.output(0).name();
-    const auto add_node = [&](const std::string& type, const std::vector<std::string>& inputs,
-                              const std::string& result) -> proto::NodeProto& {
-      proto::NodeProto& node = *graph_.add_node();
-      node.set_op_type(type);
-      node.mutable_input()->Add(inputs.begin(), inputs.end());
-      node.add_output(result);
-      return node;
-    };
     add_node("Flatten", {output}, output + ".second");
     add_node("Sub", {output + ".second", output + ".second"}, output + ".first");
     add_integer(add_node("Concat", {output + ".first", output + ".second"}, output + ".logits"), "axis", 1);
     graph_.mutable_output(0)->set_name(output + ".logits");
     declare_classes(2);
+  }
+
+  void scale_output(const std::vector<double>& scale, const std::vector<double>& offset) {
+    const std::string output = graph_.output(0).name();
+    add_constant(output + ".scale", scale);
+    add_constant(output + ".offset", offset);
+    add_node("Flatten", {output}, output + ".flat");
+    add_node("Mul", {output + ".flat", output + ".scale"}, output + ".scaled");
+    add_node("Add", {output + ".scaled", output + ".offset"}, output + ".values");
+    graph_.mutable_output(0)->set_name(output + ".values");
+    declare_classes(std::ssize(scale));
   }
 
   void replace_last_layer(std::int64_t classes) {
@@ -72,6 +75,25 @@ class ClassifierEditor {
 
  private:
   proto::TypeProto::Tensor& output_type() { return *graph_.mutable_output(0)->mutable_type()->mutable_tensor_type(); }
+
+  proto::NodeProto& add_node(const std::string& type, const std::vector<std::string>& inputs,
+                             const std::string& result) {
+    proto::NodeProto& node = *graph_.add_node();
+    node.set_op_type(type);
+    node.mutable_input()->Add(inputs.begin(), inputs.end());
+    node.add_output(result);
+    return node;
+  }
+
+  void add_constant(const std::string& name, const std::vector<double>& values) {
+    proto::AttributeProto& attribute = *add_node("Constant", {}, name).add_attribute();
+    attribute.set_name("value");
+    attribute.set_type(proto::AttributeProto::TENSOR);
+    proto::TensorProto& tensor = *attribute.mutable_t();
+    tensor.set_data_type(proto::TensorProto::FLOAT);
+    tensor.add_dims(std::ssize(values));
+    for (const double value : values) tensor.add_float_data(static_cast<float>(value));
+  }
 
   void declare_classes(std::int64_t classes) {
     auto& sizes = *output_type().mutable_shape()->mutable_dim();
@@ -151,8 +173,19 @@ kiln::onnx::File kiln::onnx::File::as_classifier(std::optional<std::int64_t> cla
   editor.drop_activation(tail);
   if (classes)
     editor.replace_last_layer(*classes);
-  else if (tail.ending == Ending::sigmoid && detail::onnx::has_one_score(graph.outputs()[0]))
+  else if (tail.ending == Ending::sigmoid && graph.outputs()[0].has_one_score())
     editor.add_class_of_zero();
   Graph edited = detail::onnx::compile(std::move(model), changed, graph.program().own_operators);
   return {std::move(edited), std::move(changed), data_files};
+}
+
+kiln::onnx::File kiln::onnx::File::with_scaled_output(const std::vector<double>& scale,
+                                                      const std::vector<double>& offset) const {
+  detail::require(graph.outputs()[0].dtype == DType::f32, "its output is {}, but only f32 can be scaled",
+                  graph.outputs()[0].dtype);
+  detail::onnx::proto::ModelProto model = detail::onnx::source_of(graph);
+  StateDict same = parameters;
+  detail::onnx::ClassifierEditor(*model.mutable_graph(), same).scale_output(scale, offset);
+  Graph edited = detail::onnx::compile(std::move(model), same, graph.program().own_operators);
+  return {std::move(edited), std::move(same), data_files};
 }

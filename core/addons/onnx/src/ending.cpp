@@ -2,6 +2,8 @@
 
 #include "ending.hpp"
 
+#include <ranges>
+
 namespace kiln::detail::onnx {
 namespace {
 
@@ -73,11 +75,30 @@ class TailFinder {
       waiting.pop_back();
       if (found == producers_.end()) continue;
       const proto::NodeProto& node = graph_.node(found->second);
-      if (holds(node, squashes)) return true;
+      if (ends_squashed(node)) return true;
       if (holds(node, is_layer) || is_pool(node) || node.op_type() == "Shape") continue;
       for (const std::string& input : node.input()) {
         if (seen.insert(input).second) waiting.push_back(input);
       }
+    }
+    return false;
+  }
+
+  const proto::FunctionProto* function_of(const proto::NodeProto& node) const {
+    const auto found = std::ranges::find_if(model_.functions(), [&](const proto::FunctionProto& function) {
+      return function.domain() == node.domain() && function.name() == node.op_type() &&
+             function.overload() == node.overload();
+    });
+    return found != model_.functions().end() ? &*found : nullptr;
+  }
+
+  /// A function that is a whole block has activations between its layers.
+  bool ends_squashed(const proto::NodeProto& node) const {
+    const proto::FunctionProto* function = function_of(node);
+    if (function == nullptr) return holds(node, squashes);
+    for (const proto::NodeProto& inner : std::views::reverse(function->node())) {
+      if (ends_squashed(inner)) return true;
+      if (holds(inner, is_layer)) return false;
     }
     return false;
   }
@@ -90,11 +111,7 @@ class TailFinder {
     for (const proto::AttributeProto& attribute : node.attribute()) {
       if (attribute.has_g() && any_of(attribute.g().node())) return true;
     }
-    for (const proto::FunctionProto& function : model_.functions()) {
-      if (function.domain() == node.domain() && function.name() == node.op_type() &&
-          function.overload() == node.overload())
-        return any_of(function.node());
-    }
+    if (const proto::FunctionProto* function = function_of(node)) return any_of(function->node());
     return is_of_kind(node);
   }
 
@@ -109,11 +126,6 @@ class TailFinder {
 Tail Tail::of(const proto::ModelProto& model) { return TailFinder(model).find(); }
 
 bool is_standard(const proto::NodeProto& node) { return node.domain().empty() || node.domain() == "ai.onnx"; }
-
-bool has_one_score(const kiln::onnx::Port& output) {
-  const Dims sizes = output.shape.value_or(Dims());
-  return !sizes.empty() && std::all_of(sizes.begin() + 1, sizes.end(), [](std::int64_t size) { return size == 1; });
-}
 
 bool only_reshapes(const proto::NodeProto& node) {
   return is_one_of_types(node, names("Identity", "Dropout", "Flatten", "Squeeze", "Unsqueeze", "Reshape", "Transpose"));

@@ -29,11 +29,12 @@ bool fits(const Port& port, const Shape& shape) {
   return !port.shape || std::ranges::equal(*port.shape, shape, matches);
 }
 
-Array checked_input(const proto::ValueInfoProto& declared, Erased given) {
+Array checked_input(const proto::ValueInfoProto& declared, AnyHandle given) {
+  const TensorMeta meta = meta_in_graph(given);
   const Port port = port_of(declared);
   const int type = declared.type().tensor_type().elem_type();
-  require((type == 0 || given.meta.dtype == port.dtype) && fits(port, given.meta.shape),
-          "the input '{:.200}' is {}, but the model takes {:.300}", port.name, given.meta,
+  require((type == 0 || meta.dtype == port.dtype) && fits(port, meta.shape),
+          "the input '{:.200}' is {}, but the model takes {:.300}", port.name, meta,
           to_string(port).substr(port.name.size() + 2));
   Array x = wrap(std::move(given));
   if (type == 0 || !ElementType::numbered(type).is_narrow()) return x;
@@ -63,9 +64,9 @@ kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, 
 
 const proto::ModelProto& source_of(const kiln::onnx::Graph& graph) { return graph.program().source; }
 
-ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, ErasedValues values, double* flops) {
+AnyValues run_graph(const kiln::onnx::Graph& graph, AnyValues values, const RunTarget& target) {
   const Program& program = graph.program();
-  const ActiveRunner active(runner, flops);
+  const RunningModel running(target);
   for (const Port& port : program.inputs)
     require(values.contains(port.name), "the input '{:.200}' is missing", port.name);
   const auto& declared = program.source.graph().input();
@@ -81,8 +82,7 @@ ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, Era
   const Arrays results = run_function(program.body, std::move(inputs));
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string& name = program.outputs[i].name;
-    in_context(text("the output '{:.200}'", name),
-               [&] { values[name] = {backend_primitive(results[i]), results[i].meta()}; });
+    in_context(text("the output '{:.200}'", name), [&] { values[name] = backend_primitive(results[i]); });
   }
   return values;
 }
@@ -92,16 +92,6 @@ ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, Era
 namespace onnx {
 
 namespace proto = detail::onnx::proto;
-
-std::string to_string(const Port& port) {
-  if (!port.shape) return port.name + ": " + port.type;
-  std::vector<std::string> sizes;
-  for (const std::int64_t size : *port.shape) {
-    const std::string name = sizes.size() < port.size_names.size() ? port.size_names[sizes.size()] : "";
-    sizes.push_back(size >= 0 ? std::to_string(size) : name.empty() ? "?" : name);
-  }
-  return fmt::format("{}: {} [{}]", port.name, port.type, fmt::join(sizes, ", "));
-}
 
 const std::vector<Port>& Graph::inputs() const { return program_->inputs; }
 const std::vector<Port>& Graph::outputs() const { return program_->outputs; }

@@ -11,54 +11,41 @@ bool suits_plans(const Program& program) {
          !program.operator_counts.contains("Scan");
 }
 
-/// Stands in for the backend. Its tensors are the terms of `trace`.
-Runner runner_into(Trace& trace) {
-  const auto run = [&trace](const graph::AnyOp& op, const std::vector<std::any>& given) {
-    std::vector<Trace::Id> operands;
-    operands.reserve(given.size());
-    for (const std::any& x : given) operands.push_back(std::any_cast<Trace::Id>(x));
-    std::vector<Erased> results;
-    for (const Trace::Id id : trace.add(op, std::move(operands))) results.push_back({id, trace[id].meta});
-    return results;
-  };
-  return {run, [&trace](const std::any& x) { return trace.read(std::any_cast<Trace::Id>(x)); }};
-}
-
 }  // namespace
 
-std::optional<ErasedValues> ModelPlans::run(const kiln::onnx::Graph& graph, const Runner& runner, Device device,
-                                            const Parameters& parameters, SameTensor is_same,
-                                            const ErasedValues& inputs) const {
-  if (!suits_plans(graph.program())) return std::nullopt;
+std::optional<AnyValues> ModelPlans::run(const kiln::onnx::Graph& graph, const Parameters& parameters,
+                                         SameTensor is_same, const AnyValues& inputs) const {
+  const Device device = inputs.empty() ? default_device() : kiln::AnyBackend::meta(inputs.begin()->second).device;
+  const auto is_there = [&](const auto& named) { return kiln::AnyBackend::meta(named.second).device == device; };
+  if (!suits_plans(graph.program()) || !std::ranges::all_of(inputs, is_there) ||
+      !std::ranges::all_of(parameters, is_there))
+    return std::nullopt;
   std::unique_lock lock(mutex_);
-  const auto is_unchanged = [&](const auto& a, const auto& b) {
-    return is_same(a.second.primitive, b.second.primitive);
-  };
+  const auto is_unchanged = [&](const auto& a, const auto& b) { return is_same(a.second, b.second); };
   if (basis_ == nullptr || &basis_->graph.program() != &graph.program() || basis_->device != device ||
       !std::ranges::equal(basis_->parameters, parameters, is_unchanged))
-    basis_ = std::make_shared<const Basis>(Basis{graph, device, parameters, Plans(runner)});
+    basis_ = std::make_shared<const Basis>(Basis{graph, device, parameters, Plans(device)});
   const Plans plans = basis_->plans;
   lock.unlock();
 
   std::string names;
-  std::vector<Erased> given;
+  AnyHandles given;
   for (const auto& [name, x] : inputs) {
     names += text("{}:{}", name.size(), name);
     given.push_back(x);
   }
   const auto tracer = [&](Trace& trace, const std::vector<Trace::Id>& ids) {
-    ErasedValues values;
-    for (const auto& [name, x] : inputs) values.emplace(name, Erased{ids[values.size()], x.meta});
-    for (const auto& [name, x] : parameters) values.emplace(name, Erased{trace.add_weight(name, x), x.meta});
-    const ErasedValues results = run_graph(graph, runner_into(trace), std::move(values));
+    AnyValues values;
+    for (const auto& [name, x] : inputs) values.emplace(name, term_handle(trace, ids[values.size()]));
+    for (const auto& [name, x] : parameters) values.emplace(name, term_handle(trace, trace.add_weight(name, x)));
+    const AnyValues results = run_graph(graph, std::move(values), {.trace = &trace});
     std::vector<Trace::Id> outputs;
-    for (const kiln::onnx::Port& port : graph.outputs())
-      outputs.push_back(std::any_cast<Trace::Id>(results.at(port.name).primitive));
+    for (const kiln::onnx::Port& port : graph.outputs()) outputs.push_back(release<Trace::Id>(results.at(port.name)));
     return outputs;
   };
-  std::optional<std::vector<Erased>> results = plans.run(given, tracer, names);
+  std::optional<AnyHandles> results = plans.run(given, tracer, names);
   if (!results) return std::nullopt;
-  ErasedValues outputs;
+  AnyValues outputs;
   for (std::size_t i = 0; i < results->size(); ++i) outputs[graph.outputs()[i].name] = std::move((*results)[i]);
   return outputs;
 }

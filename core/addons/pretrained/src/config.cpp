@@ -1,6 +1,9 @@
+#include "kiln/pretrained/config.hpp"
+
+#include <algorithm>
 #include <sstream>
 
-#include "transformer_facts.hpp"
+#include "kiln/pretrained/registry.hpp"
 
 namespace kiln::pretrained {
 namespace {
@@ -19,29 +22,29 @@ std::vector<std::string> imagenet_classes() {
   return classes;
 }
 
-}  // namespace
-
-ModelType model_type(const Json& config) {
-  detail::require(config.type() != Json::Type::null, "there is no config.json to say which model this is");
-  // timm's models say "timm_wrapper" once transformers has saved them.
-  const std::string_view key = find_setting(config, "architecture") != nullptr ? "architecture" : "model_type";
-  detail::require(find_setting(config, key) != nullptr, "config.json has no model_type");
-  return detail::in_context(detail::text("config.json: Kiln does not implement this {}", key),
-                            [&] { return parse_enum<ModelType>(config.at(key).string()); });
+Head head_in(const models::Architecture& row, const Json& config) {
+  if (!row.transformers) return row.input == models::Input::text ? Head::language_model : Head::classifier;
+  const auto named = setting_or<std::vector<std::string>>(config, "architectures", {});
+  if (named.empty()) return row.transformers->is_decoder ? Head::language_model : Head::none;
+  for (const auto& [name, head] : row.transformers->classes) {
+    if (name == named[0]) return head;
+  }
+  detail::fail("Kiln does not implement the architecture '{:.80}'", named[0]);
 }
 
+std::string class_with(const models::Architecture& row, Head head) {
+  const models::TransformersNames names = row.transformers.value_or(models::TransformersNames{});
+  for (const auto& [name, own_head] : names.classes) {
+    if (own_head == head) return name;
+  }
+  detail::fail("Kiln has no {} with a {} head", row.model_type, head);
+}
+
+}  // namespace
+
 Head head_of(const Json& config) {
-  const ModelType type = model_type(config);
-  const detail::TransformerFacts* facts = detail::transformer_facts(type);
-  if (facts == nullptr) return type == ModelType::kiln_lstm ? Head::language_model : Head::classifier;
-  const auto classes = setting_or<std::vector<std::string>>(config, "architectures", {});
-  if (classes.empty()) return facts->classifier == "score" ? Head::language_model : Head::none;
-  // Its second head, for pairs of sentences, is left out.
-  if (classes[0] == "BertForPreTraining") return Head::language_model;
-  const auto* found = std::ranges::find(facts->classes, classes[0]);
-  detail::require(found != facts->classes.end() && !found->empty(),
-                  "config.json: Kiln does not implement the architecture '{:.80}'", classes[0]);
-  return static_cast<Head>(found - facts->classes.begin());
+  const models::Architecture& row = architecture_of(config);
+  return detail::in_context("config.json", [&] { return head_in(row, config); });
 }
 
 std::vector<std::string> class_names(const Json& config) {
@@ -69,11 +72,9 @@ std::vector<std::string> class_names(const Json& config) {
 }
 
 Json with_head(const Json& config, Head head, const std::vector<std::string>& classes) {
-  const detail::TransformerFacts* facts = detail::transformer_facts(model_type(config));
-  if (facts == nullptr && head == head_of(config) && classes.empty()) return config;
-  const std::string_view name = facts != nullptr ? facts->classes.at(static_cast<std::size_t>(head)) : "";
-  detail::require(!name.empty(), "Kiln has no {} with a {} head", model_type(config), head);
-  Json changed = with_setting(config, "architectures", Json::array({name}));
+  const models::Architecture& row = architecture_of(config);
+  if (!row.transformers && head == head_of(config) && classes.empty()) return config;
+  Json changed = with_setting(config, "architectures", Json::array({class_with(row, head)}));
   if (classes.empty()) return changed;
   Json names = Json::object();
   Json numbers = Json::object();
@@ -88,22 +89,49 @@ Json with_head(const Json& config, Head head, const std::vector<std::string>& cl
   return with_setting(with_setting(changed, "id2label", names), "label2id", numbers);
 }
 
-Json byte_gpt_config(std::int64_t layers, std::int64_t width, std::int64_t heads, std::int64_t context) {
-  return Json::object({{"model_type", "gpt2"},
-                       {"architectures", Json::array({"GPT2LMHeadModel"})},
-                       {"vocab_size", 256},
-                       {"n_positions", context},
-                       {"n_embd", width},
-                       {"n_layer", layers},
-                       {"n_head", heads},
-                       {"resid_pdrop", 0.0},
-                       {"embd_pdrop", 0.0},
-                       {"attn_pdrop", 0.0},
-                       {"bos_token_id", Json()},
-                       {"eos_token_id", Json()},
-                       {"kiln_tokens", "bytes"}});
+}  // namespace kiln::pretrained
+
+namespace kiln::detail {
+
+std::string model_type_of(const Json& config) {
+  require(config.type() != Json::Type::null, "there is no config.json to say which model this is");
+  // timm's models say "timm_wrapper" once transformers has saved them.
+  const std::string_view key = find_setting(config, "architecture") != nullptr ? "architecture" : "model_type";
+  require(find_setting(config, key) != nullptr, "config.json has no model_type");
+  return setting_or<std::string>(config, key, "");
 }
 
-Json byte_lstm_config() { return Json::object({{"model_type", "kiln_lstm"}, {"kiln_tokens", "bytes"}}); }
+models::Head checked_head(const std::vector<models::Architecture>& rows, const Json& config) {
+  const std::string type = model_type_of(config);
+  const auto row = std::ranges::find(rows, type, &models::Architecture::model_type);
+  require(row != rows.end(), "it describes a {:.80}, not a {}", type, rows.at(0).name);
+  for (const char* key : {"add_cross_attention", "is_encoder_decoder"}) require_setting(config, key, false);
+  for (const char* key : {"quantization_config", "transformers_weights", "attention_chunk_size"})
+    require_setting(config, key, Json());
+  for (const char* key : {"pruned_heads", "per_layer_config"}) require_setting(config, key, Json::object());
+  if (row->transformers) require_setting(config, "is_causal", row->transformers->is_decoder);
+  return pretrained::head_in(*row, config);
+}
 
-}  // namespace kiln::pretrained
+models::ModelOptions read_timm_options(const Json& config) {
+  require_setting(config, "global_pool", "avg");
+  require_setting(config, "model_args", Json::object());
+  const Json* usual = find_setting(config, "pretrained_cfg");
+  const auto sizes =
+      setting_or<std::vector<std::int64_t>>(usual != nullptr ? *usual : config, "input_size", {3, 224, 224});
+  require(sizes.size() == 3, "input_size must have three entries");
+  return {{checked_size("input_size's channels", sizes[0]), checked_size("input_size", sizes[1]),
+           checked_size("input_size", sizes[2])},
+          std::ssize(pretrained::class_names(config))};
+}
+
+void require_token_logits(const std::string& source, const Json& config) {
+  const std::optional<models::TransformersNames>& names = pretrained::architecture_of(config).transformers;
+  const bool is_tied = setting_or(config, "tie_word_embeddings", names && names->ties_embedding);
+  require(is_tied || pretrained::head_of(config) == models::Head::language_model,
+          "{}: it has no lm_head.weight, and its embedding is not tied, so it predicts no tokens; it can embed texts "
+          "or learn their classes",
+          source);
+}
+
+}  // namespace kiln::detail

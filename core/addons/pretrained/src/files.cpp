@@ -3,8 +3,12 @@
 #include <filesystem>
 
 #include "kiln/io/torch_file.hpp"
+#include "kiln/pretrained/registry.hpp"
 #include "preprocessing.hpp"
-#include "transformer_facts.hpp"
+
+#ifdef KILN_WITH_DOWNLOAD
+#include "kiln/io/hub.hpp"
+#endif
 
 namespace kiln::pretrained {
 namespace {
@@ -22,6 +26,12 @@ io::StoredTensors open_one_file(const std::string& path) {
 
 bool is_index(std::string_view name) { return name.ends_with(".index.json"); }
 
+/// A tokenizer can be read also where its model is unknown.
+models::TransformersNames transformers_names(const Json& config) {
+  const Registered* row = detail::find_architecture(detail::setting_or<std::string>(config, "model_type", ""));
+  return row != nullptr && row->transformers ? *row->transformers : models::TransformersNames{};
+}
+
 /// tokenizer_config.json, with what transformers takes from other files where that is silent. Null if there is none.
 Json tokenizer_config(const Files& files) {
   using detail::with_setting;
@@ -30,13 +40,11 @@ Json tokenizer_config(const Files& files) {
     return {};
   Json config = files.find_json("tokenizer_config.json").value_or(Json::object());
   const Json model = files.config() == Json() ? Json::object() : files.config();
-  const auto type = detail::setting_or<std::string>(model, "model_type", "");
-  const Json usual = Json::object({{"bert", "BertTokenizer"}, {"gpt2", "GPT2Tokenizer"}, {"qwen2", "Qwen2Tokenizer"}});
-  const Json of_type = detail::setting_or(usual, type, Json());
+  const models::TransformersNames names = transformers_names(model);
+  const Json of_type = names.tokenizer_class.empty() ? Json() : Json(names.tokenizer_class);
   const Json named =
       detail::setting_or(config, "tokenizer_class", detail::setting_or(model, "tokenizer_class", of_type));
-  // Published Qwen2 models name wrong classes, so transformers does not believe them.
-  config = with_setting(config, "tokenizer_class", type == "qwen2" ? of_type : named);
+  config = with_setting(config, "tokenizer_class", names.overrules_tokenizer_class ? of_type : named);
   if (config.find("added_tokens_decoder") != nullptr) return config;
 
   const Json special = files.find_json("special_tokens_map.json").value_or(Json::object());
@@ -49,7 +57,13 @@ Json tokenizer_config(const Files& files) {
 Files::Files(std::string source, const std::optional<Json>& fallback_config) : name_(std::move(source)) {
   bool reads_config_file = true;
   if (name_.starts_with("hf:")) {
-    hub_.emplace(name_.substr(3));
+#ifdef KILN_WITH_DOWNLOAD
+    const io::HubRepository hub(name_.substr(3));
+    find_on_hub_ = [hub](const std::string& file) { return hub.find(file); };
+    is_on_hub_ = [hub](const std::string& file) { return hub.contains(file); };
+#else
+    detail::fail("{}: this Kiln was built without downloads; name a folder", name_);
+#endif
   } else if (fs::is_directory(name_)) {
     folder_ = fs::absolute(name_);
   } else {
@@ -71,7 +85,7 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
 }
 
 std::optional<std::string> Files::find(const std::string& file) const {
-  if (hub_) return hub_->find(file);
+  if (find_on_hub_) return find_on_hub_(file);
   const fs::path path = fs::path(folder_) / file;
   return fs::exists(path) ? std::optional(path.string()) : std::nullopt;
 }
@@ -80,7 +94,7 @@ std::optional<Json> Files::find_json(const std::string& file) const {
   const std::optional<std::string> path = find(file);
   if (!path) return std::nullopt;
   const std::string content = io::read_file(*path, longest_json);
-  return detail::in_context(hub_ ? name_ + ": " + file : *path, [&] { return Json::parse(content); });
+  return detail::in_context(find_on_hub_ ? name_ + ": " + file : *path, [&] { return Json::parse(content); });
 }
 
 Weights Files::weights() const {
@@ -91,11 +105,16 @@ Weights Files::weights() const {
   if (has_config) detail::in_context(name_, [&] { head_of(config_); });
   // Python does not look for one without peft, so its cache may not know.
   const bool has_adapter =
-      hub_ ? hub_->contains("adapter_config.json") == true : !weights_file_ && find("adapter_config.json");
+      is_on_hub_ ? is_on_hub_("adapter_config.json") == true : !weights_file_ && find("adapter_config.json");
   detail::require(!has_adapter,
                   "{}: it holds a peft adapter, in adapter_config.json, which Kiln does not apply; merge it into its "
                   "model with merge_and_unload",
                   name_);
+  Weights weights{name_, config_, stored_tensors()};
+  return has_config ? detail::in_context(name_, [&] { return detail::normalized(std::move(weights)); }) : weights;
+}
+
+io::StoredTensors Files::stored_tensors() const {
   std::optional<std::string> path = weights_file_;
   for (const std::string_view name : weights_names) path = path ? path : find(std::string(name));
   detail::require(path.has_value(), "{}: there is no model.safetensors or pytorch_model.bin", name_);
@@ -104,14 +123,9 @@ Weights Files::weights() const {
     detail::require(found.has_value(), "it is missing");
     return open_one_file(*found);
   };
-  Weights weights{name_, config_, {}};
-  if (is_index(*path)) {
-    const std::string index = io::read_file(*path, longest_json);
-    weights.file = detail::in_context(*path, [&] { return detail::open_shards(index, open_shard); });
-  } else {
-    weights.file = open_one_file(*path);
-  }
-  return has_config ? detail::in_context(name_, [&] { return detail::normalized(std::move(weights)); }) : weights;
+  if (!is_index(*path)) return open_one_file(*path);
+  const std::string index = io::read_file(*path, longest_json);
+  return detail::in_context(*path, [&] { return detail::open_shards(index, open_shard); });
 }
 
 text::Tokenizer Files::tokenizer() const {
@@ -139,12 +153,3 @@ std::optional<data::Preprocessing> Files::preprocessing() const {
 }
 
 }  // namespace kiln::pretrained
-
-void kiln::detail::require_token_logits(const std::string& source, const Json& config) {
-  const bool is_tied =
-      setting_or(config, "tie_word_embeddings", pretrained::model_type(config) == pretrained::ModelType::gpt2);
-  require(is_tied || pretrained::head_of(config) == models::Head::language_model,
-          "{}: it has no lm_head.weight, and its embedding is not tied, so it predicts no tokens; it can embed texts "
-          "or learn their classes",
-          source);
-}

@@ -1,6 +1,6 @@
 #include "generation_settings.hpp"
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -98,9 +98,8 @@ void GenerationSettings::complete_lengths(kiln::text::GenerateOptions& options, 
   const auto max_length = setting_or<std::int64_t>(json_, "max_length", 0);
   // Old versions of transformers wrote all their defaults into config.json, so this one is no choice.
   if (max_length == 20 && file_name_ == "config.json") return;
-  require(max_length > prompt_length,
-          "max_length is {}, but the prompt has {} tokens already; `max_tokens` overrules it", max_length,
-          prompt_length);
+  require(max_length > prompt_length, "max_length is {}, but the prompt has {} tokens already; {} overrules it",
+          max_length, prompt_length, option("max_tokens"));
   options.max_tokens = max_length - prompt_length;
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 
 namespace kiln::detail {
 namespace {

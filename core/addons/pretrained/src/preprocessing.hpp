@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/data/vision.hpp"
+#include "kiln/data/preprocessing.hpp"
 
 /// How a picture becomes a model's input, in the files of timm and of transformers.
 namespace kiln::detail {

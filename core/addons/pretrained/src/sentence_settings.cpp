@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 
 namespace kiln::detail {
 namespace {

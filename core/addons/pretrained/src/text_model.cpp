@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/settings.hpp"
 #include "generation_settings.hpp"
+#include "kiln/base/settings.hpp"
 #include "sentence_settings.hpp"
 
 namespace kiln::pretrained {
@@ -34,11 +34,21 @@ class OrError {
   std::string error_;
 };
 
-void require_generates(const std::string& name, const Json& config, const detail::TextFunctions& functions) {
-  detail::require(functions.start_reading != nullptr, "{}: a {} is an encoder, and generates no text", name,
-                  model_type(config));
-  detail::require(head_of(config) != models::Head::classifier, "{}: it is a classifier, and generates no text", name);
-  detail::require_token_logits(name, config);
+const Files& files_of_text(const AnyModel& model) {
+  detail::require(model.card().architecture().input == models::Input::text, "{}: it is a {}, which takes no text",
+                  model.name(), model.card().model);
+  detail::require(model.files() != nullptr, "TextModel needs a model that was loaded from files, for their tokenizer");
+  return *model.files();
+}
+
+bool is_decoder(const AnyModel& model) { return model.module().start_reading() != nullptr; }
+
+void require_generates(const AnyModel& model) {
+  const ModelCard& card = model.card();
+  detail::require(is_decoder(model), "{}: a {} is an encoder, and generates no text", model.name(), card.model);
+  detail::require(card.head() != models::Head::classifier, "{}: it is a classifier, and generates no text",
+                  model.name());
+  detail::require_token_logits(model.name(), card.config);
 }
 
 /// The template called `name`. Most models have only the "default" one.
@@ -56,16 +66,20 @@ std::optional<std::string> find_chat_template(const Files& files, const std::str
   return std::nullopt;
 }
 
-text::ChatTemplate read_chat_template(const Files& files, bool has_tools) {
-  std::optional<std::string> source = has_tools ? find_chat_template(files, "tool_use") : std::nullopt;
-  if (!source) source = find_chat_template(files, "default");
+text::ChatTemplate read_chat_template(const Files& files) {
+  const std::optional<std::string> source = find_chat_template(files, "default");
   detail::require(source.has_value(), "it has no chat template, in chat_template.jinja or tokenizer_config.json");
   return text::ChatTemplate(*source);
 }
 
+std::optional<text::ChatTemplate> read_template_for_tools(const Files& files) {
+  const std::optional<std::string> source = find_chat_template(files, "tool_use");
+  return source ? std::optional(text::ChatTemplate(*source)) : std::nullopt;
+}
+
 /// Runs `function` on batches of texts of like length, and stacks what `row_of(output, length)` makes of each text's.
 TensorData map_texts(const std::vector<text::Encoding>& texts, std::int64_t batch_size,
-                     const detail::TextFunctions::OfBatch& function,
+                     const std::function<TensorData(const TensorData&)>& function,
                      const std::function<TensorData(const TensorData&, std::int64_t)>& row_of) {
   detail::require(!texts.empty(), "there is no text");
   detail::require(batch_size > 0, "batch_size is {}, but must be positive", batch_size);
@@ -113,29 +127,33 @@ struct TextModel::Settings {
   /// An encoder has none of these.
   OrError<detail::GenerationSettings> generation;
   OrError<text::ChatTemplate> chat;
-  OrError<text::ChatTemplate> chat_with_tools;
+  OrError<std::optional<text::ChatTemplate>> chat_with_tools;
 };
 
-TextModel::TextModel(const Files& files, Json config, detail::TextFunctions functions)
-    : name_(files.name()), config_(std::move(config)), tokenizer_(files.tokenizer()), functions_(std::move(functions)) {
+TextModel::TextModel(const AnyModel& model)
+    : model_(std::make_shared<const AnyModel>(inner(model))), tokenizer_(files_of_text(model).tokenizer()) {
+  const Files& files = *model.files();
   Settings settings;
-  settings.sentences = {name_, [&] { return detail::SentenceSettings::read(files, tokenizer_); }};
-  if (functions_.start_reading != nullptr) {
-    settings.generation = {name_, [&] { return detail::GenerationSettings(files, config_); }};
-    settings.chat = {name_, [&] { return read_chat_template(files, /*has_tools=*/false); }};
-    settings.chat_with_tools = {name_, [&] { return read_chat_template(files, /*has_tools=*/true); }};
+  settings.sentences = {files.name(), [&] { return detail::SentenceSettings::read(files, tokenizer_); }};
+  if (is_decoder(model)) {
+    settings.generation = {files.name(), [&] { return detail::GenerationSettings(files, model.card().config); }};
+    settings.chat = {files.name(), [&] { return read_chat_template(files); }};
+    settings.chat_with_tools = {files.name(), [&] { return read_template_for_tools(files); }};
   }
   settings_ = std::make_shared<const Settings>(std::move(settings));
 }
 
 text::Generation TextModel::continued(text::Tokens prompt, text::GenerateOptions options) const {
   const detail::GenerationSettings& settings = settings_->generation.get();
-  options = detail::in_context(name_, [&] { return settings.completed(std::move(options), std::ssize(prompt)); });
-  return detail::generate(functions_.start_reading(), tokenizer_, std::move(prompt), options);
+  options =
+      detail::in_context(model_->name(), [&] { return settings.completed(std::move(options), std::ssize(prompt)); });
+  const BackendScope scope = model_->scope();
+  const detail::Module& module = model_->module();
+  return detail::generate(module.start_reading(), module.context_length(), tokenizer_, std::move(prompt), options);
 }
 
 text::Generation TextModel::generate(std::string_view prompt, text::GenerateOptions options) const {
-  require_generates(name_, config_, functions_);
+  require_generates(*model_);
   text::Tokens ids = detail::in_context("the prompt", [&] { return tokenizer_.encode(prompt); });
   if (ids.empty()) ids = settings_->generation.get().first_tokens();
   if (ids.empty()) ids = tokenizer_.encode("\n");
@@ -144,15 +162,15 @@ text::Generation TextModel::generate(std::string_view prompt, text::GenerateOpti
 
 text::Generation TextModel::chat(const std::vector<Message>& messages, text::GenerateOptions options,
                                  const Json& variables) const {
-  require_generates(name_, config_, functions_);
-  const bool has_tools = detail::find_setting(variables, "tools") != nullptr;
-  const text::ChatTemplate& layout = has_tools ? settings_->chat_with_tools.get() : settings_->chat.get();
+  require_generates(*model_);
+  const bool is_for_tools = detail::find_setting(variables, "tools") != nullptr && settings_->chat_with_tools.get();
+  const text::ChatTemplate& layout = is_for_tools ? *settings_->chat_with_tools.get() : settings_->chat.get();
   const Json& special = tokenizer_.special_tokens();
   Json known = variables;
   for (const std::string& key : special.keys()) {
     if (known.find(key) == nullptr) known.add(key, special.at(key));
   }
-  const std::string prompt = detail::in_context(name_, [&] { return layout.render(messages, known); });
+  const std::string prompt = detail::in_context(model_->name(), [&] { return layout.render(messages, known); });
   // Some models end a turn with a token that only their tokenizer names.
   if (const Json* name = special.find("eos_token")) options.end_tokens.push_back(*tokenizer_.id_of(name->string()));
   // The template has put the special tokens in.
@@ -163,9 +181,13 @@ text::Generation TextModel::chat(const std::vector<Message>& messages, text::Gen
 
 TensorData TextModel::embed(const std::vector<std::string>& texts, std::int64_t batch_size) const {
   const detail::SentenceSettings& settings = settings_->sentences.get();
-  const std::int64_t limit = std::min(settings.max_length, functions_.context_length);
+  const std::int64_t limit = std::min(settings.max_length, model_->module().context_length());
+  const auto hidden_states = [&](const TensorData& batch) {
+    const BackendScope scope = model_->scope();
+    return Dynamic::read(model_->module().hidden_states(model_->inputs_for(batch)));
+  };
   return map_texts(
-      encode_all(tokenizer_, singles(texts, settings.prompt), limit), batch_size, functions_.hidden_states,
+      encode_all(tokenizer_, singles(texts, settings.prompt), limit), batch_size, hidden_states,
       [&](const TensorData& hidden, std::int64_t length) { return settings.pooled(hidden.rows(0, length)); });
 }
 
@@ -174,11 +196,13 @@ TensorData TextModel::classify(const std::vector<std::string>& texts, std::int64
 }
 
 TensorData TextModel::classify_pairs(const std::vector<text::TextPair>& pairs, std::int64_t batch_size) const {
-  detail::require(head_of(config_) == models::Head::classifier,
-                  "{}: it has no head that classifies texts; its head is '{}'", name_, head_of(config_));
-  const std::int64_t limit = std::min(max_length_of(config_, tokenizer_), functions_.context_length);
-  return map_texts(encode_all(tokenizer_, pairs, limit), batch_size, functions_.predict,
-                   [](const TensorData& logits, std::int64_t) { return logits; });
+  detail::require(model_->card().head() == models::Head::classifier,
+                  "{}: it has no head that classifies texts; its head is '{}'", model_->name(), model_->card().head());
+  const std::int64_t limit =
+      std::min(max_length_of(model_->card().config, tokenizer_), model_->module().context_length());
+  return map_texts(
+      encode_all(tokenizer_, pairs, limit), batch_size, [&](const TensorData& batch) { return model_->predict(batch); },
+      [](const TensorData& logits, std::int64_t) { return logits; });
 }
 
 }  // namespace kiln::pretrained

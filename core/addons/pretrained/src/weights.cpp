@@ -2,7 +2,7 @@
 
 #include "kiln/pretrained/weights.hpp"
 
-#include "transformer_facts.hpp"
+#include "kiln/pretrained/registry.hpp"
 
 namespace kiln {
 namespace {
@@ -10,26 +10,24 @@ namespace {
 using models::Head;
 using StoredMap = std::map<std::string, io::StoredTensor>;
 
-bool is_in_a_head(std::string_view name) {
-  return name.starts_with("lm_head.") || name.starts_with("score.") || name.starts_with("classifier.") ||
-         name.starts_with("cls.");
+bool is_under(std::string_view name, const std::string& field) { return name.starts_with(field + "."); }
+
+bool is_in_a_head(const models::Architecture& row, std::string_view name) {
+  return is_under(name, row.transformers->lm_head) || is_under(name, row.last_layer);
 }
 
-/// Buffers that older versions of transformers saved, and that follow from the config.
-bool is_derived(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name.ends_with(".position_ids") ||
-         name.ends_with(".rotary_emb.inv_freq");
-}
-
-/// Bare models lack the body's prefix, and BERT's first files have TensorFlow's names for a norm's parameters.
-StoredMap with_usual_names(StoredMap given, std::string_view body) {
-  const bool has_prefix = std::ranges::any_of(given, [&](const auto& entry) { return entry.first.starts_with(body); });
+/// Bare models lack the body's prefix, and the first files of some have TensorFlow's names for a norm's parameters.
+StoredMap with_usual_names(StoredMap given, const models::Architecture& row) {
+  const models::TransformersNames& names = *row.transformers;
+  const bool has_prefix =
+      std::ranges::any_of(given, [&](const auto& entry) { return is_under(entry.first, names.body); });
   StoredMap renamed;
   for (auto& [old_name, tensor] : given) {
-    std::string name = has_prefix || is_in_a_head(old_name) ? old_name : std::string(body) + old_name;
+    std::string name = has_prefix || is_in_a_head(row, old_name) ? old_name : names.body + "." + old_name;
     if (name.ends_with("LayerNorm.gamma") || name.ends_with("LayerNorm.beta"))
       name = name.substr(0, name.rfind('.')) + (name.ends_with("gamma") ? ".weight" : ".bias");
-    if (!is_derived(name) && !renamed.emplace(name, std::move(tensor)).second)
+    const auto matches = [&](const std::string& pattern) { return nn::name_matches(pattern, name); };
+    if (std::ranges::none_of(names.unused, matches) && !renamed.emplace(name, std::move(tensor)).second)
       detail::fail("two tensors stand for '{:.200}'", name);
   }
   return renamed;
@@ -54,39 +52,42 @@ bool keep_once(StoredMap& tensors, const std::string& name, const std::string& t
   return true;
 }
 
-void drop_tensors(StoredMap& tensors, std::string_view prefix) {
-  std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+void drop_tensors(StoredMap& tensors, const std::string& field) {
+  std::erase_if(tensors, [&](const auto& entry) { return is_under(entry.first, field); });
+}
+
+void keep_tied_once(const models::TransformersNames& names, pretrained::Weights& weights) {
+  if (names.is_decoder && !detail::setting_or(weights.config, "tie_word_embeddings", names.ties_embedding)) return;
+  for (const auto& [name, twin] : names.tied) {
+    if (keep_once(weights.file.tensors, name, twin)) continue;
+    detail::require(names.is_decoder, "'{}' is not tied to '{}', which Kiln does not implement", twin, name);
+    weights.config = detail::with_setting(weights.config, "tie_word_embeddings", false);
+  }
+}
+
+/// transformers needs one to classify a batch with a decoder.
+Json with_padding_token(const Json& config) {
+  const Json* end = detail::find_setting(config, "eos_token_id");
+  if (end == nullptr || detail::find_setting(config, "pad_token_id") != nullptr) return config;
+  return detail::with_setting(config, "pad_token_id", end->type() == Json::Type::array ? end->items().at(0) : *end);
 }
 
 }  // namespace
 
 pretrained::Weights detail::normalized(pretrained::Weights weights) {
-  using pretrained::ModelType;
   Json& config = weights.config;
-  const TransformerFacts* facts = transformer_facts(pretrained::model_type(config));
-  if (facts == nullptr) return weights;
+  const models::Architecture& row = pretrained::architecture_of(config);
+  if (!row.transformers) return weights;
   StoredMap& tensors = weights.file.tensors;
-  tensors = with_usual_names(std::move(tensors), facts->body);
-  const std::string classifier = std::string(facts->classifier) + ".";
-  if (find_setting(config, "architectures") == nullptr && tensors.contains(classifier + "weight"))
+  tensors = with_usual_names(std::move(tensors), row);
+  if (find_setting(config, "architectures") == nullptr && tensors.contains(row.last_layer + ".weight"))
     config = pretrained::with_head(config, Head::classifier);
 
   const Head head = pretrained::head_of(config);
-  if (head != Head::classifier && head != Head::token_classifier) drop_tensors(tensors, classifier);
-  for (const std::string_view unused : {"cls.seq_relationship.", "vit.pooler."}) drop_tensors(tensors, unused);
-  if (head != Head::language_model) {
-    for (const std::string_view unused : {"cls.", "lm_head."}) drop_tensors(tensors, unused);
-  }
-  const std::string embedding(facts->embedding);
-  if (facts->type == ModelType::bert) {
-    if (!tensors.contains("bert.pooler.dense.weight")) config = with_setting(config, "add_pooling_layer", false);
-    require(keep_once(tensors, embedding, "cls.predictions.decoder.weight") &&
-                keep_once(tensors, "cls.predictions.bias", "cls.predictions.decoder.bias"),
-            "'cls.predictions.decoder' is not tied to the token embedding, which Kiln does not implement");
-  } else if (setting_or(config, "tie_word_embeddings", facts->type == ModelType::gpt2) &&
-             !keep_once(tensors, embedding, "lm_head.weight")) {
-    config = with_setting(config, "tie_word_embeddings", false);
-  }
+  if (head != Head::classifier && head != Head::token_classifier) drop_tensors(tensors, row.last_layer);
+  if (head != Head::language_model) drop_tensors(tensors, row.transformers->lm_head);
+  keep_tied_once(*row.transformers, weights);
+  if (row.completed_config) config = row.completed_config(config, weights.file);
   return weights;
 }
 
@@ -94,20 +95,14 @@ pretrained::Weights pretrained::with_new_classifier(Weights weights, const std::
                                                     std::vector<std::string>* fresh) {
   return detail::in_context(weights.name, [&] {
     weights.config = with_head(weights.config, Head::classifier, classes);
-    const ModelType type = model_type(weights.config);
-    const detail::TransformerFacts& facts = *detail::transformer_facts(type);
-    // transformers needs one to classify a batch with a decoder.
-    if (const Json* end = detail::find_setting(weights.config, "eos_token_id");
-        end != nullptr && facts.classifier == "score" &&
-        detail::find_setting(weights.config, "pad_token_id") == nullptr)
-      weights.config = detail::with_setting(weights.config, "pad_token_id",
-                                            end->type() == Json::Type::array ? end->items().at(0) : *end);
+    const models::Architecture& row = architecture_of(weights.config);
+    const models::TransformersNames& names = row.transformers.value();
+    if (names.is_decoder) weights.config = with_padding_token(weights.config);
     StoredMap& tensors = weights.file.tensors;
-    std::erase_if(tensors, [](const auto& entry) { return is_in_a_head(entry.first); });
+    std::erase_if(tensors, [&](const auto& entry) { return is_in_a_head(row, entry.first); });
     // From a tensor, since the config's sizes have not been checked yet.
-    const std::string widest(type == ModelType::vit ? "vit.embeddings.cls_token" : facts.embedding);
-    detail::require(tensors.contains(widest), "the tensor '{}' is missing", widest);
-    const std::int64_t width = tensors.at(widest).meta.shape.size(-1);
+    detail::require(tensors.contains(names.embedding), "the tensor '{}' is missing", names.embedding);
+    const std::int64_t width = tensors.at(names.embedding).meta.shape.size(-1);
     const auto add_layer = [&](const std::string& name, std::int64_t outputs, bool has_bias) {
       const op::Random draw{.distribution = Distribution::normal,
                             .b = detail::setting_or(weights.config, "initializer_range", 0.02),
@@ -117,9 +112,8 @@ pretrained::Weights pretrained::with_new_classifier(Weights weights, const std::
       if (has_bias) tensors[name + ".bias"] = io::StoredTensor::of(TensorData::full({outputs}, 0, DType::f32));
       if (fresh != nullptr) fresh->push_back(name);
     };
-    if (type == ModelType::bert && !tensors.contains("bert.pooler.dense.weight"))
-      add_layer("bert.pooler.dense", width, true);
-    add_layer(std::string(facts.classifier), std::ssize(classes), facts.classifier != "score");
+    if (!names.pooler.empty() && !tensors.contains(names.pooler + ".weight")) add_layer(names.pooler, width, true);
+    add_layer(row.last_layer, std::ssize(classes), !names.is_decoder);
     return weights;
   });
 }

@@ -2,8 +2,9 @@
 
 #include <filesystem>
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 #include "kiln/pretrained/files.hpp"
+#include "kiln/pretrained/registry.hpp"
 #include "preprocessing.hpp"
 
 namespace kiln::pretrained {
@@ -43,7 +44,8 @@ std::vector<std::string> names_to_copy(const Files& files) {
 /// The config with which transformers takes a tokenizer.json as it is, as Kiln does where there is none.
 Json plain_tokenizer_config(const Json& config) {
   Json inputs = Json::array({"input_ids", "attention_mask"});
-  if (model_type(config) == ModelType::bert) inputs.push_back("token_type_ids");
+  const std::optional<models::TransformersNames>& names = architecture_of(config).transformers;
+  if (names && names->has_token_types) inputs.push_back("token_type_ids");
   return Json::object({{"tokenizer_class", "PreTrainedTokenizerFast"}, {"model_input_names", inputs}});
 }
 
@@ -59,7 +61,7 @@ FileContents Files::files_for(const Json& config, const std::optional<data::Prep
     const Json settings = find_json("tokenizer_config.json").value_or(plain_tokenizer_config(config));
     files["tokenizer_config.json"] = as_lines(with_setting(settings, "model_max_length", *length));
   }
-  if (trained_with && model_type(config) == ModelType::vit) {
+  if (trained_with && architecture_of(config).input != models::Input::text) {
     files["preprocessor_config.json"] = as_lines(detail::image_processor_for(*trained_with));
     // No image processor scales pictures of more than 8 bits, and Python must not take the wrong one for granted.
     if (trained_with->keeps_depth == true) files.erase("preprocessor_config.json");

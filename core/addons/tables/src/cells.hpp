@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/base/option.hpp"
 #include "kiln/data/table_splits.hpp"
 
 /// What the parts of the table reader share.

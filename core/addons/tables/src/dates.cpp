@@ -121,9 +121,9 @@ void read_dates(Table& table, const TableOptions& options) {
           text("{}: its day comes first, but in line {} the month does; use one order",
                place_of(table, *column, *evidence.needs_day_first), table.lines[*evidence.needs_month_first]);
     } else if (evidence.takes_either && !order) {
-      column->doubt =
-          text("{}: in '{:.40}', the day and the month cannot be told apart; say which is first with `date_order`",
-               place_of(table, *column, *evidence.takes_either), column->cell(*evidence.takes_either));
+      column->doubt = text("{}: in '{:.40}', the day and the month cannot be told apart; say which is first with {}",
+                           place_of(table, *column, *evidence.takes_either), column->cell(*evidence.takes_either),
+                           option("date_order"));
     }
     for (std::int64_t row = 0; row < column->rows(); ++row)
       column->numbers[row] = parse_date(column->cell(row), order.value_or(DateOrder::day_first)).value_or(NAN);

@@ -93,6 +93,13 @@ bool could_be_classes(const Column& column) {
   return census.distinct >= 2 && census.distinct <= most_values && !census.mostly_differ();
 }
 
+bool has_tags(const Column& column) {
+  for (std::int64_t row = 0; row < column.rows(); ++row) {
+    if (data::tags_in(column.cell(row)).size() > 1) return true;
+  }
+  return false;
+}
+
 bool hold_pixels(const Columns& columns, bool is_shaped) {
   constexpr std::size_t fewest_pixels = 16;
   if (columns.empty() || (columns.size() < fewest_pixels && !is_shaped)) return false;

@@ -197,7 +197,8 @@ class LayoutFinder {
     const bool is_data = signs.of_data > signs.of_header && (steps.empty() || has_words_of_data);
     // The training file's headings would have been recognised.
     if (is_data || options_.encoding) return false;
-    require(signs.of_data == 0, "line {} could be a header or a row of data; say which with `header`", rows[0].line);
+    require(signs.of_data == 0, "line {} could be a header or a row of data; say which with {}", rows[0].line,
+            option("header"));
     return true;
   }
 

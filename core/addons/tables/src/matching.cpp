@@ -33,7 +33,8 @@ void match_by_name(TableRows& rows, const TableEncoding& encoding) {
   if (!encoding.target) return;
   rows.target = table.find(encoding.target->name);
   const Columns columns = own_columns(table, encoding);
-  if (rows.target != nullptr || encoding.task == Task::regression || std::ssize(columns) != encoding.columns) return;
+  if (rows.target != nullptr || encoding.task != Task::classification || std::ssize(columns) != encoding.columns)
+    return;
   // Classes may go by another heading in the same place, since their names are checked. Kaggle's test files have an id
   // there.
   const Column* in_place = columns.at(static_cast<std::size_t>(encoding.target->position));
@@ -51,7 +52,6 @@ void match_by_position(TableRows& rows, const TableEncoding& encoding) {
     rows.target = columns.at(static_cast<std::size_t>(target));
   // "1.5,2.5," may as well be two features and a separator too many.
   detail::require(table.has_header || rows.target == nullptr || rows.target == columns.back() ||
-                      !columns.back()->cell(0).empty() ||
                       detail::tables::kind_of(*columns.back()) != detail::tables::Kind::empty,
                   "{}: its last column is empty, so only a header could tell whether it has the target", table.file);
   std::erase(columns, rows.target);

@@ -86,8 +86,8 @@ DecimalMark customary_mark(const Table& table, Column& column, const MarkEvidenc
   const bool has_comma = example.find(',') != std::string_view::npos;
   // Thousands would leave the small numbers without a mark. A fixed number of decimals would not.
   if (evidence.has_no_mark || has_comma != (delimiter == ';')) {
-    column.doubt = text("{}: '{:.40}' could be thousands or a fraction; say which with `decimal_mark`",
-                        place_of(table, column, *evidence.takes_either), example);
+    column.doubt = text("{}: '{:.40}' could be thousands or a fraction; say which with {}",
+                        place_of(table, column, *evidence.takes_either), example, option("decimal_mark"));
   }
   return has_comma ? DecimalMark::comma : DecimalMark::point;
 }

@@ -32,6 +32,7 @@ class RoleChooser {
 
     if (options_.text_column) rows.features = take_texts();
     if (rows.target == nullptr) rows.target = take_headed_target();
+    if (rows.target == nullptr && options_.task == data::Task::multilabel) rows.target = take_tags();
     drop("is empty", [](const Column& column) { return kind_of(column) == Kind::empty; });
     if (rows.features.empty()) require_no_free_text();
     drop_ids();
@@ -42,8 +43,8 @@ class RoleChooser {
       return;
     }
     drop_ids();  // those that stood behind the target
-    require(!open_.empty(), "{}: it has no column of features; `kept_columns` keeps one that looks like ids",
-            table_.file);
+    require(!open_.empty(), "{}: it has no column of features; {} keeps one that looks like ids", table_.file,
+            option("kept_columns"));
     rows.features = open_;
   }
 
@@ -65,18 +66,18 @@ class RoleChooser {
     // Numbers that count up are a feature after all if there is no other, as the x of a curve.
     if (options_.task == data::Task::regression && open_.size() == 1 && kind_of(*open_[0]) == Kind::numbers) return;
     bool is_leading = true;
-    drop("looks like ids, row numbers or names (`kept_columns` keeps one)", [&](const Column& column) {
-      const bool is_id = !is_kept(column) && holds_ids(table_, column, is_leading);
-      is_leading = is_leading && is_id;
-      return is_id;
-    });
+    drop(text("looks like ids, row numbers or names ({} keeps one)", option("kept_columns")),
+         [&](const Column& column) {
+           const bool is_id = !is_kept(column) && holds_ids(table_, column, is_leading);
+           is_leading = is_leading && is_id;
+           return is_id;
+         });
   }
 
   void require_no_free_text() const {
     const Columns texts = where(open_, [&](const Column& column) { return !is_kept(column) && is_free_text(column); });
-    require(texts.empty(),
-            "{}: there is free text in {}; train on it with `open_text_splits`, or leave it out with `ignored_columns`",
-            table_.file, listed(texts));
+    require(texts.empty(), "{}: there is free text in {}; train on it with {}, or leave it out with {}", table_.file,
+            listed(texts), option("open_text_splits"), option("ignored_columns"));
   }
 
   Columns take_texts() {
@@ -88,8 +89,8 @@ class RoleChooser {
       const Columns others = where(open_, [&](const Column& column) { return &column != pair; });
       texts = where(others, is_free_text);
       if (texts.empty()) texts = where(others, [](const Column& column) { return kind_of(column) == Kind::names; });
-      require(texts.size() == 1, "{}: no column is headed 'text', so `text_column` must choose among {}", table_.file,
-              listed(texts.empty() ? open_ : texts));
+      require(texts.size() == 1, "{}: no column is headed 'text', so {} must choose among {}", table_.file,
+              option("text_column"), listed(texts.empty() ? open_ : texts));
     }
     take(*texts[0], "the texts");
     if (std::erase(open_, pair) > 0) texts.push_back(pair);
@@ -106,8 +107,15 @@ class RoleChooser {
     return headed[0];
   }
 
+  const Column* take_tags() {
+    const Columns tagged = where(open_, has_tags);
+    if (tagged.size() != 1) refuse("have tags separated by '|'", tagged);
+    take(*tagged[0], "the target");
+    return tagged[0];
+  }
+
   const Column& only_possible_target() const {
-    require(!open_.empty(), "{}: it has no column that could be the target", table_.file);
+    require_open_column();
     if (options_.task == data::Task::regression)
       refuse("hold numbers", where(open_, [](const Column& column) { return kind_of(column) == Kind::numbers; }));
     const Columns headed = where(open_, [&](const Column& column) {
@@ -121,14 +129,21 @@ class RoleChooser {
     return *possible[0];
   }
 
+  void require_open_column() const {
+    require(!open_.empty(), "{}: it has no column that could be the target", table_.file);
+  }
+
   [[noreturn]] void refuse(std::string_view quality, const Columns& candidates) const {
-    const std::string found =
-        candidates.empty()
-            ? text("No columns {}; for an amount, set `task` to regression. It has {}.", quality, listed(open_))
-            : text("These {}: {}.", quality, listed(candidates));
-    data::UnknownTarget error(text("{}: name the column to predict with `label_column`.\n{}", table_.file, found));
+    require_open_column();
+    const std::string found = candidates.empty()
+                                  ? text("No columns {}; for an amount, set {} to regression. It has {}.", quality,
+                                         option("task"), listed(open_))
+                                  : text("These {}: {}.", quality, listed(candidates));
+    data::UnknownTarget error(
+        text("{}: name the column to predict with {}.\n{}", table_.file, option("label_column"), found));
     error.example = (candidates.empty() ? open_ : candidates).back()->name;
-    error.is_amount = candidates.empty() && options_.task == data::Task::classification;
+    error.is_amount =
+        candidates.empty() && options_.task.value_or(data::Task::classification) == data::Task::classification;
     throw std::move(error);
   }
 

@@ -14,12 +14,12 @@ namespace {
 namespace fs = std::filesystem;
 using data::TableRows;
 
-/// The table in `folder` that has one of these names, in any case and with any suffix.
-std::optional<std::string> split_file(const std::string& folder, std::initializer_list<std::string_view> stems) {
+/// The table in `folder` that has this name, in any case and with any suffix.
+std::optional<std::string> split_file(const std::string& folder, std::string_view stem) {
   std::error_code not_a_folder;
   Fields found;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, not_a_folder)) {
-    if (std::ranges::count(stems, folded(entry.path().stem().string())) > 0 && data::has_table_suffix(entry.path()))
+    if (folded(entry.path().stem().string()) == stem && data::has_table_suffix(entry.path()))
       found.push_back(entry.path());
   }
   // Folders of pictures often come with a list called train.txt.
@@ -57,18 +57,17 @@ class SplitReader {
   data::TableEncoding& encoding() { return options_.table.encoding.value(); }
 
   void read_training_file() {
-    const std::optional<std::string> file = fs::is_directory(source_) ? split_file(source_, {"train"}) : source_;
-    require(file.has_value(), "{}: the folder has no train.csv", source_);
-    TableRows& rows = splits_.train.emplace(choose_columns(read_table(*file, options_.table), options_, splits_.notes));
+    const std::string file = training_table(source_);
+    TableRows& rows = splits_.train.emplace(choose_columns(read_table(file, options_.table), options_, splits_.notes));
     if (!was_trained_) options_.table.encoding = layout_of(rows);
     if (!encoding().target) {
       has_new_target_ = true;
-      encoding().task = options_.task;
+      encoding().task = options_.task.value_or(data::Task::classification);
       encoding().target = {.name = rows.target->name, .position = rows.target->position};
     }
     label(rows);
-    require(!rows.rows.empty(), "{}: '{:.40}' is empty", *file, rows.target->name);
-    splits_.notes.insert(splits_.notes.begin(), text("{}, {} a header: '{:.40}' is predicted from {}", *file,
+    require(!rows.rows.empty(), "{}: '{:.40}' is empty", file, rows.target->name);
+    splits_.notes.insert(splits_.notes.begin(), text("{}, {} a header: '{:.40}' is predicted from {}", file,
                                                      rows.table->has_header ? "with" : "without", rows.target->name,
                                                      summary_of(rows.features)));
   }
@@ -95,6 +94,7 @@ class SplitReader {
 
   void label(TableRows& rows) {
     Fields& classes = encoding().target.value().categories;
+    if (encoding().task == data::Task::multilabel && classes.empty()) classes = tags_of(rows, options_.classes);
     // Old models store no classes: a label that is a number is its class's index, and a word is looked up.
     if (encoding().task == data::Task::classification && classes.empty()) {
       if (has_new_target_)
@@ -102,6 +102,7 @@ class SplitReader {
       else if (kind_of(*rows.target) != Kind::numbers)
         classes = options_.classes.empty() ? classes_of(rows, {}, options_.table) : options_.classes;
     }
+    if (has_new_target_ && !options_.task && classes != options_.classes) require_no_tags(rows.table->file, classes);
     keep_labelled(rows, encoding(), options_.table);
   }
 
@@ -120,8 +121,8 @@ class SplitReader {
   }
 
   void read_others() {
-    if (options_.reads_validation_file) splits_.validation = read_other(split_file(source_, {"val"}));
-    splits_.test = read_other(split_file(source_, {"test"}));
+    if (options_.reads_validation_file) splits_.validation = read_other(split_file(source_, "val"));
+    splits_.test = read_other(split_file(source_, "test"));
     if (!splits_.test) std::swap(splits_.test, splits_.validation);
   }
 
@@ -129,7 +130,9 @@ class SplitReader {
     const TableRows& train = splits_.train.value();
     const bool fits_features =
         !was_trained_ && !options_.text_column && encoding().scaling == data::Scaling::standardised;
-    const bool fits_target = has_new_target_ && encoding().task == data::Task::regression;
+    const bool is_new_regression = has_new_target_ && encoding().task == data::Task::regression;
+    if (is_new_regression && options_.trained_target) encoding().target = options_.trained_target;
+    const bool fits_target = is_new_regression && !options_.trained_target;
     if (!fits_features && !fits_target) return;
     Rows rows = in_context(source_, [&] {
       const bool needs_validation = options_.needs_validation && !splits_.validation;
@@ -160,19 +163,29 @@ class SplitReader {
 }  // namespace
 }  // namespace kiln::detail::tables
 
+std::string kiln::detail::training_table(const std::string& source) {
+  if (!std::filesystem::is_directory(source)) return source;
+  const std::optional<std::string> file = tables::split_file(source, "train");
+  require(file.has_value(), "{}: the folder has no train.csv", source);
+  return *file;
+}
+
 namespace kiln::data {
 
 bool is_table_source(const std::string& source) {
   if (!std::filesystem::is_directory(source)) return has_table_suffix(source);
-  return detail::tables::split_file(source, {"train"}).has_value();
+  return detail::tables::split_file(source, "train").has_value();
 }
 
 TableSplits open_table_splits(const std::string& source, const TableSplitOptions& options) {
   const std::optional<TableEncoding>& known = options.table.encoding;
   detail::require(!options.is_for_testing || !known || known->target,
                   "testing needs the target of the table's encoding");
-  detail::require(options.task == Task::classification || !known || !known->target || known->task == options.task,
-                  "{}: the model was trained to predict classes, so `task` cannot be regression", source);
+  if (options.task && known && known->target) {
+    detail::require(known->task == options.task, "{}: the model was trained for {}, so {} cannot be {}", source,
+                    known->task, detail::option("task"), *options.task);
+  }
+  detail::require(options.task != Task::segmentation, "{}: a table has no masks, which segmentation needs", source);
   return detail::tables::SplitReader(source, options).read();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "kinds.hpp"
 #include "numbers.hpp"
@@ -50,9 +51,8 @@ void require_classes(const Table& table, const Column& column, const ClassCounts
   if (numbers <= 9 * words.rows) return;
   constexpr std::int64_t few_classes = 10;
   require(std::ssize(counts) <= few_classes || 3 * std::ssize(counts) <= numbers,
-          "{}: '{:.40}' has {} different numbers, which are no classes; set `task` to regression, or choose another "
-          "`label_column`",
-          table.file, column.name, counts.size());
+          "{}: '{:.40}' has {} different numbers, which are no classes; set {} to regression, or choose another {}",
+          table.file, column.name, counts.size(), option("task"), option("label_column"));
   if (words.rows == 1 || words.rows == 2) {
     fail("{}: the class is '{:.40}', but the others are numbers", place_of(table, column, words.first_row),
          column.cell(words.first_row));
@@ -107,6 +107,19 @@ Fields classes_of(const data::TableRows& rows, const Fields& trained, const Tabl
   return names;
 }
 
+Fields tags_of(const data::TableRows& rows, const Fields& trained) {
+  std::set<std::string> tags;
+  for (const std::int64_t row : rows.rows) {
+    if (is_missing_word(rows.target->cell(row))) continue;
+    for (const std::string& tag : data::tags_in(rows.target->cell(row))) tags.insert(tag);
+  }
+  require(!tags.empty() && std::ssize(tags) <= data::most_classes,
+          "{}: '{:.40}' has {} tags, but must have from 1 to {}", rows.table->file, rows.target->name, tags.size(),
+          data::most_classes);
+  const std::set<std::string> known(trained.begin(), trained.end());
+  return std::ranges::includes(known, tags) ? trained : Fields(tags.begin(), tags.end());
+}
+
 void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, const TableOptions& options) {
   const Table& table = *rows.table;
   const Column& column = *rows.target;
@@ -115,9 +128,19 @@ void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, c
   std::vector<std::int64_t> unlabelled;
   for (const std::int64_t row : std::exchange(rows.rows, {})) {
     const std::optional<std::int64_t> known = classes.empty() ? std::nullopt : numbers.of(column, row);
-    if (!known && is_missing(column.cell(row))) {
-      const auto has_cell = [&](const Column* feature) { return !trimmed(feature->cell(row)).empty(); };
-      if (std::ranges::any_of(rows.features, has_cell)) unlabelled.push_back(row);
+    const auto has_cell = [&](const Column* each) { return !trimmed(each->cell(row)).empty(); };
+    const bool has_features = std::ranges::any_of(rows.features, has_cell);
+    const bool is_multilabel = encoding.task == data::Task::multilabel;
+    const bool has_no_tag = is_multilabel && has_features && !has_cell(&column);
+    if (!known && !has_no_tag && is_missing(column.cell(row))) {
+      if (has_features) unlabelled.push_back(row);
+      continue;
+    }
+    if (is_multilabel) {
+      const std::vector<float> marks =
+          in_context(place_of(table, column, row), [&] { return data::tag_marks(column.cell(row), classes); });
+      rows.values.insert(rows.values.end(), marks.begin(), marks.end());
+      rows.rows.push_back(row);
       continue;
     }
     if (!known && !classes.empty()) {
@@ -134,3 +157,33 @@ void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, c
 }
 
 }  // namespace kiln::detail::tables
+
+std::vector<std::string> kiln::data::tags_in(std::string_view label) {
+  std::vector<std::string> tags;
+  for (std::size_t start = 0; start <= label.size();) {
+    const std::size_t end = std::min(label.find('|', start), label.size());
+    const std::string_view tag = detail::tables::trimmed(label.substr(start, end - start));
+    if (!tag.empty()) tags.emplace_back(tag);
+    start = end + 1;
+  }
+  return tags;
+}
+
+std::vector<float> kiln::data::tag_marks(std::string_view label, const std::vector<std::string>& classes) {
+  std::vector<float> marks(classes.size());
+  for (const std::string& tag : tags_in(label)) {
+    const auto found = std::ranges::find(classes, tag);
+    if (found == classes.end())
+      detail::fail("the tag '{:.40}' is not among those that are trained: {}", tag, detail::tables::listed(classes));
+    marks[found - classes.begin()] = 1;
+  }
+  return marks;
+}
+
+void kiln::detail::require_no_tags(const std::string& source, const std::vector<std::string>& classes) {
+  for (const std::string& name : classes) {
+    require(data::tags_in(name).size() < 2,
+            "{}: the label '{:.40}' looks like several; set {} to multilabel, or to classification if it is one",
+            source, name, option("task"));
+  }
+}

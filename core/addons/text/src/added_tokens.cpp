@@ -10,7 +10,7 @@ namespace kiln::detail::tokenizer {
 namespace {
 
 bool touches_a_word(std::string_view subject, Range match) {
-  static const Pattern word_character = builtin_regex(text("[{}]", word_characters));
+  static const Pattern word_character = regex_pattern(text("[{}]", word_characters));
   std::string neighbours;
   if (match.begin > 0) append_character(neighbours, previous_character(subject, match.begin));
   if (match.end < subject.size()) append_character(neighbours, next_character(subject, match.end));

@@ -1,8 +1,8 @@
 #include "kiln/text/chat_template.hpp"
 
-#include "base/settings.hpp"
 #include "jinja/evaluator.hpp"
 #include "jinja/parser.hpp"
+#include "kiln/base/settings.hpp"
 #include "kiln/io/text_file.hpp"
 
 namespace kiln::text {

@@ -44,8 +44,8 @@ class Continuation {
 
 }  // namespace
 
-Generation generate(const TokenReader& model, const kiln::text::Tokenizer& tokenizer, Tokens prompt,
-                    const GenerateOptions& options) {
+Generation generate(const NextLogits& next_logits, std::int64_t context_length, const kiln::text::Tokenizer& tokenizer,
+                    Tokens prompt, const GenerateOptions& options) {
   const std::int64_t max_tokens = options.max_tokens.value_or(200);
   const double penalty = options.repetition_penalty.value_or(1);
   const std::int64_t ngram_size = options.no_repeat_ngram_size.value_or(0);
@@ -53,22 +53,22 @@ Generation generate(const TokenReader& model, const kiln::text::Tokenizer& token
   require(penalty > 0 && std::isfinite(penalty), "generate: repetition_penalty is {}, but must be above 0", penalty);
   require(ngram_size >= 0, "generate: no_repeat_ngram_size is {}, but must not be negative", ngram_size);
   require(!prompt.empty(), "the prompt has no tokens");
-  require(std::ssize(prompt) <= model.context_length, "the prompt has {} tokens, but the model's context holds {}",
-          prompt.size(), model.context_length);
+  require(std::ssize(prompt) <= context_length, "the prompt has {} tokens, but the model's context holds {}",
+          prompt.size(), context_length);
   kiln::text::Sampler sampler(options.sampling);
   Generation result{.prompt_ids = prompt};
   Continuation continuation(tokenizer, result, options);
   Tokens context = std::move(prompt);
   std::vector<double> times;
   for (bool starts_anew = true; std::ssize(result.ids) < max_tokens;) {
-    if (std::ssize(context) > model.context_length) {
+    if (std::ssize(context) > context_length) {
       result.is_context_full = !options.slides;
       if (result.is_context_full) break;
-      context.erase(context.begin(), context.end() - (model.context_length + 1) / 2);
+      context.erase(context.begin(), context.end() - (context_length + 1) / 2);
       starts_anew = true;
     }
     const auto start = std::chrono::steady_clock::now();
-    TensorData logits = model.next_logits(starts_anew ? context : Tokens{context.back()}, starts_anew).cast(DType::f32);
+    TensorData logits = next_logits(starts_anew ? context : Tokens{context.back()}, starts_anew).cast(DType::f32);
     starts_anew = false;
     apply_logit_rules(logits.mutable_values<float>(), result, options);
     const std::int64_t id = sampler.sample(logits.values<float>());

@@ -1,6 +1,7 @@
 #include "kiln/text/labelled_texts.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <future>
 
 #include "kiln/base/machine.hpp"
@@ -29,10 +30,11 @@ std::vector<Encoding> encoded_on_all_threads(const LabelledTexts& set, const Tok
 
 struct EncodedTexts {
   std::vector<Encoding> ids;
-  std::vector<std::int64_t> labels;
+  /// One row for each text.
+  TensorData targets;
 
   std::int64_t size() const { return std::ssize(ids); }
-  std::pair<Encoding, std::int64_t> get(std::int64_t index) const { return {ids[index], labels[index]}; }
+  std::pair<Encoding, TensorData> get(std::int64_t index) const { return {ids[index], targets.row(index)}; }
 };
 
 }  // namespace
@@ -64,7 +66,8 @@ LabelledTexts LabelledTexts::subset(const std::vector<std::int64_t>& indices) co
   LabelledTexts part;
   for (const std::int64_t index : indices) {
     part.texts.push_back(texts.at(index));
-    part.labels.push_back(labels.at(index));
+    if (values.empty()) part.labels.push_back(labels.at(index));
+    if (!values.empty()) part.values.push_back(values.at(index));
     if (!pairs.empty()) part.pairs.push_back(pairs.at(index));
   }
   return part;
@@ -75,25 +78,30 @@ std::uint64_t LabelledTexts::fingerprint() const {
   for (std::size_t i = 0; i < texts.size(); ++i) {
     for (const char byte : pairs.empty() ? texts[i] : texts[i] + '\n' + pairs.at(i))
       sum = (sum + static_cast<unsigned char>(byte)) * 0x100000001B3U;
-    sum = Generator::stream(sum, static_cast<std::uint64_t>(labels.at(i))).state();
+    if (values.empty()) {
+      sum = Generator::stream(sum, static_cast<std::uint64_t>(labels.at(i))).state();
+      continue;
+    }
+    for (const float value : values.at(i)) sum = Generator::stream(sum, std::bit_cast<std::uint32_t>(value)).state();
   }
   return sum;
 }
 
 data::Loader<data::Example> LabelledTexts::loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                                   const data::LoaderOptions& options) const {
-  detail::require(texts.size() == labels.size(), "there are {} texts, but {} labels", texts.size(), labels.size());
-  EncodedTexts encoded{encoded_on_all_threads(*this, tokenizer, max_length), labels};
-  return data::Loader<data::Example>(std::move(encoded), options,
-                                     [](std::vector<std::pair<Encoding, std::int64_t>> samples) {
-                                       std::vector<Encoding> ids;
-                                       std::vector<std::int64_t> classes;
-                                       for (auto& [tokens, label] : samples) {
-                                         ids.push_back(std::move(tokens));
-                                         classes.push_back(label);
-                                       }
-                                       return data::Example{pad_pairs(ids), data::Stack()(classes)};
-                                     });
+  const TensorData targets = values.empty() ? data::Stack()(labels) : data::Stack()(values);
+  detail::require(size() == targets.shape()[0], "there are {} texts, but {} labels", size(), targets.shape()[0]);
+  const auto collate = [](std::vector<std::pair<Encoding, TensorData>> samples) {
+    std::vector<Encoding> ids;
+    std::vector<TensorData> rows;
+    for (auto& [tokens, target] : samples) {
+      ids.push_back(std::move(tokens));
+      rows.push_back(std::move(target));
+    }
+    return data::Example{pad_pairs(ids), TensorData::stack(rows)};
+  };
+  return data::Loader<data::Example>(EncodedTexts{encoded_on_all_threads(*this, tokenizer, max_length), targets},
+                                     options, collate);
 }
 
 }  // namespace kiln::text

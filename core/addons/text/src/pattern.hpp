@@ -21,15 +21,15 @@ using Pattern = std::function<std::vector<Range>(std::string_view)>;
 Pattern literal_pattern(std::string literal);
 /// Matches one character at a time.
 Pattern character_pattern(bool (*matches)(char32_t));
-/// One of Kiln's own regular expressions, which must take linear time, in PCRE2's syntax.
-Pattern builtin_regex(std::string_view regex);
-/// Reads `{"String": ...}` or `{"Regex": ...}`. A search throws rather than take more than linear time.
+/// In Oniguruma's syntax. A search throws rather than take more than linear time.
+Pattern regex_pattern(std::string_view regex);
+/// Reads `{"String": ...}` or `{"Regex": ...}`.
 Pattern read_pattern(const Json& pattern);
 
 /// `text` with `content` in place of each match.
 std::string replace_matches(std::string_view text, const Pattern& pattern, std::string_view content);
 
-/// Word characters as Unicode defines them for regular expressions, to go inside a PCRE2 class.
+/// Word characters as Unicode defines them for regular expressions, to go inside a class.
 inline constexpr std::string_view word_characters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
 
 }  // namespace kiln::detail::tokenizer

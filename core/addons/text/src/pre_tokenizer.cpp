@@ -87,7 +87,7 @@ void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json&
     component.allow_keys({"type", "add_prefix_space", "trim_offsets", "use_regex"});
     if (setting_or(component, "add_prefix_space", true)) steps_.emplace_back(prepend_space);
     if (setting_or(component, "use_regex", true))
-      steps_.push_back(split_step(builtin_regex(gpt2_words), Behavior::isolated));
+      steps_.push_back(split_step(regex_pattern(gpt2_words), Behavior::isolated));
     steps_.emplace_back(
         [](std::string_view word, bool is_first, const Sink& sink) { sink(to_byte_level(word), is_first); });
   } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit") {
@@ -97,7 +97,7 @@ void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json&
   } else if (type == "Whitespace") {
     component.allow_keys({"type"});
     const std::string words = text(R"([{0}]+|[^{0}\p{{White_Space}}]+)", word_characters);
-    steps_.push_back(split_step(builtin_regex(words), Behavior::removed, /*is_inverted=*/true));
+    steps_.push_back(split_step(regex_pattern(words), Behavior::removed, /*is_inverted=*/true));
   } else if (type == "Split") {
     component.allow_keys({"type", "pattern", "behavior", "invert"});
     steps_.push_back(split_step(read_pattern(component.at("pattern")), read_behavior(component),

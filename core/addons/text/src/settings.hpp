@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 
 /// Reads the settings of a component of `tokenizer.json`.
 namespace kiln::detail::tokenizer {

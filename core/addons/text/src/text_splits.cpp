@@ -1,4 +1,4 @@
-// A table of texts as the splits to train and test a classifier on.
+// A table of texts as the splits to train and test on.
 
 #include <algorithm>
 #include <charconv>
@@ -18,7 +18,10 @@ std::optional<std::int64_t> whole_number(std::string_view text) {
 LabelledTexts texts_of(const std::optional<data::TableRows>& split) {
   if (!split) return {};
   LabelledTexts set{.texts = {}, .labels = split->labels};
+  const std::size_t width = split->values.size() / std::max<std::size_t>(1, split->rows.size());
   for (const std::int64_t row : split->rows) {
+    const std::span<const float> own = std::span(split->values).subspan(set.texts.size() * width, width);
+    if (width > 0) set.values.emplace_back(own.begin(), own.end());
     set.texts.emplace_back(split->features[0]->cell(row));
     if (split->features.size() > 1) set.pairs.emplace_back(split->features[1]->cell(row));
   }
@@ -28,17 +31,8 @@ LabelledTexts texts_of(const std::optional<data::TableRows>& split) {
 void hold_out_missing_splits(TextSplits& splits, const TextSplitOptions& options) {
   if (!splits.has_test_file && !options.holds_out) return std::swap(splits.train, splits.test);
   const bool needs_validation = options.needs_validation && splits.validation.size() == 0;
-  const data::HeldOut parts =
-      data::hold_out(splits.train.size(), !splits.has_test_file, needs_validation, options.seed);
-  if (!splits.has_test_file) {
-    splits.test = splits.train.subset(parts.test);
-    splits.notes.emplace_back("there is no test split with classes, so a random tenth is held out");
-  }
-  if (needs_validation) {
-    splits.validation = splits.train.subset(parts.validation);
-    splits.notes.emplace_back("there is no validation split, so a tenth of the training data is held out for one");
-  }
-  splits.train = splits.train.subset(parts.train);
+  detail::hold_out_tenths(splits, splits.has_test_file ? nullptr : &splits.test,
+                          needs_validation ? &splits.validation : nullptr, options.seed);
 }
 
 }  // namespace
@@ -79,13 +73,18 @@ TextSplits open_text_splits(const std::string& source, const TextSplitOptions& o
       data::open_table_splits(source, {.table = {.header = options.header, .on_warning = on_warning},
                                        .label_column = options.label_column,
                                        .ignored_columns = options.ignored_columns,
+                                       .task = options.task,
                                        .classes = options.classes,
                                        .text_column = options.text_column,
-                                       .reads_validation_file = options.reads_validation_file});
+                                       .seed = options.seed,
+                                       .needs_validation = options.needs_validation,
+                                       .reads_validation_file = options.reads_validation_file,
+                                       .trained_target = options.trained_target});
   splits.train = texts_of(found.train);
   splits.validation = texts_of(found.validation);
   splits.test = texts_of(found.test);
   splits.classes = found.encoding.target.value().categories;
+  if (options.task == data::Task::regression) splits.target = found.encoding.target;
   splits.notes = found.notes;
   splits.has_test_file = found.test.has_value();
   splits.text_column = found.encoding.features[0].name;

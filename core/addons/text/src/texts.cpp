@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "base/settings.hpp"
+#include "kiln/base/settings.hpp"
 #include "kiln/data/table.hpp"
 #include "kiln/io/text_file.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/ops/all.hpp"
+#include "kiln/any_backend.hpp"
 
 namespace kiln {
 
@@ -129,15 +129,8 @@ std::string to_string(const AnyOp& op);
 
 namespace detail {
 
-/// Checks and runs `erased`, which is an `O`, and makes constants on `device`.
-template <class B, class O>
-std::vector<Primitive<B>> run_node(const graph::AnyOp& erased, std::span<Primitive<B>> operands,
-                                   [[maybe_unused]] Device device) {
-  O op = *erased.as<O>();
-  if constexpr (requires { op.device; }) op.device = device;
-  return call_flat(OperandMetas<O>{}, operands, erased.absent_operands(),
-                   [&](auto&&... each) { return apply_checked<B>(op, std::move(each)...); });
-}
+/// Checks and runs an op that is known only at run time on `AnyBackend`, and makes constants on `device`.
+AnyHandles run_any_op(const graph::AnyOp& op, std::span<AnyHandle> operands, Device device);
 
 }  // namespace detail
 }  // namespace kiln

@@ -14,7 +14,7 @@ class CapturedCall {
   explicit CapturedCall(Trace& trace) : trace_(trace) {}
 
   graph::Capture::Primitive input(Trace::Id id);
-  graph::Capture::Primitive weight(Erased value);
+  graph::Capture::Primitive weight(AnyHandle value);
   Trace::Id finish(const graph::Capture::Primitive& output);
 
  private:
@@ -30,7 +30,7 @@ struct WeightCarrier : Carrier<graph::Capture, Carrying::copy> {
 
   template <class B, std::size_t Rank, class Kind>
   Tensor<graph::Capture, Rank, Kind> operator()(const Tensor<B, Rank, Kind>& x) const {
-    return Tensor<graph::Capture, Rank, Kind>(call->weight(erased<B>(x.primitive())));
+    return Tensor<graph::Capture, Rank, Kind>(call->weight(AnyBackend::wrap<B>(x.primitive())));
   }
 };
 
@@ -68,8 +68,9 @@ class Compiled {
           call.finish(std::apply([&](const auto&... x) { return function_(twin, x...); }, captured).primitive())};
     };
     if (is_on_one_device_ && ((inputs.device() == device_) && ...)) {
-      if (auto outputs = plans_.run({detail::erased<B>(inputs.primitive())...}, tracer))
-        return Output(std::any_cast<Primitive<B>>(std::move(outputs->front().primitive)));
+      const BackendScope scope(BackendChoice::of<B>());
+      if (auto outputs = plans_.run({AnyBackend::wrap<B>(inputs.primitive())...}, tracer))
+        return Output(AnyBackend::unwrap<B>(std::move(outputs->front())));
     }
     return function_(model_, inputs...);
   }
@@ -91,13 +92,13 @@ class Compiled {
   Function function_;
   Device device_ = first_device();
   bool is_on_one_device_ = true;
-  detail::Plans plans_{detail::runner_on<B>(device_)};
+  detail::Plans plans_{device_};
 };
 
 /// The model for inference, in evaluation mode and with the weights that it has now. For each shape of input, its ops
 /// are traced once, simplified, and then replayed. `function(model, inputs...)`, if given, takes the place of
 /// `model.forward(inputs...)`; it must accept any backend. A model that reads a tensor's values or draws random numbers
-/// runs as it is. On a backend of your own, include <kiln/graph/execute.hpp> too.
+/// runs as it is.
 template <nn::Model M, class Function = detail::CallForward>
 auto compile(const M& model, Function function = {}) {
   if constexpr (AutodiffBackend<nn::BackendOf<M>>)

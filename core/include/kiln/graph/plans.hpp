@@ -1,9 +1,15 @@
 #pragma once
 
-#include "kiln/graph/erased.hpp"
+#include <functional>
 
-/// What stands behind `compile`: a model's ops are traced for given shapes, simplified, and replayed.
+#include "kiln/graph/any_op.hpp"
+
+/// What stands behind `compile`: a model's ops are traced for given shapes, simplified, and replayed on
+/// `AnyBackend`, in the caller's scope.
 namespace kiln::detail {
+
+/// A graph's values have no device.
+inline TensorMeta meta_in_graph(const AnyHandle& x) { return {AnyBackend::meta(x).shape, AnyBackend::meta(x).dtype}; }
 
 /// Ops in the order in which they ran. Each result is a term, known by its number.
 class Trace {
@@ -20,15 +26,16 @@ class Trace {
     /// Whether it depends on no input.
     bool is_constant = false;
     /// A weight's tensor, or a constant's once it has been computed.
-    std::shared_ptr<const std::any> value = {};
+    std::shared_ptr<const AnyHandle> value = {};
     /// For a weight, what tells it from the model's others in every trace.
     std::string name = {};
   };
 
-  explicit Trace(const Runner& runner) : runner_(&runner) {}
+  /// Constants are computed on `device`.
+  explicit Trace(Device device) : device_(device) {}
 
   Id add_input(const TensorMeta& meta) { return add_term({meta}); }
-  Id add_weight(std::string name, Erased weight);
+  Id add_weight(std::string name, AnyHandle weight);
   /// Checks and appends `op`, and returns its results.
   std::vector<Id> add(const graph::AnyOp& op, std::vector<Id> operands);
   Id add_term(Term term);
@@ -41,10 +48,10 @@ class Trace {
   Term& operator[](Id id) { return terms_[id]; }
   const Term& operator[](Id id) const { return terms_[id]; }
   std::size_t size() const { return terms_.size(); }
-  const Runner& runner() const { return *runner_; }
+  Device device() const { return device_; }
 
  private:
-  const Runner* runner_;
+  Device device_;
   std::vector<Term> terms_;
 };
 
@@ -54,13 +61,12 @@ class Plans {
   /// Adds the model's ops to a trace that has `inputs`, and returns its outputs.
   using Tracer = std::function<std::vector<Trace::Id>(Trace& trace, const std::vector<Trace::Id>& inputs)>;
 
-  explicit Plans(Runner runner);
+  explicit Plans(Device device);
 
   /// The outputs, by a plan that `tracer` is asked for if need be. Calls that differ in more than their inputs' shapes
   /// and dtypes must differ in `variant`. It returns nothing if the model reads values, draws random numbers or throws:
   /// the caller must then run the model itself.
-  std::optional<std::vector<Erased>> run(const std::vector<Erased>& inputs, const Tracer& tracer,
-                                         const std::string& variant = {}) const;
+  std::optional<AnyHandles> run(const AnyHandles& inputs, const Tracer& tracer, const std::string& variant = {}) const;
 
  private:
   struct State;

@@ -76,8 +76,33 @@ namespace kiln::detail {
 /// For the name of a temporary file. A process's number would not do, since machines that share a folder repeat them.
 std::string unique_word();
 
-/// Fills `out` from `offset` on of an open file.
-void read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out);
+/// A new file that takes the place of another once it is whole.
+class UnfinishedFile : public io::ByteSource {
+ public:
+  /// `path` must not exist, and must be in the folder of `destination`, whose permissions it gets.
+  UnfinishedFile(std::string path, std::string destination);
+  /// Deletes the file, unless it was committed or is kept.
+  ~UnfinishedFile() override;
+
+  std::uint64_t size() const override { return size_; }
+  const std::string& path() const { return path_; }
+  const std::string& destination() const { return destination_; }
+
+  void append(std::span<const std::byte> bytes);
+  void clear();
+  /// Flushes it to disk, and renames it to the destination.
+  void commit();
+  void keep() { is_kept_ = true; }
+
+ private:
+  void read_within(std::uint64_t offset, std::span<std::byte> out) const override;
+
+  std::string path_;
+  std::string destination_;
+  int descriptor_;
+  std::uint64_t size_ = 0;
+  bool is_kept_ = false;
+};
 
 /// Deletes the temporary files that writers left in `folder` when they were killed.
 void remove_unfinished_files(const std::string& folder);

@@ -27,7 +27,7 @@ inline constexpr Format int8_weights_format{"int8_weights", 2};
 /// An optimizer's state.
 inline constexpr Format optimizer_format{"optimizer", 2};
 /// A training checkpoint.
-inline constexpr Format checkpoint_format{"checkpoint", 2};
+inline constexpr Format checkpoint_format{"checkpoint", 3};
 
 }  // namespace io
 

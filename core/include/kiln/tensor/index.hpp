@@ -72,7 +72,9 @@ Tensor<B, Rank + 1> embedding(const Tensor<B, Rank, Int>& indices, const Tensor<
   auto rows = call<Tensor<B, Rank + 1>>(op::IndexSelect{0}, weight, indices);
   if (!padding_idx) return rows;
   [[maybe_unused]] const std::int64_t padding = detail::padding_row(*padding_idx, weight.size(0));
-  if constexpr (AutodiffBackend<B>) return where(unsqueeze(indices == padding, -1), rows.detach(), rows);
+  if constexpr (AutodiffBackend<B>) {
+    if (B::is_tracked(rows.primitive())) return where(unsqueeze(indices == padding, -1), rows.detach(), rows);
+  }
   return rows;
 }
 

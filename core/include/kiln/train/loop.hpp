@@ -170,6 +170,10 @@ class Learner {
   virtual void load_average(const StateDict& state) = 0;
   virtual StateDict weights() const = 0;
   virtual void load_weights(const StateDict& state) = 0;
+  /// `weights` as a weights file has them, which may differ from how they are held in training.
+  virtual StateDict as_saved(StateDict weights) const = 0;
+  /// The reverse, for `load_weights`.
+  virtual StateDict from_saved(StateDict saved) const = 0;
   virtual StateDict optimizer_state() const = 0;
   virtual void load_optimizer_state(const StateDict& state) = 0;
 };

@@ -81,8 +81,12 @@ Metric accuracy();
 /// that occur or are predicted, as scikit-learn's "macro".
 Metric f1_score();
 
-/// "auc": the area under the ROC curve, for the same outputs. With more classes, the mean of each that occurs against
-/// the rest. It keeps every output, and is NaN if only one class occurs.
+/// "iou": the intersection over the union of each class's cells, for the outputs of `accuracy`. It is the mean over
+/// the classes that occur or are predicted.
+Metric mean_iou();
+
+/// "auc": the area under the ROC curve, for the outputs of `f1_score`. With more classes, the mean of each that occurs
+/// against the rest. It keeps every output, and is NaN if only one class occurs.
 Metric roc_auc();
 
 /// "mae": the mean absolute error of an output against a target of its shape. [N, 1] may meet [N]. The result is

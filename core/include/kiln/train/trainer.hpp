@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/nn/convert.hpp"
+#include "kiln/nn/lora.hpp"
 #include "kiln/optim/clip.hpp"
 #include "kiln/tensor/loss.hpp"
 #include "kiln/train/averages.hpp"
@@ -108,10 +109,11 @@ class Trainer {
     return detail::fit(learner, train, &validation, options_);
   }
 
-  /// The loss and the metrics of the present weights, in evaluation mode.
+  /// The loss and the metrics of the present weights, in evaluation mode. `on_batch` sees what the metrics see.
   template <class Batch>
-  Scores evaluate(const data::Loader<Batch>& loader) {
-    return detail::evaluate(Typed<Batch>(*this).scorer(), loader, options_.metrics, *options_.job);
+  Scores evaluate(const data::Loader<Batch>& loader,
+                  const std::function<void(const TensorData& output, const TensorData& target)>& on_batch = {}) {
+    return detail::evaluate(Typed<Batch>(*this).scorer(), loader, options_.metrics, *options_.job, on_batch);
   }
 
   /// One optimizer step in one pass, as `fit` takes it. Returns the loss.
@@ -194,8 +196,8 @@ class Trainer {
     Device device() const override { return detail::options_of_model(trainer_.model_).device; }
 
     Scorer scorer() const override {
-      return [&trainer = trainer_, model = std::make_shared<nn::OnBackend<Model, typename B::Inner>>(
-                                       inner(trainer_.model_))](const void* batch) {
+      return [&trainer = trainer_,
+              model = std::make_shared<decltype(inner(trainer_.model_))>(inner(trainer_.model_))](const void* batch) {
         const detail::LossWatcher watcher;
         const auto result = trainer.objective_(std::as_const(*model), *static_cast<const Batch*>(batch));
         if constexpr (AnyTensor<decltype(result)>) {
@@ -220,6 +222,8 @@ class Trainer {
 
     StateDict weights() const override { return nn::state_dict(trainer_.model_); }
     void load_weights(const StateDict& state) override { nn::load_state_dict(trainer_.model_, state); }
+    StateDict as_saved(StateDict state) const override { return detail::with_lora_merged(std::move(state)); }
+    StateDict from_saved(StateDict saved) const override { return detail::with_zero_lora(std::move(saved), weights()); }
     StateDict optimizer_state() const override {
       return detail::with_loss_scaler(trainer_.optimizer_.state_dict(), trainer_.options_.loss_scaler);
     }

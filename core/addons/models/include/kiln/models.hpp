@@ -11,4 +11,5 @@
 #include "kiln/models/mlp.hpp"
 #include "kiln/models/mobilenet.hpp"
 #include "kiln/models/resnet.hpp"
+#include "kiln/models/unet.hpp"
 #include "kiln/models/vit.hpp"

@@ -1,8 +1,10 @@
 #pragma once
 
-/// Published models, from a folder as transformers saves it or from the Hugging Face hub. Link `kiln::pretrained`.
+/// Published and trained models, from a folder or from the Hugging Face hub. Link `kiln::pretrained`.
 
-#include "kiln/pretrained/config.hpp"
-#include "kiln/pretrained/files.hpp"
+#include "kiln/models.hpp"
+#include "kiln/pretrained/add_architecture.hpp"
+#include "kiln/pretrained/any_model.hpp"
+#include "kiln/pretrained/export.hpp"
+#include "kiln/pretrained/run.hpp"
 #include "kiln/pretrained/text_model.hpp"
-#include "kiln/pretrained/weights.hpp"

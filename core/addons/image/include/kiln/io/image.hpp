@@ -16,9 +16,7 @@ TensorData decode_image(std::string_view bytes);
 /// As `read_image`, but a picture of more than 8 bits is f32 with the values that its file has.
 TensorData read_image_at_full_depth(const std::string& path);
 
-/// The shape that `read_image` would give, from the file's header.
-Shape image_shape(const std::string& path);
-/// The shape and dtype that `read_image_at_full_depth` would give.
+/// The shape and dtype that `read_image_at_full_depth` would give, from the file's header.
 TensorMeta image_meta(const std::string& path);
 /// Whether the file starts as one of these formats does.
 bool is_image(const std::string& path);

@@ -117,6 +117,48 @@ struct Bert {
   std::optional<nn::Linear<B>> classifier = {};  ///< To the classes of a text or of each token.
   std::optional<BertMaskedHead<B>> cls = {};     ///< To the logits of masked tokens.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    const std::string embedding = "bert.embeddings.word_embeddings.weight";
+    const TransformersNames names{
+        .classes = {{"BertModel", Head::none},
+                    {"BertForMaskedLM", Head::language_model},
+                    {"BertForPreTraining", Head::language_model},  // without its second head, for pairs of sentences
+                    {"BertForSequenceClassification", Head::classifier},
+                    {"BertForTokenClassification", Head::token_classifier}},
+        .body = "bert",
+        .embedding = embedding,
+        .lm_head = "cls",
+        .pooler = "bert.pooler.dense",
+        .tied = {{embedding, "cls.predictions.decoder.weight"},
+                 {"cls.predictions.bias", "cls.predictions.decoder.bias"}},
+        .unused = {"*.position_ids", "cls.seq_relationship"},
+        .tokenizer_class = "BertTokenizer",
+        .has_token_types = true};
+    const auto note_pooler = [](const Json& json, const io::StoredTensors& weights) {
+      return weights.tensors.contains("bert.pooler.dense.weight")
+                 ? json
+                 : detail::with_setting(json, "add_pooling_layer", false);
+    };
+    return {{.name = "bert",
+             .model_type = "bert",
+             .input = Input::text,
+             .last_layer = "classifier",
+             .transformers = names,
+             .completed_config = note_pooler}};
+  }
+
+  /// Follows a config.json, and refuses what Kiln does not implement.
+  static void read_config(const Json& json, Config& c) {
+    require_setting(json, "position_embedding_type", "absolute");
+    require_setting(json, "is_decoder", false);
+    read_fields(json, c);
+    // Elsewhere null means the default, but here that is 0, and null is no padding.
+    if (json.find("pad_token_id") != nullptr && json.at("pad_token_id") == Json()) c.pad_token_id.reset();
+    if (c.head == Head::language_model) require_setting(json, "tie_word_embeddings", true);
+    require_divides("num_attention_heads", c.num_attention_heads, "hidden_size", c.hidden_size);
+  }
+
   /// A new model.
   static Bert make(const Config& c) {
     Bert model{.config = c,

@@ -14,6 +14,11 @@ struct Cnn {
   nn::Linear<B> fc1;                                          ///< To 128 features.
   nn::Linear<B> fc2;                                          ///< To the logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "cnn", .last_layer = "fc2", .usual_batch = {64, 1, 28, 28}}};
+  }
+
   /// A new model for samples [C, H, W] of at least 4x4.
   static Cnn make(const ModelOptions& options) {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 32),

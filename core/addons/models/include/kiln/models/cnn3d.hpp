@@ -15,6 +15,15 @@ struct Cnn3d {
   nn::BatchNorm3d<B> bn3{{64}};                                  ///< Follows `conv3`.
   nn::Linear<B> fc;                                              ///< To the logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "cnn3d",
+             .input = Input::volumes,
+             .last_layer = "fc",
+             .takes_any_size = true,
+             .usual_batch = {8, 1, 32, 32, 32}}};
+  }
+
   /// A new model for samples [C, D, H, W] of at least 4x4x4.
   static Cnn3d make(const ModelOptions& options) {
     detail::cells_after_two_pools("cnn3d", options.sample);

@@ -25,6 +25,27 @@ struct Gpt2Config {
   std::int64_t num_labels = 2;                            ///< A classifier's classes.
 };
 
+/// The config.json of a GPT-2 over the 256 bytes, without dropout: by default 4 layers of width 128, with 4 heads.
+inline Json byte_gpt_config(const ModelSizes& sizes) {
+  const std::int64_t width = sizes.width.value_or(128);
+  const std::int64_t heads = sizes.heads.value_or(4);
+  detail::require_usage(heads > 0 && width % heads == 0, "{} {} does not divide {} {}", detail::option("heads"), heads,
+                        detail::option("width"), width);
+  return Json::object({{"model_type", "gpt2"},
+                       {"architectures", Json::array({"GPT2LMHeadModel"})},
+                       {"vocab_size", 256},
+                       {"n_positions", sizes.context},
+                       {"n_embd", width},
+                       {"n_layer", sizes.layers.value_or(4)},
+                       {"n_head", heads},
+                       {"resid_pdrop", 0.0},
+                       {"embd_pdrop", 0.0},
+                       {"attn_pdrop", 0.0},
+                       {"bos_token_id", Json()},
+                       {"eos_token_id", Json()},
+                       {"kiln_tokens", "bytes"}});
+}
+
 /// GPT-2's causal self-attention.
 template <Backend B>
 struct Gpt2Attention {
@@ -102,6 +123,43 @@ struct Gpt2 {
   Gpt2Body<B> transformer;                    ///< All but the head.
   std::optional<nn::Linear<B>> lm_head = {};  ///< To the tokens' logits, unless the embedding is tied.
   std::optional<nn::Linear<B>> score = {};    ///< To a classifier's logits.
+
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    const TransformersNames names{.classes = {{"GPT2Model", Head::none},
+                                              {"GPT2LMHeadModel", Head::language_model},
+                                              {"GPT2ForSequenceClassification", Head::classifier}},
+                                  .body = "transformer",
+                                  .embedding = "transformer.wte.weight",
+                                  .tied = {{"transformer.wte.weight", "lm_head.weight"}},
+                                  .unused = {"*.attn.bias", "*.attn.masked_bias"},
+                                  .is_decoder = true,
+                                  .ties_embedding = true,
+                                  .tokenizer_class = "GPT2Tokenizer"};
+    return {{.name = "gpt",
+             .model_type = "gpt2",
+             .input = Input::text,
+             .last_layer = "score",
+             .transformers = names,
+             .new_config = byte_gpt_config}};
+  }
+
+  /// Follows a config.json, and refuses what Kiln does not implement.
+  static void read_config(const Json& json, Config& c) {
+    require_setting(json, "scale_attn_weights", true);
+    require_setting(json, "scale_attn_by_inverse_layer_idx", false);
+    // transformers also takes the names that its other models use.
+    Json settings = json;
+    for (const auto& [own, usual] : {std::pair("n_embd", "hidden_size"),
+                                     {"n_head", "num_attention_heads"},
+                                     {"n_layer", "num_hidden_layers"},
+                                     {"n_positions", "max_position_embeddings"}}) {
+      if (const Json* given = detail::find_setting(json, usual)) settings = detail::with_setting(settings, own, *given);
+    }
+    read_fields(settings, c);
+    require_full_attention(json, c.n_positions);
+    require_divides("n_head", c.n_head, "n_embd", c.n_embd);
+  }
 
   /// A new model.
   static Gpt2 make(const Config& c) {

@@ -126,6 +126,47 @@ struct Llama {
   std::optional<nn::Linear<B>> lm_head = {};  ///< To the tokens' logits, unless the embedding is tied.
   std::optional<nn::Linear<B>> score = {};    ///< To a classifier's logits.
 
+  /// Its rows in the registry.
+  static std::vector<Architecture> architectures() {
+    const auto row = [](const std::string& model_type, const std::string& prefix) -> Architecture {
+      const TransformersNames names{.classes = {{prefix + "Model", Head::none},
+                                                {prefix + "ForCausalLM", Head::language_model},
+                                                {prefix + "ForSequenceClassification", Head::classifier}},
+                                    .body = "model",
+                                    .embedding = "model.embed_tokens.weight",
+                                    .tied = {{"model.embed_tokens.weight", "lm_head.weight"}},
+                                    .unused = {"*.rotary_emb.inv_freq"},
+                                    .is_decoder = true};
+      return {.name = "llama",
+              .model_type = model_type,
+              .input = Input::text,
+              .last_layer = "score",
+              .transformers = names};
+    };
+    Architecture qwen2 = row("qwen2", "Qwen2");
+    // Published Qwen2 models name wrong classes, so transformers does not believe them.
+    qwen2.transformers->tokenizer_class = "Qwen2Tokenizer";
+    qwen2.transformers->overrules_tokenizer_class = true;
+    return {row("llama", "Llama"), qwen2};
+  }
+
+  /// Follows a config.json, and refuses what Kiln does not implement.
+  static void read_config(const Json& json, Config& c) {
+    const bool is_qwen2 = json.at("model_type") == Json("qwen2");
+    if (is_qwen2) c.max_position_embeddings = 32768;
+    read_fields(json, c);
+    // Qwen2 always names a window, and has a setting for whether it is used.
+    if (is_qwen2) require_setting(json, "use_sliding_window", false);
+    require_full_attention(is_qwen2 ? detail::with_setting(json, "sliding_window", Json()) : json,
+                           c.max_position_embeddings);
+    c.rope = read_rope(json);
+    c.qkv_bias = is_qwen2;
+    if (is_qwen2) c.attention_bias = c.mlp_bias = false;
+    const std::int64_t heads = c.num_attention_heads;
+    if (!c.head_dim) require_divides("num_attention_heads", heads, "hidden_size", c.hidden_size);
+    require_divides("num_key_value_heads", c.num_key_value_heads.value_or(heads), "num_attention_heads", heads);
+  }
+
   /// A new model.
   static Llama make(const Config& c) {
     Llama llama{c,

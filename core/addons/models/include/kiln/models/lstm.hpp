@@ -23,6 +23,19 @@ struct Lstm {
   nn::LSTM<B> lstm;            ///< Reads them in order.
   nn::Linear<B> fc;            ///< To the next token's logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    const auto over_bytes = [](const ModelSizes& sizes) {
+      sizes.require_unused();
+      return Json::object({{"model_type", "kiln_lstm"}, {"kiln_tokens", "bytes"}});
+    };
+    return {{.name = "lstm",
+             .model_type = "kiln_lstm",
+             .input = Input::text,
+             .usual_batch = {16, 128},
+             .new_config = over_bytes}};
+  }
+
   /// A new model.
   static Lstm make(const Config& c = {}) {
     return {.embedding{{c.vocab_size, c.embedding_size}},

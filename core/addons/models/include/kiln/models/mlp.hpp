@@ -10,6 +10,11 @@ struct Mlp {
   nn::Linear<B> fc1;  ///< To the hidden units.
   nn::Linear<B> fc2;  ///< To the logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "mlp", .last_layer = "fc2", .usual_batch = {32, 1, 28, 28}}};
+  }
+
   /// A new model for samples [C, H, W].
   static Mlp make(const ModelOptions& options) { return {{{options.sample.numel(), 128}}, {{128, options.classes}}}; }
 

@@ -59,6 +59,14 @@ struct MobileNetV2 {
   std::vector<MobileNetBlock<B>> features;                   ///< From the image to 1,280 channels.
   nn::Sequential<nn::Dropout<B>, nn::Linear<B>> classifier;  ///< To the logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "mobilenet_v2",
+             .last_layer = "classifier.1",
+             .takes_any_size = true,
+             .usual_batch = {8, 3, 224, 224}}};
+  }
+
   /// A new model for samples [C, H, W]. `dropout` applies before the last layer.
   static MobileNetV2 make(const ModelOptions& options, double dropout = 0.2) {
     // The expansion, the channels, the blocks, and the first block's stride.

@@ -1,16 +1,17 @@
 #pragma once
 
+#include "kiln/models/architecture.hpp"
 #include "kiln/nn.hpp"
 #include "kiln/tensor.hpp"
 
 namespace kiln {
 namespace models {
 
-/// What a classifier's `make` needs to know about the data.
+/// What the `make` of a model without a config needs to know about the data.
 struct ModelOptions {
   /// One sample: [C, H, W] or [C, D, H, W].
   Shape sample;
-  /// How many logits the model gives.
+  /// How many outputs the model gives, for a sample or for each of its cells.
   std::int64_t classes = 0;
 };
 

@@ -48,6 +48,15 @@ struct ResNet18 {
     return {BasicBlock<B>::make(in, out, stride), BasicBlock<B>::make(out, out, 1)};
   }
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "resnet18",
+             .model_type = "resnet18",
+             .last_layer = "fc",
+             .takes_any_size = true,
+             .usual_batch = {8, 3, 224, 224}}};
+  }
+
   /// A new model for samples [C, H, W].
   static ResNet18 make(const ModelOptions& options) {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{512, options.classes}}};
@@ -113,6 +122,15 @@ struct ResNet50 {
     Stage all{Bottleneck<B>::make(in, width, stride)};
     while (std::ssize(all) < blocks) all.push_back(Bottleneck<B>::make(4 * width, width, 1));
     return all;
+  }
+
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    return {{.name = "resnet50",
+             .model_type = "resnet50",
+             .last_layer = "fc",
+             .takes_any_size = true,
+             .usual_batch = {8, 3, 224, 224}}};
   }
 
   /// A new model for samples [C, H, W].

@@ -1,15 +1,12 @@
 #pragma once
 
+#include "kiln/models/config_fields.hpp"
 #include "kiln/nn.hpp"
 #include "kiln/tensor.hpp"
 
 /// What the transformers share. Their configs and fields have the names of Hugging Face's transformers, so its weights
 /// load as they are, and what Kiln saves opens there.
 namespace kiln::models {
-
-/// What stands on a transformer's last hidden state.
-enum class Head : std::uint8_t { none, language_model, classifier, token_classifier };
-constexpr auto names_of(Head) { return names("none", "language_model", "classifier", "token_classifier"); }
 
 /// The activation of a transformer's feed-forward layers. `gelu_new` and `gelu_pytorch_tanh` are both `gelu_tanh`.
 enum class Activation : std::uint8_t { gelu, gelu_new, gelu_pytorch_tanh, relu, silu, swish };

@@ -95,6 +95,26 @@ struct Vit {
   nn::Dropout<B> dropout;                        ///< Of the embeddings.
   std::optional<nn::Linear<B>> classifier = {};  ///< To the logits.
 
+  /// Its row in the registry.
+  static std::vector<Architecture> architectures() {
+    const TransformersNames names{
+        .classes = {{"ViTModel", Head::none}, {"ViTForImageClassification", Head::classifier}},
+        .body = "vit",
+        .embedding = "vit.embeddings.cls_token",
+        .unused = {"vit.pooler"}};
+    return {{.name = "vit",
+             .model_type = "vit",
+             .last_layer = "classifier",
+             .usual_batch = {4, 3, 224, 224},
+             .transformers = names}};
+  }
+
+  /// Follows a config.json, and refuses what Kiln does not implement.
+  static void read_config(const Json& json, Config& c) {
+    read_fields(json, c);
+    require_divides("num_attention_heads", c.num_attention_heads, "hidden_size", c.hidden_size);
+  }
+
   /// A new model.
   static Vit make(const Config& c) {
     const std::int64_t side = c.image_size / c.patch_size;

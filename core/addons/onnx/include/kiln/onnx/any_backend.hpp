@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/graph/erased.hpp"
+#include "kiln/graph/any_op.hpp"
 
 namespace kiln {
 
@@ -11,8 +11,8 @@ struct ArrayState;
 
 namespace onnx {
 
-/// Stands for whichever backend the running model has, so that ONNX's operators are compiled once. Small integers
-/// that follow from constants and shapes are computed on the host. It works only within an operator.
+/// `kiln::AnyBackend` with what ONNX's values need beyond it: sequences, narrow integers, and small integers that
+/// follow from constants and shapes, which are computed on the host. It works only within an operator.
 struct AnyBackend {
   static constexpr std::string_view name = "onnx";
 

@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include "kiln/graph/execute.hpp"
+#include "kiln/graph/plans.hpp"
+#include "kiln/graph/port.hpp"
 #include "kiln/io/stored_tensors.hpp"
 #include "kiln/onnx/node.hpp"
 
@@ -13,25 +16,8 @@ struct Program;
 
 namespace onnx {
 
-/// An input or an output of a model.
-struct Port {
-  std::string name;                          ///< Its name in the file.
-  std::string type;                          ///< ONNX's name of its element type, such as "FLOAT" or "INT8".
-  DType dtype = DType::f32;                  ///< What Kiln holds that in.
-  std::optional<Dims> shape = {};            ///< With -1 for an open size. The file need not say.
-  std::vector<std::string> size_names = {};  ///< The name of each open size, or "".
-};
-
-/// As in "input: FLOAT [batch, 3, 224, 224]".
-std::string to_string(const Port& port);
-
-/// What a model does with the scores of its last layer, for its first output.
-enum class Ending : std::uint8_t {
-  logits,   ///< Nothing.
-  softmax,  ///< A softmax or its logarithm.
-  sigmoid,  ///< A sigmoid for each.
-  other     ///< Something from which the scores cannot be had back, such as the mean of two softmaxes.
-};
+using kiln::graph::Ending;
+using kiln::graph::Port;
 
 /// An ONNX model without its parameters. It does not change, so copies share it, and threads may run it at once.
 class Graph {
@@ -81,6 +67,8 @@ struct File {
   /// sigmoid becomes two classes. With `classes`, its last layer is new and has that many outputs; it is drawn from the
   /// global generator. Throws for `Ending::other`.
   File as_classifier(std::optional<std::int64_t> classes = {}) const;
+  /// The model with its first output as [N, K], each column times its `scale` and plus its `offset`.
+  File with_scaled_output(const std::vector<double>& scale, const std::vector<double>& offset) const;
 };
 
 /// An operator that Kiln runs.
@@ -97,13 +85,19 @@ std::vector<OperatorInfo> supported_operators();
 namespace detail::onnx {
 
 inline constexpr std::size_t most_parameter_axes = 6;
-/// Whether an output is one number for each sample.
-bool has_one_score(const kiln::onnx::Port& output);
-using ErasedValues = std::map<std::string, Erased>;
 
-/// `values` are the inputs and the parameters. `flops`, if given, counts those of convs and matrix products.
-ErasedValues run_graph(const kiln::onnx::Graph& graph, const Runner& runner, ErasedValues values,
-                       double* flops = nullptr);
+/// Where the ops of a running model go.
+struct RunTarget {
+  /// That of the constants.
+  Device device = {};
+  /// If it is set, the FLOPs of convs and matrix products are added to it.
+  double* flops = nullptr;
+  /// If it is set, the ops are added to it and do not run. Each value then holds a `Trace::Id`.
+  Trace* trace = nullptr;
+};
+
+/// Interprets `graph` on `kiln::AnyBackend`. `values` are its inputs and its parameters.
+AnyValues run_graph(const kiln::onnx::Graph& graph, AnyValues values, const RunTarget& target);
 
 }  // namespace detail::onnx
 }  // namespace kiln

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "kiln/graph/execute.hpp"
 #include "kiln/nn/convert.hpp"
 #include "kiln/nn/quantize.hpp"
 #include "kiln/onnx/plans.hpp"
@@ -12,33 +11,17 @@ namespace detail::onnx {
 /// The f32 matrices that the main graph uses only as weights of `MatMul` or `Gemm`, or as tables of `Gather`.
 NamedUsages int8_weights_of(const kiln::onnx::Graph& graph);
 
-template <class B>
-ErasedValues erased_values(graph::Values<B> values) {
-  ErasedValues all;
-  for (auto& [name, x] : values) all.emplace(name, erased<B>(std::move(x)));
-  return all;
-}
-
-template <class B>
-graph::Values<B> typed_values(ErasedValues values) {
-  graph::Values<B> all;
-  for (auto& [name, x] : values) all.emplace(name, std::any_cast<Primitive<B>>(std::move(x.primitive)));
-  return all;
-}
-
-/// Interprets `graph` on `B`. `values` are its inputs and its parameters.
-template <class B>
-graph::Values<B> run_on(const kiln::onnx::Graph& graph, graph::Values<B> values, double* flops = nullptr) {
-  const Device device = values.empty() ? default_device() : B::meta(values.begin()->second).device;
-  return typed_values<B>(run_graph(graph, runner_on<B>(device), erased_values<B>(std::move(values)), flops));
-}
-
+/// Runs the nodes of `model` one by one. An input may stand in for a parameter.
 template <class Model, class Values>
 Values interpret(const Model& model, Values inputs, double* flops = nullptr) {
+  using B = nn::BackendOf<Model>;
   nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
     inputs.emplace(name, parameter.primitive());
   });
-  return run_on<nn::BackendOf<Model>>(model.graph.value, std::move(inputs), flops);
+  const Device device = inputs.empty() ? default_device() : B::meta(inputs.begin()->second).device;
+  const BackendScope scope(BackendChoice::of<B>());
+  AnyValues given = wrapped_values<B>(std::move(inputs));
+  return unwrapped_values<B>(run_graph(model.graph.value, std::move(given), {device, flops}));
 }
 
 /// A model's parameters of `Rank` and more axes, since a parameter's rank is a part of its type.
@@ -91,7 +74,7 @@ struct Model {
   /// On `Cpu` and `LibTorch` without `Autodiff`, it runs by a plan for the inputs' shapes, as after `compile`.
   kiln::graph::Values<B> run(kiln::graph::Values<B> inputs) const {
     if constexpr (requires(const Primitive<B>& x) { is_same_tensor(x, x); }) {
-      if (auto outputs = run_planned(inputs)) return detail::onnx::typed_values<B>(std::move(*outputs));
+      if (auto outputs = run_planned(inputs)) return detail::unwrapped_values<B>(std::move(*outputs));
     }
     return detail::onnx::interpret(*this, std::move(inputs));
   }
@@ -114,21 +97,16 @@ struct Model {
   /// \endcond
 
  private:
-  std::optional<detail::onnx::ErasedValues> run_planned(const kiln::graph::Values<B>& inputs) const {
-    const Device device = inputs.empty() ? default_device() : B::meta(inputs.begin()->second).device;
-    bool is_on_one_device = true;
-    for (const auto& [name, x] : inputs) is_on_one_device = is_on_one_device && B::meta(x).device == device;
+  std::optional<detail::AnyValues> run_planned(const kiln::graph::Values<B>& inputs) const {
     detail::onnx::ModelPlans::Parameters present;
     nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-      is_on_one_device = is_on_one_device && parameter.device() == device;
-      present.emplace_back(name, detail::erased<B>(parameter.primitive()));
+      present.emplace_back(name, detail::wrapped<B>(parameter.primitive()));
     });
-    if (!is_on_one_device) return std::nullopt;
-    const auto is_same = [](const std::any& a, const std::any& b) {
-      return is_same_tensor(std::any_cast<const Primitive<B>&>(a), std::any_cast<const Primitive<B>&>(b));
+    const auto is_same = [](const detail::AnyHandle& a, const detail::AnyHandle& b) {
+      return is_same_tensor(detail::unwrapped<B>(a), detail::unwrapped<B>(b));
     };
-    return plans.value.run(graph.value, detail::runner_on<B>(device), device, present, is_same,
-                           detail::onnx::erased_values<B>(inputs));
+    const BackendScope scope(BackendChoice::of<B>());
+    return plans.value.run(graph.value, present, is_same, detail::wrapped_values<B>(inputs));
   }
 };
 

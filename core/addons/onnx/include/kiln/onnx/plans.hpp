@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "kiln/graph/plans.hpp"
 #include "kiln/onnx/graph.hpp"
 
 namespace kiln::detail::onnx {
@@ -10,8 +9,8 @@ namespace kiln::detail::onnx {
 /// A model's plans. They have its parameters folded in, so they are dropped when any of those is replaced.
 class ModelPlans {
  public:
-  using SameTensor = bool (*)(const std::any&, const std::any&);
-  using Parameters = std::vector<std::pair<std::string, Erased>>;
+  using SameTensor = bool (*)(const AnyHandle&, const AnyHandle&);
+  using Parameters = std::vector<std::pair<std::string, AnyHandle>>;
 
   ModelPlans() = default;
   /// A copy starts without plans, since its parameters go their own way.
@@ -20,9 +19,9 @@ class ModelPlans {
   ModelPlans& operator=(const ModelPlans&) { return *this; }
   ~ModelPlans() = default;
 
-  /// The outputs, or nothing if the model must be interpreted. All tensors are on the device of `runner`.
-  std::optional<ErasedValues> run(const kiln::onnx::Graph& graph, const Runner& runner, Device device,
-                                  const Parameters& parameters, SameTensor is_same, const ErasedValues& inputs) const;
+  /// The outputs, or nothing if the model must be interpreted. It runs in the caller's `BackendScope`.
+  std::optional<AnyValues> run(const kiln::onnx::Graph& graph, const Parameters& parameters, SameTensor is_same,
+                               const AnyValues& inputs) const;
 
  private:
   /// What the plans were made for.

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "kiln/data/vision.hpp"
-#include "kiln/io/hub.hpp"
+#include "kiln/data/preprocessing.hpp"
 #include "kiln/pretrained/weights.hpp"
 #include "kiln/text/tokenizer.hpp"
 
@@ -28,11 +27,13 @@ class Files {
   /// The content of a JSON file, if the model has it.
   std::optional<Json> find_json(const std::string& file) const;
 
-  /// Opens the weights, in whichever form they have.
+  /// Opens the weights, in whichever form they have, under the names of Kiln's model.
   Weights weights() const;
+  /// The same under the files' own names, also for a model that Kiln does not know.
+  io::StoredTensors stored_tensors() const;
   /// That of tokenizer.json and its config, or for Kiln's byte models `Tokenizer::bytes()`.
   text::Tokenizer tokenizer() const;
-  /// How a picture becomes the model's input, if the files say. `apply` needs `kiln::vision`.
+  /// How a picture becomes the model's input, if the files say.
   std::optional<data::Preprocessing> preprocessing() const;
 
   /// The files for a model that was trained from this one: its `config`, and those of the tokenizer, preprocessing
@@ -44,7 +45,9 @@ class Files {
 
  private:
   std::string name_;
-  std::optional<io::HubRepository> hub_;
+  /// These are `HubRepository::find` and `contains`, and empty for local files.
+  std::function<std::optional<std::string>(const std::string&)> find_on_hub_;
+  std::function<std::optional<bool>(const std::string&)> is_on_hub_;
   /// Absolute, since the working directory may change.
   std::string folder_;
   std::optional<std::string> weights_file_;
@@ -71,8 +74,3 @@ Model load(const std::string& source, const nn::LoadOptions& options = {}) {
 }
 
 }  // namespace kiln::pretrained
-
-namespace kiln::detail {
-/// Throws for a decoder that was saved without its head, unless its embedding serves as one.
-void require_token_logits(const std::string& source, const Json& config);
-}  // namespace kiln::detail

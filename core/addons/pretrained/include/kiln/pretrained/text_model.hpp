@@ -1,11 +1,6 @@
 #pragma once
 
-#include "kiln/models/bert.hpp"
-#include "kiln/models/gpt2.hpp"
-#include "kiln/models/llama.hpp"
-#include "kiln/models/lstm.hpp"
-#include "kiln/pretrained/files.hpp"
-#include "kiln/pretrained/text_functions.hpp"
+#include "kiln/pretrained/any_model.hpp"
 #include "kiln/text/chat_template.hpp"
 
 namespace kiln::pretrained {
@@ -20,29 +15,16 @@ class TextModel {
   /// Loads the model of `source`, which is what `Files` takes, onto backend `B`. `{.quantize = true}` makes it int8.
   template <Backend B>
   static TextModel open(const std::string& source, const nn::LoadOptions& options = {}) {
-    const Files files(source);
-    const Weights weights = files.weights();
-    const auto as = [&]<class Model>(std::type_identity<Model>) {
-      return TextModel(files, weights.config, detail::TextFunctions::of(load<Model>(weights, options)));
-    };
-    switch (detail::in_context(source, [&] { return model_type(weights.config); })) {
-      case ModelType::gpt2: return as(std::type_identity<models::Gpt2<B>>());
-      case ModelType::llama:
-      case ModelType::qwen2: return as(std::type_identity<models::Llama<B>>());
-      case ModelType::bert: return as(std::type_identity<models::Bert<B>>());
-      case ModelType::kiln_lstm: return as(std::type_identity<models::Lstm<B>>());
-      default: detail::fail("{}: it is a {}, which takes no text", source, model_type(weights.config));
-    }
+    return TextModel(AnyModel::open<B>(source, options));
   }
 
-  /// \cond
-  TextModel(const Files& files, Json config, detail::TextFunctions functions);
-  /// \endcond
+  /// Takes the tokenizer and the settings from the files that `model` was loaded from.
+  explicit TextModel(const AnyModel& model);
 
   /// Its tokenizer.
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
   /// A classifier's classes.
-  std::vector<std::string> classes() const { return class_names(config_); }
+  std::vector<std::string> classes() const { return model_->card().classes; }
 
   /// Continues `prompt`, and stops after one of the model's end tokens too. An empty prompt is its first token. The
   /// options that are not set follow the model's generation_config.json.
@@ -65,10 +47,8 @@ class TextModel {
 
   text::Generation continued(text::Tokens prompt, text::GenerateOptions options) const;
 
-  std::string name_;
-  Json config_;
+  std::shared_ptr<const AnyModel> model_;
   text::Tokenizer tokenizer_;
-  detail::TextFunctions functions_;
   std::shared_ptr<const Settings> settings_;
 };
 

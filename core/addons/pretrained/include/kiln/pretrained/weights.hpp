@@ -32,3 +32,8 @@ Model load(const Weights& weights, const nn::LoadOptions& options = {}) {
 }
 
 }  // namespace kiln::pretrained
+
+namespace kiln::detail {
+/// `weights` with the names that Kiln's model has, and its config with what only the tensors tell.
+pretrained::Weights normalized(pretrained::Weights weights);
+}  // namespace kiln::detail

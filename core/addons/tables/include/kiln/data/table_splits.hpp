@@ -15,7 +15,8 @@ struct TableSplitOptions {
   std::optional<std::string> label_column = {};   ///< The target.
   std::vector<std::string> ignored_columns = {};  ///< No features.
   std::vector<std::string> kept_columns = {};     ///< Features, although they look like ids.
-  Task task = Task::classification;               ///< What the target is.
+  /// What the target is. By default it is a class, and labels that look like several are an error.
+  std::optional<Task> task = {};
   /// The classes of a trained model. They are kept if they include all of the data's.
   std::vector<std::string> classes = {};
   /// If it is set, the features are this column of texts, or for "text" the only one there is, and any "text_pair".
@@ -26,6 +27,8 @@ struct TableSplitOptions {
   /// With an encoding: the training file is not read if another has labels.
   bool is_for_testing = false;
   bool reads_validation_file = true;  ///< Whether val.csv counts.
+  /// The scale of a trained regression of texts, which has no encoding.
+  std::optional<ColumnEncoding> trained_target = {};
 };
 
 /// Rows of a table, with the columns that a model reads.
@@ -35,7 +38,7 @@ struct TableRows {
   const Column* target = nullptr;            ///< Null if the table does not have it.
   std::vector<std::int64_t> rows = {};       ///< Their indices.
   std::vector<std::int64_t> labels = {};     ///< For classification, the class of each.
-  std::vector<float> values = {};            ///< For regression, the standardised target of each.
+  std::vector<float> values = {};            ///< The standardised target of each, or all its `tag_marks`.
 
   /// All the rows of `table`, without their targets. Throws if it lacks a feature of `encoding`.
   static TableRows of(Table table, const TableEncoding& encoding);
@@ -51,6 +54,11 @@ struct TableSplits {
   std::optional<TableRows> test = {};        ///< Of test.csv, or else of val.csv.
   std::vector<std::string> notes = {};       ///< How the data was read, for the user.
 };
+
+/// The tags in a label such as "cat|dog".
+std::vector<std::string> tags_in(std::string_view label);
+/// For each of `classes`, 1 if it is among those tags, else 0. Throws on any other tag.
+std::vector<float> tag_marks(std::string_view label, const std::vector<std::string>& classes);
 
 /// Whether `source` is a file with a table's suffix, or a folder with such a file called "train".
 bool is_table_source(const std::string& source);
@@ -76,3 +84,27 @@ struct HeldOut {
 HeldOut hold_out(std::int64_t count, bool needs_test, bool needs_validation, std::uint64_t seed);
 
 }  // namespace kiln::data
+
+namespace kiln::detail {
+
+/// `source`, or the table called "train" in that folder.
+std::string training_table(const std::string& source);
+/// Throws if a class has a name such as "cat|dog".
+void require_no_tags(const std::string& source, const std::vector<std::string>& classes);
+
+/// Moves a tenth of `splits.train` to each of `test` and `validation` that is not null, and says so in the notes.
+template <class Splits, class Set>
+void hold_out_tenths(Splits& splits, Set* test, Set* validation, std::uint64_t seed) {
+  const data::HeldOut parts = data::hold_out(splits.train.size(), test != nullptr, validation != nullptr, seed);
+  if (test != nullptr) {
+    *test = splits.train.subset(parts.test);
+    splits.notes.emplace_back("there is no labelled test split, so a tenth is held out");
+  }
+  if (validation != nullptr) {
+    *validation = splits.train.subset(parts.validation);
+    splits.notes.emplace_back("there is no validation split, so a tenth of the training data is held out for one");
+  }
+  splits.train = splits.train.subset(parts.train);
+}
+
+}  // namespace kiln::detail

@@ -41,28 +41,23 @@ struct Generation {
 
 namespace detail {
 
-/// A language model, as the compiled generation loop sees it.
-struct TokenReader {
-  std::int64_t context_length = 0;
-  /// The logits of the token after `tokens`, which follow those of earlier calls unless `starts_anew`.
-  std::function<TensorData(const kiln::text::Tokens& tokens, bool starts_anew)> next_logits;
+/// Gives the logits of the token after `tokens`, which follow those of earlier calls unless `starts_anew`.
+using NextLogits = std::function<TensorData(const kiln::text::Tokens& tokens, bool starts_anew)>;
 
-  /// It refers to `model`.
-  template <class Model>
-  static TokenReader of(const Model& model) {
-    using B = nn::BackendOf<Model>;
-    static_assert(!AutodiffBackend<B>, "generate needs no gradients; pass inner(model)");
-    return {model.context_length(), [&model, device = options_of_model(model).device, cache = typename Model::Cache()](
-                                        const kiln::text::Tokens& tokens, bool starts_anew) mutable {
-              if (starts_anew) cache = {};
-              const auto ids = Tensor<B, 2, Int>::from(tokens, {1, tokens.size()}, {.device = device});
-              return model.token_logits(slice(model.hidden_states(ids, &cache), 1, -1)).data();
-            }};
-  }
-};
+/// It refers to `model`.
+template <class Model>
+NextLogits next_logits_of(const Model& model) {
+  return [&model, device = options_of_model(model).device, cache = typename Model::Cache()](
+             const kiln::text::Tokens& tokens, bool starts_anew) mutable {
+    if (starts_anew) cache = {};
+    const auto ids = Tensor<nn::BackendOf<Model>, 2, Int>::from(tokens, {1, tokens.size()}, {.device = device});
+    return model.token_logits(slice(model.hidden_states(ids, &cache), 1, -1)).data();
+  };
+}
 
-kiln::text::Generation generate(const TokenReader& model, const kiln::text::Tokenizer& tokenizer,
-                                kiln::text::Tokens prompt, const kiln::text::GenerateOptions& options);
+kiln::text::Generation generate(const NextLogits& next_logits, std::int64_t context_length,
+                                const kiln::text::Tokenizer& tokenizer, kiln::text::Tokens prompt,
+                                const kiln::text::GenerateOptions& options);
 
 }  // namespace detail
 
@@ -73,7 +68,9 @@ namespace text {
 template <class Model>
 Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
                     const GenerateOptions& options = {}) {
-  return detail::generate(detail::TokenReader::of(model), tokenizer, tokenizer.encode(prompt), options);
+  static_assert(!AutodiffBackend<nn::BackendOf<Model>>, "generate needs no gradients; pass inner(model)");
+  return detail::generate(detail::next_logits_of(model), model.context_length(), tokenizer, tokenizer.encode(prompt),
+                          options);
 }
 
 }  // namespace text

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/data/loader.hpp"
+#include "kiln/data/table_encoding.hpp"
 #include "kiln/text/tokenizer.hpp"
 
 namespace kiln::text {
@@ -14,12 +15,14 @@ TensorData pad(const std::vector<Tokens>& texts);
 /// The same for pairs of texts. If any token has a type but 0, it is [N, 2, T]: each row's ids, and then their types.
 TensorData pad_pairs(const std::vector<Encoding>& pairs);
 
-/// Texts with a class each.
+/// Texts with a target each.
 struct LabelledTexts {
   std::vector<std::string> texts;    ///< As their file has them.
-  std::vector<std::int64_t> labels;  ///< The class of each.
+  std::vector<std::int64_t> labels;  ///< The class of each, for classification.
   /// The second text of each, or empty if these are no pairs.
   std::vector<std::string> pairs = {};
+  /// In the place of `labels`: the standardised target of each, or 0 or 1 for each class.
+  std::vector<std::vector<float>> values = {};
 
   /// The number of texts.
   std::int64_t size() const { return std::ssize(texts); }
@@ -28,7 +31,8 @@ struct LabelledTexts {
   /// The texts with these indices.
   LabelledTexts subset(const std::vector<std::int64_t>& indices) const;
 
-  /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is from `pad_pairs`, with classes [N].
+  /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is from `pad_pairs`, with classes [N] or
+  /// values [N, K].
   data::Loader<data::Example> loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                      const data::LoaderOptions& options = {}) const;
 };
@@ -51,6 +55,10 @@ struct TextSplitOptions {
   std::vector<std::string> classes = {};
   /// Whether a folder's val.csv counts.
   bool reads_validation_file = true;
+  /// What the target is. By default it is a class, and labels that look like several are an error.
+  std::optional<data::Task> task = {};
+  /// The scale of a trained regression. By default the training texts decide.
+  std::optional<data::ColumnEncoding> trained_target = {};
 };
 
 /// What `open_text_splits` found.
@@ -68,6 +76,8 @@ struct TextSplits {
   std::string text_column = {};
   /// That of the classes' column.
   std::string label_column = {};
+  /// For regression, how the target was standardised.
+  std::optional<data::ColumnEncoding> target = {};
 
   /// Numbers the classes as a trained model does, by its `names` or, if the labels are 0 to n - 1, by those. Returns
   /// false, and changes nothing, if the model lacks a class.

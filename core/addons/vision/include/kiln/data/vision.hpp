@@ -3,58 +3,15 @@
 #include <functional>
 
 #include "kiln/data/dataset.hpp"
+#include "kiln/data/preprocessing.hpp"
 #include "kiln/data/table_splits.hpp"
-#include "kiln/data/transform.hpp"
+
+namespace kiln::detail::vision {
+class Masks;
+}
 
 /// Labelled pictures, arrays and tables, from the forms that people keep them in. Link `kiln::vision`.
 namespace kiln::data {
-
-/// Where an array has its channels.
-enum class ChannelAxis : std::uint8_t { automatic, first, last };
-constexpr auto names_of(ChannelAxis) { return names("auto", "first", "last"); }
-
-/// What turns a file into a model's input. It is saved with the weights, so that prediction repeats it.
-struct Preprocessing {
-  static constexpr std::string_view type_name = "Preprocessing";
-  /// For pictures: the side of the central square that is kept, or 0 to leave the size alone.
-  std::int64_t size = 0;
-  /// Pictures are first resized so that the square is this share of the shorter side.
-  double crop_share = 1;
-  /// For pictures: 1 or 3, or 0 to let the files decide.
-  std::int64_t channels = 0;
-  /// Subtracted from each channel; empty if there is no normalisation.
-  std::vector<double> mean = {};
-  /// Each channel is then divided by this.
-  std::vector<double> deviation = {};
-  /// What earlier releases stored about a table: whether it holds pixels. It becomes part of `table` when it is used.
-  std::optional<bool> csv_bytes = {};
-  /// Likewise, the features' headings.
-  std::vector<std::string> csv_headings = {};
-  /// For arrays.
-  ChannelAxis channel_axis = ChannelAxis::automatic;
-  /// For tables. If it is not set, the training rows decide.
-  std::optional<TableEncoding> table = {};
-  /// Whether pictures of more than 8 bits keep them. If it is not set, the training pictures decide.
-  std::optional<bool> keeps_depth = {};
-  /// The value of such a picture that becomes 0.
-  double darkest = 0;
-  /// The value that becomes 1.
-  double brightest = 1;
-  /// How pictures are resized.
-  Filter filter = Filter::bicubic;
-  /// Whether the picture is stretched to a square before it is cropped.
-  bool stretches = false;
-  /// Whether a crop between two cells takes the first, as in transformers. timm and torchvision take the even one.
-  bool rounds_crop_down = false;
-
-  /// That of timm's ImageNet models.
-  static Preprocessing imagenet();
-
-  /// A picture [C, H, W] as the model takes it, in f32. It is u8, or f32 as `io::read_image_at_full_depth` gives it.
-  TensorData apply(const TensorData& picture) const;
-  /// The column that is predicted as a number, or null if the task is classification.
-  const ColumnEncoding* regression_target() const;
-};
 
 /// Random changes to training samples.
 struct Augmentation {
@@ -67,7 +24,7 @@ struct Augmentation {
 
 /// What the files cannot say themselves. docs/data.md and docs/tables.md have the rules for what is left unset.
 struct OpenOptions {
-  /// 2 for pictures, 3 for volumes. It tells [N, H, W, 3] from [N, D, H, W].
+  /// 2 for pictures, 3 for volumes. It tells [N, H, W, 3] from [N, D, H, W]. Masks say it themselves.
   std::size_t spatial_axes = 2;
   /// The shape of a sample that is stored flat, with or without channels.
   std::optional<Shape> shape = {};
@@ -83,8 +40,9 @@ struct OpenOptions {
   std::optional<std::string> label_column = {};
   /// Columns that are no features, named in the same way.
   std::vector<std::string> ignored_columns = {};
-  /// What a table's target is.
-  Task task = Task::classification;
+  /// What the targets are. By default they are as in the `preprocessing` of a trained model, or else classes; data that
+  /// looks otherwise is then an error.
+  std::optional<Task> task = {};
   /// Whether a table's first row is a header.
   std::optional<bool> header = {};
   /// Told of what is left out, and of what looks like a mistake. By default that goes to standard error.
@@ -128,14 +86,21 @@ class Samples {
   virtual std::uint64_t fingerprint() const = 0;
 };
 
-/// A data set of examples whose target has rank 0: an i64 class, or an f32 for regression. Copies share the data.
+/// A data set of examples. A target is an i64 class; f32 values, which are standardised for regression, or 0 or 1 for
+/// each of several labels; or a mask of i64 classes, with -100 where a cell does not count. Copies share the data.
 class LabelledSet {
  public:
   LabelledSet() = default;
   /// Samples with a class each.
   LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std::int64_t> labels);
-  /// Samples with a number each.
-  static LabelledSet with_values(std::shared_ptr<const Samples> samples, std::vector<float> values);
+  /// Samples with a row each of `values`, which are [N] or [N, K].
+  static LabelledSet with_values(std::shared_ptr<const Samples> samples, const TensorData& values);
+  /// \cond
+  static LabelledSet with_masks(std::shared_ptr<const Samples> samples,
+                                std::shared_ptr<const detail::vision::Masks> masks);
+  const detail::vision::Masks* masks() const { return masks_.get(); }
+  LabelledSet with_mask_classes(const std::vector<std::string>& classes) const;
+  /// \endcond
 
   /// The number of examples.
   std::int64_t size() const { return std::ssize(indices_); }
@@ -148,8 +113,10 @@ class LabelledSet {
   const Samples& samples() const { return *samples_; }
   /// The shape of an input.
   Shape sample_shape() const { return samples_->shape(); }
-  /// The class of each example; empty for regression.
+  /// The class of each example; empty for any other task.
   const std::vector<std::int64_t>& labels() const { return labels_; }
+  /// The values of all examples, f32 [N] or [N, K], if they have any.
+  const TensorData& values() const { return values_; }
   /// Where an example comes from, for people.
   std::string name(std::int64_t index) const { return samples_->name(indices_.at(static_cast<std::size_t>(index))); }
   /// Differs if the examples do.
@@ -159,14 +126,17 @@ class LabelledSet {
   LabelledSet subset(const std::vector<std::int64_t>& indices) const;
   /// The tenth that `open_splits` holds out with this seed.
   LabelledSet held_out(std::uint64_t seed) const;
-  /// The same examples, changed at random each time.
+  /// The same examples, with each column of their values scaled as one of `targets` says.
+  LabelledSet standardised(std::span<const ColumnEncoding> targets) const;
+  /// The same examples, changed at random each time. A mask changes with its sample.
   LabelledSet augmented(const Augmentation& augmentation) const;
 
  private:
   std::shared_ptr<const Samples> samples_;
   std::vector<std::int64_t> indices_;
   std::vector<std::int64_t> labels_;
-  std::vector<float> values_;
+  TensorData values_;
+  std::shared_ptr<const detail::vision::Masks> masks_;
   Augmentation augmentation_;
 };
 
@@ -189,9 +159,13 @@ struct Splits {
   std::vector<std::string> notes = {};
   /// Whether `test` is a tenth of the data, for want of a labelled test split.
   bool is_test_held_out = false;
+  /// Whether the samples are the rows of a table.
+  bool is_table = false;
 
-  /// How many outputs a model needs: one for each class, or one for regression.
-  std::int64_t outputs() const { return classes.empty() ? 1 : std::ssize(classes); }
+  /// How many outputs a model needs: one for each class, or for each target of a regression.
+  std::int64_t outputs() const {
+    return classes.empty() ? std::ssize(preprocessing.regression_targets()) : std::ssize(classes);
+  }
 };
 
 /// Opens "fashion-mnist", "mnist", an IDX folder, .npy files, a .npz archive, CSV files or folders of pictures.

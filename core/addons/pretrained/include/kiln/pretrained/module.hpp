@@ -1,0 +1,91 @@
+#pragma once
+
+#include <variant>
+
+#include "kiln/any_backend.hpp"
+#include "kiln/autodiff.hpp"
+#include "kiln/data/dataset.hpp"
+#include "kiln/graph/execute.hpp"
+#include "kiln/nn/convert.hpp"
+#include "kiln/nn/lora.hpp"
+#include "kiln/nn/quantize.hpp"
+#include "kiln/text/generate.hpp"
+
+namespace kiln {
+
+namespace pretrained {
+
+/// The backend that the registry's models are compiled for, once. With frozen parameters it records nothing, so it
+/// serves for inference too.
+using Dynamic = Autodiff<AnyBackend>;
+
+}  // namespace pretrained
+
+namespace detail {
+
+using pretrained::Dynamic;
+using DynamicValues = graph::Values<Dynamic>;
+
+template <std::size_t... ParameterRank, std::size_t... BufferRank>
+std::variant<nn::Mode<Dynamic>*, nn::Parameter<Dynamic, ParameterRank>*..., nn::Buffer<Dynamic, BufferRank>*...,
+             nn::Buffer<Dynamic, BufferRank, Int>*..., nn::Buffer<Dynamic, BufferRank, Bool>*...>
+    field_pointer_for(std::index_sequence<ParameterRank...>, std::index_sequence<BufferRank...>);
+
+/// A parameter of up to 6 axes, a buffer of up to 4, or a mode.
+using FieldPointer = decltype(field_pointer_for(std::make_index_sequence<7>(), std::make_index_sequence<5>()));
+using FieldPointers = std::vector<std::pair<std::string, FieldPointer>>;
+
+/// What only a model's own type can do. `AnyModel` does the rest through `fields`.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module() = default;
+
+  virtual std::unique_ptr<Module> clone() const = 0;
+  /// They are valid until `add_lora`.
+  virtual FieldPointers fields() = 0;
+  virtual NamedUsages int8_weights() const = 0;
+  virtual void add_lora(const nn::LoraOptions& options) = 0;
+  virtual DynamicValues forward(DynamicValues inputs) const = 0;
+
+  // Only a model of text has these.
+  virtual std::int64_t context_length() const { fail("the model takes no text"); }
+  virtual Value<Dynamic> hidden_states(const DynamicValues&) const { fail("the model takes no text"); }
+  virtual Tensor<Dynamic, 0> next_token_loss(const data::Example&) const { fail("the model predicts no next token"); }
+  /// It refers to this module. An encoder has none.
+  virtual NextLogits start_reading() const { return {}; }
+};
+
+/// `Self` adds `forward`.
+template <class Self, class Model>
+class ModuleWith : public Module {
+ public:
+  explicit ModuleWith(Model model) : model_(std::move(model)) {}
+
+  std::unique_ptr<Module> clone() const final { return std::make_unique<Self>(nn::clone(model_)); }
+  NamedUsages int8_weights() const final { return detail::int8_weights(model_); }
+  void add_lora(const nn::LoraOptions& options) final { nn::add_lora(model_, options); }
+
+  FieldPointers fields() final {
+    FieldPointers all;
+    nn::walk(model_, [&]<class Field>(const std::string& name, Field& field) {
+      if constexpr (!nn::Layer<Field>) {
+        static_assert(std::constructible_from<FieldPointer, Field*>,
+                      "a model in the registry may have parameters of up to 6 axes, and buffers of up to 4");
+        all.emplace_back(name, &field);
+      }
+    });
+    return all;
+  }
+
+ protected:
+  const Model& model() const { return model_; }
+
+ private:
+  Model model_;
+};
+
+}  // namespace detail
+}  // namespace kiln

@@ -1,0 +1,203 @@
+#include "kiln/pretrained/any_model.hpp"
+
+#include "exported_batches.hpp"
+#include "kiln/graph/compile.hpp"
+#include "kiln/pretrained/add_architecture.hpp"
+
+namespace kiln {
+
+models::ModelOptions detail::options_in(const pretrained::ModelCard& card) {
+  const models::Architecture& row = card.architecture();
+  require(card.sample_shape || row.takes_any_size, "a {} needs the shape of its samples", card.model);
+  const Shape sample = card.sample_shape.value_or(row.usual_batch.from(1));
+  require(sample.rank() == row.spatial_axes() + 1 && sample.numel() > 0, "{} takes samples {}, not {}", card.model,
+          row.input == models::Input::volumes ? "[C, D, H, W]" : "[C, H, W]", sample);
+  return {sample, card.output_count()};
+}
+
+namespace pretrained {
+
+AnyModel::AnyModel(BackendChoice backend, ModelCard card, std::unique_ptr<detail::Module> module)
+    : backend_(backend),
+      card_(std::move(card)),
+      module_(std::move(module)),
+      fields_(module_->fields()),
+      reads_text_(card_.architecture().input == models::Input::text),
+      first_output_(card_.head() == models::Head::none ? "last_hidden_state" : "logits") {}
+
+AnyModel::AnyModel(const AnyModel& other)
+    : AnyModel(other.backend_, other.card_, [&] {
+        const BackendScope scope = other.scope();
+        return other.module_->clone();
+      }()) {
+  files_ = other.files_;
+  exported_ = other.exported_;
+}
+
+AnyModel::AnyModel(AnyModel&& other) noexcept = default;
+AnyModel::~AnyModel() = default;
+
+AnyModel& AnyModel::operator=(AnyModel&& other) noexcept = default;
+AnyModel& AnyModel::operator=(const AnyModel& other) { return *this = AnyModel(other); }
+
+AnyModel AnyModel::make(BackendChoice backend, ModelCard card) {
+  const Registered& row = card.architecture();
+  detail::require(row.make_module != nullptr, "a model of the kind {} comes from its file", row.name);
+  const BackendScope scope(backend);
+  std::unique_ptr<detail::Module> module = row.make_module(card);
+  return {backend, std::move(card), std::move(module)};
+}
+
+AnyModel AnyModel::load(BackendChoice backend, const StoredModel& stored, const nn::LoadOptions& options) {
+  stored.architecture();  // a usage error must stay one
+  const BackendScope scope(backend);
+  AnyModel loaded = detail::in_context(stored.files.name(), [&] {
+    if (stored.exported) {
+      AnyModel model(backend, stored.card, stored.exported->make_module());
+      if (options.quantize == true) nn::quantize(model);
+      return model;
+    }
+    const auto build = [&] { return make(backend, stored.card); };
+    // Tensors that are not loaded need their initial values.
+    AnyModel model = options.strict && !options.skip ? nn::without_initial_values(build) : build();
+    kiln::load(model, stored.weights.file, options);
+    return model;
+  });
+  loaded.files_ = std::make_shared<const Files>(stored.files);
+  loaded.exported_ = stored.exported;
+  return loaded;
+}
+
+AnyModel AnyModel::open(BackendChoice backend, StoredModel stored, const nn::LoadOptions& options) {
+  stored.name_classes();
+  AnyModel model = load(backend, stored, options);
+  model.stop_training();
+  return model;
+}
+
+void AnyModel::stop_training() {
+  const BackendScope own = scope();
+  nn::walk(*this, []<class Field>(const std::string&, Field& field) {
+    if constexpr (nn::AnyMode<Field>) field.training = false;
+    if constexpr (nn::AnyParameter<Field>) field.set_frozen(true);
+  });
+}
+
+AnyModel inner(const AnyModel& model) {
+  AnyModel copy = model;
+  copy.stop_training();
+  return copy;
+}
+
+AnyModel compile(const AnyModel& model) {
+  AnyModel copy = inner(model);
+  // An exported model has plans of its own, and texts seldom have the same length twice.
+  if (!copy.exported_ && !copy.reads_text_) copy.plans_.emplace(copy.device());
+  return copy;
+}
+
+void save(const AnyModel& model, const std::string& path) {
+  const BackendScope scope = model.scope();
+  kiln::save(model, path, model.card().metadata());
+}
+
+void AnyModel::add_lora(const nn::LoraOptions& options) {
+  const BackendScope own = scope();
+  module_->add_lora(options);
+  fields_ = module_->fields();
+}
+
+void AnyModel::replace_tensors(
+    const std::function<detail::AnyHandle(const std::string&, const detail::AnyHandle&)>& change) {
+  nn::walk(*this, [&](const std::string& name, nn::Stored auto& field) {
+    using Held = std::remove_cvref_t<decltype(field.get())>;
+    field.set(Held(Dynamic::from_inner(change(name, Dynamic::inner(field.get().primitive())))));
+  });
+}
+
+Device AnyModel::device() const {
+  for (const auto& [name, pointer] : fields_) {
+    const auto device_of = []<class Field>(const Field* field) -> std::optional<Device> {
+      if constexpr (nn::AnyParameter<Field>) return field->device();
+      return std::nullopt;
+    };
+    if (const std::optional<Device> found = std::visit(device_of, pointer)) return *found;
+  }
+  return default_device();
+}
+
+std::vector<std::string> AnyModel::input_names() const {
+  if (!exported_) return {reads_text_ ? "input_ids" : "input"};
+  return detail::map_operand([](const graph::Port& port) { return port.name; }, exported_->facts().inputs);
+}
+
+std::vector<std::string> AnyModel::output_names() const {
+  if (!exported_) return {first_output_};
+  return detail::map_operand([](const graph::Port& port) { return port.name; }, exported_->facts().outputs);
+}
+
+AnyModel::Values AnyModel::inputs_for(const TensorData& batch) const {
+  const auto on_device = [there = device()](const TensorData& data) { return Value<Dynamic>::from(data, there); };
+  if (!reads_text_) return {{input_names().at(0), on_device(exported_ ? batch : batch.cast(DType::f32))}};
+  const detail::Unpadded parts(batch);
+  Values inputs{{"input_ids", on_device(parts.ids)}};
+  if (parts.mask) inputs.emplace("attention_mask", on_device(*parts.mask));
+  if (parts.types) inputs.emplace("token_type_ids", on_device(*parts.types));
+  return inputs;
+}
+
+std::optional<AnyModel::Values> AnyModel::forward_by_plan(const Values& inputs) const {
+  const auto tracer = [&](detail::Trace& trace, const std::vector<detail::Trace::Id>& ids) {
+    using graph::Capture;
+    AnyModel twin = *this;
+    detail::CapturedCall call(trace);
+    const BackendScope recording(BackendChoice::of<Capture>());
+    twin.replace_tensors(
+        [&](const std::string&, const detail::AnyHandle& x) { return AnyBackend::wrap<Capture>(call.weight(x)); });
+    const Primitive<Dynamic> input = Dynamic::from_inner(AnyBackend::wrap<Capture>(call.input(ids[0])));
+    const Primitive<Dynamic> output = twin.forward({{"input", input}}).at(first_output_);
+    return std::vector{call.finish(AnyBackend::unwrap<Capture>(Dynamic::inner(output)))};
+  };
+  const Primitive<Dynamic>& x = inputs.at("input");
+  if (Dynamic::is_tracked(x)) return std::nullopt;
+  const std::optional<detail::AnyHandles> outputs = plans_.value().run({Dynamic::inner(x)}, tracer);
+  if (!outputs) return std::nullopt;
+  return Values{{first_output_, Dynamic::from_inner(outputs->front())}};
+}
+
+AnyModel::Values AnyModel::forward(Values inputs) const {
+  if (!exported_) {
+    const std::string needed = input_names().front();
+    detail::require(inputs.contains(needed), "{}: the input '{}' is missing", name(), needed);
+    for (const auto& [given, x] : inputs) {
+      const bool is_of_text = given == "attention_mask" || given == "token_type_ids";
+      detail::require(given == needed || (reads_text_ && is_of_text), "{}: it has no input '{:.200}'", name(), given);
+    }
+  }
+  if (plans_) {
+    if (std::optional<Values> outputs = forward_by_plan(inputs)) return std::move(*outputs);
+  }
+  return module_->forward(std::move(inputs));
+}
+
+Value<Dynamic> AnyModel::forward(const TensorData& batch) const {
+  if (exported_) return detail::exported_output(*this, batch);
+  return std::move(forward(inputs_for(batch)).at(first_output_));
+}
+
+StateDict AnyModel::run(const StateDict& inputs) const {
+  const BackendScope own = scope();
+  Values given;
+  for (const auto& [input, data] : inputs) given.emplace(input, Value<Dynamic>::from(data, device()));
+  StateDict outputs;
+  for (const auto& [output, y] : forward(std::move(given))) outputs.emplace(output, Dynamic::read(y));
+  return outputs;
+}
+
+TensorData AnyModel::predict(const TensorData& batch) const {
+  const BackendScope own = scope();
+  return Dynamic::read(forward(batch));
+}
+
+}  // namespace pretrained
+}  // namespace kiln

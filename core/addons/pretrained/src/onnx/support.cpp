@@ -1,0 +1,108 @@
+#include "kiln/onnx.hpp"
+#include "kiln/pretrained/module.hpp"
+#include "onnx_support.hpp"
+
+namespace kiln::detail {
+namespace {
+
+using kiln::onnx::File;
+using pretrained::ExportedModel;
+
+class OnnxModule final : public ModuleWith<OnnxModule, kiln::onnx::Model<Dynamic>> {
+ public:
+  using ModuleWith::ModuleWith;
+
+  DynamicValues forward(DynamicValues inputs) const override {
+    bool needs_gradients = false;
+    const auto untracked = [&](const Primitive<Dynamic>& x) {
+      needs_gradients = needs_gradients || Dynamic::is_tracked(x);
+      return Dynamic::inner(x);
+    };
+    AnyValues given;
+    for (const auto& [name, x] : inputs) given.emplace(name, untracked(x));
+    onnx::ModelPlans::Parameters parameters;
+    nn::walk(model(), [&](const std::string& name, const nn::AnyParameter auto& parameter) {
+      parameters.emplace_back(name, untracked(parameter.primitive()));
+    });
+    std::optional<AnyValues> planned;
+    if (!needs_gradients) planned = model().plans.value.run(model().graph.value, parameters, is_same_tensor, given);
+    if (!planned) return onnx::interpret(model(), std::move(inputs));
+    DynamicValues outputs;
+    for (auto& [name, y] : *planned) outputs.emplace(name, Dynamic::from_inner(std::move(y)));
+    return outputs;
+  }
+};
+
+class OnnxModel final : public ExportedModel {
+ public:
+  explicit OnnxModel(File file)
+      : file_(std::move(file)),
+        facts_{.inputs = file_.graph.inputs(),
+               .outputs = file_.graph.outputs(),
+               .ending = file_.graph.ending(),
+               .parameters = file_.parameters,
+               .fixed_parameters = file_.graph.fixed_parameters(),
+               .metadata = file_.graph.metadata(),
+               .data_files = file_.data_files,
+               .version = text("opset {}", file_.graph.opset()),
+               .operator_counts = file_.graph.operator_counts()} {}
+
+  const Facts& facts() const override { return facts_; }
+  bool takes(const std::string& name) const override { return file_.graph.takes(name); }
+
+  Pointer with_parameters(const StateDict& parameters) const override {
+    match_state(metas_in(file_.parameters), metas_in(parameters), {});
+    File changed = file_;
+    for (auto& [name, data] : changed.parameters) data = parameters.at(name).cast(data.dtype());
+    return std::make_shared<OnnxModel>(std::move(changed));
+  }
+  Pointer as_classifier(std::optional<std::int64_t> classes) const override {
+    return std::make_shared<OnnxModel>(file_.as_classifier(classes));
+  }
+  Pointer with_scaled_output(const std::vector<double>& scale, const std::vector<double>& offset) const override {
+    return std::make_shared<OnnxModel>(file_.with_scaled_output(scale, offset));
+  }
+
+  void write(const std::string& path, const io::Metadata& metadata) const override {
+    file_.graph.write(path, file_.parameters, metadata);
+  }
+
+  double flops(BackendChoice backend, const StateDict& inputs) const override {
+    const BackendScope scope(backend);
+    AnyValues values;
+    for (const StateDict* tensors : {&inputs, &file_.parameters}) {
+      for (const auto& [name, data] : *tensors) {
+        if (takes(name)) values.emplace(name, Value<AnyBackend>::from(data, default_device()));
+      }
+    }
+    double count = 0;
+    onnx::run_graph(file_.graph, std::move(values), {default_device(), &count});
+    return count;
+  }
+
+  std::unique_ptr<Module> make_module() const override {
+    return std::make_unique<OnnxModule>(kiln::onnx::Model<Dynamic>::from(file_));
+  }
+
+ private:
+  File file_;
+  Facts facts_;
+};
+
+ExportedModel::Pointer open_onnx_file(const std::string& path) { return std::make_shared<OnnxModel>(File::open(path)); }
+
+void write_onnx_file(const std::string& path, const graph::Input& input, const StateDict& weights,
+                     const OnnxSupport::Forward& forward, const io::Metadata& metadata) {
+  const auto trace = [&](graph::Recorder& recorder, const kiln::onnx::Traced& inputs) {
+    return kiln::onnx::Traced{{"logits", forward(recorder, inputs.at(input.name))}};
+  };
+  onnx::export_traces(path, {{input.name, input.shape.value(), input.dtype.value()}}, weights, trace, metadata);
+}
+
+}  // namespace
+}  // namespace kiln::detail
+
+const kiln::detail::OnnxSupport* kiln_onnx_support() {
+  static constexpr kiln::detail::OnnxSupport support{kiln::detail::open_onnx_file, kiln::detail::write_onnx_file};
+  return &support;
+}

@@ -1,0 +1,49 @@
+#include "kiln/any_backend.hpp"
+
+namespace kiln {
+namespace {
+
+// An op that makes a tensor has no operand that could say which backend is meant.
+thread_local const BackendScope* innermost_scope = nullptr;
+
+}  // namespace
+
+BackendScope::BackendScope(BackendChoice backend)
+    : runner_(backend.runner_), outer_(std::exchange(innermost_scope, this)) {}
+BackendScope::~BackendScope() { innermost_scope = outer_; }
+
+namespace detail {
+
+ActiveRunner::ActiveRunner() : scope_(innermost_scope) {
+  require(scope_ != nullptr, "AnyBackend needs a BackendScope on this thread, such as that of AnyModel::scope");
+  innermost_scope = scope_->outer_;
+}
+ActiveRunner::~ActiveRunner() { innermost_scope = scope_; }
+
+void fail_on_foreign_handle(const AnyHandle& x) {
+  require(x.state != nullptr, "a tensor is used after it was moved from");
+  fail("the tensor {} is of another backend than this thread's BackendScope", x.state->meta);
+}
+
+bool suits_fused_lstm(const AnyHandle& x) {
+  const ActiveRunner runner;
+  return runner->suits_fused_lstm != nullptr && runner->suits_fused_lstm(x);
+}
+
+std::int64_t list_capacity(const AnyHandle& x) {
+  const ActiveRunner runner;
+  return runner->list_capacity != nullptr ? runner->list_capacity(x) : 0;
+}
+
+AnyHandles add_scaled_each(AnyHandles a, double scale, AnyHandles b) {
+  return ActiveRunner()->add_scaled_each(std::move(a), scale, std::move(b));
+}
+
+std::array<AnyHandles, 3> adam_step_each(const op::AdamStep& op, AnyHandles parameters, AnyHandles gradients,
+                                         AnyHandles means, AnyHandles squares) {
+  return ActiveRunner()->adam_step_each(
+      op, {std::move(parameters), std::move(gradients), std::move(means), std::move(squares)});
+}
+
+}  // namespace detail
+}  // namespace kiln
