@@ -104,8 +104,7 @@ def compare_generation(args: Namespace) -> None:
         return [result[key] for result in results[name]]
 
     def against_best_rival(precision: str, key: str) -> str:
-        best = min((times(name, key) for name in rivals), key=median)
-        speedup = median(theirs / ours for theirs, ours in zip(best, times(precision, key), strict=True))
+        speedup = min(median(times(name, key)) for name in rivals) / median(times(precision, key))
         return f"{median(times(precision, key)):.3g} ({speedup:.2f}x)"
 
     print(f"{MODEL}: milliseconds for a prompt of {len(prompt)} tokens, and for each of {NEW_TOKENS} new ones.\n")

@@ -40,6 +40,8 @@ CASES = [
     Case("7x7 stride 2, 3 to 64", (8, 3, 224, 224), 7, 2, 64),
     Case("5x5, 32 to 32", (8, 32, 32, 32), 5, 1, 32),
     Case("1x1, 256 to 64", (8, 256, 28, 28), 1, 1, 64),
+    Case("3x3, 32 groups of 4", (8, 128, 56, 56), 3, 1, 128, 32),
+    Case("3x3, 32 groups of 16", (8, 512, 14, 14), 3, 1, 512, 32),
     Case("3x3 depthwise", (8, 96, 56, 56), 3, 1, 96, 96),
     Case("3x3x3, 1 to 16", (8, 1, 32, 32, 32), 3, 1, 16),
     Case("3x3x3, 16 to 32", (8, 16, 16, 16, 16), 3, 1, 32),
@@ -108,6 +110,6 @@ def compare_kernels(args: Namespace) -> None:
     print_heading("kernel", "input", "PyTorch", *args.backend)
     for case in CASES:
         rounds = torch.tensor([time_case(args, case) for _ in range(args.rounds)])
-        rounds[:, 1:] = rounds[:, :1] / rounds[:, 1:]
-        columns = rounds.median(dim=0).values.tolist()
+        times = rounds.median(dim=0).values
+        columns = [times[0].tolist(), *(times[0] / times[1:]).tolist()]
         print_row(case.name, list(case.input), *(" / ".join(f"{value:.2f}" for value in column) for column in columns))

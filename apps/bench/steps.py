@@ -125,8 +125,7 @@ def race(args: Namespace, name: str, shape: Sequence[int], mode: str, folder: Pa
 def speedup(times: Times, key: str) -> float:
     """The Cpu backend's inference is compared with the faster engine, and all else with PyTorch."""
     rivals = ENGINES if key.startswith("cpu") and FROM_ONNX in times else ["PyTorch"]
-    best = min((times[rival] for rival in rivals), key=median)
-    return median(theirs / ours for theirs, ours in zip(best, times[key], strict=True))
+    return min(median(times[rival]) for rival in rivals) / median(times[key])
 
 
 def compare_mode(args: Namespace, mode: str, peak: float | None) -> None:

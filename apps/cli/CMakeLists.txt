@@ -10,14 +10,13 @@ set_target_properties(kiln PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
 
 # Loading LibTorch takes a third of a second and over 100 MiB, so its engine is a module. The program builds without it.
 foreach(backend IN LISTS KILN_BACKENDS)
-  if(backend STREQUAL "libtorch" AND NOT KILN_STATIC)
+  if(backend STREQUAL "libtorch")
     kiln_add_module(cli_libtorch engine/engine.cpp)
     target_compile_definitions(kiln PRIVATE KILN_LIBTORCH_MODULE="$<TARGET_FILE_NAME:kiln_cli_libtorch>")
   else()
-    add_library(kiln_cli_${backend} OBJECT engine/engine.cpp)
-    target_link_libraries(kiln PRIVATE kiln_cli_${backend})
-    string(TOUPPER ${backend} name)
-    target_compile_definitions(kiln PRIVATE KILN_LINKS_${name})
+    add_library(kiln_cli_cpu OBJECT engine/engine.cpp)
+    target_link_libraries(kiln PRIVATE kiln_cli_cpu)
+    target_compile_definitions(kiln PRIVATE KILN_LINKS_CPU)
   endif()
   kiln_use_backend(kiln_cli_${backend} ${backend})
   target_include_directories(kiln_cli_${backend} PRIVATE ..)

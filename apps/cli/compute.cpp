@@ -13,9 +13,6 @@ std::map<std::string, const Engine* (*)()> engines() {
 #ifdef KILN_LINKS_CPU
   all["cpu"] = kiln_cpu_engine;
 #endif
-#ifdef KILN_LINKS_LIBTORCH
-  all["libtorch"] = kiln_libtorch_engine;
-#endif
 #ifdef KILN_LIBTORCH_MODULE
   all["libtorch"] = [] {
     void* entry = detail::module_symbol(KILN_LIBTORCH_MODULE, "kiln_libtorch_engine", "the libtorch backend");

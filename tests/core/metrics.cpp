@@ -1,6 +1,5 @@
 #include "kiln/train/metrics.hpp"
 
-#include "kiln/train/report.hpp"
 #include "support.hpp"
 
 namespace kiln::test {
@@ -27,23 +26,16 @@ TEST_CASE("F1 and AUC have their textbook values", "[train]") {
   const TensorData classes = TensorData::from<std::int64_t>({0, 1, 1, 2, -100}, {5});
   CHECK(score(train::f1_score(), three, classes) == Approx((2.0 / 3 + 2.0 / 3 + 1) / 3));
   CHECK(score(train::roc_auc(), three, classes) == Approx((2.5 / 3 + 0.75 + 1) / 3));
+  CHECK(score(train::mean_iou(), three, classes) == Approx((0.5 + 0.5 + 1) / 3));
   CHECK(train::accuracy().total(three, classes) / train::accuracy().count(classes) == 0.75);
 }
 
-TEST_CASE("a regression is scored and plotted in its target's units", "[train]") {
+TEST_CASE("a regression is scored in its target's units", "[train]") {
   const TensorData output = TensorData::from<float>({1, 2, 4}, {3, 1});
   const TensorData target = TensorData::from<float>({1, 3, 2}, {3});
   CHECK(score(train::root_mean_squared_error(10), output, target) == Approx(10 * std::sqrt(5.0 / 3)));
   CHECK(score(train::r2_score(), output, target) == Approx(-1.5));
   CHECK_THROWS_WITH(train::mean_absolute_error().total(output, target.rows(0, 2)), says("one shape"));
-
-  train::Predictions predictions({.name = "price", .mean = 100, .deviation = 10});
-  predictions.add(output, target);
-  CHECK(predictions.outputs() == std::vector<double>{110, 120, 140});
-  CHECK(predictions.scores().at("mae") == Approx(10));
-  CHECK(predictions.scores().at("loss") == Approx(5.0 / 3));
-  CHECK_THAT(train::regression_report_html({"<b>", {}, {}, "test", predictions, data::open_splits("").test}),
-             says("&#60;b") && says("Predictions against targets") && says("<td>120</td><td>140</td>"));
 }
 
 }  // namespace kiln::test

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "kiln/train/report.hpp"
 #include "support.hpp"
 
 namespace kiln::test {
@@ -57,9 +56,9 @@ TEST_CASE("a run that is stopped and resumed ends bit for bit like an undisturbe
     CHECK(io::read_safetensors(folder.weights_file()).tensors == nn::state_dict(calm.model));
     CHECK(std::ranges::count(io::read_file(folder.metrics_file()), '\n') == 4);
     CHECK_THROWS_WITH(train::RunFolder(scratch / "run", true), says("another process"));
-    CHECK_THROWS_WITH(stormy.fit({.steps = 13, .folder = &folder}), says("the number of steps was 14, but is now 13"));
+    CHECK_THROWS_WITH(stormy.fit({.steps = 13, .folder = &folder}), says("`steps` was 14, but is now 13"));
     stormy.order = 1;
-    CHECK_THROWS_WITH(stormy.fit({.steps = 14, .folder = &folder}), says("seed was 0, but is now 1"));
+    CHECK_THROWS_WITH(stormy.fit({.steps = 14, .folder = &folder}), says("`seed` was 0, but is now 1"));
   }
   CHECK_THROWS_WITH(train::RunFolder(scratch / "run", false), says("`resume`"));
 }
@@ -79,22 +78,6 @@ TEST_CASE("training stops early, and keeps the best weights", "[train]") {
   CHECK(result.stopped_early);
   CHECK(std::ssize(result.epochs) == result.best_epoch + 2);
   CHECK(io::read_safetensors(folder.best_weights_file()).tensors == best);
-}
-
-TEST_CASE("a report counts by class, and keeps names as text", "[train]") {
-  train::Report report{.title = "<script>",
-                       .notes = {"a & b"},
-                       .result = {},
-                       .validation_name = "test",
-                       .classes = Names(10, "\"><img onerror=x>"),
-                       .confusion = {},
-                       .test = data::open_splits("").test};
-  report.confusion.add(eye<Base>(10).data().rows(0, 3), TensorData::from<std::int64_t>({0, 0, 2}, {3}));
-  CHECK(report.confusion.count(0, 1) == 1);
-  CHECK(report.confusion.accuracy() == Approx(2.0 / 3));
-  CHECK(report.confusion.mistakes().at(0).sample == 1);
-  CHECK_THAT(train::report_html(report), !says("<script") && !says("<img onerror") && says("&#60;script") &&
-                                             says("<td>100.0%</td><td>50.0%</td>") && says("data:image/png"));
 }
 
 TEST_CASE("batches take the model's dtype, and a mask of infinities can be saved", "[train]") {

@@ -1,5 +1,5 @@
 # The test `docs.PAGE` runs the code blocks of one page, in order, in one scratch folder. "Code in the manual" in
-# docs/building.md has the conventions.
+# docs/contributing.md has the conventions.
 include(fences.cmake)
 list(GET KILN_BACKENDS -1 backend)
 

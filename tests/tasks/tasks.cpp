@@ -103,7 +103,7 @@ TEST_CASE_METHOD(Arrays, "a regression on pictures predicts each target in its o
 TEST_CASE_METHOD(Arrays, "several labels are scored together, and listed", "[tasks]") {
   CHECK_THROWS_WITH(train(labels_of, {}), says("multilabel"));
   const tasks::TrainedRun run = train(labels_of, {.task = "multilabel", .epochs = 6});
-  const auto got = (Tensor<Base, 2>::from(outputs(run.folder)) > 0).to(DType::f32).data();
+  const auto got = (Tensor<Base, 2>::from(outputs(run.folder)) > 0).data().cast(DType::f32);
   const auto found = Tensor<Base, 2>::from(got);
   const auto wanted = Tensor<Base, 2>::from(test_targets.cast(DType::f32));
   CHECK(run.test->scores.at("f1") == Approx(item<double>(2 * sum(found * wanted) / sum(found + wanted))));
@@ -124,6 +124,59 @@ TEST_CASE_METHOD(Arrays, "a unet segments pictures and volumes of any size, with
   check_reopened(run);
 }
 
+TEST_CASE_METHOD(Arrays, "a unet trains on sparse masks, and on one small sample at a time", "[tasks]") {
+  const auto sparse = [](const Scenes& scenes) {
+    const auto masks = Tensor<Base, 3, Int>::from(scenes.masks);
+    return where(reshape(arange<Base>(masks.size(0)), {-1, 1, 1}) < 5, masks, -1).data();
+  };
+  const tasks::TrainedRun run =
+      train(sparse, {.model = "unet", .steps = 3, .accumulate = 16, .shuffle = false}, {8, 8});
+  CHECK(std::isfinite(run.test->scores.at("loss")));
+  check_reopened(run);
+  CHECK(std::isfinite(train(sparse, {.model = "unet", .steps = 3, .shuffle = false}, {8, 8}).test->scores.at("loss")));
+}
+
+TEST_CASE("targets that differ only in their last digits are learnt, and held out alike after an export", "[tasks]") {
+  const Scratch scratch;
+  const auto x = Tensor<Base, 2>::rand({200, 3}, {.dtype = DType::f64});
+  io::write_npy(scratch / "data/x_train.npy", x.data());
+  io::write_npy(scratch / "data/y_train.npy", (sum(x, 1) * 10 + 1.7e9).data());
+  tasks::TrainOptions options{
+      .data = scratch / "data", .task = "regression", .out = scratch / "run", .epochs = 60, .prints_progress = false};
+  const tasks::TrainedRun run = tasks::train<Base>(options);
+  CHECK(run.test->scores.at("r2") > 0.9);
+  CHECK(run.test->scores.at("rmse") > 0);
+  pretrained::export_onnx(pretrained::StoredModel(run.folder), scratch / "model.onnx");
+  CHECK(tasks::evaluate(AnyModel::open<Base>(scratch / "model.onnx"), options.data).is_held_out);
+
+  io::write_npy(scratch / "data/y_train.npy", sum(x, 1).data());
+  std::tie(options.init, options.out) = std::pair(run.folder, scratch / "again");
+  CHECK_THROWS_WITH(tasks::train<Base>(options), says("new_head"));
+}
+
+TEST_CASE("targets that a task would misread are refused", "[tasks]") {
+  const Scratch scratch;
+  io::write_npy(scratch / "keras/x_train.npy", TensorData::full({20, 8, 8, 3}, 0, DType::f32));
+  io::write_npy(scratch / "keras/y_train.npy", TensorData::full({20, 8, 8, 3}, 1, DType::u8));
+  CHECK_THROWS_WITH(data::open_splits(scratch / "keras", {.task = data::Task::segmentation}), says("one-hot"));
+  std::string amounts = "a,label\n";
+  std::string semicolons = amounts;
+  for (int i = 0; i < 40; ++i) {
+    amounts += fmt::format("{}.5,{}.25\n", i % 7, i);
+    semicolons += fmt::format("{}.5,{}\n", i % 7, i % 2 == 0 ? "cat" : "cat;dog");
+  }
+  const data::OpenOptions labels{.task = data::Task::multilabel};
+  CHECK_THROWS_WITH(data::open_splits(scratch.write("amounts.csv", amounts), labels), says("regression"));
+  CHECK_THROWS_WITH(data::open_splits(scratch.write("semicolons.csv", semicolons), labels), says("separated by |"));
+}
+
+TEST_CASE("a regression that the first release exported still predicts", "[tasks]") {
+  const AnyModel model = AnyModel::open<Base>(test_file("regression_v1/model.onnx"));
+  // This is what that release gives.
+  CHECK(tasks::predict(model, {test_file("regression_v1/table.csv")}).at(0).fields.at("value").real() ==
+        Approx(9.545334));
+}
+
 TEST_CASE_METHOD(Arrays, "a task refuses a model whose outputs cannot serve it", "[tasks]") {
   CHECK_THROWS_WITH(train(masks_of, {.model = "cnn", .task = "segmentation"}), says("each whole sample"));
   CHECK_THROWS_WITH(train(labels_of, {.model = "unet", .task = "multilabel"}), says("each cell"));
@@ -135,18 +188,20 @@ TEST_CASE("folders of images and masks train a unet, whose classes are the masks
   const Scenes scenes(60);
   for (std::int64_t i = 0; i < 60; ++i) {
     const auto bright = Tensor<Base, 3>::from(scenes.pictures.row(i)) > 0.5;
-    const TensorData mask = (bright.to(DType::f32) * 255).data().cast(DType::u8);
+    const TensorData mask = (Tensor<Base, 3>::from(bright.data().cast(DType::f32)) * 255).data().cast(DType::u8);
     io::write_image(scratch / fmt::format("data/images/{}.png", i), mask);
     io::write_image(scratch / fmt::format("data/masks/{}.png", i), mask);
   }
   tasks::TrainOptions options{.data = scratch / "data", .out = scratch / "run", .epochs = 6, .prints_progress = false};
+  CHECK_THROWS_WITH(tasks::train<Base>(options), says("segmentation"));
+  options.task = "multilabel";
   CHECK_THROWS_WITH(tasks::train<Base>(options), says("segmentation"));
   options.task = "segmentation";
   const tasks::TrainedRun run = tasks::train<Base>(options);
   CHECK(run.test->scores.at("iou") > 0.9);
   const AnyModel model = AnyModel::open<Base>(run.folder);
   CHECK(model.card().classes == Names{"0", "255"});
-  CHECK(tasks::evaluate(model, options.data).is_held_out);
+  CHECK(tasks::evaluate(model, options.data, {.input = {.size = 12}}).is_held_out);
   CHECK(tasks::predict(model, {scratch / "data/images/0.png"}).at(0).output.shape() == Shape{2, 9, 10});
 }
 
@@ -189,6 +244,26 @@ TEST_CASE("an encoder learns amounts from texts", "[tasks]") {
   CHECK(tasks::predict(model, {scratch / "prices.csv"}).at(1).fields.at("value").real() == Approx(300.5).margin(20));
   CHECK(tasks::evaluate(model, scratch / "prices.csv").scores.at("rmse") ==
         Approx(run.test->scores.at("rmse")).epsilon(1e-3));
+}
+
+TEST_CASE("a review counts by class, gives values their units, and keeps names as text", "[tasks]") {
+  const auto page_of = [](const pretrained::ModelCard& card, const TensorData& output, const TensorData& target) {
+    const std::unique_ptr<tasks::Review> review = tasks::task_of(card).review(card);
+    review->add(output, target);
+    report::Page page("<script>", {"a & b"});
+    const tasks::Split test{.batches = {}, .name = [](std::int64_t index) { return fmt::format("<row {}>", index); }};
+    review->write(page, AnyModel::make(BackendChoice::of<Base>(), card), test);
+    return page.html();
+  };
+  pretrained::ModelCard card{.model = "mlp", .sample_shape = Shape{1, 1, 1}, .classes = Names(3, "\"><img onerror=x>")};
+  CHECK_THAT(page_of(card, eye<Base>(3).data(), TensorData::from<std::int64_t>({0, 0, 2}, {3})),
+             !says("<script") && !says("<img") && says("<td>100.0%</td><td>50.0%</td>") && says("&#60;row 1") &&
+                 !says("row 0"));
+  card.task = "regression";
+  card.classes = {};
+  card.preprocessing = data::Preprocessing{.targets = {{.name = "price", .mean = 100, .deviation = 10}}};
+  CHECK_THAT(page_of(card, TensorData::from<float>({1, 4}, {2, 1}), TensorData::from<float>({1, 2}, {2})),
+             says("Predictions of price") && says("<td>120</td><td>140</td>"));
 }
 
 TEST_CASE("a card reads back from its metadata", "[tasks]") {

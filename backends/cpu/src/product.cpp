@@ -16,6 +16,10 @@ constexpr Index products_per_task = 1 << 18;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
+/// The pieces on which interleaved products take turns. What they read of a conv's input then stays in the L2 cache.
+constexpr Index interleaved_rows = 96;
+constexpr Index interleaved_depth = 128;
+
 /// How far ahead to prefetch when copying short pieces of rows, which the processor does not foresee.
 constexpr Index rows_ahead = 8;
 
@@ -320,6 +324,43 @@ void Product<T>::run(Index threads) const {
     multiply_by_rows(*this, parts);
 }
 
+template <class T>
+void run_interleaved(const std::vector<Product<T>>& products) {
+  const Product<T>& first = products.front();
+  const Index rows = first.a_rows.count();
+  const Index depth = first.a_depth.count();
+  const Index panels = first.b.panels();
+  const Index count = std::ssize(products);
+  const Index parts = parts_for(count * rows * panels * depth, 1);
+  const Index tiles = ceil_div(rows, row_unit(first));
+  // Few products are wide enough to fill whole cache lines, and to give each thread a part by themselves.
+  constexpr Index fewest = 8;
+  if (count < fewest || rows * depth == 0 || (first.packed_b != nullptr ? tiles : count) < parts) {
+    for (const Product<T>& product : products) product.run();
+  } else if (first.packed_b != nullptr) {
+    const Index unit = row_unit(first);
+    const Index piece = ceil_div(interleaved_rows, unit);
+    share_out(tiles, ceil_div(tiles, round_up(ceil_div(tiles, piece), parts)), parts, [&](Index from, Index to) {
+      for (Index tile = from; tile < to; tile += piece) {
+        const Range own{tile * unit, std::min(rows, std::min(to, tile + piece) * unit)};
+        for (const Product<T>& p : products) multiply_block(p, own, {0, panels}, {0, depth}, p.c, p.c_rows);
+      }
+    });
+  } else {
+    split(count, parts, [&](Index, Index from, Index to) {
+      std::vector<Product<T>> own(products.begin() + from, products.begin() + to);
+      for (Index k = 0; k < depth; k += interleaved_depth) {
+        for (Product<T>& p : own) {
+          multiply_block(p, {0, rows}, {0, panels}, {k, std::min(depth, k + interleaved_depth)}, p.c, p.c_rows);
+          p.accumulates = true;
+        }
+      }
+    });
+  }
+}
+
+template void run_interleaved(const std::vector<Product<float>>&);
+template void run_interleaved(const std::vector<Product<double>>&);
 template struct RightMatrix<float>;
 template struct RightMatrix<double>;
 template struct Product<float>;

@@ -78,4 +78,9 @@ struct Product {
   void run(Index threads = Cpu::threads()) const;
 };
 
+/// Runs products of one size whose matrices are interleaved in memory, as those of a conv's groups are. They take turns
+/// on each piece of the rows, or without `packed_b` of the depth, while that is in the cache.
+template <class T>
+void run_interleaved(const std::vector<Product<T>>& products);
+
 }  // namespace kiln::detail::cpu

@@ -62,4 +62,16 @@ std::string printable_json(std::string_view json) {
   return respelled(json, [](char32_t c) { return steers_a_terminal(c) ? unicode_escape(c) : ""; });
 }
 
+void warn(const std::function<void(const std::string&)>& on_warning, const std::string& message) {
+  if (on_warning)
+    on_warning(message);
+  else
+    std::fputs(("kiln: " + printable(message) + '\n').c_str(), stderr);
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 }  // namespace kiln::detail

@@ -13,7 +13,7 @@ class Check {
   explicit Check(std::string_view op, std::size_t axes = 0) : op_(op), axes_(axes) {}
 
   template <class... Argument>
-  void operator()(bool holds, fmt::format_string<const Argument&...> pattern, const Argument&... arguments) const {
+  void operator()(bool holds, Pattern<Argument...> pattern, const Argument&... arguments) const {
     if (!holds) [[unlikely]]
       refuse(text(pattern, arguments...));
   }

@@ -122,15 +122,21 @@ void scatter_phase(const ConvProblem& conv, const Dims& firsts, const Array& wei
   }
   product.a_depth.append(fan_out, 1);
   product.b.depth.append(fan_out, weight.strides[0]);
-  const Buffer<T> packed(product.b.packed_size());
-  product.packed_b = packed.get();
-  for (Index group = 0; group < conv.groups; ++group) {
-    product.a = dy.as<T>() + group * fan_out;
-    product.b.data = weight.as<T>() + group * fan_out * weight.strides[0];
-    product.c = dx.as<T>() + group * fan_in;
-    product.b.pack(packed.get());
-    product.run();
-  }
+  const Index group_size = product.b.packed_size();
+  const Buffer<T> packed(conv.groups * group_size);
+  std::vector<Product<T>> products(static_cast<std::size_t>(conv.groups), product);
+  const Index parts = parts_for(conv.groups, group_size);
+  split(conv.groups, parts, [&](Index, Index first, Index last) {
+    for (Index group = first; group < last; ++group) {
+      Product<T>& own = products[group];
+      own.a = dy.as<T>() + group * fan_out;
+      own.b.data = weight.as<T>() + group * fan_out * weight.strides[0];
+      own.c = dx.as<T>() + group * fan_in;
+      own.packed_b = packed.get() + group * group_size;
+      own.b.pack(packed.get() + group * group_size, parts > 1 ? 1 : Cpu::threads());
+    }
+  });
+  run_interleaved(products);
 }
 
 }  // namespace
@@ -140,19 +146,21 @@ void forward(const ConvProblem& conv, const Array& x, const Array& weight, const
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(y.dtype(), [&]<class T>(T) {
     const auto packed = packed_filters<T>(weight, conv.groups, in_bf16(conv));
+    std::vector<Finish> finishes(static_cast<std::size_t>(conv.groups));
+    std::vector<Product<T>> products;
     for (Index group = 0; group < conv.groups; ++group) {
       const RightMatrix<T> filters = filters_of<T>(weight, conv.groups, group, in_bf16(conv));
-      const Finish finish = epilogue.finish_at(0).from_channel(group * fan_out);
-      Product<T>{.a = unfolded.input.as<T>() + group * weight.shape()[1],
-                 .a_rows = unfolded.pixels,
-                 .a_depth = unfolded.taps,
-                 .b = filters,
-                 .c = y.as<T>() + group * fan_out,
-                 .c_rows = {{unfolded.pixels.count()}, {conv.out_channels}},
-                 .packed_b = reinterpret_cast<const T*>(packed->get()) + group * filters.packed_size(),
-                 .finish = epilogue.is_empty() ? nullptr : &finish}
-          .run();
+      finishes[group] = epilogue.finish_at(0).from_channel(group * fan_out);
+      products.push_back({.a = unfolded.input.as<T>() + group * weight.shape()[1],
+                          .a_rows = unfolded.pixels,
+                          .a_depth = unfolded.taps,
+                          .b = filters,
+                          .c = y.as<T>() + group * fan_out,
+                          .c_rows = {{unfolded.pixels.count()}, {conv.out_channels}},
+                          .packed_b = reinterpret_cast<const T*>(packed->get()) + group * filters.packed_size(),
+                          .finish = epilogue.is_empty() ? nullptr : &finishes[group]});
     }
+    run_interleaved(products);
   });
 }
 
@@ -198,17 +206,18 @@ void weight_gradient(const ConvProblem& conv, const Array& x, const Array& dy, c
   const Unfolded unfolded(conv, x);
   const Index fan_out = conv.out_channels / conv.groups;
   with_real(dw.dtype(), [&]<class T>(T) {
+    std::vector<Product<T>> products;
     for (Index group = 0; group < conv.groups; ++group) {
       const RightMatrix<T> gradient{
           dy.as<T>() + group * fan_out, {{unfolded.pixels.count()}, {conv.out_channels}}, fan_out, 1, in_bf16(conv)};
-      Product<T>{.a = unfolded.input.as<T>() + group * dw.shape()[1],
-                 .a_rows = unfolded.taps,
-                 .a_depth = unfolded.pixels,
-                 .b = gradient,
-                 .c = dw.as<T>() + group * fan_out,
-                 .c_rows = weight_rows(dw)}
-          .run();
+      products.push_back({.a = unfolded.input.as<T>() + group * dw.shape()[1],
+                          .a_rows = unfolded.taps,
+                          .a_depth = unfolded.pixels,
+                          .b = gradient,
+                          .c = dw.as<T>() + group * fan_out,
+                          .c_rows = weight_rows(dw)});
     }
+    run_interleaved(products);
   });
 }
 

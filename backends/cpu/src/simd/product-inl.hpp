@@ -154,6 +154,16 @@ HWY_INLINE HWY_FLATTEN void product_tile(const PanelProduct<T>& p, Index first_r
         p, first_row, sums, [&](const T* from, std::size_t v) { return hn::LoadU(d, from + v * width); },
         [&](auto values, T* to, std::size_t v) { hn::StoreU(values, d, to + v * width); });
   }
+  // Groups of four channels, as in ResNeXt, fill half of AVX2's vector, whose masked stores are slow.
+  if constexpr (HWY_TARGET == HWY_AVX2 && Vectors == 1 && std::is_same_v<T, float>) {
+    const hn::Half<hn::ScalableTag<T>> half;
+    if (p.columns == width / 2) {
+      return write_tile<T, Rows, Vectors>(
+          p, first_row, sums,
+          [&](const T* from, std::size_t) { return hn::ZeroExtendVector(d, hn::LoadU(half, from)); },
+          [&](auto values, T* to, std::size_t) { hn::StoreU(hn::LowerHalf(half, values), half, to); });
+    }
+  }
   std::array<T, Rows * Vectors * width> spilled;
   for_each_in_tile<Rows, Vectors>(
       [&](auto i, auto v) { hn::StoreU(sums[i][v], d, &spilled[(i * Vectors + v) * width]); });

@@ -173,11 +173,4 @@ std::string trimmed(std::string_view line) {
   return first == line.npos ? "" : std::string(line.substr(first, line.find_last_not_of(spaces) + 1 - first));
 }
 
-std::string lower_case(std::string word) {
-  for (char& letter : word) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return word;
-}
-
 }  // namespace kiln::detail

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kiln/base/error.hpp"
+#include "kiln/base/text.hpp"
 
 namespace kiln::detail {
 
@@ -62,6 +63,5 @@ std::string environment_variable(const char* name);
 /// Nothing unless the whole text is a number.
 std::optional<std::uint64_t> whole_number(std::string_view digits);
 std::string trimmed(std::string_view line);
-std::string lower_case(std::string word);
 
 }  // namespace kiln::detail

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "codecs.hpp"
+#include "kiln/base/text.hpp"
 #include "kiln/io/file.hpp"
 
 namespace kiln {
@@ -120,8 +121,7 @@ TensorMeta image_meta(const std::string& path) {
 std::string encode_png(const TensorData& picture) { return detail::encode_png_rows(byte_rows(picture)); }
 
 void write_image(const std::string& path, const TensorData& picture) {
-  std::string extension = std::filesystem::path(path).extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string extension = detail::lower_case(std::filesystem::path(path).extension());
   write_file(path, detail::in_context(path, [&] {
                if (extension == ".png") return encode_png(picture);
                require(extension == ".jpg" || extension == ".jpeg", "the extension must be .png, .jpg or .jpeg");

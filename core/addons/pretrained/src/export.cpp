@@ -148,7 +148,7 @@ graph::Graph pretrained::export_graph(StoredModel stored) {
 
 std::string pretrained::export_int8(BackendChoice backend, const StoredModel& stored, const std::string& folder) {
   namespace fs = std::filesystem;
-  detail::require_usage(stored.card.config != Json(),
+  detail::require_usage(stored.card.has_config(),
                         "{}: quantize takes the folder of a transformer or an LSTM, with its config.json",
                         stored.files.name());
   detail::require(!fs::exists(folder) || (fs::is_directory(folder) && fs::is_empty(folder)),

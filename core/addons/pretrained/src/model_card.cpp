@@ -34,6 +34,8 @@ ModelCard ModelCard::from(const io::Metadata& metadata) {
   });
   if (metadata.contains("kiln.config"))
     card.config = detail::in_context("kiln.config", [&] { return Json::parse(metadata.at("kiln.config")); });
+  // Kiln 0.1 exported a regression with one class.
+  if (!card.regression_targets().empty()) card.classes.clear();
   card.task = metadata.contains("kiln.task") ? metadata.at("kiln.task") : unnamed_task(card);
   return card;
 }
@@ -41,7 +43,7 @@ ModelCard ModelCard::from(const io::Metadata& metadata) {
 io::Metadata ModelCard::metadata() const {
   io::Metadata stored{{"kiln.model", model}};
   if (!task.empty()) stored["kiln.task"] = task;
-  if (config != Json()) stored["kiln.config"] = config.dump();
+  if (has_config()) stored["kiln.config"] = config.dump();
   for_each_stored(*this, [&](const std::string& key, const auto& field) {
     if (const Json value = to_json(field); value != Json()) stored[key] = value.dump();
   });
@@ -49,12 +51,12 @@ io::Metadata ModelCard::metadata() const {
 }
 
 const Registered& ModelCard::architecture() const {
-  if (config != Json()) return architecture_of(config);
+  if (has_config()) return architecture_of(config);
   return architecture_named(
       model, sample_shape && sample_shape->rank() == 4 ? models::Input::volumes : models::Input::pictures);
 }
 
-models::Head ModelCard::head() const { return config != Json() ? head_of(config) : models::Head::classifier; }
+models::Head ModelCard::head() const { return has_config() ? head_of(config) : models::Head::classifier; }
 
 std::span<const data::ColumnEncoding> ModelCard::regression_targets() const {
   return preprocessing ? preprocessing->regression_targets() : std::span<const data::ColumnEncoding>();

@@ -84,7 +84,7 @@ void StoredModel::read_card(const std::optional<std::string>& model) {
   is_own = weights.file.metadata.contains("kiln.model");
   if (is_own)
     card = ModelCard::from(weights.file.metadata);
-  else if (weights.config != Json())
+  else if (weights.has_config())
     card = published_card(files, weights.config);
   else
     card.model = model.value_or("");
@@ -94,11 +94,11 @@ void StoredModel::read_card(const std::optional<std::string>& model) {
   }
   if (card.model.empty()) return;
   const bool has_config = architecture_named(card.model).has_config;
-  detail::require(!has_config || weights.config != Json(),
-                  "a {} needs the config.json of its weights; name their folder", card.model);
+  detail::require(!has_config || weights.has_config(), "a {} needs the config.json of its weights; name their folder",
+                  card.model);
   card.config = has_config ? weights.config : Json();
   // Kiln's own tensors may start another model, as far as their names fit.
-  const bool is_bound = weights.config != Json() || exported;
+  const bool is_bound = weights.has_config() || exported;
   detail::require(!is_bound || !model || model == card.model, "these are weights of {}, not of {}", card.model,
                   model.value_or(""));
 }
@@ -114,7 +114,7 @@ std::optional<std::int64_t> StoredModel::output_count() const {
   if (exported) return declared_classes(exported->facts()) ? declared_classes(exported->facts()) : named;
   const auto bias = weights.file.tensors.find(architecture().last_layer + ".bias");
   if (bias != weights.file.tensors.end()) return bias->second.meta.shape.numel();
-  return weights.config != Json() ? named : std::nullopt;
+  return weights.has_config() ? named : std::nullopt;
 }
 
 void StoredModel::give_logits() {
@@ -137,7 +137,7 @@ void StoredModel::name_classes(const std::optional<std::vector<std::string>>& na
   detail::require(std::ssize(card.classes) == count.value_or(0),
                   "{}: there are names for {} classes, but the model has {}", files.name(), card.classes.size(),
                   count.value_or(0));
-  if (card.task.empty() && !card.classes.empty()) card.task = row.is_dense ? "segmentation" : "classification";
+  if (card.task.empty() && !card.classes.empty()) card.task = row.usual_task();
 }
 
 void StoredModel::require_not_its_file(const std::string& path) const {
@@ -156,7 +156,7 @@ void StoredModel::require_not_its_file(const std::string& path) const {
   const bool is_weights = has_many_files && ends_with_any({".safetensors", ".bin", ".index.json"});
 
   std::vector<std::string> its_files{source};
-  if (is_weights || (is_setting && weights.config != Json())) its_files.push_back(folder / name);
+  if (is_weights || (is_setting && weights.has_config())) its_files.push_back(folder / name);
   // sentence-transformers has a folder for each module.
   if (is_setting && is_folder) its_files.push_back(folder / fs::absolute(path).parent_path().filename() / name);
   if (exported) {

@@ -77,11 +77,4 @@ std::string place_of(const Table& table, const Column& column, std::int64_t row)
   return text("{}: line {}, '{:.40}'", table.file, table.lines[row], column.name);
 }
 
-void warn(const TableOptions& options, const std::string& message) {
-  if (options.on_warning)
-    options.on_warning(message);
-  else
-    std::fputs(text("kiln: {}\n", printable(message)).c_str(), stderr);
-}
-
 }  // namespace kiln::detail::tables

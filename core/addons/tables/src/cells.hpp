@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/base/option.hpp"
+#include "kiln/base/text.hpp"
 #include "kiln/data/table_splits.hpp"
 
 /// What the parts of the table reader share.
@@ -30,6 +31,5 @@ std::string listed(const Fields& names);
 std::string listed(const Columns& columns);
 /// "t.csv: line 9, 'price'".
 std::string place_of(const Table& table, const Column& column, std::int64_t row);
-void warn(const TableOptions& options, const std::string& message);
 
 }  // namespace kiln::detail::tables

@@ -74,8 +74,8 @@ struct ColumnWriter {
 
   void report(const Rows& rows, std::string_view what) const {
     if (rows.empty()) return;
-    warn(options, text("{}: '{:.40}' {} ({} such in this column)", place_of(table, column, rows[0]),
-                       column.cell(rows[0]), what, rows.size()));
+    warn(options.on_warning, text("{}: '{:.40}' {} ({} such in this column)", place_of(table, column, rows[0]),
+                                  column.cell(rows[0]), what, rows.size()));
   }
 };
 

@@ -49,7 +49,7 @@ class RowReader {
     for (const Record& record : waiting_) {
       const auto first = std::ranges::find_if(record.fields, [](const std::string& cell) { return is_word(cell); });
       if (first == record.fields.end()) continue;
-      warn(options,
+      warn(options.on_warning,
            text("{}: line {} says '{:.40}' below the table, so it is left out", table_.file, record.line, *first));
     }
   }
@@ -124,7 +124,7 @@ Table table_in(const io::ByteSource& source, const std::string& name, const Tabl
     fail("it has no rows of data");
   }
   const Layout layout = find_layout(sample, options);
-  if (!layout.warning.empty()) warn(options, text("{}: {}", name, layout.warning));
+  if (!layout.warning.empty()) warn(options.on_warning, text("{}: {}", name, layout.warning));
   Table table{.file = name, .has_header = layout.has_header, .columns = named_columns(layout.headings)};
   RowReader rows(table, layout);
   while (records.next()) rows.take(records.current());

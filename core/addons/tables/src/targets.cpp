@@ -68,9 +68,11 @@ void warn_of_doubtful_classes(const Table& table, const ClassCounts& counts, con
     const auto [first, is_new] = first_spelling.try_emplace(folded(name), name);
     if (!is_new) alike.insert(alike.end(), {first->second, name});
   }
-  if (!rare.empty()) warn(options, text("{}: these classes have only a row or two: {}", table.file, listed(rare)));
+  if (!rare.empty())
+    warn(options.on_warning, text("{}: these classes have only a row or two: {}", table.file, listed(rare)));
   if (!alike.empty())
-    warn(options, text("{}: these classes differ only in case or Unicode form: {}", table.file, listed(alike)));
+    warn(options.on_warning,
+         text("{}: these classes differ only in case or Unicode form: {}", table.file, listed(alike)));
 }
 
 /// A label that is the number of its class.
@@ -108,14 +110,27 @@ Fields classes_of(const data::TableRows& rows, const Fields& trained, const Tabl
 }
 
 Fields tags_of(const data::TableRows& rows, const Fields& trained) {
-  std::set<std::string> tags;
+  const Column& column = *rows.target;
+  ClassCounts counts;
+  bool has_several = false;
   for (const std::int64_t row : rows.rows) {
-    if (is_missing_word(rows.target->cell(row))) continue;
-    for (const std::string& tag : data::tags_in(rows.target->cell(row))) tags.insert(tag);
+    if (is_missing_word(column.cell(row))) continue;
+    const Fields own = data::tags_in(column.cell(row));
+    has_several = has_several || own.size() > 1;
+    for (const std::string& tag : own) ++counts.try_emplace(tag, ClassCount{0, row}).first->second.rows;
   }
-  require(!tags.empty() && std::ssize(tags) <= data::most_classes,
-          "{}: '{:.40}' has {} tags, but must have from 1 to {}", rows.table->file, rows.target->name, tags.size(),
+  require(!counts.empty() && std::ssize(counts) <= data::most_classes,
+          "{}: '{:.40}' has {} tags, but must have from 1 to {}", rows.table->file, column.name, counts.size(),
           data::most_classes);
+  std::set<std::string> tags;
+  for (const auto& [tag, count] : counts) {
+    tags.insert(tag);
+    const bool has_other_separator = tag.find_first_of(",;") != std::string::npos && !column.is_number(count.first_row);
+    if (!has_several && trained.empty() && has_other_separator)
+      fail("{}: '{:.40}' is one tag, since tags are separated by |", place_of(*rows.table, column, count.first_row),
+           tag);
+  }
+  if (trained.empty() && !has_several) require_classes(*rows.table, column, counts);
   const std::set<std::string> known(trained.begin(), trained.end());
   return std::ranges::includes(known, tags) ? trained : Fields(tags.begin(), tags.end());
 }
@@ -152,8 +167,8 @@ void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, c
       rows.labels.push_back(known ? *known : own_number(table, column, row));
   }
   if (unlabelled.empty() || rows.rows.empty()) return;
-  warn(options, text("{}: it is missing ('{}'), so the row is left out ({} such in all)",
-                     place_of(table, column, unlabelled[0]), column.cell(unlabelled[0]), unlabelled.size()));
+  warn(options.on_warning, text("{}: it is missing ('{}'), so the row is left out ({} such in all)",
+                                place_of(table, column, unlabelled[0]), column.cell(unlabelled[0]), unlabelled.size()));
 }
 
 }  // namespace kiln::detail::tables

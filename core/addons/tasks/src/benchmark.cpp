@@ -36,7 +36,7 @@ AnyModel new_model(BackendChoice backend, const BenchOptions& options) {
     card.config = row.new_config(sizes);
   } else {
     options.sizes.require_unused();
-    card.task = row.is_dense ? "segmentation" : "classification";
+    card.task = row.usual_task();
     card.sample_shape = shape.from(1);
     card.classes.resize(10);
   }

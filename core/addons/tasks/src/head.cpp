@@ -19,7 +19,7 @@ void replace_head(Plan& plan) {
   if (start.exported) {
     start.exported =
         detail::in_context(start.files.name(), [&] { return start.exported->as_classifier(plan.card.output_count()); });
-  } else if (plan.card.config != Json()) {
+  } else if (plan.card.has_config()) {
     start.weights = pretrained::with_new_classifier(start.weights, output_names(plan.card), &plan.new_layers);
     plan.card.config = start.weights.config;
   } else {
@@ -29,13 +29,13 @@ void replace_head(Plan& plan) {
 
 }  // namespace
 
-void fit_head(Plan& plan, bool fits, const std::string& reason) {
-  if (plan.start && (plan.options.new_head || !fits)) {
-    if (!plan.options.new_head && !reason.empty()) plan.notes.push_back(reason);
+void fit_head(Plan& plan, const std::optional<std::string>& misfit) {
+  if (plan.start && (plan.options.new_head || misfit)) {
+    if (!plan.options.new_head) plan.notes.push_back(*misfit);
     replace_head(plan);
   }
+  if (!plan.card.has_config()) return;
   Json& config = plan.card.config;
-  if (config == Json()) return;
   config = pretrained::with_head(config, models::Head::classifier, output_names(plan.card));
   if (!plan.task->problem_type.empty()) config = detail::with_setting(config, "problem_type", plan.task->problem_type);
 }

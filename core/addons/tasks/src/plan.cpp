@@ -28,11 +28,14 @@ models::ModelSizes sizes_in(const TrainOptions& options) {
   return sizes;
 }
 
-/// The task that is asked for, or else the one that Kiln trained the first weights for.
+/// The task that is asked for, or else the one that Kiln trained the last layer of the first weights for.
 const Task* named_task(const Plan& plan) {
   if (plan.options.task) return &task_named(*plan.options.task);
-  if (plan.start && plan.start->is_own && !plan.start->card.task.empty()) return &task_of(plan.start->card);
-  return nullptr;
+  if (!plan.start || !plan.start->is_own || plan.start->card.output_count() == 0) return nullptr;
+  const ModelCard& trained = plan.start->card;
+  // A table's reader refuses a target of the wrong kind, while any array of classes would pass for amounts.
+  const bool has_table = trained.preprocessing && trained.preprocessing->table;
+  return !plan.options.new_head || has_table ? &task_of(trained) : nullptr;
 }
 
 /// For a table, `plan_for_samples` has a better default.
@@ -78,8 +81,7 @@ void plan_for_text(Plan& plan) {
                   {"shape", options.input.shape.has_value()},
                   {"channel_axis", options.input.channel_axis.has_value()}},
                  "text");
-  std::string suffix = std::filesystem::path(options.data).extension();
-  std::ranges::transform(suffix, suffix.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string suffix = detail::lower_case(std::filesystem::path(options.data).extension());
   detail::require(suffix != ".jsonl" && suffix != ".json",
                   "{}: train reads a CSV file of texts and classes, or one long text, but no JSON", options.data);
   plan.lr = text_learning_rate(plan);
@@ -115,7 +117,7 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
   card.model = model_name(*this);
   const pretrained::Registered& row = pretrained::architecture_named(card.model);
   if (start) card.config = start->card.config;
-  if (row.has_config && card.config == Json()) {
+  if (row.has_config && !card.has_config()) {
     detail::require_usage(row.new_config && !start, "a {} starts from published weights, which {} names", card.model,
                           option("init"));
     card.config = row.new_config(sizes_in(options));
@@ -126,11 +128,11 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
   if (row.input == models::Input::text) {
     plan_for_text(*this);
   } else {
-    if (task == nullptr) task = &task_named(row.is_dense ? "segmentation" : "classification");
+    if (task == nullptr) task = &task_named(row.usual_task());
     require_model_suits(row, *this);
     plan_for_samples(*this);
   }
-  if (task->name != "language_model") card.task = task->name;
+  card.task = task->name;
   lr = options.lr.value_or(lr);
   workers = options.workers.value_or(workers);
   // The first weights are loaded into the model that the plan describes.

@@ -12,9 +12,9 @@ struct Plan {
   /// A setting of the run that is resumed, or null.
   const Json* resumed_setting(std::string_view name) const { return resumed ? resumed->find(name) : nullptr; }
   /// Whether the run that is resumed began before validation data was held out. It goes on with the data as it was.
-  bool is_of_earlier_release() const { return resumed && resumed_setting("has_validation_split") == nullptr; }
+  bool predates_validation_split() const { return resumed && resumed_setting("has_validation_split") == nullptr; }
   /// Whether the scores choose the weights. They must then come from other data than the test split.
-  bool needs_validation() const { return (options.restore_best || options.patience) && !is_of_earlier_release(); }
+  bool needs_validation() const { return (options.restore_best || options.patience) && !predates_validation_split(); }
   /// The task's targets as the readers take them. Unless classes were asked for, they refuse data that looks otherwise.
   std::optional<data::Task> asked_targets() const;
   /// That of the first weights, or else the one of bytes.
@@ -58,9 +58,9 @@ void plan_for_samples(Plan& plan);
 void plan_for_texts(Plan& plan);
 void plan_for_corpus(Plan& plan);
 
-/// Gives the model one output for each class or target of the plan's card. The last layer of the first weights stays if
-/// it `fits` and no new one is asked for; otherwise `reason` tells the user why not.
-void fit_head(Plan& plan, bool fits, const std::string& reason);
+/// Gives the model one output for each class or target of the plan's card. The last layer of the first weights stays,
+/// unless a new one is asked for or there is a `misfit`, which tells the user why it cannot.
+void fit_head(Plan& plan, const std::optional<std::string>& misfit);
 
 /// Throws at once if a step cannot fit in memory.
 void require_step_fits(const Plan& plan, BackendChoice backend);

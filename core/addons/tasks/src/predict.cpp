@@ -26,7 +26,8 @@ data::OpenOptions input_options(const ModelCard& card, const std::vector<std::st
   const auto batch = io::ArrayRows::open_npy(files[0]);
   if (!is_float(batch.dtype()) || batch.shape().rank() == 0 || batch.shape().numel() == 0) return options;
   if (!steps.mean.empty() && std::ranges::min(batch.row(0).to_vector<double>()) >= 0)
-    warn(input, files[0] + " is taken as it is, but its values do not look normalised, as the model expects");
+    detail::warn(input.on_warning,
+                 files[0] + " is taken as it is, but its values do not look normalised, as the model expects");
   steps.size = 0;
   steps.mean = steps.deviation = {};
   return options;

@@ -94,9 +94,9 @@ Json fixed_settings(const Plan& plan, BackendChoice backend) {
                                 {"freeze", to_json(options.freeze)},
                                 {"patience", to_json(options.patience)},
                                 {"lora", to_json(options.lora)}});
-  if (!plan.is_of_earlier_release()) settings.add("has_validation_split", plan.validation.has_value());
+  if (!plan.predates_validation_split()) settings.add("has_validation_split", plan.validation.has_value());
   for (const std::string& key : plan.data_settings.keys()) settings.add(key, plan.data_settings.at(key));
-  if (plan.card.config != Json()) settings.add("config", plan.card.config);
+  if (plan.card.has_config()) settings.add("config", plan.card.config);
   return settings;
 }
 

@@ -57,11 +57,12 @@ struct TaskObjective {
     Tensor<Dynamic, 0> loss;
     Output output;
     TensorData target;
+    std::optional<double> weight;
   };
 
   Scored operator()(const AnyModel& model, const data::Example& batch) const {
     Outcome outcome = task->objective(model, batch);
-    return {std::move(outcome.loss), {std::move(outcome.output)}, batch.target};
+    return {std::move(outcome.loss), {std::move(outcome.output)}, batch.target, outcome.weight};
   }
 
   const Task* task;

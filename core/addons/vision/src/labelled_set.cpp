@@ -46,7 +46,7 @@ LabelledSet::LabelledSet(std::shared_ptr<const Samples> samples, std::vector<std
 LabelledSet LabelledSet::with_values(std::shared_ptr<const Samples> samples, const TensorData& values) {
   LabelledSet set(std::move(samples), std::vector<std::int64_t>(static_cast<std::size_t>(values.shape().size(0))));
   set.labels_.clear();
-  set.values_ = values.cast(DType::f32);
+  set.values_ = values;
   return set;
 }
 
@@ -69,7 +69,7 @@ Example LabelledSet::get(std::int64_t index) const {
   detail::require(index >= 0 && index < size(), "the data set has {} samples, and none with index {}", size(), index);
   if (masks_ == nullptr) {
     return {samples_->get(indices_[index], augmentation_),
-            labels_.empty() ? values_.row(index) : TensorData::scalar(labels_[index])};
+            labels_.empty() ? as_targets(values_.row(index)) : TensorData::scalar(labels_[index])};
   }
   const Generator for_both = augmentation_ == Augmentation{} ? Generator(0) : next_generator();
   return {detail::vision::augment(samples_->get(indices_[index], {}), augmentation_, for_both),
@@ -79,7 +79,7 @@ Example LabelledSet::get(std::int64_t index) const {
 Example LabelledSet::get_batch(std::span<const std::int64_t> indices, std::uint64_t seed) const {
   const LabelledSet batch = subset({indices.begin(), indices.end()});
   if (augmentation_ == Augmentation{} && masks_ == nullptr)
-    return {samples_->get_batch(batch.indices_), labels_.empty() ? batch.values_ : Stack{}(batch.labels_)};
+    return {samples_->get_batch(batch.indices_), labels_.empty() ? as_targets(batch.values_) : Stack{}(batch.labels_)};
   std::vector<TensorData> targets;
   const TensorData inputs = stack_samples(*samples_, indices, [&](std::int64_t index) {
     const LocalSeed own(detail::sample_seed(seed, index));
@@ -100,6 +100,7 @@ std::uint64_t LabelledSet::fingerprint() const {
 LabelledSet LabelledSet::subset(const std::vector<std::int64_t>& indices) const {
   LabelledSet part;
   part.samples_ = samples_;
+  part.scales_ = scales_;
   part.masks_ = masks_;
   part.augmentation_ = augmentation_;
   std::vector<TensorData> rows;
@@ -117,11 +118,19 @@ LabelledSet LabelledSet::standardised(std::span<const ColumnEncoding> targets) c
   const std::int64_t width = values_.shape().from(1).numel();
   detail::require(width == std::ssize(targets), "a sample has {} targets, but {} are trained", width, targets.size());
   LabelledSet changed = *this;
-  for (std::size_t i = 0; float& value : changed.values_.mutable_values<float>()) {
-    const ColumnEncoding& target = targets[i++ % targets.size()];
-    value = static_cast<float>((value - target.mean) / target.deviation);
-  }
+  changed.scales_ = {targets.begin(), targets.end()};
   return changed;
+}
+
+/// In f64 until they are standardised, since values such as times may differ only in their last digits.
+TensorData LabelledSet::as_targets(const TensorData& values) const {
+  if (scales_.empty()) return values.cast(DType::f32);
+  std::vector<double> numbers = values.to_vector<double>();
+  for (std::size_t i = 0; double& number : numbers) {
+    const ColumnEncoding& scale = scales_[i++ % scales_.size()];
+    number = (number - scale.mean) / scale.deviation;
+  }
+  return TensorData::from(numbers, values.shape()).cast(DType::f32);
 }
 
 LabelledSet LabelledSet::held_out(std::uint64_t seed) const {

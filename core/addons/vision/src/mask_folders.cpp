@@ -74,10 +74,10 @@ TensorData read_mask(const std::string& file, const Shape& shape) {
 std::optional<Splits> open_mask_folder(const fs::path& folder, const ReadOptions& options) {
   std::array folders = find_splits(folder, options);
   if (has_images_and_masks(folder)) folders = {folder, std::nullopt, std::nullopt};
-  const bool has_other_task = options.task ? options.task != data::Task::segmentation : !options.classes.empty();
-  if (!has_images_and_masks(folders[0]) || has_other_task) return std::nullopt;
-  require(options.task.has_value(), "{}: it holds images/ and masks/; set {} to segmentation", folder.string(),
-          option("task"));
+  const bool are_classes = options.task ? options.task == data::Task::classification : !options.classes.empty();
+  if (!has_images_and_masks(folders[0]) || are_classes) return std::nullopt;
+  require(options.task == data::Task::segmentation, "{}: it holds images/ and masks/; set {} to segmentation",
+          folder.string(), option("task"));
 
   const std::array pairs{list_pairs(folders[0], options), list_pairs(folders[1], options),
                          list_pairs(folders[2], options)};
@@ -93,8 +93,9 @@ std::optional<Splits> open_mask_folder(const fs::path& folder, const ReadOptions
     if (split.pictures.empty()) return std::nullopt;
     const auto name = [files = split.masks](std::int64_t index) { return files.at(static_cast<std::size_t>(index)); };
     const auto read = [name, cells = shape.from(1)](std::int64_t index) { return read_mask(name(index), cells); };
+    const std::uint64_t of_files = picture_samples(split.masks, shape, {})->fingerprint();
     return data::LabelledSet::with_masks(picture_samples(split.pictures, shape, splits.preprocessing),
-                                         std::make_shared<const Masks>(std::ssize(split.masks), read, name));
+                                         std::make_shared<const Masks>(std::ssize(split.masks), read, name, of_files));
   };
   splits.train = *labelled(pairs[0]);
   place_splits(splits, labelled(pairs[1]), labelled(pairs[2]));

@@ -21,7 +21,8 @@ std::int64_t Masks::value_of_colour(std::int64_t red, std::int64_t green, std::i
   return red == green && green == blue ? red : colour_mark + (red * 256 + green) * 256 + blue;
 }
 
-Masks::Masks(std::int64_t count, Reader read, Namer name) : read_(std::move(read)), name_(std::move(name)) {
+Masks::Masks(std::int64_t count, Reader read, Namer name, std::optional<std::uint64_t> fingerprint)
+    : read_(std::move(read)), name_(std::move(name)) {
   for (std::int64_t index = 0; index < count; ++index) {
     const TensorData mask = read_(index);
     fingerprint_ = mix_fingerprint(fingerprint_, mask.bytes());
@@ -33,6 +34,7 @@ Masks::Masks(std::int64_t count, Reader read, Namer name) : read_(std::move(read
             "{}: the masks have more than {} different values, which are no classes; were they smoothed?", name_(index),
             most_mask_values);
   }
+  if (fingerprint) fingerprint_ = *fingerprint;
 }
 
 std::vector<std::string> Masks::class_names() const {

@@ -16,8 +16,8 @@ class Masks {
   /// The value of a cell of a colour picture. Grey is a plain number.
   static std::int64_t value_of_colour(std::int64_t red, std::int64_t green, std::int64_t blue);
 
-  /// Reads each mask once, to find their values.
-  Masks(std::int64_t count, Reader read, Namer name);
+  /// Reads each mask once, to find their values. Those give the fingerprint too, unless the reader resizes them.
+  Masks(std::int64_t count, Reader read, Namer name, std::optional<std::uint64_t> fingerprint = {});
 
   /// Those of the values that occur, in their order.
   std::vector<std::string> class_names() const;

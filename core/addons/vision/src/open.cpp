@@ -7,18 +7,6 @@ namespace kiln {
 
 namespace detail::vision {
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return text;
-}
-
-void warn(const OpenOptions& options, const std::string& message) {
-  if (options.on_warning)
-    options.on_warning(message);
-  else
-    std::fputs(text("kiln: {}\n", printable(message)).c_str(), stderr);
-}
-
 std::optional<fs::path> find_entry(const fs::path& folder, std::string_view name) {
   if (fs::exists(folder / name)) return folder / name;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
@@ -94,10 +82,8 @@ Splits training_splits(const std::string& source, const ReadOptions& options) {
           "{}: it is no table, so {}, {} and {} do not apply", source, option("label_column"),
           option("ignored_columns"), option("kept_columns"));
   require(splits.train.size() > 0, "{}: it has no training split", source);
-  in_context(source, [&] {
-    hold_out_missing_splits(splits, options);
-    complete_targets(splits, options);
-  });
+  in_context(source, [&] { hold_out_missing_splits(splits, options); });
+  complete_targets(splits, source, options);
   for (const data::LabelledSet& split : {splits.test, splits.validation.value_or(splits.test)}) {
     require(split.sample_shape() == splits.train.sample_shape(),
             "{}: a training sample is {}, but one for testing is {}", source, splits.train.sample_shape(),
@@ -118,15 +104,17 @@ data::Splits detail::open_splits_of_first_release(const std::string& source, con
 namespace data {
 
 using namespace detail::vision;
+using detail::lower_case;
 
 Splits open_splits(const std::string& source, const OpenOptions& options) { return training_splits(source, {options}); }
 
 TestSet open_test_set(const std::string& source, const OpenOptions& options) {
-  Splits splits = found_splits(source, {options, /*is_for_testing=*/true});
-  detail::require(
-      splits.is_table || task_of(options) != Task::regression || !options.preprocessing.regression_targets().empty(),
-      "{}: a regression is tested with the `preprocessing` of its training", source);
-  detail::in_context(source, [&] { complete_targets(splits, options); });
+  const ReadOptions for_testing{options, /*is_for_testing=*/true};
+  Splits splits = found_splits(source, for_testing);
+  detail::require(splits.is_table || kind_of_targets(options) != Task::regression ||
+                      !options.preprocessing.regression_targets().empty(),
+                  "{}: a regression is tested with the `preprocessing` of its training", source);
+  complete_targets(splits, source, for_testing);
   return splits.test.size() > 0 ? TestSet{splits.test} : TestSet{splits.train, true};
 }
 

@@ -113,9 +113,10 @@ void warn_if_classes_lie_deeper(const fs::path& folder, const ReadOptions& optio
     contents.insert(std::move(inner));
   }
   if (contents.size() == 1 && contents.begin()->size() > 1) {
-    warn(options, text("{}: its folders are taken as the classes, but each holds the same ones, such as '{:.40}'; if "
-                       "those are the classes, go one folder down",
-                       folder.string(), contents.begin()->front().string()));
+    warn(options.on_warning,
+         text("{}: its folders are taken as the classes, but each holds the same ones, such as '{:.40}'; if "
+              "those are the classes, go one folder down",
+              folder.string(), contents.begin()->front().string()));
   }
 }
 
@@ -159,8 +160,8 @@ PictureFolder list_picture_folder(const fs::path& folder, const ReadOptions& opt
   found.train = list_classes(folder, options);
   if (options.is_first_release || found.train.files.empty()) return found;
   if (const std::optional<fs::path> inner = wrapping_folder(folder, found.train, options.classes)) {
-    warn(options, text("{}: all its pictures lie in folders under '{:.80}', so that is read in its place",
-                       folder.string(), inner->filename().string()));
+    warn(options.on_warning, text("{}: all its pictures lie in folders under '{:.80}', so that is read in its place",
+                                  folder.string(), inner->filename().string()));
     return list_picture_folder(*inner, options);
   }
   const auto is_split = [&](const std::string& name) {

@@ -38,7 +38,7 @@ std::vector<std::string> classes_in(const PictureFolder& found, const OpenOption
   std::vector<std::string> folders = found.train.classes;
   folders.erase(std::ranges::unique(folders).begin(), folders.end());
   if (!options.classes.empty()) return with_lost_bytes_restored(options.classes, folders);
-  if (task_of(options) != data::Task::multilabel) return folders;
+  if (kind_of_targets(options) != data::Task::multilabel) return folders;
   std::set<std::string> tags;
   for (const std::string& name : folders) {
     for (const std::string& tag : data::tags_in(name)) tags.insert(tag);
@@ -93,7 +93,7 @@ std::optional<Splits> open_picture_folder(const fs::path& folder, const ReadOpti
   const auto labelled = [&](const Listing& listing) -> std::optional<data::LabelledSet> {
     if (listing.files.empty()) return std::nullopt;
     return labelled_pictures(picture_samples(listing.files, shape, splits.preprocessing), listing, splits.classes,
-                             task_of(options));
+                             kind_of_targets(options));
   };
   splits.train = labelled(found.train).value_or(data::LabelledSet());
   place_splits(splits, labelled(found.validation), labelled(found.test));

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "kiln/base/option.hpp"
+#include "kiln/base/text.hpp"
 #include "kiln/data/vision.hpp"
 #include "kiln/io/npy.hpp"
 
@@ -20,8 +21,6 @@ struct ReadOptions : OpenOptions {
   bool is_first_release = false;
 };
 
-void warn(const OpenOptions& options, const std::string& message);
-
 /// An array, and the file that errors about it name.
 struct NamedArray {
   io::ArrayRows rows;
@@ -33,10 +32,10 @@ std::shared_ptr<const data::Samples> array_samples(NamedArray images, const Open
                                                    std::vector<std::int64_t> lines = {});
 data::LabelledSet labelled_arrays(NamedArray images, const NamedArray& labels, const OpenOptions& options);
 
-data::Task task_of(const OpenOptions& options);
+data::Task kind_of_targets(const OpenOptions& options);
 /// Names the classes, or for a regression standardises the targets, of the splits that a reader has found. What the
 /// options do not have from a trained model is learnt from the training split.
-void complete_targets(Splits& splits, const OpenOptions& options);
+void complete_targets(Splits& splits, const std::string& source, const ReadOptions& options);
 
 /// Shifts and mirrors a sample at random. Zeros move in.
 TensorData augment(TensorData sample, const data::Augmentation& augmentation, Generator generator);
@@ -58,7 +57,6 @@ std::shared_ptr<const data::Samples> picture_inputs(const std::vector<std::strin
 
 const std::vector<std::string>& fashion_classes();
 
-std::string lower_case(std::string text);
 /// The entry of `folder` called `name`, in any case.
 std::optional<fs::path> find_entry(const fs::path& folder, std::string_view name);
 /// Assigns the splits that were found: with only one of validation and test, that one is the test split.

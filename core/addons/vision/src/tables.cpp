@@ -87,8 +87,9 @@ Splits open_tables(const std::string& source, const ReadOptions& options) {
                                        .needs_validation = options.needs_validation,
                                        .is_for_testing = options.is_for_testing});
   table.encoding = found.encoding;
-  require(found.encoding.task == task_of(options),
-          "{}: a model of {} that was not trained on a table cannot be tested on one", source, task_of(options));
+  require(found.encoding.task == kind_of_targets(options),
+          "{}: a model of {} that was not trained on a table cannot be tested on one", source,
+          kind_of_targets(options));
   const auto examples_of = [&](const data::TableRows& rows) {
     const auto samples = row_samples(rows, table, options);
     if (found.encoding.task == data::Task::classification) return data::LabelledSet(samples, rows.labels);

@@ -56,19 +56,25 @@ struct TextArgument {
 std::string vtext(std::string_view pattern, std::initializer_list<TextArgument> arguments);
 [[noreturn]] void vfail(std::string_view pattern, std::initializer_list<TextArgument> arguments);
 
+/// Strings are checked as C strings. The check would otherwise instantiate formatters that <fmt/format.h> specialises,
+/// and no program could include that after Kiln.
+template <class... Argument>
+using Pattern = fmt::format_string<
+    std::conditional_t<std::is_convertible_v<const Argument&, std::string_view>, const char*, const Argument&>...>;
+
 /// `fmt::format` without the cost of its header.
 template <class... Argument>
-std::string text(fmt::format_string<const Argument&...> pattern, const Argument&... arguments) {
+std::string text(Pattern<Argument...> pattern, const Argument&... arguments) {
   return vtext({pattern.str.data(), pattern.str.size()}, {TextArgument(arguments)...});
 }
 
 template <class... Argument>
-[[noreturn]] void fail(fmt::format_string<const Argument&...> pattern, const Argument&... arguments) {
+[[noreturn]] void fail(Pattern<Argument...> pattern, const Argument&... arguments) {
   vfail({pattern.str.data(), pattern.str.size()}, {TextArgument(arguments)...});
 }
 
 template <class... Argument>
-void require(bool holds, fmt::format_string<const Argument&...> pattern, const Argument&... arguments) {
+void require(bool holds, Pattern<Argument...> pattern, const Argument&... arguments) {
   if (!holds) [[unlikely]]
     vfail({pattern.str.data(), pattern.str.size()}, {TextArgument(arguments)...});
 }

@@ -22,7 +22,7 @@ namespace detail {
 std::string option(std::string_view field);
 
 template <class... Argument>
-void require_usage(bool holds, fmt::format_string<const Argument&...> pattern, const Argument&... arguments) {
+void require_usage(bool holds, Pattern<Argument...> pattern, const Argument&... arguments) {
   if (!holds) throw UsageError(text(pattern, arguments...));
 }
 

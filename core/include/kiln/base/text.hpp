@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,12 @@ std::string printable(std::string_view text);
 
 /// The same for running text, which keeps its line feeds and tabs.
 std::string printable_lines(std::string_view text);
+
+/// Hands `message` to `on_warning`, or without one prints it on standard error.
+void warn(const std::function<void(const std::string&)>& on_warning, const std::string& message);
+
+/// Changes only ASCII letters, whatever the locale.
+std::string lower_case(std::string text);
 
 /// JSON text with those characters as `\uNNNN`, which reads back the same.
 std::string printable_json(std::string_view json);

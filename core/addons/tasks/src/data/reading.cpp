@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "kiln/base/progress_bar.hpp"
-#include "kiln/base/text.hpp"
 
 namespace kiln::tasks {
 
@@ -11,20 +10,15 @@ using detail::option;
 
 bool reads_text(const ModelCard& card) { return card.architecture().input == models::Input::text; }
 
-void warn(const InputOptions& input, const std::string& message) {
-  if (input.on_warning)
-    input.on_warning(message);
-  else
-    std::fputs(detail::text("kiln: {}\n", detail::printable(message)).c_str(), stderr);
-}
-
 void require_absent(std::initializer_list<std::pair<std::string_view, bool>> are_set, std::string_view what) {
   for (const auto& [field, is_set] : are_set)
     detail::require_usage(!is_set, "{} does not apply to {}", option(field), what);
 }
 
 data::OpenOptions open_options(const ModelCard& card, const InputOptions& input) {
-  data::OpenOptions options{.spatial_axes = card.architecture().spatial_axes(),
+  // The row of an exported model does not say what it reads.
+  const bool has_volumes = card.sample_shape && card.sample_shape->rank() == 4;
+  data::OpenOptions options{.spatial_axes = has_volumes ? 3 : card.architecture().spatial_axes(),
                             .shape = card.stored_shape ? card.stored_shape : card.sample_shape,
                             .preprocessing = card.preprocessing.value_or(data::Preprocessing{}),
                             .header = input.header,

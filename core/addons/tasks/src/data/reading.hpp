@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/base/text.hpp"
 #include "kiln/tasks/evaluate.hpp"
 #include "kiln/text/labelled_texts.hpp"
 
@@ -9,7 +10,6 @@ namespace kiln::tasks {
 inline constexpr std::int64_t usual_context = 128;
 
 bool reads_text(const ModelCard& card);
-void warn(const InputOptions& input, const std::string& message);
 /// Throws a `UsageError` for the first option that is set, since it does not apply to `what`.
 void require_absent(std::initializer_list<std::pair<std::string_view, bool>> are_set, std::string_view what);
 

@@ -63,8 +63,9 @@ data::Splits open_for_classes(const Plan& plan, data::OpenOptions options, const
       std::ranges::find_if(splits.classes, [&](const std::string& name) { return !known.contains(name); });
   if (unknown != splits.classes.end()) {
     if (splits.classes.size() == trained.size() && plan.options.job->rank() == 0) {
-      warn(plan.options.input, detail::text("{} was not trained on the class '{:.40}'; {} starts the last layer afresh",
-                                            plan.start->files.name(), *unknown, option("new_head")));
+      detail::warn(plan.options.input.on_warning,
+                   detail::text("{} was not trained on the class '{:.40}'; {} starts the last layer afresh",
+                                plan.start->files.name(), *unknown, option("new_head")));
     }
     return splits;
   }
@@ -141,36 +142,31 @@ void check_exported(Plan& plan) {
                                     fmt::format("{}", fmt::join(facts.fixed_parameters, ", "))));
 }
 
-/// A published model's last layer is for other targets than the user's, so it is replaced unasked.
-void choose_last_layer(Plan& plan) {
-  if (!plan.start) return fit_head(plan, true, "");
+/// Why the last layer of the first weights must be replaced, if it must. A published model's is for other targets than
+/// the user's, so that is done unasked; for other weights it is an error.
+std::optional<std::string> misfit_of_head(Plan& plan) {
   pretrained::StoredModel& start = *plan.start;
-  if (start.exported) check_exported(plan);
   start.card.model = plan.card.model;
   const std::optional<std::int64_t> has = start.output_count();
   const std::int64_t needs = plan.card.output_count();
-  if (start.weights.config == Json() && !start.exported) {
-    detail::require(plan.options.new_head || has.value_or(needs) == needs,
-                    "{}: its last layer '{}' has {} outputs, but the data needs {}; {} starts it afresh",
-                    start.files.name(), plan.card.architecture().last_layer, has.value_or(0), needs,
-                    option("new_head"));
-    return fit_head(plan, true, "");
-  }
+  const bool is_published = start.weights.has_config() || start.exported;
   // The file of an exported model declares classes only for whole samples.
-  if (start.exported && !has && plan.task->targets == data::Task::segmentation) return fit_head(plan, true, "");
-  if (!has) return fit_head(plan, false, "the model has no classes yet, so it got a new last layer");
-  fit_head(plan, has == needs,
-           detail::text("the model has {} classes and the data {}, so its last layer was replaced",
-                        grouped_digits(*has), grouped_digits(needs)));
+  const bool is_unknown = !has && (!is_published || plan.task->targets == data::Task::segmentation);
+  if (plan.options.new_head || has == needs || is_unknown) return std::nullopt;
+  if (!has) return "the model has no classes yet, so it got a new last layer";
+  detail::require(is_published, "{}: its last layer '{}' has {} outputs, but the data needs {}; {} starts it afresh",
+                  start.files.name(), plan.card.architecture().last_layer, *has, needs, option("new_head"));
+  return detail::text("the model has {} classes and the data {}, so its last layer was replaced", grouped_digits(*has),
+                      grouped_digits(needs));
 }
 
 pretrained::FileContents model_files_of(const Plan& plan) {
   const ModelCard& card = plan.card;
-  if (!plan.start || plan.start->weights.config == Json()) {
-    if (card.config == Json()) return {};
+  if (!plan.start || !plan.start->weights.has_config()) {
+    if (!card.has_config()) return {};
     return {{"config.json", pretrained::config_file(card.config)}};
   }
-  if (card.config != Json()) return plan.start->files.files_for(card.config, card.preprocessing);
+  if (card.has_config()) return plan.start->files.files_for(card.config, card.preprocessing);
   if (card.classes.empty()) return {};
   const Json config =
       pretrained::with_timm_training(plan.start->weights.config, card.classes, *card.preprocessing, plan.sample);
@@ -180,7 +176,7 @@ pretrained::FileContents model_files_of(const Plan& plan) {
 void choose_defaults(Plan& plan, bool is_table, bool is_slow) {
   // A pretrained transformer forgets what it knew at a higher rate. It needs much memory for each sample, and so does
   // a model that has outputs for each cell.
-  const bool is_transformer = plan.card.config != Json();
+  const bool is_transformer = plan.card.has_config();
   if (is_table) std::tie(plan.batch_size, plan.lr) = std::pair(32, 3e-3);
   if (is_transformer) std::tie(plan.batch_size, plan.lr) = std::pair(16, plan.options.lora ? 1e-3 : 5e-5);
   if (plan.card.architecture().is_dense) std::tie(plan.batch_size, plan.lr) = std::pair(8, 3e-3);
@@ -206,8 +202,9 @@ void plan_for_samples(Plan& plan) {
   const bool is_table =
       splits.preprocessing.table && splits.preprocessing.table->scaling == data::Scaling::standardised;
   const bool is_model_named = options.model || (plan.start && plan.start->names_its_model());
-  if (is_table && !is_model_named && !options.input.shape) plan.card.model = "mlp";
   plan.card.sample_shape = plan.sample = splits.train.sample_shape();
+  const bool is_one_line = plan.sample.numel() == plan.sample.size(-1) && !plan.card.architecture().is_dense;
+  if ((is_table || is_one_line) && !is_model_named && !options.input.shape) plan.card.model = "mlp";
   plan.card.stored_shape = splits.train.samples().stored_shape();
   plan.card.classes = splits.classes;
   plan.card.preprocessing = splits.preprocessing;
@@ -223,7 +220,8 @@ void plan_for_samples(Plan& plan) {
   plan.notes.push_back(sizes_of(splits));
   plan.data_settings = settings_of(plan, splits);
 
-  choose_last_layer(plan);
+  if (plan.start && plan.start->exported) check_exported(plan);
+  fit_head(plan, plan.start ? misfit_of_head(plan) : std::nullopt);
   plan.model_files = model_files_of(plan);
   choose_defaults(plan, is_table, splits.is_slow);
 }

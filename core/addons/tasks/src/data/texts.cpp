@@ -36,7 +36,7 @@ text::TextSplits read_texts(const Plan& plan) {
                                  .needs_validation = plan.needs_validation(),
                                  .header = given.input.header,
                                  .ignored_columns = given.ignored_columns,
-                                 .reads_validation_file = !plan.is_of_earlier_release(),
+                                 .reads_validation_file = !plan.predates_validation_split(),
                                  .task = plan.asked_targets()};
   if (const ModelCard* trained = trained_head(plan)) {
     options.classes = trained->classes;
@@ -45,7 +45,7 @@ text::TextSplits read_texts(const Plan& plan) {
   const Json* config = plan.resumed_setting("config");
   if (config != nullptr && options.task != data::Task::regression) options.classes = pretrained::class_names(*config);
   text::TextSplits splits = text::open_text_splits(given.data, options);
-  if (plan.is_of_earlier_release()) splits.train.pairs = splits.test.pairs = {};
+  if (plan.predates_validation_split()) splits.train.pairs = splits.test.pairs = {};
   return splits;
 }
 
@@ -64,7 +64,7 @@ void plan_for_texts(Plan& plan) {
   const TrainOptions& options = plan.options;
   text::TextSplits splits = read_texts(plan);
   if (options.job->rank() == 0) {
-    for (const std::string& warning : splits.warnings) warn(options.input, warning);
+    for (const std::string& warning : splits.warnings) detail::warn(options.input.on_warning, warning);
   }
   const bool keeps_head = adopts_head(plan, splits);
   if (!keeps_head && plan.task->targets == data::Task::classification) {
@@ -80,8 +80,9 @@ void plan_for_texts(Plan& plan) {
   if (options.input.label_column || splits.label_column != "label") card.label_column = splits.label_column;
   if (!splits.has_test_file) card.held_out = {options.seed, splits.test.fingerprint()};
   const bool had_head = plan.start && plan.start->card.head() == models::Head::classifier;
-  fit_head(plan, keeps_head,
-           had_head ? "the model lacks some of the data's classes, so its last layer was replaced" : "");
+  const std::string misfit = had_head ? "the model lacks some of the data's classes, so its last layer was replaced"
+                                      : "the model has no classes yet, so it got a new last layer";
+  fit_head(plan, keeps_head ? std::nullopt : std::optional(misfit));
 
   const text::Tokenizer tokenizer = plan.tokenizer();
   const Json* earlier = plan.resumed_setting("context");

@@ -15,7 +15,10 @@ Outcome cell_loss(const AnyModel& model, const data::Example& batch) {
   const Shape rows{masks[0], masks.from(1).numel()};
   const Tensor<Dynamic, 3> cells(logits.reshape({rows[0], logits.size(1), rows[1]}));
   const auto labels = Tensor<Dynamic, 2, Int>::from(batch.target.reshape(rows), {DType::i64, cells.device()});
-  return {cross_entropy(cells, labels), logits};
+  // With sparse masks no cell of a batch may count, and their mean would be NaN.
+  const auto counted = static_cast<double>(
+      std::ranges::count_if(batch.target.to_vector<std::int64_t>(), [](std::int64_t c) { return c >= 0; }));
+  return {cross_entropy<Reduction::sum>(cells, labels) / std::max(counted, 1.0), logits, counted};
 }
 
 /// The class with the greatest of the `logits` [classes, ...] in each cell.

@@ -85,6 +85,8 @@ struct Architecture {
   /// Adds to a config what only the tensors tell.
   std::function<Json(const Json& config, const io::StoredTensors& weights)> completed_config = {};
 
+  /// What it is trained for on pictures or volumes, unless something names a task.
+  std::string usual_task() const { return is_dense ? "segmentation" : "classification"; }
   /// The axes of a sample after its channels.
   std::size_t spatial_axes() const { return input == Input::volumes ? 3 : 2; }
 };

@@ -7,10 +7,12 @@ namespace kiln::models {
 /// Two convs, each with a batch norm and a ReLU.
 template <Backend B, std::size_t Axes>
 struct UNetBlock {
-  nn::Conv<B, Axes> conv1;  ///< To the block's channels.
-  nn::BatchNorm<B> bn1;     ///< Follows `conv1`.
-  nn::Conv<B, Axes> conv2;  ///< Keeps them.
-  nn::BatchNorm<B> bn2;     ///< Follows `conv2`.
+  /// \cond
+  nn::Conv<B, Axes> conv1;
+  nn::BatchNorm<B> bn1;
+  nn::Conv<B, Axes> conv2;
+  nn::BatchNorm<B> bn2;
+  /// \endcond
 
   /// A new block from `in` to `out` channels.
   static UNetBlock make(std::int64_t in, std::int64_t out) {
@@ -74,6 +76,8 @@ struct UNet {
 
  private:
   static Batch halved(Batch x) {
+    // Batch norm needs two values, also in a batch of one sample.
+    if (std::ranges::max(x.shape().from(2)) <= 2) return x;
     if constexpr (Axes == 3)
       return max_pool3d(std::move(x), {.kernel_size = 2, .ceil_mode = true});
     else

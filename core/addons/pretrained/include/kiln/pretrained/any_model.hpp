@@ -37,7 +37,7 @@ class AnyModel {
   /// The model that `card` describes, with new weights, ready to train.
   static AnyModel make(BackendChoice backend, ModelCard card);
 
-  /// As `nn::clone`.
+  /// As `nn::clone`. A copy may get other weights, so it is not compiled.
   AnyModel(const AnyModel& other);
   AnyModel(AnyModel&& other) noexcept;
   /// As `nn::clone`.

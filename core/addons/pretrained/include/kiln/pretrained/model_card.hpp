@@ -27,7 +27,7 @@ enum class Outputs : std::uint8_t {
 struct ModelCard {
   /// The name of its architecture.
   std::string model = {};
-  /// The name of the task that it was trained for. It is empty for a language model, and a model without a head.
+  /// The name of the task that it was trained for. It may be empty for a language model, or without a head.
   std::string task = {};
   /// Its config.json, if that gives its sizes. Otherwise `sample_shape` and `output_count` do.
   Json config = {};
@@ -55,6 +55,8 @@ struct ModelCard {
   /// The reverse.
   io::Metadata metadata() const;
 
+  /// Whether a config gives its sizes.
+  bool has_config() const { return config != Json(); }
   /// Its row in the registry.
   const Registered& architecture() const;
   /// What stands on its body. A model without a config has a classifier, whatever its task.

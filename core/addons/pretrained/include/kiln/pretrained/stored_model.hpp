@@ -32,7 +32,7 @@ struct StoredModel {
   bool is_own = false;              ///< Whether Kiln wrote the card.
 
   /// Whether the files say which model it is.
-  bool names_its_model() const { return is_own || exported != nullptr || weights.config != Json(); }
+  bool names_its_model() const { return is_own || exported != nullptr || weights.has_config(); }
 
  private:
   void open_exported();

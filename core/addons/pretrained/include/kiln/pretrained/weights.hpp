@@ -10,6 +10,9 @@ struct Weights {
   std::string name;        ///< Where they are from, for messages.
   Json config;             ///< Null for a lone weights file.
   io::StoredTensors file;  ///< The tensors.
+
+  /// False for a lone weights file.
+  bool has_config() const { return config != Json(); }
 };
 
 /// `weights` with a classifier for `classes` in the place of any head they have. It is drawn from the global generator.
@@ -22,7 +25,7 @@ Weights with_new_classifier(Weights weights, const std::vector<std::string>& cla
 template <class Model>
 Model load(const Weights& weights, const nn::LoadOptions& options = {}) {
   return detail::in_context(weights.name, [&] {
-    detail::require(weights.config.type() != Json::Type::null, "there is no config.json to say which model this is");
+    detail::require(weights.has_config(), "there is no config.json to say which model this is");
     // Tensors that are not loaded need their initial values.
     const auto build = [&] { return make<Model>(weights.config); };
     Model model = options.strict && !options.skip ? nn::without_initial_values(build) : build();

@@ -33,6 +33,7 @@ struct Split {
 struct Outcome {
   Tensor<Dynamic, 0> loss;                    ///< The mean over the batch.
   std::optional<Value<Dynamic>> output = {};  ///< For the metrics and the review, if the task has any.
+  std::optional<double> weight = {};          ///< What the mean divides by, if that does not go with the samples.
 };
 
 /// What a model says of one input.

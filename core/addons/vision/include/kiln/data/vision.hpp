@@ -115,7 +115,7 @@ class LabelledSet {
   Shape sample_shape() const { return samples_->shape(); }
   /// The class of each example; empty for any other task.
   const std::vector<std::int64_t>& labels() const { return labels_; }
-  /// The values of all examples, f32 [N] or [N, K], if they have any.
+  /// The values of all examples as they were given, [N] or [N, K], if they have any.
   const TensorData& values() const { return values_; }
   /// Where an example comes from, for people.
   std::string name(std::int64_t index) const { return samples_->name(indices_.at(static_cast<std::size_t>(index))); }
@@ -132,10 +132,13 @@ class LabelledSet {
   LabelledSet augmented(const Augmentation& augmentation) const;
 
  private:
+  TensorData as_targets(const TensorData& values) const;
+
   std::shared_ptr<const Samples> samples_;
   std::vector<std::int64_t> indices_;
   std::vector<std::int64_t> labels_;
   TensorData values_;
+  std::vector<ColumnEncoding> scales_;
   std::shared_ptr<const detail::vision::Masks> masks_;
   Augmentation augmentation_;
 };
