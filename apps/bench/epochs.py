@@ -26,7 +26,7 @@ def last_epoch(command: Sequence[str]) -> dict[str, float]:
 def rates_and_ratios(rounds: Sequence[tuple[float, float]]) -> list[object]:
     ratios = [second / first for first, second in rounds]
     rates = [round(median(side)) for side in zip(*rounds, strict=True)]
-    return [*rates, f"{median(ratios):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"]
+    return [*rates, f"{rates[1] / rates[0]:.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}"]
 
 
 def compare_epochs(args: Namespace) -> None:

@@ -31,7 +31,8 @@ std::string flag_for(const CLI::App& app, std::string_view field) {
       {"open_text_splits", "--init ENCODER"},
       {"warmup_steps", "--warmup"},
       {"max_grad_norm", "--clip"},
-      {"data_checksum", "the checksum of --data"}};
+      {"data_checksum", "the checksum of --data"},
+      {"has_validation_split", "whether --restore-best or --patience holds validation data out"}};
   if (with_other_names.contains(field)) return std::string(with_other_names.at(field));
   std::string flag = "--" + std::string(field);
   std::ranges::replace(flag, '_', '-');

@@ -52,7 +52,7 @@ TEST_CASE("the commands for text say what is wrong", "[program]") {
     kiln.refuses("predict ids.npy --out y.npy --weights" + gpt2, 1, std::to_string(id));
   }
   kiln.refuses("predict data/test_images.npy --out y.npy --weights" + gpt2, 1, "token ids");
-  kiln.refuses("predict rhyme.txt --weights" + gpt2, 2, "kiln embed");
+  kiln.refuses("predict rhyme.txt --weights" + gpt2, 2, "embed and generate take text");
   kiln.refuses("generate --prompt " + std::string(40, 'x') + " --weights" + gpt2, 1, "40 tokens");
   kiln.refuses("generate --weights" + bert, 1, "encoder");
   kiln.refuses("generate --weights some/model", 1, "hf:some/model");

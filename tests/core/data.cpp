@@ -198,7 +198,7 @@ TEST_CASE("each form of data opens with its classes and scale", "[data]") {
     io::write_npy(scratch / "n/train_labels.npy", TensorData::from<std::int64_t>({0, 1, -1, 0}, {4}));
     CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("train_labels.npy: the label in row 2 is -1"));
     io::write_npy(scratch / "n/train_labels.npy", TensorData::full({4, 3}, 0, DType::u8));
-    CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("multi-label"));
+    CHECK_THROWS_WITH(data::open_splits(scratch / "n"), says("multilabel"));
   }
 }
 

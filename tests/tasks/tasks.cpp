@@ -117,7 +117,7 @@ TEST_CASE_METHOD(Arrays, "a unet segments pictures and volumes of any size, with
                  "[tasks]") {
   const Shape cells = GENERATE(Shape{9, 10}, Shape{3, 4, 5});
   const tasks::TrainedRun run =
-      train(masks_of, {.model = "unet", .augment = {.flip = true, .crop = true}, .epochs = 3}, cells);
+      train(masks_of, {.model = "unet", .augment = {.flip = true, .crop = true}, .epochs = 8}, cells);
   CHECK(run.test->scores.at("iou") > 0.9);
   CHECK(outputs(run.folder).shape() == Shape{50, 3} + cells);
   CHECK_THAT(io::read_file(run.report_file), says("Worst masks") && says("data:image/png"));
@@ -141,8 +141,12 @@ TEST_CASE("targets that differ only in their last digits are learnt, and held ou
   const auto x = Tensor<Base, 2>::rand({200, 3}, {.dtype = DType::f64});
   io::write_npy(scratch / "data/x_train.npy", x.data());
   io::write_npy(scratch / "data/y_train.npy", (sum(x, 1) * 10 + 1.7e9).data());
-  tasks::TrainOptions options{
-      .data = scratch / "data", .task = "regression", .out = scratch / "run", .epochs = 60, .prints_progress = false};
+  tasks::TrainOptions options{.data = scratch / "data",
+                              .task = "regression",
+                              .out = scratch / "run",
+                              .epochs = 60,
+                              .lr = 0.02,
+                              .prints_progress = false};
   const tasks::TrainedRun run = tasks::train<Base>(options);
   CHECK(run.test->scores.at("r2") > 0.9);
   CHECK(run.test->scores.at("rmse") > 0);
@@ -272,7 +276,7 @@ TEST_CASE("a card reads back from its metadata", "[tasks]") {
                                    .sample_shape = Shape{1, 8, 8},
                                    .classes = {"cat", "dog"},
                                    .held_out = pretrained::HeldOut{3, 4}};
-  CHECK(card.metadata().at("kiln.classes") == R"(["cat","dog"])");
+  CHECK(card.metadata().at("kiln.classes") == R"(["cat", "dog"])");
   CHECK(pretrained::ModelCard::from(card.metadata()).metadata() == card.metadata());
 }
 

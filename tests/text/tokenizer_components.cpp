@@ -117,19 +117,19 @@ TEST_CASE("regular expressions mean what they mean to Oniguruma", "[tokenizer]")
   CHECK(split_at("[^a[bc]]+", "Isolated", "abxyc") == "|ab|xy|c");
   CHECK(split_at("\\p{Han}+", "Isolated", "窯、窯") == "|窯|、|窯");
   CHECK(split_at("^a", "Isolated", "aa\naa") == "|a|a\n|a|a");
+  CHECK(split_at("(a)\\1|[b-d&&[^c]]", "Isolated", "aaabcd") == "|aa|a|b|c|d");
   CHECK(split_at("b*", "Isolated", "abbca") == "|a|bb|c|a");
   CHECK(split_at("\\u00e9{,2}a", "Isolated", "éééa") == "|é|ééa");
 }
 
-TEST_CASE("regular expressions that PCRE2 would read differently are refused", "[tokenizer]") {
-  const std::string regex =
-      GENERATE("\\h", "(a)\\1", "[a&&b]", "[a[^b]]", "a{1,2}+", "(?m:.)", "(?i:ss)", "(*ANY)a", "[a", "(a");
+TEST_CASE("a regular expression that does not compile is named", "[tokenizer]") {
+  const std::string regex = GENERATE("(*ANY)a", "[a", "(a");
   CHECK_THROWS_WITH(split_at(regex, "Isolated", "a"), says("the regular expression '" + regex + "'"));
 }
 
 TEST_CASE("a regular expression that takes more than linear time is stopped", "[tokenizer]") {
   const std::string regex = GENERATE("(a+)+$", "a*b|a");
-  CHECK_THROWS_WITH(split_at(regex, "Isolated", std::string(20'000, 'a') + "!"), says("too much time"));
+  CHECK_THROWS_WITH(split_at(regex, "Isolated", std::string(200'000, 'a') + "!"), says("too much time"));
 }
 
 TEST_CASE("a match may need more than the default stack", "[tokenizer]") {

@@ -52,6 +52,7 @@ void match_by_position(TableRows& rows, const TableEncoding& encoding) {
     rows.target = columns.at(static_cast<std::size_t>(target));
   // "1.5,2.5," may as well be two features and a separator too many.
   detail::require(table.has_header || rows.target == nullptr || rows.target == columns.back() ||
+                      !columns.back()->cell(0).empty() ||
                       detail::tables::kind_of(*columns.back()) != detail::tables::Kind::empty,
                   "{}: its last column is empty, so only a header could tell whether it has the target", table.file);
   std::erase(columns, rows.target);

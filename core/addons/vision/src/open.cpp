@@ -114,6 +114,8 @@ TestSet open_test_set(const std::string& source, const OpenOptions& options) {
   detail::require(splits.is_table || kind_of_targets(options) != Task::regression ||
                       !options.preprocessing.regression_targets().empty(),
                   "{}: a regression is tested with the `preprocessing` of its training", source);
+  detail::require(splits.is_table || !options.preprocessing.table || options.preprocessing.regression_targets().empty(),
+                  "{}: it is no table, but the model predicts a number from one", source);
   complete_targets(splits, source, for_testing);
   return splits.test.size() > 0 ? TestSet{splits.test} : TestSet{splits.train, true};
 }
