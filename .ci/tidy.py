@@ -24,9 +24,9 @@ def sources_of(file: Path) -> list[Path]:
 
 
 def is_alone(source: Path) -> bool:
-    """Highway includes one again for each target, some clash with LibTorch's macros, and some are for one model."""
+    """Highway includes one again for each target, and some clash with LibTorch's macros."""
     has_torch_macros = "#undef CHECK" in source.read_text()
-    return source.name == "dispatch.cpp" or has_torch_macros or source.parent.name == "per_model"
+    return source.name == "dispatch.cpp" or has_torch_macros
 
 
 def unit_text(sources: list[Path]) -> str:

@@ -72,7 +72,6 @@ if(KILN_WITH_IMAGES AND KILN_WITH_ONNX)
   add_executable(test.parsers ${sources})
   kiln_use_backend(test.parsers ${backend})
   target_link_libraries(test.parsers PRIVATE kiln::image kiln::text kiln::zip kiln::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-  set_source_files_properties(parsers/onnx.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   list(APPEND programs test.parsers)
 endif()
 

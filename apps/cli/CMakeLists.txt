@@ -4,7 +4,7 @@ target_include_directories(kiln PRIVATE ..)
 target_link_libraries(kiln PRIVATE kiln::tasks CLI11::CLI11)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 # Nothing in these is hot, and CLI11 is slow to parse and to optimise.
-target_compile_options(kiln PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+target_compile_options(kiln PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 set_target_properties(kiln PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   UNITY_BUILD_CODE_BEFORE_INCLUDE "#include <fmt/format.h>")
 

@@ -1,3 +1,4 @@
+// This file comes first in its folder's unity build, since the header frees the name CHECK for Catch2.
 #include "onnx/written.hpp"
 
 namespace kiln::test {

@@ -94,7 +94,8 @@ class SplitReader {
 
   void label(TableRows& rows) {
     Fields& classes = encoding().target.value().categories;
-    if (encoding().task == data::Task::multilabel && classes.empty()) classes = tags_of(rows, options_.classes);
+    if (encoding().task == data::Task::multilabel && classes.empty())
+      classes = tags_of(rows, options_.classes, options_.table);
     // Old models store no classes: a label that is a number is its class's index, and a word is looked up.
     if (encoding().task == data::Task::classification && classes.empty()) {
       if (has_new_target_)

@@ -109,7 +109,7 @@ Fields classes_of(const data::TableRows& rows, const Fields& trained, const Tabl
   return names;
 }
 
-Fields tags_of(const data::TableRows& rows, const Fields& trained) {
+Fields tags_of(const data::TableRows& rows, const Fields& trained, const TableOptions& options) {
   const Column& column = *rows.target;
   ClassCounts counts;
   bool has_several = false;
@@ -132,7 +132,9 @@ Fields tags_of(const data::TableRows& rows, const Fields& trained) {
   }
   if (trained.empty() && !has_several) require_classes(*rows.table, column, counts);
   const std::set<std::string> known(trained.begin(), trained.end());
-  return std::ranges::includes(known, tags) ? trained : Fields(tags.begin(), tags.end());
+  if (std::ranges::includes(known, tags)) return trained;
+  warn_of_doubtful_classes(*rows.table, counts, options);
+  return {tags.begin(), tags.end()};
 }
 
 void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, const TableOptions& options) {

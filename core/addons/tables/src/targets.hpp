@@ -9,7 +9,7 @@ namespace kiln::detail::tables {
 Fields classes_of(const data::TableRows& rows, const Fields& trained, const TableOptions& options);
 
 /// The same for the tags in a column of several labels.
-Fields tags_of(const data::TableRows& rows, const Fields& trained);
+Fields tags_of(const data::TableRows& rows, const Fields& trained, const TableOptions& options);
 
 /// Leaves out the rows that have no target, and gives the others their `labels`, or the `values` of their tags.
 void keep_labelled(data::TableRows& rows, const data::TableEncoding& encoding, const TableOptions& options);

@@ -8,6 +8,7 @@ namespace kiln::detail {
 /// Null if the member is missing or null.
 const Json* find_setting(const Json& json, std::string_view key);
 
+/// The member as a `T`, or `fallback` if it is missing or null.
 template <class T>
 T setting_or(const Json& json, std::string_view key, T fallback) {
   const Json* found = find_setting(json, key);

@@ -79,12 +79,9 @@ class AnyModel {
   /// As `nn::add_lora`.
   void add_lora(const nn::LoraOptions& options);
 
-  /// The model for inference: in evaluation mode, frozen, and sharing storage.
-  friend AnyModel inner(const AnyModel& model);
-  /// The same, and as `kiln::compile` has it if it reads pictures or volumes. It rounds differently.
-  friend AnyModel compile(const AnyModel& model);
-
   /// \cond
+  friend AnyModel inner(const AnyModel& model);
+  friend AnyModel compile(const AnyModel& model);
   const detail::Module& module() const { return *module_; }
   detail::NamedUsages int8_weights() const { return module_->int8_weights(); }
   /// Gives each parameter and buffer the tensor that `change` returns for its name and its present one.
@@ -114,7 +111,9 @@ class AnyModel {
   std::string first_output_;
 };
 
+/// The model for inference: in evaluation mode, frozen, and sharing storage.
 AnyModel inner(const AnyModel& model);
+/// The same, and as `kiln::compile` has it if it reads pictures or volumes. It rounds differently.
 AnyModel compile(const AnyModel& model);
 
 /// Writes the model's weights with its card, so that `AnyModel::open` needs nothing else but a tokenizer. It needs no

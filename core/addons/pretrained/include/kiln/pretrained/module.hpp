@@ -62,6 +62,7 @@ class Module {
 template <class Self, class Model>
 class ModuleWith : public Module {
  public:
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it is abstract, and `Self` inherits this.
   explicit ModuleWith(Model model) : model_(std::move(model)) {}
 
   std::unique_ptr<Module> clone() const final { return std::make_unique<Self>(nn::clone(model_)); }

@@ -10,7 +10,7 @@ enum class Schedule : std::uint8_t { cosine, constant };
 constexpr auto names_of(Schedule) { return names("cosine", "constant"); }
 
 /// The flags of `kiln train`. docs/program.md says how the data and the model decide those that are not set.
-struct TrainOptions {
+struct TrainOptions {  // NOLINT(clang-analyzer-optin.performance.Padding): users name the fields in this order.
   /// A file, a folder, "fashion-mnist" or "mnist". By default it is an embedded sample.
   std::string data = {};
   /// The name of an architecture in the registry.
