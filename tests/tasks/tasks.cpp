@@ -26,7 +26,7 @@ struct Scenes {
         for (std::int64_t cell = 0; cell < 9; ++cell) all[i * plane + corner + cell / 3 * width + cell % 3] = kind;
       }
       for (const std::int64_t kind : all.subspan(i * plane, plane)) {
-        values.push_back(static_cast<float>(Ints{0, 1, -1}[kind] + random.uniform() / 5));
+        values.push_back(static_cast<float>(std::array{0.0, 1.0, -1.0}[kind] + random.uniform() / 5));
         if (kind > 0) ++counts[2 * i + kind - 1];
       }
     }
