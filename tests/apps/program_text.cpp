@@ -1,5 +1,6 @@
 #include "kiln/io/image.hpp"
 #include "kiln/models/resnet.hpp"
+#include "kiln/pretrained.hpp"
 #include "program.hpp"
 
 namespace kiln::test {
@@ -66,7 +67,25 @@ TEST_CASE("the commands for text say what is wrong", "[program]") {
   std::filesystem::rename(kiln / "own/model.safetensors", kiln / "own/pytorch_model.bin");
   kiln.refuses("train --data rhyme.txt --context 8 --out own", 1, "another model");
   kiln.refuses("train --model llama", 2, "--init");
-  kiln.refuses("export --out graph.json --weights" + gpt2, 2, ".onnx");
+}
+
+TEST_CASE("a model of text exports as a graph file that takes any batch and length", "[program]") {
+  const Program kiln;
+  write_rhyme(kiln);
+  const std::string name = GENERATE("gpt2", "llama", "bert", "lstm");
+  CAPTURE(name);
+  if (name == "lstm") kiln.succeeds("train --model lstm --data rhyme.txt --context 8 --steps 1 --out lstm");
+  const std::string folder = name == "lstm" ? kiln / name : tiny_model(name);
+  kiln.succeeds(fmt::format("export --out graph.json --weights '{}'", folder));
+  const auto model = pretrained::AnyModel::open<Base>(folder);
+  const BackendScope scope = model.scope();
+  save(model, kiln / "weights.safetensors");
+  for (const Shape& shape : {Shape{1, 1}, Shape{3, 7}}) {
+    const TensorData ids = Tensor<Base, 2, Int>::uniform(shape, 0, 50).data();
+    io::write_safetensors(kiln / "ids.safetensors", {{{"input", ids}}});
+    kiln.succeeds("run graph.json --inputs weights.safetensors --inputs ids.safetensors --out y.safetensors");
+    CHECK(error_of(io::read_safetensors(kiln / "y.safetensors").tensors.at("logits"), model.predict(ids)) < 1e-5);
+  }
 }
 
 TEST_CASE("tokenize, embed, inspect and bench take a model's folder", "[program]") {

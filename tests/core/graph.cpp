@@ -166,7 +166,7 @@ TEST_CASE("a bad graph file is refused, naming the node", "[graph]") {
   const auto refusal = [](const std::string& text) {
     run_on_base(graph::parse_graph(text), {{"x", TensorData::full({2}, 0, DType::f32)}});
   };
-  CHECK_THROWS_WITH(refusal(graph_with("", "2")), says("version 2"));
+  CHECK_THROWS_WITH(refusal(graph_with("", "3")), says("version 3"));
   CHECK_THROWS_WITH(
       refusal(graph_with(
           R"({"op": "relu", "inputs": ["a"], "outputs": ["y"]}, {"op": "relu", "inputs": ["a"], "outputs": ["a"]})")),

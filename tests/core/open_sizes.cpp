@@ -23,31 +23,116 @@ Dims shape_after(const auto& function) {
 
 TEST_CASE("a recorded size that code has read is refused by name at any other value", "[graph]") {
   const auto add_positions = []<class B>(const Tensor<B, 2>& x) {
-    return x + unsqueeze(arange<B, Float>(x.size(1)), 0);
+    const std::int64_t length = x.size(1);
+    return x + unsqueeze(arange<B, Float>(length), 0);
   };
   CHECK_THROWS_WITH(replayed(add_positions, Tensor<Base, 2>::zeros({1, 4})),
                     says("the input 'x' is fed [1, 4], but must be [-1, 1]") && says("dim 1 was open"));
   CHECK(replayed(add_positions, Tensor<Base, 2>::ones({3, 1})).to_vector<float>() == Floats{1, 1, 1});
-
-  graph::Recorder recorder;
-  const auto x = recorder.input<Autodiff<graph::Capture>, 2>("x", {-1, 3}).require_grad();
-  recorder.output("dx", mean(x * x).backward().at(x));
-  CHECK_THROWS_WITH(graph::execute<Base>(recorder.graph(), {{"x", Tensor<Base, 2>::ones({4, 3}).primitive()}}),
-                    says("must be [1, 3]"));
 }
 
-TEST_CASE("each way to read an open size fixes it, and no other", "[graph]") {
+TEST_CASE("a recorded backward pass takes any batch size", "[graph]") {
+  graph::Recorder recorder;
+  const auto x = recorder.input<Autodiff<graph::Capture>, 2>("x", {-1, 2}).require_grad();
+  recorder.output("dx", mean(x * x).backward().at(x));
+  const auto outputs = graph::execute<Base>(recorder.graph(), {{"x", Tensor<Base, 2>::ones({2, 2}).primitive()}});
+  CHECK(Base::read(outputs.at("dx")).to_vector<float>() == Floats{0.5, 0.5, 0.5, 0.5});
+}
+
+TEST_CASE("each way to read an open size as a plain number fixes it, and no other", "[graph]") {
   CHECK(shape_after([](const Captured& x) { return x / x.shape()[0]; }) == Dims{1, -1});
   CHECK(shape_after([](const Captured& x) { return x / x.meta().shape.from(1).numel(); }) == Dims{-1, 1});
-  CHECK(shape_after([](const Captured& x) { return x / x.numel(); }) == Dims{1, 1});
-  CHECK(shape_after([](const Captured& x) { return x + rand_like(x); }) == Dims{1, 1});
-  CHECK(shape_after([](const Captured& x) { return x + Captured::ones(x.shape().with(0, 1)); }) == Dims{-1, 1});
-  CHECK(shape_after([](const Captured& x) { return x * transpose(x).size(0); }) == Dims{-1, 1});
-  CHECK(shape_after([](const Captured& x) { return x * slice(x, 1, 5000, 5002).size(1); }) == Dims{-1, 1});
-  CHECK(shape_after([](const Captured& x) { return x * flatten<0>(x).size(0); }) == Dims{1, 1});
+  CHECK(shape_after([](const Captured& x) { return x / x.shape().numel(); }) == Dims{1, 1});
+  CHECK(shape_after([](const Captured& x) { return x / std::sqrt(static_cast<double>(x.size(1))); }) == Dims{-1, 1});
+  CHECK(shape_after([](const Captured& x) { return x * transpose(x).shape()[0]; }) == Dims{-1, 1});
+  CHECK(shape_after([](const Captured& x) { return x * *x.shape().begin(); }) == Dims{1, 1});
   CHECK(shape_after([](const Captured& x) { return x.shape() == Shape{1, 1} ? x : -x; }) == Dims{1, 1});
-  CHECK(shape_after([](const Captured& x) { return split(x, 2, 1)[0]; }) == Dims{-1, 1});
   CHECK(shape_after([](const Captured& x) { return x * sum(x, 1, keepdim).shape()[1]; }) == Dims{-1, -1});
+  CHECK(shape_after([](const Captured& x) { return x / x.numel() + rand_like(x); }) == Dims{-1, -1});
+  CHECK(shape_after([](const Captured& x) { return x + Captured::ones(x.shape().with(0, 1)); }) == Dims{-1, -1});
+}
+
+TEST_CASE("a comparison becomes a condition, which a graph file keeps", "[graph]") {
+  graph::Recorder recorder;
+  const auto x = recorder.input_at<graph::Capture, 1>("x", {-1}, {4});
+  recorder.output("y", x.size(0) > 2 && x.size(0) % 2 == 0 ? slice(x, 0, x.size(0) / 2) : x);
+  const graph::Graph graph = graph::parse_graph(graph::graph_text(recorder.graph()));
+  const auto run = [&](std::int64_t length) {
+    const auto outputs = graph::execute<Base>(graph, {{"x", arange<Base, Float>(length).primitive()}});
+    return Base::read(outputs.at("y")).to_vector<float>();
+  };
+  CHECK(graph.conditions() == Names{"x_0 >= 3", "x_0 % 2 == 0"});
+  CHECK(run(6) == Floats{3, 4, 5});
+  CHECK_THROWS_WITH(run(2), says("needs x_0 >= 3, but is fed x_0 = 2"));
+  CHECK_THROWS_WITH(run(7), says("needs x_0 % 2 == 0"));
+  CHECK_THROWS_WITH(run(0), says("needs x_0 >= 3"));
+  CHECK(graph.bound_to({{"x", {{8}}}}).value("y").shape == Shape{4});
+}
+
+TEST_CASE("a graph that uses no open size takes an empty batch", "[graph]") {
+  CHECK(replayed([](const Captured& x) { return relu(x); }, Tensor<Base, 2>::zeros({0, 3})).shape() == Shape{0, 3});
+}
+
+TEST_CASE("a formula that is simpler for sizes from 1 up refuses an empty axis", "[graph]") {
+  const auto per_entry = [](const Captured& x) { return sum(x, 1, keepdim) / sym_max(x.size(1), 1); };
+  CHECK(replayed(per_entry, Tensor<Base, 2>::zeros({0, 3})).shape() == Shape{0, 1});
+  CHECK_THROWS_WITH(replayed(per_entry, Tensor<Base, 2>::zeros({2, 0})), says("needs x_1 >= 1"));
+}
+
+TEST_CASE("an op with one graph's formulas cannot be added to another", "[graph]") {
+  graph::Recorder recorder;
+  const auto x = recorder.input_at<graph::Capture, 1>("x", {-1}, {4});
+  recorder.output("y", reshape(slice(x, 0, 0, x.size(0) / 2), {1, x.size(0) / 2}));
+  const graph::Graph recorded = graph::parse_graph(graph::graph_text(recorder.graph()));
+  const graph::Scope other;
+  for (const graph::Graph::Node& node : recorded.nodes())
+    CHECK_THROWS_WITH(other.add(node.op, {other.placeholder("x", {2})}), says("another graph's open sizes"));
+}
+
+TEST_CASE("an input that gives only its size stays in the graph", "[graph]") {
+  graph::Recorder recorder;
+  recorder.output("y", arange<graph::Capture>(recorder.input<graph::Capture, 1>("x", {-1}).size(0)));
+  const auto outputs = graph::execute<Base>(recorder.graph(), {{"x", Tensor<Base, 1>::zeros({3}).primitive()}});
+  CHECK(Base::read(outputs.at("y")).to_vector<std::int64_t>() == Ints{0, 1, 2});
+  CHECK_THROWS_WITH(graph::execute<Base>(recorder.graph(), {}), says("open size x_0"));
+}
+
+TEST_CASE("a size of an outer recording is fixed when an inner one uses it", "[graph]") {
+  graph::Recorder outer;
+  const auto x = outer.input_at<graph::Capture, 1>("x", {-1}, {3});
+  {
+    graph::Recorder inner;
+    inner.output("y", arange<graph::Capture>(x.size(0)));
+    CHECK(Base::meta(graph::execute<Base>(inner.graph(), {}).at("y")).shape == Shape{3});
+  }
+  outer.output("y", -x);
+  CHECK(outer.graph().inputs().at(0).first.shape == Dims{3});
+}
+
+TEST_CASE("a graph file of version 2 opens", "[graph]") {
+  const graph::Graph graph = graph::load_graph(test_file("graph_v2.json"));
+  const auto outputs = graph::execute<Base>(graph, {{"x", reshape(arange<Base, Float>(6), {1, 6}).primitive()}});
+  CHECK(Base::read(outputs.at("y")).to_vector<float>() == Floats{0, 6, 12});
+  CHECK_THROWS_WITH(graph.infer({{"x", {{1, 101}}}}), says("length <= 100"));
+}
+
+TEST_CASE("a bad formula in a graph file is refused", "[graph]") {
+  const auto with_stop = [](const std::string& formula) {
+    return graph::parse_graph(R"({"format": "kiln-graph", "version": 2, "outputs": ["y"],
+      "inputs": [{"name": "x", "shape": [-1], "dtype": "f32", "size_names": ["n"], "example": [4]}],
+      "nodes": [{"op": "slice", "inputs": ["x"], "outputs": ["y"], "attributes": {"stop": ")" +
+                              formula + R"("}}]})");
+  };
+  CHECK(with_stop("min(n, 3) - -1 * (n % 3)").value("y").shape == Shape{4});
+  CHECK_THROWS_WITH(with_stop("m / 2"), says("node 'y'") && says("no open size called 'm'"));
+  CHECK_THROWS_WITH(with_stop("n /"), says("a number or a name"));
+  CHECK_THROWS_WITH(with_stop("n n"), says("its end"));
+  CHECK_THROWS_WITH(with_stop("n * 9223372036854775807"), says("64 bits"));
+  CHECK_THROWS_WITH(with_stop(std::string(1000, '(') + "n"), says("deeper"));
+  std::string endless = "n";
+  while (endless.size() < 2'000'000) endless += "+1";
+  CHECK_THROWS_WITH(with_stop(endless), says("too many or too long"));
+  CHECK_THROWS_WITH(with_stop("8 / (n - 1)").infer({{"x", {{1}}}}), says("divided by 0"));
 }
 
 TEST_CASE("sizes that no code reads stay open", "[graph]") {

@@ -57,11 +57,22 @@ struct TensorFunctions {
   nn::Parameter<B, 1> scale = Tensor<B, 1>::randn({4});
 
   Tensor<B, 3> forward(const Tensor<B, 3>& x) const {
-    const std::int64_t length = x.size(1);
+    const auto length = x.size(1);
     const auto rows = reshape(x * scale, {x.size(0) * length, 4});
     const auto y =
         reshape<3>(cumsum(sort(rows).values, 1) + var(rows, 1, keepdim) + log1p(abs(expm1(rows))), x.shape()) / length;
     return slice_assign(flip(y, 1), {1, length - 1, length}, logsumexp(tril(y), 1, keepdim));
+  }
+};
+
+template <Backend B>
+struct Energy {
+  nn::Linear<B> first{{1, 8}};
+  nn::LayerNorm<B> norm{{8}};
+  nn::Linear<B> last{{8, 1}};
+
+  Tensor<B, 3> forward(const Tensor<B, 3>& distances) const {
+    return last.forward(softmax(silu(norm.forward(first.forward(distances))), -1));
   }
 };
 
@@ -90,7 +101,8 @@ void check_open_export(const auto& function, const Shape& shape) {
                      });
   const auto x = Tensor<Base, 4>::randn(shape);
   const auto expected = function(x);
-  CHECK(error_of(onnx::Model<Base>::load(folder / "a.onnx").forward<expected.rank>(x).data(), expected.data()) < 1e-5);
+  const auto found = onnx::Model<Base>::load(folder / "a.onnx").forward<expected.rank>(x);
+  CHECK(error_of(found.data(), expected.data()) < 1e-5);
 }
 
 }  // namespace
@@ -102,9 +114,63 @@ TEST_CASE("attention and diagonal export for any open size", "[onnx]") {
   }
 }
 
-TEST_CASE("a model that does something else at small sizes is not exported", "[onnx]") {
+TEST_CASE("a size that is clamped exports with sym_max, and is refused by name with std::max", "[onnx]") {
+  for (const Shape& shape : {Shape{1, 1, 2, 2}, Shape{1, 1, 1, 30}})
+    check_open_export([](const auto& x) { return slice(x, 3, sym_max(0, x.size(3) - 6)); }, shape);
   const auto last_six = [](const auto& x) { return slice(x, 3, std::max<std::int64_t>(0, x.size(3) - 6)); };
-  CHECK_THROWS_WITH(check_open_export(last_six, {1, 1, 2, 2}), says("open size"));
+  CHECK_THROWS_WITH(check_open_export(last_six, {1, 1, 2, 2}), says("open size size3"));
+}
+
+TEST_CASE("an exported model refuses the sizes at which it would take another branch", "[onnx]") {
+  const auto by_length = [](const auto& x) { return x.size(3) > 3 ? x * 2 : x * 3; };
+  check_open_export(by_length, {1, 1, 2, 4});
+  CHECK_THROWS_WITH(check_open_export(by_length, {1, 1, 2, 3}), says("the model needs size3 >= 4"));
+}
+
+TEST_CASE("an exported model checks its sizes also where only they decide the output", "[onnx]") {
+  const auto of_length = []<class B>(const Tensor<B, 4>& x) {
+    return arange<B, Float>(x.size(3)) * (x.size(3) > 4 ? 1 : 2);
+  };
+  check_open_export(of_length, {1, 1, 1, 5});
+  CHECK_THROWS_WITH(check_open_export(of_length, {1, 1, 1, 3}), says("the model needs size3 >= 5"));
+}
+
+TEST_CASE("an exported model refuses two values for one open size", "[onnx]") {
+  const Scratch folder;
+  onnx::export_model(nn::Linear<Base>{{1, 1}}, folder / "a.onnx", {{"a", {-1}}, {"b", {-1}}},
+                     [](const auto&, const onnx::Traced& inputs) {
+                       const Tensor<graph::Capture, 1> a(inputs.at("a"));
+                       const Tensor<graph::Capture, 1> b(inputs.at("b"));
+                       return onnx::Traced{{"y", (sum(a) + sum(b) / b.size(0)).primitive()}};
+                     });
+  const auto model = onnx::Model<Base>::load(folder / "a.onnx");
+  const auto run = [&](const Floats& a, const Floats& b) {
+    return Base::read(model.run({{"a", vector_of(a).primitive()}, {"b", vector_of(b).primitive()}}).at("y"))
+        .item<float>();
+  };
+  CHECK(run({1, 2}, {3, 5}) == 7);
+  CHECK_THROWS_WITH(run({1}, {3, 5}), says("needs one batch in 'a' and 'b'"));
+}
+
+TEST_CASE("a model of forces exports, for any number of atoms", "[onnx]") {
+  const auto forces = [](const auto& model, const auto& given) {
+    const auto positions = given.require_grad();
+    const auto offsets = unsqueeze(positions, 1) - unsqueeze(positions, 0);
+    const auto distances = sqrt(sum(offsets * offsets, 2, keepdim) + 0.1);
+    return -sum(model.forward(distances)).backward().at(positions);
+  };
+  const Energy<Base> energy;
+  const Scratch folder;
+  onnx::export_model(energy, folder / "a.onnx", {{"x", {-1, 3}}}, [&](const auto& twin, const onnx::Traced& inputs) {
+    const auto x = Tensor<Autodiff<graph::Capture>, 2>::from_inner(Tensor<graph::Capture, 2>(inputs.at("x")));
+    return onnx::Traced{{"y", forces(outer(twin), x).primitive()}};
+  });
+  ::onnx::checker::check_model(folder / "a.onnx", true);
+  for (const std::int64_t atoms : {2, 5}) {
+    const auto x = Tensor<Base, 2>::randn({atoms, 3});
+    CHECK(error_of(onnx::Model<Base>::load(folder / "a.onnx").forward(x).data(),
+                   forces(outer(energy), Tensor<Training, 2>::from_inner(x)).data()) < 1e-4);
+  }
 }
 
 TEST_CASE("exported layers and functions compute the same at other sizes", "[onnx]") {
@@ -113,12 +179,20 @@ TEST_CASE("exported layers and functions compute the same at other sizes", "[onn
   check_export<3>(TensorFunctions<Base>(), {3, 9, 4});
 }
 
+TEST_CASE("a quotient of an open size exports", "[onnx]") {
+  const Scratch folder;
+  for (const std::int64_t parts : {2, 500}) {
+    onnx::export_model<2>(FirstPart<Base>{parts}, folder / "a.onnx", {2, -1});
+    for (const std::int64_t length : {1, 7, 1001}) {
+      const auto y = onnx::Model<Base>::load(folder / "a.onnx").forward(Tensor<Base, 2>::ones({2, length}));
+      CHECK(y.shape() == Shape{2, length / parts});
+    }
+  }
+}
+
 TEST_CASE("a model whose use of an open size cannot be written down is refused", "[onnx]") {
   const Scratch folder;
-  CHECK_THROWS_WITH(onnx::export_model<2>(StepByStep<Base>(), folder / "a.onnx", {2, -1}), says("other ops"));
-  for (const std::int64_t parts : {2, 500})
-    CHECK_THROWS_WITH(onnx::export_model<2>(FirstPart<Base>{parts}, folder / "a.onnx", {2, -1}),
-                      says("sum of products"));
+  CHECK_THROWS_WITH(onnx::export_model<2>(StepByStep<Base>(), folder / "a.onnx", {2, -1}), says("open size length"));
   CHECK_FALSE(std::filesystem::exists(folder / "a.onnx"));
   CHECK_NOTHROW(onnx::export_model<2>(StepByStep<Base>(), folder / "a.onnx", {-1, 3}));
 }

@@ -3,23 +3,6 @@
 namespace kiln::test {
 namespace {
 
-/// `Base`, which notes the ops that it is given.
-struct Recording {
-  using Primitive = kiln::Primitive<Base>;
-  static constexpr std::string_view name = "recording";
-  static inline Names names;
-
-  static TensorMeta meta(const Primitive& x) { return Base::meta(x); }
-  static TensorData read(const Primitive& x) { return Base::read(x); }
-  static void sync(Device device) { Base::sync(device); }
-
-  template <Op O, class... Operands>
-  static Result<Base, O> run(const O& op, Operands... operands) {
-    if constexpr (!detail::is_one_of<O, op::Reshape, op::Permute>) names.emplace_back(graph::AnyOp(op).name());
-    return apply<Base>(op, std::move(operands)...);
-  }
-};
-
 /// The ops that a model's plan runs on noise, leaving out views. Its output must be that of the nodes one by one.
 Names planned_ops(const std::string& graph, const Shape& shape) {
   const auto model = text_model(graph);
@@ -28,17 +11,25 @@ Names planned_ops(const std::string& graph, const Shape& shape) {
   const auto output = [](const graph::Values<Base>& values) { return Base::read(values.at("y")); };
   CHECK(error_of(output(model.run(inputs)), output(detail::onnx::interpret(model, inputs))) < 1e-5);
 
-  const BackendScope scope(BackendChoice::of<Recording>());
-  detail::onnx::ModelPlans::Parameters parameters;
-  nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-    parameters.emplace_back(name, AnyBackend::wrap<Base>(parameter.primitive()));
-  });
-  const detail::onnx::ModelPlans plans;
-  for (int call = 0; call < 2; ++call) {
-    Recording::names.clear();  // the first call also folds constants
-    REQUIRE(plans.run(model.graph.value, parameters, detail::is_same_tensor, detail::wrapped_values<Base>(inputs)));
+  Names names;
+  const graph::Graph plan = model.plan(inputs);
+  for (const graph::Graph::Node& node : plan.nodes()) {
+    if (node.op.as<op::Reshape>() == nullptr && node.op.as<op::Permute>() == nullptr)
+      names.emplace_back(node.op.name());
   }
-  return Recording::names;
+  return names;
+}
+
+/// A model with one int8 matrix of 256 by 256, as ONNX Runtime's dynamic quantization writes it.
+void write_quantized(const std::string& path, const std::string& values) {
+  ::onnx::ModelProto model = parsed_model(R"(g (float[N, 256] x) => (int32[N, 256] y) <int8[1, 1] w = {0}> {
+    q, scale, zero = DynamicQuantizeLinear(x) y = MatMulInteger(q, w, zero) })");
+  ::onnx::TensorProto& weight = *model.mutable_graph()->mutable_initializer(0);
+  weight.clear_int32_data();
+  weight.set_dims(0, 256);
+  weight.set_dims(1, 256);
+  weight.set_raw_data(values);
+  io::write_file(path, model.SerializeAsString());
 }
 
 std::string gelu_with(double divisor) {
@@ -86,6 +77,52 @@ TEST_CASE("a plan follows a change of the weights", "[onnx]") {
   CHECK(model.forward<1>(vector_of({1, 1})).to_vector() == Floats{-1, -2});
   nn::walk(model, [](const std::string&, nn::AnyParameter auto& weight) { weight.set(weight * 2); });
   CHECK(model.forward<1>(vector_of({1, 1})).to_vector() == Floats{-2, -4});
+}
+
+TEST_CASE("a model says why it has no plan", "[onnx]") {
+  const graph::Values<Base> inputs{{"x", Tensor<Base, 1>::ones({2}).primitive()}};
+  CHECK_THROWS_WITH(text_model("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }").plan(inputs),
+                    says("no plan, since it draws random numbers"));
+  CHECK_THROWS_WITH(text_model("g (float[2] x) => (int64[1, N] y) { y = NonZero(x) }").plan(inputs),
+                    says("no plan, since it reads the values"));
+}
+
+TEST_CASE("the plans for all lengths share a quantized model's weights, which are written back unchanged", "[onnx]") {
+  const Scratch folder;
+  std::string values(std::size_t{256} * 256, '\0');
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<char>(i * 37 % 251);
+  write_quantized(folder / "a.onnx", values);
+  const auto model = onnx::Model<Base>::load(folder / "a.onnx");
+  const auto run = [&](std::int64_t rows) {
+    return Base::read(model.run({{"x", Tensor<Base, 2>::ones({rows, 256}).primitive()}}).at("y"));
+  };
+  std::int64_t first_column = 0;
+  for (std::size_t row = 0; row < 256; ++row)
+    first_column += std::int64_t{255} * static_cast<std::int8_t>(values[row * 256]);
+  CHECK(run(1).to_vector<std::int64_t>()[0] == first_column);
+  run(1);
+  const std::size_t live = detail::buffer_pool::usage().live;
+  for (std::int64_t rows = 2; rows < 12; ++rows) run(rows);
+  CHECK(detail::buffer_pool::usage().live < live + values.size());
+
+  model.write(folder / "b.onnx");
+  ::onnx::ModelProto written;
+  REQUIRE(written.ParseFromString(io::read_file(folder / "b.onnx", 1 << 20)));
+  CHECK(written.graph().initializer(0).raw_data() == values);
+}
+
+TEST_CASE("models from one open file share its weights, and training one changes no other", "[onnx]") {
+  const Scratch folder;
+  onnx::export_model<2>(nn::Linear<Base>{{3, 1}}, folder / "a.onnx", {-1, 3});
+  const auto file = onnx::File::open(folder / "a.onnx");
+  const auto x = Tensor<Base, 2>::ones({2, 3});
+  const Floats before = onnx::Model<Base>::from(file).forward(x).to_vector();
+  auto trained = onnx::Model<Training>::from(file);
+  optim::Adam<Training> optimizer{{.lr = 0.5}};
+  for (int step = 0; step < 2; ++step)
+    optimizer.step(trained, sum(trained.forward(Tensor<Training, 2>::from_inner(x))).backward());
+  CHECK(inner(trained).forward(x).to_vector() != before);
+  CHECK(onnx::Model<Base>::from(file).forward(x).to_vector() == before);
 }
 
 }  // namespace kiln::test

@@ -28,9 +28,10 @@ struct Export {
       pretrained::export_onnx(stored, out);
       return say(detail::text("wrote {}", out));
     }
-    graph::save_graph(pretrained::export_graph(stored), out);
+    const graph::Graph graph = pretrained::export_graph(stored);
+    graph::save_graph(graph, out);
     say(detail::text("wrote {}, which maps 'input' {} and the weights to 'logits'", out,
-                     Dims{-1} + stored.card.sample_shape->dims()));
+                     graph.inputs().front().first.shape.value()));
   }
 };
 

@@ -1,16 +1,14 @@
 #include "fusion.hpp"
 #include "linear.hpp"
+#include "runs.hpp"
 #include "strided.hpp"
 
 namespace kiln {
 
 using namespace detail::cpu;
 
-namespace {
-
-using Kind = Nonlinearity::Kind;
-
-Nonlinearity nonlinearity_of(const op::Activation& op) {
+Nonlinearity detail::cpu::nonlinearity_of(const op::Activation& op) {
+  using Kind = Nonlinearity::Kind;
   const auto slope = static_cast<float>(op.slope());
   switch (op.kind) {
     case ActivationKind::relu: return {.kind = Kind::clamp};
@@ -23,22 +21,22 @@ Nonlinearity nonlinearity_of(const op::Activation& op) {
   return {.kind = Kind::softplus};
 }
 
-Nonlinearity nonlinearity_of(const op::Hardtanh& op) {
-  return {.kind = Kind::clamp, .low = static_cast<float>(op.min_val), .high = static_cast<float>(op.max_val)};
+Nonlinearity detail::cpu::nonlinearity_of(const op::Hardtanh& op) {
+  return {
+      .kind = Nonlinearity::Kind::clamp, .low = static_cast<float>(op.min_val), .high = static_cast<float>(op.max_val)};
 }
 
+namespace {
+
 /// One element's cost, in simple elementwise operations.
-Index work_of(const Nonlinearity& function) { return function.kind > Kind::leaky_relu ? 4 : 1; }
+Index work_of(const Nonlinearity& function) { return function.kind > Nonlinearity::Kind::leaky_relu ? 4 : 1; }
 
 Handle activate(const Nonlinearity& function, Handle x) {
   if (std::optional<Handle> fused = fuse_activation_into_linear(x, function)) return std::move(*fused);
   if (std::optional<Handle> fused = fuse_activation(x, function)) return std::move(*fused);
   const DType dtype = Cpu::meta(x).dtype;
   const Array in = widened(take(std::move(x)));
-  const auto kernel = [&](Index count, void* y, const void* const* operands) {
-    simd().activate(function, count, static_cast<const float*>(operands[0]), static_cast<float*>(y));
-  };
-  return wrap(converted(map(in.meta, {&in}, kernel, work_of(function)), dtype));
+  return wrap(converted(map(in.meta, {&in}, ActivationRun{function}, work_of(function)), dtype));
 }
 
 Handle activate_backward(const Nonlinearity& function, Handle x, Handle grad) {
@@ -48,11 +46,7 @@ Handle activate_backward(const Nonlinearity& function, Handle x, Handle grad) {
   const DType dtype = Cpu::meta(x).dtype;
   const Array in = widened(take(std::move(x)));
   const Array dy = widened(take(std::move(grad)));
-  const auto kernel = [&](Index count, void* dx, const void* const* operands) {
-    simd().activate_backward(function, count, static_cast<const float*>(operands[0]),
-                             static_cast<const float*>(operands[1]), static_cast<float*>(dx));
-  };
-  return wrap(converted(map(in.meta, {&in, &dy}, kernel, work_of(function)), dtype));
+  return wrap(converted(map(in.meta, {&in, &dy}, ActivationBackwardRun{function}, work_of(function)), dtype));
 }
 
 bool computes_in_f32(const Handle& x) { return accumulator_of(Cpu::meta(x).dtype) == DType::f32; }
@@ -82,12 +76,12 @@ Handle Cpu::run(const op::HardtanhBackward& op, Primitive x, Primitive grad) {
 
 Handle Cpu::run(const op::GeluTanh& op, Primitive x) {
   if (!computes_in_f32(x)) return op.decompose<Cpu>(std::move(x));
-  return activate({.kind = Kind::gelu_tanh}, std::move(x));
+  return activate(nonlinearity_of(op), std::move(x));
 }
 
 Handle Cpu::run(const op::GeluTanhBackward& op, Primitive x, Primitive grad) {
   if (!computes_in_f32(x)) return op.decompose<Cpu>(std::move(x), std::move(grad));
-  return activate_backward({.kind = Kind::gelu_tanh}, std::move(x), std::move(grad));
+  return activate_backward(nonlinearity_of(op::GeluTanh{}), std::move(x), std::move(grad));
 }
 
 }  // namespace kiln

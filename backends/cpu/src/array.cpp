@@ -8,7 +8,7 @@ namespace {
 /// Notes the layout that a kernel asks of `x`. If the last one asked for another, its packed copy is dropped.
 bool asks_again(const Array& x, std::vector<Index> key, Index bytes) {
   if (x.storage->outside_users > 0) return false;
-  key.insert(key.end(), {x.data - x.storage->memory.get(), bytes});
+  key.insert(key.end(), {reinterpret_cast<std::intptr_t>(x.data), bytes});
   key.insert(key.end(), x.shape().begin(), x.shape().end());
   key.insert(key.end(), x.strides.begin(), x.strides.end());
   if (x.storage->packed_key == key) return true;
@@ -70,6 +70,13 @@ Array Array::sliced(const op::Slice& range) const {
   return view(range.infer(meta).shape, steps, clipped.start * strides[axis]);
 }
 
+Array Array::flipped(Index dim) const {
+  const std::size_t axis = shape().axis(dim);
+  Dims steps = strides;
+  steps[axis] = -steps[axis];
+  return view(shape(), steps, (shape()[axis] - 1) * strides[axis]);
+}
+
 Array Array::expanded(const Shape& to) const {
   Dims steps = Dims::filled(to.rank() - rank(), 0);
   for (std::size_t axis = 0; axis < rank(); ++axis)
@@ -101,7 +108,8 @@ std::shared_ptr<const Buffer<std::byte>> Array::packed_if_reused(std::vector<Ind
 }
 
 bool claim_for_writing(const Array& x) {
-  if (x.storage.use_count() != 1 || x.storage->outside_users > 0 || !x.is_dense()) return false;
+  if (x.storage.use_count() != 1 || x.storage->outside_users > 0 || x.storage->is_read_only || !x.is_dense())
+    return false;
   std::atomic_thread_fence(std::memory_order_acquire);  // orders our writes after earlier owners' reads
   x.storage->packed.reset();
   x.storage->packed_key.clear();

@@ -38,6 +38,8 @@ struct Storage {
   std::atomic<int> outside_users = 0;
   /// Of borrowed elements, which are not in `memory`.
   std::shared_ptr<const void> outside_owner;
+  /// Whether the elements are those of sealed `TensorData`, which nobody changes.
+  bool is_read_only = false;
   /// Caches the weight in the layout that a kernel last asked for. Writing to the storage drops it.
   std::mutex packed_mutex;
   std::vector<Index> packed_key;
@@ -73,6 +75,7 @@ struct Array {
   Array view(const Shape& shape, const Dims& new_strides, Index offset = 0) const;
   Array permuted(const Dims& order) const;
   Array sliced(const op::Slice& range) const;
+  Array flipped(Index dim) const;
   /// Broadcast to `shape`.
   Array expanded(const Shape& shape) const;
 
@@ -93,14 +96,16 @@ Dims memory_order(const Array& x);
 Dims dense_strides(const Shape& shape, const Dims& order);
 Dims channels_last_strides(const Shape& shape);
 
-/// Copies between views of one shape and dtype.
-void copy(const Array& from, const Array& to);
+/// Copies between views of one shape and dtype. `work` is an element's cost, as in `parts_for`.
+void copy(const Array& from, const Array& to, Index work = 1);
 /// `x` with the dense `strides`. It is copied only if its own strides differ.
 Array with_strides(Array x, const Dims& strides);
 Array contiguous(Array x);
 Array channels_last(Array x);
 /// `x` with stride 1 along its last axis, copied only if need be.
 Array with_contiguous_rows(Array x);
+/// The strides with which `x` can be viewed as `shape`, or nothing if reshaping needs a copy.
+std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape);
 /// A view of `x` in `shape`, or a copy if its strides allow none.
 Array reshaped(const Array& x, const Shape& shape);
 /// `x` if it may be written to, else a copy.

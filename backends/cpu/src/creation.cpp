@@ -21,8 +21,16 @@ TensorData Cpu::read(const Primitive& x) {
 
 Handle Cpu::run(const op::Constant& op) {
   require_device(op.device);
-  Array out = Array::allocate(op.data.meta());
-  copy({out.meta, out.strides, const_cast<std::byte*>(op.data.bytes().data()), nullptr}, out);
+  Array given{op.data.meta(), op.data.shape().strides(), const_cast<std::byte*>(op.data.bytes().data()), nullptr};
+  if (op.data.is_sealed()) {
+    given.storage = std::make_shared<Storage>(0);
+    given.storage->bytes = std::ssize(op.data.bytes());
+    given.storage->outside_owner = std::make_shared<TensorData>(op.data);
+    given.storage->is_read_only = true;
+    return wrap(std::move(given));
+  }
+  Array out = Array::allocate(given.meta);
+  copy(given, out);
   return wrap(std::move(out));
 }
 

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "fusion.hpp"
+#include "kiln/base/elements.hpp"
 #include "linear.hpp"
+#include "runs.hpp"
 #include "strided.hpp"
 
 namespace kiln {
@@ -14,6 +16,16 @@ namespace {
 constexpr Index transcendental_work = 8;
 
 const float* floats(const void* values) { return static_cast<const float*>(values); }
+
+/// A `RunKernel` for a function of single elements.
+template <class Out, class... In, class Function>
+void each_element(Index count, void* out, const void* const* in, const Function& function) {
+  [&]<std::size_t... I>(std::index_sequence<I...>) {
+    const std::tuple sources{static_cast<const In*>(in[I])...};
+    for (Index i = 0; i < count; ++i)
+      static_cast<Out*>(out)[i] = static_cast<Out>(function(std::get<I>(sources)[i]...));
+  }(std::index_sequence_for<In...>{});
+}
 
 /// Integer arithmetic is done unsigned, so that overflow wraps around instead of being undefined.
 template <class T>
@@ -88,19 +100,70 @@ void binary_loop(BinaryKind kind, Index count, const T* a, const T* b, T* y) {
 
 }  // namespace
 
+void UnaryRun::operator()(Index count, void* y, const void* const* operands) const {
+  if (kind == UnaryKind::logical_not) return each_element<bool, bool>(count, y, operands, std::logical_not<bool>());
+  if (dtype == DType::f32 && simd().unary(kind, count, floats(operands[0]), static_cast<float*>(y))) return;
+  with_wide(dtype,
+            [&]<class T>(T) { unary_loop(kind, count, static_cast<const T*>(operands[0]), static_cast<T*>(y)); });
+}
+
+void BinaryRun::operator()(Index count, void* y, const void* const* operands) const {
+  if (kind == BinaryKind::logical_and) return each_element<bool, bool, bool>(count, y, operands, std::bit_and<bool>());
+  if (kind == BinaryKind::logical_or) return each_element<bool, bool, bool>(count, y, operands, std::bit_or<bool>());
+  if (dtype == DType::f32 &&
+      simd().binary(kind, count, floats(operands[0]), floats(operands[1]), static_cast<float*>(y)))
+    return;
+  with_wide(dtype, [&]<class T>(T) {
+    binary_loop(kind, count, static_cast<const T*>(operands[0]), static_cast<const T*>(operands[1]),
+                static_cast<T*>(y));
+  });
+}
+
+void CompareRun::operator()(Index count, void* y, const void* const* operands) const {
+  const bool swaps = kind == CompareKind::gt || kind == CompareKind::ge;
+  const std::array sides{operands[swaps ? 1 : 0], operands[swaps ? 0 : 1]};
+  with_wide(dtype, [&]<class T>(T) {
+    const auto compare = [&](const auto& holds) { each_element<bool, T, T>(count, y, sides.data(), holds); };
+    if (kind == CompareKind::eq)
+      compare(std::equal_to<T>());
+    else if (kind == CompareKind::ne)
+      compare(std::not_equal_to<T>());
+    else if (kind == CompareKind::lt || kind == CompareKind::gt)
+      compare(std::less<T>());
+    else
+      compare(std::less_equal<T>());
+  });
+}
+
+void WhereRun::operator()(Index count, void* y, const void* const* operands) const {
+  with_bits(dtype, [&]<class T>(T) {
+    // Without a branch, which random masks would mispredict.
+    each_element<T, T, T, std::uint8_t>(
+        count, y, operands, [](T u, T v, std::uint8_t holds) { return v ^ ((u ^ v) & static_cast<T>(T{0} - holds)); });
+  });
+}
+
+void CastRun::operator()(Index count, void* y, const void* const* operands) const {
+  if (from == DType::f32 && to == DType::bf16)
+    return simd().to_bf16(count, floats(operands[0]), static_cast<std::uint16_t*>(y));
+  detail::with_element(from, [&]<class From>(From) {
+    detail::with_element(to, [&]<class To>(To) {
+      each_element<To, From>(count, y, operands, [](From value) { return detail::convert_element<To>(value); });
+    });
+  });
+}
+
+Array detail::cpu::converted(Array x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return map(x.meta.with(dtype), {&x}, CastRun{x.dtype(), dtype});
+}
+
 Handle Cpu::run(const op::Unary& op, Primitive x) {
   const DType dtype = meta(x).dtype;
-  if (op.kind == UnaryKind::logical_not) {
-    const Array in = take(std::move(x));
-    return wrap(map_each<bool, bool>(in.meta, {&in}, std::logical_not<bool>()));
-  }
-  const Array in = widened(take(std::move(x)));
-  const auto kernel = [&](Index count, void* y, const void* const* operands) {
-    if (in.dtype() == DType::f32 && simd().unary(op.kind, count, floats(operands[0]), static_cast<float*>(y))) return;
-    with_wide(in.dtype(),
-              [&]<class T>(T) { unary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<T*>(y)); });
-  };
-  return wrap(converted(map(in.meta, {&in}, kernel, detail::takes_integers(op.kind) ? 1 : transcendental_work), dtype));
+  const Array in = converted(take(std::move(x)), arithmetic_dtype(dtype));
+  const bool is_simple = detail::takes_integers(op.kind) || op.kind == UnaryKind::logical_not;
+  return wrap(
+      converted(map(in.meta, {&in}, UnaryRun{op.kind, in.dtype()}, is_simple ? 1 : transcendental_work), dtype));
 }
 
 Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
@@ -111,45 +174,19 @@ Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
   }
   Array left = take(std::move(a));
   Array right = take(std::move(b));
-  if (op.kind == BinaryKind::logical_and)
-    return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_and<bool>()));
-  if (op.kind == BinaryKind::logical_or)
-    return wrap(map_each<bool, bool, bool>(result, {&left, &right}, std::bit_or<bool>()));
-  const DType wide = accumulator_of(result.dtype);
-  const auto kernel = [&](Index count, void* y, const void* const* operands) {
-    if (wide == DType::f32 &&
-        simd().binary(op.kind, count, floats(operands[0]), floats(operands[1]), static_cast<float*>(y)))
-      return;
-    with_wide(wide, [&]<class T>(T) {
-      binary_loop(op.kind, count, static_cast<const T*>(operands[0]), static_cast<const T*>(operands[1]),
-                  static_cast<T*>(y));
-    });
-  };
+  const BinaryRun kernel{op.kind, arithmetic_dtype(result.dtype)};
   const Index work = op.kind == BinaryKind::pow || detail::is_integer_division(op.kind) ? transcendental_work : 1;
-  if (wide == result.dtype) return wrap(map(result, {&left, &right}, kernel, work));
+  if (kernel.dtype == result.dtype) return wrap(map(result, {&left, &right}, kernel, work));
   left = widened(std::move(left));
   right = widened(std::move(right));
-  return wrap(converted(map(result.with(wide), {&left, &right}, kernel, work), result.dtype));
+  return wrap(converted(map(result.with(kernel.dtype), {&left, &right}, kernel, work), result.dtype));
 }
 
 Handle Cpu::run(const op::Compare& op, Primitive a, Primitive b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
-  if (op.kind == CompareKind::gt || op.kind == CompareKind::ge) std::swap(a, b);
   const Array left = widened(take(std::move(a)));
   const Array right = widened(take(std::move(b)));
-  Array out;
-  with_wide(left.dtype(), [&]<class T>(T) {
-    const auto compare = [&](const auto& holds) { out = map_each<bool, T, T>(result, {&left, &right}, holds); };
-    if (op.kind == CompareKind::eq)
-      compare(std::equal_to<T>());
-    else if (op.kind == CompareKind::ne)
-      compare(std::not_equal_to<T>());
-    else if (op.kind == CompareKind::lt || op.kind == CompareKind::gt)
-      compare(std::less<T>());
-    else
-      compare(std::less_equal<T>());
-  });
-  return wrap(std::move(out));
+  return wrap(map(result, {&left, &right}, CompareRun{op.kind, left.dtype()}));
 }
 
 Handle Cpu::run(const op::Where& op, Primitive condition, Primitive a, Primitive b) {
@@ -157,14 +194,7 @@ Handle Cpu::run(const op::Where& op, Primitive condition, Primitive a, Primitive
   const Array mask = take(std::move(condition));
   const Array yes = take(std::move(a));
   const Array no = take(std::move(b));
-  Array out;
-  with_bits(result.dtype, [&]<class T>(T) {
-    // Without a branch, which random masks would mispredict.
-    out = map_each<T, T, T, std::uint8_t>(result, {&yes, &no, &mask}, [](T u, T v, std::uint8_t holds) {
-      return v ^ ((u ^ v) & static_cast<T>(T{0} - holds));
-    });
-  });
-  return wrap(std::move(out));
+  return wrap(map(result, {&yes, &no, &mask}, WhereRun{result.dtype}));
 }
 
 Handle Cpu::run(const op::AddScaled& op, Primitive a, Primitive b) {

@@ -2,6 +2,7 @@
 
 #include "deferred.hpp"
 #include "int8.hpp"
+#include "runs.hpp"
 #include "strided.hpp"
 
 namespace kiln {
@@ -17,33 +18,27 @@ Array broadcast_along(const Array& x, std::size_t axis, const Shape& indices) {
   return x.view(indices, strides);
 }
 
+/// The cost of one looked-up element, relative to a simple elementwise operation.
+constexpr Index lookup_work = 4;
+
 }  // namespace
 
-Handle Cpu::run(const op::Gather& op, Primitive x, Primitive indices) {
-  const Array in = take(std::move(x));
-  const Array index = take(std::move(indices));
-  const std::size_t axis = in.shape().axis(op.dim);
+void detail::cpu::gather_into(const Array& out, const Array& in, std::size_t axis, const Array& index, Index work) {
   const Array base = broadcast_along(in, axis, index.shape());
-  Array out = Array::allocate(in.meta.with(index.shape()));
   const Loops loops{&out, &index, &base};
   const Offsets steps = loops.inner_strides();
   with_bits(in.dtype(), [&]<class T>(T) {
-    loops.for_each_run(INT64_MAX, 4, [&](const Offsets& at, Index count) {
+    loops.for_each_run(INT64_MAX, work, [&](const Offsets& at, Index count) {
       for (Index i = 0; i < count; ++i) {
         out.as<T>()[at[0] + i] =
             in.as<T>()[at[2] + i * steps[2] + index.as<Index>()[at[1] + i * steps[1]] * in.strides[axis]];
       }
     });
   });
-  return wrap(std::move(out));
 }
 
-Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
-  const DType dtype = meta(x).dtype;
-  const Array out = writable(widened(take(std::move(x))));
-  const Array index = take(std::move(indices));
-  const Array parts = widened(take(std::move(values)));
-  const std::size_t axis = out.shape().axis(op.dim);
+void detail::cpu::scatter_add_into(const Array& out, std::size_t axis, const Array& index, const Array& parts,
+                                   Index work) {
   const Index length = index.shape()[axis];
   // Each line along the axis goes to one thread, so additions to the same element happen in a fixed order.
   const Shape lines = index.shape().with(axis, std::min<Index>(length, 1));
@@ -53,7 +48,7 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
   const Offsets steps = loops.inner_strides();
   const bool goes_across = std::abs(steps[0]) < std::abs(parts.strides[axis]);
   with_wide(out.dtype(), [&]<class T>(T) {
-    loops.for_each_run(goes_across ? 1024 : 1, 4 * length, [&](const Offsets& at, Index count) {
+    loops.for_each_run(goes_across ? 1024 : 1, work * length, [&](const Offsets& at, Index count) {
       for (Index k = 0; k < length; ++k) {
         for (Index i = 0; i < count; ++i) {
           const Index target = index.as<Index>()[at[1] + i * steps[1] + k * index.strides[axis]];
@@ -63,6 +58,21 @@ Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primit
       }
     });
   });
+}
+
+Handle Cpu::run(const op::Gather& op, Primitive x, Primitive indices) {
+  const Array in = take(std::move(x));
+  const Array index = take(std::move(indices));
+  Array out = Array::allocate(in.meta.with(index.shape()));
+  gather_into(out, in, in.shape().axis(op.dim), index, lookup_work);
+  return wrap(std::move(out));
+}
+
+Handle Cpu::run(const op::ScatterAdd& op, Primitive x, Primitive indices, Primitive values) {
+  const DType dtype = meta(x).dtype;
+  const Array out = writable(widened(take(std::move(x))));
+  const Array index = take(std::move(indices));
+  scatter_add_into(out, out.shape().axis(op.dim), index, widened(take(std::move(values))), lookup_work);
   return wrap(converted(out, dtype));
 }
 

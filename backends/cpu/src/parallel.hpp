@@ -35,6 +35,9 @@ class Callback {
 /// Waking the other threads costs about as much as a pass over this many elements.
 inline constexpr Index work_per_thread = 16 << 10;
 
+/// As an item's cost, it keeps all items on the calling thread.
+inline constexpr Index on_this_thread = 0;
+
 /// How many threads are worth using for `count` items. `work` is one item's cost, in simple elementwise operations.
 inline Index parts_for(Index count, Index work) {
   const double total = static_cast<double>(count) * static_cast<double>(work);

@@ -132,7 +132,7 @@ Handle MaxPoolKernels<Axes>::run(const op::MaxPool<Axes>& op, Handle x) {
   const TensorMeta input = Cpu::meta(x);
   const Window window = op.options.window(input);
   if (!has_kernel(input, window)) return op.template decompose<Cpu>(std::move(x));
-  return max_pool(window.lifted_to(3), pooled(input, window), std::move(x), nullptr);
+  return max_pool(window.lifted_to(3), pooled(input, op.options), std::move(x), nullptr);
 }
 
 template <std::size_t Axes>
@@ -140,7 +140,7 @@ std::array<Handle, 2> MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axe
   const TensorMeta input = Cpu::meta(x);
   const Window window = op.options.window(input);
   if (!has_kernel(input, window)) return op.template decompose<Cpu>(std::move(x));
-  const TensorMeta result = pooled(input, window);
+  const TensorMeta result = pooled(input, op.options);
   const auto argmax_taps = std::make_shared<ArgmaxTaps>(window.lifted_to(3), result.shape.numel());
   return {max_pool(argmax_taps->window, result, std::move(x), argmax_taps->taps.get()),
           defer(result.with(DType::i64), argmax_taps)};

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "deferred.hpp"
-#include "simd/kernels.hpp"
+#include "runs.hpp"
 
 namespace kiln {
 
@@ -27,6 +27,12 @@ T combine(ReduceKind kind, T a, T b) {
   }
   if (adds(kind)) return a + b;
   return (kind == ReduceKind::max ? b > a : b < a) || std::isnan(b) ? b : a;
+}
+
+template <class T>
+T finished(ReduceKind kind, Total<T> total, Index count) {
+  if constexpr (!std::is_integral_v<T>) total /= kind == ReduceKind::mean ? static_cast<double>(count) : 1;
+  return static_cast<T>(total);
 }
 
 /// Folds `rows` rows of `columns` elements, `stride` apart, into `totals`.
@@ -76,8 +82,7 @@ void reduce_middle(ReduceKind kind, const T* x, Index outer, Index length, Index
       for (Index j = 0; j < columns; ++j) {
         Total<T> total = totals.get()[j];
         for (Index slice = 1; slice < slices; ++slice) total = combine(kind, total, totals.get()[slice * columns + j]);
-        if constexpr (!std::is_integral_v<T>) total /= kind == ReduceKind::mean ? static_cast<double>(length) : 1;
-        y[task / pieces * inner + column + j] = static_cast<T>(total);
+        y[task / pieces * inner + column + j] = finished<T>(kind, total, length);
       }
     }
   };
@@ -97,14 +102,12 @@ struct AlongAxis {
     return Array::allocate({shape, dtype}, dense_strides(shape, order));
   }
 
-  /// Calls `work(line number, its elements)`.
-  template <class Work>
-  void for_each(Index work_per_element, const Work& work) const {
+  /// Calls `work(its number, line)`.
+  void for_each(Index work_per_element, Callback<Index, const Line&> work) const {
     if (length == 0) return;
-    with_wide(lines.dtype(), [&]<class T>(T) {
-      parallel_for(lines.numel() / length, length * work_per_element, [&](Index first, Index last) {
-        for (Index line = first; line < last; ++line) work(line, static_cast<const T*>(lines.as<T>() + line * length));
-      });
+    const Index bytes = length * static_cast<Index>(size_of(lines.dtype()));
+    parallel_for(lines.numel() / length, length * work_per_element, [&](Index first, Index last) {
+      for (Index i = first; i < last; ++i) work(i, Line{lines.data + i * bytes, length, lines.dtype()});
     });
   }
 
@@ -120,7 +123,55 @@ bool is_below(T a, T b) {
   return a < b || (std::isnan(b) && !std::isnan(a));
 }
 
+/// Calls `work` with the line's elements in their own type.
+void with_values(const Line& line, const auto& work) {
+  with_wide(line.dtype, [&]<class T>(T) { work(reinterpret_cast<const T*>(line.values)); });
+}
+
+/// The order of a stable sort, as a comparison of indices.
+template <class T>
+auto in_order(const T* values, bool descending) {
+  return [=](Index a, Index b) {
+    if (is_below(values[a], values[b])) return !descending;
+    return is_below(values[b], values[a]) ? descending : a < b;
+  };
+}
+
 }  // namespace
+
+void Line::reduce(ReduceKind kind, std::byte* result) const {
+  with_values(*this, [&]<class T>(const T* x) {
+    Total<T> total = adds(kind) ? 0 : x[0];
+    fold_rows(kind, x, length, 1, 1, &total);
+    *reinterpret_cast<T*>(result) = finished<T>(kind, total, length);
+  });
+}
+
+Index Line::extreme(ArgKind kind) const {
+  Index best = 0;
+  with_values(*this, [&](const auto* x) {
+    for (Index i = 1; i < length && !std::isnan(x[best]); ++i) {
+      if ((kind == ArgKind::argmax ? x[i] > x[best] : x[i] < x[best]) || std::isnan(x[i])) best = i;
+    }
+  });
+  return best;
+}
+
+void Line::add_up(std::byte* sums) const {
+  with_values(*this, [&]<class T>(const T* x) {
+    Total<T> total = 0;
+    for (Index i = 0; i < length; ++i) {
+      total = combine<Total<T>>(ReduceKind::sum, total, x[i]);
+      reinterpret_cast<T*>(sums)[i] = static_cast<T>(total);
+    }
+  });
+}
+
+// `std::stable_sort` would allocate.
+void Line::sort(bool descending, Index* order) const {
+  std::iota(order, order + length, 0);
+  with_values(*this, [&](const auto* x) { std::sort(order, order + length, in_order(x, descending)); });
+}
 
 Handle Cpu::run(const op::Reduce& op, Primitive x) {
   const TensorMeta result = op.infer(meta(x));
@@ -153,14 +204,7 @@ Handle Cpu::run(const op::ArgReduce& op, Primitive x) {
   const Shape shape = op.infer(meta(x)).shape;
   const AlongAxis along(take(std::move(x)), op.dim);
   Array out = Array::allocate({shape, DType::i64});
-  along.for_each(2, [&]<class T>(Index line, const T* values) {
-    Index best = 0;
-    for (Index i = 1; i < along.length && !std::isnan(values[best]); ++i) {
-      if ((op.kind == ArgKind::argmax ? values[i] > values[best] : values[i] < values[best]) || std::isnan(values[i]))
-        best = i;
-    }
-    out.as<Index>()[line] = best;
-  });
+  along.for_each(2, [&](Index i, const Line& line) { out.as<Index>()[i] = line.extreme(op.kind); });
   return wrap(std::move(out));
 }
 
@@ -168,26 +212,15 @@ Handle Cpu::run(const op::Cumsum& op, Primitive x) {
   const DType dtype = op.infer(meta(x)).dtype;
   const AlongAxis along(take(std::move(x)), op.dim);
   Array out = along.result(along.length, along.lines.dtype());
-  along.for_each(2, [&]<class T>(Index line, const T* values) {
-    Total<T> total = 0;
-    for (Index i = 0; i < along.length; ++i) {
-      total = combine<Total<T>>(ReduceKind::sum, total, values[i]);
-      out.as<T>()[line * along.length + i] = static_cast<T>(total);
-    }
-  });
+  along.for_each(2, [&](Index, const Line& line) { line.add_up(out.data + (line.values - along.lines.data)); });
   return wrap(converted(std::move(out), dtype));
 }
 
 std::array<Handle, 2> Cpu::run(const op::Sort& op, Primitive x) {
   const AlongAxis along(take(x), op.dim);
   Array indices = along.result(along.length, DType::i64);
-  along.for_each(32, [&]<class T>(Index line, const T* values) {
-    Index* order = indices.as<Index>() + line * along.length;
-    std::iota(order, order + along.length, 0);
-    std::stable_sort(order, order + along.length, [&](Index a, Index b) {
-      return op.descending ? is_below(values[b], values[a]) : is_below(values[a], values[b]);
-    });
-  });
+  along.for_each(32,
+                 [&](Index i, const Line& line) { line.sort(op.descending, indices.as<Index>() + i * line.length); });
   Handle order = wrap(std::move(indices));
   return {run(op::Gather{op.dim}, std::move(x), order), order};
 }
@@ -195,13 +228,12 @@ std::array<Handle, 2> Cpu::run(const op::Sort& op, Primitive x) {
 std::array<Handle, 2> Cpu::run(const op::TopK& op, Primitive x) {
   const AlongAxis along(take(x), op.dim);
   Array indices = along.result(op.k, DType::i64);
-  along.for_each(4, [&]<class T>(Index line, const T* values) {
-    const auto comes_first = [&](Index a, Index b) {
-      if (is_below(values[a], values[b])) return !op.largest;
-      return is_below(values[b], values[a]) ? op.largest : a < b;
-    };
-    std::ranges::partial_sort_copy(std::views::iota(Index{0}, along.length),
-                                   std::span(indices.as<Index>() + line * op.k, op.k), comes_first);
+  const Index k = op.k;
+  along.for_each(4, [&](Index i, const Line& line) {
+    with_values(line, [&](const auto* values) {
+      std::ranges::partial_sort_copy(std::views::iota(Index{0}, line.length), std::span(indices.as<Index>() + i * k, k),
+                                     in_order(values, op.largest));
+    });
   });
   Handle top = wrap(std::move(indices));
   return {run(op::Gather{op.dim}, std::move(x), top), top};

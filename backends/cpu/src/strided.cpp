@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "kiln/base/elements.hpp"
 #include "simd/kernels.hpp"
 
 namespace kiln::detail::cpu {
@@ -26,7 +25,7 @@ void copy_run(DType dtype, Index count, const std::byte* from, Index from_stride
 std::byte* element(const Array& x, Index offset) { return x.data + offset * static_cast<Index>(size_of(x.dtype())); }
 
 /// If source and destination are contiguous along different axes, this copies by transposing blocks in registers.
-bool copy_transposed(const Array& from, const Array& to, Loops loops) {
+bool copy_transposed(const Array& from, const Array& to, Loops loops, Index work) {
   const std::size_t inner = loops.rank - 1;
   const auto across = static_cast<std::size_t>(
       std::ranges::find(loops.strides, 1, [](const Offsets& steps) { return steps[1]; }) - loops.strides.begin());
@@ -36,25 +35,30 @@ bool copy_transposed(const Array& from, const Array& to, Loops loops) {
   std::rotate(&loops.sizes[across], &loops.sizes[across + 1], &loops.sizes[inner]);
   std::rotate(&loops.strides[across], &loops.strides[across + 1], &loops.strides[inner]);
   --loops.rank;
-  loops.for_each_run(std::max<Index>(16, 256 / rows * 4), rows, [&](const Offsets& at, Index columns) {
+  loops.for_each_run(std::max<Index>(16, 256 / rows * 4), rows * work, [&](const Offsets& at, Index columns) {
     simd().transpose(rows, columns, from.as<float>() + at[1], row_stride, to.as<float>() + at[0],
                      loops.inner_strides()[0]);
   });
   return true;
 }
 
-Array output_for(const TensorMeta& result, std::initializer_list<const Array*> inputs) {
-  const Array* model = nullptr;
+Array output_for(const TensorMeta& result, Operands inputs) {
   for (const Array* input : inputs) {
-    if (input->shape() != result.shape) continue;
-    if (input->dtype() == result.dtype && claim_for_writing(*input)) return *input;
-    if (model == nullptr || (!model->is_dense() && input->is_dense())) model = input;
+    if (input->shape() == result.shape && input->dtype() == result.dtype && claim_for_writing(*input)) return *input;
   }
-  if (model == nullptr || model->rank() <= 1) return Array::allocate(result);
-  return Array::allocate(result, dense_strides(result.shape, memory_order(*model)));
+  return Array::allocate(result, strides_like(result.shape, inputs));
 }
 
 }  // namespace
+
+Dims strides_like(const Shape& result, Operands inputs) {
+  if (result.rank() <= 1) return result.strides();
+  const Array* model = nullptr;
+  for (const Array* input : inputs) {
+    if (input->shape() == result && (model == nullptr || (!model->is_dense() && input->is_dense()))) model = input;
+  }
+  return model == nullptr ? result.strides() : dense_strides(result, memory_order(*model));
+}
 
 Loops::Loops(std::span<const Array* const> operands) {
   const Shape& shape = operands[0]->shape();
@@ -103,18 +107,17 @@ void Loops::for_each_run(Index longest, Index work, Callback<const Offsets&, Ind
   });
 }
 
-void copy(const Array& from, const Array& to) {
+void copy(const Array& from, const Array& to, Index work) {
   if (to.numel() == 0) return;
   const Loops loops{&to, &from};
-  if (loops.inner_strides()[1] > 1 && copy_transposed(from, to, loops)) return;
-  loops.for_each_run(INT64_MAX, 1, [&](const Offsets& at, Index count) {
+  if (loops.inner_strides()[1] > 1 && copy_transposed(from, to, loops, work)) return;
+  loops.for_each_run(INT64_MAX, work, [&](const Offsets& at, Index count) {
     copy_run(to.dtype(), count, element(from, at[1]), loops.inner_strides()[1], element(to, at[0]),
              loops.inner_strides()[0]);
   });
 }
 
-Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work) {
-  Array out = output_for(result, inputs);
+void map_into(const Array& out, Operands inputs, RunKernel kernel, Index work) {
   std::array<const Array*, most_operands> operands{&out};
   std::ranges::copy(inputs, operands.begin() + 1);
   const auto run = [&](const Offsets& at, const Offsets& steps, Index count) {
@@ -135,30 +138,18 @@ Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, 
     steps[i] = operands[i]->numel() == 1 ? 0 : 1;
     is_simple = steps[i] == 0 || (operands[i]->shape() == out.shape() && operands[i]->has_strides_of(out.strides));
   }
-  if (is_simple) {
-    run({}, steps, out.numel());
-    return out;
-  }
+  if (is_simple) return run({}, steps, out.numel());
   const Loops loops{std::span{operands}.first(inputs.size() + 1)};
   const bool is_staged = std::ranges::any_of(std::span(loops.inner_strides()).subspan(1, inputs.size()),
                                              [](Index step) { return step != 1; });
   loops.for_each_run(is_staged ? staged_elements : INT64_MAX, work,
                      [&](const Offsets& at, Index count) { run(at, loops.inner_strides(), count); });
-  return out;
 }
 
-Array converted(Array x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  if (x.dtype() == DType::f32 && dtype == DType::bf16) {
-    return map(x.meta.with(dtype), {&x}, [](Index count, void* out, const void* const* in) {
-      simd().to_bf16(count, static_cast<const float*>(in[0]), static_cast<std::uint16_t*>(out));
-    });
-  }
-  return with_element(x.dtype(), [&]<class From>(From) {
-    return with_element(dtype, [&]<class To>(To) {
-      return map_each<To, From>(x.meta.with(dtype), {&x}, [](From value) { return convert_element<To>(value); });
-    });
-  });
+Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work) {
+  Array out = output_for(result, inputs);
+  map_into(out, inputs, kernel, work);
+  return out;
 }
 
 }  // namespace kiln::detail::cpu

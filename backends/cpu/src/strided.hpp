@@ -27,22 +27,15 @@ struct Loops {
 /// Gets a count, the output and the inputs, all contiguous.
 using RunKernel = Callback<Index, void*, const void* const*>;
 
+using Operands = std::span<const Array* const>;
+
+/// Dense strides for an elementwise result, in the memory order of its inputs.
+Dims strides_like(const Shape& result, Operands inputs);
+/// `map` into an array whose strides are dense. It allocates nothing.
+void map_into(const Array& out, Operands inputs, RunKernel kernel, Index work);
+
 /// An elementwise op. The inputs broadcast to `result`, which reuses the memory of one of them if it can. `work` is one
 /// element's cost, relative to a simple elementwise operation.
 Array map(const TensorMeta& result, std::initializer_list<const Array*> inputs, RunKernel kernel, Index work = 1);
-
-/// `map` for a function of single elements.
-template <class Out, class... In, class Function>
-Array map_each(const TensorMeta& result, std::initializer_list<const Array*> inputs, const Function& function,
-               Index work = 1) {
-  const auto kernel = [&](Index count, void* out, const void* const* in) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) {
-      const std::tuple sources{static_cast<const In*>(in[I])...};
-      for (Index i = 0; i < count; ++i)
-        static_cast<Out*>(out)[i] = static_cast<Out>(function(std::get<I>(sources)[i]...));
-    }(std::index_sequence_for<In...>{});
-  };
-  return map(result, inputs, kernel, work);
-}
 
 }  // namespace kiln::detail::cpu

@@ -4,10 +4,7 @@ namespace kiln {
 
 using namespace detail::cpu;
 
-namespace {
-
-/// The strides with which `x` can be viewed as `shape`, or nothing if reshaping needs a copy.
-std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
+std::optional<Dims> detail::cpu::strides_for_reshape(const Array& x, const Shape& shape) {
   if (x.numel() == 0) return shape.strides();
   Dims strides = shape.dims();
   std::size_t next_source = x.rank();
@@ -29,8 +26,6 @@ std::optional<Dims> strides_for_reshape(const Array& x, const Shape& shape) {
   }
   return strides;
 }
-
-}  // namespace
 
 Array detail::cpu::reshaped(const Array& x, const Shape& shape) {
   const std::optional<Dims> strides = strides_for_reshape(x, shape);
@@ -78,12 +73,6 @@ Handle Cpu::run(const op::Concat& op, std::vector<Primitive> parts) {
   return wrap(std::move(out));
 }
 
-Handle Cpu::run(const op::Flip& op, Primitive x) {
-  const Array in = take(std::move(x));
-  const std::size_t axis = in.shape().axis(op.dim);
-  Dims strides = in.strides;
-  strides[axis] = -strides[axis];
-  return wrap(in.view(in.shape(), strides, (in.shape()[axis] - 1) * in.strides[axis]));
-}
+Handle Cpu::run(const op::Flip& op, Primitive x) { return wrap(take(std::move(x)).flipped(op.dim)); }
 
 }  // namespace kiln

@@ -76,6 +76,8 @@ std::array<AnyHandles, 3> adam_step_each(const op::AdamStep& op, AnyHandles para
 struct AnyBackend {
   /// Holds a tensor of the chosen backend.
   using Primitive = detail::AnyHandle;
+  /// The chosen backend may be recording a graph.
+  using Size = SymInt;
   static constexpr std::string_view name = "any";
 
   /// Takes over a tensor of `B`, without a copy.

@@ -1,5 +1,7 @@
 #include "kiln/base/describe.hpp"
 
+#include "kiln/base/open_sizes.hpp"
+
 namespace kiln::detail {
 namespace {
 
@@ -18,22 +20,46 @@ std::string plain_text(const Json& value) {
 
 }  // namespace
 
-Json write_json(const Dims& dims) { return Json::array({dims.begin(), dims.end()}); }
+Json write_json(SymInt size) {
+  if (!OpenSizes::Scope::adopted(size).is_open()) return size.example();
+  const OpenSizes& sizes = *OpenSizes::Scope::innermost();
+  return sizes.text_of(sizes.formula_of(size));
+}
+
+Json write_json(Scalar number) { return number.is_open() ? write_json(number.size()) : Json(number); }
+
+Json write_json(const Dims& dims) {
+  Json list = Json::array();
+  for (std::size_t i = 0; i < dims.size(); ++i) list.push_back(write_json(dims.sym(i)));
+  return list;
+}
+
 Json write_json(const Shape& shape) { return write_json(shape.dims()); }
 Json write_json(const Device& device) { return to_string(device); }
 
 Json write_json(const TensorData& data) {
   Json values = is_float(data.dtype()) ? to_json(data.to_vector<double>()) : to_json(data.to_vector<std::int64_t>());
-  Json fields = Json::object({{"shape", to_json(data.shape())}, {"dtype", to_json(data.dtype())}});
+  Json fields = Json::object({{"shape", to_json(data.shape().example())}, {"dtype", to_json(data.dtype())}});
   fields.add("values", std::move(values));
   return fields;
+}
+
+void read_json(const Json& json, SymInt& size) {
+  OpenSizes* sizes = OpenSizes::Scope::innermost();
+  size = sizes != nullptr && json.type() == Json::Type::string ? sizes->parse(json.string()) : SymInt(json.integer());
+}
+
+void read_json(const Json& json, Scalar& number) {
+  const bool is_formula = OpenSizes::Scope::innermost() != nullptr && json.type() == Json::Type::string &&
+                          json.string() != "nan" && json.string() != "inf" && json.string() != "-inf";
+  number = is_formula ? Scalar(from_json<SymInt>(json)) : json.number();
 }
 
 void read_json(const Json& json, Dims& dims) {
   if (json.type() == Json::Type::number)
     dims = {json.integer()};
   else
-    dims = Dims(from_json<std::vector<std::int64_t>>(json));
+    dims = Dims(from_json<std::vector<SymInt>>(json));
 }
 
 void read_json(const Json& json, Shape& shape) { shape = from_json<Dims>(json); }

@@ -19,13 +19,12 @@ Dims Dims::range(std::size_t first, std::size_t last) {
 }
 
 Shape::Shape(const Dims& sizes) : sizes_(sizes) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 59;
   // Sizes of 0 count as 1 here, since an empty tensor's strides must not overflow either.
   std::int64_t extent = 1;
-  for (const std::int64_t size : sizes) {
+  for (const std::int64_t size : std::span(sizes.values_).first(sizes.size())) {
     detail::require(size >= 0, "the shape {} has a negative size", sizes);
     const bool overflows = __builtin_mul_overflow(extent, std::max<std::int64_t>(size, 1), &extent);
-    detail::require(!overflows && extent <= most_elements, "the shape {} has too many elements", sizes);
+    detail::require(!overflows && extent <= detail::most_elements, "the shape {} has too many elements", sizes);
     numel_ *= size;
   }
 }
@@ -36,23 +35,31 @@ std::size_t Shape::axis(std::int64_t dim) const {
   return static_cast<std::size_t>(dim < 0 ? dim + count : dim);
 }
 
+SymInt Shape::open_numel() const {
+  SymInt count = 1;
+  for (std::size_t axis = 0; axis < rank(); ++axis) count *= sizes_.sym(axis);
+  return count;
+}
+
 Shape Shape::before(std::size_t axis) const {
   detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
-  const std::uint64_t kept = axis < max_rank ? (std::uint64_t{1} << (8 * axis)) - 1 : UINT64_MAX;
-  return detail::OpenSizes::marked(Dims(std::span(sizes_.begin(), axis)), marks_ & kept);
+  Dims sizes;
+  while (sizes.size() < axis) sizes.push_back(sizes_.sym(sizes.size()));
+  return sizes;
 }
 
 Shape Shape::from(std::size_t axis) const {
   detail::require(axis <= rank(), "{} cannot be cut at axis {}", *this, axis);
-  return detail::OpenSizes::marked(Dims(std::span(sizes_.begin() + axis, sizes_.end())),
-                                   axis < max_rank ? marks_ >> (8 * axis) : 0);
+  Dims sizes;
+  for (; axis < rank(); ++axis) sizes.push_back(sizes_.sym(axis));
+  return sizes;
 }
 
-Shape Shape::with(std::size_t axis, std::int64_t size) const {
+Shape Shape::with(std::size_t axis, SymInt size) const {
   detail::require(axis < rank(), "{} has no axis {}", *this, axis);
   Dims sizes = sizes_;
-  sizes[axis] = size;
-  return detail::OpenSizes::marked(sizes, marks_ & ~mark_of(axis));
+  sizes.set(axis, size);
+  return sizes;
 }
 
 Dims Shape::strides() const {
@@ -65,16 +72,10 @@ Dims Shape::strides() const {
   return strides;
 }
 
-std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims.begin(), dims.end(), ", ")); }
-std::string to_string(const Shape& shape) { return to_string(detail::OpenSizes::unmarked(shape).dims()); }
-
-std::uint8_t& detail::OpenSizes::read_on_this_thread() {
-  thread_local std::uint8_t read = 0;
-  return read;
+std::string to_string(const Dims& dims) {
+  const Dims plain = dims.example();
+  return fmt::format("[{}]", fmt::join(plain.begin(), plain.end(), ", "));
 }
-
-void detail::note_open_sizes_read(std::uint64_t marks) {
-  for (; marks != 0; marks >>= 8U) OpenSizes::read_on_this_thread() |= static_cast<std::uint8_t>(marks);
-}
+std::string to_string(const Shape& shape) { return to_string(shape.dims()); }
 
 }  // namespace kiln

@@ -36,6 +36,7 @@ TensorData TensorData::full(const Shape& shape, Scalar value, DType dtype) {
 
 std::span<std::byte> TensorData::mutable_bytes() & {
   if (memory_.use_count() > 1) *this = copy_strided(shape_, shape_.strides(), 0);
+  is_sealed_ = false;
   return {memory_.get(), meta().byte_count()};
 }
 

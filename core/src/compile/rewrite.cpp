@@ -1,7 +1,5 @@
 #include "rewrite.hpp"
 
-#include "replay.hpp"
-
 namespace kiln::detail {
 namespace {
 
@@ -35,34 +33,40 @@ Expression Expression::make(const graph::AnyOp& op, const std::vector<Expression
   return {*trace_, *readers_, trace_->add(op, std::move(ids))[0]};
 }
 
-Trace rewritten(const Trace& trace, std::vector<Trace::Id>& outputs) {
-  const std::vector<Trace::Id> needed = needed_terms(trace, outputs);
-  std::vector<std::size_t> old_readers(trace.size());
-  for (const Trace::Id id : outputs) ++old_readers[id];
-  for (const Trace::Id id : needed) {
-    for (const Trace::Id operand : trace[id].operands) ++old_readers[operand];
+Trace rewritten(const Trace& trace) {
+  const graph::Graph& old = trace.graph();
+  const std::vector<std::size_t> needed = old.nodes_for(trace.outputs);
+  std::vector<std::size_t> old_readers(old.values().size());
+  for (const Trace::Id id : trace.outputs) ++old_readers[id];
+  for (const std::size_t index : needed) {
+    for (const Trace::Id id : old.nodes()[index].inputs) ++old_readers[id];
   }
 
   Trace fresh(trace.device());
   std::vector<std::size_t> readers;
-  std::vector<std::optional<Trace::Id>> renumbered(trace.size());
-  for (Trace::Id id = 0; id < trace.size() && !trace[id].op && !trace[id].is_constant; ++id)
-    renumbered[id] = fresh.add_term(trace[id]);
-  for (const Trace::Id id : needed) {
-    const Trace::Term& term = trace[id];
-    if (!renumbered[id] && !term.op) renumbered[id] = fresh.add_term(term);
-    if (!renumbered[id]) {
-      std::vector<Trace::Id> operands;
-      operands.reserve(term.operands.size());
-      for (const Trace::Id operand : term.operands) operands.push_back(renumbered[operand].value());
-      const std::vector<Trace::Id> results = fresh.add(term.op.value(), std::move(operands));
-      for (std::size_t i = 0; i < results.size(); ++i) renumbered[id - term.result + i] = results[i];
-      if (results.size() == 1) renumbered[id] = after_rules({fresh, readers, results[0]});
-    }
-    readers.resize(fresh.size());
-    readers[renumbered[id].value()] += old_readers[id];
+  std::vector<Trace::Id> new_ids(old.values().size());
+  const auto replace = [&](Trace::Id id, Trace::Id new_id) {
+    new_ids[id] = new_id;
+    readers.resize(fresh.graph().values().size());
+    readers[new_id] += old_readers[id];
+  };
+  for (const Trace::Id id : trace.inputs) replace(id, fresh.add_input(old.values()[id].name, trace.meta(id)));
+  for (const auto& [input, id] : old.inputs()) {
+    if (trace.is_constant(id) && old_readers[id] > 0) replace(id, fresh.add_weight(input.name, *trace.tensors()[id]));
   }
-  for (Trace::Id& id : outputs) id = renumbered[id].value();
+  for (const std::size_t index : needed) {
+    const graph::Graph::Node& node = old.nodes()[index];
+    if (draws_random_numbers(node.op)) throw Untraceable(text("it draws random numbers, in {}", node.op.name()));
+    if (node.op.as<op::ToDevice>() != nullptr) throw Untraceable("it moves a tensor to another device");
+    std::vector<Trace::Id> operands = node.inputs;
+    for (Trace::Id& id : operands) id = new_ids[id];
+    const std::vector<Trace::Id> results = fresh.add(node.op, std::move(operands));
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      fresh.set_tensor(results[i], trace.tensors()[node.outputs[i]]);
+      replace(node.outputs[i], results.size() == 1 ? after_rules({fresh, readers, results[i]}) : results[i]);
+    }
+  }
+  for (const Trace::Id id : trace.outputs) fresh.outputs.push_back(new_ids[id]);
   return fresh;
 }
 

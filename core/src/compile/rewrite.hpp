@@ -5,33 +5,39 @@
 /// Rules that find a larger op where a trace spells it out.
 namespace kiln::detail {
 
-/// The terms that `outputs` need, with the rules applied. Inputs keep their numbers, and `outputs` get their new ones.
-Trace rewritten(const Trace& trace, std::vector<Trace::Id>& outputs);
+/// A constant up to this size is cheap to keep, and to compute again for each plan.
+inline constexpr std::int64_t most_elements_of_small = 1024;
 
-/// A term of the trace that is being written, for looking at how it came about and for adding to it.
+bool draws_random_numbers(const graph::AnyOp& op);
+
+/// The nodes that the outputs need, with the rules applied. Throws `Untraceable` if a plan cannot hold one of them.
+Trace rewritten(const Trace& trace);
+
+/// A value of the trace that is being written, for looking at how it came about and for adding to it.
 class Expression {
  public:
-  /// `readers` counts how often each term is read.
+  /// `readers` counts how often each value is read.
   Expression(Trace& trace, const std::vector<std::size_t>& readers, Trace::Id id)
       : trace_(&trace), readers_(&readers), id_(id) {}
 
   Trace::Id id() const { return id_; }
-  TensorMeta meta() const { return term().meta; }
-  Shape shape() const { return term().meta.shape; }
-  bool is_constant() const { return term().is_constant; }
+  TensorMeta meta() const { return trace_->meta(id_); }
+  Shape shape() const { return trace_->meta(id_).shape; }
+  bool is_constant() const { return trace_->is_constant(id_); }
   bool has_one_reader() const { return id_ < readers_->size() && (*readers_)[id_] == 1; }
 
   /// The op if it is an `O` and this is its first result, else null.
   template <class O>
   const O* as() const {
-    return term().op && term().result == 0 ? term().op->template as<O>() : nullptr;
+    const graph::Graph::Node* node = trace_->producer(id_);
+    return node != nullptr && node->outputs[0] == id_ ? node->op.as<O>() : nullptr;
   }
   bool is(UnaryKind kind) const { return as<op::Unary>() != nullptr && as<op::Unary>()->kind == kind; }
   bool is(BinaryKind kind) const { return as<op::Binary>() != nullptr && as<op::Binary>()->kind == kind; }
   bool is(CompareKind kind) const { return as<op::Compare>() != nullptr && as<op::Compare>()->kind == kind; }
 
-  std::size_t operand_count() const { return term().operands.size(); }
-  Expression operator[](std::size_t operand) const { return {*trace_, *readers_, term().operands[operand]}; }
+  std::size_t operand_count() const { return operands().size(); }
+  Expression operator[](std::size_t operand) const { return {*trace_, *readers_, operands()[operand]}; }
   /// The operands of an addition or a multiplication in both orders, if it is that `kind`.
   std::vector<std::pair<Expression, Expression>> either_way(BinaryKind kind) const;
 
@@ -49,14 +55,14 @@ class Expression {
   bool operator==(const Expression& other) const { return id_ == other.id_; }
 
  private:
-  const Trace::Term& term() const { return (*trace_)[id_]; }
+  const std::vector<Trace::Id>& operands() const { return trace_->producer(id_)->inputs; }
 
   Trace* trace_;
   const std::vector<std::size_t>* readers_;
   Trace::Id id_;
 };
 
-/// What a rule would put in the place of its term, if anything.
+/// What a rule would put in the place of its value, if anything.
 using Replacement = std::optional<Expression>;
 
 Replacement as_activation(const Expression& y);

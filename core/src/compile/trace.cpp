@@ -1,74 +1,110 @@
 #include <algorithm>
 
-#include "kiln/graph/compile.hpp"
-#include "replay.hpp"
+#include "../graph/replay.hpp"
+#include "kiln/graph/plans.hpp"
+#include "rewrite.hpp"
 
 namespace kiln::detail {
 
-Trace::Id Trace::add_term(Term term) {
-  terms_.push_back(std::move(term));
-  return terms_.size() - 1;
+bool draws_random_numbers(const graph::AnyOp& op) {
+  const auto* attention = op.as<op::Attention>();
+  return op.as<op::Random>() != nullptr || op.as<op::DropoutMask>() != nullptr ||
+         (attention != nullptr && attention->options.dropout_p > 0);
 }
 
-Trace::Id Trace::add_weight(std::string name, AnyHandle weight) {
-  return add_term({.meta = meta_in_graph(weight),
-                   .is_constant = true,
-                   .value = std::make_shared<const AnyHandle>(std::move(weight)),
-                   .name = std::move(name)});
+Trace::Trace(Device device, graph::Graph recorded, const std::map<Id, AnyHandle>& weights)
+    : device_(device),
+      graph_(std::move(recorded)),
+      is_constant_(graph_.values().size()),
+      tensors_(graph_.values().size()) {
+  for (const auto& [input, id] : graph_.inputs()) {
+    is_constant_[id] = weights.contains(id);
+    if (is_constant_[id])
+      tensors_[id] = std::make_shared<const AnyHandle>(weights.at(id));
+    else
+      inputs.push_back(id);
+  }
+  for (const graph::Graph::Node& node : graph_.nodes()) note_results(node);
+}
+
+void Trace::note_results(const graph::Graph::Node& node) {
+  is_constant_.resize(graph_.values().size());
+  tensors_.resize(graph_.values().size());
+  const bool is_constant = !draws_random_numbers(node.op) && node.op.as<op::ToDevice>() == nullptr &&
+                           std::ranges::all_of(node.inputs, [&](Id id) -> bool { return is_constant_[id]; });
+  for (const Id id : node.outputs) is_constant_[id] = is_constant;
+}
+
+Trace::Id Trace::add_input(const std::string& name, const TensorMeta& meta) {
+  is_constant_.push_back(false);
+  tensors_.emplace_back();
+  return inputs.emplace_back(graph_.add_input({name, meta.shape.dims(), meta.dtype}).id);
+}
+
+Trace::Id Trace::add_weight(const std::string& name, AnyHandle weight) {
+  const TensorMeta meta = meta_in_graph(weight);
+  is_constant_.push_back(true);
+  tensors_.push_back(std::make_shared<const AnyHandle>(std::move(weight)));
+  return graph_.add_input({name, meta.shape.dims(), meta.dtype}).id;
 }
 
 std::vector<Trace::Id> Trace::add(const graph::AnyOp& op, std::vector<Id> operands) {
-  const auto* attention = op.as<op::Attention>();
-  require(op.as<op::Random>() == nullptr && op.as<op::DropoutMask>() == nullptr &&
-              (attention == nullptr || attention->options.dropout_p == 0),
-          "{}: a plan would repeat the same random numbers", op.name());
-  require(op.as<op::ToDevice>() == nullptr, "a plan runs on one device");
-  std::vector<TensorMeta> metas;
-  metas.reserve(operands.size());
-  for (const Id id : operands) metas.push_back(terms_[id].meta);
-  const bool is_constant = std::ranges::all_of(operands, [&](Id id) { return terms_[id].is_constant; });
-  std::vector<Id> results;
-  for (const TensorMeta& meta : op.infer(std::move(metas)))
-    results.push_back(add_term({meta, op, operands, results.size(), is_constant}));
+  std::vector<Id> results = graph_.append(op, std::move(operands));
+  note_results(graph_.nodes().back());
   return results;
 }
 
-void Trace::compute(const std::vector<Id>& ids) {
-  AnyHandles values = Replay(*this, {}, ids).run(device_, {});
+const graph::Graph::Node* Trace::producer(Id id) const {
+  const std::optional<std::size_t>& index = graph_.values()[id].producer;
+  return index ? &graph_.nodes()[*index] : nullptr;
+}
+
+std::vector<std::size_t> Trace::nodes_for(const std::vector<Id>& ids) const {
+  return graph_.nodes_for(ids, [&](Id id) { return tensors_[id] != nullptr; });
+}
+
+void Trace::compute(std::vector<Id> ids) {
+  // The small values on the way are kept too, so that no chain of them is computed twice.
+  for (const std::size_t index : nodes_for(ids)) {
+    for (const Id id : graph_.nodes()[index].outputs) {
+      if (meta(id).shape.numel() <= most_elements_of_small) ids.push_back(id);
+    }
+  }
+  AnyHandles values = Replay(graph_, {}, ids, tensors_).run(device_, {});
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    if (terms_[ids[i]].value == nullptr) terms_[ids[i]].value = std::make_shared<const AnyHandle>(std::move(values[i]));
+    if (tensors_[ids[i]] == nullptr) tensors_[ids[i]] = std::make_shared<const AnyHandle>(std::move(values[i]));
   }
 }
 
 TensorData Trace::read(Id id) {
-  require(terms_[id].is_constant, "a plan cannot depend on the values of its inputs");
-  if (terms_[id].op && terms_[id].op->as<op::Constant>() != nullptr) return terms_[id].op->as<op::Constant>()->data;
-  return AnyBackend::read(Replay(*this, {}, {id}).run(device_, {})[0]);
+  if (!is_constant_[id]) throw Untraceable(text("it reads the values of a tensor, {}", meta(id)));
+  const graph::Graph::Node* node = producer(id);
+  if (const auto* constant = node != nullptr ? node->op.as<op::Constant>() : nullptr) return constant->data;
+  if (tensors_[id] == nullptr) compute({id});
+  return AnyBackend::read(*tensors_[id]);
 }
 
-graph::Capture::Primitive CapturedCall::input(Trace::Id id) {
-  terms_.push_back(id);
-  const TensorMeta& meta = trace_[id].meta;
-  return RecorderAccess::input(recorder_, {std::to_string(terms_.size() - 1), meta.shape.dims(), meta.dtype});
+CapturedCall::CapturedCall(Device device) : device_(device) { RecorderAccess::record_for_a_plan(recorder_); }
+
+graph::Capture::Primitive CapturedCall::input(const TensorMeta& meta) {
+  return RecorderAccess::input(recorder_, {text("input_{}", inputs_++), meta.shape.dims(), meta.dtype});
 }
 
 graph::Capture::Primitive CapturedCall::weight(AnyHandle value) {
-  return input(trace_.add_weight(std::to_string(terms_.size()), std::move(value)));
+  const TensorMeta meta = meta_in_graph(value);
+  graph::Capture::Primitive captured =
+      RecorderAccess::input(recorder_, {text("weight_{}", weights_.size()), meta.shape.dims(), meta.dtype});
+  weights_.emplace(captured.id, std::move(value));
+  return captured;
 }
 
-Trace::Id CapturedCall::finish(const graph::Capture::Primitive& output) {
-  RecorderAccess::output(recorder_, "output", output);
-  const graph::Graph graph = recorder_.graph();
-  std::vector<Trace::Id> ids(graph.values().size());
-  for (const auto& [input, value] : graph.inputs()) ids[value] = terms_[std::stoul(input.name)];
-  for (const graph::Graph::Node& node : graph.nodes()) {
-    std::vector<Trace::Id> operands;
-    operands.reserve(node.inputs.size());
-    for (const std::size_t value : node.inputs) operands.push_back(ids[value]);
-    const std::vector<Trace::Id> results = trace_.add(node.op, std::move(operands));
-    for (std::size_t i = 0; i < results.size(); ++i) ids[node.outputs[i]] = results[i];
-  }
-  return ids[graph.outputs()[0]];
+Trace CapturedCall::finish(const std::vector<graph::Capture::Primitive>& outputs) {
+  std::vector<Trace::Id> ids;
+  ids.reserve(outputs.size());
+  for (const graph::Capture::Primitive& output : outputs) ids.push_back(RecorderAccess::id_of(recorder_, output));
+  Trace trace(device_, std::move(RecorderAccess::graph(recorder_)), weights_);
+  trace.outputs = std::move(ids);
+  return trace;
 }
 
 }  // namespace kiln::detail

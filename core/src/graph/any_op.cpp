@@ -4,6 +4,8 @@
 #include <bit>
 #include <unordered_map>
 
+#include "kiln/base/open_sizes.hpp"
+
 namespace kiln::graph {
 namespace {
 
@@ -17,6 +19,42 @@ constexpr std::size_t spatial_axes<O<Axes>> = Axes;
 template <class Forward>
 constexpr std::size_t spatial_axes<op::ResampleBackward<Forward>> = spatial_axes<Forward>;
 
+/// Replaces the open sizes in an op or in one of its fields.
+struct SizeReplacer {
+  const detail::OpenSizes& owner;
+  const std::function<SymInt(SymInt)>& replace;
+  bool has_found_any = false;
+
+  SymInt replaced(SymInt size) {
+    has_found_any = has_found_any || size.is_open();
+    return size.is_open() ? replace(size) : size;
+  }
+
+  void apply_to(SymInt& size) { size = replaced(size); }
+  void apply_to(Scalar& number) {
+    if (number.is_open()) number = replaced(number.size());
+  }
+  void apply_to(Dims& list) {
+    has_found_any = has_found_any || list.is_open();
+    Dims fresh;
+    while (fresh.size() < list.size()) fresh.push_back(replaced(owner.entry_of(list, fresh.size())));
+    list = fresh;
+  }
+  void apply_to(Shape& shape) {
+    Dims sizes = shape.dims();
+    apply_to(sizes);
+    shape = sizes;
+  }
+  template <std::size_t Axes>
+  void apply_to(PerAxis<Axes>& sizes) {
+    for (std::size_t axis = 0; axis < Axes; ++axis) sizes.set(axis, replaced(sizes.sym(axis)));
+  }
+  template <class T>
+  void apply_to([[maybe_unused]] T& field) {
+    if constexpr (Described<T>) detail::for_each_field(field, [&](std::string_view, auto& each) { apply_to(each); });
+  }
+};
+
 /// The type-erased interface of one op type, like a vtable.
 struct OpType {
   std::string_view name;
@@ -27,6 +65,8 @@ struct OpType {
   std::size_t most_operands;
   detail::AbsentOperands optional_operands;
   Erased (*copy)(const void*);
+  /// Null if it has no open size.
+  Erased (*with_sizes)(const void*, SizeReplacer);
   Erased (*parse)(const Json&);
   Json (*fields)(const void*);
   std::string_view (*own_name)(const void*);
@@ -49,6 +89,12 @@ struct Erasure {
                              [&](const auto&... each) { return op.infer(each...); });
   }
 
+  static Erased with_sizes(const void* erased, SizeReplacer replacer) {
+    O op = of(erased);
+    replacer.apply_to(op);
+    return replacer.has_found_any ? own(std::move(op)) : nullptr;
+  }
+
   static std::span<const std::string_view> kinds() {
     if constexpr (requires { O::named_by_kind; }) {
       static constexpr auto all = names_of(decltype(O::kind){});
@@ -69,6 +115,7 @@ struct Erasure {
             .most_operands = (detail::is_a<Meta, std::vector> || ...) ? SIZE_MAX : sizeof...(Meta),
             .optional_operands = optional,
             .copy = [](const void* op) { return own(of(op)); },
+            .with_sizes = with_sizes,
             .parse = [](const Json& fields) { return own(from_json<O>(fields)); },
             .fields = [](const void* op) { return to_json(of(op)); },
             .own_name = [](const void* op) { return name_of(of(op)); },
@@ -156,6 +203,16 @@ AnyOp AnyOp::without_operands(std::uint32_t positions) const {
   AnyOp changed = *this;
   changed.absent_ = positions;
   return changed;
+}
+
+AnyOp AnyOp::with_sizes(const detail::OpenSizes& owner, const std::function<SymInt(SymInt)>& replace) const {
+  AnyOp changed = *this;
+  if (Erased op = op_types()[type_].with_sizes(op_.get(), {owner, replace})) changed.op_ = std::move(op);
+  return changed;
+}
+
+bool AnyOp::has_open_sizes() const {
+  return op_types()[type_].with_sizes(op_.get(), {{}, [](SymInt size) { return size; }}) != nullptr;
 }
 
 bool AnyOp::operator==(const AnyOp& other) const {

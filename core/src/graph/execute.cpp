@@ -1,42 +1,33 @@
 #include "kiln/graph/execute.hpp"
 
 #include "kiln/base/machine.hpp"
+#include "replay.hpp"
 
 namespace kiln::detail {
 namespace {
 
-/// The needed nodes in order, and for each value how often it is read, counting an output as one more read.
-struct ExecutionPlan {
-  /// Checks every shape, and that the live values fit in memory, before any kernel runs.
-  ExecutionPlan(const graph::Graph& graph, const graph::Metas& fed);
-
-  std::vector<std::size_t> nodes;
-  std::vector<std::size_t> reads;
-};
-
-ExecutionPlan::ExecutionPlan(const graph::Graph& graph, const graph::Metas& fed) : reads(graph.values().size()) {
-  const std::vector<TensorMeta> metas = graph.infer(fed);
-  const std::vector<bool> needed = graph.needed_nodes();
-  for (std::size_t i = 0; i < needed.size(); ++i) {
-    if (!needed[i]) continue;
-    nodes.push_back(i);
-    for (const std::size_t id : graph.nodes()[i].inputs) ++reads[id];
+/// Throws unless the values that are alive at once fit in memory.
+void require_room_for(const graph::Graph& graph) {
+  const std::vector<std::size_t> needed = graph.nodes_for(graph.outputs());
+  std::vector<std::size_t> unread(graph.values().size());
+  for (const std::size_t index : needed) {
+    for (const std::size_t id : graph.nodes()[index].inputs) ++unread[id];
   }
-  for (const std::size_t id : graph.outputs()) ++reads[id];
+  for (const std::size_t id : graph.outputs()) ++unread[id];
 
-  std::vector<std::size_t> unread = reads;
+  const auto bytes_of = [&](std::size_t id) { return graph.values()[id].meta.example().byte_count(); };
   std::size_t live_bytes = 0;
-  for (const std::size_t i : nodes) {
-    const graph::Graph::Node& node = graph.nodes()[i];
+  for (const std::size_t index : needed) {
+    const graph::Graph::Node& node = graph.nodes()[index];
     for (const std::size_t id : node.outputs) {
-      live_bytes += metas[id].byte_count();
+      live_bytes += bytes_of(id);
       if (live_bytes <= memory_limit()) continue;
       fail("{}: with its output {}, the graph needs {} bytes, but the memory here is {}", node_context(node.name),
-           metas[id], live_bytes, memory_limit());
+           graph.values()[id].meta, live_bytes, memory_limit());
     }
-    for (const std::size_t id : node.outputs) live_bytes -= unread[id] == 0 ? metas[id].byte_count() : 0;
+    for (const std::size_t id : node.outputs) live_bytes -= unread[id] == 0 ? bytes_of(id) : 0;
     for (const std::size_t id : node.inputs)
-      live_bytes -= --unread[id] == 0 && graph.values()[id].producer ? metas[id].byte_count() : 0;
+      live_bytes -= --unread[id] == 0 && graph.values()[id].producer ? bytes_of(id) : 0;
   }
 }
 
@@ -45,26 +36,22 @@ ExecutionPlan::ExecutionPlan(const graph::Graph& graph, const graph::Metas& fed)
 AnyValues execute_graph(const graph::Graph& graph, AnyValues inputs, Device device) {
   graph::Metas fed;
   for (const auto& [name, x] : inputs) fed.emplace(name, AnyBackend::meta(x));
-  ExecutionPlan plan(graph, fed);
+  const graph::Graph bound = graph.with_needed_nodes_bound(fed);
+  require_room_for(bound);
 
-  AnyHandles values(graph.values().size());
-  for (const auto& [input, id] : graph.inputs()) {
-    if (plan.reads[id] > 0) values[id] = std::move(inputs.at(input.name));
+  std::vector<std::size_t> ids;
+  AnyHandles given;
+  for (const auto& [input, id] : bound.inputs()) {
+    auto entry = inputs.extract(input.name);
+    if (!entry) continue;
+    ids.push_back(id);
+    given.push_back(std::move(entry.mapped()));
   }
   inputs.clear();
-  const auto read = [&](std::size_t id) { return --plan.reads[id] == 0 ? std::exchange(values[id], {}) : values[id]; };
-  for (const std::size_t index : plan.nodes) {
-    const graph::Graph::Node& node = graph.nodes()[index];
-    AnyHandles operands;
-    operands.reserve(node.inputs.size());
-    for (const std::size_t id : node.inputs) operands.push_back(read(id));
-    AnyHandles results = in_context(node_context(node.name), [&] { return run_any_op(node.op, operands, device); });
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (plan.reads[node.outputs[i]] > 0) values[node.outputs[i]] = std::move(results[i]);
-    }
-  }
+  AnyHandles results = Replay(bound, ids, bound.outputs()).run(device, std::move(given));
   AnyValues outputs;
-  for (const std::size_t id : graph.outputs()) outputs.emplace(graph.values()[id].name, read(id));
+  for (std::size_t i = 0; i < results.size(); ++i)
+    outputs.emplace(bound.values()[bound.outputs()[i]].name, std::move(results[i]));
   return outputs;
 }
 

@@ -45,11 +45,32 @@ NodeInFile parse_node(const Json& json) {
 
 Input parse_input(const Json& json) {
   if (json.type() == Json::Type::string) return {json.string()};
-  json.allow_keys({"name", "shape", "dtype"});
-  Input input{json.at("name").string()};
+  json.allow_keys({"name", "shape", "dtype", "size_names", "example"});
+  Input input{.name = json.at("name").string(), .size_names = names_at(json, "size_names")};
   if (const Json* shape = json.find("shape")) input.shape = Dims(from_json<std::vector<std::int64_t>>(*shape));
   if (const Json* dtype = json.find("dtype")) input.dtype = from_json<DType>(*dtype);
   return input;
+}
+
+void add_input(Graph& graph, const Json& json, const Metas& fed) {
+  std::optional<TensorMeta> example;
+  const Input input = detail::in_context(detail::text("input {}", graph.inputs().size()), [&] {
+    Input parsed = parse_input(json);
+    if (const Json* sizes = json.type() == Json::Type::object ? json.find("example") : nullptr)
+      example = {Dims(from_json<std::vector<std::int64_t>>(*sizes)), parsed.dtype.value_or(DType::f32)};
+    return parsed;
+  });
+  if (const auto given = fed.find(input.name); given != fed.end()) example = given->second;
+  graph.add_input(input, example);
+}
+
+void add_formulas(detail::OpenSizes& sizes, const Json& file) {
+  const detail::OpenSizes::Scope formulas(sizes);
+  if (const Json* named = file.find("sizes")) {
+    for (std::size_t i = 0; i < named->keys().size(); ++i)
+      detail::in_context("sizes", [&] { sizes.parse_abbreviation(named->keys()[i], named->values()[i].string()); });
+  }
+  for (const std::string& condition : names_at(file, "conditions")) sizes.parse_condition(condition);
 }
 
 /// Sorts nodes topologically, keeping the file's order where it can.
@@ -139,6 +160,7 @@ void add_nodes(Graph& graph, const std::vector<NodeInFile>& nodes) {
         else
           metas.push_back(operands.emplace_back(graph.value(node.inputs[place])).meta());
       }
+      const detail::OpenSizes::Scope formulas(graph.open_sizes());
       return AnyOp::parse(node.op, node.attributes != nullptr ? *node.attributes : no_attributes, metas)
           .without_operands(absent);
     });
@@ -157,15 +179,11 @@ Graph parse_graph(std::string_view text, const Metas& fed) {
   const std::int64_t version = file.at("version").integer();
   require(version >= 1 && version <= file_version, "the graph has version {}, but this Kiln reads 1 to {}", version,
           file_version);
-  file.allow_keys({"format", "version", "inputs", "nodes", "outputs"});
+  file.allow_keys({"format", "version", "inputs", "sizes", "conditions", "nodes", "outputs"});
 
   Graph graph;
-  for (const Json& entry : file.at("inputs").items()) {
-    const Input input =
-        detail::in_context(detail::text("input {}", graph.inputs().size()), [&] { return parse_input(entry); });
-    const auto example = fed.find(input.name);
-    graph.add_input(input, example == fed.end() ? std::nullopt : std::optional(example->second));
-  }
+  for (const Json& entry : file.at("inputs").items()) add_input(graph, entry, fed);
+  add_formulas(graph.open_sizes(), file);
   const std::vector<Json>& entries = file.at("nodes").items();
   require(entries.size() <= most_nodes, "the graph has {} nodes, but the limit is {}", entries.size(), most_nodes);
   std::vector<NodeInFile> nodes;
@@ -202,8 +220,19 @@ std::string graph_text(const Graph& graph) {
     Json entry = Json::object({{"name", input.name}});
     if (input.shape) entry.add("shape", to_json(input.shape));
     if (input.dtype) entry.add("dtype", to_json(input.dtype));
+    if (!input.size_names.empty()) entry.add("size_names", to_json(input.size_names));
+    const Shape& example = graph.values()[id].meta.shape;
+    if (!input.size_names.empty()) entry.add("example", to_json(example));
     add_line(inputs, entry);
   }
+  detail::OpenSizes sizes = graph.open_sizes();
+  const detail::OpenSizes::Scope with_formulas(sizes);
+  Json named = Json::object();
+  for (const auto& [name, formula] : sizes.abbreviations()) named.add(name, formula);
+  std::string formulas;
+  if (!named.keys().empty()) formulas = detail::text(" \"sizes\": {},\n", named.dump());
+  if (!graph.conditions().empty())
+    formulas += detail::text(" \"conditions\": {},\n", to_json(graph.conditions()).dump());
   std::string nodes;
   for (const Graph::Node& node : graph.nodes()) {
     Json entry = Json::object({{"name", node.name},
@@ -217,8 +246,8 @@ std::string graph_text(const Graph& graph) {
     add_line(nodes, entry);
   }
   return detail::text(
-      "{{\"format\": \"{}\", \"version\": {},\n \"inputs\": [{}],\n \"nodes\": [{}],\n \"outputs\": {}}}\n",
-      format_name, file_version, inputs, nodes, value_names(graph.outputs()).dump());
+      "{{\"format\": \"{}\", \"version\": {},\n \"inputs\": [{}],\n{} \"nodes\": [{}],\n \"outputs\": {}}}\n",
+      format_name, file_version, inputs, formulas, nodes, value_names(graph.outputs()).dump());
 }
 
 void save_graph(const Graph& graph, const std::string& path) {

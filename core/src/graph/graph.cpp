@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <queue>
 
 #include "example_search.hpp"
 
@@ -13,24 +14,60 @@ namespace graph {
 
 using detail::require;
 
+namespace {
+
+bool has_formulas_of(const detail::OpenSizes& sizes, const AnyOp& op) {
+  bool has_any = false;
+  op.with_sizes(sizes, [&](SymInt size) {
+    has_any = has_any || sizes.has_formula(size);
+    return size;
+  });
+  return has_any;
+}
+
+}  // namespace
+
 void Input::check(const TensorMeta& fed) const {
-  const auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted == -1 || wanted == size; };
-  if (shape)
-    require(std::ranges::equal(*shape, fed.shape, fits), "the input '{:.200}' is fed {}, but must be {}{}{}", name,
-            fed.shape, *shape, remark.empty() ? "" : ": ", remark);
+  bool fits = !shape || shape->size() == fed.shape.rank();
+  for (std::size_t axis = 0; shape && fits && axis < shape->size(); ++axis)
+    fits = (*shape)[axis] == -1 || (*shape)[axis] == fed.shape.dims().sym(axis);
+  require(fits, "the input '{:.200}' is fed {}, but must be {}{}{}", name, fed.shape, shape.value_or(Dims()),
+          remark.empty() ? "" : ": ", remark);
   if (dtype) require(fed.dtype == *dtype, "the input '{:.200}' is fed {}, but must be {}", name, fed.dtype, *dtype);
 }
 
 TensorDescription Graph::add_input(const Input& input, const std::optional<TensorMeta>& example) {
   require(example || input.shape, "the input '{:.200}' has no shape, and no tensor is fed for it", input.name);
+  require(input.size_names.empty() || (input.shape && input.size_names.size() == input.shape->size()),
+          "the input '{:.200}' needs a shape, and one of its size_names for each axis", input.name);
   Dims sizes = example ? example->shape.dims() : input.shape.value_or(Dims());
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) sizes[axis] = sizes[axis] == -1 ? 1 : sizes[axis];
-  const TensorMeta meta{sizes, example ? example->dtype : input.dtype.value_or(DType::f32)};
-  input.check(meta);
-  const std::size_t id = add_value({input.name, meta, std::nullopt});
+  for (std::size_t axis = 0; !example && axis < sizes.size(); ++axis) {
+    if (sizes[axis] == -1) sizes[axis] = 1;
+  }
+  const DType dtype = example ? example->dtype : input.dtype.value_or(DType::f32);
+  input.check({sizes.example(), dtype});
+  const bool is_free = !example && sizes != *input.shape && input.size_names.empty();
+  for (std::size_t axis = 0; axis < input.size_names.size(); ++axis) {
+    if (input.size_names[axis].empty()) continue;
+    const std::int64_t size = sizes.example()[axis];
+    const SymInt open = sizes_.add(input.size_names[axis], size);
+    require(open.example() == size, "the open size {} is both {} and {}", input.size_names[axis], open, size);
+    sizes.set(axis, open);
+  }
+  const std::size_t id = add_value({input.name, {sizes, dtype}, std::nullopt});
   inputs_.emplace_back(input, id);
-  if (!example && sizes != *input.shape) free_inputs_.push_back(inputs_.size() - 1);
+  if (is_free) free_inputs_.push_back(inputs_.size() - 1);
   return value(id);
+}
+
+std::vector<std::size_t> Graph::append(const AnyOp& op, std::vector<std::size_t> operands) {
+  std::vector<TensorMeta> metas;
+  metas.reserve(operands.size());
+  for (const std::size_t id : operands) metas.push_back(values_[id].meta);
+  std::vector<std::size_t> results;
+  for (const TensorMeta& meta : op.infer(std::move(metas))) results.push_back(store_value({"", meta, nodes_.size()}));
+  nodes_.push_back({"", op, std::move(operands), results, {}});
+  return results;
 }
 
 Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& operands, const NodeOptions& options) {
@@ -42,6 +79,8 @@ Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& oper
     for (const std::size_t earlier : node.control_inputs) {
       require(earlier < nodes_.size(), "a control input must be an earlier node, or there could be a cycle");
     }
+    require(!op.has_open_sizes() || has_formulas_of(sizes_, op),
+            "its attributes are formulas of another graph's open sizes; take it from that graph's bound_to");
     std::vector<TensorMeta> metas = infer_at_some_example(op, operands);
     for (std::size_t i = 0; options.output_names.empty() && i < metas.size(); ++i) {
       output_names.push_back(i == 0 ? node.name : detail::text("{}:{}", node.name, i));
@@ -56,11 +95,8 @@ Operation Graph::add(const AnyOp& op, const std::vector<TensorDescription>& oper
   });
 
   node.inputs = detail::ids_of(operands);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    // Rebuilding the shape counts as reading its open sizes: one that is stored in the op's attributes is fixed.
-    const TensorMeta fixed = results[i].with(Shape(results[i].shape.dims()));
-    node.outputs.push_back(add_value({output_names[i], fixed, nodes_.size()}));
-  }
+  for (std::size_t i = 0; i < results.size(); ++i)
+    node.outputs.push_back(add_value({output_names[i], results[i], nodes_.size()}));
   node_ids_.emplace(node.name, nodes_.size());
   nodes_.push_back(std::move(node));
   return {nodes_.size() - 1, values(nodes_.back().outputs)};
@@ -108,78 +144,93 @@ std::string Graph::unique_name(const std::string& base) {
   return name;
 }
 
+std::vector<std::size_t> Graph::nodes_for(const std::vector<std::size_t>& ids,
+                                          const std::function<bool(std::size_t id)>& is_known) const {
+  std::priority_queue<std::size_t> waiting;
+  const auto need = [&](std::size_t id) {
+    const std::optional<std::size_t>& producer = values_[id].producer;
+    if (producer && !(is_known && is_known(id))) waiting.push(*producer);
+  };
+  std::ranges::for_each(ids, need);
+  std::vector<std::size_t> found;
+  while (!waiting.empty()) {
+    const std::size_t index = waiting.top();
+    waiting.pop();
+    if (!found.empty() && found.back() == index) continue;
+    found.push_back(index);
+    std::ranges::for_each(nodes_[index].inputs, need);
+    for (const std::size_t earlier : nodes_[index].control_inputs) waiting.push(earlier);
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
 std::vector<bool> Graph::needed_nodes() const {
   std::vector<bool> needed(nodes_.size());
-  const auto need = [&](std::size_t id) {
-    if (const auto& producer = values_[id].producer) needed[*producer] = true;
-  };
-  std::ranges::for_each(outputs_, need);
-  for (std::size_t i = nodes_.size(); i-- > 0;) {
-    if (!needed[i]) continue;
-    std::ranges::for_each(nodes_[i].inputs, need);
-    for (const std::size_t earlier : nodes_[i].control_inputs) needed[earlier] = true;
-  }
+  for (const std::size_t index : nodes_for(outputs_)) needed[index] = true;
   return needed;
 }
 
 Graph Graph::pruned() const {
-  const std::vector<bool> needed = needed_nodes();
+  const std::vector<std::size_t> needed = nodes_for(outputs_);
   std::vector<bool> is_used = is_output_;
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    for (const std::size_t id : nodes_[i].inputs) is_used[id] = is_used[id] || needed[i];
+  bool keeps_sizes = sizes_.has_conditions();
+  for (const std::size_t index : needed) {
+    for (const std::size_t id : nodes_[index].inputs) is_used[id] = true;
+    keeps_sizes = keeps_sizes || nodes_[index].op.has_open_sizes();
   }
   Graph kept;
+  if (keeps_sizes) kept.sizes_ = sizes_;
+  std::vector<std::size_t> new_ids(values_.size());
+  const auto keep_value = [&](std::size_t id, std::optional<std::size_t> producer) {
+    new_ids[id] = kept.store_value({values_[id].name, values_[id].meta.example(), producer});
+    kept.origins_.back() = origins_[id];
+    return new_ids[id];
+  };
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    const auto& [input, id] = inputs_[i];
-    if (!is_used[id]) continue;
+    auto [input, id] = inputs_[i];
+    if (!keeps_sizes) input.size_names.clear();
+    if (!is_used[id] && input.size_names.empty()) continue;
     if (std::ranges::binary_search(free_inputs_, i)) kept.free_inputs_.push_back(kept.inputs_.size());
-    kept.add_input(input, values_[id].meta);
+    kept.inputs_.emplace_back(std::move(input), keep_value(id, std::nullopt));
   }
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    if (!needed[i]) continue;
-    NodeOptions options{nodes_[i].name};
-    std::vector<TensorDescription> operands;
-    for (const std::size_t id : nodes_[i].inputs) operands.push_back(kept.value(values_[id].name));
-    for (const std::size_t id : nodes_[i].outputs) options.output_names.push_back(values_[id].name);
-    for (const std::size_t earlier : nodes_[i].control_inputs)
-      options.control_inputs.push_back(kept.node_ids_.at(nodes_[earlier].name));
-    kept.add(nodes_[i].op, operands, options);
+  for (const std::size_t index : needed) {
+    Node node = nodes_[index];
+    for (std::size_t& id : node.inputs) id = new_ids[id];
+    for (std::size_t& id : node.outputs) id = keep_value(id, kept.nodes_.size());
+    for (std::size_t& earlier : node.control_inputs) earlier = kept.node_ids_.at(nodes_[earlier].name);
+    if (!node.name.empty()) kept.node_ids_.emplace(node.name, kept.nodes_.size());
+    kept.nodes_.push_back(std::move(node));
   }
-  for (const std::size_t id : outputs_) kept.add_output(kept.value(values_[id].name));
-  for (std::size_t id = 0; id < kept.values_.size(); ++id) kept.origins_[id] = value(kept.values_[id].name).origin;
+  kept.name_the_unnamed();
+  for (const std::size_t id : outputs_) kept.add_output(kept.value(new_ids[id]));
   return kept;
 }
 
-std::vector<TensorMeta> Graph::infer(const Metas& fed) const {
-  std::vector<TensorMeta> metas(values_.size());
-  std::vector<bool> is_missing(values_.size());
-  for (const auto& [input, id] : inputs_) {
-    const auto found = fed.find(input.name);
-    is_missing[id] = found == fed.end();
-    if (is_missing[id]) continue;
-    input.check(found->second);
-    metas[id] = {found->second.shape, found->second.dtype};
+void Graph::name_the_unnamed() {
+  for (std::size_t index = 0; index < nodes_.size(); ++index) {
+    Node& node = nodes_[index];
+    if (!node.name.empty()) continue;
+    node.name = unique_name(std::string(node.op.name()));
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      std::string& name = values_[node.outputs[i]].name;
+      if (!name.empty()) continue;
+      name = i == 0 ? node.name : unique_name(detail::text("{}:{}", node.name, i));
+      value_ids_.emplace(name, node.outputs[i]);
+    }
+    node_ids_.emplace(node.name, index);
   }
-  const auto known = [&](std::size_t id) {
-    require(!is_missing[id], "no tensor is fed for the input '{:.200}'", values_[id].name);
-    return metas[id];
-  };
-  const std::vector<bool> needed = needed_nodes();
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    if (!needed[i]) continue;
-    std::vector<TensorMeta> operands;
-    for (const std::size_t id : nodes_[i].inputs) operands.push_back(known(id));
-    const auto results = detail::in_context(detail::node_context(nodes_[i].name),
-                                            [&] { return nodes_[i].op.infer(std::move(operands)); });
-    for (std::size_t k = 0; k < results.size(); ++k) metas[nodes_[i].outputs[k]] = results[k];
-  }
-  std::ranges::for_each(outputs_, known);
-  return metas;
 }
 
 std::size_t Graph::add_value(NamedValue value) {
-  require(!value.name.empty() && value_ids_.emplace(value.name, values_.size()).second,
-          "the name '{:.200}' is empty or taken", value.name);
+  require(!value.name.empty() && !value_ids_.contains(value.name), "the name '{:.200}' is empty or taken", value.name);
+  return store_value(std::move(value));
+}
+
+std::size_t Graph::store_value(NamedValue value) {
+  // Only while the graph is recorded do the shapes of its values have formulas.
+  if (detail::OpenSizes::Scope::innermost() != &sizes_) value.meta = value.meta.example();
+  if (!value.name.empty()) value_ids_.emplace(value.name, values_.size());
   values_.push_back(std::move(value));
   is_output_.push_back(false);
   static std::atomic<std::uint64_t> values_made = 0;

@@ -57,7 +57,9 @@ std::string graph_table(const Graph& graph) {
     all_flops += flops(graph, node);
   }
   table.add({"total", "", "", count_text(all_parameters), count_text(all_flops)});
-  return table.text();
+  std::string lines = table.text();
+  for (const std::string& condition : graph.conditions()) lines += text("it needs {}\n", condition);
+  return lines;
 }
 
 std::string tensor_table(const StateDict& tensors) { return meta_table(detail::metas_in(tensors)); }

@@ -16,12 +16,12 @@ std::array<TensorMeta, 2> Attention::infer(const TensorMeta& query, const Tensor
   check.has_rank("value", value, 4);
   check.goes_with(query, "key", key);
   check.goes_with(query, "value", value);
-  const Shape& q = query.shape;
-  const Shape& k = key.shape;
+  const Shape q = query.shape.example();
+  const Shape k = key.shape.example();
+  const Shape v = value.shape.example();
   check(k[0] == q[0] && k[3] == q[3], "the query {} and the key {} must agree in their first and last sizes", q, k);
-  check(value.shape.before(3) == k.before(3), "the key {} and the value {} may differ only in their last size", k,
-        value.shape);
-  check(k.from(1).numel() > 0 && value.shape[3] > 0, "the key {} or the value {} is empty; only the batch may be", k,
+  check(v.before(3) == k.before(3), "the key {} and the value {} may differ only in their last size", k, value.shape);
+  check(k.from(1).numel() > 0 && v[3] > 0, "the key {} or the value {} is empty; only the batch may be", k,
         value.shape);
   check(q[1] > 0 && q[1] % k[1] == 0, "the query {} has {} heads, which is no multiple of the {} of the key {}", q,
         q[1], k[1], k);
@@ -31,10 +31,11 @@ std::array<TensorMeta, 2> Attention::infer(const TensorMeta& query, const Tensor
   if (mask) {
     check.goes_with(query, "mask", *mask, mask->dtype == DType::boolean ? DType::boolean : query.dtype);
     const Shape scores = q.with(3, k[2]);
-    check(detail::Check("attention's mask").broadcast(mask->shape, scores) == scores,
+    check(detail::Check("attention's mask").broadcast(mask->shape.example(), scores) == scores,
           "the mask {} does not broadcast to the scores {}", mask->shape, scores);
   }
-  return {query.with(q.with(3, value.shape[3])), query.with(q.before(3)).with(accumulator_of(query.dtype))};
+  return {query.with(query.shape.with(3, value.shape.sym_size(3))),
+          query.with(query.shape.before(3)).with(accumulator_of(query.dtype))};
 }
 
 double Attention::scale_for(std::int64_t width) const {

@@ -27,14 +27,19 @@ Shape Check::shape(const Dims& sizes) const {
 }
 
 Shape Check::broadcast(const Shape& a, const Shape& b) const {
-  if (b.rank() == 0 || a == b) return a;
-  const Shape& shorter = a.rank() < b.rank() ? a : b;
+  if (b.rank() == 0 || a.is_identical(b)) return a;
+  const Dims& shorter = (a.rank() < b.rank() ? a : b).dims();
   Dims sizes = (a.rank() < b.rank() ? b : a).dims();
-  for (std::size_t axis = 0; axis < shorter.rank(); ++axis) {
-    std::int64_t& size = sizes[sizes.size() - shorter.rank() + axis];
-    (*this)(size == shorter[axis] || size == 1 || shorter[axis] == 1,
-            "the shapes {} and {} do not broadcast: {} meets {}", a, b, size, shorter[axis]);
-    if (size == 1) size = shorter[axis];
+  for (std::size_t i = 0; i < shorter.size(); ++i) {
+    const std::size_t axis = sizes.size() - shorter.size() + i;
+    const SymInt size = sizes.sym(axis);
+    const SymInt other = shorter.sym(i);
+    (*this)(size.example() == other.example() || size.example() == 1 || other.example() == 1,
+            "the shapes {} and {} do not broadcast: {} meets {}", a, b, size, other);
+    if (size.is_open() || other.is_open())
+      sizes.set(axis, combine_sizes(SizeOp::broadcast, size, other));
+    else if (size == 1)
+      sizes.set(axis, other);
   }
   return shape(sizes);
 }

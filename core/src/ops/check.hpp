@@ -7,6 +7,9 @@
 namespace kiln::detail {
 
 /// The checks that shape rules share. Each error starts with the op's name.
+///
+/// A graph runs the rules again for the sizes that it is fed. So a check looks at the `example` of an open size, and
+/// only the result's shape needs its formula. A rule that reads it as a plain number is still right, but fixes it.
 class Check {
  public:
   /// With `axes`, "conv" reads "conv2d" and "conv_backward_input" reads "conv2d_backward_input".
@@ -44,7 +47,7 @@ class Check {
 
   /// Checks that `given` has the shape, dtype and device of `wanted`.
   void matches(std::string_view role, const TensorMeta& given, const TensorMeta& wanted) const {
-    (*this)(given == wanted, "the {} is {}, but must be {}", role, given, wanted);
+    (*this)(given.example() == wanted.example(), "the {} is {}, but must be {}", role, given, wanted);
   }
 
   std::size_t axis(const Shape& shape, std::int64_t dim) const;

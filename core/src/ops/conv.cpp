@@ -18,6 +18,14 @@ void check_conv_operands(const Check& check, const TensorMeta& x, const TensorMe
         groups, weight.shape[0], weight.shape);
 }
 
+template <std::size_t Axes>
+TensorMeta conv_output(const ConvOptions<Axes>& options, const TensorMeta& x, const TensorMeta& weight,
+                       std::string_view op) {
+  const ConvGeometry conv = conv_geometry(options, x.example(), weight, op);
+  return x.with(Shape{x.shape.sym_size(0), conv.out_channels} +
+                detail::windowed_sizes(x.shape, conv.window, options.padding.same, /*ceil_mode=*/false));
+}
+
 }  // namespace
 
 template <std::size_t Axes>
@@ -37,21 +45,21 @@ namespace op {
 
 template <std::size_t Axes>
 TensorMeta Conv<Axes>::infer(const TensorMeta& x, const TensorMeta& weight, const OptionalMeta& bias) const {
-  const ConvGeometry conv = conv_geometry(options, x, weight);
-  if (bias) Check(name, Axes).matches("bias", *bias, x.with(Shape{conv.out_channels}));
-  return x.with(conv.output());
+  TensorMeta y = conv_output(options, x, weight, name);
+  if (bias) Check(name, Axes).matches("bias", *bias, x.with(weight.shape.before(1)));
+  return y;
 }
 
 template <std::size_t Axes>
 TensorMeta ConvBackwardInput<Axes>::infer(const TensorMeta& x, const TensorMeta& weight, const TensorMeta& grad) const {
-  Check(name, Axes).matches("gradient", grad, x.with(conv_geometry(options, x, weight, name).output()));
+  Check(name, Axes).matches("gradient", grad, conv_output(options, x, weight, name));
   return x;
 }
 
 template <std::size_t Axes>
 TensorMeta ConvBackwardWeight<Axes>::infer(const TensorMeta& x, const TensorMeta& weight,
                                            const TensorMeta& grad) const {
-  Check(name, Axes).matches("gradient", grad, x.with(conv_geometry(options, x, weight, name).output()));
+  Check(name, Axes).matches("gradient", grad, conv_output(options, x, weight, name));
   return weight;
 }
 
@@ -63,18 +71,18 @@ TensorMeta ConvTranspose<Axes>::infer(const TensorMeta& x, const TensorMeta& wei
         x.shape[1], weight.shape, weight.shape[0]);
   check(!options.padding.same, R"(padding="same" is not defined here; give the numbers to crop by)");
   detail::check_range(check, "the input's size", x.shape.from(2).dims(), 1);
-  const Window window = detail::checked_window(check, x.shape.from(2), weight.shape.from(2).dims(),
+  const Window window = detail::checked_window(check, x.shape.example().from(2), weight.shape.from(2).dims(),
                                                options.stride.dims(), options.padding, options.dilation.dims());
-  Dims sizes{x.shape[0], weight.shape[1] * options.groups};
+  Dims sizes{x.shape.sym_size(0), weight.shape[1] * options.groups};
   for (std::size_t i = 0; i < Axes; ++i) {
     const WindowAxis& axis = window[i];
     const std::int64_t extra = options.output_padding[i];
     check(extra >= 0 && extra < std::max(axis.stride, axis.dilation),
           "output_padding is {}, but must be at least 0 and below the stride {} or the dilation {}",
           options.output_padding.dims(), options.stride.dims(), options.dilation.dims());
-    const std::int64_t uncropped = (axis.input - 1) * axis.stride + axis.reach() + extra;
-    check(uncropped > axis.before + axis.after, "the padding [{}, {}] crops all {} cells of the output's dim {}",
-          axis.before, axis.after, uncropped, i + 2);
+    const SymInt uncropped = (x.shape.dims().sym(i + 2) - 1) * axis.stride + axis.reach() + extra;
+    check(uncropped.example() > axis.before + axis.after,
+          "the padding [{}, {}] crops all {} cells of the output's dim {}", axis.before, axis.after, uncropped, i + 2);
     sizes.push_back(uncropped - axis.before - axis.after);
   }
   if (bias) check.matches("bias", *bias, x.with(Shape{sizes[1]}));

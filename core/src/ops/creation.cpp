@@ -34,8 +34,27 @@ TensorData draw_floats(const Shape& shape, DType dtype, Draw draw) {
 
 }  // namespace
 
+TensorMeta Arange::infer() const {
+  const Check check(name);
+  check(step != 0 && step != INT64_MIN, "the step is {}", step);
+  std::int64_t plain = 0;
+  check(!__builtin_sub_overflow(stop.example(), start.example(), &plain) && plain != INT64_MIN, "{} to {} is too far",
+        start, stop);
+  const SymInt distance = sym_max(0, step > 0 ? stop - start : start - stop);
+  const SymInt count = distance / std::abs(step) + sym_min(distance % std::abs(step), 1);
+  return {check.shape({count}), dtype, device};
+}
+
+TensorData Arange::generate() const {
+  TensorData data = TensorData::allocate(infer().shape, DType::i64);
+  const std::int64_t first = start;
+  std::int64_t i = 0;
+  for (std::int64_t& value : data.mutable_values<std::int64_t>()) value = first + step * i++;
+  return data.cast(dtype);
+}
+
 TensorMeta Full::infer() const {
-  Check{name}(holds(dtype, value), "{} cannot hold the number {}", dtype, value.real());
+  Check{name}(holds(dtype, value.example()), "{} cannot hold the number {}", dtype, value.example().real());
   return {shape, dtype, device};
 }
 

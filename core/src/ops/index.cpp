@@ -12,7 +12,7 @@ TensorMeta gathered(const Check& check, std::int64_t dim, const TensorMeta& x, c
   check.goes_with(x, "index tensor", indices, DType::i64);
   check.has_rank("index tensor", indices, x.shape.rank());
   for (std::size_t axis = 0; axis < x.shape.rank(); ++axis) {
-    check(axis == along || indices.shape[axis] <= x.shape[axis],
+    check(axis == along || indices.shape.example()[axis] <= x.shape.example()[axis],
           "the index tensor {} is larger than the input {} in dim {}", indices.shape, x.shape, axis);
   }
   return x.with(indices.shape);
@@ -51,7 +51,7 @@ TensorMeta IndexAdd::infer(const TensorMeta& x, const TensorMeta& indices, const
 TensorMeta OneHot::infer(const TensorMeta& labels) const {
   const Check check(name);
   check(labels.dtype == DType::i64, "the labels are {}, but must be i64", labels);
-  check(classes > 0, "classes is {}, but must be positive", classes);
+  check(classes.example() > 0, "classes is {}, but must be positive", classes);
   return labels.with(check.shape(labels.shape.dims() + Dims{classes}));
 }
 

@@ -20,9 +20,9 @@ TensorMeta IntegerProduct::infer(const TensorMeta& a, const TensorMeta& a_zero, 
   check.has_rank("input", a, 2);
   check.has_rank("second operand", b, 2);
   check(a.shape[1] == b.shape[0], "{} has {} columns, but {} has {} rows", a.shape, a.shape[1], b.shape, b.shape[0]);
-  check.matches("input's zero point", a_zero, a.with(Shape{a.shape[0]}));
+  check.matches("input's zero point", a_zero, a.with(a.shape.before(1)));
   check.matches("second operand's zero point", b_zero, a.with(Shape{b.shape[1]}));
-  return {check.shape({a.shape[0], b.shape[1]}), DType::i32, a.device};
+  return {check.shape({a.shape.sym_size(0), b.shape[1]}), DType::i32, a.device};
 }
 
 }  // namespace kiln::op

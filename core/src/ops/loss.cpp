@@ -10,9 +10,9 @@ using detail::Check;
 TensorMeta class_loss(const Check& check, Reduction reduction, const TensorMeta& x, const TensorMeta& labels,
                       const OptionalMeta& weight) {
   check.is_float("input", x);
-  check(x.shape.rank() >= 2 && x.shape[1] > 0, "the input {} has no classes; expected [N, C, ...]", x.shape);
+  check(x.shape.rank() >= 2 && x.shape.example()[1] > 0, "the input {} has no classes; expected [N, C, ...]", x.shape);
   check.matches("label tensor", labels, {x.shape.before(1) + x.shape.from(2), DType::i64, x.device});
-  if (weight) check.matches("class weight", *weight, x.with(Shape{x.shape[1]}));
+  if (weight) check.matches("class weight", *weight, x.with(Shape{x.shape.sym_size(1)}));
   return x.with(reduction == Reduction::none ? labels.shape : Shape{});
 }
 

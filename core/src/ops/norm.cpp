@@ -12,7 +12,7 @@ void check_channels(const Check& check, const TensorMeta& x, const TensorMeta& w
   check.goes_with(x, "weight", weight);
   check(eps >= 0, "eps is {}, but must not be negative", eps);
   check(x.shape.rank() >= 2, "the input {} has no channel axis; expected [N, C, ...]", x.shape);
-  check(x.shape.from(1).numel() > 0, "the input {} is empty; only its batch axis may be", x.shape);
+  check(x.shape.example().from(1).numel() > 0, "the input {} is empty; only its batch axis may be", x.shape);
   check(weight.shape == Shape{x.shape[1]}, "the input {} has {} channels, but the weight is {}", x.shape, x.shape[1],
         weight.shape);
 }
@@ -23,7 +23,8 @@ std::size_t check_last_axes(const Check& check, const TensorMeta& x, const Tenso
   check.goes_with(x, "weight", weight);
   check(eps >= 0, "eps is {}, but must not be negative", eps);
   const std::size_t leading = x.shape.rank() - std::min(weight.shape.rank(), x.shape.rank());
-  check(weight.shape.rank() > 0 && weight.shape.numel() > 0 && x.shape.from(leading) == weight.shape,
+  const Shape covered = weight.shape.example();
+  check(covered.rank() > 0 && covered.numel() > 0 && x.shape.example().from(leading) == covered,
         "the input {} does not end in the weight's shape {}, which must not be empty", x.shape, weight.shape);
   return leading;
 }
@@ -35,15 +36,16 @@ NormGeometry Norm::geometry(const TensorMeta& x, const TensorMeta& weight) const
   check(groups == 1 || kind == NormKind::group_norm, "it takes no groups");
   if (kind == NormKind::layer_norm) {
     const std::size_t leading = check_last_axes(check, x, weight, eps);
-    return {{x.shape.before(leading).numel(), 1, weight.shape.numel()}, {2}, weight.shape, x.shape.before(leading)};
+    return {
+        {x.shape.before(leading).sym_numel(), 1, weight.shape.sym_numel()}, {2}, weight.shape, x.shape.before(leading)};
   }
   check_channels(check, x, weight, eps);
-  const std::int64_t batch = x.shape[0];
+  const SymInt batch = x.shape.sym_size(0);
   const std::int64_t channels = x.shape[1];
-  const std::int64_t plane = x.shape.from(2).numel();
+  const SymInt plane = x.shape.from(2).sym_numel();
   const Shape affine = weight.shape + Dims::filled(x.shape.rank() - 2, 1);
   if (kind == NormKind::batch_norm) {
-    check(batch * plane != 1, "the input {} has 1 value per channel, but training needs more", x.shape);
+    check((batch * plane).example() != 1, "the input {} has 1 value per channel, but training needs more", x.shape);
     return {{batch, channels, plane}, {0, 2}, affine, {channels}};
   }
   check(groups > 0 && channels % groups == 0, "groups={} does not divide the {} channels of the input {}", groups,
@@ -92,7 +94,7 @@ std::array<TensorMeta, 2> RunningStatistics::infer(const TensorMeta& running_mea
                                                    const TensorMeta& mean, const TensorMeta& inverse_std) const {
   const Check check(name);
   check(momentum >= 0 && momentum <= 1, "momentum is {}, but must be from 0 to 1", momentum);
-  check(count > 1, "count is {}, but a variance needs at least 2 values", count);
+  check(count.example() > 1, "count is {}, but a variance needs at least 2 values", count);
   check.is_float("running mean", running_mean);
   check.matches("running variance", running_variance, running_mean);
   check.matches("mean", mean, running_mean.with(accumulator_of(running_mean.dtype)));

@@ -12,14 +12,15 @@ std::array<TensorMeta, 2> Recurrence::infer(const TensorMeta& inputs, const Tens
   check.is_float("input", inputs);
   check.has_rank("input", inputs, 3);
   check.has_rank("weight", weight, 2);
-  check(inputs.shape[0] > 0, "the input {} has no steps", inputs.shape);
+  check(inputs.shape.example()[0] > 0, "the input {} has no steps", inputs.shape);
   const std::int64_t width = weight.shape[1];
   const std::int64_t gates = detail::gates_of(kind) * width;
   check(width > 0 && inputs.shape[2] == gates, "the weight {} is for {} gate values, but the input {} has {}",
         weight.shape, gates, inputs.shape, inputs.shape[2]);
   check.matches("weight", weight, inputs.with({gates, width}));
   check.matches("bias", bias, inputs.with(Shape{gates}));
-  check.matches("initial state", initial, inputs.with({inputs.shape[1], detail::state_parts_of(kind) * width}));
+  check.matches("initial state", initial,
+                inputs.with({inputs.shape.sym_size(1), detail::state_parts_of(kind) * width}));
   if (is_valid)
     check.matches("mask of valid steps", *is_valid, {inputs.shape.before(2), DType::boolean, inputs.device});
   return {inputs.with(inputs.shape.with(2, initial.shape[1])), inputs};

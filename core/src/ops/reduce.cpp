@@ -25,7 +25,7 @@ Shape after_reduction(const Check& check, const Shape& shape, const Dims& dims, 
   Dims sizes;
   for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
     if (!reduced[axis])
-      sizes.push_back(shape[axis]);
+      sizes.push_back(shape.dims().sym(axis));
     else if (keepdim)
       sizes.push_back(1);
   }
@@ -40,9 +40,10 @@ Shape detail::reduced_shape(const Shape& shape, const Dims& dims) {
   return after_reduction(Check("reduce"), shape, dims, true);
 }
 
-std::int64_t detail::reduced_count(const Shape& shape, const Dims& dims) {
-  std::int64_t count = dims.empty() ? shape.numel() : 1;
-  for (const std::int64_t dim : dims) count *= shape.size(dim);
+SymInt detail::reduced_count(const Shape& shape, const Dims& dims) {
+  if (dims.empty()) return shape.sym_numel();
+  SymInt count = 1;
+  for (const std::int64_t dim : dims) count *= shape.sym_size(dim);
   return count;
 }
 
@@ -55,14 +56,14 @@ TensorMeta Reduce::infer(const TensorMeta& x) const {
   if (kind == ReduceKind::mean)
     check.is_float("input", x);
   else
-    check(detail::reduced_count(x.shape, dims) > 0, "the input {} has no element to choose from", x.shape);
+    check(detail::reduced_count(x.shape.example(), dims) > 0, "the input {} has no element to choose from", x.shape);
   return x.with(shape);
 }
 
 TensorMeta ArgReduce::infer(const TensorMeta& x) const {
   const Check check(to_string(kind));
   check.is_numeric("input", x);
-  check(x.shape[check.axis(x.shape, dim)] > 0, "the input {} has no element along dim {}", x.shape, dim);
+  check(x.shape.example()[check.axis(x.shape, dim)] > 0, "the input {} has no element along dim {}", x.shape, dim);
   return {after_reduction(check, x.shape, {dim}, keepdim), DType::i64, x.device};
 }
 
@@ -95,7 +96,8 @@ std::array<TensorMeta, 2> TopK::infer(const TensorMeta& x) const {
   const Check check(name);
   check.is_numeric("input", x);
   const std::size_t axis = check.axis(x.shape, dim);
-  check(k >= 0 && k <= x.shape[axis], "k is {}, but dim {} of {} has {} entries", k, dim, x.shape, x.shape[axis]);
+  const std::int64_t size = x.shape.example()[axis];
+  check(k.example() >= 0 && k.example() <= size, "k is {}, but dim {} of {} has {} entries", k, dim, x.shape, size);
   const TensorMeta values = x.with(x.shape.with(axis, k));
   return {values, values.with(DType::i64)};
 }

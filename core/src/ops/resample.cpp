@@ -66,13 +66,13 @@ TensorMeta Interpolate<Axes>::infer(const TensorMeta& x) const {
   const Check check(name);
   detail::check_spatial(check, x, Axes);
   detail::check_range(check, "the input's size", x.shape.from(2).dims(), 1);
-  const bool sized = options.size != 0;
+  const bool sized = options.size.dims().example() != Dims::filled(Axes, 0);
   check(sized != (options.scale_factor != 0), "give either size or scale_factor");
   check(!options.align_corners || options.mode == InterpolateMode::linear, "align_corners needs the linear mode");
   const Dims given = (sized ? options.size : options.scale_factor).dims();
   detail::check_range(check, sized ? "size" : "scale_factor", given, 1);
   Dims sizes = x.shape.dims();
-  for (std::size_t i = 0; i < Axes; ++i) sizes[i + 2] = sized ? given[i] : given[i] * sizes[i + 2];
+  for (std::size_t i = 0; i < Axes; ++i) sizes.set(i + 2, sized ? given.sym(i) : given[i] * sizes.sym(i + 2));
   return x.with(check.shape(sizes));
 }
 
@@ -92,19 +92,21 @@ TensorMeta Pad<Axes>::infer(const TensorMeta& x) const {
   const Check check(name, Axes);
   check(x.shape.rank() >= Axes, "the input {} has fewer than {} axes", x.shape, Axes);
   check(!options.padding.same, R"(padding="same" needs a kernel; give numbers)");
-  check(options.mode == PadMode::constant || options.value.real() == 0, "only the constant mode takes a value");
+  check(options.mode == PadMode::constant || options.value.example().real() == 0,
+        "only the constant mode takes a value");
   Full{{}, options.value, x.dtype}.infer();
   Dims sizes = x.shape.dims();
   for (std::size_t i = 0; i < Axes; ++i) {
     const auto [before, after] = options.padding.sides[i];
-    std::int64_t& size = sizes[sizes.size() - Axes + i];
+    const std::size_t axis = sizes.size() - Axes + i;
+    const std::int64_t size = sizes.sym(axis).example();
     detail::check_range(check, "padding", {before, after}, -detail::largest_option);
     check(size + std::min<std::int64_t>(before, 0) + std::min<std::int64_t>(after, 0) >= 0,
           "the padding [{}, {}] crops more than the {} cells of the input {}", before, after, size, x.shape);
     check(options.mode == PadMode::constant || size > 0, "the input {} has no cell to repeat", x.shape);
     check(options.mode != PadMode::reflect || std::max(before, after) < size,
           "the padding [{}, {}] must be less than the {} cells that it reflects", before, after, size);
-    size += before + after;
+    sizes.set(axis, sizes.sym(axis) + before + after);
   }
   return x.with(check.shape(sizes));
 }

@@ -14,9 +14,9 @@ TensorMeta Rope::infer(const TensorMeta& x, const TensorMeta& positions) const {
   check(x.shape.rank() > 0 && x.shape.rank() < max_rank && x.shape.size(-1) > 0 && x.shape.size(-1) % 2 == 0,
         "the input {} must have 1 to {} axes, and a last one that holds pairs", x.shape, max_rank - 1);
   check.goes_with(x, "positions", positions, DType::i64);
-  const Shape rows = x.shape.before(x.shape.rank() - 1);
-  check(check.broadcast(positions.shape, rows) == rows, "the positions {} do not broadcast to the rows {} of {}",
-        positions.shape, rows, x.shape);
+  const Shape rows = x.shape.example().before(x.shape.rank() - 1);
+  check(check.broadcast(positions.shape.example(), rows) == rows,
+        "the positions {} do not broadcast to the rows {} of {}", positions.shape, rows, x.shape);
   check(options.base > 0 && options.factor > 0, "base is {} and factor is {}, but both must be positive", options.base,
         options.factor);
   check(!options.original_context ||

@@ -12,17 +12,22 @@ using detail::Check;
 TensorMeta Reshape::infer(const TensorMeta& x) const {
   const Check check(name);
   Dims sizes = shape;
-  const auto open = static_cast<std::size_t>(std::ranges::find(shape, -1) - shape.begin());
-  if (open < shape.size()) {
-    check(std::ranges::count(shape, -1) == 1, "the shape {} has more than one -1", shape);
-    sizes[open] = 1;
-    const std::int64_t rest = check.shape(sizes).numel();
-    check(rest > 0, "the -1 in {} could be any size, since another size is 0", shape);
-    sizes[open] = x.shape.numel() / rest;
+  std::optional<std::size_t> inferred;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape.sym(axis) != -1) continue;
+    check(!inferred, "the shape {} has more than one -1", shape);
+    inferred = axis;
+    sizes.set(axis, 1);
+  }
+  if (inferred) {
+    const SymInt rest = check.shape(sizes).sym_numel();
+    check(rest.example() > 0, "the -1 in {} could be any size, since another size is 0", shape);
+    sizes.set(*inferred, x.shape.sym_numel() / rest);
   }
   const Shape result = check.shape(sizes);
-  check(result.numel() == x.shape.numel(), "the input {} has {} elements, which do not fill the shape {}", x.shape,
-        x.shape.numel(), shape);
+  const std::int64_t count = x.shape.example().numel();
+  check(result.example().numel() == count, "the input {} has {} elements, which do not fill the shape {}", x.shape,
+        count, shape);
   return x.with(result);
 }
 
@@ -31,13 +36,15 @@ TensorMeta Flatten::infer(const TensorMeta& x) const {
   const std::size_t first = check.axis(x.shape, start_dim);
   const std::size_t last = check.axis(x.shape, end_dim);
   check(first <= last, "start_dim {} comes after end_dim {} in {}", start_dim, end_dim, x.shape);
-  return x.with(x.shape.before(first) + Shape{x.shape.before(last + 1).from(first).numel()} + x.shape.from(last + 1));
+  return x.with(x.shape.before(first) + Shape{x.shape.before(last + 1).from(first).sym_numel()} +
+                x.shape.from(last + 1));
 }
 
 TensorMeta Squeeze::infer(const TensorMeta& x) const {
   const Check check(name);
   const std::size_t axis = check.axis(x.shape, dim);
-  check(x.shape[axis] == 1, "dim {} of {} has size {}, not 1", dim, x.shape, x.shape[axis]);
+  const std::int64_t size = x.shape.example()[axis];
+  check(size == 1, "dim {} of {} has size {}, not 1", dim, x.shape, size);
   return x.with(x.shape.before(axis) + x.shape.from(axis + 1));
 }
 
@@ -56,7 +63,7 @@ TensorMeta Permute::infer(const TensorMeta& x) const {
   Dims sizes;
   for (const std::int64_t dim : dims) {
     seen.set(check.axis(x.shape, dim));
-    sizes.push_back(x.shape.size(dim));
+    sizes.push_back(x.shape.sym_size(dim));
   }
   check(dims.size() == x.shape.rank() && seen.count() == dims.size(), "the dims {} must name each axis of {} once",
         dims, x.shape);
@@ -82,10 +89,11 @@ TensorMeta Expand::infer(const TensorMeta& x) const {
   check(shape.size() >= x.shape.rank(), "the shape {} has fewer axes than the input {}", shape, x.shape);
   Dims sizes = shape;
   for (std::size_t axis = 0; axis < x.shape.rank(); ++axis) {
-    std::int64_t& size = sizes[shape.size() - x.shape.rank() + axis];
-    if (size == -1) size = x.shape[axis];
-    check(x.shape[axis] == 1 || x.shape[axis] == size, "the input {} cannot become {}; only a size of 1 can grow",
-          x.shape, shape);
+    const std::size_t place = shape.size() - x.shape.rank() + axis;
+    const SymInt size = x.shape.dims().sym(axis);
+    if (sizes.sym(place) == -1) sizes.set(place, size);
+    check(size.example() == 1 || size.example() == sizes.sym(place).example(),
+          "the input {} cannot become {}; only a size of 1 can grow", x.shape, shape);
   }
   return x.with(check.shape(sizes));
 }
@@ -93,17 +101,22 @@ TensorMeta Expand::infer(const TensorMeta& x) const {
 Slice Slice::clipped_to(const Shape& shape) const {
   const Check check(name);
   const std::size_t axis = check.axis(shape, dim);
-  check(step > 0, "the step is {}, but must be positive; flip reverses an axis", step);
-  const std::int64_t size = shape[axis];
-  const auto clip = [&](std::int64_t bound) {
-    return std::clamp<std::int64_t>(bound < 0 ? bound + size : bound, 0, size);
+  check(step.example() > 0, "the step is {}, but must be positive; flip reverses an axis", step);
+  const SymInt size = shape.sym_size(dim);
+  const auto clip = [&](SymInt bound) -> SymInt {
+    if (!bound.is_open() && bound >= detail::most_elements) return size;
+    if (!bound.is_open() && bound <= -detail::most_elements) return 0;
+    // 1 or 0. Unlike a comparison, it leaves an open bound free to have either sign.
+    const SymInt is_negative = sym_min(sym_max(-bound, 0), 1);
+    return sym_min(sym_max(bound + is_negative * size, 0), size);
   };
-  return {static_cast<std::int64_t>(axis), clip(start), std::max(clip(start), clip(stop)), std::min(step, size + 1)};
+  return {static_cast<std::int64_t>(axis), clip(start), sym_max(clip(start), clip(stop)),
+          size.is_open() ? sym_min(step, detail::most_elements) : sym_min(step, size + 1)};
 }
 
 TensorMeta Slice::infer(const TensorMeta& x) const {
   const Slice range = clipped_to(x.shape);
-  return x.with(x.shape.with(x.shape.axis(dim), (range.stop - range.start + range.step - 1) / range.step));
+  return x.with(x.shape.with(x.shape.axis(dim), sym_max(0, (range.stop - range.start + range.step - 1) / range.step)));
 }
 
 TensorMeta SliceAssign::infer(const TensorMeta& x, const TensorMeta& values) const {
@@ -116,12 +129,13 @@ TensorMeta Concat::infer(const std::vector<TensorMeta>& parts) const {
   check(!parts.empty(), "there is nothing to join");
   const TensorMeta& first = parts.front();
   const std::size_t axis = check.axis(first.shape, dim);
+  const Shape others = first.shape.example().with(axis, 0);
   Dims sizes = first.shape.with(axis, 0).dims();
   for (const TensorMeta& part : parts) {
     check.goes_with(first, "part", part);
-    check(part.shape.rank() == first.shape.rank() && part.shape.with(axis, 0) == first.shape.with(axis, 0),
+    check(part.shape.rank() == first.shape.rank() && part.shape.example().with(axis, 0) == others,
           "the shapes {} and {} may differ only in dim {}", first.shape, part.shape, dim);
-    sizes[axis] += part.shape[axis];
+    sizes.set(axis, sizes.sym(axis) + part.shape.sym_size(dim));
     check.shape(sizes);
   }
   return first.with(sizes);

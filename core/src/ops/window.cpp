@@ -54,14 +54,14 @@ Dims per_axis_from_json(const Json& json, std::size_t axes) {
 
 void check_range(const Check& check, std::string_view option, const Dims& values, std::int64_t lowest) {
   const auto fits = [&](std::int64_t value) { return value >= lowest && value <= largest_option; };
-  check(std::ranges::all_of(values, fits), "{} is {}, but each entry must be from {} to {}", option, values, lowest,
-        largest_option);
+  check(std::ranges::all_of(values.example(), fits), "{} is {}, but each entry must be from {} to {}", option, values,
+        lowest, largest_option);
 }
 
 void check_spatial(const Check& check, const TensorMeta& x, std::size_t axes) {
   check.is_float("input", x);
   check.has_rank("input", x, axes + 2);
-  check(x.shape.from(1).numel() > 0, "the input {} is empty; only its batch axis may be", x.shape);
+  check(x.shape.example().from(1).numel() > 0, "the input {} is empty; only its batch axis may be", x.shape);
 }
 
 Window checked_window(const Check& check, const Shape& input, const Dims& kernel, const Dims& stride,
@@ -97,10 +97,24 @@ Window slide_window(const Check& check, const Shape& input, const Dims& kernel, 
     const std::int64_t room = padded - axis.reach() + (ceil_mode ? axis.stride - 1 : 0);
     check(room >= 0, "the kernel {} spans {} cells, but the input's axes {} have only {} there, padding included",
           kernel, axis.reach(), input, padded);
-    axis.output = room / axis.stride + 1;
-    if (ceil_mode && axis.cell(axis.output - 1, 0) >= axis.input) --axis.output;
+    axis.output = window_count(axis.input, axis, padding.same, ceil_mode);
   }
   return window;
+}
+
+SymInt window_count(SymInt input, const WindowAxis& axis, bool is_same, bool ceil_mode) {
+  if (is_same) return (input - 1) / axis.stride + 1;
+  const SymInt room = input + axis.before + axis.after - axis.reach();
+  if (!ceil_mode) return room / axis.stride + 1;
+  // The last window must not start in the padding.
+  return sym_min(room + axis.stride - 1, input + axis.before - 1) / axis.stride + 1;
+}
+
+Shape windowed_sizes(const Shape& x, const Window& window, bool is_same, bool ceil_mode) {
+  Dims sizes;
+  for (const WindowAxis& axis : window)
+    sizes.push_back(window_count(x.dims().sym(2 + sizes.size()), axis, is_same, ceil_mode));
+  return sizes;
 }
 
 Taps taps_of(const Window& window) {

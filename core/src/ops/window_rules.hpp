@@ -21,4 +21,7 @@ Window checked_window(const Check& check, const Shape& input, const Dims& kernel
 Window slide_window(const Check& check, const Shape& input, const Dims& kernel, const Dims& stride,
                     const AnyPadding& padding, const Dims& dilation, bool ceil_mode);
 
+/// The number of windows along an axis of size `input`, which may be open.
+SymInt window_count(SymInt input, const WindowAxis& axis, bool is_same, bool ceil_mode);
+
 }  // namespace kiln::detail

@@ -53,13 +53,14 @@ EinsumPlan::EinsumPlan(std::string_view equation, const std::vector<TensorMeta>&
       most_unnamed = std::max(most_unnamed, unnamed);
       const std::string& labels = inputs.emplace_back(expand_ellipsis(term, unnamed));
       for (std::size_t axis = 0; axis < labels.size(); ++axis) {
-        std::int64_t& size = sizes.at(static_cast<std::size_t>(labels[axis]));
-        const std::int64_t given = operand.shape[axis];
-        require(given == size || given == 1 || size == 1, "dim {} of {} has size {}, but another for '{}' has {}", axis,
-                operand.shape, given, is_letter(labels[axis]) ? std::string_view(&labels[axis], 1) : ellipsis, size);
-        require(given == operand.shape[labels.find(labels[axis])], "the diagonal '{}' of {} needs equal sizes",
-                labels[axis], operand.shape);
-        if (given != 1) size = given;
+        SymInt& size = sizes.at(static_cast<std::size_t>(labels[axis]));
+        const SymInt given = operand.shape.dims().sym(axis);
+        require(given.example() == size.example() || given.example() == 1 || size.example() == 1,
+                "dim {} of {} has size {}, but another for '{}' has {}", axis, operand.shape, given,
+                is_letter(labels[axis]) ? std::string_view(&labels[axis], 1) : ellipsis, size);
+        require(given == operand.shape.dims().sym(labels.find(labels[axis])),
+                "the diagonal '{}' of {} needs equal sizes", labels[axis], operand.shape);
+        size = combine_sizes(SizeOp::broadcast, size, given);
       }
     }
     const std::string all = needed_from(0);

@@ -80,6 +80,50 @@ TEST_CASE("a compiled model still checks its indices", "[compile]") {
   CHECK_THROWS_WITH(compiled.forward(Tensor<Base, 1, Int>::from({4}, {1})), says("4"));
 }
 
+TEST_CASE("a compiled model shows its plan, or says why it has none", "[compile]") {
+  const nn::Linear<Base> layer{{3, 2}};
+  const auto x = Tensor<Base, 2>::ones({4, 3});
+  const graph::Graph plan = compile(layer, [](const auto& model, const auto& input) {
+                              const auto y = model.forward(input);
+                              return y * sigmoid(y);
+                            }).plan(x);
+  REQUIRE(plan.nodes().size() == 2);
+  CHECK(plan.nodes()[1].op.name() == "silu");
+  CHECK(plan.value("output_0").shape == Shape{4, 2});
+  CHECK_THROWS_WITH(compile(layer, [](const auto&, const auto& input) { return input * sum(input).item(); }).plan(x),
+                    says("no plan, since it reads the values of a tensor"));
+  CHECK_THROWS_WITH(compile(layer, [](const auto&, const auto& input) { return rand_like(input); }).plan(x),
+                    says("no plan, since it draws random numbers"));
+}
+
+TEST_CASE("an error that only planning meets is not swallowed", "[compile]") {
+  const auto compiled = compile(nn::Linear<Base>{{1, 1}}, []<class B>(const auto&, const Tensor<B, 1>& x) {
+    if (!std::same_as<B, Base>) throw Error("only while it is traced");
+    return x;
+  });
+  CHECK_THROWS_WITH(compiled.forward(Tensor<Base, 1>::ones({1})), says("only while it is traced"));
+}
+
+TEST_CASE("a call goes on while another thread makes a plan", "[compile]") {
+  std::promise<void> is_tracing;
+  std::promise<void> has_run;
+  std::future_status waited = std::future_status::timeout;
+  const auto compiled = compile(nn::Linear<Base>{{1, 1}}, [&](const auto&, const auto& x) {
+    // A size is a plain number here, as on any other backend.
+    if (std::min(x.size(0), std::int64_t{5}) == 2) {
+      is_tracing.set_value();
+      waited = has_run.get_future().wait_for(std::chrono::seconds(30));
+    }
+    return -x;
+  });
+  auto slow = std::async(std::launch::async, [&] { return compiled.forward(Tensor<Base, 1>::ones({2})).to_vector(); });
+  is_tracing.get_future().wait();
+  CHECK(compiled.forward(Tensor<Base, 1>::ones({1})).item() == -1);
+  has_run.set_value();
+  CHECK(slow.get() == Floats{-1, -1});
+  CHECK(waited == std::future_status::ready);
+}
+
 TEST_CASE("threads share one compiled model", "[compile]") {
   const auto net = used_net();
   const auto compiled = compile(net);

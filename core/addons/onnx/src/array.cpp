@@ -49,7 +49,7 @@ Array with_state(ArrayState state) { return AnyBackend::Primitive{std::make_shar
 RunningModel::RunningModel(const RunTarget& target) : outer_(std::exchange(active_target, &target)) {}
 RunningModel::~RunningModel() { active_target = outer_; }
 
-AnyHandle term_handle(const Trace& trace, Trace::Id id) { return hold(trace[id].meta, id); }
+AnyHandle term_handle(const Trace& trace, Trace::Id id) { return hold(trace.meta(id), id); }
 Array wrap(AnyHandle x) { return with_state({.meta = meta_in_graph(x), .on_backend = std::move(x)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
 

@@ -20,6 +20,8 @@ struct ArrayState {
   AnyHandle on_backend = {};
   /// Set if it is one of ONNX's sequences, and no tensor.
   std::optional<Arrays> items = {};
+  /// For int8 weights: their values plus 128 as u8, which is how the integer product takes them.
+  std::optional<TensorData> as_bytes = {};
 };
 
 /// While it lives, the ops of this thread's operators go to `target`.
@@ -34,7 +36,7 @@ class RunningModel {
   const RunTarget* outer_;
 };
 
-/// A term of `trace`, as the value of a model that is being traced.
+/// A value of `trace`, as that of a model that is being traced.
 AnyHandle term_handle(const Trace& trace, Trace::Id id);
 Array wrap(AnyHandle x);
 AnyHandle backend_primitive(Array x);

@@ -161,7 +161,7 @@ kiln::onnx::File kiln::onnx::File::as_classifier(std::optional<std::int64_t> cla
   detail::require(graph.inputs().size() == 1, "a classifier has one input, but this model has {}",
                   graph.inputs().size());
   detail::require(classes.value_or(1) > 0, "as_classifier: classes is {}, but must be positive", classes.value_or(1));
-  detail::onnx::proto::ModelProto model = detail::onnx::source_of(graph);
+  detail::onnx::proto::ModelProto model = detail::onnx::editable_source(graph);
   // From version 4 of the format on, an initializer need not be an input too.
   model.set_ir_version(std::max<std::int64_t>(model.ir_version(), 4));
   StateDict changed = parameters;
@@ -183,7 +183,7 @@ kiln::onnx::File kiln::onnx::File::with_scaled_output(const std::vector<double>&
                                                       const std::vector<double>& offset) const {
   detail::require(graph.outputs()[0].dtype == DType::f32, "its output is {}, but only f32 can be scaled",
                   graph.outputs()[0].dtype);
-  detail::onnx::proto::ModelProto model = detail::onnx::source_of(graph);
+  detail::onnx::proto::ModelProto model = detail::onnx::editable_source(graph);
   StateDict same = parameters;
   detail::onnx::ClassifierEditor(*model.mutable_graph(), same).scale_output(scale, offset);
   Graph edited = detail::onnx::compile(std::move(model), same, graph.program().own_operators);

@@ -128,8 +128,9 @@ class FrameCompiler {
   }
 
   static Literal literal(const proto::TensorProto& tensor) {
-    TensorData data = read_tensor(tensor);
-    return {std::move(data), &ElementType::numbered(tensor.data_type())};
+    const bool is_shifted = is_byte_weight(tensor) && tensor.data_type() == proto::TensorProto::INT8;
+    const TensorData data = is_shifted ? read_shifted(tensor) : read_tensor(tensor);
+    return {data.sealed(), &ElementType::numbered(tensor.data_type()), is_shifted};
   }
 
   void add_nodes(Block& block, const Nodes& nodes, const std::vector<std::string>& outputs, Scope& scope) {

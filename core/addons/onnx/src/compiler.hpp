@@ -8,7 +8,7 @@
 namespace kiln::detail::onnx {
 
 struct Program {
-  /// Its parameters have no data.
+  /// Its parameters and `byte_weights` have no data.
   proto::ModelProto source;
   kiln::onnx::Operators own_operators;
   int opset = 0;
@@ -19,6 +19,8 @@ struct Program {
   /// Its inputs are the graph's, and then the parameters that are not among those.
   Block body = {};
   std::vector<std::string> body_inputs = {};
+  /// They share their memory with the constants of `body`.
+  StateDict byte_weights = {};
 };
 
 /// The version of each domain.

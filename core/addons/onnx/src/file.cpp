@@ -1,6 +1,7 @@
 #include <charconv>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "kiln/io/file.hpp"
 #include "proto.hpp"
@@ -12,6 +13,8 @@ namespace fs = std::filesystem;
 
 /// Protocol buffers can be no larger.
 constexpr std::uint64_t longest_model = INT32_MAX;
+/// Flipping it adds 128 to an int8, and takes it away again.
+constexpr std::uint8_t sign_bit = 0x80;
 
 std::string external_setting(const proto::TensorProto& tensor, std::string_view key) {
   for (const auto& entry : tensor.external_data()) {
@@ -203,6 +206,36 @@ TensorData read_tensor(const proto::TensorProto& tensor, const std::string& mode
   });
 }
 
+bool is_byte_weight(const proto::TensorProto& tensor) {
+  constexpr std::size_t fewest_bytes = 1024;
+  const int type = tensor.data_type();
+  return (type == proto::TensorProto::INT8 || type == proto::TensorProto::UINT8) &&
+         tensor.ByteSizeLong() > fewest_bytes;
+}
+
+TensorData read_shifted(const proto::TensorProto& tensor) {
+  return in_context(text("the tensor '{:.200}'", tensor.name()), [&] {
+    TensorData bytes = read_inline(tensor, ElementType::numbered(tensor.data_type()));
+    for (std::uint8_t& byte : bytes.mutable_values<std::uint8_t>()) byte ^= sign_bit;
+    return bytes.reshape(shape_of(tensor));
+  });
+}
+
+void drop_values(proto::TensorProto& tensor) {
+  // Clearing a field would keep its memory.
+  proto::TensorProto described;
+  described.set_name(tensor.name());
+  described.set_data_type(tensor.data_type());
+  *described.mutable_dims() = tensor.dims();
+  tensor.Swap(&described);
+}
+
+void restore_bytes(const TensorData& bytes, proto::TensorProto& tensor) {
+  tensor.set_raw_data(bytes.bytes().data(), bytes.bytes().size());
+  if (tensor.data_type() != proto::TensorProto::INT8) return;
+  for (char& byte : *tensor.mutable_raw_data()) byte = static_cast<char>(byte ^ sign_bit);
+}
+
 void store_tensor(const TensorData& data, proto::TensorProto& tensor) {
   describe_tensor(data.meta(), tensor);
   tensor.set_raw_data(data.bytes().data(), data.bytes().size());
@@ -212,11 +245,12 @@ proto::ModelProto read_model(const std::string& path, std::vector<std::string>& 
   const io::InputFile file(path);
   require(file.size() <= longest_model, "it has {} bytes, but an ONNX file can have at most {}", file.size(),
           longest_model);
-  const std::string bytes = file.read_text(0, file.size());
-  require(!bytes.starts_with("version https://git-lfs"),
+  require(!file.read_text(0, std::min<std::uint64_t>(file.size(), 32)).starts_with("version https://git-lfs"),
           "it is a Git LFS pointer, not the model; fetch that with 'git lfs pull'");
   proto::ModelProto model;
-  require(model.ParseFromString(bytes), "it is cut short, damaged, nested too deeply or no ONNX model");
+  // As a stream, so that the weights are not in memory twice.
+  std::ifstream stream(path, std::ios::binary);
+  require(model.ParseFromIstream(&stream), "it is cut short, damaged, nested too deeply or no ONNX model");
   // The opsets come after the graph, so a file that is cut between two fields lacks them.
   require(model.has_graph() && model.opset_import_size() > 0, "it is cut short or no ONNX model: it has no {}",
           model.has_graph() ? "opset" : "graph");

@@ -44,12 +44,25 @@ Array checked_input(const proto::ValueInfoProto& declared, AnyHandle given) {
   return narrow;
 }
 
+/// The body has its own copy of them, in the order of the initializers.
+void drop_byte_weights(Program& program) {
+  auto constant = program.body.constants.begin();
+  for (proto::TensorProto& tensor : *program.source.mutable_graph()->mutable_initializer()) {
+    if (is_parameter(tensor)) continue;
+    const Literal& literal = (constant++)->second;
+    if (!is_byte_weight(tensor)) continue;
+    program.byte_weights[tensor.name()] = literal.data;
+    drop_values(tensor);
+  }
+}
+
 }  // namespace
 
 kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, const kiln::onnx::Operators& own) {
   const auto program = std::make_shared<Program>(Program{std::move(model), own});
   compile_main_graph(*program);
   program->fixed_parameters = fixed_parameters_of(program->source, parameters, program->opset);
+  drop_byte_weights(*program);
   const proto::GraphProto& graph = program->source.graph();
   std::set<std::string> stored;
   for (const proto::TensorProto& tensor : graph.initializer()) stored.insert(tensor.name());
@@ -63,6 +76,15 @@ kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, 
 }
 
 const proto::ModelProto& source_of(const kiln::onnx::Graph& graph) { return graph.program().source; }
+
+proto::ModelProto editable_source(const kiln::onnx::Graph& graph) {
+  const StateDict& weights = graph.program().byte_weights;
+  proto::ModelProto model = source_of(graph);
+  for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+    if (const auto found = weights.find(tensor.name()); found != weights.end()) restore_bytes(found->second, tensor);
+  }
+  return model;
+}
 
 AnyValues run_graph(const kiln::onnx::Graph& graph, AnyValues values, const RunTarget& target) {
   const Program& program = graph.program();
@@ -107,7 +129,7 @@ io::Metadata Graph::metadata() const {
 }
 
 void Graph::write(const std::string& path, const StateDict& parameters, const io::Metadata& metadata) const {
-  proto::ModelProto model = program_->source;
+  proto::ModelProto model = detail::onnx::editable_source(*this);
   StateDict stored;
   for (const proto::TensorProto& tensor : model.graph().initializer()) {
     if (!detail::onnx::is_parameter(tensor)) continue;
@@ -130,13 +152,8 @@ File File::open(const std::string& path, const Operators& own) {
     StateDict parameters;
     for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
       if (!detail::onnx::is_parameter(tensor)) continue;
-      parameters[tensor.name()] = detail::onnx::read_tensor(tensor, path);
-      // Clearing a field would keep its memory.
-      proto::TensorProto described;
-      described.set_name(tensor.name());
-      described.set_data_type(tensor.data_type());
-      *described.mutable_dims() = tensor.dims();
-      tensor.Swap(&described);
+      parameters[tensor.name()] = detail::onnx::read_tensor(tensor, path).sealed();
+      detail::onnx::drop_values(tensor);
     }
     Graph graph = detail::onnx::compile(std::move(model), parameters, own);
     return File{std::move(graph), std::move(parameters), std::move(data_files)};

@@ -92,7 +92,7 @@ AnyModel inner(const AnyModel& model) {
 AnyModel compile(const AnyModel& model) {
   AnyModel copy = inner(model);
   // An exported model has plans of its own, and texts seldom have the same length twice.
-  if (!copy.exported_ && !copy.reads_text_) copy.plans_.emplace(copy.device());
+  if (!copy.exported_ && !copy.reads_text_) copy.plans_.emplace();
   return copy;
 }
 
@@ -146,23 +146,22 @@ AnyModel::Values AnyModel::inputs_for(const TensorData& batch) const {
   return inputs;
 }
 
-std::optional<AnyModel::Values> AnyModel::forward_by_plan(const Values& inputs) const {
-  const auto tracer = [&](detail::Trace& trace, const std::vector<detail::Trace::Id>& ids) {
+AnyModel::Values AnyModel::forward_by_plan(const Values& inputs) const {
+  const detail::AnyHandle x = Dynamic::inner(inputs.at("input"));
+  const auto tracer = [&] {
     using graph::Capture;
     AnyModel twin = *this;
-    detail::CapturedCall call(trace);
+    detail::CapturedCall call(device());
     const BackendScope recording(BackendChoice::of<Capture>());
-    twin.replace_tensors(
-        [&](const std::string&, const detail::AnyHandle& x) { return AnyBackend::wrap<Capture>(call.weight(x)); });
-    const Primitive<Dynamic> input = Dynamic::from_inner(AnyBackend::wrap<Capture>(call.input(ids[0])));
+    const Primitive<Dynamic> input = Dynamic::from_inner(AnyBackend::wrap<Capture>(call.input(AnyBackend::meta(x))));
+    twin.replace_tensors([&](const std::string&, const detail::AnyHandle& weight) {
+      return AnyBackend::wrap<Capture>(call.weight(weight));
+    });
     const Primitive<Dynamic> output = twin.forward({{"input", input}}).at(first_output_);
-    return std::vector{call.finish(AnyBackend::unwrap<Capture>(Dynamic::inner(output)))};
+    return call.finish({AnyBackend::unwrap<Capture>(Dynamic::inner(output))});
   };
-  const Primitive<Dynamic>& x = inputs.at("input");
-  if (Dynamic::is_tracked(x)) return std::nullopt;
-  const std::optional<detail::AnyHandles> outputs = plans_.value().run({Dynamic::inner(x)}, tracer);
-  if (!outputs) return std::nullopt;
-  return Values{{first_output_, Dynamic::from_inner(outputs->front())}};
+  const auto unplanned = [&] { return detail::AnyHandles{Dynamic::inner(module_->forward(inputs).at(first_output_))}; };
+  return {{first_output_, Dynamic::from_inner(plans_.value().run({x}, tracer, unplanned).front())}};
 }
 
 AnyModel::Values AnyModel::forward(Values inputs) const {
@@ -174,9 +173,7 @@ AnyModel::Values AnyModel::forward(Values inputs) const {
       detail::require(given == needed || (reads_text_ && is_of_text), "{}: it has no input '{:.200}'", name(), given);
     }
   }
-  if (plans_) {
-    if (std::optional<Values> outputs = forward_by_plan(inputs)) return std::move(*outputs);
-  }
+  if (plans_ && !Dynamic::is_tracked(inputs.at("input"))) return forward_by_plan(inputs);
   return module_->forward(std::move(inputs));
 }
 

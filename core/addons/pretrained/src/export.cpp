@@ -54,9 +54,11 @@ class CapturedModel {
     return AnyBackend::unwrap<Capture>(Dynamic::inner(output));
   }
 
-  graph::Graph record(const Shape& sample) {
+  graph::Graph record(const Dims& sample) {
     graph::Recorder recorder;
-    const Capture::Primitive x = detail::RecorderAccess::input(recorder, input(sample.dims()));
+    graph::Input port = input(sample);
+    detail::name_sizes_by_axis({&port, 1});
+    const Capture::Primitive x = detail::RecorderAccess::input(recorder, port);
     detail::RecorderAccess::output(recorder, "logits", forward(recorder, x));
     return recorder.graph();
   }
@@ -92,17 +94,19 @@ io::Metadata exported_metadata(ModelCard card) {
   return card.metadata();
 }
 
-const Shape& required_sample(const pretrained::StoredModel& stored) {
+/// A text has any length.
+Dims required_sample(const pretrained::StoredModel& stored) {
+  if (stored.architecture().input == models::Input::text) return {-1};
   detail::require_usage(stored.card.sample_shape.has_value(),
                         "{}: these weights do not say what shape a sample has; give it with {}", stored.files.name(),
                         detail::option("shape"));
-  return *stored.card.sample_shape;
+  return stored.card.sample_shape->dims();
 }
 
 }  // namespace
 
 graph::Graph detail::record_graph(const ModelCard& card, const Shape& sample) {
-  return CapturedModel(card).record(sample);
+  return CapturedModel(card).record(sample.dims());
 }
 
 std::int64_t detail::context_length_of(const ModelCard& card) {
@@ -119,7 +123,7 @@ void pretrained::export_onnx(StoredModel stored, const std::string& path) {
     if (units.are_needed()) stored.exported = stored.exported->with_scaled_output(units.scale, units.offset);
     return stored.exported->write(path, metadata);
   }
-  const Dims sample = stored.architecture().input == models::Input::text ? Dims{-1} : required_sample(stored).dims();
+  const Dims sample = required_sample(stored);
   detail::in_context(stored.files.name(), [&] {
     CapturedModel captured(stored.card);
     const detail::NamedMetas metas = detail::metas_in_model(captured.model());
@@ -134,11 +138,11 @@ void pretrained::export_onnx(StoredModel stored, const std::string& path) {
 }
 
 graph::Graph pretrained::export_graph(StoredModel stored) {
-  detail::require_usage(!stored.architecture().has_config && !stored.exported,
-                        "{}: a model of the kind {} is exported only as ONNX, not as a graph file; end {} with .onnx",
-                        stored.files.name(), stored.card.model, detail::option("out"));
+  detail::require_usage(!stored.exported,
+                        "{}: an ONNX model is exported only as ONNX, not as a graph file; end {} with .onnx",
+                        stored.files.name(), detail::option("out"));
   stored.name_classes();
-  const Shape sample = required_sample(stored);
+  const Dims sample = required_sample(stored);
   return detail::in_context(stored.files.name(), [&] {
     CapturedModel captured(stored.card);
     detail::match_state(detail::metas_in_model(captured.model()), detail::metas_in(stored.weights.file), {});

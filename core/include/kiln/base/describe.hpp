@@ -61,10 +61,15 @@ struct Origin {
   bool operator==(const Origin&) const { return true; }
 };
 
+// While a graph is written or read, an open size is the text of its formula.
+Json write_json(SymInt size);
+Json write_json(Scalar number);
 Json write_json(const Dims& dims);
 Json write_json(const Shape& shape);
 Json write_json(const Device& device);
 Json write_json(const TensorData& data);
+void read_json(const Json& json, SymInt& size);
+void read_json(const Json& json, Scalar& number);
 void read_json(const Json& json, Dims& dims);
 void read_json(const Json& json, Shape& shape);
 void read_json(const Json& json, Device& device);
@@ -114,7 +119,7 @@ Json to_json(const T& value) {
       });
       return fields;
     }
-  } else if constexpr (std::is_convertible_v<T, Json>) {
+  } else if constexpr (std::is_convertible_v<T, Json> && !std::is_same_v<T, Scalar>) {
     return value;
   } else {
     using detail::write_json;
@@ -143,8 +148,6 @@ T from_json(const Json& json) {
     return static_cast<T>(json.integer());
   } else if constexpr (std::is_floating_point_v<T>) {
     return static_cast<T>(json.real());
-  } else if constexpr (std::is_same_v<T, Scalar>) {
-    return json.number();
   } else if constexpr (std::is_same_v<T, std::string>) {
     return json.string();
   } else {

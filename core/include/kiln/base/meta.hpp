@@ -44,6 +44,8 @@ struct TensorMeta {
   TensorMeta with(const Shape& other) const { return {other, dtype, device}; }
   /// A copy with another dtype.
   TensorMeta with(DType other) const { return {shape, other, device}; }
+  /// A copy with the `Shape::example`. It is for the checks of an op, which a graph repeats when it runs.
+  TensorMeta example() const { return with(shape.example()); }
   /// The bytes that a contiguous tensor of this shape and dtype takes.
   std::size_t byte_count() const { return static_cast<std::size_t>(shape.numel()) * size_of(dtype); }
 

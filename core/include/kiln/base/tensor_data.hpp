@@ -105,6 +105,16 @@ class TensorData {
   /// Joins arrays of one shape and dtype along a new first axis.
   static TensorData stack(std::span<const TensorData> parts);
 
+  /// \cond
+  /// Promises that nobody holds a span for writing to it. A backend may then share its memory instead of copying it.
+  TensorData sealed() const {
+    TensorData same = *this;
+    same.is_sealed_ = true;
+    return same;
+  }
+  bool is_sealed() const { return is_sealed_; }
+  /// \endcond
+
   /// Compares shapes, dtypes and bits.
   bool operator==(const TensorData& other) const;
 
@@ -115,6 +125,7 @@ class TensorData {
 
   Shape shape_{0};
   DType dtype_ = DType::f32;
+  bool is_sealed_ = false;
   std::shared_ptr<std::byte> memory_;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-/// Escapes untrusted text, such as names from users' files.
+/// Small helpers for text, most of which escape what is untrusted, such as names from users' files.
 namespace kiln::detail {
 
 /// `bytes` with each one that is not part of valid UTF-8 spelled out as `\xNN`, so that different names stay different.

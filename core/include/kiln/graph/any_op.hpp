@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kiln/any_backend.hpp"
 
 namespace kiln {
@@ -110,6 +112,13 @@ class AnyOp {
   AnyOp without_operands(std::uint32_t places) const;
   /// The bits that `without_operands` set.
   std::uint32_t absent_operands() const { return absent_; }
+
+  /// \cond
+  /// The same op with `replace(size)` in the place of each open size among its attributes. `owner` has their formulas.
+  AnyOp with_sizes(const detail::OpenSizes& owner, const std::function<SymInt(SymInt)>& replace) const;
+  /// \endcond
+  /// Whether an attribute is an open size.
+  bool has_open_sizes() const;
 
   bool operator==(const AnyOp& other) const;
 

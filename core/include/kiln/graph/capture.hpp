@@ -13,6 +13,8 @@ namespace kiln::graph {
 /// A user's own op is recorded as the ops that it decomposes into.
 struct Capture {
   static constexpr std::string_view name = "capture";
+  /// A tensor's size is a formula of the inputs' open sizes.
+  using Size = SymInt;
 
   /// A symbolic tensor: a value of the graph, without data.
   struct Primitive {
@@ -60,8 +62,8 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  /// Adds a graph input. A size of -1 is open (dynamic), and is 1 while recording. If the recorded code reads it, as
-  /// `x.size(0)`, `rand_like(x)` and most backward passes do, the graph accepts only the size that was read.
+  /// Adds a graph input. A size of -1 is open (dynamic), and its example is 1. Formulas and errors call it by the
+  /// input and the axis: `x_0`. See `SymInt` for what keeps it open.
   template <class B, std::size_t Rank, class Kind = Float>
   Tensor<B, Rank, Kind> input(const std::string& name, const Dims& shape,
                               DType dtype = dtype_of<typename Kind::Element>) {
@@ -113,27 +115,49 @@ class Recorder {
 
   Capture::Primitive add_input(const Input& input, const std::optional<Shape>& example);
   void add_output(const Capture::Primitive& x, const std::string& name);
-  TensorDescription describe(const Capture::Primitive& x) const;
+  std::size_t id_of(const Capture::Primitive& x) const;
+  Capture::Primitive captured(std::size_t id) const { return {graph_.values()[id].meta, id, serial_}; }
 
   Graph graph_;
+  detail::OpenSizes::Scope formulas_{graph_.open_sizes()};
   std::uint64_t serial_;
   Recorder* outer_;
-  /// For each input, a byte for each axis with the bit of its open size, as in `Shape::marks_`.
-  std::vector<std::uint64_t> input_marks_;
-  std::size_t open_sizes_ = 0;
-  /// The bits of the open sizes that had been read when the last output was added.
-  std::uint8_t sizes_read_ = 0;
-  std::uint8_t read_before_;
+  /// As they were at the last output. What code reads after that cannot change the graph.
+  detail::OpenSizes sizes_of_outputs_;
+  bool is_for_a_plan_ = false;
 };
 
 }  // namespace kiln::graph
 
-/// For inputs and outputs whose rank is known only at run time.
-struct kiln::detail::RecorderAccess {
-  static graph::Capture::Primitive input(graph::Recorder& recorder, const graph::Input& input) {
-    return recorder.add_input(input, {});
+namespace kiln::detail {
+
+/// Why a model has no plan. It is no `Error`, so that it passes a layer's or a node's context unchanged.
+class Untraceable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// For inputs and outputs whose rank is known only at run time, and for the graph while it has its formulas.
+struct RecorderAccess {
+  static graph::Capture::Primitive input(graph::Recorder& recorder, const graph::Input& input,
+                                         const std::optional<Shape>& example = {}) {
+    return recorder.add_input(input, example);
   }
   static void output(graph::Recorder& recorder, const std::string& name, const graph::Capture::Primitive& x) {
     recorder.add_output(x, name);
   }
+  static graph::Graph& graph(graph::Recorder& recorder) { return recorder.graph_; }
+  static graph::Capture::Primitive captured(const graph::Recorder& recorder, std::size_t id) {
+    return recorder.captured(id);
+  }
+  static std::size_t id_of(const graph::Recorder& recorder, const graph::Capture::Primitive& x) {
+    return recorder.id_of(x);
+  }
+  /// Reading a tensor's values then throws `Untraceable`.
+  static void record_for_a_plan(graph::Recorder& recorder) { recorder.is_for_a_plan_ = true; }
 };
+
+/// Names the open sizes by their axis, so that inputs share them: "batch", and "length" or else "size2" and so on.
+void name_sizes_by_axis(std::span<graph::Input> inputs);
+
+}  // namespace kiln::detail

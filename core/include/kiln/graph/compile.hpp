@@ -1,6 +1,5 @@
 #pragma once
 
-#include "kiln/graph/capture.hpp"
 #include "kiln/graph/plans.hpp"
 #include "kiln/nn/module.hpp"
 
@@ -8,31 +7,67 @@ namespace kiln {
 
 namespace detail {
 
-/// Records a call on `Capture`, and adds it to a trace.
-class CapturedCall {
- public:
-  explicit CapturedCall(Trace& trace) : trace_(trace) {}
-
-  graph::Capture::Primitive input(Trace::Id id);
-  graph::Capture::Primitive weight(AnyHandle value);
-  Trace::Id finish(const graph::Capture::Primitive& output);
-
- private:
-  Trace& trace_;
-  graph::Recorder recorder_;
-  /// The term of each of the recorder's inputs, which are named by their place here.
-  std::vector<Trace::Id> terms_;
+/// `Capture` for fixed sizes, which are then plain numbers as on any other backend.
+struct FixedCapture : graph::Capture {
+  using Size = std::int64_t;
 };
 
-/// Carries a model to `Capture` in evaluation mode, with its tensors as the weights of a trace.
-struct WeightCarrier : Carrier<graph::Capture, Carrying::copy> {
+/// `B` with `FixedCapture` under its `Autodiff`s.
+template <class B>
+struct CapturedTwin {
+  using Type = FixedCapture;
+  using Original = B;
+
+  static Primitive<Type> lifted(graph::Capture::Primitive x) { return x; }
+  static Primitive<B> unlifted(Primitive<B> x) { return x; }
+};
+template <class B>
+struct CapturedTwin<Autodiff<B>> {
+  using Type = Autodiff<typename CapturedTwin<B>::Type>;
+  using Original = typename CapturedTwin<B>::Original;
+
+  static Primitive<Type> lifted(graph::Capture::Primitive x) { return Type::from_inner(CapturedTwin<B>::lifted(x)); }
+  static Primitive<Original> unlifted(const Primitive<Autodiff<B>>& x) { return CapturedTwin<B>::unlifted(x.inner); }
+};
+
+/// Carries a model on `B` to its twin in evaluation mode, with its tensors as the weights of a trace.
+template <class B>
+struct WeightCarrier : Carrier<typename CapturedTwin<B>::Type, Carrying::copy> {
+  using Twin = CapturedTwin<B>;
   CapturedCall* call = nullptr;
 
-  template <class B, std::size_t Rank, class Kind>
-  Tensor<graph::Capture, Rank, Kind> operator()(const Tensor<B, Rank, Kind>& x) const {
-    return Tensor<graph::Capture, Rank, Kind>(call->weight(AnyBackend::wrap<B>(x.primitive())));
+  template <std::size_t Rank, class Kind>
+  auto operator()(const Tensor<B, Rank, Kind>& x) const {
+    const AnyHandle weight = AnyBackend::wrap<typename Twin::Original>(Twin::unlifted(x.primitive()));
+    return Tensor<typename Twin::Type, Rank, Kind>(Twin::lifted(call->weight(weight)));
   }
 };
+
+template <class B, std::size_t Rank, class Kind>
+graph::Capture::Primitive captured_primitive(const Tensor<B, Rank, Kind>& x) {
+  if constexpr (AutodiffBackend<B>)
+    return captured_primitive(x.inner());
+  else
+    return x.primitive();
+}
+
+/// Traces `function(model, inputs...)`, which returns a tensor or a tuple of them.
+template <nn::Model M, class Function, class... Input>
+Trace trace_of_call(Device device, const M& model, const Function& function, const Input&... inputs) {
+  using B = nn::BackendOf<M>;
+  using Twin = CapturedTwin<B>;
+  CapturedCall call(device);
+  const auto captured = [&]<class On, std::size_t Rank, class Kind>(const Tensor<On, Rank, Kind>& x) {
+    return Tensor<typename Twin::Type, Rank, Kind>(Twin::lifted(call.input(x.meta())));
+  };
+  const std::tuple given{captured(inputs)...};
+  const auto twin = convert<nn::OnBackend<M, typename Twin::Type>>(model, WeightCarrier<B>{{}, &call});
+  const auto result = std::apply([&](const auto&... x) { return function(twin, x...); }, given);
+  if constexpr (AnyTensor<std::remove_const_t<decltype(result)>>)
+    return call.finish({captured_primitive(result)});
+  else
+    return std::apply([&](const auto&... y) { return call.finish({captured_primitive(y)...}); }, result);
+}
 
 struct CallForward {
   auto operator()(const auto& model, const auto&... inputs) const { return model.forward(inputs...); }
@@ -59,26 +94,28 @@ class Compiled {
   auto forward(const Input&... inputs) const {
     using Output = decltype(function_(model_, inputs...));
     static_assert(AnyTensor<Output>, "compile takes a function that returns one tensor");
-    const auto tracer = [&](detail::Trace& trace, const std::vector<detail::Trace::Id>& ids) {
-      detail::CapturedCall call(trace);
-      const auto twin = detail::convert<nn::OnBackend<M, graph::Capture>>(model_, detail::WeightCarrier{{}, &call});
-      auto id = ids.begin();
-      const std::tuple captured{symbolic_like(inputs, call.input(*id++))...};
-      return std::vector{
-          call.finish(std::apply([&](const auto&... x) { return function_(twin, x...); }, captured).primitive())};
-    };
-    if (is_on_one_device_ && ((inputs.device() == device_) && ...)) {
-      const BackendScope scope(BackendChoice::of<B>());
-      if (auto outputs = plans_.run({AnyBackend::wrap<B>(inputs.primitive())...}, tracer))
-        return Output(AnyBackend::unwrap<B>(std::move(outputs->front())));
-    }
-    return function_(model_, inputs...);
+    if (!suits_a_plan(inputs...)) return function_(model_, inputs...);
+    const BackendScope scope(BackendChoice::of<B>());
+    detail::AnyHandles outputs = plans_.run({AnyBackend::wrap<B>(inputs.primitive())...}, tracer_for(inputs...), [&] {
+      return detail::AnyHandles{AnyBackend::wrap<B>(function_(model_, inputs...).primitive())};
+    });
+    return Output(AnyBackend::unwrap<B>(std::move(outputs.front())));
+  }
+
+  /// The ops that `forward` runs for inputs like these; `graph::graph_table` prints them. Its first inputs are these,
+  /// and the rest are weights and constants. If the model has no plan, this throws an error that says why.
+  template <AnyTensor... Input>
+  graph::Graph plan(const Input&... inputs) const {
+    detail::require(suits_a_plan(inputs...), "the model has no plan, since its tensors are on several devices");
+    const BackendScope scope(BackendChoice::of<B>());
+    return plans_.describe(tracer_for(inputs...)).graph;
   }
 
  private:
-  template <std::size_t Rank, class Kind>
-  static auto symbolic_like(const Tensor<B, Rank, Kind>&, const graph::Capture::Primitive& x) {
-    return Tensor<graph::Capture, Rank, Kind>(x);
+  bool suits_a_plan(const auto&... inputs) const { return is_on_one_device_ && ((inputs.device() == device_) && ...); }
+
+  auto tracer_for(const auto&... inputs) const {
+    return [&] { return detail::trace_of_call(device_, model_, function_, inputs...); };
   }
 
   Device first_device() const {
@@ -92,7 +129,7 @@ class Compiled {
   Function function_;
   Device device_ = first_device();
   bool is_on_one_device_ = true;
-  detail::Plans plans_{device_};
+  detail::Plans plans_;
 };
 
 /// The model for inference, in evaluation mode and with the weights that it has now. For each shape of input, its ops

@@ -6,7 +6,7 @@
 namespace kiln::graph {
 
 /// The version of the file format that `save_graph` writes.
-inline constexpr std::int64_t file_version = 1;
+inline constexpr std::int64_t file_version = 2;
 /// The size limit of a graph file.
 inline constexpr std::size_t most_file_bytes = 64 << 20;
 /// The limit on the number of nodes in a graph file.

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "kiln/base/open_sizes.hpp"
 #include "kiln/graph/any_op.hpp"
 #include "kiln/graph/description.hpp"
 
@@ -29,6 +30,8 @@ struct Input {
   std::optional<DType> dtype = {};
   /// Added to the error for a wrong shape, to explain why a size that was declared open is fixed.
   std::string remark = {};
+  /// For each axis, what the graph's formulas call its size, or "". Axes with one name must be fed one size.
+  std::vector<std::string> size_names = {};
 
   /// Throws unless `fed` fits.
   void check(const TensorMeta& fed) const;
@@ -46,6 +49,8 @@ struct NodeOptions {
 
 /// A dataflow graph of ops. A node can only refer to earlier ones, so the nodes are in topological order. Shapes are
 /// checked as each node is added. A graph has no devices.
+///
+/// The attributes of a recorded graph may be formulas of its open sizes, and it may have conditions on those.
 class Graph {
  public:
   /// An op with its operands and results.
@@ -117,10 +122,29 @@ class Graph {
   Graph pruned() const;
   /// The shapes and dtypes of all needed values, by id, when the inputs are `fed`.
   std::vector<TensorMeta> infer(const Metas& fed) const;
+  /// A copy that takes only the inputs `fed`, with numbers in the place of its formulas. Throws if a condition fails.
+  Graph bound_to(const Metas& fed) const { return with_needed_nodes_bound(fed).pruned(); }
+  /// What the open sizes must meet, as in "length <= 1024".
+  std::vector<std::string> conditions() const;
+
+  /// \cond
+  detail::OpenSizes& open_sizes() { return sizes_; }
+  const detail::OpenSizes& open_sizes() const { return sizes_; }
+  /// `add` for recording and planning, which have no use for names: `pruned` gives them. Returns the results' ids.
+  std::vector<std::size_t> append(const AnyOp& op, std::vector<std::size_t> operands);
+  /// The nodes that the values `ids` depend on, in order. The search stops at values that are known.
+  std::vector<std::size_t> nodes_for(const std::vector<std::size_t>& ids,
+                                     const std::function<bool(std::size_t id)>& is_known = {}) const;
+  /// It keeps the ids of the values.
+  Graph with_needed_nodes_bound(const Metas& fed) const;
+  /// \endcond
 
  private:
   friend class Recorder;
 
+  void name_the_unnamed();
+  /// Its name is new, or empty.
+  std::size_t store_value(NamedValue value);
   std::size_t add_value(NamedValue value);
   /// Infers the results of `op`. If it rejects the current example shapes, searches for other open sizes that fit.
   std::vector<TensorMeta> infer_at_some_example(const AnyOp& op, const std::vector<TensorDescription>& operands);
@@ -128,6 +152,7 @@ class Graph {
   void check_results(const AnyOp& op, const std::vector<TensorDescription>& operands,
                      const std::vector<TensorDescription>& given) const;
 
+  detail::OpenSizes sizes_;
   std::vector<Node> nodes_;
   std::vector<NamedValue> values_;
   std::vector<std::pair<Input, std::size_t>> inputs_;

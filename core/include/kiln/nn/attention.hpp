@@ -36,6 +36,8 @@ namespace detail {
 template <class B>
 AttentionMask<B> merged_masks(const nn::AttentionMasks<B>& masks, const TensorMeta& scores) {
   const Shape& all = scores.shape;
+  const SymInt batch = all.sym_size(0);
+  const SymInt keys = all.sym_size(3);
   AttentionMask<B> merged;
   const auto add = [&](const Value<B>& given, const Shape& shape) {
     Value<B> bias = given.reshape(shape);
@@ -45,15 +47,15 @@ AttentionMask<B> merged_masks(const nn::AttentionMasks<B>& masks, const TensorMe
   };
   if (const auto& mask = masks.attn_mask.primitive) {
     const Shape shape = B::meta(*mask).shape;
-    const Shape for_each_head = Shape{all[0] * all[1]} + all.from(2);
+    const Shape for_each_head = Shape{batch * all[1]} + all.from(2);
     require(shape == all.from(2) || shape == for_each_head, "attention: attn_mask is {}, but must be {} or {}", shape,
             all.from(2), for_each_head);
     add(*mask, shape.rank() == 2 ? shape : all);
   }
   if (const auto& mask = masks.key_padding_mask.primitive) {
-    require(B::meta(*mask).shape == Shape{all[0], all[3]}, "attention: key_padding_mask is {}, but must be [{}, {}]",
-            B::meta(*mask).shape, all[0], all[3]);
-    add(*mask, {all[0], 1, 1, all[3]});
+    require(B::meta(*mask).shape == Shape{batch, keys}, "attention: key_padding_mask is {}, but must be [{}, {}]",
+            B::meta(*mask).shape, batch, keys);
+    add(*mask, {batch, 1, 1, keys});
   }
   return merged;
 }
@@ -77,7 +79,7 @@ struct MultiheadAttentionFields {
       const Tensor<B, 4> q = heads_of(query, 0, q_proj_weight);
       Tensor<B, 4> k = heads_of(key, 1, k_proj_weight);
       Tensor<B, 4> v = heads_of(value, 2, v_proj_weight);
-      const std::int64_t keys = k.size(2) + (cache != nullptr ? cache->size() : 0);
+      const auto keys = k.size(2) + (cache != nullptr ? cache->size() : 0);
       const AttentionMask<B> mask = merged_masks(masks, q.meta().with(q.shape().with(3, keys)));
       if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
       const AttentionOptions how{

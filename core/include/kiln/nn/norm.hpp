@@ -148,13 +148,13 @@ struct BatchNormFields {
         return Tensor<B, Rank>(std::move(whole.output));
       }
     }
-    const std::int64_t count = x.numel() / options.num_features;
+    const auto count = x.numel() / options.num_features;
     auto [y, mean, inverse_std] = batch_norm(std::move(x), std::move(scale), std::move(shift), options.eps);
     if (count > 0 && !DrawTape::is_replaying()) track(mean, inverse_std, count);
     return std::move(y);
   }
 
-  void track(const Tensor<B, 1>& mean, const Tensor<B, 1>& inverse_std, std::int64_t count) const {
+  void track(const Tensor<B, 1>& mean, const Tensor<B, 1>& inverse_std, SymInt count) const {
     // The counter's lock covers all three buffers.
     num_batches_tracked.update([&](const Tensor<B, 0, Int>& batches) {
       const op::RunningStatistics blend{options.momentum, options.eps, count};

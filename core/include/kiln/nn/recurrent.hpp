@@ -153,7 +153,7 @@ struct RecurrentFields {
 
   static Tensor<B, 2, Bool> valid_steps(const Tensor<B, 1, Int>& lengths, const Tensor<B, 3>& x) {
     require(lengths.size(0) == x.size(1), "there are {} lengths for {} sequences", lengths.size(0), x.size(1));
-    const IndexRange range{.op = layer_name, .noun = "length", .limit = x.size(0) + 1};
+    const IndexRange range{.op = layer_name, .noun = "length", .limit = x.shape().example()[0] + 1};
     const Tensor<B, 1, Int> checked(check_indices<B>(range, lengths.to(DType::i64).to(x.device()).primitive()));
     // Looking the lengths up changes nothing, but a captured graph checks the indices of a lookup when it runs.
     const auto steps = arange<B>(0, x.size(0) + 1, 1, {.device = x.device()});

@@ -158,7 +158,7 @@ struct Softmax {
 
   template <class B>
   Result<B, Softmax> decompose(const Value<B>& x) const {
-    if (x.shape().numel() == 0) return x;
+    if (x.numel() == 0) return x;
     const Value<B> shifted = x.widened() - x.max({dim}, true).widened();
     const Value<B> total = exp(shifted).sum({dim}, true);
     return (kind == SoftmaxKind::softmax ? exp(shifted) / total : shifted - log(total)).cast(x.dtype());

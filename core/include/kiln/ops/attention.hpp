@@ -69,8 +69,8 @@ namespace detail {
 template <class B>
 struct AttentionBlock {
   std::int64_t first;
-  std::int64_t last;
-  std::int64_t key_heads;
+  SymInt last;
+  SymInt key_heads;
   Value<B> scaled_query = {};
   Value<B> weights = {};
   Value<B> log_sums = {};
@@ -79,8 +79,11 @@ struct AttentionBlock {
   /// Calls `work` with each block in turn; once if there is no query.
   static void for_each(const op::Attention& op, const Value<B>& query, const Value<B>& key,
                        const std::optional<Value<B>>& mask, const auto& work) {
-    for (std::int64_t first = 0; first == 0 || first < query.size(2); first += op.query_block) {
-      AttentionBlock block{first, std::min(first + op.query_block, query.size(2)), key.size(1)};
+    const SymInt queries = query.size(2);
+    // A loop would limit an open length. Dropout needs the blocks, since each has its own seed.
+    const bool is_one_block = queries.is_open() && op.options.dropout_p == 0;
+    for (std::int64_t first = 0; first == 0 || (!is_one_block && first < queries); first += op.query_block) {
+      AttentionBlock block{first, is_one_block ? queries : sym_min(first + op.query_block, queries), key.size(1)};
       block.compute(op, query, key, mask);
       work(block);
     }
@@ -111,7 +114,7 @@ struct AttentionBlock {
   void compute(const op::Attention& op, const Value<B>& query, const Value<B>& key,
                const std::optional<Value<B>>& mask) {
     constexpr double hidden = -std::numeric_limits<double>::infinity();
-    const std::int64_t keys = key.size(2);
+    const SymInt keys = key.size(2);
     scaled_query = rows_of(query) * op.scale_for(query.size(3));
     Value<B> scores = times(scaled_query, key.widened().transpose(2, 3));
     if (mask) {
@@ -119,10 +122,8 @@ struct AttentionBlock {
       scores = part.dtype() == DType::boolean ? where(part, scores, hidden) : std::move(scores) + part.widened();
     }
     if (op.options.is_causal) {
-      const auto numbers = [&](std::int64_t from, std::int64_t to) {
-        return Value<B>::from(arange_data(from, to, 1), query.device());
-      };
-      const std::int64_t shift = op.options.from_end ? keys - query.size(2) : 0;
+      const auto numbers = [&](SymInt from, SymInt to) { return Value<B>::arange(from, to, query.device()); };
+      const SymInt shift = op.options.from_end ? keys - query.size(2) : SymInt(0);
       scores = where(numbers(first + shift, last + shift).unsqueeze(1) < numbers(0, keys), hidden, scores);
     }
     const Value<B> greatest = scores.detach().max({3}, true);

@@ -54,21 +54,24 @@ namespace detail {
 template <class B>
 class UnfoldedConv {
  public:
-  UnfoldedConv(const ConvGeometry& conv, Device device)
-      : conv_(conv), taps_(Value<B>::from(plane_taps(taps_of(conv.window)).permute({1, 0}), device)) {}
+  template <std::size_t Axes>
+  UnfoldedConv(const ConvOptions<Axes>& options, const TensorMeta& x, const TensorMeta& weight)
+      : batch_(x.shape.sym_size(0)),
+        conv_(conv_geometry(options, x.with(x.shape.with(0, 1)), weight)),
+        taps_(Value<B>::from(plane_taps(taps_of(conv_.window)).permute({1, 0}), x.device)) {}
 
   Value<B> forward(const Value<B>& x, const Value<B>& weight) const {
-    return matmul(grouped_weight(weight), unfold(x)).reshape(conv_.output());
+    return matmul(grouped_weight(weight), unfold(x)).reshape(conv_.output().with(0, batch_));
   }
 
   Value<B> input_gradient(const Value<B>& weight, const Value<B>& grad) const {
-    const Shape planes{conv_.batch, conv_.in_channels};
+    const Shape planes{batch_, conv_.in_channels};
     const std::int64_t cells = conv_.input().from(2).numel();
     const Value<B> parts = matmul(grouped_weight(weight).transpose(1, 2), grouped_output(grad));
     return Value<B>::full(grad.meta().with(planes + Shape{cells + 1}), 0)
         .index_add(2, taps_, parts.reshape(planes + taps_.shape()))
         .slice(2, 0, cells)
-        .reshape(conv_.input());
+        .reshape(conv_.input().with(0, batch_));
   }
 
   Value<B> weight_gradient(const Value<B>& x, const Value<B>& grad) const {
@@ -79,16 +82,17 @@ class UnfoldedConv {
   std::int64_t fan_in() const { return conv_.weight().from(1).numel(); }
 
   Value<B> unfold(const Value<B>& x) const {
-    return x.flatten(2).append(2, 0).index_select(2, taps_).reshape(
-        {conv_.batch, conv_.groups, fan_in(), taps_.size(1)});
+    return x.flatten(2).append(2, 0).index_select(2, taps_).reshape({batch_, conv_.groups, fan_in(), taps_.size(1)});
   }
   Value<B> grouped_weight(const Value<B>& weight) const {
     return weight.reshape({conv_.groups, conv_.out_channels / conv_.groups, fan_in()});
   }
   Value<B> grouped_output(const Value<B>& y) const {
-    return y.reshape({conv_.batch, conv_.groups, conv_.out_channels / conv_.groups, taps_.size(1)});
+    return y.reshape({batch_, conv_.groups, conv_.out_channels / conv_.groups, taps_.size(1)});
   }
 
+  /// It may be open, so the geometry is that of one sample.
+  SymInt batch_;
   ConvGeometry conv_;
   Value<B> taps_;
 };
@@ -108,8 +112,7 @@ struct Conv {
 
   template <class B>
   Result<B, Conv> decompose(const Value<B>& x, const Value<B>& weight, const std::optional<Value<B>>& bias) const {
-    const Value<B> y =
-        detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device()).forward(x, weight);
+    const Value<B> y = detail::UnfoldedConv<B>(options, x.meta(), weight.meta()).forward(x, weight);
     return bias ? y + bias->per_channel(y.rank()) : y;
   }
 };
@@ -125,8 +128,7 @@ struct ConvBackwardInput {
 
   template <class B>
   Result<B, ConvBackwardInput> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& grad) const {
-    return detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device())
-        .input_gradient(weight, grad);
+    return detail::UnfoldedConv<B>(options, x.meta(), weight.meta()).input_gradient(weight, grad);
   }
 };
 
@@ -141,8 +143,7 @@ struct ConvBackwardWeight {
 
   template <class B>
   Result<B, ConvBackwardWeight> decompose(const Value<B>& x, const Value<B>& weight, const Value<B>& grad) const {
-    return detail::UnfoldedConv<B>(conv_geometry(options, x.meta(), weight.meta()), x.device())
-        .weight_gradient(x, grad);
+    return detail::UnfoldedConv<B>(options, x.meta(), weight.meta()).weight_gradient(x, grad);
   }
 };
 
@@ -167,7 +168,7 @@ struct ConvTranspose {
     for (std::size_t i = 0; i < Axes; ++i) {
       if (options.output_padding[i] < options.stride[i]) continue;
       const auto [before, after] = std::exchange(conv.padding.sides[i], 0);
-      uncut = uncut.with(i + 2, uncut[i + 2] + before + after - options.output_padding[i]);
+      uncut = uncut.with(i + 2, uncut.dims().sym(i + 2) + before + after - options.output_padding[i]);
     }
     Value<B> y = apply<B>(ConvBackwardInput<Axes>{conv}, Value<B>::stand_in(result.with(uncut)), weight, x);
     for (std::size_t i = 0; i < Axes; ++i) {
@@ -176,7 +177,7 @@ struct ConvTranspose {
       const Value<B> zeros = Value<B>::full(result.with(y.shape().with(i + 2, options.output_padding[i])), 0);
       const std::int64_t start = options.padding.sides[i].before;
       y = Value<B>(apply<B>(Concat{dim}, std::vector<Primitive<B>>{y, zeros}))
-              .slice(dim, start, start + result.shape[i + 2]);
+              .slice(dim, start, start + result.shape.sym_size(dim));
     }
     return bias ? std::move(y) + bias->per_channel(Axes + 2) : y;
   }

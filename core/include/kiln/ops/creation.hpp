@@ -8,10 +8,6 @@ namespace kiln {
 enum class Distribution : std::uint8_t { uniform, normal, integers };
 constexpr auto names_of(Distribution) { return names("uniform", "normal", "integers"); }
 
-namespace detail {
-TensorData arange_data(std::int64_t start, std::int64_t stop, std::int64_t step);
-}
-
 namespace op {
 
 /// Makes a tensor from host values, like `torch.tensor`.
@@ -22,6 +18,26 @@ struct Constant {
   Device device = {};  ///< The result's device.
 
   TensorMeta infer() const { return {data.shape(), data.dtype(), device}; }
+};
+
+/// `torch.arange`: `start`, `start + step` and so on, up to but excluding `stop`.
+struct Arange {
+  static constexpr std::string_view name = "arange";
+  static constexpr Gradient gradient = Gradient::none;
+  SymInt start = 0;          ///< The first value.
+  SymInt stop = 0;           ///< The end, which is not included.
+  std::int64_t step = 1;     ///< May be negative.
+  DType dtype = DType::i64;  ///< The result's dtype.
+  Device device = {};        ///< The result's device.
+
+  TensorMeta infer() const;
+  /// The values on the host.
+  TensorData generate() const;
+
+  template <class B>
+  Result<B, Arange> decompose() const {
+    return Value<B>::from(generate(), device);
+  }
 };
 
 /// A tensor filled with one value, like `torch.full`.

@@ -49,7 +49,7 @@ struct IndexSelect {
   template <class B>
   Value<B> spread(const Value<B>& indices, const Shape& shape) const {
     const std::size_t axis = shape.axis(dim);
-    const std::int64_t count = indices.shape().numel();
+    const SymInt count = indices.numel();
     return indices.reshape(Shape(Dims::filled(shape.rank(), 1)).with(axis, count)).expand(shape.with(axis, count));
   }
 };
@@ -77,10 +77,10 @@ struct OneHot {
   static constexpr std::string_view name = "one_hot";
   static constexpr Gradient gradient = Gradient::none;
   static constexpr std::size_t index_operand = 0;
-  std::int64_t classes = 0;  ///< The number of classes.
+  SymInt classes = 0;  ///< The number of classes.
 
   TensorMeta infer(const TensorMeta& labels) const;
-  IndexRange index_range(const TensorMeta&) const { return {name, "label", classes}; }
+  IndexRange index_range(const TensorMeta&) const { return {name, "label", classes.example()}; }
 
   template <class B>
   Result<B, OneHot> decompose(const Value<B>& labels) const {

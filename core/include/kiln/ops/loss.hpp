@@ -175,8 +175,8 @@ struct PointLoss {
 
   /// The gradient of each element's loss, given that of the result.
   template <class B>
-  Value<B> share(const Value<B>& grad, std::int64_t count) const {
-    return reduction == Reduction::mean ? grad * (1 / static_cast<double>(count)) : grad;
+  Value<B> share(const Value<B>& grad, SymInt count) const {
+    return reduction == Reduction::mean ? mean_share(grad, count) : grad;
   }
 
  private:
@@ -204,7 +204,7 @@ struct PointLossBackward {
 
   template <class B>
   Result<B, PointLossBackward> decompose(const Value<B>& x, const Value<B>& target, const Value<B>& grad) const {
-    return (slope(x.widened(), target.widened()) * options.share(grad.widened(), x.shape().numel())).cast(x.dtype());
+    return (slope(x.widened(), target.widened()) * options.share(grad.widened(), x.numel())).cast(x.dtype());
   }
 
  private:

@@ -144,9 +144,9 @@ struct BatchNormInference {
 struct RunningStatistics {
   static constexpr std::string_view name = "running_statistics";
   static constexpr Gradient gradient = Gradient::none;
-  double momentum = 0.1;   ///< The weight of the new batch.
-  double eps = 1e-5;       ///< The `eps` that went into `inverse_std`.
-  std::int64_t count = 2;  ///< The number of values for each channel in the batch.
+  double momentum = 0.1;  ///< The weight of the new batch.
+  double eps = 1e-5;      ///< The `eps` that went into `inverse_std`.
+  SymInt count = 2;       ///< The number of values for each channel in the batch.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& running_mean, const TensorMeta& running_variance,
                                   const TensorMeta& mean, const TensorMeta& inverse_std) const;

@@ -120,17 +120,30 @@ decltype(auto) map_operand(const Each& each, T&& operand) {
   }
 }
 
-/// An operand's metadata for validation, which does not count as reading a captured graph's dynamic sizes.
+/// An operand's metadata for checks that a graph repeats when it runs, so that they fix no open size.
 template <class B>
 struct MetaOf {
-  TensorMeta operator()(const Primitive<B>& x) const {
-    TensorMeta meta = B::meta(x);
-    meta.shape = OpenSizes::unmarked(meta.shape);
-    return meta;
-  }
+  TensorMeta operator()(const Primitive<B>& x) const { return B::meta(x).example(); }
 };
 
+template <class B>
+struct SizeType {
+  using Type = std::int64_t;
+};
+template <class B>
+  requires requires { typename B::Size; }
+struct SizeType<B> {
+  using Type = typename B::Size;
+};
+template <class B>
+  requires requires { typename B::Inner; }
+struct SizeType<B> : SizeType<typename B::Inner> {};
+
 }  // namespace detail
+
+/// A tensor's size on `B`. It is a `SymInt` where sizes may be open, as on `graph::Capture`, and else `std::int64_t`.
+template <class B>
+using SizeOf = typename detail::SizeType<B>::Type;
 
 /// What `O` returns on `B`: a primitive or an array of them.
 template <class B, class O>

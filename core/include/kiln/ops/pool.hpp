@@ -44,8 +44,11 @@ struct AdaptivePoolOptions {
 
 namespace detail {
 
-inline TensorMeta pooled(const TensorMeta& x, const Window& window) {
-  return x.with(x.shape.before(2) + window.output());
+/// `op` is the name for errors, if the options take one.
+template <class Options>
+TensorMeta pooled(const TensorMeta& x, const Options& options, const auto&... op) {
+  const Window window = options.window(x.example(), op...);
+  return x.with(x.shape.before(2) + windowed_sizes(x.shape, window, options.padding.same, options.ceil_mode));
 }
 
 Taps average_taps(const Window& window, bool count_include_pad);
@@ -59,7 +62,7 @@ std::array<Primitive<B>, 2> max_over_taps(const Value<B>& x, const Taps& taps, c
   const Value<B> table = Value<B>::from(inside_plane_taps(taps), x.device());
   const Value<B> windows = x.flatten(2).index_select(2, table);
   const Value<B> first = windows.argmax(3);
-  const Value<B> last = table.size(1) - 1 - windows.flip(3).argmax(3);
+  const Value<B> last = Scalar(table.size(1) - 1) - windows.flip(3).argmax(3);
   const Value<B> best = windows.gather(3, first);
   const Value<B> index = table.expand(windows.shape()).gather(3, where(best != best, last, first));
   return {best.reshape(result), index.reshape(result)};
@@ -82,7 +85,7 @@ struct MaxPoolWithIndices {
   MaxPoolOptions<Axes> options;  ///< The window.
 
   std::array<TensorMeta, 2> infer(const TensorMeta& x) const {
-    const TensorMeta y = detail::pooled(x, options.window(x, name));
+    const TensorMeta y = detail::pooled(x, options, name);
     return {y, y.with(DType::i64)};
   }
 
@@ -99,7 +102,7 @@ struct MaxPool {
   static constexpr Gradient gradient = Gradient::decompose;
   MaxPoolOptions<Axes> options;  ///< The window.
 
-  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
+  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options); }
 
   template <class B>
   Result<B, MaxPool> decompose(Primitive<B> x) const {
@@ -116,7 +119,7 @@ struct MaxPoolWithIndicesBackward {
   MaxPoolOptions<Axes> options;  ///< The forward op's attributes.
 
   TensorMeta infer(const TensorMeta& x, const TensorMeta& grad, const TensorMeta& indices) const {
-    return detail::infer_max_pool_backward(name, x, detail::pooled(x, options.window(x, name)), grad, indices);
+    return detail::infer_max_pool_backward(name, x, detail::pooled(x, options, name), grad, indices);
   }
   static IndexRange index_range(const TensorMeta& x) { return {name, "index", x.shape.from(2).numel()}; }
 
@@ -188,7 +191,7 @@ struct AvgPool {
   static constexpr Gradient gradient = Gradient::rule;
   AvgPoolOptions<Axes> options;  ///< The window.
 
-  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options.window(x)); }
+  TensorMeta infer(const TensorMeta& x) const { return detail::pooled(x, options); }
   detail::Taps taps(const Shape& x) const {
     return detail::average_taps(options.window({x}), options.count_include_pad);
   }

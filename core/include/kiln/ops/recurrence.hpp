@@ -78,7 +78,7 @@ struct Cell {
 /// Entry `t` of the first axis, in the dtype for sums unless it is a mask.
 template <class B>
 Value<B> time_step(const Value<B>& x, std::int64_t t) {
-  const Value<B> step = x.slice(0, t, t + 1).reshape({x.size(1), x.rank() > 2 ? x.size(2) : 1});
+  const Value<B> step = x.slice(0, t, t + 1).reshape({x.size(1), x.rank() > 2 ? x.shape().sym_size(2) : SymInt(1)});
   return x.dtype() == DType::boolean ? step : step.widened();
 }
 

@@ -18,7 +18,7 @@ namespace detail {
 /// `shape` with size 1 on the axes in `dims`, or on all if there are none.
 Shape reduced_shape(const Shape& shape, const Dims& dims);
 /// How many elements go into each result.
-std::int64_t reduced_count(const Shape& shape, const Dims& dims);
+SymInt reduced_count(const Shape& shape, const Dims& dims);
 }  // namespace detail
 
 namespace op {
@@ -61,8 +61,8 @@ struct Variance {
   Result<B, Variance> decompose(const Value<B>& x) const {
     const Value<B> wide = x.widened();
     const Value<B> deviation = wide - wide.mean(dims, true);
-    const std::int64_t freedom = detail::reduced_count(x.shape(), dims) - correction;
-    return ((deviation * deviation).sum(dims, keepdim) / (freedom > 0 ? freedom : 0)).cast(x.dtype());
+    const SymInt freedom = sym_max(0, detail::reduced_count(x.shape(), dims) - correction);
+    return ((deviation * deviation).sum(dims, keepdim) / freedom).cast(x.dtype());
   }
 };
 
@@ -77,7 +77,7 @@ struct LogSumExp {
 
   template <class B>
   Result<B, LogSumExp> decompose(const Value<B>& x) const {
-    if (x.shape().numel() == 0) return log(x.sum(dims, keepdim));
+    if (x.numel() == 0) return log(x.sum(dims, keepdim));
     const Value<B> wide = x.widened();
     const Value<B> top = wide.detach().max(dims, true);
     const Value<B> shift = where(abs(top) == std::numeric_limits<double>::infinity(), 0, top);
@@ -110,7 +110,7 @@ struct TopK {
   static constexpr std::string_view name = "topk";
   static constexpr Gradient gradient = Gradient::rule;
 
-  std::int64_t k = 1;     ///< How many values.
+  SymInt k = 1;           ///< How many values.
   std::int64_t dim = -1;  ///< The axis; negative counts from the end.
   bool largest = true;    ///< Whether to take the greatest, or the least.
 
@@ -147,7 +147,7 @@ struct Prod {
       }
     }
     // Where there was nothing to multiply, this would be a view of memory that the caller may refill.
-    if (result.shape.numel() == x.shape().numel()) product = product * 1;
+    if (result.shape.example().numel() == x.shape().example().numel()) product = product * 1;
     return product.reshape(result.shape).cast(result.dtype);
   }
 };

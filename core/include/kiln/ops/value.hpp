@@ -26,6 +26,10 @@ class Value : public B::Primitive {
   }
   /// Zeros that take one element of memory, for an operand of which only the shape is used.
   static Value stand_in(const TensorMeta& meta) { return full(meta.with(Shape{}), 0).expand(meta.shape); }
+  /// `torch.arange`, as i64.
+  static Value arange(SymInt start, SymInt stop, Device device) {
+    return apply<B>(op::Arange{.start = start, .stop = stop, .device = device});
+  }
   /// A rank-0 value with the dtype and device of this one.
   Value scalar(Scalar value) const { return full(meta().with(Shape{}), value); }
 
@@ -40,7 +44,9 @@ class Value : public B::Primitive {
   /// The number of axes.
   std::size_t rank() const { return B::meta(*this).shape.rank(); }
   /// The size of axis `dim`, which counts from the end if negative.
-  std::int64_t size(std::int64_t dim) const { return B::meta(*this).shape.size(dim); }
+  SizeOf<B> size(std::int64_t dim) const { return B::meta(*this).shape.sym_size(dim); }
+  /// The number of elements.
+  SizeOf<B> numel() const { return B::meta(*this).shape.sym_numel(); }
 
   /// The elements converted to dtype `to`.
   Value cast(DType to) const { return dtype() == to ? *this : Value(apply<B>(op::Cast{to}, *this)); }
@@ -53,18 +59,20 @@ class Value : public B::Primitive {
   /// The same elements in shape `to`.
   Value reshape(const Shape& to) const& { return Value(*this).reshape(to); }
   Value reshape(const Shape& to) && {
-    if (shape() == to) return std::move(*this);
+    if (shape().is_identical(to)) return std::move(*this);
     return apply<B>(op::Reshape{to.dims()}, std::move(*this));
   }
   ///@}
   /// Broadcast to shape `to`.
-  Value expand(const Shape& to) const { return shape() == to ? *this : Value(apply<B>(op::Expand{to.dims()}, *this)); }
+  Value expand(const Shape& to) const {
+    return shape().is_identical(to) ? *this : Value(apply<B>(op::Expand{to.dims()}, *this));
+  }
   /// With an axis of size 1 inserted at `dim`.
   Value unsqueeze(std::int64_t dim) const { return reshape(op::Unsqueeze{dim}.infer(meta()).shape); }
   /// With the axes from `start_dim` on merged.
   Value flatten(std::int64_t start_dim) const { return reshape(op::Flatten{start_dim}.infer(meta()).shape); }
   /// [..., C] as a matrix [rows, C].
-  Value as_rows() const { return reshape({shape().before(rank() - 1).numel(), size(-1)}); }
+  Value as_rows() const { return reshape({shape().before(rank() - 1).sym_numel(), size(-1)}); }
   /// A vector [C] as [C, 1, ...], which broadcasts along axis 1 of a tensor of `other_rank`.
   Value per_channel(std::size_t other_rank) const { return reshape(shape() + Dims::filled(other_rank - 2, 1)); }
   /// With axes `a` and `b` swapped.
@@ -72,7 +80,7 @@ class Value : public B::Primitive {
     return apply<B>(op::Permute::swapping(shape(), a, b), *this);
   }
   /// Python's `start:stop` along `dim`.
-  Value slice(std::int64_t dim, std::int64_t start, std::int64_t stop) const {
+  Value slice(std::int64_t dim, SymInt start, SymInt stop) const {
     return apply<B>(op::Slice{dim, start, stop}, *this);
   }
   /// With axis `dim` reversed.
@@ -96,12 +104,15 @@ class Value : public B::Primitive {
 
   /// Undoes a broadcast from `to`, by summing.
   Value sum_to(const Shape& to) && {
-    if (B::meta(*this).shape == to) return std::move(*this);
+    if (B::meta(*this).shape.is_identical(to)) return std::move(*this);
     const Shape from = shape();
     const Shape aligned = Shape(Dims::filled(from.rank() - to.rank(), 1)) + to;
     Dims dims;
     for (std::size_t axis = 0; axis < from.rank(); ++axis) {
-      if (from[axis] != aligned[axis]) dims.push_back(static_cast<std::int64_t>(axis));
+      const SymInt wide = from.dims().sym(axis);
+      const SymInt narrow = aligned.dims().sym(axis);
+      // A sum over one entry does no harm, so an open size need not be compared with 1.
+      if (narrow.is_identical(1) ? !wide.is_identical(1) : wide != narrow) dims.push_back(axis);
     }
     return (dims.empty() ? *this : sum(dims, true)).reshape(to);
   }
@@ -152,6 +163,11 @@ class Value : public B::Primitive {
   friend Value operator/(Value a, Scalar b) { return binary(BinaryKind::div, std::move(a), b); }
   friend Value operator-(Scalar a, const Value& b) { return b.scalar(a) - b; }
   ///@}
+  /// The share of each of `count` in a mean. A product is faster than a quotient, but needs a plain number.
+  friend Value mean_share(Value a, SymInt count) {
+    if (count.is_open()) return std::move(a) / count;
+    return count > 1 ? std::move(a) * (1 / static_cast<double>(count)) : std::move(a);
+  }
   /// `torch.clamp(a, min=b)`.
   friend Value at_least(Value a, Scalar b) { return binary(BinaryKind::maximum, std::move(a), b); }
   /// Runs `op::MatrixProduct`, so both operands need at least two axes.

@@ -84,10 +84,10 @@ struct Expand {
 struct Slice {
   static constexpr std::string_view name = "slice";
   static constexpr Gradient gradient = Gradient::rule;
-  std::int64_t dim = 0;           ///< The axis; negative counts from the end.
-  std::int64_t start = 0;         ///< The first index.
-  std::int64_t stop = INT64_MAX;  ///< The end, which is not included.
-  std::int64_t step = 1;          ///< Must be positive.
+  std::int64_t dim = 0;     ///< The axis; negative counts from the end.
+  SymInt start = 0;         ///< The first index.
+  SymInt stop = INT64_MAX;  ///< The end, which is not included.
+  SymInt step = 1;          ///< Must be positive.
 
   TensorMeta infer(const TensorMeta& x) const;
   /// The same slice with `dim` and the bounds counted from the front and within `shape`.

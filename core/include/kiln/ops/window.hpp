@@ -19,26 +19,47 @@ class PerAxis {
  public:
   constexpr PerAxis() = default;
   /// The same size on every axis.
-  template <std::integral T>
+  template <detail::SizeLike T>
   constexpr PerAxis(T all) {
-    sizes_.fill(static_cast<std::int64_t>(all));
+    for (std::size_t axis = 0; axis < Axes; ++axis) set(axis, all);
   }
   /// One size for each axis.
-  template <std::integral... T>
+  template <detail::SizeLike... T>
     requires(sizeof...(T) == Axes && Axes > 1)
-  constexpr PerAxis(T... each) : sizes_{static_cast<std::int64_t>(each)...} {}
+  constexpr PerAxis(T... each) : sizes_{SymInt(each).example()...}, formulas_{SymInt(each).formula()...} {}
+  /// The sizes in a list, which must have one for each axis.
+  static PerAxis of(const Dims& list) {
+    PerAxis all;
+    for (std::size_t axis = 0; axis < Axes; ++axis) all.set(axis, list.sym(axis));
+    return all;
+  }
 
   ///@{
   /// The size on `axis`.
-  constexpr std::int64_t operator[](std::size_t axis) const { return sizes_[axis]; }
-  constexpr std::int64_t& operator[](std::size_t axis) { return sizes_[axis]; }
+  constexpr std::int64_t operator[](std::size_t axis) const { return sym(axis); }
+  constexpr std::int64_t& operator[](std::size_t axis) {
+    set(axis, static_cast<std::int64_t>(sym(axis)));
+    return sizes_[axis];
+  }
   ///@}
+  /// The size on `axis`, which stays open if it is.
+  constexpr SymInt sym(std::size_t axis) const { return SymInt::with_formula(sizes_[axis], formulas_[axis]); }
+  /// Replaces the size on `axis`.
+  constexpr void set(std::size_t axis, SymInt size) {
+    sizes_[axis] = size.example();
+    formulas_[axis] = size.formula();
+  }
   /// The sizes as a list.
-  Dims dims() const { return Dims(sizes_); }
-  bool operator==(const PerAxis&) const = default;
+  Dims dims() const {
+    Dims list;
+    while (list.size() < Axes) list.push_back(sym(list.size()));
+    return list;
+  }
+  bool operator==(const PerAxis& other) const { return dims() == other.dims(); }
 
  private:
   std::array<std::int64_t, Axes> sizes_{};
+  std::array<detail::FormulaId, Axes> formulas_{};
 };
 
 /// The padding of one axis: `1` or `{1, 0}`.
@@ -49,6 +70,9 @@ struct Sides {
   constexpr Sides() = default;
   /// The same amount on both sides.
   constexpr Sides(std::int64_t both) : before(both), after(both) {}
+  /// The same from a size, which this fixes if it is open.
+  template <std::same_as<SymInt> Size>
+  constexpr Sides(Size both) : before(both), after(both) {}
   /// A separate amount for each side.
   constexpr Sides(std::int64_t leading, std::int64_t trailing) : before(leading), after(trailing) {}
   bool operator==(const Sides&) const = default;
@@ -81,7 +105,7 @@ class Padding : public detail::AnyPadding {
  public:
   constexpr Padding() = default;
   /// The same amount on both sides of every axis.
-  template <std::integral T>
+  template <detail::SizeLike T>
   constexpr Padding(T all) {
     for (std::size_t axis = 0; axis < Axes; ++axis) sides[axis] = static_cast<std::int64_t>(all);
   }
@@ -110,8 +134,7 @@ Json write_json(const PerAxis<Axes>& sizes) {
 /// For `from_json`: reads a list, or one number for all axes.
 template <std::size_t Axes>
 void read_json(const Json& json, PerAxis<Axes>& sizes) {
-  const Dims given = detail::per_axis_from_json(json, Axes);
-  for (std::size_t axis = 0; axis < Axes; ++axis) sizes[axis] = given[axis];
+  sizes = PerAxis<Axes>::of(detail::per_axis_from_json(json, Axes));
 }
 
 /// For `to_json`: "same", or a list with a number or a pair for each axis.
@@ -180,6 +203,9 @@ struct AxisTaps {
 };
 
 using Taps = std::vector<AxisTaps>;
+
+/// `window.output()` for `x` [N, C, ...], whose sizes may be open. The window is that of its example.
+Shape windowed_sizes(const Shape& x, const Window& window, bool is_same, bool ceil_mode);
 
 Taps taps_of(const Window& window);
 /// Windows that split `input` as evenly as possible into `output` parts.

@@ -76,7 +76,7 @@ auto logsigmoid(FloatTensor auto x) { return -softplus(-std::move(x)); }
 /// `F.prelu`: a `leaky_relu` of `x` [N, C, ...] with a slope for each channel in `weight` [C], or one for all in [1].
 template <class B, std::size_t Rank>
 Tensor<B, Rank> prelu(const Tensor<B, Rank>& x, const Tensor<B, 1>& weight) {
-  const std::int64_t channels = Rank < 2 || weight.size(0) == 1 ? 1 : x.size(1);
+  const std::int64_t channels = Rank < 2 || weight.size(0) == 1 ? 1 : x.shape().size(1);
   detail::require(weight.size(0) == channels, "prelu: the input {} has {} channels, but the weight is {}", x.shape(),
                   channels, weight.shape());
   return where(
@@ -87,7 +87,7 @@ Tensor<B, Rank> prelu(const Tensor<B, Rank>& x, const Tensor<B, 1>& weight) {
 /// `F.glu`: the first half of `x` along `dim`, times the sigmoid of the second.
 template <class B, std::size_t Rank>
 Tensor<B, Rank> glu(const Tensor<B, Rank>& x, std::int64_t dim = -1) {
-  const std::int64_t size = detail::in_context("glu", [&] { return x.size(dim); });
+  const auto size = detail::in_context("glu", [&] { return x.size(dim); });
   detail::require(size % 2 == 0, "glu: dim {} of {} cannot be halved", dim, x.shape());
   return slice(x, dim, 0, size / 2) * sigmoid(slice(x, dim, size / 2));
 }

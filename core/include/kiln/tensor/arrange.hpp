@@ -7,10 +7,9 @@ namespace kiln {
 
 /// `torch.narrow`: `length` entries of `dim` from `start` on, which must all exist.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> narrow(const Tensor<B, Rank, Kind>& x, std::int64_t dim, std::int64_t start,
-                             std::int64_t length) {
-  const std::int64_t size = detail::in_context("narrow", [&] { return x.size(dim); });
-  const std::int64_t first = start < 0 ? start + size : start;
+Tensor<B, Rank, Kind> narrow(const Tensor<B, Rank, Kind>& x, std::int64_t dim, SizeOf<B> start, SizeOf<B> length) {
+  const auto size = detail::in_context("narrow", [&] { return x.size(dim); });
+  const auto first = start < 0 ? start + size : start;
   detail::require(first >= 0 && length >= 0 && length <= size - first,
                   "narrow: dim {} of {} has no {} entries from {} on", dim, x.shape(), length, start);
   return slice(x, dim, first, first + length);
@@ -20,7 +19,7 @@ Tensor<B, Rank, Kind> narrow(const Tensor<B, Rank, Kind>& x, std::int64_t dim, s
 template <class B, std::size_t Rank, class Kind>
 std::vector<Tensor<B, Rank, Kind>> chunk(const Tensor<B, Rank, Kind>& x, std::int64_t chunks, std::int64_t dim = 0) {
   detail::require(chunks > 0, "chunk: chunks is {}, but must be positive", chunks);
-  const std::int64_t size = detail::in_context("chunk", [&] { return x.size(dim); });
+  const auto size = detail::in_context("chunk", [&] { return x.size(dim); });
   return size == 0 ? std::vector(static_cast<std::size_t>(chunks), x) : split(x, (size - 1) / chunks + 1, dim);
 }
 
@@ -34,10 +33,10 @@ std::vector<Tensor<B, Rank - 1, Kind>> unbind(const Tensor<B, Rank, Kind>& x, st
 
 /// `torch.roll`: shifts the entries of `dim` by `shift`, wrapping around at the end.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> roll(const Tensor<B, Rank, Kind>& x, std::int64_t shift, std::int64_t dim) {
-  const std::int64_t size = detail::in_context("roll", [&] { return x.size(dim); });
+Tensor<B, Rank, Kind> roll(const Tensor<B, Rank, Kind>& x, SizeOf<B> shift, std::int64_t dim) {
+  const auto size = detail::in_context("roll", [&] { return x.size(dim); });
   if (size == 0) return x;
-  const std::int64_t cut = (size - shift % size) % size;
+  const auto cut = (size - shift % size) % size;
   return concat({slice(x, dim, cut), slice(x, dim, 0, cut)}, dim);
 }
 
@@ -45,13 +44,13 @@ namespace detail {
 
 /// Tiles `axis`, or with `interleaves` repeats each of its entries in place.
 template <class B>
-Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, std::int64_t times, bool interleaves) {
+Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, SymInt times, bool interleaves) {
   require(times >= 0, "{}: cannot repeat {} times", op, times);
-  if (times == 1) return x;
+  if (times.is_identical(1)) return x;
   const Shape shape = x.shape();
   const std::size_t cut = interleaves ? axis + 1 : axis;
-  const Shape spread{shape.before(cut).numel(), times, shape.from(cut).numel()};
-  return x.reshape(spread.with(1, 1)).expand(spread).reshape(shape.with(axis, shape[axis] * times));
+  const Shape spread{shape.before(cut).sym_numel(), times, shape.from(cut).sym_numel()};
+  return x.reshape(spread.with(1, 1)).expand(spread).reshape(shape.with(axis, shape.dims().sym(axis) * times));
 }
 
 /// `repeat_axis` may give a view, which would go on showing memory that the caller refills.
@@ -64,16 +63,17 @@ Tensor<B, Rank, Kind> copied(const Tensor<B, Rank, Kind>& x) {
 
 /// `Tensor.repeat`: tiles `x` by `times[i]` along axis i. A list longer than the rank adds leading axes.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
-Tensor<B, N, Kind> repeat(const Tensor<B, Rank, Kind>& x, const IntList<N>& times) {
+Tensor<B, N, Kind> repeat(const Tensor<B, Rank, Kind>& x, const SizeList<N>& times) {
   static_assert(N >= Rank, "wrong rank: repeat takes a count for each axis");
   Value<B> tiled = Value<B>(x.primitive()).reshape(Shape(Dims::filled(N - Rank, 1)) + x.shape());
-  for (std::size_t axis = N; axis-- > 0;) tiled = detail::repeat_axis("repeat", tiled, axis, times[axis], false);
+  for (std::size_t axis = N; axis-- > 0;)
+    tiled = detail::repeat_axis("repeat", tiled, axis, SizeOf<B>(times[axis]), false);
   return detail::copied(Tensor<B, N, Kind>(std::move(tiled)));
 }
 
 /// `torch.repeat_interleave`: each entry of `dim`, `times` times in a row.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> repeat_interleave(const Tensor<B, Rank, Kind>& x, std::int64_t times, std::int64_t dim) {
+Tensor<B, Rank, Kind> repeat_interleave(const Tensor<B, Rank, Kind>& x, SizeOf<B> times, std::int64_t dim) {
   const std::size_t axis = detail::in_context("repeat_interleave", [&] { return x.shape().axis(dim); });
   return detail::copied(
       Tensor<B, Rank, Kind>(detail::repeat_axis<B>("repeat_interleave", x.primitive(), axis, times, true)));

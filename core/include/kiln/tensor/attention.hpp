@@ -46,7 +46,7 @@ Tensor<B, 4> split_heads(Tensor<B, 3> x, std::int64_t heads) {
   const Shape shape = x.shape();
   detail::require(heads > 0 && shape[2] % heads == 0, "split_heads: the last axis of {} does not split into {} heads",
                   shape, heads);
-  return transpose(reshape(std::move(x), {shape[0], shape[1], heads, shape[2] / heads}), 1, 2);
+  return transpose(reshape(std::move(x), {shape.sym_size(0), shape.sym_size(1), heads, shape[2] / heads}), 1, 2);
 }
 
 /// `x.transpose(1, 2).flatten(2)`: [N, heads, T, E] as [N, T, heads * E].

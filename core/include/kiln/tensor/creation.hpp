@@ -11,14 +11,14 @@ TensorData linspace_data(double first, double last, std::int64_t count);
 
 /// `torch.arange`: `start`, `start + step` and so on, up to but excluding `stop`.
 template <Backend B, class Kind = Int>
-Tensor<B, 1, Kind> arange(std::int64_t start, std::int64_t stop, std::int64_t step = 1,
-                          const TensorOptions& options = {}) {
-  return Tensor<B, 1, Kind>::from(detail::arange_data(start, stop, step), options);
+Tensor<B, 1, Kind> arange(SizeOf<B> start, SizeOf<B> stop, std::int64_t step = 1, const TensorOptions& options = {}) {
+  const DType dtype = options.dtype.value_or(dtype_of<typename Kind::Element>);
+  return call<Tensor<B, 1, Kind>>(op::Arange{start, stop, step, dtype, options.device});
 }
 
 /// `torch.arange`: 0 to `stop - 1`, as [stop].
 template <Backend B, class Kind = Int>
-Tensor<B, 1, Kind> arange(std::int64_t stop) {
+Tensor<B, 1, Kind> arange(SizeOf<B> stop) {
   return arange<B, Kind>(0, stop);
 }
 
@@ -31,8 +31,8 @@ Tensor<B, 1> linspace(double first, double last, std::int64_t count, const Tenso
 
 /// `torch.eye`: the identity matrix [size, size].
 template <Backend B>
-Tensor<B, 2> eye(std::int64_t size, const TensorOptions& options = {}) {
-  const Value<B> positions = Value<B>::from(detail::arange_data(0, Shape{size}.numel(), 1), options.device);
+Tensor<B, 2> eye(SizeOf<B> size, const TensorOptions& options = {}) {
+  const Value<B> positions = Value<B>::arange(0, Shape{size}.sym_numel(), options.device);
   return Tensor<B, 2>((positions.unsqueeze(1) == positions).cast(options.dtype.value_or(DType::f32)));
 }
 

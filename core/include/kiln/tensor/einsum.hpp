@@ -58,7 +58,7 @@ struct EinsumPlan {
 
   std::vector<std::string> inputs;
   std::string output;
-  std::array<std::int64_t, 128> sizes{};
+  std::array<SymInt, 128> sizes{};
 };
 
 /// The `labels` that occur in `others`, or with `among` false those that do not.
@@ -89,7 +89,7 @@ struct Labelled {
         order.push_back(static_cast<std::int64_t>(axis));
         kept += labels[axis];
       }
-      const std::int64_t size = value.shape()[i];
+      const SymInt size = value.shape().dims().sym(i);
       const Value<B> last =
           apply<B>(op::Permute{order + Dims{static_cast<std::int64_t>(first), static_cast<std::int64_t>(i)}}, value);
       value = apply<B>(op::Slice{.dim = -1, .step = size + 1}, last.flatten(-2));
@@ -116,7 +116,7 @@ Labelled<B> contract(const EinsumPlan& plan, Labelled<B> a, Labelled<B> b, const
   const std::string depth = labels_in(shared, needed, false);
   const std::string rows = labels_in(a.labels, shared, false);
   const std::string columns = labels_in(b.labels, shared, false);
-  const auto count = [&](const std::string& labels) { return plan.shape_of(labels).numel(); };
+  const auto count = [&](const std::string& labels) { return plan.shape_of(labels).sym_numel(); };
   const Value<B> product =
       matmul(a.ordered(batch + rows + depth).reshape({count(batch), count(rows), count(depth)}),
              b.ordered(batch + depth + columns).reshape({count(batch), count(depth), count(columns)}));

@@ -8,9 +8,9 @@
 /// number.
 namespace kiln {
 
-/// What an elementwise operator accepts: a tensor, a C++ number or a `Scalar`.
+/// What an elementwise operator accepts: a tensor, a C++ number, a `Scalar` or a `SymInt`.
 template <class T>
-concept TensorOrNumber = AnyTensor<T> || std::is_arithmetic_v<T> || std::same_as<T, Scalar>;
+concept TensorOrNumber = AnyTensor<T> || std::is_arithmetic_v<T> || detail::is_one_of<T, Scalar, SymInt>;
 
 namespace detail {
 
@@ -62,7 +62,8 @@ inline bool is_fraction(Scalar number) { return !number.is_integer() && std::tru
 template <class T>
 T ready_for(T x, Scalar number) {
   if constexpr (EitherIs<Int, T, T>) {
-    require(!is_fraction(number), "an Int tensor cannot take the number {}; write cast<Float>(x) first", number.real());
+    require(!is_fraction(number), "an Int tensor cannot take the number {}; write cast<Float>(x) first",
+            number.example().real());
     if (!number.is_integer()) return x.to(DType::i64);
   }
   return x;
@@ -87,16 +88,20 @@ auto binary(BinaryKind kind, L a, R b) {
   return with_tensors(std::move(a), std::move(b), work);
 }
 
+inline bool may_exceed_a_byte(Scalar number) {
+  return number.is_open() || number.real() < 0 || number.real() > UINT8_MAX;
+}
+
 template <class L, class R>
 auto compare(CompareKind kind, L a, R b) {
   const Broadcasting<op::Compare> work{{kind}};
   // The number may be one that the integers' dtype cannot hold.
   if constexpr (!AnyTensor<L> && EitherIs<Int, L, R>) {
     if (is_fraction(a)) return with_tensors(a, converted_to<Float>(b, DType::f64), work);
-    if (Scalar(a).real() < 0 || Scalar(a).real() > UINT8_MAX) b = b.to(DType::i64);
+    if (may_exceed_a_byte(a)) b = b.to(DType::i64);
   } else if constexpr (!AnyTensor<R> && EitherIs<Int, L, R>) {
     if (is_fraction(b)) return with_tensors(converted_to<Float>(a, DType::f64), b, work);
-    if (Scalar(b).real() < 0 || Scalar(b).real() > UINT8_MAX) a = a.to(DType::i64);
+    if (may_exceed_a_byte(b)) a = a.to(DType::i64);
   }
   return with_tensors(std::move(a), std::move(b), work);
 }

@@ -44,7 +44,7 @@ Tensor<B, Rank, Kind> index_add(Tensor<B, Rank, Kind> x, std::int64_t dim, Tenso
 
 /// `F.one_hot`: `labels` [...] as i64 zeros and ones [..., classes].
 template <class B, std::size_t Rank>
-Tensor<B, Rank + 1, Int> one_hot(Tensor<B, Rank, Int> labels, std::int64_t classes) {
+Tensor<B, Rank + 1, Int> one_hot(Tensor<B, Rank, Int> labels, SizeOf<B> classes) {
   return call<Tensor<B, Rank + 1, Int>>(op::OneHot{classes}, std::move(labels));
 }
 

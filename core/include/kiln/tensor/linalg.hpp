@@ -47,8 +47,8 @@ Tensor<B, Rank, Kind> triu(const Tensor<B, Rank, Kind>& x, std::int64_t diagonal
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank - 1, Kind> diagonal(const Tensor<B, Rank, Kind>& x) {
   static_assert(Rank >= 2, "wrong rank: a diagonal needs at least 2 axes");
-  // Slices stop at the end by themselves. So no size is compared here, and an exported model takes any.
-  const std::int64_t columns = x.size(-1);
+  // Slices stop at the end by themselves, so no size is compared here.
+  const auto columns = x.size(-1);
   return slice(flatten<Rank - 2>(slice(x, -2, 0, columns)), -1, 0, INT64_MAX, columns + 1);
 }
 

@@ -185,7 +185,7 @@ struct TopKOptions {
 
 /// `torch.topk`: the `k` largest or smallest values along `dim`, sorted, and their indices. Ties keep their order.
 template <class B, std::size_t Rank, class Kind>
-WithIndices<B, Rank, Kind> topk(Tensor<B, Rank, Kind> x, std::int64_t k, const TopKOptions& options = {}) {
+WithIndices<B, Rank, Kind> topk(Tensor<B, Rank, Kind> x, SizeOf<B> k, const TopKOptions& options = {}) {
   return WithIndices<B, Rank, Kind>::from(call_untyped<B>(op::TopK{k, options.dim, options.largest}, std::move(x)));
 }
 

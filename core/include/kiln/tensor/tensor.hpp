@@ -46,9 +46,9 @@ struct TensorOptions {
 template <std::size_t Rank>
 struct Sizes {
   /// From one size for each axis.
-  template <std::integral... Size>
+  template <detail::SizeLike... Size>
     requires(sizeof...(Size) == Rank)
-  Sizes(Size... sizes) : shape{static_cast<std::int64_t>(sizes)...} {}
+  Sizes(Size... sizes) : shape{SymInt(sizes)...} {}
 
   /// From a `Shape`. Throws unless it has `Rank` axes.
   template <std::same_as<Shape> S>
@@ -171,10 +171,10 @@ class Tensor : detail::lookup::Base {
   TensorMeta meta() const { return B::meta(primitive_); }
   /// The size of every axis.
   Shape shape() const { return B::meta(primitive_).shape; }
-  /// The size of axis `dim`, which counts from the end if negative.
-  std::int64_t size(std::int64_t dim) const { return B::meta(primitive_).shape.size(dim); }
+  /// The size of axis `dim`, which counts from the end if negative. Hold it in `auto` to let a graph keep it open.
+  SizeOf<B> size(std::int64_t dim) const { return B::meta(primitive_).shape.sym_size(dim); }
   /// The number of elements.
-  std::int64_t numel() const { return B::meta(primitive_).shape.numel(); }
+  SizeOf<B> numel() const { return B::meta(primitive_).shape.sym_numel(); }
   /// The element type.
   DType dtype() const { return B::meta(primitive_).dtype; }
   /// Where the tensor is stored.

@@ -8,11 +8,26 @@ namespace kiln {
 /// A braced list of integers whose length is deduced, which only a built-in array allows.
 template <std::size_t N>
 using IntList = std::int64_t[N];
+/// The same for sizes, which may be open. With `SizeOf<B>` as the element, Clang would refuse an `int` in the list.
+template <std::size_t N>
+using SizeList = SymInt[N];
+
+namespace detail {
+
+/// The sizes as `B` takes them: fixed, unless it records open ones.
+template <class B>
+Dims sizes_on(std::span<const SymInt> sizes) {
+  Dims dims;
+  for (const SymInt size : sizes) dims.push_back(SizeOf<B>(size));
+  return dims;
+}
+
+}  // namespace detail
 
 /// `torch.reshape`: the same elements in `shape`. One size may be -1, and is then inferred.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
-Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
-  return call<Tensor<B, N, Kind>>(op::Reshape{Dims(shape)}, std::move(x));
+Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const SizeList<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Reshape{detail::sizes_on<B>(shape)}, std::move(x));
 }
 
 /// `torch.reshape` to a shape held in a variable, or to rank 0: `reshape<2>(x, y.shape())`.
@@ -56,24 +71,26 @@ Tensor<B, Rank, Kind> transpose(Tensor<B, Rank, Kind> x, std::int64_t a = -2, st
 
 /// `Tensor.expand`: broadcasts axes of size 1 to `shape` without a copy. A size of -1 keeps the axis as it is.
 template <class B, std::size_t Rank, class Kind, std::size_t N>
-Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const IntList<N>& shape) {
-  return call<Tensor<B, N, Kind>>(op::Expand{Dims(shape)}, std::move(x));
+Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const SizeList<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Expand{detail::sizes_on<B>(shape)}, std::move(x));
 }
 
 /// Python's `start:stop:step` along `dim`.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> slice(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t start,
-                            std::int64_t stop = INT64_MAX, std::int64_t step = 1) {
+Tensor<B, Rank, Kind> slice(Tensor<B, Rank, Kind> x, std::int64_t dim, SizeOf<B> start, SizeOf<B> stop = INT64_MAX,
+                            SizeOf<B> step = 1) {
   return call<Tensor<B, Rank, Kind>>(op::Slice{dim, start, stop, step}, std::move(x));
 }
 
 /// `torch.select`: entry `index` of `dim`, without that axis. A negative index counts from the end.
 template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, std::int64_t index) {
+Tensor<B, Rank - 1, Kind> select(Tensor<B, Rank, Kind> x, std::int64_t dim, SizeOf<B> index) {
   const std::int64_t size =
       detail::in_context("select", [&] { return detail::MetaOf<B>{}(x.primitive()).shape.size(dim); });
-  detail::require(index >= -size && index < size, "select: dim {} of {} has no entry {}", dim, x.shape(), index);
-  return squeeze(slice(std::move(x), dim, index, index == -1 ? INT64_MAX : index + 1), dim);
+  const std::int64_t example = SymInt(index).example();
+  detail::require(example >= -size && example < size, "select: dim {} of {} has no entry {}", dim, x.shape(), index);
+  if (index == -1) return squeeze(slice(std::move(x), dim, -1), dim);
+  return squeeze(slice(std::move(x), dim, index, index + 1), dim);
 }
 
 /// `torch.slice_scatter`: `x` with a slice replaced, as in `slice_assign(x, {.dim = 1, .start = 2, .stop = 4},
@@ -114,25 +131,38 @@ Tensor<B, Rank + 1, Kind> stack(std::initializer_list<Tensor<B, Rank, Kind>> par
 
 namespace detail {
 /// The slices of the given sizes, which must fill `dim`.
-std::vector<op::Slice> split_ranges(const Shape& shape, std::int64_t dim, const std::vector<std::int64_t>& sizes);
-std::vector<std::int64_t> split_sizes(const Shape& shape, std::int64_t dim, std::int64_t size);
+std::vector<op::Slice> split_ranges(const Shape& shape, std::int64_t dim, const std::vector<SymInt>& sizes);
+std::vector<SymInt> split_sizes(const Shape& shape, std::int64_t dim, SymInt size);
+
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank, Kind>> split_into(const Tensor<B, Rank, Kind>& x, const std::vector<SymInt>& sizes,
+                                              std::int64_t dim) {
+  std::vector<Tensor<B, Rank, Kind>> parts;
+  for (const op::Slice& range : split_ranges(x.shape(), dim, sizes))
+    parts.push_back(call<Tensor<B, Rank, Kind>>(range, x));
+  return parts;
+}
 }  // namespace detail
 
 /// `torch.split`: parts of the given `sizes` along `dim`, which must add up to its size.
 template <class B, std::size_t Rank, class Kind>
 std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, const std::vector<std::int64_t>& sizes,
                                          std::int64_t dim = 0) {
-  std::vector<Tensor<B, Rank, Kind>> parts;
-  for (const op::Slice& range : detail::split_ranges(x.shape(), dim, sizes))
-    parts.push_back(call<Tensor<B, Rank, Kind>>(range, x));
-  return parts;
+  return detail::split_into(x, {sizes.begin(), sizes.end()}, dim);
+}
+
+/// The same for a list in braces, whose sizes may be open.
+template <class B, std::size_t Rank, class Kind>
+std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, std::initializer_list<SizeOf<B>> sizes,
+                                         std::int64_t dim = 0) {
+  return detail::split_into(x, {sizes.begin(), sizes.end()}, dim);
 }
 
 /// `torch.split`: parts of `size` entries along `dim`; the last may be smaller.
 template <class B, std::size_t Rank, class Kind>
-std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, std::integral auto size,
+std::vector<Tensor<B, Rank, Kind>> split(const Tensor<B, Rank, Kind>& x, detail::SizeLike auto size,
                                          std::int64_t dim = 0) {
-  return split(x, detail::split_sizes(x.shape(), dim, static_cast<std::int64_t>(size)), dim);
+  return detail::split_into(x, detail::split_sizes(x.shape(), dim, size), dim);
 }
 
 /// `torch.flip`: reverses one axis.

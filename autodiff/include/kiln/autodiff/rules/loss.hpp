@@ -36,10 +36,10 @@ Recorded<B> rule(const op::PointLoss& op, Needs, const Value<B>& x, const Value<
             if (sink.wants(0)) sink.give(0, apply<B>(backward, x, target, grad));
             if (!sink.wants(1)) return;
             if (op.kind == PointLossKind::binary_cross_entropy_with_logits) {
-              sink.give(1, -x * op.share(grad, x.shape().numel()));
+              sink.give(1, -x * op.share(grad, x.numel()));
             } else if (op.kind == PointLossKind::binary_cross_entropy) {
               const Value<B> slope = at_least(log1p(-x), op.lowest_log) - at_least(log(x), op.lowest_log);
-              sink.give(1, slope * op.share(grad, x.shape().numel()));
+              sink.give(1, slope * op.share(grad, x.numel()));
             } else {
               sink.give(1, apply<B>(backward, target, x, grad));  // these losses are symmetric
             }

@@ -9,9 +9,9 @@ Recorded<B> rule(const op::Reduce& op, Needs, const Value<B>& x) {
   const Shape kept = detail::reduced_shape(x.shape(), op.dims);
   Value<B> y = apply<B>(op, x);
   if (op.kind == ReduceKind::sum || op.kind == ReduceKind::mean) {
-    const auto count = static_cast<double>(op.kind == ReduceKind::sum ? 1 : detail::reduced_count(x.shape(), op.dims));
+    const SymInt count = op.kind == ReduceKind::sum ? SymInt(1) : detail::reduced_count(x.shape(), op.dims);
     return {std::move(y), [kept, count, shape = x.shape()](Value<B> grad, Sink<B> sink) {
-              if (count > 1) grad = std::move(grad) * (1 / count);
+              grad = mean_share(std::move(grad), count);
               sink.give(0, (grad.rank() == 0 ? grad : grad.reshape(kept)).expand(shape));
             }};
   }

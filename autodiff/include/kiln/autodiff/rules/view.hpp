@@ -48,8 +48,8 @@ Recorded<B> rule(const op::SliceAssign& op, Needs, Value<B> x, Value<B> values) 
 
 template <class B>
 Recorded<B> rule(const op::Concat& op, Needs, std::vector<Primitive<B>> parts) {
-  std::vector<std::int64_t> bounds{0};
-  for (const Primitive<B>& part : parts) bounds.push_back(bounds.back() + B::meta(part).shape.size(op.dim));
+  std::vector<SymInt> bounds{0};
+  for (const Primitive<B>& part : parts) bounds.push_back(bounds.back() + B::meta(part).shape.sym_size(op.dim));
   return {apply<B>(op, std::move(parts)), [op, bounds = std::move(bounds)](const Value<B>& grad, Sink<B> sink) {
             for (std::size_t i = 0; i + 1 < bounds.size(); ++i) {
               if (sink.wants(i)) sink.give(i, grad.slice(op.dim, bounds[i], bounds[i + 1]));

@@ -1,18 +1,17 @@
 // Linear layers, norms, convs, pools and resampling.
 
-#include "writer.hpp"
+#include "captured_node.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
 
-Name linear_layer(const TracedNode& node) {
+Name linear_layer(const CapturedNode& node) {
   if (node.meta(0).shape.rank() == 2) return node.add("Gemm", node.operands(), {{"transB", 1}});
   const Name y = node.add("MatMul", {node[0], node.add("Transpose", {node[1]})});
   return node.size() > 2 ? node.add("Add", {y, node[2]}) : y;
 }
 
-Name norm_layer(const TracedNode& node, const op::Norm& op) {
-  require(op.kind != NormKind::batch_norm, "a batch norm is exported in evaluation mode, and needs running statistics");
+Name norm_layer(const CapturedNode& node, const op::Norm& op) {
   if (op.kind == NormKind::layer_norm)
     return node.add("LayerNormalization", node.operands(),
                     {{"axis", -static_cast<std::int64_t>(node.meta(1).shape.rank())}, {"epsilon", op.eps}});
@@ -27,7 +26,7 @@ Name norm_layer(const TracedNode& node, const op::Norm& op) {
   return node.add("Add", {scaled, node.add("Reshape", {node[2], channels})});
 }
 
-Name rms_norm_layer(const TracedNode& node, const op::RmsNorm& op) {
+Name rms_norm_layer(const CapturedNode& node, const op::RmsNorm& op) {
   const std::size_t rank = node.result().shape.rank();
   const Name axes = node.integers(as_list(Dims::range(rank - node.meta(1).shape.rank(), rank)));
   const Name mean = node.add("ReduceMean", {node.add("Mul", {node[0], node[0]}), axes});
@@ -38,7 +37,7 @@ Name rms_norm_layer(const TracedNode& node, const op::RmsNorm& op) {
        node[1]});
 }
 
-Settings window_settings(const TracedNode& node, const Window& window, bool is_same) {
+Settings window_settings(const CapturedNode& node, const Window& window, bool is_same) {
   Settings settings{{"kernel_shape", as_list(window.each(&WindowAxis::kernel))},
                     {"strides", as_list(window.each(&WindowAxis::stride))}};
   const auto is_all_ones = [&](std::int64_t WindowAxis::* field) {
@@ -53,6 +52,46 @@ Settings window_settings(const TracedNode& node, const Window& window, bool is_s
   return settings;
 }
 
+Settings pool_settings(const CapturedNode& node, const auto& options) {
+  Settings settings = window_settings(node, options.window(node.meta(0).example()), options.padding.same);
+  settings["ceil_mode"] = int{options.ceil_mode};
+  return settings;
+}
+
+/// ONNX counts the indices through the whole tensor, and Kiln within each channel.
+template <std::size_t Axes>
+std::optional<Names> max_pool_with_indices(const CapturedNode& node) {
+  const auto* op = node.as<op::MaxPoolWithIndices<Axes>>();
+  if (op == nullptr) return std::nullopt;
+  const Names pooled = node.add_with_outputs("MaxPool", {node[0]}, pool_settings(node, op->options), 2);
+  return Names{pooled[0], node.add("Mod", {pooled[1], node.sizes({node.meta(0).shape.from(2).sym_numel()})})};
+}
+
+/// A transposed conv without padding, which is then cropped or filled up to the input's size.
+template <std::size_t Axes>
+Name conv_input_gradient(const CapturedNode& node, const ConvOptions<Axes>& options) {
+  // Under a stride, the padding "same" needs the real sizes.
+  const bool needs_sizes = options.padding.same && options.stride != 1;
+  const TensorMeta& x = node.meta(0);
+  const TensorMeta sample = needs_sizes ? x.with(x.shape.with(0, 1)) : x.example();
+  const Window window = conv_geometry(options, sample, node.meta(1)).window;
+  const Name whole = node.add("ConvTranspose", {node[2], node[1]},
+                              {{"strides", as_list(options.stride.dims())},
+                               {"dilations", as_list(options.dilation.dims())},
+                               {"group", options.groups}});
+  Dims before;
+  Dims after;
+  for (std::size_t i = 0; i < Axes; ++i) {
+    const SymInt covered = (node.meta(2).shape.dims().sym(i + 2) - 1) * window[i].stride + window[i].reach();
+    before.push_back(window[i].before);
+    after.push_back(sym_max(0, x.shape.dims().sym(i + 2) + window[i].before - covered));
+  }
+  const Name axes = node.integers(as_list(Dims::range(2, Axes + 2)));
+  const Name filled = node.add("Pad", {whole, node.sizes(Dims::filled(Axes, 0) + after), "", axes});
+  const Name starts = node.sizes(before);
+  return node.add("Slice", {filled, starts, node.add("Add", {starts, node.sizes(x.shape.from(2).dims())}), axes});
+}
+
 template <std::size_t Axes>
 Ints listed_pads(const Padding<Axes>& padding) {
   require(!padding.same, "Kiln cannot export its padding \"same\"; give the amounts");
@@ -63,9 +102,8 @@ Ints listed_pads(const Padding<Axes>& padding) {
 }
 
 /// An adaptive pool, by gathering each window.
-Name adaptive_pool(const TracedNode& node, const Dims& output, bool averages) {
+Name adaptive_pool(const CapturedNode& node, const Dims& output, bool averages) {
   if (Shape(output).numel() == 1) return node.add(averages ? "GlobalAveragePool" : "GlobalMaxPool", {node[0]});
-  require(node.has_fixed_sizes_from(2), "its windows depend on an open size, which Kiln cannot export");
   Name x = node[0];
   for (std::size_t i = 0; const AxisTaps& taps : adaptive_taps(node.meta(0).shape.from(2), output)) {
     // A window that is shorter than the longest repeats its first cell, which then counts as 0.
@@ -90,28 +128,28 @@ Name adaptive_pool(const TracedNode& node, const Dims& output, bool averages) {
 }
 
 template <std::size_t Axes>
-Name interpolation(const TracedNode& node, const InterpolateOptions<Axes>& options) {
+Name interpolation(const CapturedNode& node, const InterpolateOptions<Axes>& options) {
   const bool is_nearest = options.mode == InterpolateMode::nearest;
   const Settings settings{{"mode", is_nearest ? "nearest" : "linear"},
                           {"nearest_mode", "floor"},
                           {"coordinate_transformation_mode", is_nearest              ? "asymmetric"
                                                              : options.align_corners ? "align_corners"
                                                                                      : "half_pixel"}};
-  if (options.scale_factor[0] == 0) return node.add("Resize", {node[0], "", "", node.result_shape()}, settings);
+  if (options.scale_factor[0] == 0)
+    return node.add("Resize", {node[0], "", "", node.sizes(node.result().shape.dims())}, settings);
   const Name scales =
       node.literal(TensorData::from(as_list(Dims{1, 1} + options.scale_factor.dims()), {Axes + 2}).cast(DType::f32));
   return node.add("Resize", {node[0], "", scales}, settings);
 }
 
 template <std::size_t Axes>
-std::optional<Name> spatial_layer(const TracedNode& node) {
+std::optional<Name> spatial_layer(const CapturedNode& node) {
   const auto with = [](Settings settings, Settings more) {
     settings.merge(more);
     return settings;
   };
   if (const auto* op = node.as<op::Conv<Axes>>()) {
-    for (std::size_t axis = 2; axis < Axes + 2; ++axis) node.fixed_size(1, static_cast<std::int64_t>(axis));
-    const Window window = conv_geometry(op->options, node.meta(0), node.meta(1)).window;
+    const Window window = conv_geometry(op->options, node.meta(0).example(), node.meta(1)).window;
     return node.add("Conv", node.operands(),
                     with(window_settings(node, window, op->options.padding.same), {{"group", op->options.groups}}));
   }
@@ -124,14 +162,13 @@ std::optional<Name> spatial_layer(const TracedNode& node) {
                      {"dilations", as_list(dilation.dims())},
                      {"group", groups}});
   }
-  const auto pool_settings = [&](const auto& options) {
-    return with(window_settings(node, options.window(node.meta(0)), options.padding.same),
-                {{"ceil_mode", int{options.ceil_mode}}});
-  };
-  if (const auto* op = node.as<op::MaxPool<Axes>>()) return node.add("MaxPool", {node[0]}, pool_settings(op->options));
+  if (const auto* op = node.as<op::ConvBackwardInput<Axes>>()) return conv_input_gradient(node, op->options);
+  if (const auto* op = node.as<op::MaxPool<Axes>>())
+    return node.add("MaxPool", {node[0]}, pool_settings(node, op->options));
   if (const auto* op = node.as<op::AvgPool<Axes>>())
-    return node.add("AveragePool", {node[0]},
-                    with(pool_settings(op->options), {{"count_include_pad", int{op->options.count_include_pad}}}));
+    return node.add(
+        "AveragePool", {node[0]},
+        with(pool_settings(node, op->options), {{"count_include_pad", int{op->options.count_include_pad}}}));
   if (const auto* op = node.as<op::AdaptiveAvgPool<Axes>>())
     return adaptive_pool(node, op->options.output_size.dims(), true);
   if (const auto* op = node.as<op::AdaptiveMaxPool<Axes>>())
@@ -149,14 +186,18 @@ std::optional<Name> spatial_layer(const TracedNode& node) {
 
 }  // namespace
 
-std::optional<Names> write_layer(const TracedNode& node) {
+std::optional<Names> write_layer(const CapturedNode& node) {
   if (node.as<op::Linear>() != nullptr) return Names{linear_layer(node)};
-  if (const auto* op = node.as<op::Norm>()) return Names{norm_layer(node, *op)};
+  if (const auto* op = node.as<op::Norm>(); op != nullptr && op->kind != NormKind::batch_norm)
+    return Names{norm_layer(node, *op)};
   if (const auto* op = node.as<op::RmsNorm>()) return Names{rms_norm_layer(node, *op)};
   if (const auto* op = node.as<op::BatchNormInference>())
     return Names{node.add("BatchNormalization", node.operands(), {{"epsilon", op->eps}})};
   for (const auto layer : {spatial_layer<1>, spatial_layer<2>, spatial_layer<3>}) {
     if (const std::optional<Name> result = layer(node)) return Names{*result};
+  }
+  for (const auto pool : {max_pool_with_indices<1>, max_pool_with_indices<2>, max_pool_with_indices<3>}) {
+    if (std::optional<Names> results = pool(node)) return results;
   }
   return std::nullopt;
 }

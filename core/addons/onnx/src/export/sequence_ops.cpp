@@ -1,22 +1,24 @@
 // Attention, rotary embedding and recurrences.
 
-#include "writer.hpp"
+#include "captured_node.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
 
-Name attention_scale(const TracedNode& node, const op::Attention& op) {
-  if (op.options.scale || node.has_fixed_sizes_from(3)) return node.number(op.scale_for(node.meta(0).shape[3]));
-  const Name width = node.converted(node.size_of(node[0], 3), node.result().dtype);
-  return node.add("Reciprocal", {node.add("Sqrt", {width})});
+Name attention_scale(const CapturedNode& node, const op::Attention& op) {
+  const SymInt width = node.meta(0).shape.sym_size(3);
+  if (op.options.scale || !width.is_open()) return node.number(op.scale_for(width.example()));
+  return node.add("Reciprocal", {node.add("Sqrt", {node.number(width)})});
 }
 
-Name attention_formula(const TracedNode& node, const op::Attention& op) {
+Name attention_formula(const CapturedNode& node, const op::Attention& op) {
   require(op.options.dropout_p == 0, "Kiln cannot export its dropout");
+  const Shape& query = node.meta(0).shape;
+  const Shape& key = node.meta(1).shape;
   const auto for_each_head = [&](const Name& x) {
-    if (node.sizes(0, 1) == node.sizes(1, 1)) return x;
-    const std::int64_t heads = node.fixed_size(0, 1);
-    const std::int64_t group_size = heads / node.fixed_size(1, 1);
+    if (query.sym_size(1) == key.sym_size(1)) return x;
+    const std::int64_t heads = query[1];
+    const std::int64_t group_size = heads / key[1];
     Ints owners;
     while (std::ssize(owners) < heads) owners.push_back(std::ssize(owners) / group_size);
     return node.add("Gather", {x, node.integers(owners)}, {{"axis", 1}});
@@ -30,26 +32,21 @@ Name attention_formula(const TracedNode& node, const op::Attention& op) {
     scores = node.meta(3).dtype == DType::boolean ? node.add("Where", {node[3], scores, hidden})
                                                   : node.add("Add", {scores, node[3]});
   if (op.options.is_causal) {
-    const Name queries = node.size_of(node[0], 2);
-    const Name keys = node.size_of(node[1], 2);
-    const Name first = op.options.from_end ? node.add("Sub", {keys, queries}) : node.integers({0});
-    const Name rows = node.add(
-        "Unsqueeze", {node.range(first, node.add("Add", {first, queries}), node.integers({1})), node.integers({1})});
-    scores = node.add(
-        "Where",
-        {node.add("LessOrEqual", {node.range(node.integers({0}), keys, node.integers({1})), rows}), scores, hidden});
+    const SymInt first = op.options.from_end ? key.sym_size(2) - query.sym_size(2) : SymInt(0);
+    const Name rows = node.add("Unsqueeze", {node.range(first, first + query.sym_size(2)), node.integers({1})});
+    scores = node.add("Where", {node.add("LessOrEqual", {node.range(0, key.sym_size(2)), rows}), scores, hidden});
   }
   Name weights = node.add("Softmax", {scores});
   // A query that sees no key gives zeros.
-  if (has_mask || node.sizes(0, 2) != node.sizes(1, 2))
+  if (has_mask || !query.sym_size(2).is_identical(key.sym_size(2)))
     weights = node.add("Where", {node.add("Equal", {node.add("ReduceMax", {scores, node.integers({3})}), hidden}),
                                  node.number(0), weights});
   return node.add("MatMul", {weights, for_each_head(node[2])});
 }
 
 /// Each element times a cosine, plus its partner times a sine. The first of a pair turns the other way.
-Name rope_formula(const TracedNode& node, const op::Rope& op) {
-  const std::int64_t width = node.fixed_size(0, -1);
+Name rope_formula(const CapturedNode& node, const op::Rope& op) {
+  const std::int64_t width = node.meta(0).shape.size(-1);
   const std::vector<double> of_pairs = op.frequencies(width).to_vector<double>();
   std::vector<double> frequencies;
   Ints partners;
@@ -68,27 +65,28 @@ Name rope_formula(const TracedNode& node, const op::Rope& op) {
 }
 
 /// ONNX has only the last cell state, and takes lengths for a mask. That is how Kiln's layers use the op.
-void require_use_by_a_layer(const TracedNode& node, const op::Recurrence& op) {
-  const std::optional<TracedNode> inputs = node.producer(0);
-  const std::optional<TracedNode> mask = node.size() > 4 ? node.producer(4) : std::nullopt;
+bool is_used_by_a_layer(const CapturedNode& node, const op::Recurrence& op) {
+  const std::optional<CapturedNode> inputs = node.producer(0);
+  const std::optional<CapturedNode> mask = node.size() > 4 ? node.producer(4) : std::nullopt;
   bool is_usual =
       inputs && inputs->as<op::Linear>() != nullptr && (node.size() <= 4 || (mask && mask->node().op.name() == "lt"));
+  const auto takes_only_those = [&](const op::Slice& slice) {
+    if (slice.dim == 2) return slice.start.is_identical(0) && slice.stop.is_identical(node.meta(2).shape[1]);
+    return slice.dim == 0 && slice.start.is_identical(op.reverse ? 0 : -1) &&
+           slice.stop.is_identical(op.reverse ? 1 : INT64_MAX);
+  };
   for (const graph::Graph::Node& reader : node.graph().nodes()) {
     if (op.kind != CellKind::lstm || std::ranges::count(reader.inputs, node.node().outputs[0]) == 0) continue;
-    const auto* given = reader.op.as<op::Slice>();
-    const op::Slice slice = given != nullptr ? given->clipped_to(node.result().shape) : op::Slice{1};
-    const std::int64_t last = op.reverse ? 0 : node.result().shape[0] - 1;
-    is_usual = is_usual && ((slice.dim == 2 && slice.stop <= node.meta(2).shape[1]) ||
-                            (slice.dim == 0 && slice.start == last && slice.stop == last + 1));
+    const auto* slice = reader.op.as<op::Slice>();
+    is_usual = is_usual && slice != nullptr && takes_only_those(*slice);
   }
-  require(is_usual, "Kiln exports it only as nn::LSTM, nn::GRU and nn::RNN use it");
+  return is_usual;
 }
 
-Name recurrence_formula(const TracedNode& node, const op::Recurrence& op) {
-  require_use_by_a_layer(node, op);
-  const TracedNode linear = *node.producer(0);
+Name recurrence_formula(const CapturedNode& node, const op::Recurrence& op) {
+  const CapturedNode linear = *node.producer(0);
   const bool is_lstm = op.kind == CellKind::lstm;
-  const std::int64_t width = node.fixed_size(2, 1);
+  const std::int64_t width = node.meta(2).shape[1];
   Ints rows;
   for (const std::int64_t gate : is_lstm ? Ints{0, 3, 1, 2} : op.kind == CellKind::gru ? Ints{1, 0, 2} : Ints{0}) {
     for (std::int64_t i = 0; i < width; ++i) rows.push_back(gate * width + i);
@@ -135,10 +133,11 @@ Name recurrence_formula(const TracedNode& node, const op::Recurrence& op) {
 
 }  // namespace
 
-std::optional<Names> write_sequence_op(const TracedNode& node) {
+std::optional<Names> write_sequence_op(const CapturedNode& node) {
   if (const auto* op = node.as<op::Attention>()) return Names{attention_formula(node, *op)};
   if (const auto* op = node.as<op::Rope>()) return Names{rope_formula(node, *op)};
-  if (const auto* op = node.as<op::Recurrence>()) return Names{recurrence_formula(node, *op)};
+  if (const auto* op = node.as<op::Recurrence>(); op != nullptr && is_used_by_a_layer(node, *op))
+    return Names{recurrence_formula(node, *op)};
   return std::nullopt;
 }
 

@@ -1,76 +1,22 @@
 // Ops whose attributes may hold an open size.
 
-#include <cmath>
-
-#include "writer.hpp"
+#include "captured_node.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
 
-template <class O>
-Name fitted_field(const TracedNode& node, const std::function<std::int64_t(const O&)>& field) {
-  Ints values;
-  for (const O& op : node.all<O>()) values.push_back(field(op));
-  return node.fitted(values);
+Name filled_tensor(const CapturedNode& node, const op::Full& op) {
+  const Name value = node.number(op.value);
+  return op.shape.rank() == 0 ? value : node.add("Expand", {value, node.sizes(op.shape.dims())});
 }
 
-/// Only `arange` makes a constant that may depend on an open size.
-Name constant_or_range(const TracedNode& node) {
-  if (node.has_fixed_attributes()) return node.literal(node.as<op::Constant>()->data);
-  const std::string_view no_range =
-      "its values depend on an open size, and are no arange; compute them from one with tensor functions";
-  const std::vector<op::Constant> all = node.all<op::Constant>();
-  // The start, the stop and the step, as the traces suggest them. One with under two values does not tell them.
-  std::array<Ints, 3> bounds;
-  for (const op::Constant& each : all) {
-    require(each.data.dtype() == DType::i64 && each.data.shape().rank() == 1, "{}", no_range);
-    const std::span<const std::int64_t> values = each.data.values<std::int64_t>();
-    const std::int64_t step = values.size() > 1 ? values[1] - values[0] : 1;
-    bounds[0].push_back(values.empty() ? 0 : values[0]);
-    bounds[1].push_back(values.empty() ? 0 : values.back() + step);
-    bounds[2].push_back(step);
-  }
-  for (Ints& bound : bounds) {
-    const std::optional<Polynomial> formula = node.traces().through_corners(bound);
-    require(formula.has_value(), "{}", no_range);
-    for (std::size_t trace = 0; trace < all.size(); ++trace) {
-      if (all[trace].data.shape()[0] < 2) bound[trace] = std::llround(node.traces().value_in(trace, *formula));
-    }
-  }
-  for (std::size_t trace = 0; trace < all.size(); ++trace) {
-    const std::int64_t step = bounds[2][trace];
-    require(step != 0 && all[trace].data == arange_data(bounds[0][trace], bounds[1][trace], step), "{}", no_range);
-  }
-  return node.range(node.fitted(bounds[0]), node.fitted(bounds[1]), node.fitted(bounds[2]));
-}
-
-Name filled_tensor(const TracedNode& node) {
-  const std::vector<op::Full> all = node.all<op::Full>();
-  Name value = node.number(all[0].value);
-  if (std::ranges::count(all, all[0].value, &op::Full::value) != std::ssize(all)) {
-    const Name size = fitted_field<op::Full>(node, [](const op::Full& op) {
-      require(op.value.real() == std::floor(op.value.real()),
-              "its value is a fraction that depends on an open size; compute it with tensor functions");
-      return op.value.integer();
-    });
-    value = node.converted(node.add("Squeeze", {size}), node.result().dtype);
-  }
-  return node.result().shape.rank() == 0 ? value : node.add("Expand", {value, node.result_shape()});
-}
-
-/// `x` along the slice that `slice_of` finds in each trace's op.
-template <class O>
-Name sliced_by(const TracedNode& node, const Name& x, std::optional<std::int64_t> dim,
-               op::Slice (*slice_of)(const O&)) {
-  const auto bound = [&](std::int64_t op::Slice::* field) {
-    return fitted_field<O>(node, [&](const O& op) { return slice_of(op).*field; });
-  };
-  return node.add("Slice", {x, bound(&op::Slice::start), bound(&op::Slice::stop),
-                            node.integers({dim.value_or(slice_of(*node.as<O>()).dim)}), bound(&op::Slice::step)});
+Name sliced_along(const CapturedNode& node, const Name& x, std::int64_t dim, const op::Slice& slice) {
+  return node.add("Slice", {x, node.sizes({slice.start}), node.sizes({slice.stop}), node.integers({dim}),
+                            node.sizes({slice.step})});
 }
 
 /// The first operand, with `values` put at or added to `places` [count] along `dim`.
-Name scattered_along(const TracedNode& node, std::int64_t dim, const Name& places, const Name& values,
+Name scattered_along(const CapturedNode& node, std::int64_t dim, const Name& places, const Name& values,
                      const std::string& reduction) {
   const Shape& shape = node.meta(0).shape;
   Ints along(shape.rank(), 1);
@@ -80,26 +26,25 @@ Name scattered_along(const TracedNode& node, std::int64_t dim, const Name& place
   return node.add("ScatterElements", {node[0], indices, values}, {{"axis", dim}, {"reduction", reduction}});
 }
 
-Name assigned_slice(const TracedNode& node) {
-  const std::int64_t dim = node.as<op::SliceAssign>()->options.dim;
-  const Name places = node.range(node.integers({0}), node.size_of(node[0], dim), node.integers({1}));
-  return scattered_along(
-      node, dim, sliced_by<op::SliceAssign>(node, places, 0, [](const op::SliceAssign& op) { return op.options; }),
-      node[1], "none");
+Name assigned_slice(const CapturedNode& node, const op::Slice& slice) {
+  const Name places = node.range(0, node.meta(0).shape.sym_size(slice.dim));
+  return scattered_along(node, slice.dim, sliced_along(node, places, 0, slice), node[1], "none");
 }
 
-Name added_at_indices(const TracedNode& node) {
-  const auto axis = static_cast<std::int64_t>(node.meta(0).shape.axis(node.as<op::IndexAdd>()->dim));
-  const Name shape = node.add("Concat",
-                              {node.add("Shape", {node[0]}, {{"end", axis}}), node.integers({-1}),
-                               node.add("Shape", {node[0]}, {{"start", axis + 1}})},
-                              {{"axis", 0}});
-  return scattered_along(node, axis, node[1], node.add("Reshape", {node[2], shape}), "add");
+Name reshaped_to(const CapturedNode& node, const Name& x, const Shape& shape) {
+  // Without allowzero, a size of 0 would stand for the input's.
+  const bool may_have_zero = shape.dims().is_open() || shape.numel() == 0;
+  return node.add("Reshape", {x, node.sizes(shape.dims())}, {{"allowzero", int{may_have_zero}}});
 }
 
-Name random_tensor(const TracedNode& node) {
-  const op::Random& op = *node.as<op::Random>();
-  const Name like = node.add("ConstantOfShape", {node.result_shape()});
+Name added_at_indices(const CapturedNode& node, std::int64_t dim) {
+  const Shape& shape = node.meta(0).shape;
+  const Name values = reshaped_to(node, node[2], shape.with(shape.axis(dim), node.meta(1).shape.sym_numel()));
+  return scattered_along(node, dim, node[1], values, "add");
+}
+
+Name random_tensor(const CapturedNode& node, const op::Random& op) {
+  const Name like = node.add("ConstantOfShape", {node.sizes(op.shape.dims())});
   const Name draws = op.distribution == Distribution::normal
                          ? node.add("RandomNormalLike", {like}, {{"mean", op.a.real()}, {"scale", op.b.real()}})
                          : node.add("RandomUniformLike", {like}, {{"low", op.a.real()}, {"high", op.b.real()}});
@@ -108,27 +53,24 @@ Name random_tensor(const TracedNode& node) {
 
 }  // namespace
 
-std::optional<Names> write_sized_op(const TracedNode& node) {
-  if (node.as<op::Constant>() != nullptr) return Names{constant_or_range(node)};
-  if (node.as<op::Full>() != nullptr) return Names{filled_tensor(node)};
-  if (node.as<op::Random>() != nullptr) return Names{random_tensor(node)};
-  if (node.as<op::Reshape>() != nullptr || node.as<op::Flatten>() != nullptr) {
-    const bool is_empty = node.result().shape.numel() == 0;
-    return Names{node.add("Reshape", {node[0], node.result_shape(!is_empty)}, {{"allowzero", int{is_empty}}})};
-  }
-  if (node.as<op::Expand>() != nullptr) return Names{node.add("Expand", {node[0], node.result_shape()})};
-  if (node.as<op::Slice>() != nullptr)
-    return Names{sliced_by<op::Slice>(node, node[0], {}, [](const op::Slice& op) { return op; })};
-  if (node.as<op::SliceAssign>() != nullptr) return Names{assigned_slice(node)};
-  if (node.as<op::IndexAdd>() != nullptr) return Names{added_at_indices(node)};
-  if (const auto* top = node.as<op::TopK>()) {
-    const Name k = fitted_field<op::TopK>(node, [](const op::TopK& op) { return op.k; });
-    return node.add_with_outputs("TopK", {node[0], k}, {{"axis", top->dim}, {"largest", int{top->largest}}}, 2);
-  }
-  if (node.as<op::OneHot>() != nullptr) {
-    const Name classes = fitted_field<op::OneHot>(node, [](const op::OneHot& op) { return op.classes; });
-    return Names{node.add("OneHot", {node[0], classes, node.integers({0, 1})})};
-  }
+std::optional<Names> write_sized_op(const CapturedNode& node) {
+  if (const auto* op = node.as<op::Constant>()) return Names{node.literal(op->data)};
+  if (const auto* op = node.as<op::Arange>())
+    return Names{node.converted(node.range(op->start, op->stop, op->step), op->dtype)};
+  if (const auto* op = node.as<op::Full>()) return Names{filled_tensor(node, *op)};
+  if (const auto* op = node.as<op::Random>()) return Names{random_tensor(node, *op)};
+  if (node.as<op::Reshape>() != nullptr || node.as<op::Flatten>() != nullptr)
+    return Names{reshaped_to(node, node[0], node.result().shape)};
+  if (node.as<op::Expand>() != nullptr)
+    return Names{node.add("Expand", {node[0], node.sizes(node.result().shape.dims())})};
+  if (const auto* op = node.as<op::Slice>()) return Names{sliced_along(node, node[0], op->dim, *op)};
+  if (const auto* op = node.as<op::SliceAssign>()) return Names{assigned_slice(node, op->options)};
+  if (const auto* op = node.as<op::IndexAdd>()) return Names{added_at_indices(node, op->dim)};
+  if (const auto* op = node.as<op::TopK>())
+    return node.add_with_outputs("TopK", {node[0], node.sizes({op->k})},
+                                 {{"axis", op->dim}, {"largest", int{op->largest}}}, 2);
+  if (const auto* op = node.as<op::OneHot>())
+    return Names{node.add("OneHot", {node[0], node.sizes({op->classes}), node.integers({0, 1})})};
   return std::nullopt;
 }
 

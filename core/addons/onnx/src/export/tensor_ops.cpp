@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "writer.hpp"
+#include "captured_node.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
@@ -33,7 +33,7 @@ std::optional<std::string_view> same_operator(std::string_view name) {
   return found != types.end() ? std::optional(found->second) : std::nullopt;
 }
 
-std::optional<Name> elementwise_formula(const TracedNode& node) {
+std::optional<Name> elementwise_formula(const CapturedNode& node) {
   const std::string_view name = node.node().op.name();
   if (const std::optional<std::string_view> type = same_operator(name)) return node.add(*type, node.operands());
   if (name == "ne") return node.add("Not", {node.add("Equal", node.operands())});
@@ -74,15 +74,15 @@ std::optional<Name> elementwise_formula(const TracedNode& node) {
 }
 
 /// The first operand in the result's dtype, as sums of integers and bools have it.
-Name summands(const TracedNode& node) {
+Name summands(const CapturedNode& node) {
   return node.meta(0).dtype == node.result().dtype ? node[0] : node.converted(node[0], node.result().dtype);
 }
 
-Name reduction_of(const TracedNode& node, std::string_view type, const Name& x, const Dims& dims, bool keepdim) {
+Name reduction_of(const CapturedNode& node, std::string_view type, const Name& x, const Dims& dims, bool keepdim) {
   return node.add(type, dims.empty() ? Names{x} : Names{x, node.integers(as_list(dims))}, {{"keepdims", int{keepdim}}});
 }
 
-Name variance_of(const TracedNode& node, const op::Variance& op) {
+Name variance_of(const CapturedNode& node, const op::Variance& op) {
   const Name deviation = node.add("Sub", {node[0], reduction_of(node, "ReduceMean", node[0], op.dims, true)});
   const Name sum = reduction_of(node, "ReduceSumSquare", deviation, op.dims, op.keepdim);
   const Name count =
@@ -91,7 +91,7 @@ Name variance_of(const TracedNode& node, const op::Variance& op) {
                   {sum, node.add("Max", {node.add("Sub", {count, node.number(op.correction)}), node.number(0)})});
 }
 
-std::optional<Name> reduction_formula(const TracedNode& node) {
+std::optional<Name> reduction_formula(const CapturedNode& node) {
   if (const auto* op = node.as<op::Reduce>()) {
     const std::string_view type = op->kind == ReduceKind::sum    ? "ReduceSum"
                                   : op->kind == ReduceKind::mean ? "ReduceMean"
@@ -116,7 +116,7 @@ std::optional<Name> reduction_formula(const TracedNode& node) {
   return std::nullopt;
 }
 
-std::optional<Name> view_formula(const TracedNode& node) {
+std::optional<Name> view_formula(const CapturedNode& node) {
   if (const auto* op = node.as<op::Squeeze>()) return node.add("Squeeze", {node[0], node.integers({op->dim})});
   if (const auto* op = node.as<op::Unsqueeze>()) return node.add("Unsqueeze", {node[0], node.integers({op->dim})});
   if (const auto* op = node.as<op::Permute>()) {
@@ -137,12 +137,12 @@ std::optional<Name> view_formula(const TracedNode& node) {
 
 }  // namespace
 
-std::optional<Names> write_tensor_op(const TracedNode& node) {
+std::optional<Names> write_tensor_op(const CapturedNode& node) {
   for (const auto formula : {elementwise_formula, reduction_formula, view_formula}) {
     if (const std::optional<Name> result = formula(node)) return Names{*result};
   }
   if (const auto* op = node.as<op::Sort>())
-    return node.add_with_outputs("TopK", {node[0], node.size_of(node[0], op->dim)},
+    return node.add_with_outputs("TopK", {node[0], node.sizes({node.meta(0).shape.sym_size(op->dim)})},
                                  {{"axis", op->dim}, {"largest", int{op->descending}}}, 2);
   return std::nullopt;
 }

@@ -22,7 +22,8 @@ Array filled_shape(Call& node) {
 
 Array evenly_spaced(Call& node) {
   require(real_of(node[2]) != 0, "its delta is 0");
-  if (!is_float(node[0].dtype())) return constant(arange_data(int_of(node[0]), int_of(node[1]), int_of(node[2])));
+  if (!is_float(node[0].dtype()))
+    return constant(op::Arange{int_of(node[0]), int_of(node[1]), int_of(node[2])}.generate());
   const double count = std::ceil((real_of(node[1]) - real_of(node[0])) / real_of(node[2]));
   const Array start = node[0].widened().reshape({});
   return counting(table_size(std::max(count, 0.0))).cast(start.dtype()) * node[2].widened().reshape({}) + start;

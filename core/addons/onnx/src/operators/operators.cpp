@@ -94,7 +94,7 @@ std::vector<double> reals_of(const Array& x) { return AnyBackend::read(x).to_vec
 std::int64_t int_of(const Array& x) { return AnyBackend::read(x).item<std::int64_t>(); }
 double real_of(const Array& x) { return AnyBackend::read(x).item<double>(); }
 Array list(const Ints& values) { return constant(TensorData::from(values, {std::ssize(values)})); }
-Array counting(std::int64_t count) { return constant(arange_data(0, count, 1)); }
+Array counting(std::int64_t count) { return constant(op::Arange{0, count}.generate()); }
 
 Array factors(const std::vector<double>& values, const Array& like, std::size_t trailing) {
   return constant(TensorData::from(values, Dims{std::ssize(values)} + Dims::filled(trailing, 1)).cast(like.dtype()));

@@ -73,9 +73,11 @@ struct Bytes {
   Bytes(const Call& node, std::size_t i, std::size_t zero_point) {
     require_bytes(node[i]);
     const auto shifted = [&](const Array& x) {
-      return ElementType::of(node[i]).is_signed ? (x.cast(DType::i32) + 128).cast(DType::u8) : x.cast(DType::u8);
+      return ElementType::of(node[i]).is_signed ? (x.cast(DType::i32) + int8_offset).cast(DType::u8)
+                                                : x.cast(DType::u8);
     };
-    values = shifted(node[i]);
+    const std::optional<TensorData>& stored = node[i].state->as_bytes;
+    values = stored ? constant(*stored) : shifted(node[i]);
     zero = shifted(node.has(zero_point) ? node[zero_point] : zeros({}, node[i].dtype()));
     zero = zero.reshape({zero.shape().numel()});
   }

@@ -24,11 +24,10 @@ class OnnxModule final : public ModuleWith<OnnxModule, kiln::onnx::Model<Dynamic
     nn::walk(model(), [&](const std::string& name, const nn::AnyParameter auto& parameter) {
       parameters.emplace_back(name, untracked(parameter.primitive()));
     });
-    std::optional<AnyValues> planned;
-    if (!needs_gradients) planned = model().plans.value.run(model().graph.value, parameters, is_same_tensor, given);
-    if (!planned) return onnx::interpret(model(), std::move(inputs));
+    if (needs_gradients) return onnx::interpret(model(), std::move(inputs));
     DynamicValues outputs;
-    for (auto& [name, y] : *planned) outputs.emplace(name, Dynamic::from_inner(std::move(y)));
+    for (auto& [name, y] : model().plans.value.run(model().graph.value, parameters, is_same_tensor, given))
+      outputs.emplace(name, Dynamic::from_inner(std::move(y)));
     return outputs;
   }
 };
@@ -96,7 +95,7 @@ void write_onnx_file(const std::string& path, const graph::Input& input, const S
   const auto trace = [&](graph::Recorder& recorder, const kiln::onnx::Traced& inputs) {
     return kiln::onnx::Traced{{"logits", forward(recorder, inputs.at(input.name))}};
   };
-  onnx::export_traces(path, {{input.name, input.shape.value(), input.dtype.value()}}, weights, trace, metadata);
+  onnx::export_recording(path, {input}, weights, trace, metadata);
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ using TokenMask = std::optional<Tensor<B, 2, Bool>>;
 template <class B>
 Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary,
                                   std::int64_t context) {
-  const std::int64_t end = seen + ids.size(1);
+  const auto end = seen + ids.size(1);
   detail::require(ids.size(1) > 0, "the input {} has no tokens", ids.shape());
   detail::require(end <= context, "the input has {} tokens, but the model's context holds {}", end, context);
   check_indices<B>({.op = "the input", .noun = "token id", .limit = vocabulary}, ids.to(DType::i64).primitive());

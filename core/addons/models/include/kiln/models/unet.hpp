@@ -67,8 +67,7 @@ struct UNet {
     }
     for (; !finer.empty(); finer.pop_back()) {
       // Halving rounds up, so doubling again would miss an odd size.
-      InterpolateOptions<Axes> to_finer;
-      for (std::size_t axis = 0; axis < Axes; ++axis) to_finer.size[axis] = finer.back().shape()[axis + 2];
+      const InterpolateOptions<Axes> to_finer{.size = PerAxis<Axes>::of(finer.back().shape().from(2).dims())};
       x = up[finer.size() - 1].forward(concat({finer.back(), interpolate(std::move(x), to_finer)}, 1));
     }
     return head.forward(std::move(x));
@@ -77,7 +76,7 @@ struct UNet {
  private:
   static Batch halved(Batch x) {
     // Batch norm needs two values, also in a batch of one sample.
-    if (std::ranges::max(x.shape().from(2)) <= 2) return x;
+    if (sym_max(sym_max(x.size(2), x.size(3)), x.size(-1)) <= 2) return x;
     if constexpr (Axes == 3)
       return max_pool3d(std::move(x), {.kernel_size = 2, .ceil_mode = true});
     else

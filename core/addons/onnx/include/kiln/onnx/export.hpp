@@ -25,10 +25,10 @@ using Traced = graph::Values<graph::Capture>;
 
 namespace detail::onnx {
 
-/// `trace` makes the `weights` inputs of the recorder, and runs the model.
-void export_traces(const std::string& path, const std::vector<kiln::onnx::Input>& inputs, const StateDict& weights,
-                   const std::function<kiln::onnx::Traced(graph::Recorder&, const kiln::onnx::Traced&)>& trace,
-                   const io::Metadata& metadata = {});
+/// `record` makes the `weights` inputs of the recorder, and runs the model.
+void export_recording(const std::string& path, std::vector<graph::Input> inputs, const StateDict& weights,
+                      const std::function<kiln::onnx::Traced(graph::Recorder&, const kiln::onnx::Traced&)>& record,
+                      const io::Metadata& metadata = {});
 
 }  // namespace detail::onnx
 
@@ -37,8 +37,9 @@ namespace onnx {
 /// `torch.onnx.export`: writes `model` in evaluation mode, with opset 18. `forward(model, inputs)` gets the model on
 /// `graph::Capture` and its inputs as `Traced`, and returns the outputs so.
 ///
-/// The model is traced at several open sizes. A size that it computes from those must be a sum of their products, and
-/// it must run the same ops for each; otherwise that is an error.
+/// What the model computes from an open size is written as a formula. If it uses one as a plain number or loops over
+/// it, that is an error which names the size. If it compares one, the file refuses sizes that would give another
+/// answer.
 template <nn::Model M, class Forward>
 void export_model(const M& model, const std::string& path, const std::vector<Input>& inputs, const Forward& forward) {
   auto captured = [&] {
@@ -48,10 +49,14 @@ void export_model(const M& model, const std::string& path, const std::vector<Inp
   nn::set_training(captured, false);
   // Quantized weights are written as the floats that they stand for.
   nn::walk(captured, [](const std::string&, nn::AnyParameter auto& parameter) { parameter.set_frozen(false); });
-  detail::onnx::export_traces(path, inputs, nn::state_dict(model), [&](graph::Recorder& recorder, const Traced& given) {
-    recorder.make_inputs(captured);
-    return forward(std::as_const(captured), given);
-  });
+  std::vector<graph::Input> ports;
+  ports.reserve(inputs.size());
+  for (const auto& [name, shape, dtype] : inputs) ports.push_back({name, shape, dtype});
+  detail::onnx::export_recording(path, ports, nn::state_dict(model),
+                                 [&](graph::Recorder& recorder, const Traced& given) {
+                                   recorder.make_inputs(captured);
+                                   return forward(std::as_const(captured), given);
+                                 });
 }
 
 /// The same for a model whose `forward` maps "input" to "logits": `export_model<4>(net, "net.onnx", {-1, 3, 32, 32})`,

@@ -73,10 +73,15 @@ struct Model {
   /// Maps named inputs to named outputs. `x.primitive()` goes in, and `Tensor<B, Rank>(outputs.at(name))` comes out.
   /// On `Cpu` and `LibTorch` without `Autodiff`, it runs by a plan for the inputs' shapes, as after `compile`.
   kiln::graph::Values<B> run(kiln::graph::Values<B> inputs) const {
-    if constexpr (requires(const Primitive<B>& x) { is_same_tensor(x, x); }) {
-      if (auto outputs = run_planned(inputs)) return detail::unwrapped_values<B>(std::move(*outputs));
-    }
-    return detail::onnx::interpret(*this, std::move(inputs));
+    if constexpr (requires(const Primitive<B>& x) { is_same_tensor(x, x); })
+      return detail::unwrapped_values<B>(ask_plans(&detail::onnx::ModelPlans::run, inputs));
+    else
+      return detail::onnx::interpret(*this, std::move(inputs));
+  }
+
+  /// The ops that `run` replays for inputs like these, as `Compiled::plan` gives them. It needs `Cpu` or `LibTorch`.
+  kiln::graph::Graph plan(const kiln::graph::Values<B>& inputs) const {
+    return ask_plans(&detail::onnx::ModelPlans::plan, inputs);
   }
 
   /// For a model with one input: its first output, which has `Rank` axes.
@@ -97,7 +102,7 @@ struct Model {
   /// \endcond
 
  private:
-  std::optional<detail::AnyValues> run_planned(const kiln::graph::Values<B>& inputs) const {
+  auto ask_plans(auto method, const kiln::graph::Values<B>& inputs) const {
     detail::onnx::ModelPlans::Parameters present;
     nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
       present.emplace_back(name, detail::wrapped<B>(parameter.primitive()));
@@ -106,7 +111,7 @@ struct Model {
       return is_same_tensor(detail::unwrapped<B>(a), detail::unwrapped<B>(b));
     };
     const BackendScope scope(BackendChoice::of<B>());
-    return plans.value.run(graph.value, present, is_same, detail::wrapped_values<B>(inputs));
+    return (plans.value.*method)(graph.value, present, is_same, detail::wrapped_values<B>(inputs));
   }
 };
 

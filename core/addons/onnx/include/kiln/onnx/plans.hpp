@@ -19,9 +19,13 @@ class ModelPlans {
   ModelPlans& operator=(const ModelPlans&) { return *this; }
   ~ModelPlans() = default;
 
-  /// The outputs, or nothing if the model must be interpreted. It runs in the caller's `BackendScope`.
-  std::optional<AnyValues> run(const kiln::onnx::Graph& graph, const Parameters& parameters, SameTensor is_same,
-                               const AnyValues& inputs) const;
+  ///@{
+  /// These run in the caller's `BackendScope`. Without a plan, `run` interprets the model and `plan` throws.
+  AnyValues run(const kiln::onnx::Graph& graph, const Parameters& parameters, SameTensor is_same,
+                const AnyValues& inputs) const;
+  graph::Graph plan(const kiln::onnx::Graph& graph, const Parameters& parameters, SameTensor is_same,
+                    const AnyValues& inputs) const;
+  ///@}
 
  private:
   /// What the plans were made for.
@@ -31,6 +35,9 @@ class ModelPlans {
     Parameters parameters;
     Plans plans;
   };
+
+  Plans plans_for(const kiln::onnx::Graph& graph, Device device, const Parameters& parameters,
+                  SameTensor is_same) const;
 
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Basis> basis_;

@@ -97,7 +97,7 @@ class AnyModel {
 
   void stop_training();
   Device device() const;
-  std::optional<Values> forward_by_plan(const Values& inputs) const;
+  Values forward_by_plan(const Values& inputs) const;
 
   BackendChoice backend_;
   ModelCard card_;

@@ -11,7 +11,7 @@ namespace pretrained {
 
 /// Writes it as ONNX, with its card. Text has an open length, and no padding.
 void export_onnx(StoredModel stored, const std::string& path);
-/// A graph whose other inputs are the weights. It is only for a model without a config.
+/// A graph whose other inputs are the weights, under the names that `save` gives them.
 graph::Graph export_graph(StoredModel stored);
 /// Writes a model that has a config to a new `folder`, with its weights as int8. Returns their path.
 std::string export_int8(BackendChoice backend, const StoredModel& stored, const std::string& folder);
