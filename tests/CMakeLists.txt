@@ -51,6 +51,15 @@ if(KILN_WITH_CPU)
     set_tests_properties(sweep.cpu.bf16_${kernels} PROPERTIES ENVIRONMENT KILN_CPU_BF16=${kernels} SKIP_RETURN_CODE 77)
   endforeach()
 
+  # It replaces malloc, as a sanitizer does, and traps system calls, which an emulator needs for itself.
+  if(KILN_WITH_ONNX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
+    file(GLOB sources CONFIGURE_DEPENDS realtime/*.cpp)
+    add_executable(test.realtime ${sources})
+    kiln_use_backend(test.realtime cpu)
+    target_link_libraries(test.realtime PRIVATE kiln::realtime kiln::onnx ${CMAKE_DL_LIBS})
+    list(APPEND programs test.realtime)
+  endif()
+
   # The same tests with each conv method, and with each instruction set. One that the processor lacks is skipped,
   # which needs --abort to end the run before its error meets a thread that cannot pass it on.
   foreach(setting CONV=direct CONV=winograd TARGET=SSE2 TARGET=SSE4 TARGET=AVX2 TARGET=AVX3)

@@ -11,3 +11,5 @@ target_link_options(kiln_cpu PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(src/runner.cpp PROPERTIES COMPILE_OPTIONS -O1)
 # By itself, so that a static program that does not train leaves it out.
 set_source_files_properties(src/with_autodiff.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_subdirectory(realtime)
