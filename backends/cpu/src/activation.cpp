@@ -21,12 +21,12 @@ Nonlinearity detail::cpu::nonlinearity_of(const op::Activation& op) {
   return {.kind = Kind::softplus};
 }
 
-Nonlinearity detail::cpu::nonlinearity_of(const op::Hardtanh& op) {
+namespace {
+
+Nonlinearity nonlinearity_of(const op::Hardtanh& op) {
   return {
       .kind = Nonlinearity::Kind::clamp, .low = static_cast<float>(op.min_val), .high = static_cast<float>(op.max_val)};
 }
-
-namespace {
 
 /// One element's cost, in simple elementwise operations.
 Index work_of(const Nonlinearity& function) { return function.kind > Nonlinearity::Kind::leaky_relu ? 4 : 1; }
@@ -76,12 +76,12 @@ Handle Cpu::run(const op::HardtanhBackward& op, Primitive x, Primitive grad) {
 
 Handle Cpu::run(const op::GeluTanh& op, Primitive x) {
   if (!computes_in_f32(x)) return op.decompose<Cpu>(std::move(x));
-  return activate(nonlinearity_of(op), std::move(x));
+  return activate({.kind = Nonlinearity::Kind::gelu_tanh}, std::move(x));
 }
 
 Handle Cpu::run(const op::GeluTanhBackward& op, Primitive x, Primitive grad) {
   if (!computes_in_f32(x)) return op.decompose<Cpu>(std::move(x), std::move(grad));
-  return activate_backward(nonlinearity_of(op::GeluTanh{}), std::move(x), std::move(grad));
+  return activate_backward({.kind = Nonlinearity::Kind::gelu_tanh}, std::move(x), std::move(grad));
 }
 
 }  // namespace kiln

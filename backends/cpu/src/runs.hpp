@@ -52,8 +52,6 @@ struct ActivationBackwardRun {
 };
 
 Nonlinearity nonlinearity_of(const op::Activation& op);
-Nonlinearity nonlinearity_of(const op::Hardtanh& op);
-inline Nonlinearity nonlinearity_of(const op::GeluTanh&) { return {.kind = Nonlinearity::Kind::gelu_tanh}; }
 
 /// The dtype in which the runs compute on `dtype`. Logical functions keep their bools.
 inline DType arithmetic_dtype(DType dtype) { return dtype == DType::boolean ? dtype : accumulator_of(dtype); }

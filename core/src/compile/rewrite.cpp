@@ -56,8 +56,7 @@ Trace rewritten(const Trace& trace) {
   }
   for (const std::size_t index : needed) {
     const graph::Graph::Node& node = old.nodes()[index];
-    if (draws_random_numbers(node.op)) throw Untraceable(text("it draws random numbers, in {}", node.op.name()));
-    if (node.op.as<op::ToDevice>() != nullptr) throw Untraceable("it moves a tensor to another device");
+    if (const std::optional<std::string> reason = obstacle_in(node.op)) throw Untraceable(*reason);
     std::vector<Trace::Id> operands = node.inputs;
     for (Trace::Id& id : operands) id = new_ids[id];
     const std::vector<Trace::Id> results = fresh.add(node.op, std::move(operands));

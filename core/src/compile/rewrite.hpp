@@ -8,7 +8,8 @@ namespace kiln::detail {
 /// A constant up to this size is cheap to keep, and to compute again for each plan.
 inline constexpr std::int64_t most_elements_of_small = 1024;
 
-bool draws_random_numbers(const graph::AnyOp& op);
+/// Why a plan can neither hold `op` nor compute it ahead, if that is so.
+std::optional<std::string> obstacle_in(const graph::AnyOp& op);
 
 /// The nodes that the outputs need, with the rules applied. Throws `Untraceable` if a plan cannot hold one of them.
 Trace rewritten(const Trace& trace);

@@ -6,10 +6,13 @@
 
 namespace kiln::detail {
 
-bool draws_random_numbers(const graph::AnyOp& op) {
+std::optional<std::string> obstacle_in(const graph::AnyOp& op) {
   const auto* attention = op.as<op::Attention>();
-  return op.as<op::Random>() != nullptr || op.as<op::DropoutMask>() != nullptr ||
-         (attention != nullptr && attention->options.dropout_p > 0);
+  const bool has_dropout = attention != nullptr && attention->options.dropout_p > 0;
+  if (op.as<op::Random>() != nullptr || op.as<op::DropoutMask>() != nullptr || has_dropout)
+    return text("it draws random numbers, in {}", op.name());
+  if (op.as<op::ToDevice>() != nullptr) return "it moves a tensor to another device";
+  return std::nullopt;
 }
 
 Trace::Trace(Device device, graph::Graph recorded, const std::map<Id, AnyHandle>& weights)
@@ -30,8 +33,8 @@ Trace::Trace(Device device, graph::Graph recorded, const std::map<Id, AnyHandle>
 void Trace::note_results(const graph::Graph::Node& node) {
   is_constant_.resize(graph_.values().size());
   tensors_.resize(graph_.values().size());
-  const bool is_constant = !draws_random_numbers(node.op) && node.op.as<op::ToDevice>() == nullptr &&
-                           std::ranges::all_of(node.inputs, [&](Id id) -> bool { return is_constant_[id]; });
+  const bool is_constant =
+      !obstacle_in(node.op) && std::ranges::all_of(node.inputs, [&](Id id) -> bool { return is_constant_[id]; });
   for (const Id id : node.outputs) is_constant_[id] = is_constant;
 }
 

@@ -220,9 +220,10 @@ std::string graph_text(const Graph& graph) {
     Json entry = Json::object({{"name", input.name}});
     if (input.shape) entry.add("shape", to_json(input.shape));
     if (input.dtype) entry.add("dtype", to_json(input.dtype));
-    if (!input.size_names.empty()) entry.add("size_names", to_json(input.size_names));
-    const Shape& example = graph.values()[id].meta.shape;
-    if (!input.size_names.empty()) entry.add("example", to_json(example));
+    if (!input.size_names.empty()) {
+      entry.add("size_names", to_json(input.size_names));
+      entry.add("example", to_json(graph.values()[id].meta.shape));
+    }
     add_line(inputs, entry);
   }
   detail::OpenSizes sizes = graph.open_sizes();
@@ -231,8 +232,8 @@ std::string graph_text(const Graph& graph) {
   for (const auto& [name, formula] : sizes.abbreviations()) named.add(name, formula);
   std::string formulas;
   if (!named.keys().empty()) formulas = detail::text(" \"sizes\": {},\n", named.dump());
-  if (!graph.conditions().empty())
-    formulas += detail::text(" \"conditions\": {},\n", to_json(graph.conditions()).dump());
+  const std::vector<std::string> conditions = graph.conditions();
+  if (!conditions.empty()) formulas += detail::text(" \"conditions\": {},\n", to_json(conditions).dump());
   std::string nodes;
   for (const Graph::Node& node : graph.nodes()) {
     Json entry = Json::object({{"name", node.name},

@@ -165,12 +165,6 @@ std::vector<std::size_t> Graph::nodes_for(const std::vector<std::size_t>& ids,
   return found;
 }
 
-std::vector<bool> Graph::needed_nodes() const {
-  std::vector<bool> needed(nodes_.size());
-  for (const std::size_t index : nodes_for(outputs_)) needed[index] = true;
-  return needed;
-}
-
 Graph Graph::pruned() const {
   const std::vector<std::size_t> needed = nodes_for(outputs_);
   std::vector<bool> is_used = is_output_;

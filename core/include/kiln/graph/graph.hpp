@@ -116,8 +116,6 @@ class Graph {
   /// `base`, or `base` with a number, so that no node or value has that name.
   std::string unique_name(const std::string& base);
 
-  /// For each node, whether an output depends on it, by value or by control.
-  std::vector<bool> needed_nodes() const;
   /// A copy without the nodes and inputs that no output needs.
   Graph pruned() const;
   /// The shapes and dtypes of all needed values, by id, when the inputs are `fed`.
