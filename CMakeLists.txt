@@ -10,6 +10,7 @@ option(KILN_WITH_FORMATS "Build kiln::zip, tables, text and pretrained" ${PROJEC
 option(KILN_WITH_IMAGES "Build kiln::image, vision, report and tasks" ${KILN_WITH_FORMATS})
 option(KILN_WITH_DOWNLOAD "Build kiln::download, without which nothing is fetched" ${KILN_WITH_FORMATS})
 option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})
+option(KILN_WITH_PT2 "Build kiln::pt2, which runs the files of torch.export" ${KILN_WITH_FORMATS})
 option(KILN_WITH_MPI "Build kiln::mpi" OFF)
 option(KILN_BUILD_APPS "Build the program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -28,8 +29,8 @@ if(KILN_STRICT)
   add_compile_options(-Wall -Wextra -Werror)
 endif()
 
-if(KILN_WITH_IMAGES AND NOT KILN_WITH_FORMATS)
-  message(FATAL_ERROR "KILN_WITH_IMAGES needs KILN_WITH_FORMATS")
+if((KILN_WITH_IMAGES OR KILN_WITH_PT2) AND NOT KILN_WITH_FORMATS)
+  message(FATAL_ERROR "KILN_WITH_IMAGES and KILN_WITH_PT2 need KILN_WITH_FORMATS")
 endif()
 
 include(third_party/cmake/dependencies.cmake)

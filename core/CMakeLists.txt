@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 kiln_add_component(core ${sources})
 target_include_directories(kiln_core SYSTEM
   PUBLIC $<BUILD_INTERFACE:${KILN_BOOST_INCLUDE_DIR}> $<BUILD_INTERFACE:${KILN_FMT_INCLUDE_DIR}>
-  PRIVATE ${KILN_JSON_INCLUDE_DIR} ${KILN_CRC_INCLUDE_DIR})
+  PRIVATE ${KILN_JSON_INCLUDE_DIR} ${KILN_CRC_INCLUDE_DIR} ${KILN_EIGEN_INCLUDE_DIR})
 target_link_libraries(kiln_core PUBLIC $<$<BOOL:${KILN_LINKS_FMT}>:$<BUILD_INTERFACE:fmt::fmt>>
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # By itself, so that a static program needs no dynamic loader.
@@ -12,6 +12,9 @@ set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 # These have a few small functions for every op.
 set_source_files_properties(src/graph/any_op.cpp src/graph/run_any_op.cpp PROPERTIES COMPILE_OPTIONS -O1)
+# Eigen is slow to compile, so its files are kept out of the batches.
+file(GLOB with_eigen CONFIGURE_DEPENDS src/numerics/*.cpp)
+set_source_files_properties(${with_eigen} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS EIGEN_NO_DEBUG)
 
 add_subdirectory(addons/models)
 if(KILN_WITH_DOWNLOAD)
@@ -19,6 +22,9 @@ if(KILN_WITH_DOWNLOAD)
 endif()
 if(KILN_WITH_ONNX)
   add_subdirectory(addons/onnx)
+endif()
+if(KILN_WITH_PT2)
+  add_subdirectory(addons/pt2)
 endif()
 if(KILN_WITH_FORMATS)
   add_subdirectory(addons/zip)

@@ -9,7 +9,10 @@ Names planned_ops(const std::string& graph, const Shape& shape) {
   const graph::Values<Base> inputs{
       {"x", apply<Base>(op::Random{.distribution = Distribution::normal, .shape = shape})}};
   const auto output = [](const graph::Values<Base>& values) { return Base::read(values.at("y")); };
-  CHECK(error_of(output(model.run(inputs)), output(detail::onnx::interpret(model, inputs))) < 1e-5);
+  const detail::Interpretable program = detail::onnx::interpretable(model.graph.value);
+  const BackendScope scope(BackendChoice::of<Base>());
+  const auto node_by_node = detail::call_on<Base>(program, model.weights(), inputs).interpreted();
+  CHECK(error_of(output(model.run(inputs)), output(detail::unwrapped_values<Base>(node_by_node))) < 1e-5);
 
   Names names;
   const graph::Graph plan = model.plan(inputs);

@@ -24,6 +24,7 @@ mirror fmtlib/fmt include fmt
 mirror nlohmann/json include nlohmann
 mirror boostorg/pfr include/boost boost/pfr
 mirror boostorg/crc include/boost boost/crc.hpp
+mirror eigen-mirror/eigen . eigen3/.
 mirror google/highway . hwy
 
 configure() {

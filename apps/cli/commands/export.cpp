@@ -13,13 +13,17 @@ struct Export {
 
   void add_to(CLI::App& app) {
     trained.add_to(app);
-    app.add_option("--out", out, "The .onnx file or the graph file to write")->required();
+    app.add_option("--out", out, "The .onnx file, the .pt2 file or the graph file to write")->required();
     add_input(app, input);
   }
 
   void run() {
     pretrained::StoredModel stored = trained.open(out);
-    const bool is_onnx = pretrained::ExportedModel::is_file(out);
+    if (out.ends_with(".pt2")) {
+      pretrained::export_pt2(stored, out);
+      return say(detail::text("wrote {}", out));
+    }
+    const bool is_onnx = out.ends_with(".onnx");
     // For ONNX, --shape may begin with a batch size.
     if (is_onnx && input.shape && input.shape->rank() == stored.architecture().spatial_axes() + 2)
       input.shape = input.shape->from(1);

@@ -44,7 +44,7 @@ struct Inspect {
   std::optional<std::string> dot;
 
   void add_to(CLI::App& app) {
-    app.add_option("file", file, "A graph, an ONNX model, a weights file, a model's folder or hf:OWNER/NAME")
+    app.add_option("file", file, "A graph, an .onnx or .pt2 file, a weights file, a model's folder or hf:OWNER/NAME")
         ->required();
     app.add_option("--inputs", inputs, "Tensors that give the graph's inputs their shapes")->allow_extra_args(false);
     app.add_option("--dot", dot, "Write the graph for Graphviz to this file");
@@ -72,7 +72,7 @@ struct Inspect {
   }
 
   void show_exported() const {
-    if (dot) throw UsageError(file + " is an ONNX model, but --dot needs one of Kiln's graph files");
+    if (dot) throw UsageError(file + " is an exported model, but --dot needs one of Kiln's graph files");
     const pretrained::ExportedModel::Pointer model = pretrained::ExportedModel::open(file);
     const pretrained::ExportedModel::Facts& facts = model->facts();
     say(facts.version);
@@ -81,13 +81,15 @@ struct Inspect {
     detail::Table operators({"operator", "nodes>"});
     for (const auto& [name, count] : facts.operator_counts) operators.add({name, detail::grouped_digits(count)});
     print('\n' + operators.text() + '\n' + graph::tensor_table(facts.parameters) + '\n');
+    for (const std::string& name : facts.missing_operators) say(detail::text("Kiln itself lacks {:.200}", name));
     say(flops_line(*model));
   }
 
   /// Runs the model once, on zeros where --inputs has nothing.
   std::string flops_line(const pretrained::ExportedModel& model) const {
     StateDict given = read_all(inputs);
-    if (inputs.empty() && model.facts().operator_counts.contains("Loop"))
+    const auto& counts = model.facts().operator_counts;
+    if (inputs.empty() && (counts.contains("Loop") || counts.contains("higher_order.while_loop")))
       return "FLOPs: unknown without --inputs, since it has a loop";
     try {
       std::string shapes;

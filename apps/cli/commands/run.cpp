@@ -1,6 +1,7 @@
 #include "kiln/pretrained/run.hpp"
 
 #include "cli/commands/commands.hpp"
+#include "kiln/io/torch_file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -13,7 +14,7 @@ struct Run {
   bool backward = false;
 
   void add_to(CLI::App& app) {
-    app.add_option("graph", file, "A graph file or an ONNX model")->required();
+    app.add_option("graph", file, "A graph file, an .onnx file or a .pt2 file")->required();
     app.add_option("--inputs", inputs, "A safetensors file with inputs; may be repeated")->allow_extra_args(false);
     app.add_option("--out", out, "The safetensors file to write")->required();
     app.add_flag("--backward", backward,
@@ -38,6 +39,10 @@ struct Run {
     if (compute.quantize() == true)
       throw UsageError(
           "--precision int8 rounds a model's weights, and a graph file does not say which inputs those are");
+    if (io::is_torch_file(file)) {
+      io::open_torch_file(file);  // throws for TorchScript, and says what to do
+      throw UsageError(file + " holds weights, but no graph; save the model with torch.export");
+    }
     const graph::Graph graph = graph::load_graph(file, metas_of(given));
     StateDict results = detail::in_context(file, [&] { return pretrained::run(backend, graph, given, backward); });
     io::write_safetensors(out, {results});
@@ -47,8 +52,8 @@ struct Run {
   StateDict run_exported(BackendChoice backend, const StateDict& given) const {
     const pretrained::StoredModel stored(file);
     stored.require_not_its_file(out);
-    const pretrained::AnyModel model =
-        inner(pretrained::AnyModel::load(backend, stored, {.quantize = compute.quantize()}));
+    pretrained::AnyModel model = inner(pretrained::AnyModel::load(backend, stored, {.quantize = compute.quantize()}));
+    nn::set_training(model, true);  // as it was exported
     StateDict results = detail::in_context(file, [&] { return pretrained::run(model, given, backward); });
     std::set<std::string> signed_bytes;
     for (const graph::Port& output : stored.exported->facts().outputs) {

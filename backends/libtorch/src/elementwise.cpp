@@ -60,6 +60,33 @@ Handle LibTorch::run(const op::Unary& op, Primitive x) {
       x);
 }
 
+Handle LibTorch::run(const op::Special& op, Primitive x) {
+  return kernel(
+      name_of(op),
+      [&](const at::Tensor& in) {
+        switch (op.kind) {
+          case SpecialKind::asin: return in.asin();
+          case SpecialKind::acos: return in.acos();
+          case SpecialKind::atan: return in.atan();
+          case SpecialKind::sinh: return in.sinh();
+          case SpecialKind::cosh: return in.cosh();
+          case SpecialKind::asinh: return in.asinh();
+          case SpecialKind::acosh: return in.acosh();
+          case SpecialKind::atanh: return in.atanh();
+          case SpecialKind::erfc: return in.erfc();
+          case SpecialKind::erfinv: return in.erfinv();
+          case SpecialKind::lgamma: return in.lgamma();
+          case SpecialKind::polygamma: break;
+        }
+        return in.polygamma(op.order);
+      },
+      x);
+}
+
+Handle LibTorch::run(const op::Atan2& op, Primitive y, Primitive x) {
+  return kernel(op.name, [](const at::Tensor& up, const at::Tensor& across) { return up.atan2(across); }, y, x);
+}
+
 Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {
   return kernel(
       name_of(op),

@@ -17,7 +17,7 @@ namespace {
 /// 2.
 template <std::size_t Axes>
 bool fits_aten(const InterpolateOptions<Axes>& options, const Shape& x, const Shape& y) {
-  if (options.mode == InterpolateMode::linear) return true;
+  if (options.mode != InterpolateMode::nearest) return options.mode == InterpolateMode::linear;
   for (std::size_t axis = 2; axis < x.rank(); ++axis) {
     if (y[axis] % x[axis] != 0 || !std::has_single_bit(static_cast<std::uint64_t>(y[axis] / x[axis]))) return false;
   }

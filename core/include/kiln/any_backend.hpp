@@ -106,6 +106,11 @@ struct AnyBackend {
     return detail::ActiveRunner()->check_indices(range, std::move(indices));
   }
 
+  /// \cond
+  static bool has_aten(std::string_view operator_name);
+  static detail::AnyHandles call_aten(const detail::AtenCall& call, detail::AnyHandles tensors);
+  /// \endcond
+
   /// Runs `op` on the chosen backend. An op of your own is decomposed.
   template <detail::RunnerOp O, class... Operands>
   static typename detail::AnyKernel<O>::Results run(const O& op, Operands... operands) {

@@ -3,8 +3,10 @@
 /// Tensors, layers, optimizers and weights files. Add a backend's header, and <kiln/autodiff.hpp> to train.
 /// <kiln/data.hpp>, <kiln/train.hpp> and <kiln/graph.hpp> have the rest.
 
+#include "kiln/fft.hpp"
 #include "kiln/io/npy.hpp"
 #include "kiln/io/weights.hpp"
+#include "kiln/linalg.hpp"
 #include "kiln/nn.hpp"
 #include "kiln/optim/clip.hpp"
 #include "kiln/optim/loss_scaler.hpp"

@@ -12,6 +12,8 @@ namespace {
 /// Receives the parser's events.
 class JsonBuilder {
  public:
+  explicit JsonBuilder(std::size_t depth) : depth_(depth) {}
+
   Json finish() { return std::move(root_); }
 
   bool null() { return put(Json()); }
@@ -51,7 +53,7 @@ class JsonBuilder {
   };
 
   bool open(Json container) {
-    detail::require(open_.size() < Json::max_depth, "the JSON is nested more than {} deep", Json::max_depth);
+    detail::require(open_.size() < depth_, "the JSON is nested more than {} deep", depth_);
     open_.push_back({std::move(container), {}});
     return true;
   }
@@ -72,6 +74,7 @@ class JsonBuilder {
     return true;
   }
 
+  std::size_t depth_;
   std::vector<Open> open_;
   Json root_;
 };
@@ -89,8 +92,8 @@ std::string number_json(Scalar number) {
 
 }  // namespace
 
-Json Json::parse(std::string_view text) {
-  JsonBuilder builder;
+Json Json::parse(std::string_view text, std::size_t depth) {
+  JsonBuilder builder(depth);
   nlohmann::json::sax_parse(text, &builder);
   return builder.finish();
 }

@@ -97,3 +97,9 @@ void kiln::detail::name_sizes_by_axis(std::span<graph::Input> inputs) {
     }
   }
 }
+
+void kiln::detail::refuse_recording(const std::string& reason) {
+  const graph::Recorder* recorder = graph::active_recorder;
+  if (recorder != nullptr && RecorderAccess::is_for_a_plan(*recorder)) throw Untraceable(reason);
+  fail("a graph cannot record the model, since {}", reason);
+}

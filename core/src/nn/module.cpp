@@ -18,14 +18,29 @@ detail::NamedMetas detail::metas_in(const StateDict& state) {
   return metas;
 }
 
-std::map<std::string, std::string> detail::match_state(const NamedMetas& wanted, const NamedMetas& given,
-                                                       const nn::LoadOptions& options) {
+StateDict detail::under_stored_names(StateDict state, const StoredNames& names) {
+  for (const auto& [own, stored] : names) {
+    const TensorData data = state.extract(own).mapped();
+    for (const std::string& name : stored) state.emplace(name, data);
+  }
+  return state;
+}
+
+std::map<std::string, std::string> detail::match_state(NamedMetas wanted, const NamedMetas& given,
+                                                       const nn::LoadOptions& options, const StoredNames& names) {
   std::map<std::string, std::string> state;
   for (const auto& [name, meta] : given) {
     const std::string own = options.rename ? options.rename(name) : name;
     if (own.empty() && options.rename) continue;
     const auto [place, is_new] = state.emplace(own, name);
     require(is_new, "both '{:.200}' and '{:.200}' are renamed to '{:.200}'", place->second, name, own);
+  }
+  for (const auto& [own, stored] : names) {
+    if (stored.empty()) wanted.erase(own);
+    // Any one name of tied weights will do, since safetensors' own writer keeps only one.
+    for (const std::string& name : stored) {
+      if (const auto found = state.extract(name)) state.emplace(own, found.mapped());
+    }
   }
   std::map<std::string, std::string> sources;
   nn::LoadReport report;

@@ -12,6 +12,17 @@ BackendScope::BackendScope(BackendChoice backend)
     : runner_(backend.runner_), outer_(std::exchange(innermost_scope, this)) {}
 BackendScope::~BackendScope() { innermost_scope = outer_; }
 
+bool AnyBackend::has_aten(std::string_view operator_name) {
+  const detail::ActiveRunner runner;
+  return runner->has_aten != nullptr && runner->has_aten(operator_name);
+}
+
+detail::AnyHandles AnyBackend::call_aten(const detail::AtenCall& call, detail::AnyHandles tensors) {
+  const detail::ActiveRunner runner;
+  detail::require(runner->call_aten != nullptr, "{:.80}: ATen's operators need the LibTorch backend", call.name);
+  return runner->call_aten(call, std::move(tensors));
+}
+
 namespace detail {
 
 ActiveRunner::ActiveRunner() : scope_(innermost_scope) {

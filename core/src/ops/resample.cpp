@@ -1,6 +1,7 @@
 #include "kiln/ops/resample.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "window_rules.hpp"
 
@@ -10,39 +11,57 @@ namespace {
 using detail::AxisTaps;
 using detail::Check;
 
-AxisTaps nearest_taps(std::int64_t input, std::int64_t output) {
+AxisTaps nearest_taps(std::int64_t input, std::int64_t output, double step) {
   AxisTaps taps{input, output};
-  // PyTorch computes the source index in single precision, whatever the dtype.
-  const float scale = static_cast<float>(input) / static_cast<float>(output);
   for (std::int64_t out_index = 0; out_index < output; ++out_index) {
-    taps.cells.push_back(std::min(static_cast<std::int64_t>(static_cast<float>(out_index) * scale), input - 1));
+    // PyTorch computes the source index in single precision, whatever the dtype.
+    const float source = static_cast<float>(out_index) * static_cast<float>(step);
+    taps.cells.push_back(static_cast<std::int64_t>(std::min<double>(source, static_cast<double>(input - 1))));
   }
   return taps;
 }
 
-AxisTaps linear_taps(std::int64_t input, std::int64_t output, bool align_corners) {
-  AxisTaps taps{input, output, 2};
-  const double scale = align_corners ? static_cast<double>(input - 1) / std::max(1.0, static_cast<double>(output - 1))
-                                     : static_cast<double>(input) / static_cast<double>(output);
-  for (std::int64_t out_index = 0; out_index < output; ++out_index) {
-    const auto at = static_cast<double>(out_index);
-    const double source = align_corners ? at * scale : std::max(0.0, (at + 0.5) * scale - 0.5);
-    const std::int64_t low = std::min(static_cast<std::int64_t>(source), input - 1);
-    const double share = source - static_cast<double>(low);
-    taps.cells.insert(taps.cells.end(), {low, std::min(low + 1, input - 1)});
-    taps.weights.insert(taps.weights.end(), {1 - share, share});
+void add_linear_taps(AxisTaps& taps, double source) {
+  const auto low = static_cast<std::int64_t>(std::clamp(source, 0.0, static_cast<double>(taps.input - 1)));
+  const double share = std::max(0.0, source) - static_cast<double>(low);
+  taps.cells.insert(taps.cells.end(), {low, std::min(low + 1, taps.input - 1)});
+  taps.weights.insert(taps.weights.end(), {1 - share, share});
+}
+
+void add_cubic_taps(AxisTaps& taps, double source) {
+  double cell = std::floor(source) - 1;
+  for (const double weight : detail::cubic_weights(source - std::floor(source))) {
+    taps.cells.push_back(static_cast<std::int64_t>(std::clamp(cell++, 0.0, static_cast<double>(taps.input - 1))));
+    taps.weights.push_back(weight);
   }
-  return taps;
 }
 
 std::int64_t padded_cell(std::int64_t cell, std::int64_t size, PadMode mode) {
   if (cell >= 0 && cell < size) return cell;
   if (mode == PadMode::constant) return -1;
   if (mode == PadMode::replicate) return cell < 0 ? 0 : size - 1;
+  if (mode == PadMode::circular) return (cell % size + size) % size;
   return cell < 0 ? -cell : 2 * (size - 1) - cell;
 }
 
 }  // namespace
+
+AxisTaps detail::interpolation_taps(std::int64_t input, std::int64_t output, double step, InterpolateMode mode,
+                                    bool align_corners) {
+  if (mode == InterpolateMode::nearest) return nearest_taps(input, output, step);
+  const bool is_linear = mode == InterpolateMode::linear;
+  AxisTaps taps{input, output, is_linear ? 2 : 4};
+  if (align_corners) step = static_cast<double>(input - 1) / std::max(1.0, static_cast<double>(output - 1));
+  for (std::int64_t out_index = 0; out_index < output; ++out_index) {
+    const auto at = static_cast<double>(out_index);
+    const double source = align_corners ? at * step : (at + 0.5) * step - 0.5;
+    if (is_linear)
+      add_linear_taps(taps, source);
+    else
+      add_cubic_taps(taps, source);
+  }
+  return taps;
+}
 
 detail::TapTables::TapTables(const AxisTaps& taps, std::size_t trailing) {
   const Shape shape = taps.weights.empty() ? Shape{taps.output} : Shape{taps.output, taps.width};
@@ -68,7 +87,7 @@ TensorMeta Interpolate<Axes>::infer(const TensorMeta& x) const {
   detail::check_range(check, "the input's size", x.shape.from(2).dims(), 1);
   const bool sized = options.size.dims().example() != Dims::filled(Axes, 0);
   check(sized != (options.scale_factor != 0), "give either size or scale_factor");
-  check(!options.align_corners || options.mode == InterpolateMode::linear, "align_corners needs the linear mode");
+  check(!options.align_corners || options.mode != InterpolateMode::nearest, "align_corners needs the linear mode or the cubic one");
   const Dims given = (sized ? options.size : options.scale_factor).dims();
   detail::check_range(check, sized ? "size" : "scale_factor", given, 1);
   Dims sizes = x.shape.dims();
@@ -81,8 +100,8 @@ detail::Taps Interpolate<Axes>::taps(const Shape& x) const {
   const Shape y = infer({x}).shape;
   detail::Taps all;
   for (std::size_t axis = 2; axis < x.rank(); ++axis) {
-    all.push_back(options.mode == InterpolateMode::nearest ? nearest_taps(x[axis], y[axis])
-                                                           : linear_taps(x[axis], y[axis], options.align_corners));
+    const double step = static_cast<double>(x[axis]) / static_cast<double>(y[axis]);
+    all.push_back(detail::interpolation_taps(x[axis], y[axis], step, options.mode, options.align_corners));
   }
   return all;
 }

@@ -77,6 +77,16 @@ Permute Permute::swapping(const Shape& shape, std::int64_t a, std::int64_t b) {
   return {order};
 }
 
+Permute Permute::moving(const Shape& shape, std::int64_t from, std::int64_t to) {
+  const Check check("movedim");
+  const std::size_t source = check.axis(shape, from);
+  const std::size_t place = check.axis(shape, to);
+  if (source < place)
+    return {Dims::range(0, source) + Dims::range(source + 1, place + 1) + Dims{source} +
+            Dims::range(place + 1, shape.rank())};
+  return {Dims::range(0, place) + Dims{source} + Dims::range(place, source) + Dims::range(source + 1, shape.rank())};
+}
+
 Permute Permute::inverse() const {
   Dims order = dims;
   const auto rank = static_cast<std::int64_t>(dims.size());

@@ -2,6 +2,7 @@
 
 #include "kiln/autodiff/rule.hpp"
 #include "kiln/ops/all.hpp"
+#include "kiln/ops/aten_call.hpp"
 #include "kiln/ops/compiled.hpp"
 #include "kiln/tensor/gradients.hpp"
 
@@ -89,6 +90,39 @@ struct Autodiff {
     else
       return run_and_record(op, std::move(operands)...);
   }
+
+  /// \cond
+  static bool has_aten(std::string_view operator_name)
+    requires detail::CallsAten<B>
+  {
+    return B::has_aten(operator_name);
+  }
+
+  // The backward pass is a call of the same kind, so an inner `Autodiff` records it in turn.
+  static std::vector<Primitive> call_aten(const detail::AtenCall& call, std::vector<Primitive> tensors)
+    requires detail::CallsAten<B>
+  {
+    const bool needs_gradients = any_tracked(tensors);
+    Edges edges;
+    take_edges(tensors, edges);
+    const auto operands = detail::map_operand(inner, std::move(tensors));
+    std::vector<Primitive> results = detail::map_operand(from_inner, B::call_aten(call, operands));
+    for (std::size_t i = 0; needs_gradients && i < results.size(); ++i) {
+      if (!is_float(meta(results[i]).dtype)) continue;
+      detail::AtenCall derivative = call;
+      derivative.derivatives.push_back(i);
+      Backward<B> backward = [derivative, operands](Value<B> grad, Sink<B> sink) {
+        auto given = operands;
+        given.push_back(std::move(grad));
+        auto gradients = B::call_aten(derivative, std::move(given));
+        for (std::size_t operand = 0; operand < gradients.size(); ++operand)
+          sink.give(operand, std::move(gradients[operand]));
+      };
+      results[i].node = std::move(backward).into_node(edges);
+    }
+    return results;
+  }
+  /// \endcond
 
  private:
   template <class, class, class>

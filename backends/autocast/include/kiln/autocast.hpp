@@ -75,6 +75,17 @@ struct Autocast {
   }
 
   /// \cond
+  static bool has_aten(std::string_view operator_name)
+    requires detail::CallsAten<B>
+  {
+    return B::has_aten(operator_name);
+  }
+  static std::vector<Primitive> call_aten(const detail::AtenCall& call, std::vector<Primitive> tensors)
+    requires detail::CallsAten<B>
+  {
+    return B::call_aten(call, std::move(tensors));
+  }
+
   /// For `AnyBackend`. The other ops keep the kernels that the library of `B` has compiled.
   static detail::Runner runner() {
     detail::Runner kernels = detail::runner_of<B>();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/ops/special.hpp"
 #include "steps.hpp"
 
 namespace kiln::detail::realtime {
@@ -12,7 +13,8 @@ struct ConvSteps {
 };
 
 /// A backend whose kernels do not compute, but add the steps that will. A view takes no step. As on any backend, the
-/// ops without a kernel here are decomposed, so a plan can hold every op.
+/// ops without a kernel here are decomposed, so a plan can hold every op but the factorizations and the FFT,
+/// which need the host.
 struct Preparing : KernelsPerRank<ConvSteps> {
   using Primitive = Place;
   static constexpr std::string_view name = "realtime";
@@ -40,6 +42,8 @@ struct Preparing : KernelsPerRank<ConvSteps> {
   static Place run(const op::Cast& op, const Place& x);
   static Place run(const op::Unary& op, const Place& x);
   static Place run(const op::Binary& op, const Place& a, const Place& b);
+  static Place run(const op::Special& op, const Place& x);
+  static Place run(const op::Atan2& op, const Place& y, const Place& x);
   static Place run(const op::Compare& op, const Place& a, const Place& b);
   static Place run(const op::Where& op, const Place& condition, const Place& a, const Place& b);
   static Place run(const op::Activation& op, const Place& x);

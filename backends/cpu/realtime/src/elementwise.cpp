@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backend.hpp"
 #include "runs.hpp"
 #include "strided.hpp"
@@ -41,6 +43,22 @@ Place Preparing::run(const op::Binary& op, const Place& a, const Place& b) {
   const DType wide = cpu::arithmetic_dtype(a.dtype());
   const TensorMeta result = op.infer(meta(a), meta(b)).with(wide);
   return converted(mapped(result, cpu::BinaryRun{op.kind, wide}, converted(a, wide), converted(b, wide)), a.dtype());
+}
+
+Place Preparing::run(const op::Special& op, const Place& x) {
+  const auto kernel = [op](Index count, void* out, const void* const* in) {
+    for (Index i = 0; i < count; ++i) static_cast<double*>(out)[i] = op.compute(static_cast<const double*>(in[0])[i]);
+  };
+  return converted(mapped(meta(x).with(DType::f64), kernel, converted(x, DType::f64)), x.dtype());
+}
+
+Place Preparing::run(const op::Atan2& op, const Place& y, const Place& x) {
+  const auto kernel = [](Index count, void* out, const void* const* in) {
+    for (Index i = 0; i < count; ++i)
+      static_cast<double*>(out)[i] = std::atan2(static_cast<const double*>(in[0])[i], static_cast<const double*>(in[1])[i]);
+  };
+  const TensorMeta result = op.infer(meta(y), meta(x)).with(DType::f64);
+  return converted(mapped(result, kernel, converted(y, DType::f64), converted(x, DType::f64)), y.dtype());
 }
 
 Place Preparing::run(const op::Compare& op, const Place& a, const Place& b) {

@@ -4,16 +4,19 @@
 #include "kiln/libtorch/tch_shape.hpp"
 #include "kiln/ops/activation.hpp"
 #include "kiln/ops/adam.hpp"
+#include "kiln/ops/aten_call.hpp"
 #include "kiln/ops/attention.hpp"
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/compiled.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/linalg.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/lowered.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
 #include "kiln/ops/rope.hpp"
+#include "kiln/ops/special.hpp"
 
 namespace kiln {
 
@@ -99,7 +102,7 @@ struct CudaOptions {
   std::optional<bool> tf32 = {};
 };
 
-/// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd is not involved.
+/// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd serves only for `aten::call`.
 struct LibTorch
     : KernelsPerRank<detail::libtorch::ConvKernels, detail::libtorch::PoolKernels, detail::libtorch::ResampleKernels> {
   /// A reference to an `at::Tensor`.
@@ -126,6 +129,10 @@ struct LibTorch
   static Primitive borrow(const MemoryView& view);
   /// For `memory_of`.
   static MemoryView lend(Primitive x);
+  /// \cond
+  static bool has_aten(std::string_view operator_name);
+  static std::vector<Primitive> call_aten(const detail::AtenCall& call, std::vector<Primitive> tensors);
+  /// \endcond
 
   using KernelsPerRank::run;
 
@@ -143,6 +150,12 @@ struct LibTorch
   static Primitive run(const op::Compare& op, Primitive a, Primitive b);
   static Primitive run(const op::Where& op, Primitive condition, Primitive a, Primitive b);
   static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
+  static Primitive run(const op::Special& op, Primitive x);
+  static Primitive run(const op::Atan2& op, Primitive y, Primitive x);
+
+  static std::array<Primitive, 2> run(const op::Factorize& op, Primitive a);
+  static Primitive run(const op::SolveTriangular& op, Primitive a, Primitive b);
+  static Primitive run(const op::Fft& op, Primitive x);
 
   static Primitive run(const op::Reduce& op, Primitive x);
   static Primitive run(const op::ArgReduce& op, Primitive x);

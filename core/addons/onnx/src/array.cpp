@@ -1,27 +1,10 @@
 #include "array.hpp"
 
-#include "kiln/graph/inspect.hpp"
 #include "proto.hpp"
 
 namespace kiln {
 namespace detail::onnx {
 namespace {
-
-// An operator of a user's calls Kiln's functions, which cannot pass this on.
-thread_local const RunTarget* active_target = nullptr;
-
-const RunTarget& running() {
-  require(active_target != nullptr, "onnx::AnyBackend works only within an operator of a running model");
-  return *active_target;
-}
-
-AnyHandles run_or_trace(const graph::AnyOp& op, AnyHandles operands) {
-  const RunTarget& target = running();
-  if (target.trace == nullptr) return run_any_op(op, operands, target.device);
-  const auto term_of = [](const AnyHandle& x) { return release<Trace::Id>(x); };
-  return map_operand([&](Trace::Id id) { return term_handle(*target.trace, id); },
-                     target.trace->add(op, map_operand(term_of, operands)));
-}
 
 using Stored = proto::TensorProto;
 /// Kiln's own dtypes come first.
@@ -46,10 +29,6 @@ Array with_state(ArrayState state) { return AnyBackend::Primitive{std::make_shar
 
 }  // namespace
 
-RunningModel::RunningModel(const RunTarget& target) : outer_(std::exchange(active_target, &target)) {}
-RunningModel::~RunningModel() { active_target = outer_; }
-
-AnyHandle term_handle(const Trace& trace, Trace::Id id) { return hold(trace.meta(id), id); }
 Array wrap(AnyHandle x) { return with_state({.meta = meta_in_graph(x), .on_backend = std::move(x)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
 
@@ -66,7 +45,7 @@ const Arrays& items_of(const Array& x) {
 AnyHandle backend_primitive(Array x) {
   AnyBackend::meta(x);
   ArrayState& state = *x.state;
-  if (state.on_backend.state == nullptr) state.on_backend = run_or_trace(op::Constant{*state.on_host}, {})[0];
+  if (state.on_backend.state == nullptr) state.on_backend = Interpreted::run(op::Constant{*state.on_host});
   // Its last owner lets the kernel reuse the storage.
   return x.state.use_count() == 1 ? std::move(state.on_backend) : state.on_backend;
 }
@@ -113,16 +92,13 @@ const TensorMeta& AnyBackend::meta(const Primitive& x) {
 TensorData AnyBackend::read(const Primitive& x) {
   meta(x);
   if (x.state->on_host) return *x.state->on_host;
-  if (detail::Trace* trace = detail::onnx::running().trace)
-    return trace->read(detail::release<detail::Trace::Id>(x.state->on_backend));
-  return kiln::AnyBackend::read(x.state->on_backend);
+  return detail::Interpreted::read(x.state->on_backend);
 }
 
 std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, std::vector<Primitive> operands) {
-  std::vector<TensorMeta> metas;
   std::vector<TensorData> known;
   for (const Primitive& x : operands) {
-    metas.push_back(meta(x));
+    meta(x);  // throws unless it is a tensor
     if (x.state->on_host) known.push_back(*x.state->on_host);
   }
   if (known.size() == operands.size()) {
@@ -133,9 +109,8 @@ std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, 
   given.reserve(operands.size());
   for (Primitive& x : operands) given.push_back(detail::onnx::backend_primitive(std::move(x)));
   std::vector<Primitive> results;
-  for (detail::AnyHandle& y : detail::onnx::run_or_trace(op, std::move(given)))
+  for (detail::AnyHandle& y : detail::Interpreted::run_flat(op, std::move(given)))
     results.push_back(detail::onnx::wrap(std::move(y)));
-  if (double* flops = detail::onnx::running().flops) *flops += detail::flops_of(op, metas, meta(results[0]).shape);
   return results;
 }
 

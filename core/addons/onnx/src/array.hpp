@@ -24,20 +24,6 @@ struct ArrayState {
   std::optional<TensorData> as_bytes = {};
 };
 
-/// While it lives, the ops of this thread's operators go to `target`.
-class RunningModel {
- public:
-  explicit RunningModel(const RunTarget& target);
-  ~RunningModel();
-  RunningModel(const RunningModel&) = delete;
-  RunningModel& operator=(const RunningModel&) = delete;
-
- private:
-  const RunTarget* outer_;
-};
-
-/// A value of `trace`, as that of a model that is being traced.
-AnyHandle term_handle(const Trace& trace, Trace::Id id);
 Array wrap(AnyHandle x);
 AnyHandle backend_primitive(Array x);
 Array constant(TensorData data);

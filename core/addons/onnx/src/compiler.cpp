@@ -146,7 +146,7 @@ class FrameCompiler {
     }
     for (const proto::NodeProto& node : nodes) {
       const std::string& name = node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-      Step& step = block.steps.emplace_back(Step{.label = text("node '{:.80}' ({:.80})", name, node.op_type())});
+      Step& step = block.steps.emplace_back(Step{{.label = text("node '{:.80}' ({:.80})", name, node.op_type())}});
       // Only the innermost node is named, so that the message stays short.
       const bool has_blocks = shared_.functions.contains({qualified(node.domain(), node.op_type()), node.overload()}) ||
                               std::ranges::any_of(node.attribute(), &proto::AttributeProto::has_g);
@@ -156,7 +156,8 @@ class FrameCompiler {
     for (const std::string& name : outputs) block.outputs.push_back(scope.find(name));
     std::set<Slot> own;
     for (const auto& [name, slot] : scope.slots) own.insert(slot);
-    schedule(block, own);
+    block.steps = in_order(std::move(block.steps));
+    note_last_reads(block.steps, block.outputs, own);
     --depth_;
   }
 

@@ -191,7 +191,7 @@ bool is_parameter(const proto::TensorProto& tensor) {
   using Type = proto::TensorProto;
   const int type = tensor.data_type();
   return (type == Type::FLOAT || type == Type::DOUBLE || type == Type::FLOAT16 || type == Type::BFLOAT16) &&
-         std::cmp_less_equal(tensor.dims_size(), most_parameter_axes);
+         std::cmp_less_equal(tensor.dims_size(), most_stored_axes);
 }
 
 TensorData read_tensor(const proto::TensorProto& tensor, const std::string& model) {

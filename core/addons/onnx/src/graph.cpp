@@ -56,6 +56,35 @@ void drop_byte_weights(Program& program) {
   }
 }
 
+AnyValues run_graph(const Program& program, AnyValues values, const RunTarget& target) {
+  const RunningModel running(target);
+  for (const Port& port : program.inputs)
+    require(values.contains(port.name), "the input '{:.200}' is missing", port.name);
+  const auto& declared = program.source.graph().input();
+  Arrays inputs;
+  for (const std::string& name : program.body_inputs) {
+    auto given = values.extract(name);
+    const auto place = static_cast<int>(inputs.size());
+    inputs.push_back(!given                    ? Array()
+                     : place < declared.size() ? checked_input(declared[place], std::move(given.mapped()))
+                                               : wrap(std::move(given.mapped())));
+  }
+  if (!values.empty()) fail("the model has no input '{:.200}'", values.begin()->first);
+  const Arrays results = run_function(program.body, std::move(inputs));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = program.outputs[i].name;
+    in_context(text("the output '{:.200}'", name), [&] { values[name] = backend_primitive(results[i]); });
+  }
+  return values;
+}
+
+std::optional<std::string_view> obstacle_to_plans(const Program& program) {
+  if (!program.own_operators.empty()) return "it has operators of your own, whose other effects a plan would skip";
+  if (program.operator_counts.contains("Loop") || program.operator_counts.contains("Scan"))
+    return "it has a Loop or a Scan, which a plan would unroll";
+  return std::nullopt;
+}
+
 }  // namespace
 
 kiln::onnx::Graph compile(proto::ModelProto model, const StateDict& parameters, const kiln::onnx::Operators& own) {
@@ -86,27 +115,11 @@ proto::ModelProto editable_source(const kiln::onnx::Graph& graph) {
   return model;
 }
 
-AnyValues run_graph(const kiln::onnx::Graph& graph, AnyValues values, const RunTarget& target) {
-  const Program& program = graph.program();
-  const RunningModel running(target);
-  for (const Port& port : program.inputs)
-    require(values.contains(port.name), "the input '{:.200}' is missing", port.name);
-  const auto& declared = program.source.graph().input();
-  Arrays inputs;
-  for (const std::string& name : program.body_inputs) {
-    auto given = values.extract(name);
-    const auto place = static_cast<int>(inputs.size());
-    inputs.push_back(!given                    ? Array()
-                     : place < declared.size() ? checked_input(declared[place], std::move(given.mapped()))
-                                               : wrap(std::move(given.mapped())));
-  }
-  if (!values.empty()) fail("the model has no input '{:.200}'", values.begin()->first);
-  const Arrays results = run_function(program.body, std::move(inputs));
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const std::string& name = program.outputs[i].name;
-    in_context(text("the output '{:.200}'", name), [&] { values[name] = backend_primitive(results[i]); });
-  }
-  return values;
+Interpretable interpretable(const kiln::onnx::Graph& graph) {
+  const Program* program = &graph.program();
+  return {graph.identity(),
+          [program](AnyValues values, const RunTarget& target) { return run_graph(*program, std::move(values), target); },
+          map_operand([](const Port& port) { return port.name; }, program->outputs), obstacle_to_plans(*program)};
 }
 
 }  // namespace detail::onnx

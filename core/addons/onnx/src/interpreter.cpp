@@ -27,32 +27,22 @@ const T& required_attribute(const Step& step, std::string_view name) {
 
 bool is_tensor(const Array& x) { return x.state != nullptr && !x.state->items; }
 
-void run_step(const Step& step, Arrays& frame) {
-  Arrays inputs;
-  inputs.reserve(step.inputs.size());
-  for (const Slot slot : step.inputs) inputs.push_back(frame[slot]);
+Arrays run_step(const Step& step, Arrays inputs, Arrays& frame) {
   std::vector<const ElementType*> types;
   types.reserve(step.type_sources.size());
   for (const std::optional<std::size_t>& source : step.type_sources)
     types.push_back(source && is_tensor(inputs[*source]) ? &ElementType::of(inputs[*source]) : nullptr);
-  const auto release = [&] {
-    for (const Slot slot : step.last_reads) frame[slot] = {};
-  };
-  if (step.captured.empty()) release();
 
   Call call(step, std::move(inputs), frame);
-  const Arrays results = step.kernel(call);
+  Arrays results = step.kernel(call);
   require(results.size() >= call.output_count(), "it has {} outputs, but its operator gives {}", call.output_count(),
           results.size());
-  for (std::size_t i = 0; i < call.output_count(); ++i) {
-    const bool is_typed = i < types.size() && types[i] != nullptr && is_tensor(results[i]);
-    if (!call.wants(i)) continue;
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (!call.wants(i) || types[i] == nullptr || !is_tensor(results[i])) continue;
     // Of the types that are held wider, only uint32 has sums and products, which may overflow it.
-    frame[step.outputs[i]] = !is_typed              ? results[i]
-                             : types[i]->bits == 32 ? types[i]->wrapping(results[i])
-                                                    : types[i]->holding(results[i]);
+    results[i] = types[i]->bits == 32 ? types[i]->wrapping(results[i]) : types[i]->holding(results[i]);
   }
-  release();
+  return results;
 }
 
 Arrays run_block(const Block& block, Arrays inputs, Arrays& frame) {
@@ -63,7 +53,7 @@ Arrays run_block(const Block& block, Arrays inputs, Arrays& frame) {
                              std::ranges::count(block.constants, block.inputs[i], &std::pair<Slot, Literal>::first) > 0;
     if (!has_default) frame[block.inputs[i]] = std::move(inputs[i]);
   }
-  for (const Step& step : block.steps) in_context(step.label, [&] { run_step(step, frame); });
+  run_steps(block.steps, frame, [&](const Step& step, Arrays given) { return run_step(step, std::move(given), frame); });
   Arrays outputs;
   for (const Slot slot : block.outputs) outputs.push_back(frame[slot]);
   return outputs;

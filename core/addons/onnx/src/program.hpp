@@ -5,7 +5,7 @@
 
 #include "array.hpp"
 
-/// A model as it runs: steps that read and write the numbered slots of a frame.
+/// A model as it runs.
 namespace kiln::detail::onnx {
 
 struct Block;
@@ -30,22 +30,11 @@ struct Literal {
 
 using Attribute = std::variant<std::int64_t, double, std::string, Ints, std::vector<double>, std::vector<std::string>,
                                Literal, std::shared_ptr<const Block>>;
-using Slot = std::size_t;
-/// Slot 0 is never written. It stands for an omitted input or output.
-inline constexpr Slot no_slot = 0;
 
 using Kernel = std::function<Arrays(Call& node)>;
 
-struct Step {
-  /// As in "node 'conv1' (Conv)".
-  std::string label;
+struct Step : Wiring {
   int opset = 0;
-  std::vector<Slot> inputs = {};
-  std::vector<Slot> outputs = {};
-  /// The values of outer blocks that its subgraphs read.
-  std::vector<Slot> captured = {};
-  /// The slots that no later step reads.
-  std::vector<Slot> last_reads = {};
   std::map<std::string, Attribute, std::less<>> attributes = {};
   /// For each output, an input that has the same element type, if the standard names one.
   std::vector<std::optional<std::size_t>> type_sources = {};

@@ -1,13 +1,6 @@
 #include "schedule.hpp"
 
 namespace kiln::detail::onnx {
-namespace {
-
-std::set<Slot> reads_of(const Step& step) {
-  std::set<Slot> slots(step.inputs.begin(), step.inputs.end());
-  slots.insert(step.captured.begin(), step.captured.end());
-  return slots;
-}
 
 std::vector<Step> in_order(std::vector<Step> steps) {
   std::map<Slot, std::size_t> producers;
@@ -20,7 +13,7 @@ std::vector<Step> in_order(std::vector<Step> steps) {
   // The earliest goes first, so a file that is in order keeps it.
   std::set<std::size_t> ready;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    for (const Slot slot : reads_of(steps[i])) {
+    for (const Slot slot : steps[i].reads()) {
       if (!producers.contains(slot)) continue;
       readers[producers[slot]].push_back(i);
       ++missing[i];
@@ -38,20 +31,6 @@ std::vector<Step> in_order(std::vector<Step> steps) {
   for (std::size_t i = 0; i < steps.size(); ++i)
     require(missing[i] == 0, "the graph has a cycle, which {} is in or follows", steps[i].label);
   return sorted;
-}
-
-}  // namespace
-
-void schedule(Block& block, const std::set<Slot>& own) {
-  block.steps = in_order(std::move(block.steps));
-  std::set<Slot> needed(block.outputs.begin(), block.outputs.end());
-  for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
-    std::set<Slot> touched = reads_of(*step);
-    touched.insert(step->outputs.begin(), step->outputs.end());
-    for (const Slot slot : touched) {
-      if (own.contains(slot) && needed.insert(slot).second) step->last_reads.push_back(slot);
-    }
-  }
 }
 
 }  // namespace kiln::detail::onnx

@@ -4,8 +4,7 @@
 
 namespace kiln::detail::onnx {
 
-/// Puts the steps in an order in which each has its inputs, and notes where each of the block's `own` slots is read
-/// last. Throws on a cycle.
-void schedule(Block& block, const std::set<Slot>& own);
+/// The steps in an order in which each has its inputs. Throws on a cycle.
+std::vector<Step> in_order(std::vector<Step> steps);
 
 }  // namespace kiln::detail::onnx

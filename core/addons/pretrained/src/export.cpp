@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "exported_formats.hpp"
 #include "kiln/pretrained/any_model.hpp"
-#include "onnx_support.hpp"
 
 namespace kiln {
 namespace {
@@ -32,7 +32,9 @@ struct OutputUnits {
 /// A model without values, which records its ops.
 class CapturedModel {
  public:
-  explicit CapturedModel(const ModelCard& card) : model_(without_values(card)), units_(card) {}
+  explicit CapturedModel(const ModelCard& card) : model_(without_values([&](BackendChoice capture) { return AnyModel::make(capture, card); })), units_(card) {}
+  explicit CapturedModel(const pretrained::StoredModel& exported)
+      : model_(without_values([&](BackendChoice capture) { return AnyModel::load(capture, exported); })), units_(exported.card) {}
 
   const AnyModel& model() const { return model_; }
 
@@ -49,7 +51,7 @@ class CapturedModel {
       return AnyBackend::wrap<Capture>(detail::RecorderAccess::input(recorder, {name, meta.shape.dims(), meta.dtype}));
     });
     const Primitive<Dynamic> given = Dynamic::from_inner(AnyBackend::wrap<Capture>(x));
-    Value<Dynamic> output = model_.forward({{model_.input_names().front(), given}}).begin()->second;
+    Value<Dynamic> output = model_.forward({{model_.input_names().front(), given}}).at(model_.output_names().front());
     if (units_.are_needed()) output = output * constant(units_.scale) + constant(units_.offset);
     return AnyBackend::unwrap<Capture>(Dynamic::inner(output));
   }
@@ -64,10 +66,10 @@ class CapturedModel {
   }
 
  private:
-  static AnyModel without_values(const ModelCard& card) {
+  static AnyModel without_values(const std::function<AnyModel(BackendChoice)>& build) {
     const LocalSeed unused_draws(0);
     const graph::Recorder discarded;
-    return nn::without_initial_values([&] { return inner(AnyModel::make(BackendChoice::of<Capture>(), card)); });
+    return nn::without_initial_values([&] { return inner(build(BackendChoice::of<Capture>())); });
   }
 
   static Value<Dynamic> constant(const std::vector<double>& values) {
@@ -79,8 +81,8 @@ class CapturedModel {
 };
 
 /// What lets the exported model's inputs be read as the weights' were.
-io::Metadata exported_metadata(ModelCard card) {
-  card.model = detail::onnx_model_name;
+io::Metadata exported_metadata(ModelCard card, const std::string& format) {
+  card.model = format;
   card.config = {};
   if (!card.has_class_names) card.classes.clear();
   // The model restores the units itself.
@@ -103,6 +105,27 @@ Dims required_sample(const pretrained::StoredModel& stored) {
   return stored.card.sample_shape->dims();
 }
 
+void write_in_its_own_format(const pretrained::StoredModel& stored, const std::string& path) {
+  const OutputUnits units(stored.card);
+  const auto model = units.are_needed() ? stored.exported->with_scaled_output(units.scale, units.offset) : stored.exported;
+  model->write(path, exported_metadata(stored.card, model->facts().format));
+}
+
+void write_as_onnx(CapturedModel& captured, const graph::Input& input, const StateDict& weights, const ModelCard& card,
+                   const std::string& path) {
+  const auto forward = [&](graph::Recorder& recorder, const Capture::Primitive& x) { return captured.forward(recorder, x); };
+  detail::onnx_support().write(path, input, weights, forward, exported_metadata(card, "onnx"));
+}
+
+void convert_to_onnx(const pretrained::StoredModel& stored, const std::string& path) {
+  const pretrained::ExportedModel::Facts& facts = stored.exported->facts();
+  detail::require(facts.inputs.size() == 1 && facts.outputs.size() == 1,
+                  "only a program with one input and one output is converted to ONNX, but it has {} and {}",
+                  facts.inputs.size(), facts.outputs.size());
+  CapturedModel captured(stored);
+  write_as_onnx(captured, {"input", facts.inputs[0].shape, facts.inputs[0].dtype}, facts.parameters, stored.card, path);
+}
+
 }  // namespace
 
 graph::Graph detail::record_graph(const ModelCard& card, const Shape& sample) {
@@ -117,12 +140,8 @@ void pretrained::export_onnx(StoredModel stored, const std::string& path) {
   stored.require_not_its_file(path);
   stored.require_not_its_file(path + ".data");  // where a large model's parameters go
   stored.name_classes();
-  const io::Metadata metadata = exported_metadata(stored.card);
-  if (stored.exported) {
-    const OutputUnits units(stored.card);
-    if (units.are_needed()) stored.exported = stored.exported->with_scaled_output(units.scale, units.offset);
-    return stored.exported->write(path, metadata);
-  }
+  if (stored.exported && stored.exported->facts().format == "onnx") return write_in_its_own_format(stored, path);
+  if (stored.exported) return detail::in_context(stored.files.name(), [&] { convert_to_onnx(stored, path); });
   const Dims sample = required_sample(stored);
   detail::in_context(stored.files.name(), [&] {
     CapturedModel captured(stored.card);
@@ -130,16 +149,22 @@ void pretrained::export_onnx(StoredModel stored, const std::string& path) {
     StateDict weights;
     for (const auto& [name, source] : detail::match_state(metas, detail::metas_in(stored.weights.file), {}))
       weights[name] = stored.weights.file.tensors.at(source).read().cast(metas.at(name).dtype);
-    const auto forward = [&](graph::Recorder& recorder, const Capture::Primitive& x) {
-      return captured.forward(recorder, x);
-    };
-    detail::onnx_support().write(path, captured.input(sample), weights, forward, metadata);
+    write_as_onnx(captured, captured.input(sample), weights, stored.card, path);
   });
+}
+
+void pretrained::export_pt2(StoredModel stored, const std::string& path) {
+  detail::require_usage(stored.exported && stored.exported->facts().format == "pt2",
+                        "{}: only a program that came from torch.export is written as one; end {} with .onnx",
+                        stored.files.name(), detail::option("out"));
+  stored.require_not_its_file(path);
+  stored.name_classes();
+  detail::in_context(stored.files.name(), [&] { write_in_its_own_format(stored, path); });
 }
 
 graph::Graph pretrained::export_graph(StoredModel stored) {
   detail::require_usage(!stored.exported,
-                        "{}: an ONNX model is exported only as ONNX, not as a graph file; end {} with .onnx",
+                        "{}: a model that came from ONNX or torch.export is not exported as a graph file; end {} with .onnx",
                         stored.files.name(), detail::option("out"));
   stored.name_classes();
   const Dims sample = required_sample(stored);

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "kiln/io/torch_file.hpp"
+#include "kiln/pretrained/exported_model.hpp"
 #include "kiln/pretrained/registry.hpp"
 #include "preprocessing.hpp"
 
@@ -74,7 +75,7 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
     weights_file_ = fs::absolute(name_);
     folder_ = fs::absolute(name_).parent_path();
     const io::Metadata metadata =
-        is_index(name_) || name_.ends_with(".onnx") ? io::Metadata() : open_one_file(name_).metadata;
+        is_index(name_) || ExportedModel::is_file(name_) ? io::Metadata() : open_one_file(name_).metadata;
     if (metadata.contains("kiln.config"))
       config_ = detail::in_context(name_, [&] { return Json::parse(metadata.at("kiln.config")); });
     reads_config_file = !fallback_config && !metadata.contains("kiln.model") &&
@@ -98,8 +99,8 @@ std::optional<Json> Files::find_json(const std::string& file) const {
 }
 
 Weights Files::weights() const {
-  detail::require(!weights_file_ || !name_.ends_with(".onnx"), "{}: it is an ONNX model, which onnx::Model loads",
-                  name_);
+  detail::require(!weights_file_ || !ExportedModel::is_file(name_), "{}: it is {}::Model loads", name_,
+                  name_.ends_with(".onnx") ? "an ONNX model, which onnx" : "a program from torch.export, which pt2");
   const bool has_config = config_.type() != Json::Type::null;
   // Before anything large is downloaded.
   if (has_config) detail::in_context(name_, [&] { head_of(config_); });

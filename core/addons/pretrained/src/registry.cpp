@@ -45,7 +45,8 @@ class Registry {
 
  private:
   Registry() {
-    add({{{.name = std::string(detail::onnx_model_name), .takes_any_size = true, .usual_batch = {8, 3, 224, 224}}}});
+    for (const std::string_view format : pretrained::ExportedModel::formats)
+      add({{{.name = std::string(format), .takes_any_size = true, .usual_batch = {8, 3, 224, 224}}}});
     add(detail::text_rows());
     add(detail::picture_rows());
   }

@@ -66,11 +66,18 @@ StateDict run(const AnyModel& model, const StateDict& inputs, bool backward) {
   const ExportedModel* exported = model.exported();
   detail::require(exported != nullptr, "{}: only an exported model is run with named tensors alone", model.name());
   const BackendScope scope = model.scope();
-  StateDict fed = backward ? nn::state_dict(model) : StateDict();
+  StateDict fed;
+  nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
+    if (backward) fed[name] = parameter.data();
+  });
   for (const auto& [name, data] : inputs) {
     if (exported->takes(name)) fed[name] = data;
   }
-  return run_function(fed, inputs, backward, [&](Values values) { return model.forward(std::move(values)); });
+  StateDict results = run_function(fed, inputs, backward, [&](Values values) { return model.forward(std::move(values)); });
+  nn::walk(model, [&](const std::string& name, const nn::AnyBuffer auto& buffer) {
+    if (exported->facts().changed_buffers.contains(name)) results.emplace(name, buffer.get().data());
+  });
+  return results;
 }
 
 }  // namespace kiln::pretrained

@@ -70,10 +70,10 @@ void StoredModel::open_exported() {
   if (ExportedModel::is_file(files.name())) {
     exported = ExportedModel::open(files.name());
     metadata = exported->facts().metadata;
-  } else if (metadata.contains("kiln.model") && metadata.at("kiln.model") == detail::onnx_model_name) {
-    const std::optional<std::string> path = files.find("model.onnx");
-    detail::require(path.has_value(), "{}: these weights need the model.onnx that their run writes when it ends",
-                    files.name());
+  } else if (metadata.contains("kiln.model") && std::ranges::count(ExportedModel::formats, metadata.at("kiln.model")) > 0) {
+    const std::string name = "model." + metadata.at("kiln.model");
+    const std::optional<std::string> path = files.find(name);
+    detail::require(path.has_value(), "{}: these weights need the {} that their run writes when it ends", files.name(), name);
     const ExportedModel::Pointer last = ExportedModel::open(*path);
     exported = detail::in_context(files.name(), [&] { return last->with_parameters(weights.file.read()); });
     weights.file.tensors.clear();
@@ -89,7 +89,7 @@ void StoredModel::read_card(const std::optional<std::string>& model) {
   else
     card.model = model.value_or("");
   if (exported) {
-    card.model = detail::onnx_model_name;
+    card.model = exported->facts().format;
     card.outputs = outputs_after(exported->facts().ending);
   }
   if (card.model.empty()) return;
@@ -162,7 +162,7 @@ void StoredModel::require_not_its_file(const std::string& path) const {
   if (exported) {
     const std::vector<std::string>& data_files = exported->facts().data_files;
     its_files.insert(its_files.end(), data_files.begin(), data_files.end());
-    if (!ExportedModel::is_file(source)) its_files.push_back(folder / "model.onnx");
+    if (!ExportedModel::is_file(source)) its_files.push_back(folder / exported->facts().file_name());
   }
   detail::require_not_an_input(path, its_files);
 }

@@ -89,7 +89,7 @@ std::function<void()> inference_step(const AnyModel& model, const std::function<
 
 Workload given_workload(BackendChoice backend, const BenchOptions& options) {
   detail::require_usage(options.weights && pretrained::ExportedModel::is_file(*options.weights) && !options.trains,
-                        "{} needs an ONNX model, and is only for inference", option("inputs"));
+                        "{} needs a file of ONNX or of torch.export, and is only for inference", option("inputs"));
   const AnyModel model =
       AnyModel::load(backend, pretrained::StoredModel(*options.weights), {.quantize = options.quantize});
   const std::vector<std::string> names = model.input_names();

@@ -158,7 +158,7 @@ class Run {
   void require_replaces_nothing() const {
     const bool makes_a_model_folder = model_->exported() != nullptr || !plan_.model_files.empty();
     for (const char* name : {"model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json",
-                             "model.onnx", "model.onnx.data"}) {
+                             "model.onnx", "model.onnx.data", "model.pt2"}) {
       detail::require(!makes_a_model_folder || !std::filesystem::exists(folder_->file(name)),
                       "{} holds another model, in {}, which the run would damage; choose another {}", path_, name,
                       option("out"));
@@ -230,7 +230,7 @@ class Run {
     io::write_file(run.report_file, page.html());
     run.model_file = run.weights_file = folder_->weights_file();
     if (const pretrained::ExportedModel* exported = model_->exported()) {
-      run.model_file = folder_->file("model.onnx");
+      run.model_file = folder_->file(exported->facts().file_name());
       exported->with_parameters(io::weights_format.read(run.weights_file).tensors)
           ->write(run.model_file, loop_.metadata);
     }

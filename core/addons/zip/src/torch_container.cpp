@@ -1,16 +1,9 @@
 #include "torch_container.hpp"
 
-#include <zip.h>
-
-#include <mutex>
-
-#include "kiln/base/text.hpp"
-
 namespace kiln::detail {
 namespace {
 
 constexpr std::string_view pickle_record = "/data.pkl";
-constexpr std::string_view big_endian_refusal = "it was saved on a big-endian machine, which is not supported";
 
 std::string first_bytes(const io::ByteSource& file) {
   return file.read_text(0, std::min<std::uint64_t>(file.size(), 512));
@@ -24,93 +17,19 @@ bool is_legacy_form(std::string_view start) {
          start.substr(0, 24).find("\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") != start.npos;
 }
 
-/// libzip allows one thread at a time in an archive.
-struct SharedArchive {
-  explicit SharedArchive(const std::string& path) : zip(zip_open(path.c_str(), ZIP_RDONLY, nullptr), zip_discard) {}
+TorchContainer open_zip_form(const std::string& path) {
+  const TorchArchive archive(path, pickle_record.substr(1));
+  require(archive.is_whole(), "the file is cut short or damaged: its zip directory cannot be read");
+  require(archive.has_landmark(), "it is a zip archive, but not one from torch.save: it has no data.pkl");
+  require(!archive.has("constants.pkl"), "{}", torchscript_refusal);
+  archive.require_little_endian();
 
-  /// All records are in one folder, which has the name that the file was saved under. Empty if there is no pickle.
-  std::string folder() const {
-    for (zip_int64_t i = 0; i < zip_get_num_entries(zip.get(), 0); ++i) {
-      const char* raw = zip_get_name(zip.get(), static_cast<zip_uint64_t>(i), 0);
-      const std::string_view name = raw != nullptr ? raw : "";
-      if (name.ends_with(pickle_record) && name.find('/') == name.size() - pickle_record.size())
-        return std::string(name.substr(0, name.find('/') + 1));
-    }
-    return "";
-  }
-
-  bool has(const std::string& name) const { return zip_name_locate(zip.get(), name.c_str(), 0) >= 0; }
-
-  std::unique_ptr<zip_t, decltype(&zip_discard)> zip;
-  std::mutex mutex;
-};
-
-/// A file within the archive. It must not be compressed, which allows seeking and bounds its size by the archive's.
-class ZipRecord final : public io::ByteSource {
- public:
-  ZipRecord(std::shared_ptr<SharedArchive> archive, const std::string& name, std::uint64_t file_size)
-      : archive_(std::move(archive)) {
-    require(zip_stat(archive_->zip.get(), name.c_str(), 0, &status_) == 0, "the archive lacks its record {}",
-            printable(name));
-    require(status_.comp_method == ZIP_CM_STORE,
-            "the archive was compressed after torch.save wrote it; load and save it again with PyTorch");
-    require(status_.size == status_.comp_size && status_.size <= file_size,
-            "the archive is damaged: its record {} claims {} bytes", printable(name), status_.size);
-  }
-
-  ~ZipRecord() override {
-    const std::scoped_lock lock(archive_->mutex);
-    file_.reset();
-  }
-
-  std::uint64_t size() const override { return status_.size; }
-
- private:
-  using File = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
-
-  /// The record stays open between pieces, so that libzip can verify the checksum of one that is read in order.
-  void read_within(std::uint64_t offset, std::span<std::byte> out) const override {
-    if (out.empty()) return;
-    const std::scoped_lock lock(archive_->mutex);
-    File file = std::move(file_);
-    if (file == nullptr) file.reset(zip_fopen_index(archive_->zip.get(), status_.index, 0));
-    if (file == nullptr) fail("the archive is damaged: {}", zip_strerror(archive_->zip.get()));
-    const auto succeed = [&](bool holds) {
-      if (!holds) fail("the data is cut short or damaged: {}", zip_file_strerror(file.get()));
-    };
-    succeed(zip_fseek(file.get(), static_cast<zip_int64_t>(offset), SEEK_SET) == 0);
-    succeed(std::cmp_equal(zip_fread(file.get(), out.data(), out.size()), out.size()));
-    if (offset + out.size() < size()) {
-      file_ = std::move(file);
-    } else if (status_.crc != 0) {  // PyTorch can be told to write no checksums.
-      char surplus = 0;
-      succeed(zip_fread(file.get(), &surplus, 1) == 0);
-    }
-  }
-
-  std::shared_ptr<SharedArchive> archive_;
-  zip_stat_t status_{};
-  mutable File file_{nullptr, zip_fclose};
-};
-
-TorchContainer open_zip_form(const std::string& path, std::uint64_t file_size) {
-  const auto archive = std::make_shared<SharedArchive>(path);
-  require(archive->zip != nullptr, "the file is cut short or damaged: its zip directory cannot be read");
-  const std::string folder = archive->folder();
-  require(!folder.empty(), "it is a zip archive, but not one from torch.save: it has no data.pkl");
-  require(!archive->has(folder + "constants.pkl"),
-          "it is a TorchScript archive, which holds code; save torch.jit.load(path).state_dict() with torch.save");
-  if (archive->has(folder + "byteorder")) {
-    const std::string order = first_bytes(ZipRecord(archive, folder + "byteorder", file_size));
-    require(order == "little", "{}", order == "big" ? big_endian_refusal : "its byte order is damaged");
-  }
-
-  const ZipRecord record(archive, folder + "data.pkl", file_size);
-  const Pickle pickle(record, 0, check_torch_global);
-  TorchContainer container{.file_size = file_size, .tensors = state_dict_of(pickle.root())};
+  const auto record = archive.record("data.pkl");
+  const Pickle pickle(*record, 0, check_torch_global);
+  TorchContainer container{.file_size = archive.size(), .tensors = state_dict_of(pickle.root())};
   for (const auto& [name, tensor] : container.tensors) {
     auto& storage = container.storages[tensor.storage.key];
-    if (!storage) storage = std::make_shared<ZipRecord>(archive, folder + "data/" + tensor.storage.key, file_size);
+    if (!storage) storage = archive.record("data/" + tensor.storage.key);
   }
   return container;
 }
@@ -139,7 +58,7 @@ std::uint64_t skip_legacy_header(const io::ByteSource& file) {
   const Pickle machine(file, version.end(), check_torch_global);
   const auto facts = entries_of(machine.root());
   require(facts.contains("little_endian"), "its byte order is damaged");
-  require(facts.at("little_endian")->integer == 1, "{}", big_endian_refusal);
+  require(facts.at("little_endian")->integer == 1, "it was saved on a big-endian machine, which is not supported");
   return machine.end();
 }
 
@@ -178,7 +97,7 @@ TorchContainer open_legacy_form(const std::shared_ptr<const io::InputFile>& file
 TorchContainer open_torch_container(const std::string& path) {
   const auto file = std::make_shared<const io::InputFile>(path);
   const std::string start = first_bytes(*file);
-  if (is_zip_form(start)) return open_zip_form(path, file->size());
+  if (is_zip_form(start)) return open_zip_form(path);
   if (is_legacy_form(start)) return open_legacy_form(file);
   require(!start.starts_with("version https://git-lfs"),
           "it is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'");
@@ -198,8 +117,7 @@ bool is_torch_container(const std::string& path) {
   if (start.size() > name_offset &&
       start.substr(name_offset, little_endian(start.substr(name_length_offset, 2))).ends_with(pickle_record))
     return true;
-  const SharedArchive archive(path);
-  return archive.zip != nullptr && !archive.folder().empty();
+  return TorchArchive(path, pickle_record.substr(1)).has_landmark();
 }
 
 }  // namespace kiln::detail

@@ -127,23 +127,6 @@ bool is_tensor(const PickleObject& object) {
 }
 
 /// Sets the extent, once it is sure that the view stays within its storage.
-void check_bounds(TorchTensor& tensor) {
-  require_well_formed(tensor.strides.size() == tensor.shape.rank());
-  if (tensor.shape.numel() == 0) return;
-  const auto available = static_cast<std::int64_t>(tensor.storage.byte_count() / tensor.type.size);
-  std::int64_t last = tensor.offset;
-  bool overflows = false;
-  for (std::size_t axis = 0; axis < tensor.shape.rank(); ++axis) {
-    std::int64_t reach = 0;
-    overflows = overflows || __builtin_mul_overflow(tensor.shape[axis] - 1, tensor.strides[axis], &reach) ||
-                __builtin_add_overflow(last, reach, &last);
-  }
-  require(!overflows && last < available,
-          "the shape {} with strides {} and offset {} exceeds its storage of {} elements", tensor.shape, tensor.strides,
-          tensor.offset, available);
-  tensor.extent = last - tensor.offset + 1;
-}
-
 /// The arguments are (storage, offset, sizes, strides), then from v2 on (requires_grad, hooks), then in v3 the dtype,
 /// and last an optional dictionary of flags.
 TorchTensor rebuild_tensor(std::string_view function, const PickleObject& arguments) {
@@ -161,11 +144,12 @@ TorchTensor rebuild_tensor(std::string_view function, const PickleObject& argume
             "it is a negated or conjugated view, which is not supported; save its clone() instead");
   }
   TorchTensor tensor{.storage = std::move(storage),
-                     .type = dtype.type,
-                     .shape = natural_numbers(element(arguments, 2)),
-                     .strides = natural_numbers(element(arguments, 3)),
-                     .offset = natural_number(element(arguments, 1))};
-  check_bounds(tensor);
+                     .view = {.type = dtype.type,
+                              .shape = natural_numbers(element(arguments, 2)),
+                              .strides = natural_numbers(element(arguments, 3)),
+                              .offset = natural_number(element(arguments, 1))}};
+  require_well_formed(tensor.view.strides.size() == tensor.view.shape.rank());
+  tensor.view.extent_in(tensor.storage.byte_count());
   return tensor;
 }
 

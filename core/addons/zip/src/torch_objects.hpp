@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "kiln/io/bytes.hpp"
+#include "kiln/io/torch_archive.hpp"
 #include "pickle.hpp"
 
 /// What the objects in a pickle from `torch.save` mean.
@@ -17,14 +17,10 @@ struct TorchStorage {
   std::uint64_t byte_count() const { return numel * element_size; }
 };
 
-/// A view of a storage. All its elements lie within the storage.
+/// All its elements lie within the storage.
 struct TorchTensor {
   TorchStorage storage;
-  StoredType type;
-  Shape shape;
-  Dims strides;
-  std::int64_t offset = 0;  ///< In elements, like the strides.
-  std::int64_t extent = 0;  ///< The number of the storage's elements from the tensor's first to its last.
+  TorchView view;
 };
 
 /// Throws unless `name` is a global that tensors, plain containers or NumPy values need.

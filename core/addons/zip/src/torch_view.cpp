@@ -4,8 +4,41 @@
 
 namespace kiln::detail {
 
-TorchViewReader::TorchViewReader(TorchTensor tensor, std::shared_ptr<const io::ByteSource> storage)
-    : tensor_(std::move(tensor)), storage_(std::move(storage)) {}
+std::int64_t TorchView::extent_in(std::uint64_t bytes) const {
+  require(strides.size() == shape.rank(), "the shape {} does not go with the strides {}", shape, strides);
+  if (shape.numel() == 0) return 0;
+  const auto available = static_cast<std::int64_t>(bytes / type.size);
+  std::int64_t last = offset;
+  bool is_outside = offset < 0;
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    std::int64_t reach = 0;
+    is_outside = is_outside || strides[axis] < 0 || __builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) ||
+                 __builtin_add_overflow(last, reach, &last);
+  }
+  require(!is_outside && last < available,
+          "the shape {} with strides {} and offset {} exceeds its storage of {} elements", shape, strides, offset,
+          available);
+  return last - offset + 1;
+}
+
+TensorData TorchView::read(std::shared_ptr<const io::ByteSource> storage) const {
+  return TorchViewReader(*this, std::move(storage)).read(0, shape.numel()).reshape(shape);
+}
+
+void TorchSizeLimit::add(const TorchView& view, std::uint64_t storage_bytes) {
+  constexpr std::uint64_t expansion_allowance = 16 << 20;
+  constexpr std::uint64_t most_sharing = 64;
+  const std::uint64_t bytes = static_cast<std::uint64_t>(view.shape.numel()) * view.type.size;
+  require(bytes <= storage_bytes + expansion_allowance,
+          "the shape {} repeats a storage of only {} bytes; save its contiguous() copy instead", view.shape,
+          storage_bytes);
+  total_ += bytes;
+  require(total_ <= most_sharing * file_size_ + expansion_allowance,
+          "its tensors share storages so much that they take over {} times the file's size", most_sharing);
+}
+
+TorchViewReader::TorchViewReader(TorchView tensor, std::shared_ptr<const io::ByteSource> storage)
+    : tensor_(tensor), storage_(std::move(storage)), extent_size_(tensor_.extent_in(storage_->size())) {}
 
 TensorData TorchViewReader::read(std::int64_t first, std::int64_t count) {
   require(first >= 0 && count >= 0 && first <= tensor_.shape.numel() - count,
@@ -32,7 +65,7 @@ void TorchViewReader::gather(std::int64_t first, std::int64_t count, std::span<s
   const Shape& shape = tensor_.shape;
   const std::size_t size = tensor_.type.size;
   // A few elements that are far apart in a large storage are cheaper to read one by one.
-  const bool is_scattered = tensor_.extent / 1024 > shape.numel();
+  const bool is_scattered = extent_size_ / 1024 > shape.numel();
   const TensorData extent = is_scattered ? TensorData() : whole_extent(first + count == shape.numel());
   const std::byte* stored = extent.bytes().data();
 
@@ -64,7 +97,7 @@ TensorData TorchViewReader::whole_extent(bool is_last_use) {
   const std::scoped_lock lock(mutex_);
   TensorData extent = std::exchange(extent_, {});
   if (extent.shape().numel() == 0) {
-    extent = TensorData::allocate({tensor_.extent * static_cast<std::int64_t>(tensor_.type.size)}, DType::u8);
+    extent = TensorData::allocate({extent_size_ * static_cast<std::int64_t>(tensor_.type.size)}, DType::u8);
     read_stored(0, extent.mutable_bytes());
   }
   if (!is_last_use) extent_ = extent;

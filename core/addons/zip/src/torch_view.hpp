@@ -3,14 +3,14 @@
 #include <memory>
 #include <mutex>
 
-#include "torch_objects.hpp"
+#include "kiln/io/torch_archive.hpp"
 
 namespace kiln::detail {
 
 /// Reads a tensor's elements from its storage in row-major order, from any thread.
 class TorchViewReader {
  public:
-  TorchViewReader(TorchTensor tensor, std::shared_ptr<const io::ByteSource> storage);
+  TorchViewReader(TorchView tensor, std::shared_ptr<const io::ByteSource> storage);
 
   TensorData read(std::int64_t first, std::int64_t count);
 
@@ -20,8 +20,9 @@ class TorchViewReader {
   void gather(std::int64_t first, std::int64_t count, std::span<std::byte> out);
   TensorData whole_extent(bool is_last_use);
 
-  TorchTensor tensor_;
+  TorchView tensor_;
   std::shared_ptr<const io::ByteSource> storage_;
+  std::int64_t extent_size_;
   std::mutex mutex_;
   TensorData extent_;
 };

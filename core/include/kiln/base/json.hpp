@@ -16,7 +16,7 @@ class Json {
  public:
   /// The six kinds of JSON value.
   enum class Type : std::uint8_t { null, boolean, number, string, array, object };
-  static constexpr std::size_t max_depth = 32;  ///< The deepest nesting that `parse` accepts.
+  static constexpr std::size_t max_depth = 32;  ///< The deepest nesting that `parse` accepts by default.
 
   /// Null.
   Json();
@@ -46,8 +46,8 @@ class Json {
   static Json array(std::vector<Json> items = {});
   /// An object whose keys keep the given order.
   static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
-  /// Parses `text`. Throws if it is malformed, repeats a key, or nests deeper than `max_depth`.
-  static Json parse(std::string_view text);
+  /// Parses `text`. Throws if it is malformed, repeats a key, or nests deeper than `depth`.
+  static Json parse(std::string_view text, std::size_t depth = max_depth);
 
   /// The JSON text, on one line. JSON has no NaN or infinity, so they become the strings "nan", "inf" and "-inf".
   std::string dump() const;

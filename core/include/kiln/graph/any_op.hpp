@@ -138,6 +138,20 @@ std::string to_string(const AnyOp& op);
 
 namespace detail {
 
+/// Calls `function` with `op` as an `AnyOp` and with its operands as one list, and regroups the list that it returns.
+template <class B, class O, class Function, class... Operands>
+Result<B, O> call_erased(const Function& function, const O& op, Operands&&... operands) {
+  OperandWriter<Primitive<B>> flat;
+  (flat.put(std::exchange(operands, {})), ...);
+  std::vector<Primitive<B>> made = function(graph::AnyOp(op).without_operands(flat.absent), std::move(flat.present));
+  Result<B, O> result;
+  if constexpr (std::same_as<decltype(result), Primitive<B>>)
+    result = std::move(made[0]);
+  else
+    for (std::size_t i = 0; i < result.size(); ++i) result[i] = std::move(made[i]);
+  return result;
+}
+
 /// Checks and runs an op that is known only at run time on `AnyBackend`, and makes constants on `device`.
 AnyHandles run_any_op(const graph::AnyOp& op, std::span<AnyHandle> operands, Device device);
 

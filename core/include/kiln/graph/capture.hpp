@@ -38,15 +38,7 @@ struct Capture {
   /// Appends `op` to the graph, and returns its symbolic results.
   template <BuiltInOp O, class... Operands>
   static Result<Capture, O> run(const O& op, Operands... operands) {
-    detail::OperandWriter<Primitive> flat;
-    (flat.put(operands), ...);
-    const std::vector<Primitive> made = record(AnyOp(op).without_operands(flat.absent), flat.present);
-    Result<Capture, O> result;
-    if constexpr (std::same_as<decltype(result), Primitive>)
-      result = made[0];
-    else
-      for (std::size_t i = 0; i < result.size(); ++i) result[i] = made[i];
-    return result;
+    return detail::call_erased<Capture>(record, op, std::move(operands)...);
   }
 
  private:
@@ -155,7 +147,11 @@ struct RecorderAccess {
   }
   /// Reading a tensor's values then throws `Untraceable`.
   static void record_for_a_plan(graph::Recorder& recorder) { recorder.is_for_a_plan_ = true; }
+  static bool is_for_a_plan(const graph::Recorder& recorder) { return recorder.is_for_a_plan_; }
 };
+
+/// Ends this thread's recording of a model that no graph can stand for. A model that is being compiled then has no plan.
+[[noreturn]] void refuse_recording(const std::string& reason);
 
 /// Names the open sizes by their axis, so that inputs share them: "batch", and "length" or else "size2" and so on.
 void name_sizes_by_axis(std::span<graph::Input> inputs);

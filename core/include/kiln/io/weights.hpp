@@ -79,7 +79,7 @@ void save(const T& source, const std::string& path, io::Metadata metadata = {}) 
 template <class Model>
 void load(Model& model, const io::StoredTensors& file, const nn::LoadOptions& options = {}) {
   const detail::NamedMetas metas = detail::metas_in_model(model);
-  const auto sources = detail::match_state(metas, detail::metas_in(file), options);
+  const auto sources = detail::match_state(metas, detail::metas_in(file), options, detail::stored_names_of(model));
   const detail::NamedUsages usages = detail::usages_after_loading(metas, detail::quantized_weights(model),
                                                                   detail::int8_weights(model), file, sources, options);
   nn::walk(model, [&]<nn::Stored Field>(const std::string& name, Field& field) {

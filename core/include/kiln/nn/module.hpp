@@ -6,6 +6,24 @@
 #include "kiln/tensor/gradients.hpp"
 
 /// Functions that work on any model, like the methods of `torch.nn.Module`.
+namespace kiln::detail {
+
+/// The tensors that a state dict does not have under just their own name. Tied weights have several names there, and a
+/// buffer that is not persistent has none.
+using StoredNames = std::map<std::string, std::vector<std::string>>;
+
+template <class Model>
+StoredNames stored_names_of(const Model& model) {
+  if constexpr (requires { model.stored_names(); })
+    return model.stored_names();
+  else
+    return {};
+}
+
+StateDict under_stored_names(StateDict state, const StoredNames& names);
+
+}  // namespace kiln::detail
+
 namespace kiln::nn {
 
 /// Whether the glob `pattern` matches `name` or one of its parents: "layer1" and "layer?" match "layer1.0.weight".
@@ -57,7 +75,7 @@ StateDict state_dict(const Model& model) {
     const bool is_new = state.emplace(name, field.get().data()).second;
     detail::require(is_new, "the model has two tensors called '{}'", std::string_view(name));
   });
-  return state;
+  return detail::under_stored_names(std::move(state), detail::stored_names_of(model));
 }
 
 /// The names of the tensors that were not loaded, sorted.
@@ -97,8 +115,8 @@ namespace kiln::detail {
 using NamedMetas = std::map<std::string, TensorMeta>;
 
 /// For each tensor of the model that is to be loaded, its name among those `given`. Throws unless they fit.
-std::map<std::string, std::string> match_state(const NamedMetas& wanted, const NamedMetas& given,
-                                               const nn::LoadOptions& options);
+std::map<std::string, std::string> match_state(NamedMetas wanted, const NamedMetas& given,
+                                               const nn::LoadOptions& options, const StoredNames& names = {});
 NamedMetas metas_in(const StateDict& state);
 
 template <class Model>
@@ -116,14 +134,14 @@ namespace kiln::nn {
 /// Throws, naming the tensor, unless `state` fits the model.
 template <class Model>
 void check_state_dict(const Model& model, const StateDict& state, const LoadOptions& options = {}) {
-  detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options);
+  detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options, detail::stored_names_of(model));
 }
 
 /// `Module.load_state_dict`: values are converted to the model's dtypes and devices. If anything does not fit, this
 /// throws before the model is changed.
 template <class Model>
 void load_state_dict(Model& model, const StateDict& state, const LoadOptions& options = {}) {
-  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options);
+  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options, detail::stored_names_of(model));
   walk(model, [&](const std::string& name, Stored auto& field) {
     if (!sources.contains(name)) return;
     const auto old = field.get();

@@ -6,12 +6,14 @@
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/int8.hpp"
+#include "kiln/ops/linalg.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/norm.hpp"
 #include "kiln/ops/pool.hpp"
 #include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/resample.hpp"
 #include "kiln/ops/rope.hpp"
+#include "kiln/ops/special.hpp"
 #include "kiln/ops/tensorflow.hpp"
 
 namespace kiln::detail {
@@ -50,6 +52,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
-        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange>;
+        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange, Special, Atan2, Factorize, SolveTriangular, Fft>;
 
 }  // namespace kiln::op

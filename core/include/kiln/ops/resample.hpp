@@ -7,13 +7,14 @@
 /// weights as its `taps`, from which its decomposition, its backward op and its gradient rule follow.
 namespace kiln {
 
-/// `nearest` reads index floor(i * input / output). `linear` is PyTorch's "linear", "bilinear" or "trilinear".
-enum class InterpolateMode : std::uint8_t { nearest, linear };
-constexpr auto names_of(InterpolateMode) { return names("nearest", "linear"); }
+/// `nearest` reads index floor(i * input / output). `linear` is PyTorch's "linear", "bilinear" or "trilinear", and
+/// `cubic` its "bicubic".
+enum class InterpolateMode : std::uint8_t { nearest, linear, cubic };
+constexpr auto names_of(InterpolateMode) { return names("nearest", "linear", "cubic"); }
 
 /// What fills the padding, as in `F.pad`.
-enum class PadMode : std::uint8_t { constant, reflect, replicate };
-constexpr auto names_of(PadMode) { return names("constant", "reflect", "replicate"); }
+enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
+constexpr auto names_of(PadMode) { return names("constant", "reflect", "replicate", "circular"); }
 
 /// The options of `F.interpolate`. Give either `size` or `scale_factor`.
 template <std::size_t Axes>
@@ -21,8 +22,8 @@ struct InterpolateOptions {
   static constexpr std::string_view type_name = "InterpolateOptions";
   PerAxis<Axes> size = 0;                           ///< The output's spatial sizes.
   PerAxis<Axes> scale_factor = 0;                   ///< An integer factor on the input's spatial sizes.
-  InterpolateMode mode = InterpolateMode::nearest;  ///< Nearest or linear.
-  bool align_corners = false;                       ///< Whether the corner pixels' centres coincide. Only for `linear`.
+  InterpolateMode mode = InterpolateMode::nearest;  ///< Nearest, linear or cubic.
+  bool align_corners = false;                       ///< Whether the corner pixels' centres coincide. Not for `nearest`.
 };
 
 /// The options of padding. Unlike in `F.pad`, the axes are listed first to last.
@@ -35,6 +36,20 @@ struct PadOptions {
 };
 
 namespace detail {
+
+/// The taps of one axis. `step` is the distance between two outputs in cells of the input, which is input / output unless
+/// a scale factor gives another.
+AxisTaps interpolation_taps(std::int64_t input, std::int64_t output, double step, InterpolateMode mode,
+                            bool align_corners);
+
+/// The cubic of Keys with PyTorch's coefficient: the weights of the four cells around a place that is `t` past the second.
+template <class T>
+std::array<T, 4> cubic_weights(const T& t) {
+  constexpr double a = -0.75;
+  const auto inner = [](const T& d) -> T { return (d * (a + 2) - (a + 3)) * d * d + 1; };
+  const auto outer = [](const T& d) -> T { return (((d - 5) * d + 8) * d - 4) * a; };
+  return {outer(t + 1), inner(t), inner(1 - t), outer(2 - t)};
+}
 
 /// One axis of taps as arrays that broadcast over `trailing` later axes.
 struct TapTables {

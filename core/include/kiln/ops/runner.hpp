@@ -4,6 +4,7 @@
 #include <typeinfo>
 
 #include "kiln/ops/all.hpp"
+#include "kiln/ops/aten_call.hpp"
 #include "kiln/ops/compiled.hpp"
 #include "kiln/ops/fused_lstm.hpp"
 
@@ -80,6 +81,8 @@ struct Runner {
   std::int64_t (*list_capacity)(const AnyHandle& x) = nullptr;
   AnyHandles (*add_scaled_each)(AnyHandles a, double scale, AnyHandles b) = nullptr;
   std::array<AnyHandles, 3> (*adam_step_each)(const op::AdamStep& op, std::array<AnyHandles, 4> operands) = nullptr;
+  bool (*has_aten)(std::string_view name) = nullptr;
+  AnyHandles (*call_aten)(const AtenCall& call, AnyHandles tensors) = nullptr;
 
   template <class O>
   auto kernel() const {
@@ -137,6 +140,12 @@ Runner make_runner(TypeList<O...>) {
     runner.suits_fused_lstm = [](const AnyHandle& x) { return suits_fused_lstm(unwrapped<B>(x)); };
   }
   if constexpr (requires(const Primitive<B>& x) { list_capacity(x); }) add_list_kernels<B>(runner);
+  if constexpr (CallsAten<B>) {
+    runner.has_aten = [](std::string_view name) { return B::has_aten(name); };
+    runner.call_aten = [](const AtenCall& call, AnyHandles tensors) -> AnyHandles {
+      return map_operand(wrapped<B>, B::call_aten(call, map_operand(unwrapped<B>, std::move(tensors))));
+    };
+  }
   return runner;
 }
 

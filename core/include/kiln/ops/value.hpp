@@ -30,6 +30,16 @@ class Value : public B::Primitive {
   static Value arange(SymInt start, SymInt stop, Device device) {
     return apply<B>(op::Arange{.start = start, .stop = stop, .device = device});
   }
+  /// `torch.cat`. A single part is returned as it is.
+  static Value concat(const std::vector<Value>& parts, std::int64_t dim) {
+    if (parts.size() == 1) return parts[0];
+    return apply<B>(op::Concat{dim}, std::vector<Primitive<B>>(parts.begin(), parts.end()));
+  }
+  /// `torch.stack`.
+  static Value stack(std::vector<Value> parts, std::int64_t dim) {
+    for (Value& part : parts) part = part.unsqueeze(dim);
+    return concat(parts, dim);
+  }
   /// A rank-0 value with the dtype and device of this one.
   Value scalar(Scalar value) const { return full(meta().with(Shape{}), value); }
 
@@ -43,6 +53,8 @@ class Value : public B::Primitive {
   Device device() const { return B::meta(*this).device; }
   /// The number of axes.
   std::size_t rank() const { return B::meta(*this).shape.rank(); }
+  /// The same as a signed number, for arithmetic with dims.
+  std::int64_t ndim() const { return static_cast<std::int64_t>(rank()); }
   /// The size of axis `dim`, which counts from the end if negative.
   SizeOf<B> size(std::int64_t dim) const { return B::meta(*this).shape.sym_size(dim); }
   /// The number of elements.
@@ -69,6 +81,8 @@ class Value : public B::Primitive {
   }
   /// With an axis of size 1 inserted at `dim`.
   Value unsqueeze(std::int64_t dim) const { return reshape(op::Unsqueeze{dim}.infer(meta()).shape); }
+  /// Without axis `dim`, which has size 1.
+  Value squeeze(std::int64_t dim) const { return reshape(op::Squeeze{dim}.infer(meta()).shape); }
   /// With the axes from `start_dim` on merged.
   Value flatten(std::int64_t start_dim) const { return reshape(op::Flatten{start_dim}.infer(meta()).shape); }
   /// [..., C] as a matrix [rows, C].
@@ -78,6 +92,23 @@ class Value : public B::Primitive {
   /// With axes `a` and `b` swapped.
   Value transpose(std::int64_t a, std::int64_t b) const {
     return apply<B>(op::Permute::swapping(shape(), a, b), *this);
+  }
+  /// With the last two axes swapped.
+  Value mT() const { return transpose(-2, -1); }
+  /// With the axes in this `order`.
+  friend Value permute(const Value& x, const Dims& order) {
+    return order == Dims::range(0, x.rank()) ? x : Value(apply<B>(op::Permute{order}, x));
+  }
+  /// With axis `from` at position `to`.
+  friend Value movedim(const Value& x, std::int64_t from, std::int64_t to) {
+    return permute(x, op::Permute::moving(x.shape(), from, to).dims);
+  }
+  /// Entry `index` of axis `dim`, without that axis. A negative one counts from the end.
+  friend Value select(const Value& x, std::int64_t dim, SymInt index) {
+    const SymInt size = x.size(dim);
+    detail::require(index >= -size && index < size, "dim {} of {} has no entry {}", dim, x.shape(), index);
+    const SymInt first = index < 0 ? index + size : index;
+    return x.slice(dim, first, first + 1).squeeze(dim);
   }
   /// Python's `start:stop` along `dim`.
   Value slice(std::int64_t dim, SymInt start, SymInt stop) const {
@@ -96,7 +127,15 @@ class Value : public B::Primitive {
   Value sum(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::sum, dims, keepdim); }
   Value mean(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::mean, dims, keepdim); }
   Value max(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::max, dims, keepdim); }
+  Value min(const Dims& dims = {}, bool keepdim = false) const { return reduce(ReduceKind::min, dims, keepdim); }
   ///@}
+  /// Runs `op::Cumsum`.
+  Value cumsum(std::int64_t dim) const { return apply<B>(op::Cumsum{dim}, *this); }
+  /// The values in rising order along `dim`, and their indices.
+  std::array<Value, 2> sort(std::int64_t dim) const {
+    auto [values, indices] = apply<B>(op::Sort{dim}, *this);
+    return {std::move(values), std::move(indices)};
+  }
   /// The index of the greatest value along `dim`, which is kept with size 1.
   Value argmax(std::int64_t dim) const { return apply<B>(op::ArgReduce{ArgKind::argmax, dim, true}, *this); }
   /// Sums over all axes but axis 1.
@@ -148,6 +187,10 @@ class Value : public B::Primitive {
   friend Value tanh(Value x) { return unary(UnaryKind::tanh, std::move(x)); }
   friend Value sigmoid(Value x) { return unary(UnaryKind::sigmoid, std::move(x)); }
   friend Value erf(Value x) { return unary(UnaryKind::erf, std::move(x)); }
+  friend Value floor(Value x) { return unary(UnaryKind::floor, std::move(x)); }
+  friend Value ceil(Value x) { return unary(UnaryKind::ceil, std::move(x)); }
+  friend Value round(Value x) { return unary(UnaryKind::round, std::move(x)); }
+  friend Value operator~(Value mask) { return unary(UnaryKind::logical_not, std::move(mask)); }
   ///@}
 
   ///@{
@@ -157,11 +200,17 @@ class Value : public B::Primitive {
   friend Value operator*(Value a, Value b) { return binary(BinaryKind::mul, std::move(a), std::move(b)); }
   friend Value operator/(Value a, Value b) { return binary(BinaryKind::div, std::move(a), std::move(b)); }
   friend Value pow(Value a, Value b) { return binary(BinaryKind::pow, std::move(a), std::move(b)); }
+  friend Value maximum(Value a, Value b) { return binary(BinaryKind::maximum, std::move(a), std::move(b)); }
+  friend Value minimum(Value a, Value b) { return binary(BinaryKind::minimum, std::move(a), std::move(b)); }
+  friend Value operator%(Value a, Scalar b) { return binary(BinaryKind::remainder, std::move(a), b); }
+  friend Value operator&(Value a, Value b) { return binary(BinaryKind::logical_and, std::move(a), std::move(b)); }
+  friend Value operator|(Value a, Value b) { return binary(BinaryKind::logical_or, std::move(a), std::move(b)); }
   friend Value operator+(Value a, Scalar b) { return binary(BinaryKind::add, std::move(a), b); }
   friend Value operator-(Value a, Scalar b) { return binary(BinaryKind::sub, std::move(a), b); }
   friend Value operator*(Value a, Scalar b) { return binary(BinaryKind::mul, std::move(a), b); }
   friend Value operator/(Value a, Scalar b) { return binary(BinaryKind::div, std::move(a), b); }
   friend Value operator-(Scalar a, const Value& b) { return b.scalar(a) - b; }
+  friend Value operator/(Scalar a, const Value& b) { return b.scalar(a) / b; }
   ///@}
   /// The share of each of `count` in a mean. A product is faster than a quotient, but needs a plain number.
   friend Value mean_share(Value a, SymInt count) {
@@ -170,6 +219,8 @@ class Value : public B::Primitive {
   }
   /// `torch.clamp(a, min=b)`.
   friend Value at_least(Value a, Scalar b) { return binary(BinaryKind::maximum, std::move(a), b); }
+  /// `torch.clamp(a, max=b)`.
+  friend Value at_most(Value a, Scalar b) { return binary(BinaryKind::minimum, std::move(a), b); }
   /// Runs `op::MatrixProduct`, so both operands need at least two axes.
   friend Value matmul(const Value& a, const Value& b) { return apply<B>(op::MatrixProduct{}, a, b); }
 
@@ -178,6 +229,10 @@ class Value : public B::Primitive {
   friend Value operator==(const Value& a, const Value& b) { return a.compare(CompareKind::eq, b); }
   friend Value operator!=(const Value& a, const Value& b) { return a.compare(CompareKind::ne, b); }
   friend Value operator<(const Value& a, const Value& b) { return a.compare(CompareKind::lt, b); }
+  friend Value operator>(const Value& a, const Value& b) { return b < a; }
+  friend Value operator<=(const Value& a, const Value& b) { return a.compare(CompareKind::le, b); }
+  friend Value operator>=(const Value& a, const Value& b) { return b <= a; }
+  friend Value operator>=(const Value& a, Scalar b) { return a.scalar(b) <= a; }
   friend Value operator==(const Value& a, Scalar b) { return a == a.scalar(b); }
   friend Value operator!=(const Value& a, Scalar b) { return a != a.scalar(b); }
   friend Value operator<(const Value& a, Scalar b) { return a < a.scalar(b); }
@@ -192,7 +247,16 @@ class Value : public B::Primitive {
   friend Value where(const Value& mask, const Value& a, Scalar b) { return where(mask, a, a.scalar(b)); }
   ///@}
 
+  ///@{
+  /// `torch.tril` and `torch.triu`: zeros beyond `diagonal`, which counts upward from the main one.
+  friend Value tril(const Value& x, SymInt diagonal = 0) { return where(x.diagonal_numbers() <= diagonal, x, 0); }
+  friend Value triu(const Value& x, SymInt diagonal = 0) { return where(x.diagonal_numbers() >= diagonal, x, 0); }
+  ///@}
+  /// One matrix of the size of those in `x`, with ones on its diagonal.
+  friend Value identity_like(const Value& x) { return (x.diagonal_numbers() == 0).cast(x.dtype()); }
+
  private:
+  Value diagonal_numbers() const { return arange(0, size(-1), device()) - arange(0, size(-2), device()).unsqueeze(1); }
   static Value unary(UnaryKind kind, Value x) { return apply<B>(op::Unary{kind}, std::move(x)); }
   static Value binary(BinaryKind kind, Value a, Value b) {
     return apply<B>(op::Binary{kind}, std::move(a), std::move(b));

@@ -67,6 +67,8 @@ struct Permute {
   TensorMeta infer(const TensorMeta& x) const;
   /// The permutation that swaps two axes of `shape`.
   static Permute swapping(const Shape& shape, std::int64_t a, std::int64_t b);
+  /// The permutation that takes axis `from` of `shape` to position `to`, and keeps the order of the others.
+  static Permute moving(const Shape& shape, std::int64_t from, std::int64_t to);
   /// The permutation that undoes this one.
   Permute inverse() const;
 };

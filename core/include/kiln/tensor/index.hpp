@@ -78,22 +78,6 @@ Tensor<B, Rank + 1> embedding(const Tensor<B, Rank, Int>& indices, const Tensor<
   return rows;
 }
 
-/// `torch.scatter`: `x` with `values` written to the elements that `gather` would read. `values` has the shape of
-/// `indices`. If an index repeats, the last value wins.
-template <class B, std::size_t Rank, class Kind>
-Tensor<B, Rank, Kind> scatter(const Tensor<B, Rank, Kind>& x, std::int64_t dim, const Tensor<B, Rank, Int>& indices,
-                              const Tensor<B, Rank, Kind>& values) {
-  detail::require(values.shape() == indices.shape(), "scatter: the values are {}, but the indices are {}",
-                  values.shape(), indices.shape());
-  const auto hits = detail::in_context(
-      "scatter", [&] { return scatter_add(zeros_like(cast<Int>(x)), dim, indices, ones_like(indices)); });
-  const auto [sorted, order] = sort(where(indices < 0, indices + x.size(dim), indices), {.dim = dim});
-  const auto following = concat({slice(sorted, dim, 1), full_like(slice(sorted, dim, 0, 1), -1)}, dim);
-  const auto written =
-      scatter_add(zeros_like(x), dim, sorted, where(sorted != following, gather(values, dim, order), 0));
-  return where(hits > 0, written, x);
-}
-
 /// `torch.nonzero`: the coordinates [count, Rank] of the true elements. This reads the mask on the host.
 template <class B, std::size_t Rank>
 Tensor<B, 2, Int> nonzero(const Tensor<B, Rank, Bool>& mask) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/distance.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/reduce.hpp"
 
@@ -8,25 +9,10 @@
 namespace kiln {
 namespace detail {
 
-/// The column index minus the row index, as a matrix over the last two axes of `x`.
-template <class B, std::size_t Rank, class Kind>
-Tensor<B, 2, Int> diagonal_numbers(const Tensor<B, Rank, Kind>& x) {
-  static_assert(Rank >= 2, "wrong rank: a triangle needs at least 2 axes");
-  const TensorOptions there{.device = x.device()};
-  return arange<B>(0, x.size(-1), 1, there) - unsqueeze(arange<B>(0, x.size(-2), 1, there), 1);
-}
-
-template <class B, std::size_t Rank>
-auto vector_norm(const Tensor<B, Rank>& x, double p, const auto&... axes) {
+template <std::size_t ResultRank, class B, std::size_t Rank>
+Tensor<B, ResultRank> vector_norm(const Tensor<B, Rank>& x, double p, const Dims& dims) {
   require(p > 0, "norm: p is {}, but must be positive", p);
-  return in_wide(x, [&](const auto& wide) {
-    if (p == 1) return sum(abs(wide), axes...);
-    if (p == std::numeric_limits<double>::infinity()) return max(abs(wide), axes...);
-    // The root's derivative is infinite at 0, so zeros are masked out. As in PyTorch, the gradient there is 0.
-    const auto total = sum(p == 2 ? wide * wide : where(wide == 0, 0, pow(where(wide == 0, 1, abs(wide)), p)), axes...);
-    const auto positive = where(total == 0, 1, total);
-    return where(total == 0, 0, p == 2 ? sqrt(positive) : pow(positive, 1 / p));
-  });
+  return result_of<Tensor<B, ResultRank>>("norm", [&] { return p_norm(checked(x), p, dims, ResultRank == Rank); });
 }
 
 }  // namespace detail
@@ -34,13 +20,15 @@ auto vector_norm(const Tensor<B, Rank>& x, double p, const auto&... axes) {
 /// `torch.tril`: `x` [..., M, N] with zeros above `diagonal`, which counts upward from the main one.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> tril(const Tensor<B, Rank, Kind>& x, std::int64_t diagonal = 0) {
-  return where(detail::diagonal_numbers(x) <= diagonal, x, 0);
+  static_assert(Rank >= 2, "wrong rank: a triangle needs at least 2 axes");
+  return Tensor<B, Rank, Kind>(tril(Value<B>(x.primitive()), diagonal));
 }
 
 /// `torch.triu`: `x` [..., M, N] with zeros below `diagonal`, which counts upward from the main one.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> triu(const Tensor<B, Rank, Kind>& x, std::int64_t diagonal = 0) {
-  return where(detail::diagonal_numbers(x) >= diagonal, x, 0);
+  static_assert(Rank >= 2, "wrong rank: a triangle needs at least 2 axes");
+  return Tensor<B, Rank, Kind>(triu(Value<B>(x.primitive()), diagonal));
 }
 
 /// `torch.linalg.diagonal`: the main diagonal of `x` [..., M, N], as [..., min(M, N)].
@@ -68,19 +56,19 @@ auto trace(const Tensor<B, 2, Kind>& x) {
 /// `torch.norm`: the p-norm of all elements. `p` is positive, and may be infinity.
 template <class B, std::size_t Rank>
 Tensor<B, 0> norm(const Tensor<B, Rank>& x, double p = 2) {
-  return detail::vector_norm(x, p);
+  return detail::vector_norm<0>(x, p, {});
 }
 
 /// `torch.norm`: the p-norm over `dim`, which is kept with size 1 if `keepdim` follows.
 template <class B, std::size_t Rank>
 auto norm(const Tensor<B, Rank>& x, double p, std::int64_t dim, std::same_as<KeepDim> auto... keep) {
-  return detail::vector_norm(x, p, dim, keep...);
+  return detail::vector_norm<decltype(sum(x, dim, keep...))::rank>(x, p, {dim});
 }
 
 /// `torch.linalg.vector_norm`: the p-norm over several axes together.
 template <class B, std::size_t Rank, std::size_t N>
 auto norm(const Tensor<B, Rank>& x, double p, const IntList<N>& dims, std::same_as<KeepDim> auto... keep) {
-  return detail::vector_norm(x, p, dims, keep...);
+  return detail::vector_norm<decltype(sum(x, dims, keep...))::rank>(x, p, Dims(std::span<const std::int64_t>(dims)));
 }
 
 /// `F.normalize`: `x` divided by its p-norm over `dim`, or by `eps` if that is larger.

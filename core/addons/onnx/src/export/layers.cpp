@@ -130,7 +130,7 @@ Name adaptive_pool(const CapturedNode& node, const Dims& output, bool averages) 
 template <std::size_t Axes>
 Name interpolation(const CapturedNode& node, const InterpolateOptions<Axes>& options) {
   const bool is_nearest = options.mode == InterpolateMode::nearest;
-  const Settings settings{{"mode", is_nearest ? "nearest" : "linear"},
+  const Settings settings{{"mode", std::string(to_string(options.mode))},
                           {"nearest_mode", "floor"},
                           {"coordinate_transformation_mode", is_nearest              ? "asymmetric"
                                                              : options.align_corners ? "align_corners"
@@ -175,7 +175,8 @@ std::optional<Name> spatial_layer(const CapturedNode& node) {
     return adaptive_pool(node, op->options.output_size.dims(), false);
   if (const auto* op = node.as<op::Interpolate<Axes>>()) return interpolation(node, op->options);
   const auto* op = node.as<op::Pad<Axes>>();
-  if (op == nullptr) return std::nullopt;
+  // The opset that is written has no circular mode.
+  if (op == nullptr || op->options.mode == PadMode::circular) return std::nullopt;
   const std::size_t rank = node.result().shape.rank();
   const std::string mode = op->options.mode == PadMode::replicate ? "edge" : std::string(to_string(op->options.mode));
   return node.add("Pad",

@@ -7,9 +7,9 @@ namespace {
 
 /// The values that a loop's body gives for one of its scan outputs.
 Array stack_of(const Arrays& steps, const Block& body, std::size_t output, std::int64_t dim) {
-  if (!steps.empty()) return ElementType::of(steps[0]).holding(stacked(steps, dim));
+  if (!steps.empty()) return ElementType::of(steps[0]).holding(Array::stack(steps, dim));
   const Array empty = Array::full(body.empty_stacks[output], 0);
-  return moved_axis(empty, 0, empty.shape().axis(dim));
+  return movedim(empty, 0, dim);
 }
 
 Arrays run_loop(Call& node) {
@@ -51,7 +51,7 @@ Arrays scan_over(Call& node, const Arrays& inputs) {
       const std::int64_t dim = setting("scan_input_axes", i);
       require(inputs[i].size(dim) == steps, "its scan inputs have {} and {} steps", steps, inputs[i].size(dim));
       carried.push_back(ElementType::of(inputs[i]).holding(
-          entry(inputs[i], dim,
+          select(inputs[i], dim,
                 setting(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0 ? steps - 1 - t : t)));
     }
     carried = node.run(body, std::move(carried));
@@ -73,12 +73,12 @@ Arrays run_scan(Call& node) {
   for (std::int64_t row = 0; row < node[1].size(0); ++row) {
     Arrays inputs;
     for (std::size_t i = 1; i < node.size(); ++i)
-      inputs.push_back(ElementType::of(node[i]).holding(entry(node[i], 0, row)));
+      inputs.push_back(ElementType::of(node[i]).holding(select(node[i], 0, row)));
     const Arrays outputs = scan_over(node, inputs);
     for (std::size_t i = 0; i < std::min(outputs.size(), batches.size()); ++i) batches[i].push_back(outputs[i]);
   }
   Arrays outputs;
-  for (const Arrays& rows : batches) outputs.push_back(stacked(rows, 0));
+  for (const Arrays& rows : batches) outputs.push_back(Array::stack(rows, 0));
   return outputs;
 }
 

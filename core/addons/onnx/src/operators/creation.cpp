@@ -49,7 +49,7 @@ Array one_hot_values(Call& node) {
   const std::size_t rank = labels.rank() + 1;
   const Array is_hot = labels.unsqueeze(-1) == counting(depth);
   const std::size_t axis = Shape(Dims::filled(rank, 1)).axis(node.integer("axis"));
-  return where(moved_axis(is_hot, rank - 1, axis), entry(node[2], 0, 1), entry(node[2], 0, 0));
+  return where(movedim(is_hot, -1, static_cast<std::int64_t>(axis)), select(node[2], 0, 1), select(node[2], 0, 0));
 }
 
 Array drawn(const Call& node, Distribution distribution) {

@@ -1,7 +1,6 @@
 // Reading and writing elements by indices.
 
-#include <numeric>
-
+#include "kiln/tensor/scatter.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::onnx {
@@ -64,32 +63,10 @@ Array scattered(const Call& node, Array x, const Ints& targets, const Array& upd
   enum Reduce : std::uint8_t { none, add, mul, max, min };
   const std::size_t reduction = choice(node, "reduction", {"none", "add", "mul", "max", "min"});
   if (reduction == add) return std::move(x).index_add(0, list(targets), updates);
-  // Each round takes at most one update for a row. Without a reduction, the last one wins.
-  std::vector<std::map<std::int64_t, std::int64_t>> rounds;
-  std::map<std::int64_t, std::size_t> uses;
-  for (std::int64_t i = 0; i < std::ssize(targets); ++i) {
-    const std::size_t round = reduction == none ? 0 : uses[targets[i]]++;
-    if (round == rounds.size()) rounds.emplace_back();
-    rounds[round][targets[i]] = i;
-  }
-  for (const auto& round : rounds) {
-    Ints sources(x.size(0));
-    std::iota(sources.begin(), sources.end(), 0);
-    Ints rows;
-    Ints chosen;
-    for (const auto& [row, update] : round) {
-      sources[row] = std::ssize(sources) + std::ssize(rows);
-      rows.push_back(row);
-      chosen.push_back(update);
-    }
-    Array fresh = updates.index_select(0, list(chosen));
-    const BinaryKind kind = reduction == mul   ? BinaryKind::mul
-                            : reduction == max ? BinaryKind::maximum
-                                               : BinaryKind::minimum;
-    if (reduction != none) fresh = binary(kind, x.index_select(0, list(rows)), fresh);
-    x = joined({x, fresh}, 0).index_select(0, list(sources));
-  }
-  return x;
+  const Array indices = list(targets).unsqueeze(1).expand(updates.shape());
+  if (reduction == none) return scatter(x, 0, indices, updates, Overwritten::get_no_gradient);
+  const ScatterReduction extreme = reduction == max ? ScatterReduction::amax : ScatterReduction::amin;
+  return scatter_reduce(x, 0, indices, updates, {reduction == mul ? ScatterReduction::prod : extreme});
 }
 
 Array scatter_tuples(Call& node) {

@@ -1,7 +1,5 @@
 #include "operators.hpp"
 
-#include <numeric>
-
 namespace kiln::detail::onnx {
 
 const KernelTable& native_operators() {
@@ -30,16 +28,6 @@ Array clamped(Array x, Scalar low, Scalar high) {
 
 Array zeros(const Shape& shape, DType dtype) { return Array::full({shape, dtype}, 0); }
 
-Array joined(const Arrays& parts, std::int64_t dim) {
-  return parts.size() == 1 ? parts[0]
-                           : run(op::Concat{dim}, std::vector<AnyBackend::Primitive>(parts.begin(), parts.end()));
-}
-
-Array stacked(Arrays parts, std::int64_t dim) {
-  for (Array& part : parts) part = part.unsqueeze(dim);
-  return joined(parts, dim);
-}
-
 Arrays split_into(const Array& x, std::int64_t dim, const Ints& lengths) {
   Arrays parts;
   std::int64_t first = 0;
@@ -53,31 +41,12 @@ Arrays split_into(const Array& x, std::int64_t dim, const Ints& lengths) {
   return parts;
 }
 
-Array entry(const Array& x, std::int64_t dim, std::int64_t index) {
-  const std::size_t axis = x.shape().axis(dim);
-  require(index < x.size(dim), "axis {} of {} has no entry {}", axis, x.shape(), index);
-  return x.slice(dim, index, index + 1).reshape(x.shape().before(axis) + x.shape().from(axis + 1));
-}
-
-Array permuted(const Array& x, const Dims& order) {
-  return order == Dims::range(0, x.rank()) ? x : run(op::Permute{order}, x);
-}
-
-Array moved_axis(const Array& x, std::size_t from, std::size_t to) {
-  Ints order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  require(from < order.size() && to < order.size(), "{} has too few axes", x.shape());
-  order.erase(order.begin() + static_cast<std::ptrdiff_t>(from));
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
-  return permuted(x, Dims(order));
-}
-
 Array padded(Array x, std::size_t axis, std::int64_t before, std::int64_t after, const Array& value) {
   const auto dim = static_cast<std::int64_t>(axis);
   Arrays parts{x};
   if (before > 0) parts.insert(parts.begin(), value.expand(x.shape().with(axis, before)));
   if (after > 0) parts.push_back(value.expand(x.shape().with(axis, after)));
-  x = joined(parts, dim);
+  x = Array::concat(parts, dim);
   if (before >= 0 && after >= 0) return x;
   const std::int64_t first = -std::min<std::int64_t>(before, 0);
   const std::int64_t end = x.size(dim) + std::min<std::int64_t>(after, 0);

@@ -46,13 +46,7 @@ Array unary(UnaryKind kind, Array x);
 Array binary(BinaryKind kind, Array a, Array b);
 Array clamped(Array x, Scalar low, Scalar high);
 Array zeros(const Shape& shape, DType dtype);
-Array joined(const Arrays& parts, std::int64_t dim);
-Array stacked(Arrays parts, std::int64_t dim);
 Arrays split_into(const Array& x, std::int64_t dim, const Ints& lengths);
-/// Entry `index` of axis `dim`, without that axis.
-Array entry(const Array& x, std::int64_t dim, std::int64_t index);
-Array permuted(const Array& x, const Dims& order);
-Array moved_axis(const Array& x, std::size_t from, std::size_t to);
 /// Pads one axis with `value`. A negative amount crops.
 Array padded(Array x, std::size_t axis, std::int64_t before, std::int64_t after, const Array& value);
 /// Floats for sums: f32 for 16-bit floats and small integers, and f64 for i32 and i64.
@@ -79,15 +73,6 @@ std::size_t axis_or_end(std::int64_t axis, std::size_t rank);
 std::size_t choice(const Call& node, std::string_view name, std::initializer_list<std::string_view> choices);
 /// The index that `index` reads in an axis of `size` that is mirrored at both ends, which are not repeated.
 std::int64_t mirrored(std::int64_t index, std::int64_t size);
-
-/// Calls `work` with the number of spatial axes as a constant.
-template <class Work>
-auto with_axes(std::size_t axes, const Work& work) {
-  require(axes >= 1 && axes <= max_spatial_axes, "Kiln implements 1 to 3 spatial axes, not {}", axes);
-  if (axes == 1) return work(std::integral_constant<std::size_t, 1>());
-  if (axes == 2) return work(std::integral_constant<std::size_t, 2>());
-  return work(std::integral_constant<std::size_t, 3>());
-}
 
 /// The sliding window of a conv or a pool, from the node's attributes and `auto_pad`.
 struct Sliding {

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "kiln/linalg/formulas.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::onnx {
@@ -38,7 +39,7 @@ struct Lettered {
   Array arranged(std::string_view chosen) const {
     Dims order;
     for (const char letter : chosen) order.push_back(static_cast<std::int64_t>(letters.find(letter)));
-    return permuted(x, order);
+    return permute(x, order);
   }
 
   /// Takes the diagonal where a letter stands twice, and sums over the letters that are not `needed`.
@@ -48,7 +49,7 @@ struct Lettered {
       const auto dim = static_cast<std::int64_t>(axis);
       if (first != axis) {
         require(x.shape()[first] == x.size(dim), "a letter stands for two sizes in {}", x.shape());
-        x = entry(
+        x = select(
             x.gather(dim, counting(x.size(dim)).per_channel(x.rank() - first + 1).expand(x.shape().with(axis, 1))), dim,
             0);
       } else if (needed.find(letters[axis]) == std::string_view::npos) {
@@ -122,25 +123,6 @@ Array einstein_sum(Call& node) {
   return total.arranged(result);
 }
 
-/// Gaussian elimination with the greatest pivot, on all matrices at once.
-Array determinant(Call& node) {
-  Array rest = node[0].widened();
-  require(rest.size(-1) == rest.size(-2), "{} is not square", rest.shape());
-  const Shape batch = rest.shape().before(rest.rank() - 2);
-  Array result = Array::full(rest.meta().with(batch + Shape{1, 1}), 1);
-  for (std::int64_t size = rest.size(-1); size > 0; --size) {
-    const Array best = abs(rest.slice(-1, 0, 1)).argmax(-2);
-    const Array rows = counting(size).unsqueeze(1);
-    rest = rest.gather(-2, where(rows == 0, best, where(rows == best, 0, rows)).expand(rest.shape()));
-    const Array top = rest.slice(-2, 0, 1);
-    const Array pivot = top.slice(-1, 0, 1);
-    result = result * where(best == 0, pivot, -pivot);
-    rest = rest.slice(-2, 1, size);
-    rest = (rest - rest.slice(-1, 0, 1) / where(pivot == 0, 1, pivot) * top).slice(-1, 1, size);
-  }
-  return result.reshape(batch);
-}
-
 }  // namespace
 
 Array product(const Array& a, const Array& b) {
@@ -155,7 +137,7 @@ void add_products(KernelTable& table) {
   table["MatMul"] = one([](Call& node) { return product(node[0], node[1]); });
   table["Gemm"] = one(general_product);
   table["Einsum"] = one(einstein_sum);
-  table["Det"] = one(determinant);
+  table["Det"] = one([](Call& node) { return linalg::Lu(node[0].widened(), false).determinant(); });
 }
 
 }  // namespace kiln::detail::onnx

@@ -56,7 +56,7 @@ struct Direction {
     const Array input = gate(0, 0, memory);
     const Array next = (node.integer("input_forget") != 0 ? 1 - input : gate(1, 2, memory)) * memory +
                        input * opened(1, part(sums, 2));
-    return joined({gate(3, 1, next) * gates[2](next), next}, 1);
+    return Array::concat({gate(3, 1, next) * gates[2](next), next}, 1);
   }
 
   Array next_state(const Array& from_input, const Array& state) const {
@@ -80,10 +80,10 @@ struct Direction {
     Arrays all(inputs.size(0));
     for (std::int64_t i = 0; i < std::ssize(all); ++i) {
       const std::int64_t t = op.step_at(i, std::ssize(all));
-      const Array next = next_state(entry(inputs, 0, t), state);
-      all[t] = state = is_valid ? where(entry(*is_valid, 0, t).unsqueeze(1), next, state) : next;
+      const Array next = next_state(select(inputs, 0, t), state);
+      all[t] = state = is_valid ? where(select(*is_valid, 0, t).unsqueeze(1), next, state) : next;
     }
-    return stacked(all, 0);
+    return Array::stack(all, 0);
   }
 };
 
@@ -113,11 +113,11 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
   Arrays outputs;
   Arrays lasts;
   for (std::int64_t d = 0; d < directions; ++d) {
-    const Array biases = node.has(3) ? entry(node[3], 0, d).reshape({2, std::ssize(order) * width})
+    const Array biases = node.has(3) ? select(node[3], 0, d).reshape({2, std::ssize(order) * width})
                                      : zeros({2, std::ssize(order) * width}, x.dtype());
     Direction direction{
-        node, kind, way == 1 || d == 1, {}, reordered(entry(node[2], 0, d)), reordered(entry(biases, 0, 1)), {}};
-    if (node.has(7)) direction.peepholes = entry(node[7], 0, d);
+        node, kind, way == 1 || d == 1, {}, reordered(select(node[2], 0, d)), reordered(select(biases, 0, 1)), {}};
+    if (node.has(7)) direction.peepholes = select(node[7], 0, d);
     bool is_usual = !node.has(7) && !node.has_attribute("clip") && node.integer("input_forget") == 0 &&
                     node.integer("linear_before_reset", 1) != 0;
     for (std::size_t i = 0; i < usual.size(); ++i) {
@@ -127,16 +127,16 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
     }
     Arrays initial;
     for (std::int64_t i = 0; i < state_parts_of(kind); ++i)
-      initial.push_back(node.has(5 + i) ? entry(time_first(node[5 + i]), 0, d) : zeros({x.size(1), width}, x.dtype()));
-    const Array inputs = run(op::Linear{}, x, reordered(entry(node[1], 0, d)), reordered(entry(biases, 0, 0)));
-    const Array states = direction.states(inputs, joined(initial, 1), is_valid, is_usual);
+      initial.push_back(node.has(5 + i) ? select(time_first(node[5 + i]), 0, d) : zeros({x.size(1), width}, x.dtype()));
+    const Array inputs = run(op::Linear{}, x, reordered(select(node[1], 0, d)), reordered(select(biases, 0, 0)));
+    const Array states = direction.states(inputs, Array::concat(initial, 1), is_valid, is_usual);
     outputs.push_back(is_valid ? where(is_valid->unsqueeze(2), direction.part(states, 0), 0)
                                : direction.part(states, 0));
-    lasts.push_back(entry(states, 0, direction.reverse ? 0 : x.size(0) - 1));
+    lasts.push_back(select(states, 0, direction.reverse ? 0 : x.size(0) - 1));
   }
-  const Array output = stacked(outputs, 1);
-  const Array last = time_first(stacked(lasts, 0));
-  return {node.integer("layout") != 0 ? moved_axis(output, 2, 0) : output, last.slice(2, 0, width),
+  const Array output = Array::stack(outputs, 1);
+  const Array last = time_first(Array::stack(lasts, 0));
+  return {node.integer("layout") != 0 ? movedim(output, 2, 0) : output, last.slice(2, 0, width),
           last.slice(2, width, 2 * width)};
 }
 

@@ -74,7 +74,7 @@ Arrays top_values(Call& node) {
 
 template <class T>
 Arrays distinct_rows(const Call& node, const Array& x, std::int64_t dim) {
-  const std::vector<T> values = AnyBackend::read(moved_axis(x, x.shape().axis(dim), 0)).template to_vector<T>();
+  const std::vector<T> values = AnyBackend::read(movedim(x, dim, 0)).template to_vector<T>();
   const std::int64_t count = x.size(dim);
   const std::size_t width = count > 0 ? values.size() / count : 0;
   // NaN comes last, and equals itself.

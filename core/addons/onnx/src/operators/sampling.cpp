@@ -1,87 +1,20 @@
 // Sampling a picture at given places, and choosing among boxes.
 
+#include "kiln/tensor/grid_sample.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::onnx {
 namespace {
 
-/// An index along one axis for each sample, and how much the element there counts.
-struct Tap {
-  Array index;
-  Array weight;
-};
-
-std::vector<Tap> taps_around(const Array& place, std::size_t mode) {
-  const Array near = clamped(place.detach(), -1e9, 1e9);
-  if (mode == 1) return {{unary(UnaryKind::round, near).cast(DType::i64), place.scalar(1)}};
-  const Array low = unary(UnaryKind::floor, near);
-  const Array t = clamped(place, -1e9, 1e9) - low;
-  const Array index = low.cast(DType::i64);
-  if (mode == 0) return {{index, 1 - t}, {index + 1, t}};
-  // The cubic of Keys, with PyTorch's coefficient.
-  constexpr double a = -0.75;
-  const auto inner = [](const Array& d) { return (d * (a + 2) - (a + 3)) * d * d + 1; };
-  const auto outer = [](const Array& d) { return (((d - 5) * d + 8) * d - 4) * a; };
-  return {{index - 1, outer(t + 1)}, {index, inner(t)}, {index + 1, inner(1 - t)}, {index + 2, outer(2 - t)}};
-}
-
-/// Outside the axis, the element counts as 0.
-Tap zero_outside(const Tap& tap, std::int64_t size) {
-  const Array inside = clamped(tap.index, 0, size - 1);
-  return {inside, where(inside == tap.index, tap.weight, 0)};
-}
-
-/// Each combination of one of `outer` with one of `inner`, which is along a later axis of `size`.
-std::vector<Tap> combined(const std::vector<Tap>& outer, const std::vector<Tap>& inner, std::int64_t size) {
-  std::vector<Tap> all;
-  for (const Tap& a : outer) {
-    for (const Tap& b : inner) all.push_back({a.index * size + b.index, a.weight * b.weight});
-  }
-  return all;
-}
-
-/// `planes` [N, C, cells] at the taps [N, 1, samples], one term [N, C, samples] for each.
-Arrays weighted_terms(const Array& planes, const std::vector<Tap>& taps) {
-  Arrays terms;
-  for (const Tap& tap : taps)
-    terms.push_back(planes.gather(2, tap.index.expand(planes.shape().with(2, tap.index.size(-1)))) * tap.weight);
-  return terms;
-}
-
-Array folded_terms(const Arrays& terms, BinaryKind kind = BinaryKind::add) {
-  Array result = terms[0];
-  for (const Array& term : std::span(terms).subspan(1)) result = binary(kind, std::move(result), term);
-  return result;
-}
+using Tap = detail::Tap<AnyBackend>;
 
 Array grid_sampled(Call& node) {
   const Array x = as_floats(node[0]);
-  const Array grid = node[1].cast(x.dtype());
   const std::size_t mode = node.opset() < 20 ? choice(node, "mode", {"bilinear", "nearest", "bicubic"})
                                              : choice(node, "mode", {"linear", "nearest", "cubic"});
-  const std::size_t padding = choice(node, "padding_mode", {"zeros", "border", "reflection"});
-  const bool aligns = node.integer("align_corners") != 0;
-  const std::int64_t axes = grid.size(-1);
-  require(axes > 0 && axes <= 3 && std::cmp_equal(x.rank(), axes + 2) && grid.rank() == x.rank() &&
-              grid.size(0) == x.size(0) && x.shape().from(2).numel() > 0,
-          "the grid {} does not fit {}", grid.shape(), x.shape());
-  const Shape samples = grid.shape().before(grid.rank() - 1).from(1);
-  std::vector<Tap> taps{{zeros({}, DType::i64), x.scalar(1)}};
-  for (std::int64_t axis = 0; axis < axes; ++axis) {
-    const std::int64_t size = x.size(axis + 2);
-    const Array share = (entry(grid, -1, axes - 1 - axis).reshape({x.size(0), 1, samples.numel()}) + 1) / 2;
-    std::vector<Tap> along = taps_around(aligns ? share * (size - 1) : share * size - 0.5, mode);
-    for (Tap& tap : along) {
-      if (padding == 2) {
-        const std::int64_t period = std::max<std::int64_t>(1, aligns ? 2 * size - 2 : 2 * size);
-        const Array place = binary(BinaryKind::remainder, tap.index, tap.index.scalar(period));
-        tap.index = where(place < size, place, period - int{!aligns} - place);
-      }
-      tap = padding == 0 ? zero_outside(tap, size) : Tap{clamped(tap.index, 0, size - 1), tap.weight};
-    }
-    taps = combined(taps, along, size);
-  }
-  return folded_terms(weighted_terms(x.flatten(2), taps)).reshape(x.shape().before(2) + samples);
+  constexpr std::array modes{InterpolateMode::linear, InterpolateMode::nearest, InterpolateMode::cubic};
+  const auto padding = static_cast<GridPadding>(choice(node, "padding_mode", {"zeros", "border", "reflection"}));
+  return grid_sample(x, node[1].cast(x.dtype()), {modes.at(mode), padding, node.integer("align_corners") != 0});
 }
 
 Array deformed_conv(Call& node) {
@@ -99,12 +32,12 @@ Array deformed_conv(Call& node) {
   for (std::int64_t i = 0; const WindowAxis& axis : window.axes) {
     const Array cells = counting(axis.kernel).per_channel(5 - i) * axis.dilation +
                         counting(axis.output).per_channel(3 - i) * axis.stride - axis.before;
-    std::vector<Tap> along = taps_around((entry(offsets, 3, i++) + cells.cast(x.dtype())).reshape(samples), 0);
-    for (Tap& tap : along) tap = zero_outside(tap, axis.input);
-    taps = combined(taps, along, axis.input);
+    std::vector<Tap> along = taps_around((select(offsets, 3, i++) + cells.cast(x.dtype())).reshape(samples), InterpolateMode::linear);
+    for (Tap& tap : along) tap = tap.zero_outside(axis.input);
+    taps = combined_taps(taps, along, axis.input);
   }
   const Array columns =
-      folded_terms(weighted_terms(x.reshape({samples[0], x.size(1) / parts, x.shape().from(2).numel()}), taps));
+      sampled_at(x.reshape({samples[0], x.size(1) / parts, x.shape().from(2).numel()}), taps);
   const std::int64_t depth = weight.from(1).numel();
   const Array y = matmul(node[1].reshape({groups, weight[0] / groups, depth}),
                          columns.reshape({x.size(0), groups, depth, output.numel()}))
@@ -125,7 +58,7 @@ std::vector<Tap> region_taps(const Call& node, double first, double last, std::i
     place = first * scale - (is_centred ? 0.5 : 0) + bin * sample++ / count;
   const Array place = factors(places, node[0].scalar(0).widened()).reshape({bins, static_cast<std::int64_t>(count)});
   // Up to one cell outside, a sample takes the edge's value.
-  std::vector<Tap> taps = taps_around(clamped(place, 0, size - 1), 0);
+  std::vector<Tap> taps = taps_around(clamped(place, 0, size - 1), InterpolateMode::linear);
   for (Tap& tap : taps)
     tap = {clamped(tap.index, 0, size - 1), where(clamped(place, -1, size) == place, tap.weight, 0)};
   return taps;
@@ -144,14 +77,14 @@ Array regions_aligned(Call& node) {
     std::vector<Tap> rows = region_taps(node, boxes[4 * i + 1], boxes[4 * i + 3], bins[0], x.size(2));
     for (Tap& tap : rows) tap = {tap.index.per_channel(4), tap.weight.per_channel(4)};
     std::vector<Tap> taps =
-        combined(rows, region_taps(node, boxes[4 * i], boxes[4 * i + 2], bins[1], x.size(3)), x.size(3));
+        combined_taps(rows, region_taps(node, boxes[4 * i], boxes[4 * i + 2], bins[1], x.size(3)), x.size(3));
     const Shape samples = Shape{1, x.size(1)} + taps[0].index.shape();
     for (Tap& tap : taps) tap = {tap.index.flatten(0), tap.weight.flatten(0)};
-    const Arrays terms = weighted_terms(x.index_select(0, list({pictures[i]})).flatten(2), taps);
-    regions.push_back(averages ? folded_terms(terms).reshape(samples).mean({3, 5})
-                               : folded_terms(terms, BinaryKind::maximum).reshape(samples).max({3, 5}));
+    const Array planes = x.index_select(0, list({pictures[i]})).flatten(2);
+    regions.push_back(averages ? sampled_at(planes, taps).reshape(samples).mean({3, 5})
+                               : sampled_at(planes, taps, BinaryKind::maximum).reshape(samples).max({3, 5}));
   }
-  return joined(regions, 0);
+  return Array::concat(regions, 0);
 }
 
 /// The area that two boxes share, as a part of that which they cover.

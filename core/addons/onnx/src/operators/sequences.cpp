@@ -37,7 +37,7 @@ Array split_to_items(Call& node) {
   }
   Arrays items = split_into(node[0], dim, lengths);
   for (Array& item : items)
-    item = ElementType::of(node[0]).holding(!node.has(1) && node.integer("keepdims") == 0 ? entry(item, dim, 0) : item);
+    item = ElementType::of(node[0]).holding(!node.has(1) && node.integer("keepdims") == 0 ? select(item, dim, 0) : item);
   return sequence(std::move(items));
 }
 
@@ -63,8 +63,8 @@ Arrays mapped_items(Call& node) {
 Array joined_items(Call& node) {
   const Arrays& items = items_of(node[0]);
   require(!items.empty(), "the sequence is empty");
-  return ElementType::of(items[0]).holding(node.integer("new_axis") != 0 ? stacked(items, node.integer("axis"))
-                                                                         : joined(items, node.integer("axis")));
+  return ElementType::of(items[0]).holding(node.integer("new_axis") != 0 ? Array::stack(items, node.integer("axis"))
+                                                                         : Array::concat(items, node.integer("axis")));
 }
 
 }  // namespace

@@ -58,7 +58,7 @@ Array transposed(Call& node) {
   Dims order(node.integers("perm"));
   for (std::size_t i = node[0].rank(); !node.has_attribute("perm") && i-- > 0;)
     order.push_back(static_cast<std::int64_t>(i));
-  return permuted(node[0], order);
+  return permute(node[0], order);
 }
 
 Array expanded(Call& node) {
@@ -162,14 +162,14 @@ Array depth_to_space(Call& node) {
   const auto [n, c, h, w, side] = block_sizes(node);
   const std::int64_t depth = c / (side * side);
   const Array blocks = choice(node, "mode", {"DCR", "CRD"}) == 0
-                           ? permuted(node[0].reshape({n, side, side, depth, h, w}), {0, 3, 4, 1, 5, 2})
-                           : permuted(node[0].reshape({n, depth, side, side, h, w}), {0, 1, 4, 2, 5, 3});
+                           ? permute(node[0].reshape({n, side, side, depth, h, w}), {0, 3, 4, 1, 5, 2})
+                           : permute(node[0].reshape({n, depth, side, side, h, w}), {0, 1, 4, 2, 5, 3});
   return blocks.reshape({n, depth, h * side, w * side});
 }
 
 Array space_to_depth(Call& node) {
   const auto [n, c, h, w, side] = block_sizes(node);
-  return permuted(node[0].reshape({n, c, h / side, side, w / side, side}), {0, 3, 5, 1, 2, 4})
+  return permute(node[0].reshape({n, c, h / side, side, w / side, side}), {0, 3, 5, 1, 2, 4})
       .reshape({n, c * side * side, h / side, w / side});
 }
 
@@ -186,7 +186,7 @@ void add_shapes(KernelTable& table) {
   table["Transpose"] = one(transposed);
   table["Expand"] = one(expanded);
   table["Tile"] = one(tiled);
-  table["Concat"] = one([](Call& node) { return joined(node.inputs(), node.integer("axis")); });
+  table["Concat"] = one([](Call& node) { return Array::concat(node.inputs(), node.integer("axis")); });
   table["Split"] = split_up;
   table["Slice"] = one(sliced);
   table["Pad"] = one(with_pads);

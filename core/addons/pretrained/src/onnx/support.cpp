@@ -1,6 +1,6 @@
+#include "exported_formats.hpp"
 #include "kiln/onnx.hpp"
 #include "kiln/pretrained/module.hpp"
-#include "onnx_support.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -12,31 +12,15 @@ class OnnxModule final : public ModuleWith<OnnxModule, kiln::onnx::Model<Dynamic
  public:
   using ModuleWith::ModuleWith;
 
-  DynamicValues forward(DynamicValues inputs) const override {
-    bool needs_gradients = false;
-    const auto untracked = [&](const Primitive<Dynamic>& x) {
-      needs_gradients = needs_gradients || Dynamic::is_tracked(x);
-      return Dynamic::inner(x);
-    };
-    AnyValues given;
-    for (const auto& [name, x] : inputs) given.emplace(name, untracked(x));
-    onnx::ModelPlans::Parameters parameters;
-    nn::walk(model(), [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-      parameters.emplace_back(name, untracked(parameter.primitive()));
-    });
-    if (needs_gradients) return onnx::interpret(model(), std::move(inputs));
-    DynamicValues outputs;
-    for (auto& [name, y] : model().plans.value.run(model().graph.value, parameters, is_same_tensor, given))
-      outputs.emplace(name, Dynamic::from_inner(std::move(y)));
-    return outputs;
-  }
+  DynamicValues forward(DynamicValues inputs) const override { return model().run(std::move(inputs)); }
 };
 
 class OnnxModel final : public ExportedModel {
  public:
   explicit OnnxModel(File file)
       : file_(std::move(file)),
-        facts_{.inputs = file_.graph.inputs(),
+        facts_{.format = "onnx",
+.inputs = file_.graph.inputs(),
                .outputs = file_.graph.outputs(),
                .ending = file_.graph.ending(),
                .parameters = file_.parameters,
@@ -75,7 +59,7 @@ class OnnxModel final : public ExportedModel {
       }
     }
     double count = 0;
-    onnx::run_graph(file_.graph, std::move(values), {default_device(), &count});
+    onnx::interpretable(file_.graph).run(std::move(values), {default_device(), &count});
     return count;
   }
 

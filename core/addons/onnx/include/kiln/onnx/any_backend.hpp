@@ -37,15 +37,7 @@ struct AnyBackend {
   /// Checks `op`, and runs it on the model's backend.
   template <graph::BuiltInOp O, class... Operands>
   static Result<AnyBackend, O> run(const O& op, Operands... operands) {
-    detail::OperandWriter<Primitive> flat;
-    (flat.put(std::exchange(operands, {})), ...);
-    std::vector<Primitive> made = run_flat(graph::AnyOp(op).without_operands(flat.absent), std::move(flat.present));
-    Result<AnyBackend, O> result;
-    if constexpr (std::same_as<decltype(result), Primitive>)
-      result = std::move(made[0]);
-    else
-      for (std::size_t i = 0; i < result.size(); ++i) result[i] = std::move(made[i]);
-    return result;
+    return detail::call_erased<AnyBackend>(run_flat, op, std::move(operands)...);
   }
 
  private:

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "kiln/graph/execute.hpp"
-#include "kiln/graph/plans.hpp"
+#include "kiln/graph/model_plans.hpp"
 #include "kiln/graph/port.hpp"
 #include "kiln/io/stored_tensors.hpp"
+#include "kiln/nn/by_rank.hpp"
 #include "kiln/onnx/node.hpp"
 
 namespace kiln {
@@ -47,6 +47,7 @@ class Graph {
   /// \cond
   explicit Graph(std::shared_ptr<const detail::onnx::Program> program) : program_(std::move(program)) {}
   const detail::onnx::Program& program() const { return *program_; }
+  std::shared_ptr<const void> identity() const { return program_; }
   /// \endcond
 
  private:
@@ -84,20 +85,7 @@ std::vector<OperatorInfo> supported_operators();
 
 namespace detail::onnx {
 
-inline constexpr std::size_t most_parameter_axes = 6;
-
-/// Where the ops of a running model go.
-struct RunTarget {
-  /// That of the constants.
-  Device device = {};
-  /// If it is set, the FLOPs of convs and matrix products are added to it.
-  double* flops = nullptr;
-  /// If it is set, the ops are added to it and do not run. Each value then holds a `Trace::Id`.
-  Trace* trace = nullptr;
-};
-
-/// Interprets `graph` on `kiln::AnyBackend`. `values` are its inputs and its parameters.
-AnyValues run_graph(const kiln::onnx::Graph& graph, AnyValues values, const RunTarget& target);
+Interpretable interpretable(const kiln::onnx::Graph& graph);
 
 }  // namespace detail::onnx
 }  // namespace kiln

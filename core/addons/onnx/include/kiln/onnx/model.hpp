@@ -2,7 +2,7 @@
 
 #include "kiln/nn/convert.hpp"
 #include "kiln/nn/quantize.hpp"
-#include "kiln/onnx/plans.hpp"
+#include "kiln/onnx/graph.hpp"
 
 namespace kiln {
 
@@ -10,41 +10,6 @@ namespace detail::onnx {
 
 /// The f32 matrices that the main graph uses only as weights of `MatMul` or `Gemm`, or as tables of `Gather`.
 NamedUsages int8_weights_of(const kiln::onnx::Graph& graph);
-
-/// Runs the nodes of `model` one by one. An input may stand in for a parameter.
-template <class Model, class Values>
-Values interpret(const Model& model, Values inputs, double* flops = nullptr) {
-  using B = nn::BackendOf<Model>;
-  nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-    inputs.emplace(name, parameter.primitive());
-  });
-  const Device device = inputs.empty() ? default_device() : B::meta(inputs.begin()->second).device;
-  const BackendScope scope(BackendChoice::of<B>());
-  AnyValues given = wrapped_values<B>(std::move(inputs));
-  return unwrapped_values<B>(run_graph(model.graph.value, std::move(given), {device, flops}));
-}
-
-/// A model's parameters of `Rank` and more axes, since a parameter's rank is a part of its type.
-template <class B, std::size_t Rank = 0>
-struct Parameters {
-  std::vector<std::string> names = {};
-  std::vector<nn::Parameter<B, Rank>> values = {};
-  std::conditional_t<(Rank < most_parameter_axes), Parameters<B, Rank + 1>, bool> higher = {};
-
-  void add(const std::string& name, const TensorData& data, bool is_frozen) {
-    if constexpr (Rank < most_parameter_axes) {
-      if (data.shape().rank() > Rank) return higher.add(name, data, is_frozen);
-    }
-    names.push_back(name);
-    values.emplace_back(Tensor<B, Rank>::from(data)).set_frozen(is_frozen);
-  }
-
-  static constexpr bool visit_only_names = true;
-  void visit(const auto& field) {
-    for (std::size_t i = 0; i < names.size(); ++i) field(std::string_view(names[i]), values[i]);
-    if constexpr (Rank < most_parameter_axes) higher.visit(field);
-  }
-};
 
 }  // namespace detail::onnx
 
@@ -55,9 +20,9 @@ namespace onnx {
 template <Backend B>
 struct Model {
   nn::Ignore<Graph> graph;                      ///< Its nodes, inputs and outputs: `model.graph.value.inputs()`.
-  detail::onnx::Parameters<B> parameters = {};  ///< `nn::walk` visits them.
+  detail::ByRank<detail::ParameterFamily<B>> parameters = {};  ///< `nn::walk` visits them.
   /// What `run` keeps from call to call.
-  nn::Ignore<detail::onnx::ModelPlans> plans = {};
+  nn::Ignore<detail::ModelPlans> plans = {};
 
   /// Opens a file. `own` are operators of your own.
   static Model load(const std::string& path, const Operators& own = {}) { return from(File::open(path, own)); }
@@ -71,17 +36,14 @@ struct Model {
   }
 
   /// Maps named inputs to named outputs. `x.primitive()` goes in, and `Tensor<B, Rank>(outputs.at(name))` comes out.
-  /// On `Cpu` and `LibTorch` without `Autodiff`, it runs by a plan for the inputs' shapes, as after `compile`.
+  /// Where no gradient is needed, `Cpu` and `LibTorch` run it by a plan for the inputs' shapes, as after `compile`.
   kiln::graph::Values<B> run(kiln::graph::Values<B> inputs) const {
-    if constexpr (requires(const Primitive<B>& x) { is_same_tensor(x, x); })
-      return detail::unwrapped_values<B>(ask_plans(&detail::onnx::ModelPlans::run, inputs));
-    else
-      return detail::onnx::interpret(*this, std::move(inputs));
+    return detail::run_model<B>(plans.value, detail::onnx::interpretable(graph.value), weights(), std::move(inputs));
   }
 
   /// The ops that `run` replays for inputs like these, as `Compiled::plan` gives them. It needs `Cpu` or `LibTorch`.
   kiln::graph::Graph plan(const kiln::graph::Values<B>& inputs) const {
-    return ask_plans(&detail::onnx::ModelPlans::plan, inputs);
+    return detail::plan_of_model<B>(plans.value, detail::onnx::interpretable(graph.value), weights(), inputs);
   }
 
   /// For a model with one input: its first output, which has `Rank` axes.
@@ -99,20 +61,14 @@ struct Model {
   static constexpr bool visit_only_names = true;
   void visit(const auto& field) { parameters.visit(field); }
   detail::NamedUsages int8_weights() const { return detail::onnx::int8_weights_of(graph.value); }
-  /// \endcond
-
- private:
-  auto ask_plans(auto method, const kiln::graph::Values<B>& inputs) const {
-    detail::onnx::ModelPlans::Parameters present;
+  detail::Named<Primitive<B>> weights() const {
+    detail::Named<Primitive<B>> all;
     nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {
-      present.emplace_back(name, detail::wrapped<B>(parameter.primitive()));
+      all.emplace_back(name, parameter.primitive());
     });
-    const auto is_same = [](const detail::AnyHandle& a, const detail::AnyHandle& b) {
-      return is_same_tensor(detail::unwrapped<B>(a), detail::unwrapped<B>(b));
-    };
-    const BackendScope scope(BackendChoice::of<B>());
-    return (plans.value.*method)(graph.value, present, is_same, detail::wrapped_values<B>(inputs));
+    return all;
   }
+  /// \endcond
 };
 
 }  // namespace onnx

@@ -84,6 +84,7 @@ class AnyModel {
   friend AnyModel compile(const AnyModel& model);
   const detail::Module& module() const { return *module_; }
   detail::NamedUsages int8_weights() const { return module_->int8_weights(); }
+  detail::StoredNames stored_names() const { return module_->stored_names(); }
   /// Gives each parameter and buffer the tensor that `change` returns for its name and its present one.
   void replace_tensors(const std::function<detail::AnyHandle(const std::string&, const detail::AnyHandle&)>& change);
   void visit(const auto& field) {

@@ -11,6 +11,8 @@ namespace pretrained {
 
 /// Writes it as ONNX, with its card. Text has an open length, and no padding.
 void export_onnx(StoredModel stored, const std::string& path);
+/// Writes a program that came from `torch.export` with its present weights and its card.
+void export_pt2(StoredModel stored, const std::string& path);
 /// A graph whose other inputs are the weights, under the names that `save` gives them.
 graph::Graph export_graph(StoredModel stored);
 /// Writes a model that has a config to a new `folder`, with its weights as int8. Returns their path.

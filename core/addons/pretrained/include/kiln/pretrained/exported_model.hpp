@@ -11,32 +11,40 @@ namespace kiln {
 
 namespace detail {
 class Module;
-/// What the card of an ONNX model calls its architecture.
-inline constexpr std::string_view onnx_model_name = "onnx";
 }  // namespace detail
 
 namespace pretrained {
 
-/// A model whose file has its graph too, and so needs no architecture: an ONNX model. It does not change.
+/// A model whose file has its graph too, and so needs no architecture: an ONNX model, or a program from `torch.export`. It
+/// does not change.
 class ExportedModel {
  public:
   using Pointer = std::shared_ptr<const ExportedModel>;  ///< How one is held.
 
+  /// The suffixes of such files. A card calls the architecture of one by that too.
+  static constexpr std::array<std::string_view, 2> formats{"onnx", "pt2"};
+
   /// What the file says.
   struct Facts {
+    std::string format;  ///< One of `formats`.
     std::vector<graph::Port> inputs;                      ///< Those that must be fed.
     std::vector<graph::Port> outputs;                     ///< In the file's order.
     graph::Ending ending;                                 ///< What follows its last layer.
-    StateDict parameters;                                 ///< Its weights.
+    StateDict parameters;                                 ///< Its weights, buffers included.
     std::set<std::string> fixed_parameters;               ///< Those that training should leave alone.
     io::Metadata metadata;                                ///< Its free-form strings.
     std::vector<std::string> data_files;                  ///< The other files that it was read from.
     std::string version;                                  ///< Of its operators, such as "opset 18".
     std::map<std::string, std::int64_t> operator_counts;  ///< How many nodes of each it has.
+    std::set<std::string> missing_operators = {};  ///< Those that only LibTorch may have.
+    std::set<std::string> changed_buffers = {};  ///< The weights that a call changes.
+
+    /// What a run's folder calls the file.
+    std::string file_name() const { return "model." + format; }
   };
 
   /// Whether `path` names such a file, by its suffix.
-  static bool is_file(const std::string& path) { return path.ends_with(".onnx") && !path.starts_with("hf:"); }
+  static bool is_file(const std::string& path);
   /// Reads one.
   static Pointer open(const std::string& path);
 

@@ -6,6 +6,7 @@
 #include "kiln/autodiff.hpp"
 #include "kiln/data/dataset.hpp"
 #include "kiln/graph/execute.hpp"
+#include "kiln/nn/by_rank.hpp"
 #include "kiln/nn/convert.hpp"
 #include "kiln/nn/lora.hpp"
 #include "kiln/nn/quantize.hpp"
@@ -26,13 +27,13 @@ namespace detail {
 using pretrained::Dynamic;
 using DynamicValues = graph::Values<Dynamic>;
 
-template <std::size_t... ParameterRank, std::size_t... BufferRank>
-std::variant<nn::Mode<Dynamic>*, nn::Parameter<Dynamic, ParameterRank>*..., nn::Buffer<Dynamic, BufferRank>*...,
-             nn::Buffer<Dynamic, BufferRank, Int>*..., nn::Buffer<Dynamic, BufferRank, Bool>*...>
-    field_pointer_for(std::index_sequence<ParameterRank...>, std::index_sequence<BufferRank...>);
+template <std::size_t... Rank>
+std::variant<nn::Mode<Dynamic>*, nn::Parameter<Dynamic, Rank>*..., nn::Buffer<Dynamic, Rank>*...,
+             nn::Buffer<Dynamic, Rank, Int>*..., nn::Buffer<Dynamic, Rank, Bool>*...>
+    field_pointer_for(std::index_sequence<Rank...>);
 
-/// A parameter of up to 6 axes, a buffer of up to 4, or a mode.
-using FieldPointer = decltype(field_pointer_for(std::make_index_sequence<7>(), std::make_index_sequence<5>()));
+/// A parameter or a buffer of up to 6 axes, or a mode.
+using FieldPointer = decltype(field_pointer_for(std::make_index_sequence<most_stored_axes + 1>()));
 using FieldPointers = std::vector<std::pair<std::string, FieldPointer>>;
 
 /// What only a model's own type can do. `AnyModel` does the rest through `fields`.
@@ -47,6 +48,7 @@ class Module {
   /// They are valid until `add_lora`.
   virtual FieldPointers fields() = 0;
   virtual NamedUsages int8_weights() const = 0;
+  virtual StoredNames stored_names() const = 0;
   virtual void add_lora(const nn::LoraOptions& options) = 0;
   virtual DynamicValues forward(DynamicValues inputs) const = 0;
 
@@ -67,6 +69,7 @@ class ModuleWith : public Module {
 
   std::unique_ptr<Module> clone() const final { return std::make_unique<Self>(nn::clone(model_)); }
   NamedUsages int8_weights() const final { return detail::int8_weights(model_); }
+  StoredNames stored_names() const final { return stored_names_of(model_); }
   void add_lora(const nn::LoraOptions& options) final { nn::add_lora(model_, options); }
 
   FieldPointers fields() final {
@@ -74,7 +77,7 @@ class ModuleWith : public Module {
     nn::walk(model_, [&]<class Field>(const std::string& name, Field& field) {
       if constexpr (!nn::Layer<Field>) {
         static_assert(std::constructible_from<FieldPointer, Field*>,
-                      "a model in the registry may have parameters of up to 6 axes, and buffers of up to 4");
+                      "a model in the registry may have parameters and buffers of up to 6 axes");
         all.emplace_back(name, &field);
       }
     });

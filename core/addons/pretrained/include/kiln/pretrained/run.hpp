@@ -10,7 +10,7 @@ namespace kiln::pretrained {
 /// The outputs of `graph`. With `backward`, also "X.grad" for each float input X, seeded by each "Y.grad" in `inputs`
 /// for an output Y.
 StateDict run(BackendChoice backend, const graph::Graph& graph, const StateDict& inputs, bool backward = false);
-/// The same for an exported model, whose parameters count as inputs.
+/// The same for an exported model, whose parameters count as inputs. A buffer that it changes comes under its own name.
 StateDict run(const AnyModel& model, const StateDict& inputs, bool backward = false);
 
 }  // namespace kiln::pretrained

@@ -19,6 +19,12 @@ struct OnnxSupport {
 
 const OnnxSupport& onnx_support();
 
+/// What it needs of `kiln::pt2`.
+struct Pt2Support {
+  pretrained::ExportedModel::Pointer (*open)(const std::string& path);
+};
+
 }  // namespace kiln::detail
 
 extern "C" const kiln::detail::OnnxSupport* kiln_onnx_support();
+extern "C" const kiln::detail::Pt2Support* kiln_pt2_support();

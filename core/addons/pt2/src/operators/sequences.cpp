@@ -1,0 +1,97 @@
+// Attention and recurrent layers.
+
+#include "operators.hpp"
+
+namespace kiln::detail::pt2 {
+namespace {
+
+Array attended(const Call& call, Promoted query, Promoted key, Promoted value, MaybeArray given_mask, double dropout_p,
+               bool is_causal, std::optional<double> scale, bool has_groups) {
+  const std::size_t rank = std::max({query.rank(), key.rank(), value.rank(), std::size_t{3}});
+  const auto batch_of = [&](const Array& x) { return with_rank(x, rank).shape().before(rank - 3); };
+  const auto heads_of = [&](const Array& x) { return Shape{with_rank(x, rank).size(-3)}; };
+  const Shape batch = broadcast_shapes(batch_of(query), broadcast_shapes(batch_of(key), batch_of(value)));
+  const Shape key_heads = broadcast_shapes(heads_of(key), heads_of(value));
+  const Shape heads = has_groups ? heads_of(query) : broadcast_shapes(heads_of(query), key_heads);
+  const auto with_four_axes = [&](const Array& x, const Shape& own_heads) {
+    const Shape last = own_heads + with_rank(x, rank).shape().from(rank - 2);
+    return x.expand(batch + last).reshape(Shape{batch.sym_numel()} + last);
+  };
+  MaybeArray mask = std::move(given_mask);
+  if (mask && mask->dtype() != DType::boolean) mask = mask->cast(query.dtype());
+  if (mask && rank > 4) mask = with_four_axes(*mask, heads_of(*mask));
+  const bool drops = call.trains(dropout_p > 0);
+  const op::Attention attention{{drops ? dropout_p : 0, is_causal, scale}, drops ? next_generator().state() : 0};
+  const Array y = run(attention, with_four_axes(query, heads), with_four_axes(key, key_heads), with_four_axes(value, key_heads), handle_of(mask));
+  const Shape shape = batch + y.shape().from(1);
+  return y.reshape(query.rank() == 2 && key.rank() == 2 ? shape.from(rank - 2) : shape);
+}
+
+/// An LSTM's h and c side by side, as the ops take them.
+Array joined_state(const Arrays& parts, CellKind kind) {
+  require(std::ssize(parts) == state_parts_of(kind), "the state has {} parts", parts.size());
+  return Array::concat(parts, -1);
+}
+
+void add_state_parts(const Array& state, CellKind kind, Arrays& results) {
+  const SymInt width = state.size(-1) / state_parts_of(kind);
+  for (std::int64_t part = 0; part < state_parts_of(kind); ++part) results.push_back(state.slice(-1, part * width, (part + 1) * width));
+}
+
+template <CellKind Kind>
+Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weights, bool has_biases, std::int64_t layers,
+                        double dropout_p, bool train, bool is_bidirectional, bool is_batch_first) {
+  const std::int64_t directions = is_bidirectional ? 2 : 1;
+  const std::int64_t each = has_biases ? 4 : 2;
+  require(layers > 0 && std::ssize(weights) % (directions * each) == 0 && std::ssize(weights) / (directions * each) == layers,
+          "there are {} weights for {} layers; Kiln does not implement proj_size", weights.size(), layers);
+  const Array first = joined_state(initial, Kind);
+  if (is_batch_first) x = x.transpose(0, 1);
+  Arrays last;
+  for (std::int64_t layer = 0; layer < layers; ++layer) {
+    if (layer > 0 && call.trains(train)) x = dropped_out(x, dropout_p);
+    Arrays outputs;
+    for (std::int64_t direction = 0; direction < directions; ++direction) {
+      const Array* own = &weights[last.size() * each];
+      const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
+      const Array bias = has_biases ? own[3] : filled({own[1].size(0)}, 0, x.dtype());
+      const Array states = run(op::Recurrence{Kind, direction == 1}, gates, select(first, 0, last.size()), own[1], bias, std::optional<AnyHandle>());
+      outputs.push_back(Kind == CellKind::lstm ? states.slice(2, 0, own[1].size(1)) : states);
+      last.push_back(select(states, 0, direction == 1 ? 0 : -1));
+    }
+    x = Array::concat(outputs, 2);
+  }
+  Arrays results{is_batch_first ? x.transpose(0, 1) : x};
+  add_state_parts(Array::stack(last, 0), Kind, results);
+  return results;
+}
+
+template <CellKind Kind>
+Arrays recurrent_step(Array x, Arrays state, Array weight_ih, Array weight_hh, MaybeArray bias_ih, MaybeArray bias_hh) {
+  const Array previous = joined_state(state, Kind);
+  const Cell<Interpreted> cell{Kind, run(op::Linear{}, x, weight_ih, handle_of(bias_ih)),
+                               run(op::Linear{}, state[0], weight_hh, handle_of(bias_hh)), previous};
+  Arrays results;
+  add_state_parts(cell.next_state(), Kind, results);
+  return results;
+}
+
+template <CellKind Kind>
+void add_cell(OperatorTable& table) {
+  table.add(text("{}(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)", Kind), recurrent_layers<Kind>);
+  table.add(text("{}_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", Kind), recurrent_step<Kind>);
+}
+
+}  // namespace
+
+void add_sequences(OperatorTable& table) {
+  table.add("scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0, is_causal=False, scale=None, "
+            "enable_gqa=False)",
+            attended);
+  add_cell<CellKind::lstm>(table);
+  add_cell<CellKind::gru>(table);
+  add_cell<CellKind::rnn_tanh>(table);
+  add_cell<CellKind::rnn_relu>(table);
+}
+
+}  // namespace kiln::detail::pt2
