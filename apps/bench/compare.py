@@ -8,12 +8,14 @@ import torch
 from epochs import compare_epochs, compare_ranks
 from generation import compare_generation
 from memory import compare_memory
+from programs import compare_programs
 from single_ops import compare_kernels
 from steps import compare_steps
 from twins import SHAPES
 
 REPORTS = {
     "steps": compare_steps,
+    "programs": compare_programs,
     "kernels": compare_kernels,
     "generation": compare_generation,
     "memory": compare_memory,

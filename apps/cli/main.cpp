@@ -18,7 +18,8 @@ void define_commands(CLI::App& app) {
   define_tokenize(*app.add_subcommand("tokenize", "Turn texts into token ids"));
   define_bench(*app.add_subcommand("bench", "Time one step of training or inference"));
   define_run(*app.add_subcommand("run", "Run a graph file, an ONNX model or a program from torch.export"));
-  define_export(*app.add_subcommand("export", "Write a trained model as ONNX, as a torch.export program, or its graph"));
+  define_export(
+      *app.add_subcommand("export", "Write a trained model as ONNX, as a torch.export program, or its graph"));
   define_quantize(*app.add_subcommand("quantize", "Write a model with its weights as int8"));
   define_inspect(*app.add_subcommand("inspect", "Show a model or its weights as a table"));
 }

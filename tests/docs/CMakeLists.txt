@@ -10,7 +10,7 @@ endfunction()
 
 # Adds the executable `target`, unless `source` includes a library that this build lacks.
 function(add_page_program target source)
-  set(libraries kiln::onnx kiln::tasks)
+  set(libraries kiln::onnx kiln::pt2 kiln::tasks)
   foreach(header train/mpi libtorch realtime)
     cmake_path(GET header FILENAME library)
     if(source MATCHES "#include <kiln/${header}.hpp>")

@@ -14,7 +14,7 @@ struct Bench {
   void add_to(CLI::App& app) {
     add_model(app, options.model, "By default that of --weights, else cnn");
     CLI::Option* weights = add_weights(app, options.weights);
-    app.add_option("--inputs", inputs, "A safetensors file with the inputs of an .onnx or .pt2 model, for --mode infer")
+    app.add_option("--inputs", inputs, "A safetensors file with the inputs of an .onnx or .pt2 model")
         ->needs(weights)
         ->allow_extra_args(false);
     add_sizes(app, options.sizes);

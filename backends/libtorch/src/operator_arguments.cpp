@@ -24,7 +24,8 @@ Converted number_as(const at::Scalar& number, c10::TypeKind kind) {
   if (kind == c10::TypeKind::TensorType) return at::native::wrapped_scalar_tensor(number);
   if (!number.isIntegral(true)) return std::nullopt;
   if (kind == c10::TypeKind::BoolType) return number.toBool();
-  return kind == c10::TypeKind::IntType || kind == c10::TypeKind::SymIntType ? Converted(number.toLong()) : std::nullopt;
+  return kind == c10::TypeKind::IntType || kind == c10::TypeKind::SymIntType ? Converted(number.toLong())
+                                                                             : std::nullopt;
 }
 
 /// To the dispatcher, a dtype, a layout and a memory format are plain numbers, whose range it does not check.

@@ -23,13 +23,13 @@ using AtenTensors = std::vector<at::Tensor>;
 /// The name may come from a stranger's file. So this leaves out what opens a file, what shows memory that was never
 /// written, and ATen's inner kernels, which trust their callers to have checked the indices.
 bool is_public_operator(std::string_view name) {
-  constexpr auto inner_but_checked =
-      names("_cdist_forward", "_pdist_forward", "_fft_r2c", "_fft_c2r", "_fft_c2c", "_linalg_det", "_linalg_slogdet",
-            "_linalg_eigh", "_linalg_svd", "_linalg_solve_ex", "_lu_with_info", "_softmax_backward_data",
-            "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "_upsample_nearest_exact1d",
-            "_upsample_nearest_exact2d", "_upsample_nearest_exact3d", "_scaled_dot_product_flash_attention_for_cpu",
-            "_weight_norm", "_weight_norm_interface", "_trilinear", "_standard_gamma", "_sample_dirichlet",
-            "_pack_padded_sequence", "_pad_packed_sequence", "__and__", "__or__", "__xor__", "__lshift__", "__rshift__");
+  constexpr auto inner_but_checked = names(
+      "_cdist_forward", "_pdist_forward", "_fft_r2c", "_fft_c2r", "_fft_c2c", "_linalg_det", "_linalg_slogdet",
+      "_linalg_eigh", "_linalg_svd", "_linalg_solve_ex", "_lu_with_info", "_softmax_backward_data",
+      "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "_upsample_nearest_exact1d", "_upsample_nearest_exact2d",
+      "_upsample_nearest_exact3d", "_scaled_dot_product_flash_attention_for_cpu", "_weight_norm",
+      "_weight_norm_interface", "_trilinear", "_standard_gamma", "_sample_dirichlet", "_pack_padded_sequence",
+      "_pad_packed_sequence", "__and__", "__or__", "__xor__", "__lshift__", "__rshift__");
   constexpr auto barred_words = names("file", "empty", "resize", "strided", "unsafe", "backward", "sparse", "nested",
                                       "quantize", "mkldnn", "cudnn", "miopen", "fbgemm", "slow_conv", "thnn");
   if (name.starts_with('_')) return std::ranges::count(inner_but_checked, name) > 0;
@@ -83,7 +83,8 @@ void add_result(const c10::IValue& result, AtenTensors& all) {
 }
 
 /// Draws from `seed`, and leaves LibTorch's generator as it was.
-void call_seeded(const c10::OperatorHandle& handle, std::vector<c10::IValue>& stack, std::uint64_t seed, at::Device on) {
+void call_seeded(const c10::OperatorHandle& handle, std::vector<c10::IValue>& stack, std::uint64_t seed,
+                 at::Device on) {
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   at::Generator generator = at::globalContext().defaultGenerator(on);
@@ -121,7 +122,8 @@ AtenTensors call_derivative(const detail::AtenCall& call, std::span<const at::Te
   const bool is_differentiated_again = order < call.derivatives.size();
   AtenTensors found(tracked.size());
   if (y.requires_grad())
-    found = torch::autograd::grad({y}, tracked, {tensors.back()}, is_differentiated_again, is_differentiated_again, true);
+    found =
+        torch::autograd::grad({y}, tracked, {tensors.back()}, is_differentiated_again, is_differentiated_again, true);
   AtenTensors gradients;
   auto next = found.begin();
   for (const at::Tensor& x : operands) {

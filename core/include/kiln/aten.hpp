@@ -52,9 +52,9 @@ AtenArgument aten_argument(const T& given, std::vector<Primitive<B>>& tensors) {
 /// Any of ATen's operators, on `LibTorch` and on `Autodiff` around it.
 namespace aten {
 
-/// The results of the operator `name`, such as "linalg_eigvals" or "sum.dim_IntList". An argument is a tensor, a number,
-/// a bool, a string, a `DType`, `std::nullopt`, a container of those, or a `Keyword`. `Tensor<B, Rank>(result)` makes a
-/// tensor of each result. A complex one has a last axis of 2.
+/// The results of the operator `name`, such as "linalg_eigvals" or "sum.dim_IntList". An argument is a tensor, a
+/// number, a bool, a string, a `DType`, `std::nullopt`, a container of those, or a `Keyword`. `Tensor<B, Rank>(result)`
+/// makes a tensor of each result. A complex one has a last axis of 2.
 template <Backend B, class... Arguments>
 std::vector<Primitive<B>> call_untyped(std::string name, const Arguments&... arguments) {
   static_assert(detail::CallsAten<B>, "ATen's operators need the LibTorch backend");

@@ -2,8 +2,8 @@
 
 #include "kiln/fft/formulas.hpp"
 
-/// `torch.fft`, in f32 and f64, for any length and along any axes. A complex tensor is a real one with a last axis of 2,
-/// as from `torch.view_as_real`.
+/// `torch.fft`, in f32 and f64, for any length and along any axes. A complex tensor is a real one with a last axis of
+/// 2, as from `torch.view_as_real`.
 namespace kiln::fft {
 
 /// The Fourier transform of the complex `x`.

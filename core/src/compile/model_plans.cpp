@@ -67,7 +67,8 @@ AnyValues ModelPlans::run(const Call& call) const {
 }
 
 graph::Graph ModelPlans::plan(const Call& call) const {
-  if (const std::optional<std::string_view> reason = obstacle_to(call)) fail("the model has no plan, since {}", *reason);
+  if (const std::optional<std::string_view> reason = obstacle_to(call))
+    fail("the model has no plan, since {}", *reason);
   return plans_for(call).describe([&] { return trace_of(call); }).graph;
 }
 

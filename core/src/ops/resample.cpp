@@ -36,11 +36,18 @@ void add_cubic_taps(AxisTaps& taps, double source) {
   }
 }
 
-std::int64_t padded_cell(std::int64_t cell, std::int64_t size, PadMode mode) {
+/// As in PyTorch, what a negative amount crops does not come round again.
+std::int64_t wrapped_cell(std::int64_t cell, std::int64_t size, Sides amounts) {
+  const std::int64_t first = std::max<std::int64_t>(-amounts.before, 0);
+  const std::int64_t period = size + std::min<std::int64_t>(amounts.after, 0) - first;
+  return first + ((cell - first) % period + period) % period;
+}
+
+std::int64_t padded_cell(std::int64_t cell, std::int64_t size, Sides amounts, PadMode mode) {
   if (cell >= 0 && cell < size) return cell;
   if (mode == PadMode::constant) return -1;
   if (mode == PadMode::replicate) return cell < 0 ? 0 : size - 1;
-  if (mode == PadMode::circular) return (cell % size + size) % size;
+  if (mode == PadMode::circular) return wrapped_cell(cell, size, amounts);
   return cell < 0 ? -cell : 2 * (size - 1) - cell;
 }
 
@@ -87,7 +94,8 @@ TensorMeta Interpolate<Axes>::infer(const TensorMeta& x) const {
   detail::check_range(check, "the input's size", x.shape.from(2).dims(), 1);
   const bool sized = options.size.dims().example() != Dims::filled(Axes, 0);
   check(sized != (options.scale_factor != 0), "give either size or scale_factor");
-  check(!options.align_corners || options.mode != InterpolateMode::nearest, "align_corners needs the linear mode or the cubic one");
+  check(!options.align_corners || options.mode != InterpolateMode::nearest,
+        "align_corners needs the linear mode or the cubic one");
   const Dims given = (sized ? options.size : options.scale_factor).dims();
   detail::check_range(check, sized ? "size" : "scale_factor", given, 1);
   Dims sizes = x.shape.dims();
@@ -120,9 +128,10 @@ TensorMeta Pad<Axes>::infer(const TensorMeta& x) const {
     const std::size_t axis = sizes.size() - Axes + i;
     const std::int64_t size = sizes.sym(axis).example();
     detail::check_range(check, "padding", {before, after}, -detail::largest_option);
-    check(size + std::min<std::int64_t>(before, 0) + std::min<std::int64_t>(after, 0) >= 0,
-          "the padding [{}, {}] crops more than the {} cells of the input {}", before, after, size, x.shape);
-    check(options.mode == PadMode::constant || size > 0, "the input {} has no cell to repeat", x.shape);
+    const std::int64_t kept = size + std::min<std::int64_t>(before, 0) + std::min<std::int64_t>(after, 0);
+    check(kept >= 0, "the padding [{}, {}] crops more than the {} cells of the input {}", before, after, size, x.shape);
+    check(options.mode == PadMode::constant || (options.mode == PadMode::circular ? kept : size) > 0,
+          "the input {} has no cell to repeat", x.shape);
     check(options.mode != PadMode::reflect || std::max(before, after) < size,
           "the padding [{}, {}] must be less than the {} cells that it reflects", before, after, size);
     sizes.set(axis, sizes.sym(axis) + before + after);
@@ -138,7 +147,7 @@ detail::Taps Pad<Axes>::taps(const Shape& x) const {
     const std::int64_t size = x[x.rank() - Axes + i];
     AxisTaps& along = all.emplace_back(AxisTaps{size, size + before + after});
     for (std::int64_t cell = -before; cell < size + after; ++cell)
-      along.cells.push_back(padded_cell(cell, size, options.mode));
+      along.cells.push_back(padded_cell(cell, size, {before, after}, options.mode));
   }
   return all;
 }

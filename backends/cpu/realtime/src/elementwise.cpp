@@ -55,7 +55,8 @@ Place Preparing::run(const op::Special& op, const Place& x) {
 Place Preparing::run(const op::Atan2& op, const Place& y, const Place& x) {
   const auto kernel = [](Index count, void* out, const void* const* in) {
     for (Index i = 0; i < count; ++i)
-      static_cast<double*>(out)[i] = std::atan2(static_cast<const double*>(in[0])[i], static_cast<const double*>(in[1])[i]);
+      static_cast<double*>(out)[i] =
+          std::atan2(static_cast<const double*>(in[0])[i], static_cast<const double*>(in[1])[i]);
   };
   const TensorMeta result = op.infer(meta(y), meta(x)).with(DType::f64);
   return converted(mapped(result, kernel, converted(y, DType::f64), converted(x, DType::f64)), y.dtype());

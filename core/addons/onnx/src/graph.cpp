@@ -117,9 +117,10 @@ proto::ModelProto editable_source(const kiln::onnx::Graph& graph) {
 
 Interpretable interpretable(const kiln::onnx::Graph& graph) {
   const Program* program = &graph.program();
-  return {graph.identity(),
-          [program](AnyValues values, const RunTarget& target) { return run_graph(*program, std::move(values), target); },
-          map_operand([](const Port& port) { return port.name; }, program->outputs), obstacle_to_plans(*program)};
+  return {
+      graph.identity(),
+      [program](AnyValues values, const RunTarget& target) { return run_graph(*program, std::move(values), target); },
+      map_operand([](const Port& port) { return port.name; }, program->outputs), obstacle_to_plans(*program)};
 }
 
 }  // namespace detail::onnx

@@ -53,7 +53,8 @@ Arrays run_block(const Block& block, Arrays inputs, Arrays& frame) {
                              std::ranges::count(block.constants, block.inputs[i], &std::pair<Slot, Literal>::first) > 0;
     if (!has_default) frame[block.inputs[i]] = std::move(inputs[i]);
   }
-  run_steps(block.steps, frame, [&](const Step& step, Arrays given) { return run_step(step, std::move(given), frame); });
+  run_steps(block.steps, frame,
+            [&](const Step& step, Arrays given) { return run_step(step, std::move(given), frame); });
   Arrays outputs;
   for (const Slot slot : block.outputs) outputs.push_back(frame[slot]);
   return outputs;

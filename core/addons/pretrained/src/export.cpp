@@ -32,9 +32,11 @@ struct OutputUnits {
 /// A model without values, which records its ops.
 class CapturedModel {
  public:
-  explicit CapturedModel(const ModelCard& card) : model_(without_values([&](BackendChoice capture) { return AnyModel::make(capture, card); })), units_(card) {}
+  explicit CapturedModel(const ModelCard& card)
+      : model_(without_values([&](BackendChoice capture) { return AnyModel::make(capture, card); })), units_(card) {}
   explicit CapturedModel(const pretrained::StoredModel& exported)
-      : model_(without_values([&](BackendChoice capture) { return AnyModel::load(capture, exported); })), units_(exported.card) {}
+      : model_(without_values([&](BackendChoice capture) { return AnyModel::load(capture, exported); })),
+        units_(exported.card) {}
 
   const AnyModel& model() const { return model_; }
 
@@ -107,13 +109,16 @@ Dims required_sample(const pretrained::StoredModel& stored) {
 
 void write_in_its_own_format(const pretrained::StoredModel& stored, const std::string& path) {
   const OutputUnits units(stored.card);
-  const auto model = units.are_needed() ? stored.exported->with_scaled_output(units.scale, units.offset) : stored.exported;
+  const auto model =
+      units.are_needed() ? stored.exported->with_scaled_output(units.scale, units.offset) : stored.exported;
   model->write(path, exported_metadata(stored.card, model->facts().format));
 }
 
 void write_as_onnx(CapturedModel& captured, const graph::Input& input, const StateDict& weights, const ModelCard& card,
                    const std::string& path) {
-  const auto forward = [&](graph::Recorder& recorder, const Capture::Primitive& x) { return captured.forward(recorder, x); };
+  const auto forward = [&](graph::Recorder& recorder, const Capture::Primitive& x) {
+    return captured.forward(recorder, x);
+  };
   detail::onnx_support().write(path, input, weights, forward, exported_metadata(card, "onnx"));
 }
 
@@ -163,9 +168,10 @@ void pretrained::export_pt2(StoredModel stored, const std::string& path) {
 }
 
 graph::Graph pretrained::export_graph(StoredModel stored) {
-  detail::require_usage(!stored.exported,
-                        "{}: a model that came from ONNX or torch.export is not exported as a graph file; end {} with .onnx",
-                        stored.files.name(), detail::option("out"));
+  detail::require_usage(
+      !stored.exported,
+      "{}: a model that came from ONNX or torch.export is not exported as a graph file; end {} with .onnx",
+      stored.files.name(), detail::option("out"));
   stored.name_classes();
   const Dims sample = required_sample(stored);
   return detail::in_context(stored.files.name(), [&] {

@@ -73,7 +73,8 @@ StateDict run(const AnyModel& model, const StateDict& inputs, bool backward) {
   for (const auto& [name, data] : inputs) {
     if (exported->takes(name)) fed[name] = data;
   }
-  StateDict results = run_function(fed, inputs, backward, [&](Values values) { return model.forward(std::move(values)); });
+  StateDict results =
+      run_function(fed, inputs, backward, [&](Values values) { return model.forward(std::move(values)); });
   nn::walk(model, [&](const std::string& name, const nn::AnyBuffer auto& buffer) {
     if (exported->facts().changed_buffers.contains(name)) results.emplace(name, buffer.get().data());
   });

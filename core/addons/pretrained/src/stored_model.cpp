@@ -70,10 +70,12 @@ void StoredModel::open_exported() {
   if (ExportedModel::is_file(files.name())) {
     exported = ExportedModel::open(files.name());
     metadata = exported->facts().metadata;
-  } else if (metadata.contains("kiln.model") && std::ranges::count(ExportedModel::formats, metadata.at("kiln.model")) > 0) {
+  } else if (metadata.contains("kiln.model") &&
+             std::ranges::count(ExportedModel::formats, metadata.at("kiln.model")) > 0) {
     const std::string name = "model." + metadata.at("kiln.model");
     const std::optional<std::string> path = files.find(name);
-    detail::require(path.has_value(), "{}: these weights need the {} that their run writes when it ends", files.name(), name);
+    detail::require(path.has_value(), "{}: these weights need the {} that their run writes when it ends", files.name(),
+                    name);
     const ExportedModel::Pointer last = ExportedModel::open(*path);
     exported = detail::in_context(files.name(), [&] { return last->with_parameters(weights.file.read()); });
     weights.file.tensors.clear();

@@ -23,8 +23,10 @@ void require_exported_program(const TorchArchive& zip) {
   require(zip.is_whole(), "it is cut short, or is no zip archive as torch.export.save writes one");
   require(zip.has_landmark() && text_in(zip, std::string(archive_landmark)) == "pt2",
           "it is no program from torch.export.save; one from before PyTorch 2.9 must be exported again");
-  require(zip.has(RecordNames::model), "it has no {}; a package of AOTInductor holds only compiled code, so save the "
-          "program with torch.export.save", RecordNames::model);
+  require(zip.has(RecordNames::model),
+          "it has no {}; a package of AOTInductor holds only compiled code, so save the "
+          "program with torch.export.save",
+          RecordNames::model);
   zip.require_little_endian();
 }
 
@@ -39,8 +41,10 @@ struct Placed {
 
 TorchView view_of(const Recorded& tensor) {
   const SymInt parts = tensor.type->is_complex ? 2 : 1;
-  TorchView view{tensor.type->stored, held_shape(tensor), {}, combine_sizes(SizeOp::multiply, tensor.offset.example, parts)};
-  for (const Size& stride : tensor.strides) view.strides.push_back(combine_sizes(SizeOp::multiply, stride.example, parts));
+  TorchView view{
+      tensor.type->stored, held_shape(tensor), {}, combine_sizes(SizeOp::multiply, tensor.offset.example, parts)};
+  for (const Size& stride : tensor.strides)
+    view.strides.push_back(combine_sizes(SizeOp::multiply, stride.example, parts));
   if (tensor.type->is_complex) view.strides.push_back(1);
   return view;
 }
@@ -68,8 +72,10 @@ void require_apart(std::vector<Placed> all) {
     return a.record == b.record && b.view.offset < a.view.offset + a.extent;
   });
   if (overlap == all.end()) return;
-  fail("the parameters '{:.80}' and '{:.80}' are different views of the same memory; keep one parameter, and take the "
-       "view in forward", overlap[0].name, overlap[1].name);
+  fail(
+      "the parameters '{:.80}' and '{:.80}' are different views of the same memory; keep one parameter, and take the "
+      "view in forward",
+      overlap[0].name, overlap[1].name);
 }
 
 /// Finds the ties, and checks all sizes against the file.
@@ -82,7 +88,8 @@ std::vector<Placed> place_tensors(const TorchArchive& zip, Archive& archive) {
       StoredValue& value = archive.stored.at(name);
       const std::string record = RecordNames::folder(value.is_weight) + value.entry.at("path_name").string();
       const TorchView view = view_of(value.recorded);
-      const std::string place = text("{} {} {} {} {}", record, value.recorded.type->name, view.shape, view.strides, view.offset);
+      const std::string place =
+          text("{} {} {} {} {}", record, value.recorded.type->name, view.shape, view.strides, view.offset);
       value.first_name = view.shape.numel() > 0 ? first_names.emplace(place, name).first->second : name;
       if (value.first_name != name) return;
       const std::uint64_t bytes = zip.record(record)->size();

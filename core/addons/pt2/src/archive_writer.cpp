@@ -47,7 +47,8 @@ Json with_layout(const Json& meta, const Shape& shape, const Dims& order) {
   const Dims in_memory = to_memory.infer({shape}).shape.strides();
   Dims strides;
   for (const std::int64_t place : to_memory.inverse().dims) strides.push_back(in_memory[place]);
-  const Json sized = with_member(with_member(meta, {"sizes"}, size_list(shape.dims())), {"strides"}, size_list(strides));
+  const Json sized =
+      with_member(with_member(meta, {"sizes"}, size_list(shape.dims())), {"strides"}, size_list(strides));
   return with_member(sized, {"storage_offset"}, Json::object({{"as_int", 0}}));
 }
 
@@ -63,9 +64,11 @@ void write_archive(const std::string& path, const Archive& archive, const StateD
       const auto [file, is_new] =
           files.emplace(value.first_name, text("{}_{}", of_weights ? "weight" : "tensor", files.size()));
       if (is_new)
-        storages[RecordNames::folder(of_weights) + file->second] = bytes_to_write(value.recorded, tensors.at(value.first_name));
-      const Json meta = with_layout(value.entry.at("tensor_meta"), held_shape(value.recorded).before(value.recorded.sizes.size()),
-                                    order_to_write(value.recorded));
+        storages[RecordNames::folder(of_weights) + file->second] =
+            bytes_to_write(value.recorded, tensors.at(value.first_name));
+      const Json meta =
+          with_layout(value.entry.at("tensor_meta"), held_shape(value.recorded).before(value.recorded.sizes.size()),
+                      order_to_write(value.recorded));
       config.add(name, with_member(with_member(value.entry, {"path_name"}, file->second), {"tensor_meta"}, meta));
     }
     texts[RecordNames::config(of_weights)] = Json::object({{"config", config}}).dump();

@@ -106,7 +106,8 @@ struct LastLayer {
   static std::size_t readers_of(const Graph& graph, Slot slot) {
     std::size_t count = 0;
     for (const Node& each : graph.nodes) {
-      for (auto [name, argument] : each.arguments) argument.for_each([&](Argument& item) { count += item.slot() == slot; });
+      for (auto [name, argument] : each.arguments)
+        argument.for_each([&](Argument& item) { count += item.slot() == slot; });
     }
     return count;
   }
@@ -135,7 +136,8 @@ class HeadEditor {
  private:
   const Json& json_graph() const { return archive_.model.at("graph_module").at("graph"); }
   void set_in_module(std::initializer_list<std::string_view> keys, const Json& value) {
-    archive_.model = with_member(archive_.model, {"graph_module"}, with_member(archive_.model.at("graph_module"), keys, value));
+    archive_.model =
+        with_member(archive_.model, {"graph_module"}, with_member(archive_.model.at("graph_module"), keys, value));
   }
 
   /// The strides that the file has for it stay, since PyTorch reads them only as a hint.
@@ -151,14 +153,16 @@ class HeadEditor {
     const TensorMeta old = tensors_.at(name).meta();
     require(old.shape.rank() > 0, "the last layer's '{:.80}' is a single number", name);
     const Shape shape = old.shape.with(0, classes_);
-    tensors_[name] = op::Random{Distribution::uniform, -bound, bound, next_generator().state(), shape, old.dtype}.generate();
+    tensors_[name] =
+        op::Random{Distribution::uniform, -bound, bound, next_generator().state(), shape, old.dtype}.generate();
     for (auto& [alias, value] : archive_.stored) {
       if (value.first_name != name) continue;
       const Json meta = with_layout(value.entry.at("tensor_meta"), shape, Dims::range(0, shape.rank()));
       value.entry = with_member(value.entry, {"tensor_meta"}, meta);
       value.recorded = read_tensor_meta(meta);
     }
-    set_in_module({"graph", "tensor_values", program_.graph.values[slot].name}, archive_.stored.at(name).entry.at("tensor_meta"));
+    set_in_module({"graph", "tensor_values", program_.graph.values[slot].name},
+                  archive_.stored.at(name).entry.at("tensor_meta"));
   }
 
   /// What followed was made for the old number of classes, so it goes.
@@ -166,7 +170,8 @@ class HeadEditor {
     const Json output = Json::object({{"as_tensor", Json::object({{"name", scores}})}});
     std::vector<Json> outputs = json_graph().at("outputs").items();
     std::vector<Json> specs = archive_.model.at("graph_module").at("signature").at("output_specs").items();
-    const auto first = std::ranges::find_if(specs, [](const Json& spec) { return spec.find("user_output") != nullptr; });
+    const auto first =
+        std::ranges::find_if(specs, [](const Json& spec) { return spec.find("user_output") != nullptr; });
     require(first != specs.end(), "the program has no output");
     *first = with_member(*first, {"user_output", "arg"}, output);
     outputs.at(first - specs.begin()) = output;
@@ -202,7 +207,8 @@ void drop_activation(Graph& graph, bool adds_class_of_zero) {
   Recorded pairs = graph.values[graph.outputs[0].slot()];
   pairs.sizes = {pairs.sizes.at(0), {2}};
   const Slot slot = graph.add_value(pairs);
-  graph.nodes.push_back({.space = "kiln", .name = "two_classes", .arguments = {{"", graph.outputs[0]}}, .outputs = {slot}});
+  graph.nodes.push_back(
+      {.space = "kiln", .name = "two_classes", .arguments = {{"", graph.outputs[0]}}, .outputs = {slot}});
   graph.outputs[0] = {Reference{slot}};
 }
 
@@ -237,7 +243,9 @@ File File::as_classifier(std::optional<std::int64_t> classes) const {
   const detail::pt2::Compiled& old = program.compiled();
   // The new head starts from the file's own graph, which may have an activation that this one has dropped.
   if (classes)
-    return detail::pt2::HeadEditor(compile_file(old.archive, detail::pt2::all_tensors(*this), old.own_operators), *classes).edited();
+    return detail::pt2::HeadEditor(compile_file(old.archive, detail::pt2::all_tensors(*this), old.own_operators),
+                                   *classes)
+        .edited();
   if (ending == Ending::logits) return *this;
   const bool has_one_probability = ending == Ending::sigmoid && program.outputs()[0].has_one_score();
   return compile_file(old.archive, detail::pt2::all_tensors(*this), old.own_operators,

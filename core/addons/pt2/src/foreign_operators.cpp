@@ -54,7 +54,8 @@ Kernel aten_kernel(const Node& node) {
       aten.arguments.push_back({for_aten(call.arguments[i], tensors).value, call.step.names[i]});
     AnyHandles results = kiln::AnyBackend::call_aten(aten, tensors);
     // An operator without operands has made its results on the CPU. The interpreter fills in the model's device.
-    if (tensors.empty()) results = map_operand([](const AnyHandle& y) { return Interpreted::run(op::ToDevice{}, y); }, results);
+    if (tensors.empty())
+      results = map_operand([](const AnyHandle& y) { return Interpreted::run(op::ToDevice{}, y); }, results);
     return as_results(call, results);
   };
 }
@@ -79,7 +80,8 @@ template <class T>
 T Node::argument(std::string_view name) const {
   const detail::pt2::Argument* found = detail::pt2::find_argument(call_, name);
   detail::require(found != nullptr, "it has no argument '{}'", name);
-  return detail::in_context(detail::text("its argument '{}'", name), [&] { return detail::pt2::take<T>(call_, *found); });
+  return detail::in_context(detail::text("its argument '{}'", name),
+                            [&] { return detail::pt2::take<T>(call_, *found); });
 }
 
 bool Node::has(std::string_view name) const {

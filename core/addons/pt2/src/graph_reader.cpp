@@ -122,7 +122,8 @@ class GraphReader {
     Node node = node_for(json.at("target").string());
     std::span<const Json> inputs = json.at("inputs").items();
     std::vector<Recorded> outputs;
-    for (const Json& output : json.at("outputs").items()) std::ranges::move(named_in(output), std::back_inserter(outputs));
+    for (const Json& output : json.at("outputs").items())
+      std::ranges::move(named_in(output), std::back_inserter(outputs));
     const bool is_higher_order = node.space == "higher_order";
     if (is_higher_order && (node.name == "wrap_with_set_grad_enabled" || node.name == "wrap_with_autocast"))
       return write_out(node, inputs, outputs);
@@ -192,8 +193,8 @@ Recorded read_tensor_meta(const Json& json) {
                   .strides = map_operand(read_size, json.at("strides").items()),
                   .offset = read_size(json.at("storage_offset")),
                   .device = json.at("device").dump()};
-  require(tensor.sizes.size() <= max_rank, "it has a tensor of {} axes, but Kiln's have at most {}", tensor.sizes.size(),
-          max_rank);
+  require(tensor.sizes.size() <= max_rank, "it has a tensor of {} axes, but Kiln's have at most {}",
+          tensor.sizes.size(), max_rank);
   require(tensor.strides.size() == tensor.sizes.size(), "a tensor has {} sizes and {} strides", tensor.sizes.size(),
           tensor.strides.size());
   return tensor;

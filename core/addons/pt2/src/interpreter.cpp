@@ -17,7 +17,9 @@ Argument detached(Argument value) {
 }
 
 bool has_recorded_shape(const Shape& shape, const Recorded& recorded) {
-  const auto fits = [](std::int64_t size, const Size& wanted) { return !wanted.formula.empty() || size == wanted.example; };
+  const auto fits = [](std::int64_t size, const Size& wanted) {
+    return !wanted.formula.empty() || size == wanted.example;
+  };
   return std::ranges::equal(shape.example(), recorded.sizes, fits);
 }
 

@@ -82,7 +82,9 @@ constexpr auto number_functions = std::to_array<NumberFunction>({
 
 const NumberFunction* NumberFunction::called(std::string_view name) {
   const std::string word = text(" {} ", name);
-  const auto has_it = [&](const NumberFunction& each) { return text(" {}", each.names).find(word) != std::string::npos; };
+  const auto has_it = [&](const NumberFunction& each) {
+    return text(" {}", each.names).find(word) != std::string::npos;
+  };
   const auto* found = std::ranges::find_if(number_functions, has_it);
   return found != number_functions.end() ? found : nullptr;
 }

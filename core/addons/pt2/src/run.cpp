@@ -103,7 +103,8 @@ detail::Interpretable pt2::Program::interpretable(detail::pt2::Switches switches
   detail::Interpretable call{compiled_, {}, {}, compiled_->obstacle, switches.training ? "training" : "evaluation"};
   if (switches.shared_batch_norm != nullptr) call.obstacle = "processes share its batch";
   for (const detail::pt2::Source& result : compiled_->results) {
-    if (const std::optional<std::string> key = detail::pt2::key_of_result(result, switches)) call.outputs.push_back(*key);
+    if (const std::optional<std::string> key = detail::pt2::key_of_result(result, switches))
+      call.outputs.push_back(*key);
   }
   call.run = [program = compiled_.get(), switches = std::move(switches)](detail::AnyValues values,
                                                                          const detail::RunTarget& target) {

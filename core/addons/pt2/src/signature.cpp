@@ -91,7 +91,8 @@ class SignatureReader {
       else if (kind == "user_input_mutation")
         changed[slot_of(Role::user, value.at("user_input_name").string())] = given[i];
       else if (kind == "buffer_mutation" || kind == "parameter_mutation")
-        changed[slot_of(Role::stored, first_name_of(value.at(text("{}_name", kind.substr(0, kind.find('_')))).string()))] = given[i];
+        changed[slot_of(Role::stored,
+                        first_name_of(value.at(text("{}_name", kind.substr(0, kind.find('_')))).string()))] = given[i];
       else
         require(kind == "token", "it has an output of the kind '{:.80}', which Kiln does not implement", kind);
     }
@@ -106,7 +107,8 @@ class SignatureReader {
       const auto* number = value.as<Scalar>();
       const DType dtype = number == nullptr ? DType::boolean : number->is_integer() ? DType::i64 : DType::f64;
       const Slot slot = graph_.add_value({name, &ScalarType::of(dtype), true});
-      graph_.nodes.push_back({.space = "aten", .name = "scalar_tensor", .arguments = {{"s", value}}, .outputs = {slot}});
+      graph_.nodes.push_back(
+          {.space = "aten", .name = "scalar_tensor", .arguments = {{"s", value}}, .outputs = {slot}});
       value = {Reference{slot}};
     }
     graph_.outputs.push_back(value);
@@ -118,7 +120,8 @@ class SignatureReader {
     const Source& source = source_in_.at(input);
     if (source.kind == Role::stored) {
       require(!program_.archive.stored.at(source.name).entry.at("is_param").boolean(),
-              "it changes its parameter '{:.80}', which only an optimizer may do in Kiln; make it a buffer", source.name);
+              "it changes its parameter '{:.80}', which only an optimizer may do in Kiln; make it a buffer",
+              source.name);
       program_.changed_buffers.insert(source.name);
     }
     graph_.outputs.push_back(last);
@@ -154,7 +157,8 @@ void sort_tensors(Compiled& program, const StateDict& tensors, StateDict& parame
     if (name != value.first_name) continue;
     const TensorData& data = tensors.at(name);
     require(!is_of_the_model || data.shape().rank() <= most_stored_axes,
-            "'{:.80}' is {}, but a parameter or a buffer may have at most {} axes", name, data.shape(), most_stored_axes);
+            "'{:.80}' is {}, but a parameter or a buffer may have at most {} axes", name, data.shape(),
+            most_stored_axes);
     const bool is_parameter = value.entry.at("is_param").boolean() && is_float(data.dtype());
     if (is_of_the_model) (is_parameter ? parameters : buffers)[name] = data;
     if (!value.is_weight) program.constants[name] = data;
@@ -162,7 +166,8 @@ void sort_tensors(Compiled& program, const StateDict& tensors, StateDict& parame
   std::erase_if(names, [](const auto& entry) { return entry.second.size() == 1; });
   program.stored_names = std::move(names);
   for (Source& source : program.sources) {
-    if (source.kind == Role::stored && !parameters.contains(source.name) && !buffers.contains(source.name)) source.kind = Role::constant;
+    if (source.kind == Role::stored && !parameters.contains(source.name) && !buffers.contains(source.name))
+      source.kind = Role::constant;
   }
 }
 

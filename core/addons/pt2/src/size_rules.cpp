@@ -31,7 +31,8 @@ SizeRules::SizeRules(const Json& model, const std::vector<Recorded>& inputs) {
 
   const Json& ranges = model.at("range_constraints");
   for (std::size_t i = 0; i < ranges.keys().size(); ++i)
-    ranges_[ranges.keys()[i]] = {bound_in(ranges.values()[i].at("min_val")), bound_in(ranges.values()[i].at("max_val"))};
+    ranges_[ranges.keys()[i]] = {bound_in(ranges.values()[i].at("min_val")),
+                                 bound_in(ranges.values()[i].at("max_val"))};
   if (const Json* guards = model.find("guards_code")) {
     for (const Json& guard : guards->items()) add_guard(guard.string(), examples);
   }
@@ -41,7 +42,8 @@ void SizeRules::add_guard(const std::string& guard, const SizeFormula::Known& ex
   // Kiln's results do not depend on how an input lies in memory.
   if (guard.find(".stride()") != guard.npos || guard.find(".storage_offset()") != guard.npos) return;
   std::optional<SizeFormula> formula = SizeFormula::parse(guard);
-  if (formula && std::ranges::all_of(formula->names(), [&](const std::string& name) { return examples.contains(name); }))
+  if (formula &&
+      std::ranges::all_of(formula->names(), [&](const std::string& name) { return examples.contains(name); }))
     guards_.emplace_back(guard, std::move(*formula));
   else
     unread_ = guard;
@@ -50,9 +52,10 @@ void SizeRules::add_guard(const std::string& guard, const SizeFormula::Known& ex
 void SizeRules::check_open(const Open& open, SizeFormula::Known& values) const {
   const SymInt size = as_size(values.at(open.name));
   if (unread_) {
-    return require(size == open.example,
-                   "{} is {}, but Kiln takes only the {} that it was exported with, since it cannot read the rule {:.300}",
-                   open.described, size, open.example, *unread_);
+    return require(
+        size == open.example,
+        "{} is {}, but Kiln takes only the {} that it was exported with, since it cannot read the rule {:.300}",
+        open.described, size, open.example, *unread_);
   }
   const SizeFormula& formula = open.formula.value();
   const auto at = [&](const std::string& symbol, SymInt value) { return as_size(formula.evaluate({{symbol, value}})); };
@@ -67,11 +70,12 @@ void SizeRules::check_open(const Open& open, SizeFormula::Known& values) const {
     // PyTorch assumes at least 2 while it traces, and lets 0 and 1 pass all the same.
     const bool is_too_small = least > 2 && value < *least;
     if (!is_too_small && !(most && value > *most)) continue;
-    fail("{} is {}, but the program takes {} {}", open.described, size, is_too_small ? "at least" : "at most", at(symbol, is_too_small ? *least : *most));
+    fail("{} is {}, but the program takes {} {}", open.described, size, is_too_small ? "at least" : "at most",
+         at(symbol, is_too_small ? *least : *most));
   }
   const SymInt expected = as_size(formula.evaluate(values));
-  require(size == expected, "{} is {}, but the program needs {} there, to go with its other sizes", open.described, size,
-          expected);
+  require(size == expected, "{} is {}, but the program needs {} there, to go with its other sizes", open.described,
+          size, expected);
 }
 
 void SizeRules::check(SizeFormula::Known values) const {

@@ -46,6 +46,8 @@ class Call {
 
   /// That of the first result. PyTorch has worked it out, so no operator needs rules for promotion.
   DType dtype() const;
+  /// Whether anything reads that result.
+  bool wants(std::size_t result) const { return result < step.outputs.size() && step.outputs[result] != no_slot; }
   /// Whether an operator that was exported with this flag is to behave as in training.
   bool trains(bool as_exported) const { return as_exported && switches.training; }
 };

@@ -3,8 +3,8 @@
 namespace kiln::detail::pt2 {
 namespace {
 
-/// The sizes and strides, with all neighbours merged that can be. Two tensors that agree in it are the same walk through
-/// memory. A size that depends on values has no example, and counts as 2.
+/// The sizes and strides, with all neighbours merged that can be. Two tensors that agree in it are the same walk
+/// through memory. A size that depends on values has no example, and counts as 2.
 std::vector<std::pair<double, double>> merged_layout(const Recorded& tensor) {
   std::vector<std::pair<double, double>> layout;
   for (std::size_t axis = tensor.sizes.size(); axis-- > 0;) {
@@ -44,12 +44,13 @@ ViewKind view_kind_of(const Node& node, const Graph& graph) {
   if (node.is({"detach"})) return ViewKind::detach;
   if (node.is({"slice", "select"})) return ViewKind::part;
   if (node.is({"real", "imag", "view_as_real", "view_as_complex"}))
-    return graph.values[node.first()].type == graph.values[node.outputs[0]].type ? ViewKind::reshape : ViewKind::complex;
-  if (node.is({"narrow",    "permute",      "transpose",        "swapaxes", "swapdims",     "t",
-               "mT",        "mH",           "numpy_T",          "matrix_H", "adjoint",      "movedim",
-               "moveaxis",  "expand",       "expand_as",        "diagonal", "broadcast_to", "linalg_diagonal",
-               "unfold",    "split",        "split_with_sizes", "chunk",    "unbind",       "tensor_split",
-               "hsplit",    "vsplit",       "dsplit",           "unsafe_chunk", "unsafe_split"}))
+    return graph.values[node.first()].type == graph.values[node.outputs[0]].type ? ViewKind::reshape
+                                                                                 : ViewKind::complex;
+  if (node.is({"narrow",   "permute", "transpose",        "swapaxes",     "swapdims",     "t",
+               "mT",       "mH",      "numpy_T",          "matrix_H",     "adjoint",      "movedim",
+               "moveaxis", "expand",  "expand_as",        "diagonal",     "broadcast_to", "linalg_diagonal",
+               "unfold",   "split",   "split_with_sizes", "chunk",        "unbind",       "tensor_split",
+               "hsplit",   "vsplit",  "dsplit",           "unsafe_chunk", "unsafe_split"}))
     return ViewKind::elements;
   const bool is_view = returns_its_operand(node, graph.values[node.first()], graph.values[node.outputs[0]]);
   return is_view ? ViewKind::reshape : ViewKind::none;

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "data/reading.hpp"
+#include "kiln/optim/methods.hpp"
 #include "kiln/tasks/trainer.hpp"
 
 namespace kiln::tasks {
@@ -87,22 +88,38 @@ std::function<void()> inference_step(const AnyModel& model, const std::function<
   };
 }
 
+/// The first output's last axis holds the classes, and the labels are random.
+std::function<void()> training_step(const AnyModel& given, const std::function<AnyModel::Values()>& make_inputs) {
+  const auto model = std::make_shared<AnyModel>(given);
+  const auto adam = std::make_shared<optim::Adam<Dynamic>>(optim::AdamOptions{});
+  return [model, adam, make_inputs] {
+    const BackendScope scope = model->scope();
+    const Tensor<Dynamic, 2> logits(
+        Value<Dynamic>(model->forward(make_inputs()).at(model->output_names()[0])).as_rows());
+    const auto labels = Tensor<Dynamic, 1, Int>::from(random_integers({logits.size(0)}, logits.size(1), 1));
+    const Tensor<Dynamic, 0> loss = cross_entropy(logits, labels);
+    adam->step(*model, loss.backward());
+    loss.item();
+  };
+}
+
 Workload given_workload(BackendChoice backend, const BenchOptions& options) {
-  detail::require_usage(options.weights && pretrained::ExportedModel::is_file(*options.weights) && !options.trains,
-                        "{} needs a file of ONNX or of torch.export, and is only for inference", option("inputs"));
-  const AnyModel model =
-      AnyModel::load(backend, pretrained::StoredModel(*options.weights), {.quantize = options.quantize});
+  detail::require_usage(options.weights && pretrained::ExportedModel::is_file(*options.weights),
+                        "{} needs a file of ONNX or of torch.export", option("inputs"));
+  const AnyModel model = AnyModel::load(backend, pretrained::StoredModel(*options.weights),
+                                        {.quantize = options.trains ? false : options.quantize});
   const std::vector<std::string> names = model.input_names();
   const auto first = names.empty() ? options.inputs->end() : options.inputs->find(names[0]);
   const bool has_batch = first != options.inputs->end() && first->second.shape().rank() > 0;
-  const auto make_inputs = [&] {
+  StateDict taken = *options.inputs;
+  std::erase_if(taken, [&](const auto& named) { return !model.exported()->takes(named.first); });
+  const auto make_inputs = [taken] {
     AnyModel::Values inputs;
-    for (const auto& [name, data] : *options.inputs) {
-      if (model.exported()->takes(name)) inputs.emplace(name, Value<Dynamic>::from(data, default_device()));
-    }
+    for (const auto& [name, data] : taken) inputs.emplace(name, Value<Dynamic>::from(data, default_device()));
     return inputs;
   };
-  return {model.card(), has_batch ? first->second.shape() : Shape{1}, inference_step(model, make_inputs)};
+  return {model.card(), has_batch ? first->second.shape() : Shape{1},
+          options.trains ? training_step(model, make_inputs) : inference_step(model, make_inputs)};
 }
 
 Workload random_workload(BackendChoice backend, const BenchOptions& options) {

@@ -106,7 +106,8 @@ void TorchArchive::find_folder(std::string_view landmark) {
   if (!is_whole()) return;
   for (const std::string_view name : names_in(shared_->zip.get())) {
     const std::size_t slash = name.find('/');
-    if (folder_.empty() && slash != name.npos && name.substr(slash + 1) == landmark) folder_ = name.substr(0, slash + 1);
+    if (folder_.empty() && slash != name.npos && name.substr(slash + 1) == landmark)
+      folder_ = name.substr(0, slash + 1);
   }
 }
 

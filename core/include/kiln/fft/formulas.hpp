@@ -64,7 +64,8 @@ struct Axis {
 
 /// For the complex tensor `x`.
 inline std::vector<Axis> axes_of(const Shape& x, const Options& options) {
-  require(x.rank() > 0 && x.size(-1) == 2, "the input {} must end in an axis of 2, for the real and imaginary parts", x);
+  require(x.rank() > 0 && x.size(-1) == 2, "the input {} must end in an axis of 2, for the real and imaginary parts",
+          x);
   require(!options.dims.empty() && (options.sizes.empty() || options.sizes.size() == options.dims.size()),
           "there are the dims {} and the sizes {}", options.dims, options.sizes);
   const Shape points = x.before(x.rank() - 1);

@@ -150,7 +150,8 @@ struct RecorderAccess {
   static bool is_for_a_plan(const graph::Recorder& recorder) { return recorder.is_for_a_plan_; }
 };
 
-/// Ends this thread's recording of a model that no graph can stand for. A model that is being compiled then has no plan.
+/// Ends this thread's recording of a model that no graph can stand for. A model that is being compiled then has no
+/// plan.
 [[noreturn]] void refuse_recording(const std::string& reason);
 
 /// Names the open sizes by their axis, so that inputs share them: "batch", and "length" or else "size2" and so on.

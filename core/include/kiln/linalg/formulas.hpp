@@ -60,7 +60,9 @@ class Lu {
 
   Value<B> pivots() const { return diagonal_of_square(packed_); }
   Value<B> determinant() const { return parity() * Value<B>(apply<B>(op::Prod{{-1}}, pivots())); }
-  Value<B> sign_of_determinant() const { return parity() * Value<B>(apply<B>(op::Prod{{-1}}, sign(pivots().detach()))); }
+  Value<B> sign_of_determinant() const {
+    return parity() * Value<B>(apply<B>(op::Prod{{-1}}, sign(pivots().detach())));
+  }
   Value<B> log_of_determinant() const { return log(abs(pivots())).sum({-1}); }
 
  private:
@@ -129,7 +131,8 @@ Value<B> pinv(const Value<B>& a, std::optional<double> rcond) {
   return matmul(rows, Lu<B>(middle + where(is_kept, 0, identity_like(middle)), false).solve(columns.mT()));
 }
 
-/// Each matrix is halved until its norm is at most 1, where a short series is exact, and the result is squared as often.
+/// Each matrix is halved until its norm is at most 1, where a short series is exact, and the result is squared as
+/// often.
 template <class B>
 Value<B> matrix_exp(const Value<B>& a) {
   require(is_float(a.dtype()) && a.size(-1) == a.size(-2), "{} must be square matrices of floats", a.meta());

@@ -141,7 +141,8 @@ void check_state_dict(const Model& model, const StateDict& state, const LoadOpti
 /// throws before the model is changed.
 template <class Model>
 void load_state_dict(Model& model, const StateDict& state, const LoadOptions& options = {}) {
-  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options, detail::stored_names_of(model));
+  const auto sources = detail::match_state(detail::metas_in_model(model), detail::metas_in(state), options,
+                                           detail::stored_names_of(model));
   walk(model, [&](const std::string& name, Stored auto& field) {
     if (!sources.contains(name)) return;
     const auto old = field.get();

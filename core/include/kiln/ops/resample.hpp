@@ -37,12 +37,13 @@ struct PadOptions {
 
 namespace detail {
 
-/// The taps of one axis. `step` is the distance between two outputs in cells of the input, which is input / output unless
-/// a scale factor gives another.
+/// The taps of one axis. `step` is the distance between two outputs in cells of the input, which is input / output
+/// unless a scale factor gives another.
 AxisTaps interpolation_taps(std::int64_t input, std::int64_t output, double step, InterpolateMode mode,
                             bool align_corners);
 
-/// The cubic of Keys with PyTorch's coefficient: the weights of the four cells around a place that is `t` past the second.
+/// The cubic of Keys with PyTorch's coefficient: the weights of the four cells around a place that is `t` past the
+/// second.
 template <class T>
 std::array<T, 4> cubic_weights(const T& t) {
   constexpr double a = -0.75;

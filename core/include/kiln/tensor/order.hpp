@@ -12,8 +12,8 @@ template <class B>
 Value<B> searchsorted(const Value<B>& sorted, const Value<B>& values, bool right) {
   const std::int64_t size = sorted.size(-1);
   const std::size_t batch_axes = sorted.rank() - 1;
-  require(batch_axes == 0 ||
-              (values.rank() == sorted.rank() && values.shape().before(batch_axes) == sorted.shape().before(batch_axes)),
+  require(batch_axes == 0 || (values.rank() == sorted.rank() &&
+                              values.shape().before(batch_axes) == sorted.shape().before(batch_axes)),
           "the sorted rows {} and the values {} may differ only in their last size", sorted.shape(), values.shape());
   Value<B> passed = Value<B>::full(values.meta().with(DType::i64), 0);
   for (auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(size))); step > 0; step /= 2) {

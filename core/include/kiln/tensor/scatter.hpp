@@ -64,7 +64,8 @@ Value<B> combined_by_index(const Shape& shape, std::int64_t dim, const Value<B>&
   const Pair runs = inclusive_scan<B>({sorted, values.gather(dim, order)}, dim, [&](const Pair& a, const Pair& b) {
     return Pair{b[0], where(a[0] == b[0], Value<B>(apply<B>(op::Binary{kind}, a[1], b[1])), b[1])};
   });
-  return Value<B>::full(values.meta().with(shape), 0).scatter_add(dim, sorted, where(ends_a_run(sorted, dim), runs[1], 0));
+  return Value<B>::full(values.meta().with(shape), 0)
+      .scatter_add(dim, sorted, where(ends_a_run(sorted, dim), runs[1], 0));
 }
 
 template <class B>

@@ -9,7 +9,8 @@ namespace detail {
 /// The indices [windows, size] of the windows that fit into an axis of `length`.
 template <class B>
 Value<B> window_indices(SymInt length, SymInt size, std::int64_t step, std::int64_t dilation, Device device) {
-  require(size >= 0 && step > 0 && dilation > 0, "the size is {}, the step {} and the dilation {}", size, step, dilation);
+  require(size >= 0 && step > 0 && dilation > 0, "the size is {}, the step {} and the dilation {}", size, step,
+          dilation);
   const SymInt reach = combine_sizes(SizeOp::multiply, size - 1, dilation) + 1;
   require(reach <= length, "a window of {} does not fit into {} entries", reach, length);
   const Value<B> starts = Value<B>::arange(0, (length - reach) / step + 1, device) * step;

@@ -54,8 +54,8 @@ Value<B> qr_gradient(const Factors<B>& qr, const Factors<B>& grad) {
 template <class B>
 Value<B> eigh_gradient(const Factors<B>& eigh, const Factors<B>& grad) {
   const Value<B> turns = matmul(eigh.right.mT(), grad.right);
-  const Value<B> middle = quotient_or_zero((turns - turns.mT()) * 0.5, eigh.values - eigh.values.mT()) +
-                          identity_like(turns) * grad.values;
+  const Value<B> middle =
+      quotient_or_zero((turns - turns.mT()) * 0.5, eigh.values - eigh.values.mT()) + identity_like(turns) * grad.values;
   return matmul(matmul(eigh.right, middle), eigh.right.mT());
 }
 

@@ -35,9 +35,8 @@ Value<B> special_slope(const op::Special& op, const Value<B>& x, const Value<B>&
 template <class B>
 Recorded<B> rule(const op::Special& op, Needs, const Value<B>& x) {
   const Value<B> y = apply<B>(op, x);
-  return {y, [op, x, y](Value<B> grad, Sink<B> sink) {
-            sink.give(0, std::move(grad) * detail::special_slope(op, x, y));
-          }};
+  return {y,
+          [op, x, y](Value<B> grad, Sink<B> sink) { sink.give(0, std::move(grad) * detail::special_slope(op, x, y)); }};
 }
 
 template <class B>

@@ -29,7 +29,10 @@ std::optional<std::string_view> same_operator(std::string_view name) {
       {"matmul", "MatMul"},     {"matrix_product", "MatMul"},
       {"relu", "Relu"},         {"softplus", "Softplus"},
       {"detach", "Identity"},   {"to_device", "Identity"},
-{"asin","Asin"},{"acos","Acos"},{"atan","Atan"},{"sinh","Sinh"},{"cosh","Cosh"},{"asinh","Asinh"},{"acosh","Acosh"},{"atanh","Atanh"}};
+      {"asin", "Asin"},         {"acos", "Acos"},
+      {"atan", "Atan"},         {"sinh", "Sinh"},
+      {"cosh", "Cosh"},         {"asinh", "Asinh"},
+      {"acosh", "Acosh"},       {"atanh", "Atanh"}};
   const auto found = types.find(name);
   return found != types.end() ? std::optional(found->second) : std::nullopt;
 }

@@ -52,7 +52,7 @@ Arrays scan_over(Call& node, const Arrays& inputs) {
       require(inputs[i].size(dim) == steps, "its scan inputs have {} and {} steps", steps, inputs[i].size(dim));
       carried.push_back(ElementType::of(inputs[i]).holding(
           select(inputs[i], dim,
-                setting(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0 ? steps - 1 - t : t)));
+                 setting(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0 ? steps - 1 - t : t)));
     }
     carried = node.run(body, std::move(carried));
     for (std::size_t i = count; i < carried.size(); ++i) scanned[i].push_back(carried[i]);

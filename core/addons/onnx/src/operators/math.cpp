@@ -36,8 +36,14 @@ void add_math(KernelTable& table) {
       return type.wrapping(unary(kind, node.take(0)));
     });
   }
-  for (const auto& [name, kind] : {std::pair("Asin", SpecialKind::asin), {"Acos", SpecialKind::acos}, {"Atan", SpecialKind::atan},
-   {"Sinh", SpecialKind::sinh}, {"Cosh", SpecialKind::cosh}, {"Asinh", SpecialKind::asinh}, {"Acosh", SpecialKind::acosh}, {"Atanh", SpecialKind::atanh}})
+  for (const auto& [name, kind] : {std::pair("Asin", SpecialKind::asin),
+                                   {"Acos", SpecialKind::acos},
+                                   {"Atan", SpecialKind::atan},
+                                   {"Sinh", SpecialKind::sinh},
+                                   {"Cosh", SpecialKind::cosh},
+                                   {"Asinh", SpecialKind::asinh},
+                                   {"Acosh", SpecialKind::acosh},
+                                   {"Atanh", SpecialKind::atanh}})
     table[name] = one([kind](Call& node) { return run(op::Special{kind}, node.take(0)); });
   table["Reciprocal"] = one([](Call& node) { return 1 / node[0].widened(); });
   table["IsNaN"] = one([](Call& node) { return run(op::Compare{CompareKind::ne}, node[0], node[0]); });

@@ -32,12 +32,12 @@ Array deformed_conv(Call& node) {
   for (std::int64_t i = 0; const WindowAxis& axis : window.axes) {
     const Array cells = counting(axis.kernel).per_channel(5 - i) * axis.dilation +
                         counting(axis.output).per_channel(3 - i) * axis.stride - axis.before;
-    std::vector<Tap> along = taps_around((select(offsets, 3, i++) + cells.cast(x.dtype())).reshape(samples), InterpolateMode::linear);
+    std::vector<Tap> along =
+        taps_around((select(offsets, 3, i++) + cells.cast(x.dtype())).reshape(samples), InterpolateMode::linear);
     for (Tap& tap : along) tap = tap.zero_outside(axis.input);
     taps = combined_taps(taps, along, axis.input);
   }
-  const Array columns =
-      sampled_at(x.reshape({samples[0], x.size(1) / parts, x.shape().from(2).numel()}), taps);
+  const Array columns = sampled_at(x.reshape({samples[0], x.size(1) / parts, x.shape().from(2).numel()}), taps);
   const std::int64_t depth = weight.from(1).numel();
   const Array y = matmul(node[1].reshape({groups, weight[0] / groups, depth}),
                          columns.reshape({x.size(0), groups, depth, output.numel()}))

@@ -37,7 +37,8 @@ Array split_to_items(Call& node) {
   }
   Arrays items = split_into(node[0], dim, lengths);
   for (Array& item : items)
-    item = ElementType::of(node[0]).holding(!node.has(1) && node.integer("keepdims") == 0 ? select(item, dim, 0) : item);
+    item =
+        ElementType::of(node[0]).holding(!node.has(1) && node.integer("keepdims") == 0 ? select(item, dim, 0) : item);
   return sequence(std::move(items));
 }
 

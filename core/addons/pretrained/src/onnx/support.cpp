@@ -20,7 +20,7 @@ class OnnxModel final : public ExportedModel {
   explicit OnnxModel(File file)
       : file_(std::move(file)),
         facts_{.format = "onnx",
-.inputs = file_.graph.inputs(),
+               .inputs = file_.graph.inputs(),
                .outputs = file_.graph.outputs(),
                .ending = file_.graph.ending(),
                .parameters = file_.parameters,

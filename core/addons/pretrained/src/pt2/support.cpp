@@ -46,7 +46,8 @@ class ProgramModel final : public ExportedModel {
 
   Pointer with_parameters(const StateDict& state) const override {
     kiln::pt2::File changed = file_;
-    for (const auto& [name, source] : match_state(metas_in(facts_.parameters), metas_in(state), {}, file_.program.stored_names())) {
+    for (const auto& [name, source] :
+         match_state(metas_in(facts_.parameters), metas_in(state), {}, file_.program.stored_names())) {
       TensorData& data = (changed.parameters.contains(name) ? changed.parameters : changed.buffers).at(name);
       data = state.at(source).cast(data.dtype());
     }
@@ -69,7 +70,8 @@ class ProgramModel final : public ExportedModel {
     const Interpretable program = file_.program.interpretable({.training = false});
     ModelPlans::Call call{program, {}, {}};
     const auto on_backend = [](const TensorData& data) { return Value<AnyBackend>::from(data, default_device()); };
-    for (const auto& [name, data] : facts_.parameters) call.weights.emplace_back(pt2::key_of_stored(name), on_backend(data));
+    for (const auto& [name, data] : facts_.parameters)
+      call.weights.emplace_back(pt2::key_of_stored(name), on_backend(data));
     for (const auto& [name, data] : inputs) {
       if (takes(name)) call.inputs.emplace(name, on_backend(data));
     }

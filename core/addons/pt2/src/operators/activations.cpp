@@ -62,8 +62,10 @@ void add_activations(OperatorTable& table) {
   table.add("hardsigmoid(self)", hard_sigmoid);
   table.add("hardswish(self)", [](Operand x) { return x * hard_sigmoid(x); });
   table.add("hardshrink(self, lambd=0.5)", [](Operand x, double lambda) { return where(abs(x) <= lambda, 0, x); });
-  table.add("softshrink(self, lambd=0.5)", [](Operand x, double lambda) { return where(abs(x) <= lambda, 0, x - sign(x) * lambda); });
-  table.add("threshold(self, threshold, value)", [](Operand x, Operand bound, Operand value) { return where(x <= bound, value, x); });
+  table.add("softshrink(self, lambd=0.5)",
+            [](Operand x, double lambda) { return where(abs(x) <= lambda, 0, x - sign(x) * lambda); });
+  table.add("threshold(self, threshold, value)",
+            [](Operand x, Operand bound, Operand value) { return where(x <= bound, value, x); });
   table.add("glu(self, dim=-1)", [](Array x, std::int64_t dim) {
     const SymInt half = x.size(dim) / 2;
     return x.slice(dim, 0, half) * sigmoid(x.slice(dim, half, INT64_MAX));

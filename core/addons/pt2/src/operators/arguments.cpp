@@ -60,7 +60,9 @@ void convert(const Call& call, Argument given, std::int64_t& into) { into = take
 void convert(const Call& call, Argument given, double& into) { into = take<Scalar>(call, std::move(given)).real(); }
 void convert(const Call& call, Argument given, bool& into) { into = is_nonzero(take<Scalar>(call, std::move(given))); }
 void convert(const Call& call, Argument given, Dims& into) { into = Dims(take<Sizes>(call, std::move(given))); }
-void convert(const Call&, Argument given, std::string& into) { into = held_in<std::string>(std::move(given), "a string"); }
+void convert(const Call&, Argument given, std::string& into) {
+  into = held_in<std::string>(std::move(given), "a string");
+}
 void convert(const Call&, Argument given, Subgraph& into) { into = held_in<Subgraph>(std::move(given), "a graph"); }
 
 }  // namespace kiln::detail::pt2

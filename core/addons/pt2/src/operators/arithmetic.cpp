@@ -62,7 +62,9 @@ Array bitwise_and_of(const Array& left, const Array& right) {
   return result.cast(left.dtype());
 }
 
-Array bitwise_or_of(Promoted a, Promoted b) { return a.dtype() == DType::boolean ? a | b : a - bitwise_and_of(a, b) + b; }
+Array bitwise_or_of(Promoted a, Promoted b) {
+  return a.dtype() == DType::boolean ? a | b : a - bitwise_and_of(a, b) + b;
+}
 
 Array bitwise_xor_of(Promoted a, Promoted b) {
   if (a.dtype() == DType::boolean) return a != b;
@@ -78,7 +80,9 @@ Array clamped_between(Operand given, std::optional<Operand> low, std::optional<O
   return x;
 }
 
-Array clamped_number(Operand x, std::optional<Scalar> low, std::optional<Scalar> high) { return clamped(std::move(x), low, high); }
+Array clamped_number(Operand x, std::optional<Scalar> low, std::optional<Scalar> high) {
+  return clamped(std::move(x), low, high);
+}
 
 Array has_sign_bit(const Array& x) { return is_float(x.dtype()) ? (x < 0) | (1 / x < 0) : x.cast(DType::i64) < 0; }
 
@@ -87,7 +91,8 @@ void add_bitwise(OperatorTable& table) {
   table.add("bitwise_or|__or__(self, other)", bitwise_or_of);
   table.add("bitwise_xor|__xor__(self, other)", bitwise_xor_of);
   table.add("bitwise_not(self)", [](Array x) { return x.dtype() == DType::boolean ? ~x : -1 - x.cast(DType::i64); });
-  table.add("bitwise_left_shift|__lshift__(self, other)", [](Operand a, Operand b) { return a * power(b.scalar(2), b); });
+  table.add("bitwise_left_shift|__lshift__(self, other)",
+            [](Operand a, Operand b) { return a * power(b.scalar(2), b); });
   table.add("bitwise_right_shift|__rshift__(self, other)", [](Operand a, Operand b) {
     constexpr int widest = 62;  // 2 to the next power is no i64
     const Array wide = b.cast(DType::i64);
@@ -167,13 +172,15 @@ void add_arithmetic(OperatorTable& table) {
   });
   table.add("signbit(self)", has_sign_bit);
   table.add("copysign(self, other)", [](Operand a, Operand b) { return where(has_sign_bit(b), -abs(a), abs(a)); });
-  table.add("heaviside(self, values)", [](Operand x, Operand at_zero) { return where(x == 0, at_zero, (x > 0).cast(x.dtype())); });
+  table.add("heaviside(self, values)",
+            [](Operand x, Operand at_zero) { return where(x == 0, at_zero, (x > 0).cast(x.dtype())); });
   table.add("logaddexp(self, other)", [](Operand a, Operand b) { return log_add_exp(a, b); });
   table.add("logaddexp2(self, other)", [](Operand a, Operand b) {
     return log_add_exp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
   });
   table.add("xlogy|special_xlogy(self, other)", [](Operand x, Operand y) { return x_log_y(x, y); });
-  table.add("special_xlog1py(self, other)", [](Operand x, Operand y) { return x * log1p(where((x == 0) & (y <= -1), 0, y)); });
+  table.add("special_xlog1py(self, other)",
+            [](Operand x, Operand y) { return x * log1p(where((x == 0) & (y <= -1), 0, y)); });
   add_bitwise(table);
 }
 

@@ -32,7 +32,8 @@ Array tiled(const Array& x, Dims times) {
 /// Index i, `counts[i]` times in a row.
 Array repeated_indices(const Array& counts, std::optional<SymInt> total) {
   const Array ends = counts.cumsum(0);
-  return searchsorted(ends, counting(total ? *total : SymInt(Interpreted::read(counts.sum()).item<std::int64_t>())), true);
+  return searchsorted(ends, counting(total ? *total : SymInt(Interpreted::read(counts.sum()).item<std::int64_t>())),
+                      true);
 }
 
 Array interleaved(const Array& given, Argument repeats, std::optional<std::int64_t> dim, std::optional<SymInt> total) {
@@ -50,7 +51,8 @@ Array flipped(Array x, Ints dims) {
 }
 
 Array rolled_along(const Array& given, Sizes shifts, Ints dims) {
-  require(shifts.size() == std::max<std::size_t>(dims.size(), 1), "there are {} shifts for {} dims", shifts.size(), dims.size());
+  require(shifts.size() == std::max<std::size_t>(dims.size(), 1), "there are {} shifts for {} dims", shifts.size(),
+          dims.size());
   if (dims.empty()) return rolled(flat(given), shifts[0], 0).reshape(given.shape());
   Array x = lifted(given);
   for (std::size_t i = 0; i < dims.size(); ++i) x = rolled(x, shifts[i], dims[i]);
@@ -68,7 +70,8 @@ Array embedded_diagonal(const Array& x, std::int64_t offset, std::int64_t dim1, 
   const Array zeros = filled(x.shape().before(x.rank() - 1) + Shape{side * side}, 0, x.dtype());
   const SymInt first = offset < 0 ? -offset * side : SymInt(offset);
   const op::Slice diagonal{-1, first, first + x.size(-1) * (side + 1), side + 1};
-  const Array matrices = run(op::SliceAssign{diagonal}, zeros, x).reshape(zeros.shape().with(x.rank() - 1, side) + Shape{side});
+  const Array matrices =
+      run(op::SliceAssign{diagonal}, zeros, x).reshape(zeros.shape().with(x.rank() - 1, side) + Shape{side});
   const std::int64_t rows = axis_of(matrices, dim1);
   const std::int64_t columns = axis_of(matrices, dim2);
   const Array in_order = rows < columns ? matrices : matrices.mT();
@@ -105,7 +108,8 @@ Array regrouped(const Array& x, const Dims& parts, const Dims& order, const Dims
 Array pixels_shuffled(const Array& x, std::int64_t r) {
   require(x.rank() >= 3 && r > 0 && r <= x.size(-3), "the factor {} does not fit {}", r, x.shape());
   const SymInt channels = x.size(-3) / r / r;
-  return regrouped(x, {channels, r, r, x.size(-2), x.size(-1)}, {0, 1, 4, 2, 5, 3}, {channels, x.size(-2) * r, x.size(-1) * r});
+  return regrouped(x, {channels, r, r, x.size(-2), x.size(-1)}, {0, 1, 4, 2, 5, 3},
+                   {channels, x.size(-2) * r, x.size(-1) * r});
 }
 
 Array pixels_unshuffled(const Array& x, std::int64_t r) {
@@ -116,7 +120,9 @@ Array pixels_unshuffled(const Array& x, std::int64_t r) {
 }
 
 Array padded_axis(Array x, std::int64_t dim, SymInt before, SymInt after, const Array& value) {
-  const auto filler = [&](SymInt count) { return value.expand(x.shape().with(x.shape().axis(dim), sym_max(count, 0))); };
+  const auto filler = [&](SymInt count) {
+    return value.expand(x.shape().with(x.shape().axis(dim), sym_max(count, 0)));
+  };
   const SymInt size = x.size(dim);
   const SymInt first = sym_max(combine_sizes(SizeOp::subtract, 0, before), 0);
   const Array whole = Array::concat({filler(before), x, filler(after)}, dim);
@@ -148,7 +154,8 @@ Array padded(Array x, const Sizes& amounts, PadMode mode, const Array& value) {
   }
   return with_axes(axes, [&]<std::size_t Axes>(std::integral_constant<std::size_t, Axes>) {
     op::Pad<Axes> pad{{.mode = mode}};
-    for (std::size_t i = 0; i < Axes; ++i) pad.options.padding.sides[Axes - 1 - i] = {amounts[2 * i], amounts[2 * i + 1]};
+    for (std::size_t i = 0; i < Axes; ++i)
+      pad.options.padding.sides[Axes - 1 - i] = {amounts[2 * i], amounts[2 * i + 1]};
     return run(pad, x);
   });
 }
@@ -157,7 +164,8 @@ void add_arranging(OperatorTable& table) {
   table.add_linear("cat|concat|concatenate(tensors, dim=0)", concatenated);
   table.add_linear("stack(tensors, dim=0)",
                    [](Parts parts, std::int64_t dim) { return Array::stack({parts.begin(), parts.end()}, dim); });
-  table.add_linear("hstack(tensors)", [](Parts parts) { return joined(parts, !parts.empty() && parts[0].rank() > 1, lifted); });
+  table.add_linear("hstack(tensors)",
+                   [](Parts parts) { return joined(parts, !parts.empty() && parts[0].rank() > 1, lifted); });
   table.add_linear("vstack|row_stack(tensors)",
                    [](Parts parts) { return joined(parts, 0, [](const Array& x) { return with_rank(x, 2); }); });
   table.add_linear("dstack(tensors)", [](Parts parts) {
@@ -184,13 +192,16 @@ void add_arranging(OperatorTable& table) {
   table.add_linear("pixel_shuffle(self, upscale_factor)", pixels_shuffled);
   table.add_linear("pixel_unshuffle(self, downscale_factor)", pixels_unshuffled);
   table.add_linear("channel_shuffle(self, groups)", [](Array x, std::int64_t groups) {
-    return run(op::Reshape{{x.size(0), groups, -1, x.shape().from(2).sym_numel()}}, x).transpose(1, 2).reshape(x.shape());
+    return run(op::Reshape{{x.size(0), groups, -1, x.shape().from(2).sym_numel()}}, x)
+        .transpose(1, 2)
+        .reshape(x.shape());
   });
 
   table.add_linear("tril(self, diagonal=0)", [](Array x, SymInt diagonal) { return tril(x, diagonal); });
   table.add_linear("triu(self, diagonal=0)", [](Array x, SymInt diagonal) { return triu(x, diagonal); });
   table.add_linear("diag_embed(self, offset=0, dim1=-2, dim2=-1)", embedded_diagonal);
-  table.add_linear("diagflat(self, offset=0)", [](Array x, std::int64_t offset) { return embedded_diagonal(flat(x), offset, 0, 1); });
+  table.add_linear("diagflat(self, offset=0)",
+                   [](Array x, std::int64_t offset) { return embedded_diagonal(flat(x), offset, 0, 1); });
   table.add_linear("diag(self, diagonal=0)", [](Array x, std::int64_t offset) {
     return x.rank() == 1 ? embedded_diagonal(x, offset, 0, 1) : diagonal_of(x, offset, 0, 1);
   });
@@ -200,7 +211,8 @@ void add_arranging(OperatorTable& table) {
                      return padded(x, amounts, parse_enum<PadMode>(mode), value);
                    });
   table.add_linear("reflection_pad1d|reflection_pad2d|reflection_pad3d(self, padding)", padded_by<PadMode::reflect>);
-  table.add_linear("replication_pad1d|replication_pad2d|replication_pad3d(self, padding)", padded_by<PadMode::replicate>);
+  table.add_linear("replication_pad1d|replication_pad2d|replication_pad3d(self, padding)",
+                   padded_by<PadMode::replicate>);
 }
 
 }  // namespace kiln::detail::pt2

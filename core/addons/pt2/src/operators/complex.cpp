@@ -57,7 +57,8 @@ void add_complex(OperatorTable& table) {
   table.add("conj|_conj|conj_physical|_conj_physical(self)", conjugate);
   table.add("mH|adjoint|matrix_H(self)", [](Complex z) { return Complex{z.re.mT(), -z.im.mT()}; });
   table.add("abs|absolute(self)", [](Complex z) { return root_or_zero(squared_magnitude(z)); });
-  table.add("angle(self)", [](Operand x) { return where(x != x, x.detach(), where(x < 0, std::numbers::pi, x.scalar(0))); });
+  table.add("angle(self)",
+            [](Operand x) { return where(x != x, x.detach(), where(x < 0, std::numbers::pi, x.scalar(0))); });
   table.add("angle(self)", angle_of);
   table.add("exp(self)", [](Complex z) { return from_polar(exp(z.re), z.im); });
   table.add("log(self)", [](Complex z) { return Complex{log(squared_magnitude(z)) * 0.5, angle_of(z)}; });

@@ -67,17 +67,19 @@ void add_control_flow(OperatorTable& table) {
             });
   table.add("higher_order.while_loop(cond_fn, body_fn, carried_inputs, additional_inputs)", while_loop);
   table.add("higher_order.scan(combine_fn, init, xs, additional_inputs)", scanned);
-  table.add("higher_order.map_impl(f, xs, pos_args)", [](const Call& call, Subgraph body, Arrays sequences, Arguments shared) {
-    return scanned(call, std::move(body), {}, std::move(sequences), std::move(shared));
-  });
+  table.add("higher_order.map_impl(f, xs, pos_args)",
+            [](const Call& call, Subgraph body, Arrays sequences, Arguments shared) {
+              return scanned(call, std::move(body), {}, std::move(sequences), std::move(shared));
+            });
   table.add("higher_order.associative_scan(combine_fn, xs, additional_inputs)", associatively_scanned);
 
   // The result is read on the host, since the file records it as a number.
   table.add("item|_local_scalar_dense(self)", [](Array x) { return x; });
   table.add("is_nonzero(self)", truth_of);
-  table.add("_assert_scalar|_assert_async(self, assert_msg='')", [](const Call& call, Argument condition, std::string message) {
-    require(is_met(call, condition), "an assertion of the program fails: {:.300}", message);
-  });
+  table.add("_assert_scalar|_assert_async(self, assert_msg='')",
+            [](const Call& call, Argument condition, std::string message) {
+              require(is_met(call, condition), "an assertion of the program fails: {:.300}", message);
+            });
 }
 
 }  // namespace kiln::detail::pt2

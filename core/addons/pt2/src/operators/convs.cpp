@@ -47,10 +47,10 @@ Arrays convolved_by_word(Promoted x, Promoted weight, std::optional<Promoted> bi
 }
 
 template <std::size_t Axes>
-Arrays transposed_conv(Promoted x, Promoted weight, std::optional<Promoted> bias, Dims stride, Dims padding, Dims dilation,
-                       Dims output_padding, std::int64_t groups) {
-  const op::ConvTranspose<Axes> conv{
-      {per_axis<Axes>(stride), padding_of<Axes>(padding), per_axis<Axes>(output_padding), per_axis<Axes>(dilation), groups}};
+Arrays transposed_conv(Promoted x, Promoted weight, std::optional<Promoted> bias, Dims stride, Dims padding,
+                       Dims dilation, Dims output_padding, std::int64_t groups) {
+  const op::ConvTranspose<Axes> conv{{per_axis<Axes>(stride), padding_of<Axes>(padding), per_axis<Axes>(output_padding),
+                                      per_axis<Axes>(dilation), groups}};
   return on_batch<Axes>(conv, std::move(x), weight, handle_of(bias));
 }
 
@@ -62,13 +62,11 @@ Arrays any_conv(Promoted x, Promoted weight, std::optional<Promoted> bias, Dims 
   });
 }
 
-bool wants_indices(const Call& call) { return call.step.outputs.size() > 1 && call.step.outputs[1] != no_slot; }
-
 template <std::size_t Axes>
 Arrays max_pooled(const Call& call, Array x, Dims kernel, Dims stride, Dims padding, Dims dilation, bool ceil_mode) {
   const MaxPoolOptions<Axes> options{per_axis<Axes>(kernel), per_axis<Axes>(stride.empty() ? kernel : stride),
                                      padding_of<Axes>(padding), per_axis<Axes>(dilation), ceil_mode};
-  if (wants_indices(call)) return on_batch<Axes>(op::MaxPoolWithIndices<Axes>{options}, std::move(x));
+  if (call.wants(1)) return on_batch<Axes>(op::MaxPoolWithIndices<Axes>{options}, std::move(x));
   return on_batch<Axes>(op::MaxPool<Axes>{options}, std::move(x));
 }
 
@@ -88,10 +86,13 @@ void add_for_axes(OperatorTable& table) {
   const std::string_view conv = "input, weight, bias=None, stride=1";
   table.add(text("conv{}d({}, padding=0, dilation=1, groups=1)", Axes, conv), convolved<Axes>);
   table.add(text("conv{}d({}, padding, dilation=1, groups=1)", Axes, conv), convolved_by_word<Axes>);
-  table.add(text("conv_transpose{}d({}, padding=0, dilation=1, output_padding=0, groups=1)", Axes, conv), transposed_conv<Axes>);
+  table.add(text("conv_transpose{}d({}, padding=0, dilation=1, output_padding=0, groups=1)", Axes, conv),
+            transposed_conv<Axes>);
   const std::string_view pool = "self, kernel_size, stride=[], padding=0";
-  table.add(text("max_pool{0}d|max_pool{0}d_with_indices({1}, dilation=1, ceil_mode=False)", Axes, pool), max_pooled<Axes>);
-  table.add(text("avg_pool{}d({}, ceil_mode=False, count_include_pad=True, divisor_override=None)", Axes, pool), average_pooled<Axes>);
+  table.add(text("max_pool{0}d|max_pool{0}d_with_indices({1}, dilation=1, ceil_mode=False)", Axes, pool),
+            max_pooled<Axes>);
+  table.add(text("avg_pool{}d({}, ceil_mode=False, count_include_pad=True, divisor_override=None)", Axes, pool),
+            average_pooled<Axes>);
   table.add(text("adaptive_avg_pool{0}d|_adaptive_avg_pool{0}d(self, output_size)", Axes), [](Array x, Dims size) {
     return on_batch<Axes>(op::AdaptiveAvgPool<Axes>{{per_axis<Axes>(size)}}, std::move(x));
   });
@@ -102,7 +103,8 @@ void add_for_axes(OperatorTable& table) {
 
 /// The places [kernel's cells, windows] that the windows of a picture read, in its padded plane.
 struct Patches {
-  Patches(SymInt height, SymInt width, const Dims& kernel, const Dims& dilation, const Dims& padding, const Dims& stride) {
+  Patches(SymInt height, SymInt width, const Dims& kernel, const Dims& dilation, const Dims& padding,
+          const Dims& stride) {
     const auto pad = per_axis<2>(padding);
     amounts = {pad[1], pad[1], pad[0], pad[0]};
     const auto with_padding = [](SymInt size, SymInt amount) {
@@ -111,7 +113,8 @@ struct Patches {
     plane = {with_padding(height, pad[0]), with_padding(width, pad[1])};
     const auto along = [&](std::size_t axis) {
       return window_indices<Interpreted>(plane.dims().sym(axis), per_axis<2>(kernel)[axis], per_axis<2>(stride)[axis],
-                                         per_axis<2>(dilation)[axis], {}).mT();
+                                         per_axis<2>(dilation)[axis], {})
+          .mT();
     };
     const Array all = (along(0) * plane.sym_size(1)).unsqueeze(1).unsqueeze(3) + along(1).unsqueeze(1);
     places = all.reshape({all.size(0) * all.size(1), all.size(2) * all.size(3)});
@@ -145,7 +148,8 @@ void add_convs(OperatorTable& table) {
   add_for_axes<1>(table);
   add_for_axes<2>(table);
   add_for_axes<3>(table);
-  table.add("convolution(input, weight, bias=None, stride, padding, dilation, transposed, output_padding, groups)", any_conv);
+  table.add("convolution(input, weight, bias=None, stride, padding, dilation, transposed, output_padding, groups)",
+            any_conv);
   table.add_linear("im2col(self, kernel_size, dilation, padding, stride)", as_columns);
   table.add_linear("col2im(self, output_size, kernel_size, dilation, padding, stride)", from_columns);
   table.add("max_unpool2d(self, indices, output_size)", [](Array x, Array indices, Dims size) {

@@ -54,7 +54,9 @@ void add_creation(OperatorTable& table) {
   table.add_linear("new_full|new_zeros|new_empty(self, size, fill_value=0)", beside);
   table.add_linear("new_ones(self, size, fill_value=1)", beside);
   table.add_linear("empty_strided|empty_permuted(size, stride=None, physical_layout=None)",
-                   [](const Call& call, Dims size, std::optional<Dims>, std::optional<Dims>) { return filled(size, 0, call.dtype()); });
+                   [](const Call& call, Dims size, std::optional<Dims>, std::optional<Dims>) {
+                     return filled(size, 0, call.dtype());
+                   });
   table.add_linear("scalar_tensor(s)", [](Promoted value) { return value; });
   table.add("arange(start=0, end, step=1)", range_of);
   table.add("linspace(start, end, steps)", evenly_spaced);

@@ -42,8 +42,9 @@ Array shifted(Array x, Dims dims) {
   return x;
 }
 
-Arguments short_time_transform(const Call& call, Array x, std::int64_t n_fft, std::int64_t hop, std::optional<SymInt> length,
-                               MaybeArray given, bool center, std::string pad_mode, bool normalized, bool onesided, bool) {
+Arguments short_time_transform(const Call& call, Array x, std::int64_t n_fft, std::int64_t hop,
+                               std::optional<SymInt> length, MaybeArray given, bool center, std::string pad_mode,
+                               bool normalized, bool onesided, bool) {
   const Array window = given.value_or(filled({length.value_or(n_fft)}, 1, x.dtype()));
   const SymInt missing = combine_sizes(SizeOp::subtract, n_fft, window.size(0));
   const Array centred = padded(window, {missing / 2, missing - missing / 2}, PadMode::constant, window.scalar(0));
@@ -74,19 +75,23 @@ void add_fourier(OperatorTable& table) {
     const fft::Options options{dims, {}, norm_dividing_by(choice, false)};
     return unpacked(onesided ? fft::from_real(x, options, false) : fft::transform(fft::as_complex(x), options, false));
   });
-  table.add("_fft_c2r(self, dim, normalization, last_dim_size)", [](Complex z, Dims dims, std::int64_t choice, SymInt last) {
-    require(!dims.empty(), "there is no dim");
-    return fft::to_real(packed(z), {dims, Dims::filled(dims.size() - 1, -1) + Dims{last}, norm_dividing_by(choice, true)}, true);
-  });
+  table.add(
+      "_fft_c2r(self, dim, normalization, last_dim_size)", [](Complex z, Dims dims, std::int64_t choice, SymInt last) {
+        require(!dims.empty(), "there is no dim");
+        return fft::to_real(
+            packed(z), {dims, Dims::filled(dims.size() - 1, -1) + Dims{last}, norm_dividing_by(choice, true)}, true);
+      });
   table.add_linear("fft_fftshift(self, dim=[])", shifted<false>);
   table.add_linear("fft_ifftshift(self, dim=[])", shifted<true>);
   table.add("fft_fftfreq(n, d=1)", [](SymInt n, double spacing) {
     return where(counting(n) < (n + 1) / 2, counting(n), counting(n) - n).cast(DType::f64) / n / spacing;
   });
-  table.add("fft_rfftfreq(n, d=1)", [](SymInt n, double spacing) { return counting(n / 2 + 1).cast(DType::f64) / n / spacing; });
-  table.add("stft(self, n_fft, hop_length=0, win_length=None, window=None, center=False, pad_mode='reflect', "
-            "normalized=False, onesided=True, return_complex=True)",
-            short_time_transform);
+  table.add("fft_rfftfreq(n, d=1)",
+            [](SymInt n, double spacing) { return counting(n / 2 + 1).cast(DType::f64) / n / spacing; });
+  table.add(
+      "stft(self, n_fft, hop_length=0, win_length=None, window=None, center=False, pad_mode='reflect', "
+      "normalized=False, onesided=True, return_complex=True)",
+      short_time_transform);
 }
 
 }  // namespace kiln::detail::pt2

@@ -112,7 +112,8 @@ Array counted_values(const Array& x, MaybeArray weights, std::int64_t least_leng
   const Array bins = x.cast(DType::i64);
   const SymInt largest = Interpreted::read(bins.append(0, -1).max()).item<std::int64_t>();
   const Array ones = weights.value_or(filled(bins.shape(), 1, DType::i64));
-  return filled({sym_max(combine_sizes(SizeOp::add, largest, 1), least_length)}, 0, ones.dtype()).index_add(0, bins, ones);
+  return filled({sym_max(combine_sizes(SizeOp::add, largest, 1), least_length)}, 0, ones.dtype())
+      .index_add(0, bins, ones);
 }
 
 }  // namespace
@@ -124,21 +125,25 @@ Array put_at(const Array& x, const Array& positions, const Array& values, bool a
 }
 
 void add_indexing(OperatorTable& table) {
-  table.add_linear("index|_unsafe_index(self, indices)", [](Array x, Indices indices) { return Indexed(x.shape(), indices).read(x); });
-  table.add_linear("index_select(self, dim, index)",
-                   [](Array x, std::int64_t dim, Array index) { return lifted(x).index_select(dim, as_indices(index)); });
+  table.add_linear("index|_unsafe_index(self, indices)",
+                   [](Array x, Indices indices) { return Indexed(x.shape(), indices).read(x); });
+  table.add_linear("index_select(self, dim, index)", [](Array x, std::int64_t dim, Array index) {
+    return lifted(x).index_select(dim, as_indices(index));
+  });
   table.add_linear("gather(self, dim, index)",
                    [](Array x, std::int64_t dim, Array index) { return lifted(x).gather(dim, as_indices(index)); });
-  table.add_linear("take(self, index)", [](Array x, Array index) { return run(op::IndexSelect{0, true}, flat(x), index); });
+  table.add_linear("take(self, index)",
+                   [](Array x, Array index) { return run(op::IndexSelect{0, true}, flat(x), index); });
   table.add_linear("take_along_dim(self, indices, dim=None)", taken_along);
   table.add_linear("masked_select(self, mask)", [](Array x, Array mask) {
     const Shape shape = broadcast_shapes(x.shape(), mask.shape());
     return flat(x.expand(shape)).index_select(0, flat(coordinates_in(flat(mask.expand(shape)))));
   });
   table.add("embedding(weight, indices, padding_idx=-1, scale_grad_by_freq:False)", embedded);
-  table.add("embedding_bag|_embedding_bag|_embedding_bag_forward_only(weight, indices, offsets, scale_grad_by_freq:False, "
-            "mode=0, per_sample_weights=None, include_last_offset=False, padding_idx=-1)",
-            embedded_bags);
+  table.add(
+      "embedding_bag|_embedding_bag|_embedding_bag_forward_only(weight, indices, offsets, scale_grad_by_freq:False, "
+      "mode=0, per_sample_weights=None, include_last_offset=False, padding_idx=-1)",
+      embedded_bags);
   table.add("nonzero|argwhere(self)", coordinates_in);
   const auto coordinates_by_axis = [](Array x) {
     const Array places = coordinates_in(lifted(x));
@@ -157,10 +162,10 @@ void add_indexing(OperatorTable& table) {
     const Array is_named = hits_of({lifted(x).size(dim)}, 0, indices) > 0;
     return where(is_named.per_channel(lifted(x).rank() - lifted(x).shape().axis(dim) + 1), value, x);
   });
-  table.add_linear("index_add(self, dim, index, source, alpha=1)",
-                   [](Operand x, std::int64_t dim, Array index, Operand source, Scalar alpha) {
-                     return lifted(x).index_add(dim, as_indices(index), alpha == Scalar(1) ? lifted(source) : lifted(source) * alpha);
-                   });
+  table.add_linear("index_add(self, dim, index, source, alpha=1)", [](Operand x, std::int64_t dim, Array index,
+                                                                      Operand source, Scalar alpha) {
+    return lifted(x).index_add(dim, as_indices(index), alpha == Scalar(1) ? lifted(source) : lifted(source) * alpha);
+  });
   table.add("index_reduce(self, dim, index, source, reduce, include_self=True)", index_reduced);
   table.add_linear("put(self, index, source, accumulate=False)", put_at);
   table.add_linear("kiln.positions(self)", positions_in);
@@ -169,19 +174,23 @@ void add_indexing(OperatorTable& table) {
   table.add_linear("scatter_add(self, dim, index, src)", scatter_added);
   table.add("scatter|scatter_reduce(self, dim, index, src, reduce, include_self=True)", scatter_reduced);
   table.add("scatter(self, dim, index, value, reduce, include_self=True)", scatter_reduced);
-  table.add_linear("masked_fill(self, mask, value)", [](Array x, Array mask, Promoted value) { return where(truth_of(mask), value, x); });
+  table.add_linear("masked_fill(self, mask, value)",
+                   [](Array x, Array mask, Promoted value) { return where(truth_of(mask), value, x); });
   table.add_linear("masked_scatter(self, mask, source)", mask_scattered);
-  table.add_linear("where(condition, self, other)", [](Array mask, Promoted a, Promoted b) { return where(truth_of(mask), a, b); });
+  table.add_linear("where(condition, self, other)",
+                   [](Array mask, Promoted a, Promoted b) { return where(truth_of(mask), a, b); });
 
-  table.add_linear("slice_scatter(self, src, dim=0, start=0, end=None, step=1)",
-                   [](Array x, Promoted source, std::int64_t dim, SymInt start, std::optional<SymInt> end, SymInt step) {
-                     return run(op::SliceAssign{{dim, start, end.value_or(INT64_MAX), step}}, std::move(x), source);
-                   });
-  table.add_linear("select_scatter(self, src, dim, index)", [](Array x, Promoted source, std::int64_t dim, SymInt index) {
-    const SymInt first = index < 0 ? index + x.size(dim) : index;
-    const Array entry = source.unsqueeze(axis_of(x, dim));
-    return run(op::SliceAssign{{dim, first, combine_sizes(SizeOp::add, first, 1)}}, std::move(x), entry);
-  });
+  table.add_linear(
+      "slice_scatter(self, src, dim=0, start=0, end=None, step=1)",
+      [](Array x, Promoted source, std::int64_t dim, SymInt start, std::optional<SymInt> end, SymInt step) {
+        return run(op::SliceAssign{{dim, start, end.value_or(INT64_MAX), step}}, std::move(x), source);
+      });
+  table.add_linear(
+      "select_scatter(self, src, dim, index)", [](Array x, Promoted source, std::int64_t dim, SymInt index) {
+        const SymInt first = index < 0 ? index + x.size(dim) : index;
+        const Array entry = source.unsqueeze(axis_of(x, dim));
+        return run(op::SliceAssign{{dim, first, combine_sizes(SizeOp::add, first, 1)}}, std::move(x), entry);
+      });
   table.add_linear("diagonal_scatter(self, src, offset=0, dim1=0, dim2=1)",
                    [](Array x, Promoted source, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
                      return put_at(x, diagonal_of(positions_in(x), offset, dim1, dim2), source);

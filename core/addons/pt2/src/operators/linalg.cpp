@@ -22,12 +22,14 @@ template <bool HasInfo>
 Arrays solved(const Array& a, const Array& b, bool left, bool checks) {
   const bool has_vectors = b.rank() == 1 || (a.rank() > 0 && b.shape() == a.shape().before(a.rank() - 1));
   const Lu lu(transposed_if(!left, a), checks);
-  const Array x = has_vectors ? lu.solve(b.unsqueeze(-1)).squeeze(-1) : transposed_if(!left, lu.solve(transposed_if(!left, b)));
+  const Array x =
+      has_vectors ? lu.solve(b.unsqueeze(-1)).squeeze(-1) : transposed_if(!left, lu.solve(transposed_if(!left, b)));
   return HasInfo ? Arrays{x, first_zero_pivot(lu)} : Arrays{x};
 }
 
 Arrays cholesky_and_info(const Array& a, bool upper, bool checks) {
-  const auto [lower, info] = apply<Interpreted>(op::Factorize{Factorization::cholesky, checks}, transposed_if(upper, a));
+  const auto [lower, info] =
+      apply<Interpreted>(op::Factorize{Factorization::cholesky, checks}, transposed_if(upper, a));
   return {transposed_if(upper, lower), Array(info).squeeze(-1)};
 }
 
@@ -36,7 +38,8 @@ Array cholesky_solved(const Array& b, const Array& factor, bool upper) {
   const Array lower = transposed_if(upper, factor);
   const Array x = linalg::cholesky_solve(b, tril(lower));
   const Array other = zeros_with_gradient(triu(lower, 1));
-  return x - linalg::cholesky_solve(matmul(other, matmul(tril(lower).mT(), x)) + matmul(tril(lower), matmul(other.mT(), x)), tril(lower));
+  return x - linalg::cholesky_solve(
+                 matmul(other, matmul(tril(lower).mT(), x)) + matmul(tril(lower), matmul(other.mT(), x)), tril(lower));
 }
 
 /// With orthonormal columns added, until it is square.
@@ -76,13 +79,16 @@ Array matrix_power_of(const Array& a, std::int64_t n) {
   return result;
 }
 
-Array vector_norm_of(Promoted x, double p, Dims dims, bool keepdim) { return p_norm(lifted(x), p, dims, keepdim); }
+Array vector_norm_of(Promoted x, double p, Dims dims, bool keepdim) {
+  // An empty vector has no largest element, but has the norm 0.
+  return p_norm(lifted(x), p == infinity && x.numel().is_identical(0) ? 1 : p, dims, keepdim);
+}
 
 /// `order` is a number, "fro" or "nuc".
 Array matrix_norm_of(const Array& x, const Argument& order, const Dims& dims, bool keepdim) {
   require(dims.size() == 2, "a matrix norm takes 2 dims, not {}", dims);
   const auto* word = order.as<std::string>();
-  if (word != nullptr && *word == "fro") return p_norm(x, 2, dims, keepdim);
+  if ((word != nullptr && *word == "fro") || x.numel().is_identical(0)) return p_norm(x, 2, dims, keepdim);
   const Array rows = merged_at_end(x, dims);
   const Array matrices = rows.reshape(rows.shape().with(rows.rank() - 1, x.size(dims[0])) + Shape{x.size(dims[1])});
   const double p = word != nullptr ? 2 : order.as<Scalar>()->real();
@@ -125,10 +131,12 @@ void add_distances(OperatorTable& table) {
   table.add("linalg_matrix_norm(self, ord='fro', dim=[-2,-1], keepdim=False)", named_norm);
   table.add("linalg_matrix_norm(self, ord, dim=[-2,-1], keepdim=False)", vector_or_matrix_norm);
   table.add("renorm(self, p, dim, maxnorm)", renormalized);
-  table.add("dist(self, other, p=2)", [](Operand a, Operand b, double p) { return p_norm(lifted(a - b), p, {}, false); });
-  table.add("pairwise_distance(x1, x2, p=2, eps=0.000001, keepdim=False)", [](Operand a, Operand b, double p, double eps, bool keepdim) {
-    return p_norm(lifted(a - b + eps), p, {-1}, keepdim);
-  });
+  table.add("dist(self, other, p=2)",
+            [](Operand a, Operand b, double p) { return p_norm(lifted(a - b), p, {}, false); });
+  table.add("pairwise_distance(x1, x2, p=2, eps=0.000001, keepdim=False)",
+            [](Operand a, Operand b, double p, double eps, bool keepdim) {
+              return p_norm(lifted(a - b + eps), p, {-1}, keepdim);
+            });
   table.add("cdist|_cdist_forward(x1, x2, p=2)", cdist<Interpreted>);
   table.add("pdist|_pdist_forward(self, p=2)", [](Array x, double p) {
     const Array pairs = counting(x.size(0)).unsqueeze(1) < counting(x.size(0));
@@ -141,7 +149,8 @@ void add_factorizations(OperatorTable& table) {
   table.add("linalg_cholesky|cholesky(self, upper=False, check_errors=True)", cholesky_and_info);
   table.add("linalg_cholesky_ex(self, upper=False, check_errors=False)", cholesky_and_info);
   table.add("_linalg_check_errors(info, api_name, is_matrix)", [](Array info, std::string function, bool) {
-    require(!Interpreted::read((info != 0).sum()).item<bool>(), "{:.80}: a matrix is singular, or not positive definite", function);
+    require(!Interpreted::read((info != 0).sum()).item<bool>(),
+            "{:.80}: a matrix is singular, or not positive definite", function);
   });
   table.add("linalg_qr(A, mode='reduced')", qr_of);
   table.add("linalg_svd(A, full_matrices=True, compute_uv=True)", svd_of);
@@ -178,19 +187,21 @@ void add_linalg(OperatorTable& table) {
     const Lu lu(a, checks);
     return Arrays{lu.inverse(), first_zero_pivot(lu)};
   });
-  table.add("linalg_solve_triangular(self, B, upper, left=True, unitriangular=False)", [](Array a, Array b, bool upper, bool left, bool unit) {
-    return transposed_if(!left, linalg::solve_triangular(transposed_if(!left, a), transposed_if(!left, b), upper == left, unit));
-  });
+  table.add("linalg_solve_triangular(self, B, upper, left=True, unitriangular=False)",
+            [](Array a, Array b, bool upper, bool left, bool unit) {
+              return transposed_if(!left, linalg::solve_triangular(transposed_if(!left, a), transposed_if(!left, b),
+                                                                   upper == left, unit));
+            });
   table.add("cholesky_solve(self, input2, upper=False)", cholesky_solved);
-  table.add("cholesky_inverse(self, upper=False)", [](Array factor, bool upper) { return cholesky_solved(identity_like(factor), factor, upper); });
+  table.add("cholesky_inverse(self, upper=False)",
+            [](Array factor, bool upper) { return cholesky_solved(identity_like(factor), factor, upper); });
   table.add("linalg_pinv(self, rtol=None, hermitian:False)", linalg::pinv<Interpreted>);
   table.add("pinverse(self, rcond=0.000000000000001)", linalg::pinv<Interpreted>);
-  table.add("linalg_lstsq(self, b, rcond=None)",
-            [](Array a, Array b, std::optional<double> rcond) {
-              const bool has_vectors = b.rank() + 1 == a.rank();
-              const Array x = matmul(linalg::pinv(a, rcond), has_vectors ? b.unsqueeze(-1) : b);
-              return has_vectors ? x.squeeze(-1) : x;
-            });
+  table.add("linalg_lstsq(self, b, rcond=None)", [](Array a, Array b, std::optional<double> rcond) {
+    const bool has_vectors = b.rank() + 1 == a.rank();
+    const Array x = matmul(linalg::pinv(a, rcond), has_vectors ? b.unsqueeze(-1) : b);
+    return has_vectors ? x.squeeze(-1) : x;
+  });
   table.add("linalg_matrix_exp|matrix_exp(self)", linalg::matrix_exp<Interpreted>);
   table.add("linalg_matrix_power|matrix_power(self, n)", matrix_power_of);
   add_factorizations(table);

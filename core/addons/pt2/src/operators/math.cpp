@@ -30,7 +30,8 @@ Array log_normal_cdf(Operand given) {
   const Array far = where(x < far_left, x, far_left);
   const Array t = 1 / (far * far);
   const Array series = -0.5 / t - log(far * -std::sqrt(2 * std::numbers::pi)) + log1p(t * (t * (3 - t * 15) - 1));
-  return where(x < far_left, series, where(x > 0, log1p(-normal_cdf_of({-at_least(x, 0)})), log(normal_cdf_of({near}))));
+  return where(x < far_left, series,
+               where(x > 0, log1p(-normal_cdf_of({-at_least(x, 0)})), log(normal_cdf_of({near}))));
 }
 
 Array multivariate_lgamma(Operand x, std::int64_t p) {
@@ -42,7 +43,8 @@ Array multivariate_lgamma(Operand x, std::int64_t p) {
 Array without_nan(const Array& x, double nan, std::optional<double> high, std::optional<double> low) {
   if (!is_float(x.dtype())) return x;
   const double largest = facts_of(x.dtype()).largest;
-  return where(x != x, nan, where(x == infinity, high.value_or(largest), where(x == -infinity, low.value_or(-largest), x)));
+  return where(x != x, nan,
+               where(x == infinity, high.value_or(largest), where(x == -infinity, low.value_or(-largest), x)));
 }
 
 void add_special(OperatorTable& table) {
@@ -59,7 +61,8 @@ void add_special(OperatorTable& table) {
   table.add("erfinv|special_erfinv(self)", special<erfinv>);
   table.add("lgamma|special_gammaln(self)", special<lgamma>);
   table.add("digamma|special_digamma|special_psi(self)", special<polygamma>);
-  table.add("polygamma|special_polygamma(n, self)", [](std::int64_t n, Operand x) { return run(op::Special{polygamma, n}, x); });
+  table.add("polygamma|special_polygamma(n, self)",
+            [](std::int64_t n, Operand x) { return run(op::Special{polygamma, n}, x); });
   table.add("mvlgamma|special_multigammaln(self, p)", multivariate_lgamma);
   table.add("special_ndtr(self)", normal_cdf_of);
   table.add("special_log_ndtr(self)", log_normal_cdf);
@@ -107,7 +110,7 @@ void add_math(OperatorTable& table) {
   table.add("deg2rad(self)", [](Operand x) { return x * (std::numbers::pi / 180); });
   table.add("rad2deg(self)", [](Operand x) { return x * (180 / std::numbers::pi); });
   table.add("logit|special_logit(self, eps=None)", [](Operand x, std::optional<double> eps) {
-    const Array p = eps ? clamped(x, *eps, 1 - *eps) : x;
+    const Array p = eps ? where(x < *eps, *eps, clamped(x, {}, 1 - *eps)) : x;
     return log(p / (1 - p));
   });
   table.add("sinc|special_sinc(self)", [](Operand x) {

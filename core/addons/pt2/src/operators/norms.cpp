@@ -14,7 +14,8 @@ Array or_filled(const MaybePromoted& given, const Shape& shape, int value, const
 }
 
 /// The output, the mean and the inverse standard deviation.
-Arrays normalized(const op::Norm& norm, Array x, const Shape& affine, const MaybePromoted& weight, const MaybePromoted& bias) {
+Arrays normalized(const op::Norm& norm, Array x, const Shape& affine, const MaybePromoted& weight,
+                  const MaybePromoted& bias) {
   const Array scale = or_filled(weight, affine, 1, x);
   const Array shift = or_filled(bias, affine, 0, x);
   const auto results = apply<Interpreted>(norm, std::move(x), scale, shift);
@@ -23,13 +24,25 @@ Arrays normalized(const op::Norm& norm, Array x, const Shape& affine, const Mayb
 
 Arrays layer_normalized(Promoted x, Dims shape, MaybePromoted weight, MaybePromoted bias, double eps) {
   Arrays results = normalized({NormKind::layer_norm, eps}, std::move(x), shape, weight, bias);
-  for (Array& statistic : std::span(results).subspan(1)) statistic = statistic.reshape(statistic.shape() + Dims::filled(shape.size(), 1));
+  for (Array& statistic : std::span(results).subspan(1))
+    statistic = statistic.reshape(statistic.shape() + Dims::filled(shape.size(), 1));
   return results;
 }
 
 Arrays group_normalized(Promoted x, std::int64_t groups, MaybePromoted weight, MaybePromoted bias, double eps) {
   const Shape channels{x.size(1)};
   return normalized({NormKind::group_norm, eps, groups}, std::move(x), channels, weight, bias);
+}
+
+/// Of all the norms, PyTorch gives only this one's statistics a gradient.
+Arrays group_normalized_with_statistics(const Call& call, Promoted x, MaybePromoted weight, MaybePromoted bias,
+                                        SymInt /*N*/, SymInt /*C*/, SymInt /*HxW*/, std::int64_t groups, double eps) {
+  if (!call.wants(1) && !call.wants(2))
+    return group_normalized(std::move(x), groups, std::move(weight), std::move(bias), eps);
+  const Shape channels{x.size(1)};
+  const auto results = op::Norm{NormKind::group_norm, eps, groups}.decompose<Interpreted>(
+      x, or_filled(weight, channels, 1, x), or_filled(bias, channels, 0, x));
+  return {results.begin(), results.end()};
 }
 
 /// The arguments that batch norm and instance norm share.
@@ -68,7 +81,8 @@ struct RunningNorm {
 
 Arrays batch_normalized(const Call& call, Promoted given, MaybePromoted weight, MaybePromoted bias, MaybeArray mean,
                         MaybeArray variance, bool training, double momentum, double eps) {
-  RunningNorm norm{call, std::move(given), std::move(weight), std::move(bias), std::move(mean), std::move(variance), eps};
+  RunningNorm norm{call, std::move(given), std::move(weight), std::move(bias), std::move(mean), std::move(variance),
+                   eps};
   if (!norm.uses_the_input(training)) {
     const Array nothing = filled({0}, 0, norm.x.dtype());
     return norm.with_statistics({norm.by_statistics(), nothing, nothing}, *norm.mean, *norm.variance);
@@ -77,7 +91,8 @@ Arrays batch_normalized(const Call& call, Promoted given, MaybePromoted weight, 
   SymInt count = norm.x.numel() / sym_max(channels.sym_numel(), 1);
   Arrays results;
   if (const auto share = call.switches.shared_batch_norm) {
-    const auto whole = share({norm.x, or_filled(norm.weight, channels, 1, norm.x), or_filled(norm.bias, channels, 0, norm.x)}, eps);
+    const auto whole =
+        share({norm.x, or_filled(norm.weight, channels, 1, norm.x), or_filled(norm.bias, channels, 0, norm.x)}, eps);
     results = {whole.output, whole.mean, whole.inverse_std};
     count = whole.count;
   } else {
@@ -85,7 +100,8 @@ Arrays batch_normalized(const Call& call, Promoted given, MaybePromoted weight, 
   }
   if (!norm.has_statistics()) return results;
   if (count == 0) return norm.with_statistics(results, *norm.mean, *norm.variance);
-  const auto fresh = apply<Interpreted>(op::RunningStatistics{momentum, eps, count}, *norm.mean, *norm.variance, results[1], results[2]);
+  const auto fresh = apply<Interpreted>(op::RunningStatistics{momentum, eps, count}, *norm.mean, *norm.variance,
+                                        results[1], results[2]);
   return norm.with_statistics(results, fresh[0], fresh[1]);
 }
 
@@ -99,31 +115,35 @@ Arrays instance_normalized(const Call& call, Promoted x, MaybePromoted weight, M
   const auto blended = [&](const Array& old, const Array& of_samples) {
     return old * (1 - momentum) + of_samples.mean({0}).cast(old.dtype()) * momentum;
   };
-  return norm.with_statistics({y}, blended(*mean, planes.mean({2})), blended(*variance, run(op::Variance{{2}}, planes)));
+  return norm.with_statistics({y}, blended(*mean, planes.mean({2})),
+                              blended(*variance, run(op::Variance{{2}}, planes)));
 }
 
 Arrays weight_normalized(const Array& direction, const Array& length, std::int64_t dim) {
   const std::size_t axis = direction.shape().axis(dim);
   const Dims others = Dims::range(0, axis) + Dims::range(axis + 1, direction.rank());
-  const Array norms = dim == -1 ? p_norm(direction, 2, {}, false) : others.empty() ? abs(direction) : p_norm(direction, 2, others, true);
+  const Array norms = dim == -1        ? p_norm(direction, 2, {}, false)
+                      : others.empty() ? abs(direction)
+                                       : p_norm(direction, 2, others, true);
   return {direction * (length / norms), norms};
 }
 
 }  // namespace
 
 void add_norms(OperatorTable& table) {
-  table.add("layer_norm|native_layer_norm(input, normalized_shape, weight=None, bias=None, eps=0.00001)", layer_normalized);
-  table.add("rms_norm(input, normalized_shape, weight=None, eps=None)", [](Promoted x, Dims shape, MaybePromoted weight, std::optional<double> eps) {
-    return run(op::RmsNorm{eps}, x, or_filled(weight, shape, 1, x));
-  });
+  table.add("layer_norm|native_layer_norm(input, normalized_shape, weight=None, bias=None, eps=0.00001)",
+            layer_normalized);
+  table.add("rms_norm(input, normalized_shape, weight=None, eps=None)",
+            [](Promoted x, Dims shape, MaybePromoted weight, std::optional<double> eps) {
+              return run(op::RmsNorm{eps}, x, or_filled(weight, shape, 1, x));
+            });
   table.add("group_norm(input, num_groups, weight=None, bias=None, eps=0.00001)", group_normalized);
   table.add("native_group_norm(input, weight=None, bias=None, N, C, HxW, group, eps)",
-            [](Promoted x, MaybePromoted weight, MaybePromoted bias, SymInt, SymInt, SymInt, std::int64_t groups, double eps) {
-              return group_normalized(std::move(x), groups, std::move(weight), std::move(bias), eps);
-            });
+            group_normalized_with_statistics);
   const std::string_view tensors = "input, weight=None, bias=None, running_mean=None, running_var=None";
   table.add(text("batch_norm|native_batch_norm|_native_batch_norm_legit|_native_batch_norm_legit_functional|"
-                 "_native_batch_norm_legit_no_training({}, training=False, momentum, eps)", tensors),
+                 "_native_batch_norm_legit_no_training({}, training=False, momentum, eps)",
+                 tensors),
             batch_normalized);
   table.add(text("instance_norm({}, use_input_stats, momentum, eps)", tensors), instance_normalized);
   table.add("_weight_norm|_weight_norm_interface(v, g, dim=0)", weight_normalized);

@@ -45,7 +45,8 @@ Array quantiles_of(const Array& x, Promoted q, std::optional<std::int64_t> dim, 
   return result.reshape(q.shape() + (keepdim ? reduced_shape(x.shape(), dims) : result.shape().from(1)));
 }
 
-Array insertion_places(Argument given, Argument sought, bool /*out_int32*/, bool right, std::string side, MaybeArray sorter) {
+Array insertion_places(Argument given, Argument sought, bool /*out_int32*/, bool right, std::string side,
+                       MaybeArray sorter) {
   const auto [rows, values] = in_common_dtype(given, sought);
   return searchsorted(sorter ? rows.gather(-1, *sorter) : rows, values, right || side == "right");
 }
@@ -57,10 +58,11 @@ void add_order(OperatorTable& table) {
   table.add("msort(self, dim=0, descending=False)", sorted_with_places);
   table.add("argsort(self, dim=-1, descending=False)",
             [](Array x, std::int64_t dim, bool descending) { return sorted_with_places(x, dim, descending)[1]; });
-  table.add("topk(self, k, dim=-1, largest=True, sorted=True)", [](Array x, SymInt k, std::int64_t dim, bool largest, bool) {
-    const auto [values, places] = apply<Interpreted>(op::TopK{k, dim, largest}, lifted(x));
-    return Arrays{values, places};
-  });
+  table.add("topk(self, k, dim=-1, largest=True, sorted=True)",
+            [](Array x, SymInt k, std::int64_t dim, bool largest, bool) {
+              const auto [values, places] = apply<Interpreted>(op::TopK{k, dim, largest}, lifted(x));
+              return Arrays{values, places};
+            });
   table.add("kthvalue(self, k, dim=-1, keepdim=False)", [](Array x, SymInt k, std::int64_t dim, bool keepdim) {
     require(k > 0, "k is {}", k);
     const auto kth = [&](const Array& all) { return unless_kept(all.slice(dim, k - 1, k), dim, keepdim); };
@@ -72,7 +74,8 @@ void add_order(OperatorTable& table) {
   table.add("nanmedian(self, dim, keepdim=False)", median_along<true>);
   table.add("quantile(self, q, dim=None, keepdim=False, interpolation='linear')", quantiles_of<false>);
   table.add("nanquantile(self, q, dim=None, keepdim=False, interpolation='linear')", quantiles_of<true>);
-  table.add("searchsorted(sorted_sequence, self, out_int32=False, right=False, side='left', sorter=None)", insertion_places);
+  table.add("searchsorted(sorted_sequence, self, out_int32=False, right=False, side='left', sorter=None)",
+            insertion_places);
   table.add("bucketize(boundaries, self, out_int32=False, right=False, side='left', sorter=None)", insertion_places);
 }
 

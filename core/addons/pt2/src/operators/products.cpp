@@ -16,20 +16,30 @@ Array added_to(const Array& x, const Array& term, Scalar beta, Scalar alpha) {
 }
 
 Array added_product(Promoted x, Promoted a, Promoted b, Scalar beta, Scalar alpha) {
-  const bool is_linear = beta.real() == 1 && alpha.real() == 1 && is_float(a.dtype()) && a.rank() == 2 && b.rank() == 2 &&
-                         x.shape().is_identical(b.shape().from(1));
-  return is_linear ? run(op::Linear{}, a, b.mT(), std::optional<AnyHandle>(x)) : added_to(x, product(a, b), beta, alpha);
+  const bool is_linear = beta.real() == 1 && alpha.real() == 1 && is_float(a.dtype()) && a.rank() == 2 &&
+                         b.rank() == 2 && x.shape().is_identical(b.shape().from(1));
+  return is_linear ? run(op::Linear{}, a, b.mT(), std::optional<AnyHandle>(x))
+                   : added_to(x, product(a, b), beta, alpha);
 }
 
 Array linear_layer(Promoted x, Promoted weight, std::optional<Promoted> bias) {
-  const bool is_usual = is_float(x.dtype()) && weight.rank() == 2 && (!bias || bias->shape() == weight.shape().before(1));
+  const bool is_usual =
+      is_float(x.dtype()) && weight.rank() == 2 && (!bias || bias->shape() == weight.shape().before(1));
   if (is_usual) return run(op::Linear{}, Array(std::move(x)), weight, handle_of(bias));
   const Array y = product(x, weight.rank() == 1 ? weight : weight.mT());
   return bias ? y + *bias : y;
 }
 
 Array contracted(Promoted a, Promoted b, Dims of_a, Dims of_b) {
-  const auto as_rows = [](const Array& x, const Dims& dims) { return dims.empty() ? x.unsqueeze(-1) : merged_at_end(x, dims); };
+  require(of_a.size() == of_b.size(), "the dims {} and {} do not pair up", of_a, of_b);
+  for (std::size_t i = 0; i < of_a.size(); ++i) {
+    const SymInt size = combine_sizes(SizeOp::broadcast, a.size(of_a[i]), b.size(of_b[i]));
+    a = {a.expand(a.shape().with(a.shape().axis(of_a[i]), size))};
+    b = {b.expand(b.shape().with(b.shape().axis(of_b[i]), size))};
+  }
+  const auto as_rows = [](const Array& x, const Dims& dims) {
+    return dims.empty() ? x.unsqueeze(-1) : merged_at_end(x, dims);
+  };
   const Array left = as_rows(a, of_a);
   const Array right = as_rows(b, of_b);
   const Shape shape = left.shape().before(left.rank() - 1) + right.shape().before(right.rank() - 1);
@@ -45,7 +55,8 @@ Array kronecker_product(Operand left, Operand right) {
   for (std::size_t axis = 0; axis < a.rank(); ++axis) {
     const SymInt own_a = a.shape().dims().sym(axis);
     const SymInt own_b = b.shape().dims().sym(axis);
-    const Shape parts{Shape(sizes).sym_numel(), own_a, a.shape().from(axis + 1).sym_numel(), own_b, b.shape().from(axis + 1).sym_numel()};
+    const Shape parts{Shape(sizes).sym_numel(), own_a, a.shape().from(axis + 1).sym_numel(), own_b,
+                      b.shape().from(axis + 1).sym_numel()};
     outer = outer.reshape(parts).transpose(2, 3);
     sizes.push_back(own_a * own_b);
   }
@@ -72,7 +83,8 @@ Array product(const Array& a, const Array& b) {
 Array einsum_of(std::string equation, const Arrays& operands) {
   std::erase(equation, ' ');
   std::string_view terms = std::string_view(equation).substr(0, equation.find("->"));
-  require(count_in(terms, ',') + 1 == operands.size(), "the equation '{:.80}' does not have {} terms", equation, operands.size());
+  require(count_in(terms, ',') + 1 == operands.size(), "the equation '{:.80}' does not have {} terms", equation,
+          operands.size());
   for (const Array& x : operands) {
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
@@ -90,16 +102,19 @@ void add_products(OperatorTable& table) {
   table.add("addmm(self, mat1, mat2, beta=1, alpha=1)", added_product);
   table.add("addmv(self, mat, vec, beta=1, alpha=1)", added_product);
   table.add("baddbmm(self, batch1, batch2, beta=1, alpha=1)", added_product);
-  table.add("addbmm(self, batch1, batch2, beta=1, alpha=1)", [](Promoted x, Promoted a, Promoted b, Scalar beta, Scalar alpha) {
-    return added_to(x, product(a, b).sum({0}).cast(x.dtype()), beta, alpha);
-  });
+  table.add("addbmm(self, batch1, batch2, beta=1, alpha=1)",
+            [](Promoted x, Promoted a, Promoted b, Scalar beta, Scalar alpha) {
+              return added_to(x, product(a, b).sum({0}).cast(x.dtype()), beta, alpha);
+            });
   table.add("addr(self, vec1, vec2, beta=1, alpha=1)", [](Operand x, Operand a, Operand b, Scalar beta, Scalar alpha) {
     return added_to(x, a.unsqueeze(1) * b, beta, alpha);
   });
   table.add("outer|ger(self, vec2)", [](Operand a, Operand b) { return a.unsqueeze(1) * b; });
-  table.add("inner(self, other)",
-            [](Promoted a, Promoted b) { return a.rank() == 0 || b.rank() == 0 ? a * b : contracted(a, b, {-1}, {-1}); });
-  table.add("linalg_vecdot(x, y, dim=-1)", [](Operand a, Operand b, std::int64_t dim) { return lifted(a * b).sum({dim}); });
+  table.add("inner(self, other)", [](Promoted a, Promoted b) {
+    return a.rank() == 0 || b.rank() == 0 ? a * b : contracted(a, b, {-1}, {-1});
+  });
+  table.add("linalg_vecdot(x, y, dim=-1)",
+            [](Operand a, Operand b, std::int64_t dim) { return lifted(a * b).sum({dim}); });
   table.add("tensordot(self, other, dims_self, dims_other)", contracted);
   table.add("kron(self, other)", kronecker_product);
   table.add("cross(self, other, dim=None)", crossed);
@@ -109,8 +124,9 @@ void add_products(OperatorTable& table) {
     for (std::size_t i = 1; i < all.size(); ++i) all[0] = product(all[0], all[i]);
     return all[0];
   });
-  table.add("einsum(equation, tensors)",
-            [](std::string equation, std::vector<Promoted> all) { return einsum_of(std::move(equation), {all.begin(), all.end()}); });
+  table.add("einsum(equation, tensors)", [](std::string equation, std::vector<Promoted> all) {
+    return einsum_of(std::move(equation), {all.begin(), all.end()});
+  });
   table.add("bilinear(input1, input2, weight, bias=None)", [](Array a, Array b, Array weight, MaybeArray bias) {
     const Array y = einsum_of("...i,oij,...j->...o", {a, weight, b});
     return bias ? y + *bias : y;

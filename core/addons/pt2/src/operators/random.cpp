@@ -9,8 +9,12 @@ Array drawn(Distribution distribution, Scalar a, Scalar b, const Shape& shape, D
   return run(op::Random{distribution, a, b, next_generator().state(), shape, dtype});
 }
 
-Array uniform_draws(const Call& call, const Shape& shape) { return drawn(Distribution::uniform, 0, 1, shape, call.dtype()); }
-Array normal_draws(const Call& call, const Shape& shape) { return drawn(Distribution::normal, 0, 1, shape, call.dtype()); }
+Array uniform_draws(const Call& call, const Shape& shape) {
+  return drawn(Distribution::uniform, 0, 1, shape, call.dtype());
+}
+Array normal_draws(const Call& call, const Shape& shape) {
+  return drawn(Distribution::normal, 0, 1, shape, call.dtype());
+}
 
 Array coin_flips(const Shape& shape, const Array& p) {
   return drawn(Distribution::uniform, 0, 1, shape, DType::f32) < p.cast(DType::f32);

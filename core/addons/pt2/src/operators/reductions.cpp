@@ -44,7 +44,8 @@ Arrays spread_and_mean(Operand given, Dims dims, std::optional<double> correctio
 
 template <class Combine>
 Array running(const Array& x, std::int64_t dim, const Combine& combine) {
-  return inclusive_scan<Interpreted>({lifted(x)}, dim, [&](const Arrays& a, const Arrays& b) { return Arrays{combine(a[0], b[0])}; })[0];
+  return inclusive_scan<Interpreted>({lifted(x)}, dim,
+                                     [&](const Arrays& a, const Arrays& b) { return Arrays{combine(a[0], b[0])}; })[0];
 }
 
 /// Of equal values the last counts, and a NaN stays.
@@ -62,7 +63,8 @@ Arrays running_extreme(const Array& given, std::int64_t dim) {
 Array all_but_first(const Array& x, std::int64_t dim) { return x.slice(dim, 1, INT64_MAX); }
 Array all_but_last(const Array& x, std::int64_t dim) { return x.slice(dim, 0, -1); }
 
-Array differences(Operand given, std::int64_t n, std::int64_t dim, std::optional<Operand> before, std::optional<Operand> after) {
+Array differences(Operand given, std::int64_t n, std::int64_t dim, std::optional<Operand> before,
+                  std::optional<Operand> after) {
   Array x = std::move(given);
   if (before) x = Array::concat({*before, x}, dim);
   if (after) x = Array::concat({x, *after}, dim);
@@ -85,12 +87,14 @@ void add_running(OperatorTable& table) {
   table.add("cummax(self, dim)", running_extreme<CompareKind::ge>);
   table.add("cummin(self, dim)", running_extreme<CompareKind::le>);
   table.add_linear("diff(self, n=1, dim=-1, prepend=None, append=None)", differences);
-  table.add("trapezoid|trapz(y, x=None, dx=1, dim=-1)", [](Operand y, std::optional<Operand> x, Scalar dx, std::int64_t dim) {
-    return trapezoids(y, std::move(x), dx, dim).sum({axis_of(y, dim) - y.ndim()});
-  });
-  table.add("cumulative_trapezoid(y, x=None, dx=1, dim=-1)", [](Operand y, std::optional<Operand> x, Scalar dx, std::int64_t dim) {
-    return trapezoids(y, std::move(x), dx, dim).cumsum(axis_of(y, dim) - y.ndim());
-  });
+  table.add("trapezoid|trapz(y, x=None, dx=1, dim=-1)",
+            [](Operand y, std::optional<Operand> x, Scalar dx, std::int64_t dim) {
+              return trapezoids(y, std::move(x), dx, dim).sum({axis_of(y, dim) - y.ndim()});
+            });
+  table.add("cumulative_trapezoid(y, x=None, dx=1, dim=-1)",
+            [](Operand y, std::optional<Operand> x, Scalar dx, std::int64_t dim) {
+              return trapezoids(y, std::move(x), dx, dim).cumsum(axis_of(y, dim) - y.ndim());
+            });
 }
 
 }  // namespace
@@ -108,7 +112,8 @@ void add_reductions(OperatorTable& table) {
   table.add("nanmean(self, dim=[], keepdim=False)", [](Operand x, Dims dims, bool keepdim) {
     return lifted(where(x == x, x, 0)).sum(dims, keepdim) / nonzero_count(x == x, dims, keepdim).cast(x.dtype());
   });
-  table.add("prod(self, dim=[], keepdim=False)", [](Operand x, Dims dims, bool keepdim) { return run(op::Prod{dims, keepdim}, lifted(x)); });
+  table.add("prod(self, dim=[], keepdim=False)",
+            [](Operand x, Dims dims, bool keepdim) { return run(op::Prod{dims, keepdim}, lifted(x)); });
   table.add("logsumexp|special_logsumexp(self, dim, keepdim=False)",
             [](Operand x, Dims dims, bool keepdim) { return run(op::LogSumExp{dims, keepdim}, lifted(x)); });
   table.add("count_nonzero(self, dim=[], keepdim=False)", nonzero_count);

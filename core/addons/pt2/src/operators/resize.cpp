@@ -34,7 +34,8 @@ AxisTaps antialiased_taps(std::int64_t input, std::int64_t output, double step, 
     double total = 0;
     for (std::int64_t cell = first; cell < first + taps.width; ++cell) {
       taps.cells.push_back(std::min(cell, input - 1));
-      total += taps.weights.emplace_back(cell < input ? filter(std::abs(static_cast<double>(cell) + 0.5 - centre) / stretch) : 0);
+      total += taps.weights.emplace_back(
+          cell < input ? filter(std::abs(static_cast<double>(cell) + 0.5 - centre) / stretch) : 0);
     }
     for (double& weight : std::span(taps.weights).last(static_cast<std::size_t>(taps.width))) weight /= total;
   }
@@ -50,20 +51,23 @@ struct Resize {
   std::vector<double> scales;
 
   void complete_for(const Shape& input) {
-    require(sizes.empty() ? scales.size() == input.rank() : sizes.size() == input.rank(), "the sizes do not fit {}", input);
+    require(sizes.empty() ? scales.size() == input.rank() : sizes.size() == input.rank(), "the sizes do not fit {}",
+            input);
     if (scales.size() != input.rank()) scales.clear();
     for (const double scale : scales) require(scale > 0 && scale < 0x1p31, "the scale factor is {}", scale);
     for (std::size_t axis = sizes.size(); axis < input.rank(); ++axis) {
       const double scale = scales[axis];
-      sizes.push_back(scale == std::floor(scale) ? combine_sizes(SizeOp::multiply, input.dims().sym(axis), as_size(scale))
-                                                 : as_size(std::floor(static_cast<double>(input[axis]) * scale)));
+      sizes.push_back(scale == std::floor(scale)
+                          ? combine_sizes(SizeOp::multiply, input.dims().sym(axis), as_size(scale))
+                          : as_size(std::floor(static_cast<double>(input[axis]) * scale)));
     }
   }
 
   bool follows_the_sizes(const Shape& input) const {
     for (std::size_t axis = 0; axis < scales.size() && !align_corners; ++axis) {
       const bool is_whole = scales[axis] == std::floor(scales[axis]);
-      if (!is_whole && static_cast<double>(input[axis]) * scales[axis] != static_cast<double>(sizes[axis])) return false;
+      if (!is_whole && static_cast<double>(input[axis]) * scales[axis] != static_cast<double>(sizes[axis]))
+        return false;
     }
     return true;
   }
@@ -72,7 +76,9 @@ struct Resize {
     const std::int64_t output = sizes[axis];
     constexpr std::int64_t longest = 1 << 24;
     require(input > 0 && output > 0 && output <= longest, "{} cells cannot become {}", input, output);
-    const auto ratio = [](std::int64_t a, std::int64_t b) { return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0; };
+    const auto ratio = [](std::int64_t a, std::int64_t b) {
+      return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0;
+    };
     double step = scales.empty() ? ratio(input, output) : 1 / scales[axis];
     if (align_corners) step = ratio(input - 1, output - 1);
     if (how == Resizing::from_centres) return nearest_to_centres(input, output, step);
@@ -102,8 +108,11 @@ template <InterpolateMode Mode, Resizing How = Resizing::plain>
 void add_resizing(OperatorTable& table, std::string_view names) {
   using Scale = std::optional<double>;
   table.add(text("{}(input, output_size=[], align_corners=False, scale_factors=[])", names),
-            [](Array x, Dims sizes, bool aligns, std::vector<double> scales) { return resized_by(x, {Mode, How, aligns, sizes, std::move(scales)}); });
-  table.add(text("{}(self, output_size, align_corners=False, scales=None, scales_d=None, scales_h=None, scales_w=None)", names),
+            [](Array x, Dims sizes, bool aligns, std::vector<double> scales) {
+              return resized_by(x, {Mode, How, aligns, sizes, std::move(scales)});
+            });
+  table.add(text("{}(self, output_size, align_corners=False, scales=None, scales_d=None, scales_h=None, scales_w=None)",
+                 names),
             [](Array x, Dims sizes, bool aligns, Scale only, Scale depth, Scale height, Scale width) {
               Resize resize{Mode, How, aligns, sizes, {}};
               for (const Scale scale : {only, depth, height, width}) {
@@ -115,8 +124,10 @@ void add_resizing(OperatorTable& table, std::string_view names) {
 
 Array grid_sampled(const Array& x, const Array& grid, std::int64_t mode, std::int64_t padding, bool align_corners) {
   constexpr std::array modes{InterpolateMode::linear, InterpolateMode::nearest, InterpolateMode::cubic};
-  require(mode >= 0 && mode < 3 && padding >= 0 && padding < 3, "there is no mode {} with the padding {}", mode, padding);
-  return grid_sample(x, grid.cast(x.dtype()), {modes.at(static_cast<std::size_t>(mode)), static_cast<GridPadding>(padding), align_corners});
+  require(mode >= 0 && mode < 3 && padding >= 0 && padding < 3, "there is no mode {} with the padding {}", mode,
+          padding);
+  return grid_sample(x, grid.cast(x.dtype()),
+                     {modes.at(static_cast<std::size_t>(mode)), static_cast<GridPadding>(padding), align_corners});
 }
 
 Array affine_grid(const Array& theta, Dims size, bool align_corners) {
@@ -128,7 +139,8 @@ Array affine_grid(const Array& theta, Dims size, bool align_corners) {
     const Array line = from_middle / (align_corners ? sym_max(count - 1, 1) : count);
     places.insert(places.end() - 1, line.per_channel(cells.rank() - axis + 1).expand(cells));
   }
-  return matmul(Array::stack(places, -1).as_rows(), theta.mT()).reshape(Shape{theta.size(0)} + cells + Shape{cells.rank()});
+  return matmul(Array::stack(places, -1).as_rows(), theta.mT())
+      .reshape(Shape{theta.size(0)} + cells + Shape{cells.rank()});
 }
 
 }  // namespace
@@ -136,12 +148,15 @@ Array affine_grid(const Array& theta, Dims size, bool align_corners) {
 void add_resize(OperatorTable& table) {
   using enum InterpolateMode;
   add_resizing<nearest>(table, "upsample_nearest1d|upsample_nearest2d|upsample_nearest3d");
-  add_resizing<nearest, Resizing::from_centres>(table, "_upsample_nearest_exact1d|_upsample_nearest_exact2d|_upsample_nearest_exact3d");
+  add_resizing<nearest, Resizing::from_centres>(
+      table, "_upsample_nearest_exact1d|_upsample_nearest_exact2d|_upsample_nearest_exact3d");
   add_resizing<linear>(table, "upsample_linear1d|upsample_bilinear2d|upsample_trilinear3d");
   add_resizing<cubic>(table, "upsample_bicubic2d");
   add_resizing<linear, Resizing::antialiased>(table, "_upsample_bilinear2d_aa");
   add_resizing<cubic, Resizing::antialiased>(table, "_upsample_bicubic2d_aa");
-  table.add("grid_sampler|grid_sampler_2d|grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)", grid_sampled);
+  table.add(
+      "grid_sampler|grid_sampler_2d|grid_sampler_3d(input, grid, interpolation_mode, padding_mode, align_corners)",
+      grid_sampled);
   table.add("affine_grid_generator(theta, size, align_corners)", affine_grid);
 }
 

@@ -22,7 +22,8 @@ Array attended(const Call& call, Promoted query, Promoted key, Promoted value, M
   if (mask && rank > 4) mask = with_four_axes(*mask, heads_of(*mask));
   const bool drops = call.trains(dropout_p > 0);
   const op::Attention attention{{drops ? dropout_p : 0, is_causal, scale}, drops ? next_generator().state() : 0};
-  const Array y = run(attention, with_four_axes(query, heads), with_four_axes(key, key_heads), with_four_axes(value, key_heads), handle_of(mask));
+  const Array y = run(attention, with_four_axes(query, heads), with_four_axes(key, key_heads),
+                      with_four_axes(value, key_heads), handle_of(mask));
   const Shape shape = batch + y.shape().from(1);
   return y.reshape(query.rank() == 2 && key.rank() == 2 ? shape.from(rank - 2) : shape);
 }
@@ -35,7 +36,8 @@ Array joined_state(const Arrays& parts, CellKind kind) {
 
 void add_state_parts(const Array& state, CellKind kind, Arrays& results) {
   const SymInt width = state.size(-1) / state_parts_of(kind);
-  for (std::int64_t part = 0; part < state_parts_of(kind); ++part) results.push_back(state.slice(-1, part * width, (part + 1) * width));
+  for (std::int64_t part = 0; part < state_parts_of(kind); ++part)
+    results.push_back(state.slice(-1, part * width, (part + 1) * width));
 }
 
 template <CellKind Kind>
@@ -43,7 +45,8 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
                         double dropout_p, bool train, bool is_bidirectional, bool is_batch_first) {
   const std::int64_t directions = is_bidirectional ? 2 : 1;
   const std::int64_t each = has_biases ? 4 : 2;
-  require(layers > 0 && std::ssize(weights) % (directions * each) == 0 && std::ssize(weights) / (directions * each) == layers,
+  require(layers > 0 && std::ssize(weights) % (directions * each) == 0 &&
+              std::ssize(weights) / (directions * each) == layers,
           "there are {} weights for {} layers; Kiln does not implement proj_size", weights.size(), layers);
   const Array first = joined_state(initial, Kind);
   if (is_batch_first) x = x.transpose(0, 1);
@@ -55,7 +58,8 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
       const Array* own = &weights[last.size() * each];
       const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
       const Array bias = has_biases ? own[3] : filled({own[1].size(0)}, 0, x.dtype());
-      const Array states = run(op::Recurrence{Kind, direction == 1}, gates, select(first, 0, last.size()), own[1], bias, std::optional<AnyHandle>());
+      const Array states = run(op::Recurrence{Kind, direction == 1}, gates, select(first, 0, last.size()), own[1], bias,
+                               std::optional<AnyHandle>());
       outputs.push_back(Kind == CellKind::lstm ? states.slice(2, 0, own[1].size(1)) : states);
       last.push_back(select(states, 0, direction == 1 ? 0 : -1));
     }
@@ -78,16 +82,18 @@ Arrays recurrent_step(Array x, Arrays state, Array weight_ih, Array weight_hh, M
 
 template <CellKind Kind>
 void add_cell(OperatorTable& table) {
-  table.add(text("{}(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)", Kind), recurrent_layers<Kind>);
+  table.add(text("{}(input, hx, params, has_biases, num_layers, dropout, train, bidirectional, batch_first)", Kind),
+            recurrent_layers<Kind>);
   table.add(text("{}_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", Kind), recurrent_step<Kind>);
 }
 
 }  // namespace
 
 void add_sequences(OperatorTable& table) {
-  table.add("scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0, is_causal=False, scale=None, "
-            "enable_gqa=False)",
-            attended);
+  table.add(
+      "scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0, is_causal=False, scale=None, "
+      "enable_gqa=False)",
+      attended);
   add_cell<CellKind::lstm>(table);
   add_cell<CellKind::gru>(table);
   add_cell<CellKind::rnn_tanh>(table);

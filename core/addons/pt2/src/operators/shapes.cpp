@@ -49,7 +49,8 @@ Array at_least_3d(const Array& x) { return x.rank() >= 3 ? x : with_rank(x, 2).u
 Arrays split_before(const Array& x, Sizes starts, std::int64_t dim) {
   Arrays parts;
   for (std::size_t i = 0; i <= starts.size(); ++i)
-    parts.push_back(x.slice(dim, i == 0 ? SymInt(0) : starts[i - 1], i < starts.size() ? starts[i] : SymInt(INT64_MAX)));
+    parts.push_back(
+        x.slice(dim, i == 0 ? SymInt(0) : starts[i - 1], i < starts.size() ? starts[i] : SymInt(INT64_MAX)));
   return parts;
 }
 
@@ -75,7 +76,8 @@ Arrays split_by_sizes(const Array& x, Sizes sizes, std::int64_t dim) {
 Arrays split_evenly(const Call& call, const Array& x, std::int64_t sections, std::int64_t dim) {
   require(sections > 0, "there are {} sections", sections);
   const SymInt size = x.size(dim);
-  return split_by(call, x, dim, [&](std::int64_t part) { return part * (size / sections) + sym_min(part, size % sections); });
+  return split_by(call, x, dim,
+                  [&](std::int64_t part) { return part * (size / sections) + sym_min(part, size % sections); });
 }
 
 Array strided_view(const Array& x, Dims sizes, Dims strides, SymInt offset, Dims memory_order) {
@@ -90,17 +92,20 @@ void add_splits(OperatorTable& table) {
   table.add_linear("split|unsafe_split(self, split_size, dim=0)", split_by_size);
   table.add_linear("split(self, split_size, dim=0)", split_by_sizes);
   table.add_linear("split_with_sizes|unsafe_split_with_sizes(self, split_sizes, dim=0)", split_by_sizes);
-  table.add_linear("chunk|unsafe_chunk(self, chunks, dim=0)", [](const Call& call, Array x, std::int64_t chunks, std::int64_t dim) {
-    require(chunks > 0, "there are {} chunks", chunks);
-    return split_by_size(call, x, (x.size(dim) - 1) / chunks + 1, dim);
-  });
+  table.add_linear("chunk|unsafe_chunk(self, chunks, dim=0)",
+                   [](const Call& call, Array x, std::int64_t chunks, std::int64_t dim) {
+                     require(chunks > 0, "there are {} chunks", chunks);
+                     return split_by_size(call, x, (x.size(dim) - 1) / chunks + 1, dim);
+                   });
   table.add_linear("tensor_split|vsplit(self, sections, dim=0)", split_evenly);
   table.add_linear("tensor_split|vsplit(self, indices, dim=0)", split_before);
   table.add_linear("dsplit(self, sections, dim=2)", split_evenly);
   table.add_linear("dsplit(self, indices, dim=2)", split_before);
-  table.add_linear("hsplit(self, sections)",
-                   [](const Call& call, Array x, std::int64_t sections) { return split_evenly(call, x, sections, x.rank() > 1); });
-  table.add_linear("hsplit(self, indices)", [](Array x, Sizes starts) { return split_before(x, starts, x.rank() > 1); });
+  table.add_linear("hsplit(self, sections)", [](const Call& call, Array x, std::int64_t sections) {
+    return split_evenly(call, x, sections, x.rank() > 1);
+  });
+  table.add_linear("hsplit(self, indices)",
+                   [](Array x, Sizes starts) { return split_before(x, starts, x.rank() > 1); });
   table.add_linear("unbind(self, dim=0)", [](const Call& call, Array x, std::int64_t dim) {
     Arrays entries;
     while (entries.size() < call.step.results.size()) entries.push_back(select(x, dim, entries.size()));
@@ -112,7 +117,8 @@ void add_splits(OperatorTable& table) {
 
 Array diagonal_of(const Array& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
   require(offset != INT64_MIN, "the offset is {}", offset);
-  const Array matrices = x.slice(dim1, std::max<std::int64_t>(0, -offset), INT64_MAX).slice(dim2, std::max<std::int64_t>(0, offset), INT64_MAX);
+  const Array matrices = x.slice(dim1, std::max<std::int64_t>(0, -offset), INT64_MAX)
+                             .slice(dim2, std::max<std::int64_t>(0, offset), INT64_MAX);
   const SymInt columns = matrices.size(dim2);
   return run(op::Slice{.dim = -1, .step = columns + 1}, merged_at_end(matrices.slice(dim1, 0, columns), {dim1, dim2}));
 }
@@ -123,9 +129,11 @@ void add_shapes(OperatorTable& table) {
 
   table.add_linear("view|_unsafe_view(self, size)", reshaped);
   table.add_linear("reshape(self, shape)", reshaped);
-  table.add_linear("view_as|reshape_as(self, other)", [](Array x, Array other) { return std::move(x).reshape(other.shape()); });
-  table.add_linear("flatten|ravel(self, start_dim=0, end_dim=-1)",
-                   [](Array x, std::int64_t first, std::int64_t last) { return run(op::Flatten{first, last}, lifted(x)); });
+  table.add_linear("view_as|reshape_as(self, other)",
+                   [](Array x, Array other) { return std::move(x).reshape(other.shape()); });
+  table.add_linear("flatten|ravel(self, start_dim=0, end_dim=-1)", [](Array x, std::int64_t first, std::int64_t last) {
+    return run(op::Flatten{first, last}, lifted(x));
+  });
   table.add_linear("unflatten(self, dim, sizes)", unflattened);
   table.add_linear("squeeze(self, dim=None)", squeezed);
   table.add_linear("unsqueeze(self, dim)", [](Array x, std::int64_t dim) { return x.unsqueeze(dim); });
@@ -133,7 +141,8 @@ void add_shapes(OperatorTable& table) {
   table.add_linear("atleast_2d(self)", [](Array x) { return with_rank(x, 2); });
   table.add_linear("atleast_3d(self)", at_least_3d);
   table.add("atleast_1d(tensors)", [](Arrays all) { return map_operand(lifted, all); });
-  table.add("atleast_2d(tensors)", [](Arrays all) { return map_operand([](const Array& x) { return with_rank(x, 2); }, all); });
+  table.add("atleast_2d(tensors)",
+            [](Arrays all) { return map_operand([](const Array& x) { return with_rank(x, 2); }, all); });
   table.add("atleast_3d(tensors)", [](Arrays all) { return map_operand(at_least_3d, all); });
 
   const auto swapped = [](Array x, std::int64_t a, std::int64_t b) { return lifted(x).transpose(a, b); };
@@ -160,12 +169,14 @@ void add_shapes(OperatorTable& table) {
   table.add_linear("narrow(self, dim, start, length)", [](Array x, std::int64_t dim, SymInt start, SymInt length) {
     return x.slice(dim, start, INT64_MAX).slice(dim, 0, length);
   });
-  table.add_linear("select(self, dim, index)", [](Array x, std::int64_t dim, SymInt index) { return select(x, dim, index); });
+  table.add_linear("select(self, dim, index)",
+                   [](Array x, std::int64_t dim, SymInt index) { return select(x, dim, index); });
   table.add_linear("diagonal(self, offset=0, dim1=0, dim2=1)", diagonal_of);
   table.add_linear("linalg_diagonal(A, offset=0, dim1=-2, dim2=-1)", diagonal_of);
-  table.add_linear("unfold(self, dimension, size, step)", [](Array x, std::int64_t dim, SymInt size, std::int64_t step) {
-    return x.rank() == 0 ? lifted(x) : unfold(x, dim, size, step);
-  });
+  table.add_linear("unfold(self, dimension, size, step)",
+                   [](Array x, std::int64_t dim, SymInt size, std::int64_t step) {
+                     return x.rank() == 0 ? lifted(x) : unfold(x, dim, size, step);
+                   });
   table.add_linear("as_strided(self, size, stride, storage_offset=0, memory_order)", strided_view);
   add_splits(table);
 }

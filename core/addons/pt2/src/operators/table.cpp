@@ -42,15 +42,17 @@ std::optional<double> plain_number(const Argument& given) {
 }
 
 bool takes(const Overload& overload, const Overload::Parameter& parameter, const Argument& given, const Graph& graph) {
-  if (parameter.is_fixed) return given.is_none() || (plain_number(given) && plain_number(given) == plain_number(*parameter.fallback));
+  if (parameter.is_fixed)
+    return given.is_none() || (plain_number(given) && plain_number(given) == plain_number(*parameter.fallback));
   const auto is_among = [&](const Argument& item, unsigned kinds) {
     const bool takes_complex = overload.goes_by_parts && (kinds & Accepted::tensor) != 0;
     return (kind_of(item, graph) & (takes_complex ? kinds | Accepted::complex : kinds)) != 0;
   };
   const auto* items = given.as<Arguments>();
   if (items == nullptr) return is_among(given, parameter.accepted.alone);
-  return parameter.accepted.in_a_list != 0 &&
-         std::ranges::all_of(*items, [&](const Argument& item) { return is_among(item, parameter.accepted.in_a_list); });
+  return parameter.accepted.in_a_list != 0 && std::ranges::all_of(*items, [&](const Argument& item) {
+           return is_among(item, parameter.accepted.in_a_list);
+         });
 }
 
 /// The file records the result's dtype, and the others choose only among ways to the same result.
@@ -61,7 +63,8 @@ bool changes_no_result(std::string_view argument) {
 }
 
 std::optional<Arguments> bound_to(const Overload& overload, const Node& node, const Graph& graph) {
-  std::vector<std::optional<Argument>> values = map_operand([](const Overload::Parameter& each) { return each.fallback; }, overload.parameters);
+  std::vector<std::optional<Argument>> values =
+      map_operand([](const Overload::Parameter& each) { return each.fallback; }, overload.parameters);
   for (std::size_t i = 0; i < node.arguments.size(); ++i) {
     const auto& [name, given] = node.arguments[i];
     const auto named = std::ranges::find(overload.parameters, name, &Overload::Parameter::name);
@@ -98,9 +101,10 @@ Arguments by_parts(const Overload& overload, Call& call) {
 const OperatorTable& OperatorTable::instance() {
   static const OperatorTable all = [] {
     OperatorTable table;
-    for (const auto add : {add_activations, add_arithmetic, add_arranging, add_comparisons, add_control_flow, add_convs,
-                           add_creation, add_indexing, add_linalg, add_losses, add_math, add_norms, add_order, add_products,
-                           add_random, add_reductions, add_resize, add_sequences, add_shapes, add_complex, add_fourier})
+    for (const auto add :
+         {add_activations, add_arithmetic, add_arranging, add_comparisons, add_control_flow, add_convs,   add_creation,
+          add_indexing,    add_linalg,     add_losses,    add_math,        add_norms,        add_order,   add_products,
+          add_random,      add_reductions, add_resize,    add_sequences,   add_shapes,       add_complex, add_fourier})
       add(table);
     return table;
   }();
@@ -112,7 +116,8 @@ void OperatorTable::add_overload(std::string_view signature, std::span<const Acc
   std::size_t passed = 0;
   for (const std::string_view written : split_at(signature.substr(open + 1, signature.size() - open - 2), ", ")) {
     const std::size_t end = written.find_first_of("=:");
-    Overload::Parameter& parameter = overload.parameters.emplace_back(Overload::Parameter{std::string(written.substr(0, end))});
+    Overload::Parameter& parameter =
+        overload.parameters.emplace_back(Overload::Parameter{std::string(written.substr(0, end))});
     if (end != written.npos) parameter.fallback = default_in(written.substr(end + 1));
     parameter.is_fixed = end != written.npos && written[end] == ':';
     if (!parameter.is_fixed && passed++ < accepted.size()) parameter.accepted = accepted[passed - 1];

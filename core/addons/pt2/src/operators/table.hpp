@@ -113,9 +113,9 @@ class OperatorTable {
  public:
   static const OperatorTable& instance();
 
-  /// A signature is as in "div|divide(self, other, rounding_mode=None)", with ATen's names and defaults. A parameter such
-  /// as "sorted:True" is not passed, and must have that value. Any other argument of a node must be `None`. The function
-  /// may take the `Call` first.
+  /// A signature is as in "div|divide(self, other, rounding_mode=None)", with ATen's names and defaults. A parameter
+  /// such as "sorted:True" is not passed, and must have that value. Any other argument of a node must be `None`. The
+  /// function may take the `Call` first.
   template <class Function>
   void add(std::string_view signature, Function function) {
     add_function(signature, +function, false);
@@ -134,7 +134,9 @@ class OperatorTable {
   template <class Result, class... Parameter>
   void add_function(std::string_view signature, Result (*function)(Parameter...), bool goes_by_parts) {
     std::vector<Accepted> accepted;
-    ((std::same_as<Parameter, const Call&> ? void() : accepted.push_back(Accepted::by<std::remove_cvref_t<Parameter>>())), ...);
+    ((std::same_as<Parameter, const Call&> ? void()
+                                           : accepted.push_back(Accepted::by<std::remove_cvref_t<Parameter>>())),
+     ...);
     add_overload(signature, accepted,
                  {.goes_by_parts = goes_by_parts,
                   .gives_complex = is_one_of<Result, Complex, Arguments>,

@@ -19,7 +19,7 @@ namespace onnx {
 /// `nn::freeze`, the optimizers and `Trainer`. Those in `Graph::fixed_parameters` start frozen.
 template <Backend B>
 struct Model {
-  nn::Ignore<Graph> graph;                      ///< Its nodes, inputs and outputs: `model.graph.value.inputs()`.
+  nn::Ignore<Graph> graph;  ///< Its nodes, inputs and outputs: `model.graph.value.inputs()`.
   detail::ByRank<detail::ParameterFamily<B>> parameters = {};  ///< `nn::walk` visits them.
   /// What `run` keeps from call to call.
   nn::Ignore<detail::ModelPlans> plans = {};

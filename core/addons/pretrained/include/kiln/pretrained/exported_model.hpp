@@ -15,8 +15,8 @@ class Module;
 
 namespace pretrained {
 
-/// A model whose file has its graph too, and so needs no architecture: an ONNX model, or a program from `torch.export`. It
-/// does not change.
+/// A model whose file has its graph too, and so needs no architecture: an ONNX model, or a program from `torch.export`.
+/// It does not change.
 class ExportedModel {
  public:
   using Pointer = std::shared_ptr<const ExportedModel>;  ///< How one is held.
@@ -26,7 +26,7 @@ class ExportedModel {
 
   /// What the file says.
   struct Facts {
-    std::string format;  ///< One of `formats`.
+    std::string format;                                   ///< One of `formats`.
     std::vector<graph::Port> inputs;                      ///< Those that must be fed.
     std::vector<graph::Port> outputs;                     ///< In the file's order.
     graph::Ending ending;                                 ///< What follows its last layer.
@@ -36,8 +36,8 @@ class ExportedModel {
     std::vector<std::string> data_files;                  ///< The other files that it was read from.
     std::string version;                                  ///< Of its operators, such as "opset 18".
     std::map<std::string, std::int64_t> operator_counts;  ///< How many nodes of each it has.
-    std::set<std::string> missing_operators = {};  ///< Those that only LibTorch may have.
-    std::set<std::string> changed_buffers = {};  ///< The weights that a call changes.
+    std::set<std::string> missing_operators = {};         ///< Those that only LibTorch may have.
+    std::set<std::string> changed_buffers = {};           ///< The weights that a call changes.
 
     /// What a run's folder calls the file.
     std::string file_name() const { return "model." + format; }

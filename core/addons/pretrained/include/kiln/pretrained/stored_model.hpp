@@ -8,8 +8,8 @@ namespace kiln::pretrained {
 
 /// A model on disk or on the hub, with the card that its files give. Its tensors are read when it is loaded.
 struct StoredModel {
-  /// `source` is what `Files` takes, or the file of an `ExportedModel`. A lone weights file that Kiln did not write needs the name of its
-  /// `model`, and if that is a language model of bytes, its `sizes`.
+  /// `source` is what `Files` takes, or the file of an `ExportedModel`. A lone weights file that Kiln did not write
+  /// needs the name of its `model`, and if that is a language model of bytes, its `sizes`.
   explicit StoredModel(const std::string& source, const std::optional<std::string>& model = {},
                        const models::ModelSizes& sizes = {});
 

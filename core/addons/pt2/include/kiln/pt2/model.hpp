@@ -52,8 +52,8 @@ struct ModelCall {
 
 namespace pt2 {
 
-/// A program from `torch.export` as a module, with PyTorch's names for its parameters and buffers. It works with `save`,
-/// `nn::freeze`, `nn::quantize`, `compile`, `outer`, the optimizers and `Trainer`.
+/// A program from `torch.export` as a module, with PyTorch's names for its parameters and buffers. It works with
+/// `save`, `nn::freeze`, `nn::quantize`, `compile`, `outer`, the optimizers and `Trainer`.
 template <Backend B>
 struct Model {
   nn::Ignore<Program> program;  ///< Its nodes, inputs and outputs: `model.program.value.inputs()`.
