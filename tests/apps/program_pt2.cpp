@@ -26,7 +26,7 @@ void check_against_pytorch(const std::string& name, const std::string& backend) 
 
 TEST_CASE("operators, writes into views and loops give PyTorch's values and gradients, on each backend", "[program]") {
   for (const std::string backend : {KILN_BACKEND_NAMES}) {
-    for (const std::string name : {"operators", "writes", "loops"}) check_against_pytorch(name, backend);
+    for (const std::string name : {"operators", "writes", "corners", "loops"}) check_against_pytorch(name, backend);
   }
 }
 

@@ -30,6 +30,7 @@ struct PictureLayers {
 
   Tensor<B, 2> forward(const Tensor<B, 4>& x) const {
     Tensor<B, 4> y = up.forward(gelu(norm.forward(down.forward(pad2d(x, {.padding = 1, .mode = PadMode::reflect})))));
+    y = fmod(pad2d(y, {.padding = 2, .mode = PadMode::circular}), y.full({1, 1, 1, 1}, 0.75));
     y = avg_pool2d(interpolate(elu(y), InterpolateOptions<2>{.size = {9, 7}, .mode = InterpolateMode::linear}),
                    {.kernel_size = 2, .ceil_mode = true});
     return flatten(adaptive_avg_pool2d(y, {.output_size = 3}) + adaptive_max_pool2d(silu(y), {.output_size = 3}));

@@ -48,6 +48,16 @@ TEST_CASE("a guard that is no arithmetic is not run, and leaves only the sizes o
   CHECK_THROWS_WITH(model.forward<1>(Vector::ones({7}), Vector::ones({15})), says("cannot read the rule"));
 }
 
+TEST_CASE("a guard of nested chains of comparisons is not multiplied out", "[pt2]") {
+  const Scratch folder;
+  std::string guard = "1";
+  for (int level = 0; level < 35; ++level) guard = "0<=(" + guard + ")<=1";
+  Records records(program_file("pairs"));
+  records.replace(model_json, R"("guards_code": [)", R"("guards_code": [")" + guard + R"(", )");
+  const auto model = pt2::Model<Base>::load(records.write(folder / "odd.pt2"));
+  CHECK_THROWS_WITH(model.forward<1>(Vector::ones({7}), Vector::ones({15})), says("cannot read the rule"));
+}
+
 TEST_CASE("missing operators are all listed, and may be one's own", "[pt2]") {
   CHECK(pt2::File::open(program_file("twisted")).program.missing_operators() ==
         std::set<std::string>{"aten.i0.default", "mine.twist.default"});

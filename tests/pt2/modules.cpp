@@ -63,6 +63,35 @@ TEST_CASE("tied weights are one parameter, and a state dict has both their names
   CHECK(nn::state_dict(model).at("first.weight") == state.at("second.weight"));
 }
 
+TEST_CASE("a program within another model keeps its ties", "[pt2]") {
+  const Scratch folder;
+  struct Tuned {
+    pt2::Model<Base> body = pt2::Model<Base>::load(program_file("classifier"));
+    nn::Linear<Base> head{{5, 2}};
+  } model;
+  CHECK(nn::state_dict(model).contains("body.second.weight"));
+  CHECK_NOTHROW(nn::freeze(model, "body.second"));
+  nn::quantize(model);
+  CHECK(detail::quantized_weights(model).size() == 3);
+  save(model, folder / "int8.safetensors");
+  CHECK(!io::read_safetensors(folder / "int8.safetensors").tensors.contains("body.second.weight"));
+  Tuned again;
+  load(again, folder / "int8.safetensors");
+  CHECK(error_of(nn::state_dict(again).at("body.second.weight"), nn::state_dict(model).at("body.first.weight")) < 1e-6);
+}
+
+TEST_CASE("dropout that the core operators spell out is off in evaluation mode", "[pt2]") {
+  const auto model = pt2::Model<Training>::load(program_file("regression"));
+  const auto x = Tensor<Training, 4>::ones({32, 64, 1, 1});
+  CHECK(stddev(model.forward<1>(x)).item() > 2);
+  CHECK(inner(model).forward<1>(x.inner()).to_vector() == Floats(32, 64));
+}
+
+TEST_CASE("a squeeze keeps an open axis of size 1", "[pt2]") {
+  const auto model = pt2::Model<Base>::load(program_file("regression"));
+  CHECK(model.forward<1>(Tensor<Base, 4>::ones({1, 64, 1, 1})).shape() == Shape{1});
+}
+
 TEST_CASE("a program's linear layers are quantized", "[pt2]") {
   auto model = inner(pt2::Model<Training>::load(either_classifier()));
   nn::quantize(model);
@@ -84,7 +113,8 @@ TEST_CASE("a program has second derivatives, in f64", "[pt2]") {
 }
 
 TEST_CASE("buffers carry a program's state from call to call, also under compile", "[pt2]") {
-  const auto model = pt2::Model<Base>::load(program_file("writes"));
+  auto model = pt2::Model<Base>::load(program_file("writes"));
+  nn::freeze(model, "*");
   const auto x = Tensor<Base, 2>::ones({2, 3});
   const auto count = Tensor<Base, 1, Int>::zeros({2});
   const auto last_output = [](const auto& program, const auto& given, const auto& counted) {

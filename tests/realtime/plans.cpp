@@ -184,6 +184,11 @@ TEST_CASE("other ops and dtypes run in real time through their decompositions", 
   check_plan(nn::Linear<Cpu>{{1, 1}}, function, Tensor<Cpu, 2>::randn({5, 4}, {.dtype = DType::f64}));
 }
 
+TEST_CASE("an FFT of any length runs in real time", "[realtime]") {
+  const auto function = [](const auto&, const auto& x) { return fft::irfft(square(fft::rfft(x))); };
+  check_plan(nn::Linear<Cpu>{{1, 1}}, function, Tensor<Cpu, 2>::randn({2, GENERATE(16, 14, 74)}));
+}
+
 TEST_CASE("a real-time plan refuses a wrong buffer or index, and leaves the outputs alone", "[realtime]") {
   RealtimePlan plan = prepare_realtime(nn::Embedding<Cpu>{{4, 2}}, Tensor<Cpu, 1, Int>::zeros({1}));
   Floats y{7, 7};

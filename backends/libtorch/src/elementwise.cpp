@@ -83,8 +83,11 @@ Handle LibTorch::run(const op::Special& op, Primitive x) {
       x);
 }
 
-Handle LibTorch::run(const op::Atan2& op, Primitive y, Primitive x) {
-  return kernel(op.name, [](const at::Tensor& up, const at::Tensor& across) { return up.atan2(across); }, y, x);
+Handle LibTorch::run(const op::SpecialBinary& op, Primitive a, Primitive b) {
+  const auto function = [&](const at::Tensor& x, const at::Tensor& y) {
+    return op.kind == SpecialBinaryKind::atan2 ? x.atan2(y) : x.fmod(y);
+  };
+  return kernel(name_of(op), function, a, b);
 }
 
 Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {

@@ -94,6 +94,8 @@ std::optional<std::vector<c10::IValue>> bound_arguments(const c10::FunctionSchem
     }
     // That flag turns an operator's checks of its indices off.
     if (!value || (wanted.name() == "unsafe" && value->toBool())) return std::nullopt;
+    // Norms write to their running statistics, though their schemas do not say so.
+    if (wanted.name().starts_with("running_") && value->isTensor()) value = value->toTensor().detach().clone();
     stack.push_back(std::move(*value));
   }
   return used == arguments.size() ? std::optional(std::move(stack)) : std::nullopt;

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "kiln/base/random.hpp"
 #include "operator_arguments.hpp"
 
 namespace kiln {
@@ -30,8 +31,9 @@ bool is_public_operator(std::string_view name) {
       "_upsample_nearest_exact3d", "_scaled_dot_product_flash_attention_for_cpu", "_weight_norm",
       "_weight_norm_interface", "_trilinear", "_standard_gamma", "_sample_dirichlet", "_pack_padded_sequence",
       "_pad_packed_sequence", "__and__", "__or__", "__xor__", "__lshift__", "__rshift__");
-  constexpr auto barred_words = names("file", "empty", "resize", "strided", "unsafe", "backward", "sparse", "nested",
-                                      "quantize", "mkldnn", "cudnn", "miopen", "fbgemm", "slow_conv", "thnn");
+  constexpr auto barred_words =
+      names("file", "empty", "resize", "strided", "unsafe", "backward", "sparse", "nested", "quantized", "mkldnn",
+            "cudnn", "miopen", "fbgemm", "slow_conv", "thnn", "ldl_solve");
   if (name.starts_with('_')) return std::ranges::count(inner_but_checked, name) > 0;
   return name != "set" && std::ranges::none_of(barred_words, [&](auto word) { return name.find(word) != name.npos; });
 }
@@ -90,8 +92,9 @@ void call_seeded(const c10::OperatorHandle& handle, std::vector<c10::IValue>& st
   at::Generator generator = at::globalContext().defaultGenerator(on);
   const at::Tensor state = generator.get_state();
   generator.set_current_seed(seed);
+  const auto restore = [&](at::Generator* own) { own->set_state(state); };
+  const std::unique_ptr<at::Generator, decltype(restore)> restored(&generator, restore);
   handle.callBoxed(stack);
-  generator.set_state(state);
 }
 
 AtenTensors call_operator(const detail::AtenCall& call, std::span<const at::Tensor> tensors) {
@@ -100,10 +103,13 @@ AtenTensors call_operator(const detail::AtenCall& call, std::span<const at::Tens
   for (const c10::OperatorHandle& handle : overloads) {
     std::optional<std::vector<c10::IValue>> stack = bound_arguments(handle.schema(), call.arguments, tensors);
     if (!stack) continue;
-    if (handle.hasTag(at::Tag::nondeterministic_seeded))
-      call_seeded(handle, *stack, call.seed, tensors.empty() ? at::kCPU : tensors[0].device());
-    else
+    if (handle.hasTag(at::Tag::nondeterministic_seeded)) {
+      std::optional<std::uint64_t>& seed = *call.seed;
+      if (!seed) seed = next_generator().state();
+      call_seeded(handle, *stack, *seed, tensors.empty() ? at::kCPU : tensors[0].device());
+    } else {
       handle.callBoxed(*stack);
+    }
     AtenTensors results;
     for (const c10::IValue& result : *stack) add_result(result, results);
     return results;

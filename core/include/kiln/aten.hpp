@@ -59,8 +59,7 @@ template <Backend B, class... Arguments>
 std::vector<Primitive<B>> call_untyped(std::string name, const Arguments&... arguments) {
   static_assert(detail::CallsAten<B>, "ATen's operators need the LibTorch backend");
   std::vector<Primitive<B>> tensors;
-  const detail::AtenCall call{
-      std::move(name), {detail::aten_argument<B>(arguments, tensors)...}, {}, next_generator().state()};
+  const detail::AtenCall call{std::move(name), {detail::aten_argument<B>(arguments, tensors)...}};
   return B::call_aten(call, std::move(tensors));
 }
 

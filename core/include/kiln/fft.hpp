@@ -42,4 +42,14 @@ Tensor<B, Rank + 2> stft(const Tensor<B, Rank>& signal, const Tensor<B, 1>& wind
       "stft", [&] { return detail::fft::stft(detail::checked(signal), detail::checked(window), options); });
 }
 
+/// `torch.istft`: the real signal whose `stft` is `spectrum`, cut or padded to `length`. A sample that no window covers
+/// is NaN.
+template <class B, std::size_t Rank>
+Tensor<B, Rank - 2> istft(const Tensor<B, Rank>& spectrum, const Tensor<B, 1>& window, const StftOptions& options = {},
+                          std::optional<std::int64_t> length = {}) {
+  static_assert(Rank >= 3, "wrong rank: istft takes [..., frequencies, frames, 2]");
+  return detail::result_of<Tensor<B, Rank - 2>>(
+      "istft", [&] { return detail::fft::istft(detail::checked(spectrum), detail::checked(window), options, length); });
+}
+
 }  // namespace kiln::fft

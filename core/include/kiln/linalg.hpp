@@ -12,6 +12,8 @@ Tensor<B, RightRank> solution(std::string_view function, const Tensor<B, Rank>& 
                 "wrong rank: the right-hand side has the rank of the matrices, or one less for vectors");
   return result_of<Tensor<B, RightRank>>(function, [&] {
     if (RightRank == Rank) return formula(checked(a), checked(b));
+    require(b.shape() == a.shape().before(Rank - 1), "the vectors {} must have the first sizes of the matrices {}",
+            b.shape(), a.shape());
     return formula(checked(a), checked(b).unsqueeze(-1)).squeeze(-1);
   });
 }

@@ -7,6 +7,7 @@
 #include "kiln/tensor/attention.hpp"
 #include "kiln/tensor/conv.hpp"
 #include "kiln/tensor/creation.hpp"
+#include "kiln/tensor/ctc_loss.hpp"
 #include "kiln/tensor/distance.hpp"
 #include "kiln/tensor/einsum.hpp"
 #include "kiln/tensor/elementwise.hpp"

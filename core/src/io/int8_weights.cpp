@@ -90,13 +90,16 @@ io::StoredTensors with_int8_decoded(io::StoredTensors file) {
   return file;
 }
 
-void write_weights(const std::string& path, io::TensorFile contents, const NamedUsages& quantized) {
+void write_weights(const std::string& path, io::TensorFile contents, const NamedUsages& quantized,
+                   const StoredNames& names) {
   if (quantized.empty()) return io::weights_format.write(path, std::move(contents));
   for (const auto& [name, data] : contents.tensors)
     require(!name.ends_with(values_suffix), "{}: beside quantized weights, a tensor cannot be called '{}'", path, name);
   std::set<std::string> signed_bytes;
   for (const auto& [name, usage] : quantized) {
     auto [values, scales] = encode(contents.tensors.at(name), usage == nn::Usage::int8_rows ? 1 : 0);
+    for (const std::string& alias : names.contains(name) ? names.at(name) : std::vector<std::string>())
+      contents.tensors.erase(alias);
     contents.tensors[name] = TensorData::allocate({0}, DType::f32);
     contents.tensors[*signed_bytes.insert(name + std::string(values_suffix)).first] = std::move(values);
     require(contents.tensors.emplace(name + std::string(scales_suffix), std::move(scales)).second,

@@ -18,6 +18,16 @@ detail::NamedMetas detail::metas_in(const StateDict& state) {
   return metas;
 }
 
+void detail::add_stored_names(StoredNames& all, const std::string& prefix, const StoredNames& of_module) {
+  for (const auto& [own, stored] : of_module)
+    all[prefix + own] = map_operand([&](const std::string& name) { return prefix + name; }, stored);
+}
+
+bool detail::any_name_matches(std::string_view pattern, const std::string& name, const StoredNames& names) {
+  const auto matches = [&](const std::string& each) { return nn::name_matches(pattern, each); };
+  return matches(name) || (names.contains(name) && std::ranges::any_of(names.at(name), matches));
+}
+
 StateDict detail::under_stored_names(StateDict state, const StoredNames& names) {
   for (const auto& [own, stored] : names) {
     const TensorData data = state.extract(own).mapped();
@@ -37,16 +47,18 @@ std::map<std::string, std::string> detail::match_state(NamedMetas wanted, const 
   }
   for (const auto& [own, stored] : names) {
     if (stored.empty()) wanted.erase(own);
-    // Any one name of tied weights will do, since safetensors' own writer keeps only one.
+    // Any one name of tied weights will do, since safetensors' own writer keeps only one. As in PyTorch, a later one
+    // wins.
     for (const std::string& name : stored) {
-      if (const auto found = state.extract(name)) state.emplace(own, found.mapped());
+      if (name == own || !state.contains(name)) continue;
+      state[own] = state.extract(name).mapped();
     }
   }
   std::map<std::string, std::string> sources;
   nn::LoadReport report;
   for (const auto& [name, meta] : wanted) {
     const auto found = state.find(name);
-    if (options.skips(name)) {
+    if (options.skip && any_name_matches(*options.skip, name, names)) {
       report.skipped.push_back(name);
     } else if (found == state.end()) {
       require(!options.strict, "the tensor '{}' is missing; the model needs {}", name, meta);

@@ -58,19 +58,27 @@ class FourierTransform {
 
 }  // namespace
 
+std::function<void(std::span<double>)> Fft::prepared(std::int64_t length) const {
+  const auto size = static_cast<std::size_t>(std::max<std::int64_t>(length, 1));
+  const auto transform = std::make_shared<FourierTransform>(size);
+  // Eigen makes its tables and buffers in the first call.
+  Points example(size);
+  transform->apply(example);
+  return [transform, size, is_inverse = inverse](std::span<double> parts) {
+    const std::span all(reinterpret_cast<std::complex<double>*>(parts.data()), parts.size() / 2);
+    for (std::size_t first = 0; first < all.size(); first += size) {
+      const auto line = all.subspan(first, size);
+      transform->apply(line);
+      // The inverse has frequency k where the forward transform has -k.
+      if (is_inverse) std::ranges::reverse(line.subspan(1));
+    }
+  };
+}
+
 TensorData Fft::compute(const TensorData& x) const {
   if (x.shape().numel() == 0) return x;
   TensorData y = x.cast(DType::f64);
-  const std::span<double> parts = y.mutable_values<double>();
-  const std::span all(reinterpret_cast<std::complex<double>*>(parts.data()), parts.size() / 2);
-  const auto length = static_cast<std::size_t>(x.shape().size(-2));
-  FourierTransform transform(length);
-  for (std::size_t first = 0; first < all.size(); first += length) {
-    const auto line = all.subspan(first, length);
-    transform.apply(line);
-    // The inverse has frequency k where the forward transform has -k.
-    if (inverse) std::ranges::reverse(line.subspan(1));
-  }
+  prepared(x.shape().size(-2))(y.mutable_values<double>());
   return y.cast(x.dtype());
 }
 

@@ -18,8 +18,13 @@ double inverse_erf(double x) {
 }
 
 double polygamma_of(std::int64_t order, double x) {
-  if (order > 0) return Eigen::numext::polygamma(static_cast<double>(order), x);
-  return x == 0 ? -1 / x : Eigen::numext::digamma(x);
+  if (order == 0) return x == 0 ? -1 / x : Eigen::numext::digamma(x);
+  const auto at = [&](double place) { return Eigen::numext::polygamma(static_cast<double>(order), place); };
+  const double fraction = x - std::floor(x);
+  if (!(x < 0 && fraction > 0)) return at(x);
+  // Eigen would count up from x. The reflection formula says that at(x) - sign * at(1 - x) has the period 1.
+  const double sign = order % 2 == 0 ? 1 : -1;
+  return at(fraction) + sign * (at(1 - x) - at(1 - fraction));
 }
 
 }  // namespace
@@ -60,19 +65,23 @@ TensorData Special::compute(const TensorData& x) const {
   return y.cast(x.dtype());
 }
 
-TensorMeta Atan2::infer(const TensorMeta& y, const TensorMeta& x) {
-  const detail::Check check(name);
-  check.is_float("input", y);
-  check.goes_with(y, "second operand", x);
-  return y.with(check.broadcast(y.shape, x.shape));
+TensorMeta SpecialBinary::infer(const TensorMeta& a, const TensorMeta& b) const {
+  const detail::Check check(to_string(kind));
+  check.is_float("input", a);
+  check.goes_with(a, "second operand", b);
+  return a.with(check.broadcast(a.shape, b.shape));
 }
 
-TensorData Atan2::compute(const TensorData& y, const TensorData& x) {
-  TensorData angles = y.cast(DType::f64);
-  const TensorData wide = x.cast(DType::f64);
-  const double* across = wide.values<double>().data();
-  for (double& value : angles.mutable_values<double>()) value = std::atan2(value, *across++);
-  return angles.cast(y.dtype());
+double SpecialBinary::compute(double a, double b) const {
+  return kind == SpecialBinaryKind::atan2 ? std::atan2(a, b) : std::fmod(a, b);
+}
+
+TensorData SpecialBinary::compute(const TensorData& a, const TensorData& b) const {
+  TensorData y = a.cast(DType::f64);
+  const TensorData wide = b.cast(DType::f64);
+  const double* next = wide.values<double>().data();
+  for (double& value : y.mutable_values<double>()) value = compute(value, *next++);
+  return y.cast(a.dtype());
 }
 
 }  // namespace kiln::op

@@ -67,6 +67,41 @@ TEST_CASE("fft has ATen's values", "[scientific]") {
                at::view_as_real(at::stft(a.flatten(1), 4, 3, {}, b[0][0], true, "reflect", false, true, true)));
 }
 
+TEST_CASE("istft has ATen's values", "[scientific]") {
+  seed(4);
+  KILN_COMPARE(fft::istft(stack({slice(a, 1, 1), slice(b, 1, 1)}, 3), square(select(select(b, 0, 0), 0, 0)) + 1,
+                          {.hop_length = 2}),
+               at::istft(at::complex(a.slice(1, 1), b.slice(1, 1)), 4, 2, {}, b[0][0].square() + 1));
+}
+
+TEST_CASE("the losses of sequences, soft targets and rare labels have ATen's values", "[scientific]") {
+  seed(5);
+  using Lengths = Tensor<Training, 1, Int>;
+  KILN_COMPARE(ctc_loss(log_softmax(transpose(a, 0, 1), 2), Tensor<Training, 2, Int>::from({1, 1, 3, 9}, {2, 2}),
+                        Lengths::from({4, 3}, {2}), Lengths::from({2, 1}, {2})),
+               at::ctc_loss(a.transpose(0, 1).log_softmax(2), at::tensor({1, 1, 3, 0}, at::kLong).view({2, 2}),
+                            at::IntArrayRef{4, 3}, at::IntArrayRef{2, 1}));
+  KILN_COMPARE(cross_entropy(a, softmax(b, 1), {.label_smoothing = 0.1}),
+               at::cross_entropy_loss(a, b.softmax(1), {}, at::Reduction::Mean, -100, 0.1));
+  KILN_COMPARE(binary_cross_entropy_with_logits(a, sigmoid(b), {.pos_weight = exp(mean(b, {0, 1}))}),
+               at::binary_cross_entropy_with_logits(a, b.sigmoid(), {}, b.mean({0, 1}).exp()));
+}
+
+TEST_CASE("counts and grids have ATen's values", "[scientific]") {
+  seed(6);
+  KILN_COMPARE(bincount(cast<Int>(abs(flatten<0>(a)) * 2), flatten<0>(b), 9),
+               at::bincount((a.flatten().abs() * 2).to(at::kLong), b.flatten(), 9));
+  KILN_COMPARE(meshgrid(flatten<0>(a), sum(b, {0, 1}))[1] * meshgrid(flatten<0>(a), sum(b, {0, 1}))[0],
+               at::outer(a.flatten(), b.sum({0, 1})));
+  KILN_COMPARE(fmod(a * 5, abs(b) + 1), at::fmod(a * 5, b.abs() + 1));
+
+  const auto x = Tensor<Base, 2, Int>::uniform({3, 5}, -3, 4);
+  const auto [values, inverse, counts] = at::_unique2(to_aten(x), true, true, true);
+  CHECK(at::equal(to_aten(unique(x).values), values));
+  CHECK(at::equal(to_aten(unique(x).inverse), inverse));
+  CHECK(at::equal(to_aten(unique(x).counts), counts));
+}
+
 TEST_CASE("distances, orders, scatters and samplers have ATen's values", "[scientific]") {
   seed(3);
   KILN_COMPARE(cdist(a, b, 3), at::cdist(a, b, 3));

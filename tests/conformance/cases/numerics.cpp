@@ -50,9 +50,20 @@ TEST_CASE("atan2 broadcasts, and has the gradient 0 at the origin", "[special]")
   Dice dice;
   const Grid y = dice.uniform({3, 1}, 0.2, 1);
   const Grid x = dice.normal({4});
-  check_op(op::Atan2{}, {y, x},
+  check_op(op::SpecialBinary{}, {y, x},
            {Grid::of({3, 4}, [&](const Dims& at) { return std::atan2(y.broadcast(at), x.broadcast(at)); })});
-  check_slope(op::Atan2{}, {reals({0, 0}), reals({0, -2})}, reals({0, -0.5}));
+  check_slope(op::SpecialBinary{}, {reals({0, 0}), reals({0, -2})}, reals({0, -0.5}));
+}
+
+TEST_CASE("fmod is exact, and has the sign of its first operand", "[special]") {
+  const op::SpecialBinary fmod{SpecialBinaryKind::fmod};
+  check_op(fmod, {reals({7.5, -7.5, 1}), reals({2})}, {reals({1.5, -1.5, 1})});
+  check_close(subject::run(fmod, {reals({1}), reals({0.1})})[0], reals({std::fmod(1, 0.1)}));
+}
+
+TEST_CASE("polygamma is quick far left of 0", "[special]") {
+  check_close(subject::run(op::Special{SpecialKind::polygamma, 1}, {reals({-0.5, 0.5 - 1e11})})[0],
+              reals({std::numbers::pi * std::numbers::pi / 2 + 4, std::numbers::pi * std::numbers::pi - 1e-11}));
 }
 
 TEST_CASE("the factors multiply to their matrix", "[linalg]") {

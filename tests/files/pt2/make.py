@@ -64,6 +64,37 @@ class Writes(nn.Module):
         return [before, turned / scale, copied, z.abs(), self.total * self.calls]
 
 
+class Corners(nn.Module):
+    """Where a plausible reading of the graph gives another result than PyTorch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.w = nn.Parameter(torch.tensor([2.0, 3.0]))
+        self.register_buffer("start", self.w.detach())
+        self.lstm = nn.LSTM(2, 3, proj_size=1, bidirectional=True)
+
+    def forward(self, x: Tensor, wide: Tensor) -> Results:
+        y, row = x * self.w, x[0] + 1
+        with torch.no_grad():
+            same = y.float()
+        square = x.T @ x
+        torch.einsum("ii->i", square).add_(1)
+        grid = torch.meshgrid(row, x[1], indexing="ij")[0]
+        row.mul_(2)
+        tiny = torch.complex(x, x).detach() * 1e-25
+        spectrum = torch.stft(x.flatten(), 4, 1, window=wide.float() + 1, return_complex=True)
+        return [
+            *(wide % 0.1, wide.detach() // 0.1, same * self.w * self.start, square, grid * 1, tiny.abs() * 1e25),
+            *(linalg.eigvalsh(x[:2], "u"), (x + 0).fill_diagonal_(5), *x.detach().round().unique(True, True, True)),
+            *(torch.istft(spectrum.sqrt().detach(), 4, 1, window=wide.float() + 1), self.lstm(x)[0]),
+        ]
+
+
+class Regression(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.dropout2d(x, 0.5).sum(1).squeeze()
+
+
 class Loops(nn.Module):
     def forward(self, x: Tensor) -> Results:
         doubled = while_loop(lambda n, y: n < 3, lambda n, y: (n + 1, y * 2), (torch.tensor(0), x.detach()))[1]
@@ -132,18 +163,23 @@ def export(name: str, module: nn.Module, *inputs: Tensor, sizes: object = None, 
 
 def record(name: str, module: nn.Module, **inputs: Tensor) -> None:
     module = copy.deepcopy(module)
+    versions = {key: x._version for key, x in module.named_buffers()}
     given = {key: x.clone().requires_grad_(x.is_floating_point()) for key, x in inputs.items()}
     outputs = {f"output_{n}": y for n, y in enumerate(torch.utils._pytree.tree_leaves(module(*given.values())))}
     seeds = {f"{key}.grad": torch.randn(y.shape, dtype=y.dtype) for key, y in outputs.items() if y.requires_grad}
     sum((outputs[key.removesuffix(".grad")] * seed).sum() for key, seed in seeds.items()).backward()
     leaves = given | dict(module.named_parameters())
     expected = outputs | {f"{key}.grad": x.grad for key, x in leaves.items() if x.grad is not None}
-    expected |= {key: x for key, x in given.items() if x._version > 0} | dict(module.named_buffers())
+    expected |= {key: x for key, x in given.items() if x._version > 0} | {
+        key: x for key, x in module.named_buffers() if x._version > versions[key]
+    }
     save(name, inputs | seeds | {f"expected.{key}": y for key, y in expected.items()})
 
 
 def save(name: str, tensors: dict[str, Tensor]) -> None:
-    save_file({key: x.detach().contiguous().clone() for key, x in tensors.items()}, HERE / f"{name}.safetensors")
+    path = HERE / f"{name}.safetensors"
+    save_file({key: x.detach().contiguous().clone() for key, x in tensors.items()}, path)
+    path.chmod(0o644)
 
 
 def export_and_record(name: str, module: nn.Module, **inputs: Tensor) -> None:
@@ -173,5 +209,9 @@ export("potential", potential, positions[:2].detach(), sizes=[{0: Dim.DYNAMIC(ma
 forces = torch.autograd.grad(potential(positions), positions, create_graph=True)[0]
 forces.square().sum().backward()
 save("potential", {"positions": positions, "forces": forces, "net.0.weight.grad": potential.net[0].weight.grad})
+
+corners = {"x": torch.randn(3, 2), "wide": torch.tensor([1.0, 0.5, -0.3, 0.25], dtype=torch.float64)}
+export_and_record("corners", Corners(), **corners)
+export("regression", Regression(), torch.ones(2, 64, 1, 1), sizes=[{0: Dim("batch")}], core=True)
 
 torch.jit.trace(nn.Identity(), torch.ones(1)).save(str(HERE / "script.pt"))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/ops/linalg.hpp"
 #include "kiln/ops/special.hpp"
 #include "steps.hpp"
 
@@ -13,8 +14,8 @@ struct ConvSteps {
 };
 
 /// A backend whose kernels do not compute, but add the steps that will. A view takes no step. As on any backend, the
-/// ops without a kernel here are decomposed, so a plan can hold every op but the factorizations and the FFT,
-/// which need the host.
+/// ops without a kernel here are decomposed, so a plan can hold every op but the factorizations and
+/// `SolveTriangular`, which need the host.
 struct Preparing : KernelsPerRank<ConvSteps> {
   using Primitive = Place;
   static constexpr std::string_view name = "realtime";
@@ -43,7 +44,7 @@ struct Preparing : KernelsPerRank<ConvSteps> {
   static Place run(const op::Unary& op, const Place& x);
   static Place run(const op::Binary& op, const Place& a, const Place& b);
   static Place run(const op::Special& op, const Place& x);
-  static Place run(const op::Atan2& op, const Place& y, const Place& x);
+  static Place run(const op::SpecialBinary& op, const Place& a, const Place& b);
   static Place run(const op::Compare& op, const Place& a, const Place& b);
   static Place run(const op::Where& op, const Place& condition, const Place& a, const Place& b);
   static Place run(const op::Activation& op, const Place& x);
@@ -54,6 +55,7 @@ struct Preparing : KernelsPerRank<ConvSteps> {
   static Place run(const op::Cumsum& op, const Place& x);
   static std::array<Place, 2> run(const op::Sort& op, const Place& x);
 
+  static Place run(const op::Fft& op, const Place& x);
   static Place run(const op::MatrixProduct& op, const Place& a, const Place& b);
   static Place run(const op::Linear& op, const Place& x, const Place& weight, const MaybePlace& bias);
   static std::array<Place, 2> run(const op::Recurrence& op, const Place& inputs, const Place& initial,

@@ -52,14 +52,14 @@ Place Preparing::run(const op::Special& op, const Place& x) {
   return converted(mapped(meta(x).with(DType::f64), kernel, converted(x, DType::f64)), x.dtype());
 }
 
-Place Preparing::run(const op::Atan2& op, const Place& y, const Place& x) {
-  const auto kernel = [](Index count, void* out, const void* const* in) {
+Place Preparing::run(const op::SpecialBinary& op, const Place& a, const Place& b) {
+  const auto kernel = [op](Index count, void* out, const void* const* in) {
     for (Index i = 0; i < count; ++i)
       static_cast<double*>(out)[i] =
-          std::atan2(static_cast<const double*>(in[0])[i], static_cast<const double*>(in[1])[i]);
+          op.compute(static_cast<const double*>(in[0])[i], static_cast<const double*>(in[1])[i]);
   };
-  const TensorMeta result = op.infer(meta(y), meta(x)).with(DType::f64);
-  return converted(mapped(result, kernel, converted(y, DType::f64), converted(x, DType::f64)), y.dtype());
+  const TensorMeta result = op.infer(meta(a), meta(b)).with(DType::f64);
+  return converted(mapped(result, kernel, converted(a, DType::f64), converted(b, DType::f64)), a.dtype());
 }
 
 Place Preparing::run(const op::Compare& op, const Place& a, const Place& b) {

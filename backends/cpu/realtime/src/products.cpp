@@ -99,6 +99,16 @@ void add_products(const Operation& operation, const Array& a, const Array& b, bo
 
 }  // namespace
 
+Place Preparing::run(const op::Fft& op, const Place& x) {
+  const Place wide = converted(x, DType::f64);
+  const Operation operation({wide});
+  const Place y = operation.result(meta(wide));
+  operation.copy(wide, y);
+  const std::span parts(reinterpret_cast<double*>(operation.use(y).data), static_cast<std::size_t>(y.shape().numel()));
+  operation.then([transform = op.prepared(x.shape().size(-2)), parts] { transform(parts); });
+  return converted(y, x.dtype());
+}
+
 Place Preparing::run(const op::MatrixProduct& op, const Place& a, const Place& b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
   if (a.array.numel() == 0 || b.array.numel() == 0) return run(op::Full{result.shape, 0, result.dtype});

@@ -151,7 +151,7 @@ struct LibTorch
   static Primitive run(const op::Where& op, Primitive condition, Primitive a, Primitive b);
   static Primitive run(const op::AddScaled& op, Primitive a, Primitive b);
   static Primitive run(const op::Special& op, Primitive x);
-  static Primitive run(const op::Atan2& op, Primitive y, Primitive x);
+  static Primitive run(const op::SpecialBinary& op, Primitive a, Primitive b);
 
   static std::array<Primitive, 2> run(const op::Factorize& op, Primitive a);
   static Primitive run(const op::SolveTriangular& op, Primitive a, Primitive b);

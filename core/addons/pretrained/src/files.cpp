@@ -99,8 +99,8 @@ std::optional<Json> Files::find_json(const std::string& file) const {
 }
 
 Weights Files::weights() const {
-  detail::require(!weights_file_ || !ExportedModel::is_file(name_), "{}: it is {}::Model loads", name_,
-                  name_.ends_with(".onnx") ? "an ONNX model, which onnx" : "a program from torch.export, which pt2");
+  detail::require(!weights_file_ || !ExportedModel::is_file(name_),
+                  "{}: it is an exported model, which onnx::Model or pt2::Model loads", name_);
   const bool has_config = config_.type() != Json::Type::null;
   // Before anything large is downloaded.
   if (has_config) detail::in_context(name_, [&] { head_of(config_); });

@@ -18,6 +18,13 @@ struct StoredValue {
   Recorded recorded;
   /// Its own name, or that of the first tensor that it is tied to.
   std::string first_name;
+  /// Whether that one has a gradient and this one has none, as after `register_buffer("copy", weight.detach())`.
+  bool is_detached = false;
+  /// Whether it shares some elements with a tensor that it is not tied to.
+  bool overlaps = false;
+
+  bool is_parameter() const { return is_weight && entry.at("is_param").boolean(); }
+  bool requires_grad() const { return entry.at("tensor_meta").at("requires_grad").boolean(); }
 };
 
 /// All of a file but the values of its tensors.
@@ -31,18 +38,11 @@ struct Archive {
 
 /// `tensors` gets the values, each under its `first_name`. A complex one has a last axis of 2.
 Archive read_archive(const TorchArchive& zip, StateDict& tensors);
-/// The reverse.
+/// Writes a file that `torch.export.load` opens. `tensors` are as `read_archive` gives them.
 void write_archive(const std::string& path, const Archive& archive, const StateDict& tensors);
 
 /// The shape in which Kiln holds a tensor whose sizes are fixed.
 Shape held_shape(const Recorded& tensor);
-/// `object` with `value` under the path of `keys`, which it has.
-Json with_member(const Json& object, std::span<const std::string_view> keys, const Json& value);
-inline Json with_member(const Json& object, std::initializer_list<std::string_view> keys, const Json& value) {
-  return with_member(object, std::span(keys.begin(), keys.size()), value);
-}
-/// The schema's `TensorMeta` with `shape`, whose axes lie densely in `order`.
-Json with_layout(const Json& meta, const Shape& shape, const Dims& order);
 
 /// The records that both directions name.
 struct RecordNames {

@@ -1,5 +1,4 @@
 #include "archive.hpp"
-#include "views.hpp"
 
 namespace kiln::detail::pt2 {
 namespace {
@@ -36,7 +35,6 @@ struct Placed {
   std::string record;
   TorchView view;
   std::int64_t extent;
-  bool is_dense_parameter;
 };
 
 TorchView view_of(const Recorded& tensor) {
@@ -64,18 +62,48 @@ std::vector<std::string> names_in_order(const Archive& archive) {
   return all;
 }
 
-/// Training would part them, where PyTorch changes both with each.
-void require_apart(std::vector<Placed> all) {
-  std::erase_if(all, [](const Placed& each) { return !each.is_dense_parameter || each.extent == 0; });
-  std::ranges::sort(all, {}, [](const Placed& each) { return std::tie(each.record, each.view.offset); });
-  const auto overlap = std::ranges::adjacent_find(all, [](const Placed& a, const Placed& b) {
-    return a.record == b.record && b.view.offset < a.view.offset + a.extent;
-  });
-  if (overlap == all.end()) return;
-  fail(
-      "the parameters '{:.80}' and '{:.80}' are different views of the same memory; keep one parameter, and take the "
-      "view in forward",
-      overlap[0].name, overlap[1].name);
+/// Calls `visit` with the place of each element in its storage.
+void for_each_element(const TorchView& view, std::size_t axis, std::int64_t place, const auto& visit) {
+  if (axis == view.shape.rank()) return visit(place);
+  for (std::int64_t i = 0; i < view.shape[axis]; ++i)
+    for_each_element(view, axis + 1, place + i * view.strides[axis], visit);
+}
+
+/// Notes which of the tensors in one record share elements. The columns of one matrix interleave, but do not.
+void note_overlaps(const std::vector<const Placed*>& together, Archive& archive) {
+  std::vector<const Placed*> owners;
+  for (const Placed* tensor : together) {
+    require(tensor->view.type.size == together[0]->view.type.size,
+            "'{:.80}' and '{:.80}' share memory, but not a dtype", tensor->name, together[0]->name);
+    owners.resize(std::max<std::size_t>(owners.size(), tensor->view.offset + tensor->extent));
+    std::set<const Placed*> others;
+    for_each_element(tensor->view, 0, tensor->view.offset, [&](std::int64_t place) {
+      const Placed* other = std::exchange(owners[place], tensor);
+      if (other != nullptr && other != tensor) others.insert(other);
+    });
+    for (const Placed* other : others) {
+      StoredValue& a = archive.stored.at(other->name);
+      StoredValue& b = archive.stored.at(tensor->name);
+      // In PyTorch a step on one changes the other, but Kiln holds each by itself.
+      require(!a.is_parameter() && !b.is_parameter(),
+              "'{:.80}' and '{:.80}' are different views of the same memory; keep one parameter, and take the view in "
+              "forward",
+              other->name, tensor->name);
+      a.overlaps = b.overlaps = true;
+    }
+  }
+}
+
+void note_overlaps(const std::vector<Placed>& all, Archive& archive) {
+  std::map<std::string, std::vector<const Placed*>> by_record;
+  for (const Placed& tensor : all) {
+    if (tensor.extent > 0) by_record[tensor.record].push_back(&tensor);
+  }
+  for (auto& [record, together] : by_record) {
+    std::ranges::stable_sort(together, {}, [](const Placed* tensor) { return tensor->view.offset; });
+    const auto reaches = [](const Placed* a, const Placed* b) { return b->view.offset < a->view.offset + a->extent; };
+    if (std::ranges::adjacent_find(together, reaches) != together.end()) note_overlaps(together, archive);
+  }
 }
 
 /// Finds the ties, and checks all sizes against the file.
@@ -91,14 +119,19 @@ std::vector<Placed> place_tensors(const TorchArchive& zip, Archive& archive) {
       const std::string place =
           text("{} {} {} {} {}", record, value.recorded.type->name, view.shape, view.strides, view.offset);
       value.first_name = view.shape.numel() > 0 ? first_names.emplace(place, name).first->second : name;
-      if (value.first_name != name) return;
+      if (value.first_name != name) {
+        const bool first_is_trained = archive.stored.at(value.first_name).requires_grad();
+        require(first_is_trained || !value.requires_grad(), "it is tied to '{:.80}', which is frozen",
+                value.first_name);
+        value.is_detached = first_is_trained && !value.requires_grad();
+        return;
+      }
       const std::uint64_t bytes = zip.record(record)->size();
       limit.add(view, bytes);
-      all.push_back({name, record, view, view.extent_in(bytes),
-                     value.entry.at("is_param").boolean() && dense_order_of(value.recorded)});
+      all.push_back({name, record, view, view.extent_in(bytes)});
     });
   }
-  require_apart(all);
+  note_overlaps(all, archive);
   return all;
 }
 

@@ -1,80 +1,21 @@
-// Tells how a program ends, and changes that end to train it for other targets.
+// Changes the end of a program, to train it for other targets.
 
 #include <cmath>
 
 #include "compiled.hpp"
+#include "ending.hpp"
+#include "json_edits.hpp"
 #include "kiln/base/random.hpp"
 
 namespace kiln {
 namespace detail::pt2 {
 namespace {
 
-using graph::Ending;
-
-bool passes_scores_on(const Node& node) {
-  return node.is({"view", "reshape", "_unsafe_view", "flatten", "squeeze", "unsqueeze", "alias", "clone", "contiguous",
-                  "to", "_to_copy"});
-}
-
-bool is_layer(const Node& node) {
-  return node.is({"linear", "addmm", "mm", "bmm", "matmul", "einsum"}) || node.name.starts_with("conv");
-}
-
-/// Whether it maps scores to a bounded range or to a choice, so that a softmax on top would be a second one.
-bool squashes(const Node& node) {
-  return node.is({"softmax", "_softmax", "log_softmax", "_log_softmax", "sigmoid", "log_sigmoid", "hardsigmoid", "exp",
-                  "tanh", "argmax", "topk", "gt", "lt"});
-}
-
-/// The nodes between a graph's scores and its first output.
-struct Tail {
-  explicit Tail(const Graph& graph) : scores(graph.outputs[0].slot()) {
-    skip_reshapes(graph);
-    const Node* node = graph.producer(scores);
-    const bool is_softmax = node != nullptr && node->is({"softmax", "_softmax", "log_softmax", "_log_softmax"});
-    if (is_softmax || (node != nullptr && node->is({"sigmoid"}))) {
-      ending = is_softmax ? Ending::softmax : Ending::sigmoid;
-      activation = scores;
-      scores = node->first();
-      skip_reshapes(graph);
-    }
-    if (is_squashed(graph)) ending = Ending::other;
-  }
-
-  Slot scores;
-  /// Its result.
-  Slot activation = no_slot;
-  Ending ending = Ending::logits;
-
- private:
-  void skip_reshapes(const Graph& graph) {
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (passes_scores_on(*node) && node->outputs == std::vector{scores}) scores = node->first();
-    }
-  }
-
-  /// Whether that happens to the scores after the last layer. A factor in a product is a gate, as in SiLU.
-  bool is_squashed(const Graph& graph) const {
-    std::set<Slot> after_layers{scores};
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (std::ranges::none_of(node->outputs, [&](Slot slot) { return after_layers.contains(slot); })) continue;
-      if (squashes(*node)) return true;
-      if (is_layer(*node) || (node->is({"mul"}) && node->argument("other").slot() != no_slot)) continue;
-      for (auto [name, argument] : node->arguments) {
-        argument.for_each([&](Argument& item) {
-          if (item.slot() != no_slot) after_layers.insert(item.slot());
-        });
-      }
-    }
-    return false;
-  }
-};
-
 /// The linear layer or conv that gives a program's scores.
 struct LastLayer {
   explicit LastLayer(const Compiled& program) : node(program.graph.producer(Tail(program.graph).scores)) {
     const bool is_plain = node != nullptr && (node->is({"linear", "conv1d", "conv2d", "conv3d"}) ||
-                                              (node->is({"convolution"}) && !is_transposed()));
+                                              (node->is({"convolution"}) && !node->argument("transposed").is_true()));
     if (is_plain) weight = node->argument("weight").slot();
     if (is_plain) bias = node->argument("bias").slot();
     if (node != nullptr && node->is({"addmm", "mm"})) {
@@ -84,7 +25,7 @@ struct LastLayer {
     }
     const auto is_only_its_own = [&](Slot slot) {
       const std::string* name = stored_name_of(program, slot);
-      return name != nullptr && program.usages.contains(*name) && readers_of(program.graph, slot) == 1;
+      return name != nullptr && program.usages.contains(*name) && program.graph.reader_counts()[slot] == 1;
     };
     require(is_only_its_own(weight) && (bias == no_slot || is_only_its_own(bias)),
             "its scores do not come from a linear layer or a conv with weights of its own, so Kiln cannot change its "
@@ -96,21 +37,6 @@ struct LastLayer {
   const Node* transpose = nullptr;
   Slot weight = no_slot;
   Slot bias = no_slot;
-
- private:
-  bool is_transposed() const {
-    const bool* flag = node->argument("transposed").as<bool>();
-    return flag == nullptr || *flag;
-  }
-
-  static std::size_t readers_of(const Graph& graph, Slot slot) {
-    std::size_t count = 0;
-    for (const Node& each : graph.nodes) {
-      for (auto [name, argument] : each.arguments)
-        argument.for_each([&](Argument& item) { count += item.slot() == slot; });
-    }
-    return count;
-  }
 };
 
 /// Gives a program a new last layer, and has it end there.
@@ -184,6 +110,9 @@ class HeadEditor {
     std::erase_if(nodes, [&](const Json& node) {
       const std::vector<Json>& made = node.at("outputs").items();
       const Json* tensor = made.size() == 1 ? made[0].find("as_tensor") : nullptr;
+      // What asserts the dtype of a dropped value goes with it.
+      if (node.at("target").string() == "torch.ops.aten._assert_tensor_metadata.default")
+        tensor = node.at("inputs").items().at(0).at("arg").find("as_tensor");
       return tensor != nullptr && dropped.contains(tensor->at("name").string());
     });
     set_in_module({"graph", "nodes"}, Json::array(std::move(nodes)));

@@ -24,7 +24,7 @@ struct Compiled {
 
   /// It is functional. Its outputs are the program's, and then the last values of the inputs that it changes.
   Graph graph = {};
-  /// The number of the former.
+  /// How many of the graph's outputs are the program's.
   std::size_t output_count = 0;
   /// One for each input of the graph.
   std::vector<Source> sources = {};
@@ -46,6 +46,8 @@ struct Compiled {
   NamedUsages usages = {};
 };
 
+/// Fills in `graph`, `output_count`, `sources`, `results` and `changed_buffers` from the archive.
+void read_graph_and_signature(Compiled& program);
 /// `tensors` has the archive's. `edit` may change the graph once it is functional.
 kiln::pt2::File compile_file(Archive archive, const StateDict& tensors, kiln::pt2::Operators own,
                              const std::function<void(Graph&)>& edit = {});

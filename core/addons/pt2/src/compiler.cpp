@@ -58,13 +58,16 @@ std::optional<Kernel> kernel_for_numbers(const Node& node) {
 void choose_kernel(Compiler& compiler, const Node& node, const Graph& graph, Step& step) {
   for (const std::string& name : {node.target(), node.space + "." + node.name}) {
     if (!compiler.own_operators.contains(name)) continue;
+    require(std::ranges::count(node.outputs, no_slot) < std::ssize(node.outputs) && !node.name.ends_with('_'),
+            "{:.80} writes into its arguments or has no result, but an operator of your own can only give new tensors",
+            node.target());
     compiler.obstacle = "it has operators of your own, whose other effects a plan would skip";
     step.kernel = own_kernel(compiler.own_operators.at(name));
     return;
   }
   std::optional<Kernel> kernel = kernel_for_numbers(node);
   if (!kernel && node.space == "aten") kernel = kernel_for_empty(step.results);
-  if (!kernel) kernel = OperatorTable::instance().bind(node, graph, step.arguments);
+  if (!kernel) kernel = OperatorTable::instance().bind(node, graph, step);
   if (!kernel) {
     compiler.missing_operators.insert(node.target());
     compiler.obstacle = "it has operators that only ATen runs";
@@ -81,6 +84,7 @@ void wire(Compiler& compiler, Argument& argument, Step& step) {
     } else if (const auto* given = item.as<std::shared_ptr<Graph>>()) {
       Graph inner = **given;
       require(functionalize(inner).empty(), "its graph changes one of its inputs");
+      generalize(inner);
       item = {std::make_shared<const Block>(compiler.compile(inner))};
     }
   });

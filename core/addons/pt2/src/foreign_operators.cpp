@@ -1,6 +1,5 @@
 // The operators that Kiln does not have: a user's own, and ATen's.
 
-#include "kiln/base/random.hpp"
 #include "operators/table.hpp"
 
 namespace kiln {
@@ -48,10 +47,13 @@ const Argument* find_argument(const Call& call, std::string_view name) {
 
 Kernel aten_kernel(const Node& node) {
   return [name = node.target().substr(node.space.size() + 1)](Call& call) {
-    AtenCall aten{.name = name, .arguments = {}, .seed = next_generator().state()};
+    AtenCall aten{.name = name, .arguments = {}};
     AnyHandles tensors;
-    for (std::size_t i = 0; i < call.arguments.size(); ++i)
-      aten.arguments.push_back({for_aten(call.arguments[i], tensors).value, call.step.names[i]});
+    for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+      const std::string& keyword = call.step.names[i];
+      if (keyword == "train" || keyword == "training") call.arguments[i] = {call.trains(call.arguments[i].is_true())};
+      aten.arguments.push_back({for_aten(call.arguments[i], tensors).value, keyword});
+    }
     AnyHandles results = kiln::AnyBackend::call_aten(aten, tensors);
     // An operator without operands has made its results on the CPU. The interpreter fills in the model's device.
     if (tensors.empty())

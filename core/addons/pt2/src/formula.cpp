@@ -60,6 +60,9 @@ class FormulaParser {
       SizeFormula right = at_level(level + 1);
       // A chain such as 2 <= n <= 9 compares neighbours.
       if (level == of_comparisons && count > 0) {
+        // Each link copies its middle operand, so nested ones would double the formula again and again.
+        constexpr int most_links = 4;
+        expect_that(++links_ <= most_links);
         const SizeFormula& last = count == 1 ? left : left.operands[1];
         left = call("and", {left, call(*found, {last.operands[1], std::move(right)})});
       } else {
@@ -128,6 +131,7 @@ class FormulaParser {
   }
 
   std::string_view rest_;
+  int links_ = 0;
 };
 
 }  // namespace

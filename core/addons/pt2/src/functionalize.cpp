@@ -76,7 +76,7 @@ class Functionalizer {
   /// The same view of `operand`, which may have another dtype.
   Slot view_again(const View& view, Slot operand, const ScalarType* type = nullptr) {
     Node node = *view.node;
-    node.arguments[0].second = value_in(operand);
+    *viewed_operand(node, view.place) = value_in(operand);
     for (Slot& output : node.outputs) {
       output = value_like(output);
       if (type != nullptr) graph_.values[output].type = type;
@@ -132,15 +132,26 @@ class Functionalizer {
     ++writes_[root];
   }
 
-  void note_views(const Node& node, Slot operand) {
+  /// For each result of a node whose arguments are not yet updated, the tensor that it may be a view of.
+  std::vector<Slot> parents_of(Node& node) const {
+    std::vector<Slot> parents;
+    while (parents.size() < node.outputs.size()) {
+      const Argument* operand = viewed_operand(node, parents.size());
+      parents.push_back(operand != nullptr ? tensor_of(operand->slot()) : no_slot);
+    }
+    return parents;
+  }
+
+  void note_views(const Node& node, const std::vector<Slot>& parents) {
     const ViewKind kind = view_kind_of(node, graph_);
-    if (kind == ViewKind::none || operand == no_slot) return;
+    if (kind == ViewKind::none) return;
     const auto shared = std::make_shared<const Node>(node);
-    const Slot root = root_of(operand);
-    const std::size_t depth = operand == root ? 1 : views_.at(operand).depth + 1;
     for (std::size_t place = 0; place < node.outputs.size(); ++place) {
-      if (node.outputs[place] != no_slot)
-        views_[node.outputs[place]] = {kind, shared, place, operand, root, depth, writes_[root]};
+      const Slot parent = parents[place];
+      if (parent == no_slot || node.outputs[place] == no_slot) continue;
+      const Slot root = root_of(parent);
+      const std::size_t depth = parent == root ? 1 : views_.at(parent).depth + 1;
+      views_[node.outputs[place]] = {kind, shared, place, parent, root, depth, writes_[root]};
     }
   }
 
@@ -149,7 +160,7 @@ class Functionalizer {
     const Argument& flag = node.argument(node.name == "instance_norm" ? "use_input_stats" : "training");
     return node.is({"batch_norm", "instance_norm", "native_batch_norm", "_native_batch_norm_legit",
                     "_native_batch_norm_legit_functional"}) &&
-           flag.as<bool>() != nullptr && *flag.as<bool>() && node.argument("running_mean").slot() != no_slot &&
+           flag.is_true() && node.argument("running_mean").slot() != no_slot &&
            node.argument("running_var").slot() != no_slot && !node.outputs.empty();
   }
 
@@ -169,13 +180,15 @@ class Functionalizer {
     for (std::size_t i = 0; !is_functional && i < given.size(); ++i) write(given[i], fresh[i], false);
   }
 
-  /// What needs to know where its operand lies in memory.
-  void resolve_memory(Node& node, Slot operand) const {
-    // The caller may fill an input's memory again, so only there is a copy worth making.
-    if (node.is({"clone"}) && std::ranges::binary_search(inputs_, root_of(operand))) {
-      node.space = "kiln";
-      node.name = "copied";
-    }
+  /// The caller may fill an input's memory again, so only there is a copy worth making.
+  void keep_copy_of_input(Node& node, Slot operand) const {
+    if (!node.is({"clone"}) || !std::ranges::binary_search(inputs_, root_of(operand))) return;
+    node.space = "kiln";
+    node.name = "copied";
+  }
+
+  /// `as_strided` needs to know how its operand lies in memory.
+  void add_memory_order(Node& node, Slot operand) const {
     const Recorded& layout = graph_.values[operand];
     const std::optional<Dims> order = node.is({"as_strided"}) ? dense_order_of(layout) : std::nullopt;
     if (!order || layout.offset != Size{0}) return;
@@ -186,7 +199,9 @@ class Functionalizer {
 
   void add(Node node) {
     if (updates_statistics(node)) return add_norm(std::move(node));
+    if (is_identity(node, graph_)) node.is_under_no_grad = false;
     const Slot operand = tensor_of(node.first());
+    const std::vector<Slot> parents = parents_of(node);
     Slot target = node.space == "aten" ? node.argument("out").slot() : no_slot;
     if (target != no_slot) {
       std::erase_if(node.arguments, [](const auto& named) { return named.first == "out"; });
@@ -198,12 +213,13 @@ class Functionalizer {
       node.name = *name;
       node.overload.clear();
       // `squeeze_` and its like change no element, and later nodes read their result.
-      if (view_kind_of(node, graph_) == ViewKind::none || node.name.ends_with("dropout")) target = operand;
-      if (!node.arguments.empty() && node.name.ends_with("dropout")) node.arguments[0].first = "input";
+      if (view_kind_of(node, graph_) == ViewKind::none || node.is_dropout()) target = operand;
+      if (!node.arguments.empty() && node.is_dropout()) node.arguments[0].first = "input";
     }
     for (auto& [name, argument] : node.arguments) update(argument);
-    if (target == no_slot) note_views(node, operand);
-    resolve_memory(node, operand);
+    if (target == no_slot) note_views(node, parents);
+    keep_copy_of_input(node, operand);
+    add_memory_order(node, operand);
     const Node& added = graph_.nodes.emplace_back(std::move(node));
     if (target == no_slot) return;
     require(added.outputs.size() == 1 && added.outputs[0] != no_slot, "it changes a tensor, but has no single result");

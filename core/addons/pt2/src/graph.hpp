@@ -37,6 +37,7 @@ struct Argument {
     return std::get_if<T>(&value);
   }
   bool is_none() const { return as<std::monostate>() != nullptr; }
+  bool is_true() const { return as<bool>() != nullptr && *as<bool>(); }
   /// `no_slot` unless it is a `Reference`.
   Slot slot() const { return as<Reference>() != nullptr ? as<Reference>()->number : no_slot; }
 
@@ -82,6 +83,8 @@ struct Node {
   /// The slot of the first argument, or `no_slot`.
   Slot first() const { return arguments.empty() ? no_slot : arguments[0].second.slot(); }
   bool is(std::initializer_list<std::string_view> names) const;
+  bool is_conv() const;
+  bool is_dropout() const;
 };
 
 struct Graph {
@@ -92,14 +95,25 @@ struct Graph {
   std::vector<Node> nodes = {};
   Arguments outputs = {};
 
+  /// The memory that the values take, counted over all the graphs of a program.
+  std::shared_ptr<std::size_t> bytes = std::make_shared<std::size_t>();
+
   Slot add_value(Recorded value);
   /// Null for an input.
   const Node* producer(Slot slot) const;
+  /// For each slot, how many arguments and outputs read its elements.
+  std::vector<std::size_t> reader_counts() const;
 };
 
-/// Regions of `no_grad` and `autocast` are written out in their place. `same_as` maps the number of an input to that of
-/// an earlier one that is the same tensor.
-Graph read_graph(const Json& json, const std::map<std::size_t, std::size_t>& same_as = {});
+/// An input of a graph that is the same tensor as an earlier one.
+struct Tie {
+  std::size_t input;
+  /// Whether only the earlier one has a gradient.
+  bool is_detached;
+};
+
+/// Regions of `no_grad` and `autocast` are written out in their place. `ties` are by the number of the input.
+Graph read_graph(const Json& json, const std::map<std::size_t, Tie>& ties);
 /// The key and the value of a union in the schema.
 std::pair<std::string_view, const Json&> choice_in(const Json& json);
 Size read_size(const Json& json);
@@ -108,5 +122,7 @@ Recorded read_tensor_meta(const Json& json);
 /// Rewrites every operator that changes a tensor into one that gives a new one. Returns, for each input that the graph
 /// changes, the slot of its last value.
 std::map<Slot, Slot> functionalize(Graph& graph);
+/// Rewrites the nodes of a functional graph that would otherwise mean something else at other sizes or in another mode.
+void generalize(Graph& graph);
 
 }  // namespace kiln::detail::pt2

@@ -41,14 +41,12 @@ class GraphReader {
     for (std::size_t i = 0; i < tensors.keys().size(); ++i) tensors_[tensors.keys()[i]] = &tensors.values()[i];
   }
 
-  void declare_inputs(const std::map<std::size_t, std::size_t>& same_as) {
+  void declare_inputs(const std::map<std::size_t, Tie>& ties) {
     for (const Json& input : json_.at("inputs").items()) {
-      const auto twin = same_as.find(graph_.inputs.size());
       const std::vector<Recorded> named = named_in(input);
       require(named.size() == 1, "an input is a list");
-      const Slot slot = twin != same_as.end() ? graph_.inputs.at(twin->second) : declare(named[0]);
-      if (slot != no_slot) known_[named[0].name] = {Reference{slot}};
-      graph_.inputs.push_back(slot);
+      const auto tie = ties.find(graph_.inputs.size());
+      graph_.inputs.push_back(tie == ties.end() ? declare(named[0]) : declare_tied(named[0], tie->second));
     }
   }
 
@@ -87,6 +85,35 @@ class GraphReader {
     return slot;
   }
 
+  /// Returns the slot of the earlier input.
+  Slot declare_tied(const Recorded& value, const Tie& tie) {
+    const Slot earlier = graph_.inputs.at(tie.input);
+    require(earlier != no_slot, "a tensor is tied to an input that is none");
+    const Argument same{Reference{earlier}};
+    if (tie.is_detached)
+      graph_.nodes.push_back(
+          {.space = "aten", .name = "detach", .arguments = {{"self", same}}, .outputs = {declare(value)}});
+    else
+      known_[value.name] = same;
+    return earlier;
+  }
+
+  Argument subgraph(const Json& json) const {
+    const auto inner = std::make_shared<Graph>(Graph{.bytes = graph_.bytes});
+    GraphReader reader(json, *inner, false);
+    reader.declare_inputs({});
+    inner->outputs = reader.read_nodes();
+    return {inner};
+  }
+
+  /// A list or a graph under a name could be doubled by each region that passes it on.
+  static Argument single(Argument value) {
+    require(value.as<Arguments>() == nullptr && value.as<std::shared_ptr<Graph>>() == nullptr &&
+                value.as<std::string>() == nullptr,
+            "a region takes or gives something else than tensors and numbers");
+    return value;
+  }
+
   Argument value_called(const Json& name) const {
     const auto found = known_.find(name.string());
     require(found != known_.end(), "the value '{:.80}' is used, but nothing before it makes it", name.string());
@@ -114,7 +141,7 @@ class GraphReader {
     if (kind == "as_string" || kind == "as_operator") return {value.string()};
     if (kind == "as_device") return {value.at("type").string()};
     if (kind == "as_scalar_type") return {&ScalarType::numbered(value.integer())};
-    if (kind == "as_graph") return {std::make_shared<Graph>(read_graph(value.at("graph")))};
+    if (kind == "as_graph") return subgraph(value.at("graph"));
     fail("Kiln does not implement arguments of the kind '{:.80}'", kind);
   }
 
@@ -156,10 +183,11 @@ class GraphReader {
     require(json.at("inputs").items().size() == operands.size(), "{} has the wrong number of operands", region.name);
     for (std::size_t i = 0; i < operands.size(); ++i) {
       for (const Recorded& input : inner.named_in(json.at("inputs").items()[i]))
-        inner.known_[input.name] = argument(operands[i].at("arg"));
+        inner.known_[input.name] = single(argument(operands[i].at("arg")));
     }
     const Arguments results = inner.read_nodes();
-    for (std::size_t i = 0; i < std::min(results.size(), outputs.size()); ++i) known_[outputs[i].name] = results[i];
+    for (std::size_t i = 0; i < std::min(results.size(), outputs.size()); ++i)
+      known_[outputs[i].name] = single(results[i]);
   }
 
   const Json& json_;
@@ -200,10 +228,10 @@ Recorded read_tensor_meta(const Json& json) {
   return tensor;
 }
 
-Graph read_graph(const Json& json, const std::map<std::size_t, std::size_t>& same_as) {
+Graph read_graph(const Json& json, const std::map<std::size_t, Tie>& ties) {
   Graph graph;
   GraphReader reader(json, graph, false);
-  reader.declare_inputs(same_as);
+  reader.declare_inputs(ties);
   graph.outputs = reader.read_nodes();
   return graph;
 }

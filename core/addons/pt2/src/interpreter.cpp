@@ -37,11 +37,7 @@ Array as_recorded(Array x, const Recorded& recorded) {
 Argument as_recorded(Argument result, const Recorded& recorded) {
   auto* x = std::get_if<Array>(&result.value);
   const auto* z = result.as<Complex>();
-  if (!recorded.is_tensor) {
-    if (x == nullptr) return result;
-    const TensorData data = Interpreted::read(*x);
-    return {is_float(data.dtype()) ? Scalar(data.item<double>()) : Scalar(data.item<std::int64_t>())};
-  }
+  if (!recorded.is_tensor) return x == nullptr ? result : Argument{as_number(*x)};
   require(x != nullptr || z != nullptr, "its operator gives no tensor for '{:.80}'", recorded.name);
   Array re = as_recorded(z != nullptr ? z->re : std::move(*x), recorded);
   if (!recorded.type->is_complex) return {std::move(re)};
@@ -79,9 +75,9 @@ Arguments run_block(const Block& block, Arguments inputs, const Switches& switch
   return outputs;
 }
 
-DType Call::dtype() const {
+const ScalarType& Call::type() const {
   require(!step.results.empty() && step.results[0].type != nullptr, "it has no result");
-  return step.results[0].type->held_in();
+  return *step.results[0].type;
 }
 
 Array packed(const Complex& z) { return Array::stack({z.re, z.im}, -1); }
@@ -89,6 +85,11 @@ Array packed(const Complex& z) { return Array::stack({z.re, z.im}, -1); }
 Complex unpacked(const Array& x) {
   require(x.rank() > 0 && x.size(-1) == 2, "the complex tensor {} must end in an axis of 2", x.shape());
   return {select(x, -1, 0), select(x, -1, 1)};
+}
+
+Scalar as_number(const Array& x) {
+  const TensorData data = Interpreted::read(x);
+  return is_float(data.dtype()) ? Scalar(data.item<double>()) : Scalar(data.item<std::int64_t>());
 }
 
 Array as_tensor(const Argument& value, const ScalarType& type) {

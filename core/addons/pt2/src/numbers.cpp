@@ -46,51 +46,53 @@ Scalar rounded(Scalar x, double (*rounding)(double)) { return x.is_integer() ? x
 Scalar negated(Numbers x) { return arithmetic<SizeOp::subtract, std::minus<>>(std::array{Scalar(0), x[0]}); }
 
 constexpr auto number_functions = std::to_array<NumberFunction>({
-    {"add Add + ", 2, arithmetic<SizeOp::add, std::plus<>>},
-    {"sub - ", 2, arithmetic<SizeOp::subtract, std::minus<>>},
-    {"mul Mul * ", 2, arithmetic<SizeOp::multiply, std::multiplies<>>},
-    {"floordiv FloorDiv CleanDiv // ", 2, floor_quotient},
-    {"mod Mod PythonMod % ", 2, floor_remainder},
-    {"truediv IntTrueDiv FloatTrueDiv / ", 2, [](Numbers x) -> Scalar { return x[0].real() / x[1].real(); }},
-    {"pow Pow PowByNatural FloatPow ** ", 2, power_of},
-    {"sym_max Max max ", 2, arithmetic<SizeOp::max, decltype(std::ranges::max)>},
-    {"sym_min Min min ", 2, arithmetic<SizeOp::min, decltype(std::ranges::min)>},
-    {"eq == ", 2, comparison<std::equal_to<>>},
-    {"ne != ", 2, comparison<std::not_equal_to<>>},
-    {"lt < ", 2, comparison<std::less<>>},
-    {"le <= ", 2, comparison<std::less_equal<>>},
-    {"gt > ", 2, comparison<std::greater<>>},
-    {"ge >= ", 2, comparison<std::greater_equal<>>},
-    {"and_ ", 2, [](Numbers x) -> Scalar { return as_size(x[0]) & as_size(x[1]); }},
-    {"or_ ", 2, [](Numbers x) -> Scalar { return as_size(x[0]) | as_size(x[1]); }},
-    {"and ", 2, [](Numbers x) -> Scalar { return is_nonzero(x[0]) && is_nonzero(x[1]); }},
-    {"or ", 2, [](Numbers x) -> Scalar { return is_nonzero(x[0]) || is_nonzero(x[1]); }},
-    {"sym_not not_ not ", 1, [](Numbers x) -> Scalar { return !is_nonzero(x[0]); }},
-    {"sym_ite ", 3, [](Numbers x) { return is_nonzero(x[0]) ? x[1] : x[2]; }},
-    {"neg ", 1, negated},
-    {"pos Integer ", 1, [](Numbers x) { return x[0]; }},
-    {"abs ", 1, [](Numbers x) { return x[0].real() < 0 ? negated(x) : x[0]; }},
-    {"sym_float ToFloat float ", 1, [](Numbers x) -> Scalar { return x[0].real(); }},
-    {"sym_int trunc TruncToInt int ", 1, [](Numbers x) { return rounded(x[0], std::trunc); }},
-    {"floor FloorToInt ", 1, [](Numbers x) { return rounded(x[0], std::floor); }},
-    {"ceil CeilToInt ", 1, [](Numbers x) { return rounded(x[0], std::ceil); }},
-    {"round RoundToInt ", 1, [](Numbers x) { return rounded(x[0], std::nearbyint); }},
-    {"sym_sqrt _sym_sqrt sqrt ", 1, [](Numbers x) -> Scalar { return std::sqrt(x[0].real()); }},
+    {{"add", "Add", "+"}, 2, arithmetic<SizeOp::add, std::plus<>>},
+    {{"sub", "-"}, 2, arithmetic<SizeOp::subtract, std::minus<>>},
+    {{"mul", "Mul", "*"}, 2, arithmetic<SizeOp::multiply, std::multiplies<>>},
+    {{"floordiv", "FloorDiv", "CleanDiv", "//"}, 2, floor_quotient},
+    {{"mod", "Mod", "PythonMod", "%"}, 2, floor_remainder},
+    {{"truediv", "IntTrueDiv", "FloatTrueDiv", "/"}, 2, [](Numbers x) -> Scalar { return x[0].real() / x[1].real(); }},
+    {{"pow", "Pow", "PowByNatural", "FloatPow", "**"}, 2, power_of},
+    {{"sym_max", "Max", "max"}, 2, arithmetic<SizeOp::max, decltype(std::ranges::max)>},
+    {{"sym_min", "Min", "min"}, 2, arithmetic<SizeOp::min, decltype(std::ranges::min)>},
+    {{"eq", "=="}, 2, comparison<std::equal_to<>>},
+    {{"ne", "!="}, 2, comparison<std::not_equal_to<>>},
+    {{"lt", "<"}, 2, comparison<std::less<>>},
+    {{"le", "<="}, 2, comparison<std::less_equal<>>},
+    {{"gt", ">"}, 2, comparison<std::greater<>>},
+    {{"ge", ">="}, 2, comparison<std::greater_equal<>>},
+    {{"and_"}, 2, [](Numbers x) -> Scalar { return as_size(x[0]) & as_size(x[1]); }},
+    {{"or_"}, 2, [](Numbers x) -> Scalar { return as_size(x[0]) | as_size(x[1]); }},
+    {{"and"}, 2, [](Numbers x) -> Scalar { return is_nonzero(x[0]) && is_nonzero(x[1]); }},
+    {{"or"}, 2, [](Numbers x) -> Scalar { return is_nonzero(x[0]) || is_nonzero(x[1]); }},
+    {{"sym_not", "not_", "not"}, 1, [](Numbers x) -> Scalar { return !is_nonzero(x[0]); }},
+    {{"sym_ite"}, 3, [](Numbers x) { return is_nonzero(x[0]) ? x[1] : x[2]; }},
+    {{"neg"}, 1, negated},
+    {{"pos", "Integer"}, 1, [](Numbers x) { return x[0]; }},
+    {{"abs"}, 1, [](Numbers x) { return x[0].real() < 0 ? negated(x) : x[0]; }},
+    {{"sym_float", "ToFloat", "float"}, 1, [](Numbers x) -> Scalar { return x[0].real(); }},
+    {{"sym_int", "trunc", "TruncToInt", "int"}, 1, [](Numbers x) { return rounded(x[0], std::trunc); }},
+    {{"floor", "FloorToInt"}, 1, [](Numbers x) { return rounded(x[0], std::floor); }},
+    {{"ceil", "CeilToInt"}, 1, [](Numbers x) { return rounded(x[0], std::ceil); }},
+    {{"round", "RoundToInt"}, 1, [](Numbers x) { return rounded(x[0], std::nearbyint); }},
+    {{"sym_sqrt", "_sym_sqrt", "sqrt"}, 1, [](Numbers x) -> Scalar { return std::sqrt(x[0].real()); }},
 });
 
 }  // namespace
 
 const NumberFunction* NumberFunction::called(std::string_view name) {
-  const std::string word = text(" {} ", name);
-  const auto has_it = [&](const NumberFunction& each) {
-    return text(" {}", each.names).find(word) != std::string::npos;
-  };
+  if (name.empty()) return nullptr;
+  const auto has_it = [&](const NumberFunction& each) { return std::ranges::count(each.names, name) > 0; };
   const auto* found = std::ranges::find_if(number_functions, has_it);
   return found != number_functions.end() ? found : nullptr;
 }
 
 Scalar NumberFunction::operator()(std::vector<Scalar> x) const {
-  for (; operands == 2 && x.size() > 2; x.pop_back()) x.end()[-2] = compute(std::span(x).last(2));
+  while (operands == 2 && x.size() > 2) {
+    const Scalar last_two = compute(std::span(x).last(2));
+    x.pop_back();
+    x.back() = last_two;
+  }
   require(x.size() == operands, "it takes {} numbers, not {}", operands, x.size());
   return compute(x);
 }

@@ -11,8 +11,8 @@
 namespace kiln::detail::pt2 {
 
 struct NumberFunction {
-  /// Its names in graphs, in SymPy's formulas and in Python's guards, with a space after each.
-  std::string_view names;
+  /// Its names in graphs, in SymPy's formulas and in Python's guards.
+  std::array<std::string_view, 5> names;
   /// A function of two also folds more.
   std::size_t operands;
   Scalar (*compute)(std::span<const Scalar> x);

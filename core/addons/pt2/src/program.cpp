@@ -39,7 +39,7 @@ bool Program::changes(const std::string& buffer, bool training) const {
 }
 
 bool Program::is_frozen(const std::string& parameter) const {
-  return !compiled_->archive.stored.at(parameter).entry.at("tensor_meta").at("requires_grad").boolean();
+  return !compiled_->archive.stored.at(parameter).requires_grad();
 }
 
 void Program::require_operators(bool (*has_aten)(std::string_view name)) const {

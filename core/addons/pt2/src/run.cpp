@@ -35,8 +35,7 @@ std::map<std::string, Array> checked_inputs(const Compiled& program, AnyValues& 
 
 Argument user_input(const Array& x, const Recorded& recorded, SizeFormula::Known& sizes) {
   if (!recorded.is_tensor) {
-    const TensorData data = Interpreted::read(x);
-    sizes[recorded.name] = is_float(x.dtype()) ? Scalar(data.item<double>()) : Scalar(data.item<std::int64_t>());
+    sizes[recorded.name] = as_number(x);
     return {sizes[recorded.name]};
   }
   for (std::size_t axis = 0; axis < recorded.sizes.size(); ++axis)
@@ -44,7 +43,7 @@ Argument user_input(const Array& x, const Recorded& recorded, SizeFormula::Known
   return held_as(x, recorded);
 }
 
-/// An input of its name stands in for it.
+/// A parameter or a buffer. The caller may replace it, by feeding a tensor under its name.
 Argument stored_input(const Compiled& program, const std::string& name, const AnyValues& values) {
   const auto found = values.contains(name) ? values.find(name) : values.find(key_of_stored(name));
   require(found != values.end(), "the tensor '{:.200}' is missing", name);

@@ -17,14 +17,16 @@ SizeRules::SizeRules(const Json& model, const std::vector<Recorded>& inputs) {
     open_.push_back({name, std::move(described), size.example, SizeFormula::parse(size.formula)});
     if (!open_.back().formula || open_.back().formula->names().size() > 1) unread_ = size.formula;
   };
-  const Json& numbers = model.at("graph_module").at("graph").at("sym_int_values");
+  const Json& listed = model.at("graph_module").at("graph").at("sym_int_values");
+  std::map<std::string_view, const Json*> numbers;
+  for (std::size_t i = 0; i < listed.keys().size(); ++i) numbers[listed.keys()[i]] = &listed.values()[i];
   for (const Recorded& input : inputs) {
     for (std::size_t axis = 0; axis < input.sizes.size(); ++axis) {
       add(SizeFormula::name_of_size(input.name, axis), text("size {} of the input '{:.80}'", axis, input.name),
           input.sizes[axis]);
     }
-    if (const Json* number = input.is_tensor ? nullptr : numbers.find(input.name))
-      add(input.name, text("the input '{:.80}'", input.name), read_size(*number));
+    if (!input.is_tensor && numbers.contains(input.name))
+      add(input.name, text("the input '{:.80}'", input.name), read_size(*numbers.at(input.name)));
   }
   // A symbol by itself comes before any formula of it.
   std::ranges::stable_partition(open_, [](const Open& open) { return open.formula && !open.formula->name.empty(); });

@@ -44,8 +44,9 @@ class Call {
   Arguments arguments;
   Part part = Part::whole;
 
-  /// That of the first result. PyTorch has worked it out, so no operator needs rules for promotion.
-  DType dtype() const;
+  /// The type of the first result. PyTorch has worked it out, so no operator needs rules for promotion.
+  const ScalarType& type() const;
+  DType dtype() const { return type().held_in(); }
   /// Whether anything reads that result.
   bool wants(std::size_t result) const { return result < step.outputs.size() && step.outputs[result] != no_slot; }
   /// Whether an operator that was exported with this flag is to behave as in training.
@@ -61,5 +62,7 @@ Array packed(const Complex& z);
 Complex unpacked(const Array& x);
 /// Any argument but a tensor as one of rank 0, and a complex one as `packed`.
 Array as_tensor(const Argument& value, const ScalarType& type);
+/// Reads the only element of `x`.
+Scalar as_number(const Array& x);
 
 }  // namespace kiln::detail::pt2

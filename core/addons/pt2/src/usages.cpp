@@ -15,7 +15,7 @@ bool transposes_a_matrix(const Node& node, const Graph& graph) {
 
 Usage usage_in(const Node& node, std::string_view argument) {
   if (argument == "weight" && node.is({"linear", "embedding"})) return Usage::int8_rows;
-  if (argument == "weight" && node.space == "aten" && node.name.starts_with("conv")) return Usage::conv_weight;
+  if (argument == "weight" && node.is_conv()) return Usage::conv_weight;
   const bool is_right_factor = argument == "mat2" || (argument == "other" && node.is({"matmul"}));
   return is_right_factor ? Usage::int8_columns : Usage::general;
 }

@@ -19,16 +19,26 @@ std::vector<std::pair<double, double>> merged_layout(const Recorded& tensor) {
   return layout;
 }
 
-bool is_true(const Argument& flag) { return flag.as<bool>() != nullptr && *flag.as<bool>(); }
+/// An einsum of one operand that sums over nothing only reorders it, or takes a diagonal.
+bool is_einsum_view(const Node& node) {
+  const auto* equation = node.argument("equation").as<std::string>();
+  if (!node.is({"einsum"}) || equation == nullptr || equation->find(',') != std::string::npos) return false;
+  const std::size_t arrow = equation->find("->");
+  return std::ranges::all_of(equation->substr(0, arrow), [&](char letter) {
+    if (letter == ' ' || letter == '.') return true;
+    if (arrow == std::string::npos) return equation->find(letter) == equation->rfind(letter);
+    return equation->find(letter, arrow) != std::string::npos;
+  });
+}
 
 /// For the operators that return their operand, or a view of it, only where they can.
 bool returns_its_operand(const Node& node, const Recorded& operand, const Recorded& result) {
-  if (node.is({"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"})) {
+  if (node.is_dropout()) {
     const auto* p = node.argument("p").as<Scalar>();
-    return !is_true(node.argument("train")) || (p != nullptr && p->real() == 0);
+    return !node.argument("train").is_true() || (p != nullptr && p->real() == 0);
   }
-  return node.is({"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as"}) &&
-         !is_true(node.argument("copy")) && operand.type == result.type && operand.device == result.device &&
+  return node.is({"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as", "sum_to_size"}) &&
+         !node.argument("copy").is_true() && operand.type == result.type && operand.device == result.device &&
          merged_layout(operand) == merged_layout(result);
 }
 
@@ -46,6 +56,8 @@ ViewKind view_kind_of(const Node& node, const Graph& graph) {
   if (node.is({"real", "imag", "view_as_real", "view_as_complex"}))
     return graph.values[node.first()].type == graph.values[node.outputs[0]].type ? ViewKind::reshape
                                                                                  : ViewKind::complex;
+  if (node.is({"broadcast_tensors", "meshgrid", "unsafe_split_with_sizes"}) || is_einsum_view(node))
+    return ViewKind::elements;
   if (node.is({"narrow",   "permute", "transpose",        "swapaxes",     "swapdims",     "t",
                "mT",       "mH",      "numpy_T",          "matrix_H",     "adjoint",      "movedim",
                "moveaxis", "expand",  "expand_as",        "diagonal",     "broadcast_to", "linalg_diagonal",
@@ -54,6 +66,21 @@ ViewKind view_kind_of(const Node& node, const Graph& graph) {
     return ViewKind::elements;
   const bool is_view = returns_its_operand(node, graph.values[node.first()], graph.values[node.outputs[0]]);
   return is_view ? ViewKind::reshape : ViewKind::none;
+}
+
+Argument* viewed_operand(Node& node, std::size_t place) {
+  const std::size_t position = node.is({"einsum"}) ? 1 : 0;
+  if (position >= node.arguments.size()) return nullptr;
+  Argument& operand = node.arguments[position].second;
+  auto* list = std::get_if<Arguments>(&operand.value);
+  if (list == nullptr) return &operand;
+  return place < list->size() ? &(*list)[place] : nullptr;
+}
+
+bool is_identity(const Node& node, const Graph& graph) {
+  return (node.is_dropout() || node.is({"to", "type_as", "contiguous", "flatten"})) &&
+         view_kind_of(node, graph) == ViewKind::reshape &&
+         graph.values[node.first()].sizes == graph.values[node.outputs[0]].sizes;
 }
 
 std::optional<Dims> dense_order_of(const Recorded& tensor) {

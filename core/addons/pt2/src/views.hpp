@@ -21,8 +21,13 @@ enum class ViewKind : std::uint8_t {
   unknown
 };
 
-/// Of its first argument.
+/// How the node's results share memory with their `viewed_operand`.
 ViewKind view_kind_of(const Node& node, const Graph& graph);
+/// What result number `place` would be a view of: the first argument, or that entry of a list of tensors. It may be
+/// null.
+Argument* viewed_operand(Node& node, std::size_t place);
+/// Whether the result is the operand itself, and so has its gradient even under `no_grad`.
+bool is_identity(const Node& node, const Graph& graph);
 
 /// The axes from the outermost in memory to the innermost. Nothing if the elements have gaps or overlap.
 std::optional<Dims> dense_order_of(const Recorded& tensor);

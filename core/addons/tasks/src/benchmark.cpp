@@ -88,16 +88,20 @@ std::function<void()> inference_step(const AnyModel& model, const std::function<
   };
 }
 
-/// The first output's last axis holds the classes, and the labels are random.
+/// Only its cost matters. The last axis of `output` counts as classes, with random labels, unless it has one entry.
+Tensor<Dynamic, 0> stand_in_loss(const Value<Dynamic>& output) {
+  detail::require(is_float(output.dtype()), "the first output is {}, which cannot be trained", output.meta());
+  if (output.rank() == 0 || output.size(-1) == 1) return Tensor<Dynamic, 0>((output * output).mean());
+  const Tensor<Dynamic, 2> logits(output.as_rows());
+  return cross_entropy(logits, Tensor<Dynamic, 1, Int>::from(random_integers({logits.size(0)}, logits.size(1), 1)));
+}
+
 std::function<void()> training_step(const AnyModel& given, const std::function<AnyModel::Values()>& make_inputs) {
   const auto model = std::make_shared<AnyModel>(given);
   const auto adam = std::make_shared<optim::Adam<Dynamic>>(optim::AdamOptions{});
   return [model, adam, make_inputs] {
     const BackendScope scope = model->scope();
-    const Tensor<Dynamic, 2> logits(
-        Value<Dynamic>(model->forward(make_inputs()).at(model->output_names()[0])).as_rows());
-    const auto labels = Tensor<Dynamic, 1, Int>::from(random_integers({logits.size(0)}, logits.size(1), 1));
-    const Tensor<Dynamic, 0> loss = cross_entropy(logits, labels);
+    const Tensor<Dynamic, 0> loss = stand_in_loss(model->forward(make_inputs()).at(model->output_names()[0]));
     adam->step(*model, loss.backward());
     loss.item();
   };

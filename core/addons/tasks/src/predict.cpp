@@ -142,9 +142,9 @@ std::vector<Prediction> predict(const AnyModel& model, const std::vector<std::st
 AnyModel open_to_predict(BackendChoice backend, pretrained::StoredModel stored, const std::vector<std::string>& files,
                          const InputOptions& input, const nn::LoadOptions& options) {
   const graph::Ending ending = stored.exported ? stored.exported->facts().ending : graph::Ending::logits;
-  // A program from torch.export is written with its last activation, but was trained without it.
-  const bool was_trained_on_logits = stored.is_own && stored.card.model == "pt2" && ending == graph::Ending::sigmoid;
-  if (ending == graph::Ending::softmax || was_trained_on_logits) stored.give_logits();
+  // Training works on logits, even if the file keeps its last activation. Only training notes how its data was stored.
+  const bool was_trained = stored.card.stored_shape.has_value();
+  if (ending == graph::Ending::softmax || (ending == graph::Ending::sigmoid && was_trained)) stored.give_logits();
   return open_for_samples(backend, std::move(stored), options, [&](const ModelCard& card) {
     InputOptions quiet = input;
     quiet.on_warning = [](const std::string&) {};

@@ -130,4 +130,28 @@ Value<B> stft(Value<B> signal, const Value<B>& window, const kiln::fft::StftOpti
   return transform(as_complex(frames), along_frames, false).transpose(-3, -2);
 }
 
+/// Adds the frames up where they overlap, and divides by the overlap of the squared window.
+template <class B>
+Value<B> istft(const Value<B>& spectrum, const Value<B>& window, const kiln::fft::StftOptions& options,
+               std::optional<SymInt> length) {
+  const std::int64_t n_fft = window.size(0);
+  const std::int64_t hop = options.hop_length != 0 ? options.hop_length : n_fft / 4;
+  require(spectrum.rank() >= 3 && spectrum.size(-3) == (options.onesided ? n_fft / 2 + 1 : n_fft),
+          "the frequencies of {} do not go with a window of {}", spectrum.shape(), n_fft);
+  require(hop > 0 && hop <= n_fft, "hop_length is {}, but must be from 1 to {}", hop, n_fft);
+  const Options along_frames{.sizes = {n_fft}, .norm = options.normalized ? Norm::ortho : Norm::backward};
+  const Value<B> frames = to_real(spectrum.transpose(-3, -2), along_frames, true) * window;
+  const SymInt total = n_fft + (frames.size(-2) - 1) * hop;
+  const Value<B> places = window_indices<B>(total, n_fft, hop, 1, window.device());
+  const SymInt first = options.center ? n_fft / 2 : 0;
+  const SymInt count = length.value_or(total - 2 * first);
+  const auto overlapped = [&](const Value<B>& parts) {
+    const Shape shape = parts.shape().before(parts.rank() - 2) + Shape{total};
+    const Value<B> sums = Value<B>::full(parts.meta().with(shape), 0).index_add(-1, places, parts);
+    return sums.slice(-1, first, combine_sizes(SizeOp::add, first, count));
+  };
+  const Value<B> signal = overlapped(frames) / overlapped((window * window).expand(places.shape()));
+  return resized(signal, signal.ndim() - 1, count);
+}
+
 }  // namespace kiln::detail::fft

@@ -37,8 +37,9 @@ concept HasOwnState = requires(T& optimizer) { optimizer.load_state_dict(optimiz
 
 NamedMetas metas_in(const io::StoredTensors& file);
 
-/// Writes a weights file, in which the tensors in `quantized` are int8.
-void write_weights(const std::string& path, io::TensorFile contents, const NamedUsages& quantized);
+/// Writes a weights file, in which the tensors in `quantized` are int8 and have only their first name.
+void write_weights(const std::string& path, io::TensorFile contents, const NamedUsages& quantized,
+                   const StoredNames& names);
 /// Opens a weights file. Unless it is to be or has been quantized, its tensors are read at once.
 io::StoredTensors open_weights(const std::string& path, bool quantizes);
 /// The parameters that loading quantizes or turns back into floats. Of the model's, `quantized` are so now, and
@@ -71,7 +72,8 @@ void save(const T& source, const std::string& path, io::Metadata metadata = {}) 
   if constexpr (detail::HasOwnState<T>)
     io::optimizer_format.write(path, {source.state_dict(), std::move(metadata)});
   else
-    detail::write_weights(path, {nn::state_dict(source), std::move(metadata)}, detail::quantized_weights(source));
+    detail::write_weights(path, {nn::state_dict(source), std::move(metadata)}, detail::quantized_weights(source),
+                          detail::stored_names_of(source));
 }
 
 /// Loads an open file into a model, one tensor at a time. With `nn::without_initial_values`, that takes little more

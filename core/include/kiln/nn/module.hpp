@@ -5,25 +5,33 @@
 #include "kiln/nn/walk.hpp"
 #include "kiln/tensor/gradients.hpp"
 
-/// Functions that work on any model, like the methods of `torch.nn.Module`.
 namespace kiln::detail {
 
 /// The tensors that a state dict does not have under just their own name. Tied weights have several names there, and a
 /// buffer that is not persistent has none.
 using StoredNames = std::map<std::string, std::vector<std::string>>;
 
+template <class T>
+concept HasStoredNames = requires(const T& module) { module.stored_names(); };
+
+void add_stored_names(StoredNames& all, const std::string& prefix, const StoredNames& of_module);
+
 template <class Model>
 StoredNames stored_names_of(const Model& model) {
-  if constexpr (requires { model.stored_names(); })
-    return model.stored_names();
-  else
-    return {};
+  StoredNames all;
+  for_each_module(model, [&](const std::string& prefix, const HasStoredNames auto& module) {
+    add_stored_names(all, prefix, module.stored_names());
+  });
+  return all;
 }
 
+/// Whether `pattern` matches `name`, or another name of the same tensor.
+bool any_name_matches(std::string_view pattern, const std::string& name, const StoredNames& names);
 StateDict under_stored_names(StateDict state, const StoredNames& names);
 
 }  // namespace kiln::detail
 
+/// Functions that work on any model, like the methods of `torch.nn.Module`.
 namespace kiln::nn {
 
 /// Whether the glob `pattern` matches `name` or one of its parents: "layer1" and "layer?" match "layer1.0.weight".
@@ -39,9 +47,10 @@ void set_training(Model& model, bool training) {
 /// and frozen running statistics are not updated. Throws if no name matches.
 template <class Model>
 void freeze(Model& model, std::string_view pattern, bool frozen = true) {
+  const detail::StoredNames names = detail::stored_names_of(model);
   bool found = false;
   walk(model, [&](const std::string& name, Stored auto& field) {
-    if (!name_matches(pattern, name)) return;
+    if (!detail::any_name_matches(pattern, name, names)) return;
     field.set_frozen(frozen);
     found = true;
   });

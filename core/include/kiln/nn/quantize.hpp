@@ -16,18 +16,21 @@ void add_int8_weights(NamedUsages& weights, const std::string& path, std::string
 /// Throws unless the parameter `name` can be quantized.
 void require_quantizable(const std::string& name, const TensorMeta& weight);
 
+/// A module that is not made of layers says itself what `quantize` makes of its weights.
+template <class T>
+concept NamesInt8Weights = requires(const T& module) { module.int8_weights(); };
+
 /// What `quantize` makes of the weights of `model`. It may name some that the model lacks.
 template <class Model>
 NamedUsages int8_weights(const Model& model) {
-  if constexpr (requires { model.int8_weights(); }) {
-    return model.int8_weights();
-  } else {
-    NamedUsages weights;
-    nn::walk(model, [&]<nn::Layer Layer>(const std::string& path, const Layer&) {
-      add_int8_weights(weights, path, Layer::layer_name);
-    });
-    return weights;
-  }
+  NamedUsages weights;
+  nn::walk(model, [&]<nn::Layer Layer>(const std::string& path, const Layer&) {
+    add_int8_weights(weights, path, Layer::layer_name);
+  });
+  for_each_module(model, [&](const std::string& prefix, const NamesInt8Weights auto& module) {
+    for (const auto& [name, usage] : module.int8_weights()) weights[prefix + name] = usage;
+  });
+  return weights;
 }
 
 /// The parameters that are quantized now.

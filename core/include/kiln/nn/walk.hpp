@@ -89,6 +89,8 @@ class Walker {
     if constexpr (nn::Stored<T> || nn::AnyMode<T> || Setting<T>) {
       return;
     } else if constexpr (HasVisit<T>) {
+      if constexpr (requires { visitor_.enter_module(path_.text(), field); })
+        visitor_.enter_module(path_.text(), field);
       // `visit` need not have a const overload, so constness is cast away here and restored on each child.
       const_cast<T&>(field).visit([this]<class Child>(auto name, Child& child) {
         this->enter(name, static_cast<std::conditional_t<std::is_const_v<Field>, const Child&, Child&>>(child));
@@ -122,6 +124,25 @@ class Walker {
   Visitor& visitor_;
   FieldPath path_;
 };
+
+template <class Function>
+struct ModuleVisitor {
+  template <class Module>
+    requires std::invocable<const Function&, std::string, const Module&>
+  void enter_module(const std::string& path, const Module& module) const {
+    function(path.empty() ? path : path + ".", module);
+  }
+
+  const Function& function;
+};
+
+/// Calls `function(prefix, module)` for each module in `model` that it takes and that has a `visit` member, `model`
+/// itself included. The prefix is empty or ends in a dot.
+template <class Model, class Function>
+void for_each_module(const Model& model, const Function& function) {
+  ModuleVisitor<Function> visitor{function};
+  Walker(visitor).walk(model);
+}
 
 }  // namespace kiln::detail
 

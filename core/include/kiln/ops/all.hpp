@@ -52,7 +52,7 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
-        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange, Special, Atan2, Factorize, SolveTriangular,
-        Fft>;
+        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange, Special, SpecialBinary, Factorize,
+        SolveTriangular, Fft>;
 
 }  // namespace kiln::op

@@ -32,8 +32,8 @@ struct AtenCall {
   /// Each entry turns the function into its backward pass for the result of that number. The pass takes one more
   /// tensor, which is that result's gradient, and gives the gradient of each of the others.
   std::vector<std::size_t> derivatives = {};
-  /// For what it draws, so that a backward pass can draw the same.
-  std::uint64_t seed = 0;
+  /// An operator that draws takes it from Kiln's generator. Copies share it, so that a backward pass draws the same.
+  std::shared_ptr<std::optional<std::uint64_t>> seed = std::make_shared<std::optional<std::uint64_t>>();
 };
 
 /// Such a backend has `has_aten(name)` too. Complex results have a last axis of 2, and numbers come as tensors.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "kiln/ops/value.hpp"
 
 /// What the functions of `linalg` and `fft` are made of. These ops take f32 and f64. Without a kernel, they are
@@ -73,6 +75,8 @@ struct Fft {
   TensorMeta infer(const TensorMeta& x) const;
   /// The result on the host.
   TensorData compute(const TensorData& x) const;
+  /// What transforms lines of `length` points in place, without allocating. One thread may use it at a time.
+  std::function<void(std::span<double> parts)> prepared(std::int64_t length) const;
 
   template <class B>
   Result<B, Fft> decompose(const Value<B>& x) const {

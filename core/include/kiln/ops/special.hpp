@@ -25,6 +25,10 @@ constexpr auto names_of(SpecialKind) {
                "polygamma");
 }
 
+/// The functions of `op::SpecialBinary`.
+enum class SpecialBinaryKind : std::uint8_t { atan2, fmod };
+constexpr auto names_of(SpecialBinaryKind) { return names("atan2", "fmod"); }
+
 namespace op {
 
 /// An inverse, hyperbolic or special function of floats.
@@ -48,19 +52,24 @@ struct Special {
   }
 };
 
-/// `torch.atan2`: the angle of the point (`x`, `y`), from -pi to pi. The operands broadcast.
-struct Atan2 {
-  static constexpr std::string_view name = "atan2";
+/// `torch.atan2` or `torch.fmod` of floats. The operands broadcast.
+struct SpecialBinary {
+  static constexpr std::string_view name = "special_binary";
   static constexpr Gradient gradient = Gradient::rule;
+  static constexpr bool named_by_kind = true;
+  SpecialBinaryKind kind = SpecialBinaryKind::atan2;  ///< Which function.
 
-  static TensorMeta infer(const TensorMeta& y, const TensorMeta& x);
+  TensorMeta infer(const TensorMeta& a, const TensorMeta& b) const;
+  ///@{
   /// The function on the host, for operands of one shape.
-  static TensorData compute(const TensorData& y, const TensorData& x);
+  double compute(double a, double b) const;
+  TensorData compute(const TensorData& a, const TensorData& b) const;
+  ///@}
 
   template <class B>
-  Result<B, Atan2> decompose(const Value<B>& y, const Value<B>& x) const {
-    const Shape shape = infer(y.meta(), x.meta()).shape;
-    return Value<B>::from(compute(B::read(y.expand(shape)), B::read(x.expand(shape))), y.device());
+  Result<B, SpecialBinary> decompose(const Value<B>& a, const Value<B>& b) const {
+    const Shape shape = infer(a.meta(), b.meta()).shape;
+    return Value<B>::from(compute(B::read(a.expand(shape)), B::read(b.expand(shape))), a.device());
   }
 };
 

@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// A primitive with arithmetic, in which decompositions, gradient rules and optimizers are written.
-/// Its rank is known only at run time, and unlike `Tensor` it checks nothing.
+/// Its rank is known only at run time, and unlike `Tensor` it does not check the operands of its ops.
 template <class B>
 class Value : public B::Primitive {
  public:

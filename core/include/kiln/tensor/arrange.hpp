@@ -53,6 +53,15 @@ Value<B> repeat_axis(std::string_view op, const Value<B>& x, std::size_t axis, S
   return x.reshape(spread.with(1, 1)).expand(spread).reshape(shape.with(axis, shape.dims().sym(axis) * times));
 }
 
+template <class B>
+std::vector<Value<B>> meshgrid(std::vector<Value<B>> axes) {
+  Dims sizes;
+  for (const Value<B>& x : axes) sizes.push_back(x.numel());
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    axes[i] = axes[i].reshape({sizes.sym(i)}).per_channel(axes.size() - i + 1).expand(sizes);
+  return axes;
+}
+
 /// `repeat_axis` may give a view, which would go on showing memory that the caller refills.
 template <class B, std::size_t Rank, class Kind>
 Tensor<B, Rank, Kind> copied(const Tensor<B, Rank, Kind>& x) {
@@ -87,6 +96,16 @@ Tensor<B, 4, Kind> pixel_shuffle(const Tensor<B, 4, Kind>& x, std::int64_t facto
   const std::int64_t channels = x.size(1) / factor / factor;
   const auto blocks = reshape(x, {-1, channels, factor, factor, x.size(2), x.size(3)});
   return reshape(permute(blocks, {0, 1, 4, 2, 5, 3}), {-1, channels, x.size(2) * factor, x.size(3) * factor});
+}
+
+/// `torch.meshgrid` with `indexing="ij"`: `const auto [rows, columns] = meshgrid(y, x)`.
+template <class B, class Kind, std::same_as<Tensor<B, 1, Kind>>... Others>
+auto meshgrid(const Tensor<B, 1, Kind>& first, const Others&... others) {
+  constexpr std::size_t count = 1 + sizeof...(Others);
+  const std::vector<Value<B>> made = detail::meshgrid<B>({first.primitive(), others.primitive()...});
+  std::array<Tensor<B, count, Kind>, count> grids;
+  for (std::size_t i = 0; i < count; ++i) grids[i] = detail::copied(Tensor<B, count, Kind>(made[i]));
+  return grids;
 }
 
 }  // namespace kiln

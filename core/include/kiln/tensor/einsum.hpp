@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/tensor/tensor.hpp"
+#include "kiln/tensor/matmul.hpp"
 
 namespace kiln {
 namespace detail {
@@ -101,7 +101,7 @@ struct Labelled {
   void sum_all_but(const std::string& needed) {
     const std::string summed = labels_in(labels, needed, false);
     if (summed.empty()) return;
-    value = value.sum(label_positions(summed, labels));
+    value = value.sum(label_positions(summed, labels)).cast(value.dtype());
     labels = labels_in(labels, needed);
   }
 };
@@ -117,9 +117,9 @@ Labelled<B> contract(const EinsumPlan& plan, Labelled<B> a, Labelled<B> b, const
   const std::string rows = labels_in(a.labels, shared, false);
   const std::string columns = labels_in(b.labels, shared, false);
   const auto count = [&](const std::string& labels) { return plan.shape_of(labels).sym_numel(); };
-  const Value<B> product =
-      matmul(a.ordered(batch + rows + depth).reshape({count(batch), count(rows), count(depth)}),
-             b.ordered(batch + depth + columns).reshape({count(batch), count(depth), count(columns)}));
+  const Value<B> left = a.ordered(batch + rows + depth).reshape({count(batch), count(rows), count(depth)});
+  const Value<B> right = b.ordered(batch + depth + columns).reshape({count(batch), count(depth), count(columns)});
+  const Value<B> product = is_float(left.dtype()) ? matmul(left, right) : integer_matmul(left, right);
   return {product.reshape(plan.shape_of(batch + rows + columns)), batch + rows + columns};
 }
 
@@ -134,6 +134,21 @@ Value<B> einsum(std::string_view equation, const std::vector<Value<B>>& operands
   }
   result.sum_all_but(plan.output);
   return result.ordered(plan.output);
+}
+
+/// The same for an equation from a file, which the compiler has not checked.
+template <class B>
+Value<B> einsum_of(std::string equation, const std::vector<Value<B>>& operands) {
+  std::erase(equation, ' ');
+  std::string_view terms = std::string_view(equation).substr(0, equation.find("->"));
+  require(count_in(terms, ',') + 1 == operands.size(), "the equation '{:.80}' does not have {} terms", equation,
+          operands.size());
+  for (const Value<B>& x : operands) {
+    const std::string_view term = terms.substr(0, terms.find(','));
+    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
+    require(einsum_rank(term, {x.rank()}).has_value(), "the term '{:.20}' does not fit {}", term, x.shape());
+  }
+  return einsum(equation, operands);
 }
 
 }  // namespace detail

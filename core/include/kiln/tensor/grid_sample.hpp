@@ -25,13 +25,15 @@ template <class B>
 struct Tap {
   Value<B> index;
   Value<B> weight;
+  /// Where this is false, the element counts as 0. A weight of 0 would let a NaN through.
+  std::optional<Value<B>> is_inside = {};
 
   /// Outside the axis, the element is the nearest one.
   Tap clamped(SymInt size) const { return {at_most(at_least(index, 0), size - 1), weight}; }
   /// Outside the axis, the element counts as 0.
   Tap zero_outside(SymInt size) const {
     const Value<B> inside = clamped(size).index;
-    return {inside, where(inside == index, weight, 0)};
+    return {inside, weight, inside == index};
   }
   Tap reflected(SymInt size, bool align_corners) const {
     const SymInt period = sym_max(1, align_corners ? 2 * size - 2 : 2 * size);
@@ -58,7 +60,10 @@ template <class B>
 std::vector<Tap<B>> combined_taps(const std::vector<Tap<B>>& outer, const std::vector<Tap<B>>& inner, SymInt size) {
   std::vector<Tap<B>> all;
   for (const Tap<B>& a : outer) {
-    for (const Tap<B>& b : inner) all.push_back({a.index * size + b.index, a.weight * b.weight});
+    for (const Tap<B>& b : inner) {
+      all.push_back({a.index * size + b.index, a.weight * b.weight, a.is_inside ? a.is_inside : b.is_inside});
+      if (a.is_inside && b.is_inside) all.back().is_inside = *a.is_inside & *b.is_inside;
+    }
   }
   return all;
 }
@@ -68,7 +73,9 @@ template <class B>
 Value<B> sampled_at(const Value<B>& planes, const std::vector<Tap<B>>& taps, BinaryKind kind = BinaryKind::add) {
   std::optional<Value<B>> result;
   for (const Tap<B>& tap : taps) {
-    Value<B> term = planes.gather(2, tap.index.expand(planes.shape().with(2, tap.index.size(-1)))) * tap.weight;
+    Value<B> term = planes.gather(2, tap.index.expand(planes.shape().with(2, tap.index.size(-1))));
+    if (tap.is_inside) term = where(*tap.is_inside, term, 0);
+    term = std::move(term) * tap.weight;
     result = result ? Value<B>(apply<B>(op::Binary{kind}, std::move(*result), std::move(term))) : std::move(term);
   }
   return result.value();

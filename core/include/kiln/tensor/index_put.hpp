@@ -42,9 +42,9 @@ class Indexing {
   Value<B> read(const Value<B>& x) const { return merged(x).index_select(dim_, slices_); }
 
   /// `values` broadcast to what `read` gives.
-  Value<B> write(const Value<B>& x, Value<B> values, bool accumulates, Overwritten others) const {
+  Value<B> write(const Value<B>& x, Value<B> values, bool accumulates, GradientTo gradient) const {
     if (x.dtype() == DType::boolean)
-      return write(x.cast(DType::i32), values.cast(DType::i32), accumulates, others).cast(DType::boolean);
+      return write(x.cast(DType::i32), values.cast(DType::i32), accumulates, gradient).cast(DType::boolean);
     Value<B> target = merged(x);
     const Shape shape = op::IndexSelect{dim_}.infer(target.meta(), slices_.meta()).shape;
     while (values.rank() > shape.rank()) values = values.squeeze(0);
@@ -52,8 +52,7 @@ class Indexing {
     values = values.expand(shape).reshape(target.shape().with(axis(), slices.numel()));
     if (!accumulates) {
       const auto along = [&](const Value<B>& mask) { return mask.per_channel(target.rank() - axis() + 1); };
-      const Value<B> lost = others == Overwritten::get_its_gradient ? zeros_with_gradient(values) : values.scalar(0);
-      values = where(along(is_last_use(slices, 0)), values, lost);
+      values = last_values(values, along(is_last_use(slices, 0)), gradient);
       target = where(along(hits_of({target.size(dim_)}, 0, slices) > 0), 0, target);
     }
     return permute(std::move(target).index_add(dim_, slices, values).reshape(arranged_),
@@ -104,10 +103,10 @@ Tensor<B, Rank, Kind> index_put(const Tensor<B, Rank, Kind>& x, const Tensor<B, 
   static_assert(N <= Rank, "wrong rank: index_put takes at most one index for each axis");
   using Indexing = detail::Indexing<detail::Checked<B>>;
   typename Indexing::Indices all;
-  for (const Tensor<B, IndexRank, Int>& index : indices) all.emplace_back(detail::checked(index));
+  for (const Tensor<B, IndexRank, Int>& index : indices) all.emplace_back(detail::checked(index).cast(DType::i64));
   return detail::result_of<Tensor<B, Rank, Kind>>("index_put", [&] {
     return Indexing(x.shape(), all)
-        .write(detail::checked(x), detail::checked(values), accumulate, detail::Overwritten::get_no_gradient);
+        .write(detail::checked(x), detail::checked(values), accumulate, detail::GradientTo::last_value);
   });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "kiln/ops/activation.hpp"
 #include "kiln/ops/loss.hpp"
+#include "kiln/tensor/checked.hpp"
 #include "kiln/tensor/elementwise.hpp"
 #include "kiln/tensor/loss_weights.hpp"
 
@@ -32,7 +34,33 @@ struct NllLossOptions {
   std::int64_t ignore_index = default_ignore_index;
 };
 
+/// The options of `binary_cross_entropy_with_logits`.
+template <class B>
+struct BinaryCrossEntropyOptions {
+  /// How much the positive part of each loss counts. It broadcasts along the last axis.
+  std::optional<Tensor<B, 1>> pos_weight = {};
+};
+
 namespace detail {
+
+/// The loss at each place of `logits` [N, C, ...], against probabilities of the same shape.
+template <class B>
+Value<B> soft_cross_entropy(const Value<B>& logits, const Value<B>& target, const std::optional<Value<B>>& weight,
+                            double smoothing) {
+  require(target.shape() == logits.shape(), "the probabilities are {}, but the logits {}", target.shape(),
+          logits.shape());
+  require(smoothing >= 0 && smoothing <= 1, "label_smoothing is {}, but must be from 0 to 1", smoothing);
+  const Value<B> logs = apply<B>(op::Softmax{SoftmaxKind::log_softmax, 1}, logits);
+  Value<B> shares = target * (1 - smoothing) + logs.scalar(smoothing) / logs.size(1);
+  if (weight) shares = shares * weight->per_channel(logs.rank());
+  return -(logs * shares).sum({1});
+}
+
+/// What a `pos_weight` adds to each loss of `binary_cross_entropy_with_logits`.
+template <class B>
+Value<B> extra_positive_loss(const Value<B>& logits, const Value<B>& target, const Value<B>& pos_weight) {
+  return (pos_weight - 1) * target * Value<B>(apply<B>(op::Activation{ActivationKind::softplus}, -logits));
+}
 
 template <Reduction R, class O, class B, std::size_t Rank>
 LossTensor<R, B, Rank - 1> class_loss(const O& op, Tensor<B, Rank> x, const Tensor<B, Rank - 1, Int>& labels,
@@ -51,6 +79,19 @@ LossTensor<R, B, Rank - 1> cross_entropy(Tensor<B, Rank> logits, Tensor<B, Rank 
                                          const CrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
   return detail::class_loss<R>(op::CrossEntropy{R, options.ignore_index, options.label_smoothing}, std::move(logits),
                                labels, options.weight);
+}
+
+/// The same against `probabilities` [N, C, ...], as after mixup. A mean is over all places, whatever the weights.
+template <Reduction R = Reduction::mean, class B, std::size_t Rank>
+LossTensor<R, B, Rank - 1> cross_entropy(const Tensor<B, Rank>& logits, const Tensor<B, Rank>& probabilities,
+                                         const CrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
+  return detail::result_of<LossTensor<R, B, Rank - 1>>("cross_entropy", [&] {
+    detail::require(options.ignore_index == default_ignore_index, "probabilities have no ignore_index");
+    const auto weight = options.weight ? std::optional(detail::checked(*options.weight)) : std::nullopt;
+    return detail::reduce_loss(detail::soft_cross_entropy(detail::checked(logits), detail::checked(probabilities),
+                                                          weight, options.label_smoothing),
+                               R);
+  });
 }
 
 /// `cross_entropy(linear(x, weight), labels)` for `x` [N, D], `weight` [C, D] and `labels` [N], without ever holding
@@ -127,8 +168,19 @@ LossTensor<R, B, Rank> binary_cross_entropy(Tensor<B, Rank> probabilities, Tenso
 
 /// `F.binary_cross_entropy_with_logits`: `binary_cross_entropy` of `sigmoid(logits)`, computed stably.
 template <Reduction R = Reduction::mean, class B, std::size_t Rank>
-LossTensor<R, B, Rank> binary_cross_entropy_with_logits(Tensor<B, Rank> logits, Tensor<B, Rank> target) {
-  return detail::point_loss<R>(PointLossKind::binary_cross_entropy_with_logits, std::move(logits), std::move(target));
+LossTensor<R, B, Rank> binary_cross_entropy_with_logits(
+    Tensor<B, Rank> logits, Tensor<B, Rank> target,
+    const BinaryCrossEntropyOptions<std::type_identity_t<B>>& options = {}) {
+  constexpr PointLossKind kind = PointLossKind::binary_cross_entropy_with_logits;
+  if (!options.pos_weight) return detail::point_loss<R>(kind, std::move(logits), std::move(target));
+  using detail::checked;
+  const auto each = checked(detail::point_loss<Reduction::none>(kind, logits, target));
+  return detail::result_of<LossTensor<R, B, Rank>>("binary_cross_entropy_with_logits", [&] {
+    const auto extra = detail::extra_positive_loss(checked(logits), checked(target), checked(*options.pos_weight));
+    detail::require(extra.shape() == each.shape(), "pos_weight {} does not fit {}", options.pos_weight->shape(),
+                    each.shape());
+    return detail::reduce_loss(each + extra, R);
+  });
 }
 
 /// The soft Dice loss of `probabilities` and `target` [N, C, ...], which is [N, C] before the reduction: `1 - (2 *

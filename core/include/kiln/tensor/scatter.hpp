@@ -18,9 +18,10 @@ struct ScatterReduceOptions {
 
 namespace detail {
 
+/// An index that is out of range stays as it is, for the error to name.
 template <class B>
 Value<B> from_front(const Value<B>& indices, SymInt size) {
-  return where(indices < 0, indices + size, indices);
+  return where((indices < 0) & (indices >= -size), indices + size, indices);
 }
 
 /// How many of the `indices` name each element of `shape`.
@@ -42,17 +43,22 @@ Value<B> is_last_use(const Value<B>& indices, std::int64_t dim) {
   return Value<B>::full(indices.meta(), 0).scatter_add(dim, order, ends_a_run(sorted, dim).cast(DType::i64)) != 0;
 }
 
-/// Of the values for one element, the last is written. In PyTorch the others get its gradient all the same.
-enum class Overwritten : std::uint8_t { get_no_gradient, get_its_gradient };
+/// Of several values for one element, the last is written. This says which of them get the element's gradient.
+enum class GradientTo : std::uint8_t { last_value, all_values_as_in_pytorch };
+
+/// `values` where `is_last`, and zeros elsewhere.
+template <class B>
+Value<B> last_values(const Value<B>& values, const Value<B>& is_last, GradientTo gradient) {
+  return where(is_last, values, gradient == GradientTo::last_value ? values.scalar(0) : zeros_with_gradient(values));
+}
 
 template <class B>
 Value<B> scatter(const Value<B>& x, std::int64_t dim, const Value<B>& indices, const Value<B>& values,
-                 Overwritten others) {
+                 GradientTo gradient) {
   if (x.dtype() == DType::boolean)
-    return scatter(x.cast(DType::u8), dim, indices, values.cast(DType::u8), others).cast(DType::boolean);
+    return scatter(x.cast(DType::u8), dim, indices, values.cast(DType::u8), gradient).cast(DType::boolean);
   const Value<B> is_written = hits_of(x.shape(), dim, indices) > 0;
-  const Value<B> lost = others == Overwritten::get_its_gradient ? zeros_with_gradient(values) : values.scalar(0);
-  return where(is_written, 0, x).scatter_add(dim, indices, where(is_last_use(indices, dim), values, lost));
+  return where(is_written, 0, x).scatter_add(dim, indices, last_values(values, is_last_use(indices, dim), gradient));
 }
 
 /// Each element of `shape` combines its `values` by `kind`, or is 0 if it gets none.
@@ -62,7 +68,9 @@ Value<B> combined_by_index(const Shape& shape, std::int64_t dim, const Value<B>&
   using Pair = std::vector<Value<B>>;
   const auto [sorted, order] = indices.sort(dim);
   const Pair runs = inclusive_scan<B>({sorted, values.gather(dim, order)}, dim, [&](const Pair& a, const Pair& b) {
-    return Pair{b[0], where(a[0] == b[0], Value<B>(apply<B>(op::Binary{kind}, a[1], b[1])), b[1])};
+    // The operand is masked and not the result, so that an infinity in one run cannot reach the gradient of another.
+    const Value<B> neutral = kind == BinaryKind::mul ? b[1].scalar(1) : b[1];
+    return Pair{b[0], apply<B>(op::Binary{kind}, where(a[0] == b[0], a[1], neutral), b[1])};
   });
   return Value<B>::full(values.meta().with(shape), 0)
       .scatter_add(dim, sorted, where(ends_a_run(sorted, dim), runs[1], 0));
@@ -107,7 +115,7 @@ Tensor<B, Rank, Kind> scatter(const Tensor<B, Rank, Kind>& x, std::int64_t dim, 
                   values.shape(), indices.shape());
   return detail::result_of<Tensor<B, Rank, Kind>>("scatter", [&] {
     return detail::scatter(detail::checked(x), dim, detail::from_front(detail::checked(indices), x.size(dim)),
-                           detail::checked(values), detail::Overwritten::get_no_gradient);
+                           detail::checked(values), detail::GradientTo::last_value);
   });
 }
 

@@ -43,7 +43,15 @@ auto polygamma(std::int64_t n, FloatTensor auto x) { return detail::special(Spec
 /// `torch.atan2`: the angle of the point (`x`, `y`), from -pi to pi. The operands broadcast.
 template <class B, std::size_t RankY, std::size_t RankX>
 auto atan2(Tensor<B, RankY> y, Tensor<B, RankX> x) {
-  return call<Tensor<B, std::max(RankY, RankX)>>(op::Atan2{}, std::move(y), std::move(x));
+  return call<Tensor<B, std::max(RankY, RankX)>>(op::SpecialBinary{SpecialBinaryKind::atan2}, std::move(y),
+                                                 std::move(x));
+}
+
+/// `torch.fmod`: the exact remainder of `a / b`, with the sign of `a`. The operands broadcast.
+template <class B, std::size_t RankA, std::size_t RankB>
+auto fmod(Tensor<B, RankA> a, Tensor<B, RankB> b) {
+  return call<Tensor<B, std::max(RankA, RankB)>>(op::SpecialBinary{SpecialBinaryKind::fmod}, std::move(a),
+                                                 std::move(b));
 }
 
 }  // namespace kiln

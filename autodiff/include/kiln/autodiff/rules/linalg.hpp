@@ -19,11 +19,19 @@ Value<B> mirrored_lower(const Value<B>& x) {
   return tril(x) + tril(x, -1).mT();
 }
 
-/// `a / b`, with 0 / 0 as 0. Vectors whose values are equal have no derivative, which must not harm code that uses only
-/// the values.
+/// Which columns of `grad` are not all 0, as a row.
 template <class B>
-Value<B> quotient_or_zero(const Value<B>& a, const Value<B>& b) {
-  return a / where((a == 0) & (b == 0), 1, b);
+Value<B> used_columns(const Value<B>& grad) {
+  return abs(grad).sum({-2}, true) != 0;
+}
+
+/// Divides what turns each pair of vectors by the gap between their values. Without a gap the vectors have no
+/// derivative. That gives NaN as in PyTorch, but only if one of the two `is_used`.
+template <class B>
+Value<B> divided_by_gaps(const Value<B>& turns, const Value<B>& values, const Value<B>& is_used) {
+  const Value<B> gaps = values - values.mT();
+  const Value<B> counts = (is_used | is_used.mT()) & (identity_like(turns) == 0);
+  return turns / where((gaps == 0) & ~counts, 1, gaps);
 }
 
 template <class B>
@@ -34,7 +42,8 @@ Value<B> cholesky_gradient(const Value<B>& lower, const Value<B>& grad) {
 
 template <class B>
 Value<B> lu_gradient(const Value<B>& packed, const Value<B>& rows, const Value<B>& grad) {
-  // The determinant of a singular matrix has a gradient, which is the limit for a pivot that goes to 0.
+  // The determinant of a singular matrix has a gradient, which is the limit for a pivot that goes to 0. With several
+  // such pivots it is 0, as in PyTorch.
   constexpr double nearly_zero = 0x1p-60;
   const Value<B> identity = identity_like(packed);
   const Value<B> lower = tril(packed, -1) + identity;
@@ -54,8 +63,8 @@ Value<B> qr_gradient(const Factors<B>& qr, const Factors<B>& grad) {
 template <class B>
 Value<B> eigh_gradient(const Factors<B>& eigh, const Factors<B>& grad) {
   const Value<B> turns = matmul(eigh.right.mT(), grad.right);
-  const Value<B> middle =
-      quotient_or_zero((turns - turns.mT()) * 0.5, eigh.values - eigh.values.mT()) + identity_like(turns) * grad.values;
+  const Value<B> middle = divided_by_gaps((turns - turns.mT()) * 0.5, eigh.values, used_columns(grad.right)) +
+                          identity_like(turns) * grad.values;
   return matmul(matmul(eigh.right, middle), eigh.right.mT());
 }
 
@@ -65,10 +74,13 @@ Value<B> svd_gradient(const Factors<B>& svd, const Factors<B>& grad) {
   const Value<B> of_u = matmul(svd.left.mT(), grad.left);
   const Value<B> of_v = matmul(svd.right.mT(), grad.right);
   const Value<B> turns = (of_u - of_u.mT()) * s + s.mT() * (of_v - of_v.mT());
-  const Value<B> middle = quotient_or_zero(turns, s * s - (s * s).mT()) + identity_like(turns) * grad.values;
+  const Value<B> uses_u = used_columns(grad.left);
+  const Value<B> middle =
+      divided_by_gaps(turns, s * s, uses_u | used_columns(grad.right)) + identity_like(turns) * grad.values;
   Value<B> left = matmul(svd.left, middle);
   // U can also leave the space that it spans.
-  if (svd.left.size(-2) != svd.left.size(-1)) left = left + quotient_or_zero(grad.left - matmul(svd.left, of_u), s);
+  if (svd.left.size(-2) != svd.left.size(-1))
+    left = left + (grad.left - matmul(svd.left, of_u)) / where((s == 0) & ~uses_u, 1, s);
   return matmul(left, svd.right.mT());
 }
 

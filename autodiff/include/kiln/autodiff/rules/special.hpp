@@ -30,6 +30,16 @@ Value<B> special_slope(const op::Special& op, const Value<B>& x, const Value<B>&
   return apply<B>(op::Special{SpecialKind::polygamma, op.order + 1}, x);
 }
 
+template <class B>
+std::array<Value<B>, 2> special_slopes(SpecialBinaryKind kind, const Value<B>& a, const Value<B>& b,
+                                       const Value<B>& y) {
+  if (kind == SpecialBinaryKind::fmod) return {y.scalar(1), round((y - a) / b).detach()};
+  const Value<B> square = a * a + b * b;
+  // As in PyTorch, the origin has the gradient 0.
+  const Value<B> divisor = where(square == 0, 1, square);
+  return {b / divisor, -a / divisor};
+}
+
 }  // namespace detail
 
 template <class B>
@@ -40,13 +50,12 @@ Recorded<B> rule(const op::Special& op, Needs, const Value<B>& x) {
 }
 
 template <class B>
-Recorded<B> rule(const op::Atan2& op, Needs, const Value<B>& y, const Value<B>& x) {
-  return {apply<B>(op, y, x), [y, x](const Value<B>& grad, Sink<B> sink) {
-            const Value<B> square = x * x + y * y;
-            // As in PyTorch, the origin has the gradient 0.
-            const Value<B> share = grad / where(square == 0, 1, square);
-            if (sink.wants(0)) sink.give(0, (share * x).sum_to(y.shape()));
-            if (sink.wants(1)) sink.give(1, (-share * y).sum_to(x.shape()));
+Recorded<B> rule(const op::SpecialBinary& op, Needs, const Value<B>& a, const Value<B>& b) {
+  const Value<B> y = apply<B>(op, a, b);
+  return {y, [op, a, b, y](const Value<B>& grad, Sink<B> sink) {
+            const auto [by_a, by_b] = detail::special_slopes(op.kind, a, b, y);
+            if (sink.wants(0)) sink.give(0, (grad * by_a).sum_to(a.shape()));
+            if (sink.wants(1)) sink.give(1, (grad * by_b).sum_to(b.shape()));
           }};
 }
 

@@ -142,6 +142,25 @@ Name interpolation(const CapturedNode& node, const InterpolateOptions<Axes>& opt
   return node.add("Resize", {node[0], "", scales}, settings);
 }
 
+/// The opset that is written has no circular padding. `pads` has the amounts before the last axes, then those after.
+Name wrapped_around(const CapturedNode& node, const Ints& pads) {
+  const std::int64_t axes = std::ssize(pads) / 2;
+  Name x = node[0];
+  for (std::int64_t axis = 0; axis < axes; ++axis) {
+    const auto part = [&](std::int64_t start, std::int64_t stop) {
+      return node.add("Slice", {x, node.integers({start}), node.integers({stop}), node.integers({axis - axes})});
+    };
+    const std::int64_t before = pads[axis];
+    const std::int64_t after = pads[axis + axes];
+    if (before < 0 || after < 0) x = part(std::max<std::int64_t>(-before, 0), after < 0 ? after : INT64_MAX);
+    Names parts{x};
+    if (before > 0) parts.insert(parts.begin(), part(-before, INT64_MAX));
+    if (after > 0) parts.push_back(part(0, after));
+    x = node.add("Concat", parts, {{"axis", axis - axes}});
+  }
+  return x;
+}
+
 template <std::size_t Axes>
 std::optional<Name> spatial_layer(const CapturedNode& node) {
   const auto with = [](Settings settings, Settings more) {
@@ -175,8 +194,8 @@ std::optional<Name> spatial_layer(const CapturedNode& node) {
     return adaptive_pool(node, op->options.output_size.dims(), false);
   if (const auto* op = node.as<op::Interpolate<Axes>>()) return interpolation(node, op->options);
   const auto* op = node.as<op::Pad<Axes>>();
-  // The opset that is written has no circular mode.
-  if (op == nullptr || op->options.mode == PadMode::circular) return std::nullopt;
+  if (op == nullptr) return std::nullopt;
+  if (op->options.mode == PadMode::circular) return wrapped_around(node, listed_pads(op->options.padding));
   const std::size_t rank = node.result().shape.rank();
   const std::string mode = op->options.mode == PadMode::replicate ? "edge" : std::string(to_string(op->options.mode));
   return node.add("Pad",

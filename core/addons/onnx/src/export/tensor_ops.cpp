@@ -41,6 +41,7 @@ std::optional<Name> elementwise_formula(const CapturedNode& node) {
   const std::string_view name = node.node().op.name();
   if (const std::optional<std::string_view> type = same_operator(name)) return node.add(*type, node.operands());
   if (name == "ne") return node.add("Not", {node.add("Equal", node.operands())});
+  if (name == "fmod") return node.add("Mod", node.operands(), {{"fmod", 1}});
   if (name == "rsqrt") return node.add("Reciprocal", {node.add("Sqrt", {node[0]})});
   // These two are written so that they keep their precision near 0.
   if (name == "expm1")

@@ -16,17 +16,7 @@ Array modulo(Call& node) {
   const Array& b = node[1];
   if (node.integer("fmod") == 0) return binary(BinaryKind::remainder, a, b);
   if (!is_float(a.dtype())) return a - integer_quotient(a, b) * b;
-  // Only the host's fmod is exact. The other terms are zeros that carry the gradient.
-  const Shape shape = op::Binary{}.infer(a.meta(), b.meta()).shape;
-  std::vector<double> rests = reals_of(a.expand(shape));
-  std::vector<double> quotients = reals_of(b.expand(shape));
-  for (std::size_t i = 0; i < rests.size(); ++i) {
-    const double divisor = std::exchange(quotients[i], std::trunc(rests[i] / quotients[i]));
-    rests[i] = std::fmod(rests[i], divisor);
-  }
-  const Array rest = factors(rests, a).reshape(shape);
-  const Array zero = a - a.detach() - factors(quotients, a).reshape(shape) * (b - b.detach());
-  return where(zero == 0, rest + zero, rest);
+  return run(op::SpecialBinary{SpecialBinaryKind::fmod}, a, b);
 }
 
 Array on_integers(const Array& a, const Array& b,

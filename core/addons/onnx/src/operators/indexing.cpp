@@ -1,6 +1,6 @@
 // Reading and writing elements by indices.
 
-#include "kiln/tensor/scatter.hpp"
+#include "kiln/tensor/index_put.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::onnx {
@@ -63,8 +63,10 @@ Array scattered(const Call& node, Array x, const Ints& targets, const Array& upd
   enum Reduce : std::uint8_t { none, add, mul, max, min };
   const std::size_t reduction = choice(node, "reduction", {"none", "add", "mul", "max", "min"});
   if (reduction == add) return std::move(x).index_add(0, list(targets), updates);
+  if (reduction == none)
+    return Indexing<kiln::onnx::AnyBackend>(x.shape(), {list(targets)})
+        .write(x, updates, false, GradientTo::last_value);
   const Array indices = list(targets).unsqueeze(1).expand(updates.shape());
-  if (reduction == none) return scatter(x, 0, indices, updates, Overwritten::get_no_gradient);
   const ScatterReduction extreme = reduction == max ? ScatterReduction::amax : ScatterReduction::amin;
   return scatter_reduce(x, 0, indices, updates, {reduction == mul ? ScatterReduction::prod : extreme});
 }

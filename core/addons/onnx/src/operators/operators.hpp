@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kiln/tensor/matmul.hpp"
 #include "program.hpp"
 
 /// What the families of operators share. An output that the standard gives an input's type is cast to it afterwards.
@@ -51,8 +52,6 @@ Arrays split_into(const Array& x, std::int64_t dim, const Ints& lengths);
 Array padded(Array x, std::size_t axis, std::int64_t before, std::int64_t after, const Array& value);
 /// Floats for sums: f32 for 16-bit floats and small integers, and f64 for i32 and i64.
 Array as_floats(const Array& x);
-/// `torch.matmul`, also for integers.
-Array product(const Array& a, const Array& b);
 
 Ints ints_of(const Array& x);
 std::vector<double> reals_of(const Array& x);

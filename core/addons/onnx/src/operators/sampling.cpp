@@ -64,6 +64,37 @@ std::vector<Tap> region_taps(const Call& node, double first, double last, std::i
   return taps;
 }
 
+/// The mean of a region's samples along one axis as a matrix [bins, cells], for the cells that they read.
+struct BinWeights {
+  explicit BinWeights(const std::vector<Tap>& taps)
+      : first(ints_of(taps.front().index.min())[0]), stop(ints_of(taps.back().index.max())[0] + 1) {
+    matrix = zeros({taps[0].index.size(0), stop - first}, taps[0].weight.dtype());
+    for (const Tap& tap : taps)
+      matrix = std::move(matrix).scatter_add(1, tap.index - first, tap.weight / tap.index.size(1));
+  }
+
+  std::int64_t first;
+  std::int64_t stop;
+  Array matrix;
+};
+
+/// `picture` is [1, C, H, W].
+Array bin_means(const Array& picture, const BinWeights& rows, const BinWeights& columns) {
+  const Array region = picture.slice(2, rows.first, rows.stop).slice(3, columns.first, columns.stop);
+  const auto applied = [](const Array& x, const Array& matrix) {
+    return run(op::Linear{}, x, matrix, std::nullopt).mT();
+  };
+  return applied(applied(region, columns.matrix), rows.matrix);
+}
+
+Array bin_maxima(const Array& picture, std::vector<Tap> rows, const std::vector<Tap>& columns) {
+  for (Tap& tap : rows) tap = {tap.index.per_channel(4), tap.weight.per_channel(4)};
+  std::vector<Tap> taps = combined_taps(rows, columns, picture.size(3));
+  const Shape samples = Shape{1, picture.size(1)} + taps[0].index.shape();
+  for (Tap& tap : taps) tap = {tap.index.flatten(0), tap.weight.flatten(0)};
+  return sampled_at(picture.flatten(2), taps, BinaryKind::maximum).reshape(samples).max({3, 5});
+}
+
 Array regions_aligned(Call& node) {
   const Array x = node[0].widened();
   const std::vector<double> boxes = reals_of(node[1]);
@@ -74,15 +105,11 @@ Array regions_aligned(Call& node) {
   const bool averages = choice(node, "mode", {"avg", "max"}) == 0;
   Arrays regions{zeros(Shape{0, x.size(1)} + bins, x.dtype())};
   for (std::size_t i = 0; i < pictures.size(); ++i) {
-    std::vector<Tap> rows = region_taps(node, boxes[4 * i + 1], boxes[4 * i + 3], bins[0], x.size(2));
-    for (Tap& tap : rows) tap = {tap.index.per_channel(4), tap.weight.per_channel(4)};
-    std::vector<Tap> taps =
-        combined_taps(rows, region_taps(node, boxes[4 * i], boxes[4 * i + 2], bins[1], x.size(3)), x.size(3));
-    const Shape samples = Shape{1, x.size(1)} + taps[0].index.shape();
-    for (Tap& tap : taps) tap = {tap.index.flatten(0), tap.weight.flatten(0)};
-    const Array planes = x.index_select(0, list({pictures[i]})).flatten(2);
-    regions.push_back(averages ? sampled_at(planes, taps).reshape(samples).mean({3, 5})
-                               : sampled_at(planes, taps, BinaryKind::maximum).reshape(samples).max({3, 5}));
+    const std::vector<Tap> rows = region_taps(node, boxes[4 * i + 1], boxes[4 * i + 3], bins[0], x.size(2));
+    const std::vector<Tap> columns = region_taps(node, boxes[4 * i], boxes[4 * i + 2], bins[1], x.size(3));
+    const Array picture = select(x, 0, pictures[i]).unsqueeze(0);
+    regions.push_back(averages ? bin_means(picture, BinWeights(rows), BinWeights(columns))
+                               : bin_maxima(picture, rows, columns));
   }
   return Array::concat(regions, 0);
 }

@@ -10,7 +10,7 @@ Array activation(Array x) {
 
 template <SoftmaxKind Kind>
 Array softmax_of(Promoted x, std::int64_t dim) {
-  return run(op::Softmax{Kind, dim}, x.rank() == 0 ? lifted(x) : Array(std::move(x)));
+  return run(op::Softmax{Kind, dim}, x.rank() == 0 ? at_least_1d(x) : Array(std::move(x)));
 }
 
 Array hard_tanh(Array x, Scalar low, Scalar high) {
@@ -31,7 +31,7 @@ Array soft_plus(Operand x, double beta, double threshold) {
 
 /// A row in which everything is masked gives zeros.
 Array safe_softmax(Promoted given, std::int64_t dim) {
-  const Array x = lifted(given);
+  const Array x = at_least_1d(given);
   const Array is_masked = x.detach().max({dim}, true) == -infinity;
   return where(is_masked, 0, run(op::Softmax{SoftmaxKind::softmax, dim}, where(is_masked, 0, x)));
 }
@@ -44,6 +44,7 @@ void add_activations(OperatorTable& table) {
   table.add("relu(self)", activation<ActivationKind::relu>);
   table.add("silu(self)", activation<ActivationKind::silu>);
   table.add("gelu(self, approximate='none')", [](Array x, std::string approximate) {
+    require_one_of(approximate, {"none", "tanh"});
     return approximate == "tanh" ? run(op::GeluTanh{}, std::move(x)) : activation<ActivationKind::gelu>(std::move(x));
   });
   table.add("leaky_relu(self, negative_slope=0.01)",

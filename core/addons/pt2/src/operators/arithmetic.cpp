@@ -10,30 +10,32 @@ Array binary(Operand a, Operand b) {
   return run(op::Binary{Kind}, Array(std::move(a)), Array(std::move(b)));
 }
 
-Array scaled(Array x, Scalar factor) { return factor == Scalar(1) ? std::move(x) : std::move(x) * factor; }
+/// With the sign of `a`.
+Array truncated_remainder(const Array& a, const Array& b) {
+  if (is_float(a.dtype())) return run(op::SpecialBinary{SpecialBinaryKind::fmod}, a, b);
+  return run(op::Binary{BinaryKind::remainder}, abs(a), abs(b)) * sign(a);
+}
+
+/// With the sign of `b`.
+Array floored_remainder(const Array& a, const Array& b) {
+  if (!is_float(a.dtype())) return run(op::Binary{BinaryKind::remainder}, a, b);
+  const Array rest = truncated_remainder(a, b);
+  return where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest);
+}
 
 Array floor_quotient_of(const Array& a, const Array& b) {
   if (!is_float(a.dtype())) return run(op::Binary{BinaryKind::floor_divide}, a, b);
-  // A quotient that is rounded to f32 could reach the next whole number.
-  return floor(a.cast(DType::f64) / b.cast(DType::f64));
-}
-
-Array truncated_quotient(const Array& a, const Array& b) {
-  if (is_float(a.dtype())) return truncated(a.cast(DType::f64) / b.cast(DType::f64));
-  return floor_quotient_of(abs(a), abs(b)) * sign(a) * sign(b);
-}
-
-template <Array (*Quotient)(const Array&, const Array&)>
-Array remainder_by(Operand a, Operand b) {
-  const Array times = Quotient(a.detach(), b.detach());
-  // An infinite divisor goes into nothing.
-  return a.cast(times.dtype()) - times * where(times == 0, 0, b.cast(times.dtype()));
+  // `a / b` could be rounded up to the next whole number.
+  const Array rest = truncated_remainder(a.detach(), b.detach());
+  const Array toward_zero = round((a - rest) / b);
+  return where(b == 0, floor(a / b), where((rest != 0) & ((rest < 0) != (b < 0)), toward_zero - 1, toward_zero));
 }
 
 Array quotient(Operand a, Operand b, std::optional<std::string> rounding) {
   if (!rounding) return std::move(a) / std::move(b);
+  require_one_of(*rounding, {"floor", "trunc"});
   if (*rounding == "floor") return floor_quotient_of(a, b);
-  return is_float(a.dtype()) ? truncated(a / b) : truncated_quotient(a, b);
+  return is_float(a.dtype()) ? truncated(a / b) : floor_quotient_of(abs(a), abs(b)) * sign(a) * sign(b);
 }
 
 Array power_of_number(Operand x, Scalar exponent) {
@@ -143,8 +145,8 @@ void add_arithmetic(OperatorTable& table) {
   table.add("mul|multiply(self, other)", binary<BinaryKind::mul>);
   table.add("div|divide|true_divide(self, other, rounding_mode=None)", quotient);
   table.add("floor_divide(self, other)", [](Operand a, Operand b) { return floor_quotient_of(a, b); });
-  table.add("remainder(self, other)", remainder_by<floor_quotient_of>);
-  table.add("fmod(self, other)", remainder_by<truncated_quotient>);
+  table.add("remainder(self, other)", [](Operand a, Operand b) { return floored_remainder(a, b); });
+  table.add("fmod(self, other)", [](Operand a, Operand b) { return truncated_remainder(a, b); });
   table.add("pow|float_power(self, exponent)", power_of_number);
   table.add("pow|float_power(self, exponent)", [](Operand a, Operand b) { return power(a, b); });
   table.add("square(self, exponent=2)", power_of_number);
@@ -164,10 +166,10 @@ void add_arithmetic(OperatorTable& table) {
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clamped_number);
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clamped_between);
 
-  table.add("atan2|arctan2(self, other)", [](Operand y, Operand x) { return run(op::Atan2{}, y, x); });
+  table.add("atan2|arctan2(self, other)",
+            [](Operand y, Operand x) { return run(op::SpecialBinary{SpecialBinaryKind::atan2}, y, x); });
   table.add("hypot(self, other)", [](Operand a, Operand b) {
-    const Array larger = maximum(abs(a), abs(b)).detach();
-    const Array unit = where((larger == 0) | is_infinite(larger), 1, larger);
+    const Array unit = unit_for(a, b);
     return sqrt((a / unit) * (a / unit) + (b / unit) * (b / unit)) * unit;
   });
   table.add("signbit(self)", has_sign_bit);

@@ -37,7 +37,7 @@ Array repeated_indices(const Array& counts, std::optional<SymInt> total) {
 }
 
 Array interleaved(const Array& given, Argument repeats, std::optional<std::int64_t> dim, std::optional<SymInt> total) {
-  const Array x = dim ? lifted(given) : flat(given);
+  const Array x = dim ? at_least_1d(given) : flat(given);
   const std::int64_t axis = axis_of(x, dim.value_or(0));
   if (const auto* counts = repeats.as<Array>())
     return x.index_select(axis, repeated_indices(counts->expand({x.size(axis)}), total));
@@ -46,7 +46,7 @@ Array interleaved(const Array& given, Argument repeats, std::optional<std::int64
 }
 
 Array flipped(Array x, Ints dims) {
-  for (const std::int64_t dim : dims) x = lifted(x).flip(dim);
+  for (const std::int64_t dim : dims) x = at_least_1d(x).flip(dim);
   return x;
 }
 
@@ -54,7 +54,7 @@ Array rolled_along(const Array& given, Sizes shifts, Ints dims) {
   require(shifts.size() == std::max<std::size_t>(dims.size(), 1), "there are {} shifts for {} dims", shifts.size(),
           dims.size());
   if (dims.empty()) return rolled(flat(given), shifts[0], 0).reshape(given.shape());
-  Array x = lifted(given);
+  Array x = at_least_1d(given);
   for (std::size_t i = 0; i < dims.size(); ++i) x = rolled(x, shifts[i], dims[i]);
   return x;
 }
@@ -90,11 +90,10 @@ Array block_diagonal(Parts blocks) {
 }
 
 Arrays mesh_of(Arrays axes, std::string indexing) {
+  require_one_of(indexing, {"ij", "xy"});
   const bool swaps = indexing == "xy" && axes.size() > 1;
   if (swaps) std::swap(axes[0], axes[1]);
-  Dims sizes;
-  for (const Array& x : axes) sizes.push_back(x.numel());
-  for (std::size_t i = 0; i < axes.size(); ++i) axes[i] = flat(axes[i]).per_channel(axes.size() - i + 1).expand(sizes);
+  axes = meshgrid(std::move(axes));
   if (swaps) std::swap(axes[0], axes[1]);
   return axes;
 }
@@ -164,15 +163,14 @@ void add_arranging(OperatorTable& table) {
   table.add_linear("cat|concat|concatenate(tensors, dim=0)", concatenated);
   table.add_linear("stack(tensors, dim=0)",
                    [](Parts parts, std::int64_t dim) { return Array::stack({parts.begin(), parts.end()}, dim); });
-  table.add_linear("hstack(tensors)",
-                   [](Parts parts) { return joined(parts, !parts.empty() && parts[0].rank() > 1, lifted); });
+  table.add_linear("hstack(tensors)", [](Parts parts) {
+    return joined(parts, !parts.empty() && parts[0].rank() > 1 ? 1 : 0, at_least_1d);
+  });
   table.add_linear("vstack|row_stack(tensors)",
                    [](Parts parts) { return joined(parts, 0, [](const Array& x) { return with_rank(x, 2); }); });
-  table.add_linear("dstack(tensors)", [](Parts parts) {
-    return joined(parts, 2, [](const Array& x) { return x.rank() > 2 ? x : with_rank(x, 2).unsqueeze(2); });
-  });
+  table.add_linear("dstack(tensors)", [](Parts parts) { return joined(parts, 2, at_least_3d); });
   table.add_linear("column_stack(tensors)", [](Parts parts) {
-    return joined(parts, 1, [](const Array& x) { return x.rank() > 1 ? x : lifted(x).unsqueeze(1); });
+    return joined(parts, 1, [](const Array& x) { return x.rank() > 1 ? x : at_least_1d(x).unsqueeze(1); });
   });
   table.add_linear("block_diag(tensors)", block_diagonal);
   table.add("meshgrid(tensors, indexing='ij')", mesh_of);

@@ -26,9 +26,13 @@ Padding<Axes> padding_of(const Dims& given) {
 template <std::size_t Axes, class O, class... Operands>
 Arrays on_batch(const O& op, Array x, const Operands&... others) {
   const bool is_one_sample = x.rank() == Axes + 1;
+  const auto made = apply<Interpreted>(op, is_one_sample ? x.unsqueeze(0) : std::move(x), others...);
   Arrays results;
-  map_operand([&](const Array& y) { return results.emplace_back(is_one_sample ? y.squeeze(0) : y).rank(); },
-              apply<Interpreted>(op, is_one_sample ? x.unsqueeze(0) : std::move(x), others...));
+  if constexpr (std::same_as<decltype(made), const AnyHandle>)
+    results = {made};
+  else
+    results.assign(made.begin(), made.end());
+  for (Array& y : results) y = is_one_sample ? y.squeeze(0) : y;
   return results;
 }
 
@@ -155,7 +159,8 @@ void add_convs(OperatorTable& table) {
   table.add("max_unpool2d(self, indices, output_size)", [](Array x, Array indices, Dims size) {
     const Shape planes = x.flatten(-2).shape().before(x.rank() - 2);
     const Array zeros = filled(planes + Shape{Shape(size).sym_numel()}, 0, x.dtype());
-    return scatter(zeros, -1, indices.flatten(-2), x.flatten(-2), Overwritten::get_its_gradient).reshape(planes + size);
+    return scatter(zeros, -1, indices.flatten(-2), x.flatten(-2), GradientTo::all_values_as_in_pytorch)
+        .reshape(planes + size);
   });
 }
 

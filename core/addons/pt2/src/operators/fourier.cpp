@@ -42,14 +42,30 @@ Array shifted(Array x, Dims dims) {
   return x;
 }
 
-Arguments short_time_transform(const Call& call, Array x, std::int64_t n_fft, std::int64_t hop,
-                               std::optional<SymInt> length, MaybeArray given, bool center, std::string pad_mode,
-                               bool normalized, bool onesided, bool) {
-  const Array window = given.value_or(filled({length.value_or(n_fft)}, 1, x.dtype()));
+/// In the middle of a frame of `n_fft` samples.
+Array frame_window(const MaybeArray& given, std::optional<SymInt> length, std::int64_t n_fft, DType dtype) {
+  const Array window = given ? *given : filled({length.value_or(n_fft)}, 1, dtype);
   const SymInt missing = combine_sizes(SizeOp::subtract, n_fft, window.size(0));
-  const Array centred = padded(window, {missing / 2, missing - missing / 2}, PadMode::constant, window.scalar(0));
-  const Array y = fft::stft(x, centred, {hop, center, parse_enum<PadMode>(pad_mode), normalized, onesided});
-  return {call.step.results.at(0).type->is_complex ? Argument{unpacked(y)} : Argument{y}};
+  return padded(window, {missing / 2, missing - missing / 2}, PadMode::constant, window.scalar(0));
+}
+
+Arguments short_time_transform(const Call& call, Array x, std::int64_t n_fft, std::int64_t hop,
+                               std::optional<SymInt> length, MaybeArray window, bool center, std::string pad_mode,
+                               bool normalized, bool onesided, bool /*return_complex*/) {
+  const Array y = fft::stft(x, frame_window(window, length, n_fft, x.dtype()),
+                            {hop, center, parse_enum<PadMode>(pad_mode), normalized, onesided});
+  return {call.type().is_complex ? Argument{unpacked(y)} : Argument{y}};
+}
+
+Array signal_from_frames(Complex z, std::int64_t n_fft, std::int64_t hop, std::optional<SymInt> window_length,
+                         MaybeArray window, bool center, bool normalized, std::optional<bool> onesided,
+                         std::optional<SymInt> length) {
+  return fft::istft(packed(z), frame_window(window, window_length, n_fft, z.re.dtype()),
+                    {.hop_length = hop,
+                     .center = center,
+                     .normalized = normalized,
+                     .onesided = onesided.value_or(z.re.size(-2) != n_fft)},
+                    length);
 }
 
 template <class Function>
@@ -88,10 +104,12 @@ void add_fourier(OperatorTable& table) {
   });
   table.add("fft_rfftfreq(n, d=1)",
             [](SymInt n, double spacing) { return counting(n / 2 + 1).cast(DType::f64) / n / spacing; });
-  table.add(
-      "stft(self, n_fft, hop_length=0, win_length=None, window=None, center=False, pad_mode='reflect', "
-      "normalized=False, onesided=True, return_complex=True)",
-      short_time_transform);
+  const std::string_view frames = "self, n_fft, hop_length=0, win_length=None, window=None";
+  const std::string_view rest = "pad_mode='reflect', normalized=False, onesided=True, return_complex=True";
+  table.add(text("stft({}, center=False, {})", frames, rest), short_time_transform);
+  table.add(text("aten.stft.center({}, center=True, {})", frames, rest), short_time_transform);
+  table.add(text("istft({}, center=True, normalized=False, onesided=None, length=None, return_complex:False)", frames),
+            signal_from_frames);
 }
 
 }  // namespace kiln::detail::pt2

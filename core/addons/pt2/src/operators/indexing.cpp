@@ -10,14 +10,14 @@ namespace {
 using Indices = std::vector<MaybeArray>;
 using Indexed = Indexing<Interpreted>;
 
-Array as_indices(const Array& x) { return lifted(x.cast(DType::i64)); }
+Array as_indices(const Array& x) { return at_least_1d(x.cast(DType::i64)); }
 Array coordinates_in(const Array& x) { return Array::from(coordinates_of_true(Interpreted::read(truth_of(x))), {}); }
 
 Array written(const Array& x, Indices indices, Promoted values, bool accumulates) {
   // One number for a mask needs no look at the mask's values.
   const bool is_fill = indices.size() == 1 && indices[0] && indices[0]->dtype() == DType::boolean && !accumulates &&
                        values.shape().sym_numel().is_identical(1) && indices[0]->rank() <= x.rank();
-  if (!is_fill) return Indexed(x.shape(), indices).write(x, values, accumulates, Overwritten::get_its_gradient);
+  if (!is_fill) return Indexed(x.shape(), indices).write(x, values, accumulates, GradientTo::all_values_as_in_pytorch);
   const Shape mask = indices[0]->shape() + Dims::filled(x.rank() - indices[0]->rank(), 1);
   return where(indices[0]->reshape(mask), values.reshape({}), x);
 }
@@ -29,7 +29,7 @@ Indices along(const Array& x, std::int64_t dim, const Array& index) {
 }
 
 Array index_written(const Array& x, std::int64_t dim, const Array& index, Promoted values) {
-  return written(lifted(x), along(x, dim, index), std::move(values), false);
+  return written(at_least_1d(x), along(x, dim, index), std::move(values), false);
 }
 
 /// PyTorch lets the source be larger than the indices.
@@ -45,7 +45,7 @@ Array source_for(const Array& indices, const Array& given) {
 Array scattered(const Array& x, std::int64_t dim, const Array& index, Promoted source) {
   const Array indices = as_indices(index);
   if (indices.numel().is_identical(0)) return x;
-  return scatter(lifted(x), dim, indices, source_for(indices, source), Overwritten::get_its_gradient);
+  return scatter(at_least_1d(x), dim, indices, source_for(indices, source), GradientTo::all_values_as_in_pytorch);
 }
 
 Array scatter_reduced(const Array& x, std::int64_t dim, const Array& index, Promoted source, std::string reduce,
@@ -55,29 +55,30 @@ Array scatter_reduced(const Array& x, std::int64_t dim, const Array& index, Prom
   if (reduce == "add") reduce = "sum";
   if (reduce == "multiply") reduce = "prod";
   const DType wide = x.dtype() == DType::boolean ? DType::i64 : x.dtype();
-  return scatter_reduce(lifted(x).cast(wide), dim, indices, source_for(indices, source).cast(wide),
+  return scatter_reduce(at_least_1d(x).cast(wide), dim, indices, source_for(indices, source).cast(wide),
                         {parse_enum<ScatterReduction>(reduce), include_self});
 }
 
 Array scatter_added(Operand x, std::int64_t dim, const Array& index, Operand source) {
   const Array indices = as_indices(index);
   if (indices.numel().is_identical(0)) return x;
-  return lifted(x).scatter_add(dim, indices, source_for(indices, source));
+  return at_least_1d(x).scatter_add(dim, indices, source_for(indices, source));
 }
 
 Array index_reduced(const Array& x, std::int64_t dim, const Array& index, Promoted source, std::string reduce,
                     bool include_self) {
-  const Array values = lifted(source);
+  const Array values = at_least_1d(source);
   const Array indices = as_indices(index).per_channel(values.rank() - values.shape().axis(dim) + 1);
   return scatter_reduced(x, dim, indices.expand(values.shape()), {values}, std::move(reduce), include_self);
 }
 
 Array taken_along(const Array& x, const Array& indices, std::optional<std::int64_t> dim) {
   if (!dim) return flat(x).gather(0, flat(indices));
-  const std::size_t axis = lifted(x).shape().axis(*dim);
+  const std::size_t axis = at_least_1d(x).shape().axis(*dim);
   require(x.rank() == indices.rank(), "the indices {} do not fit {}", indices.shape(), x.shape());
-  const Shape others = broadcast_shapes(lifted(x).shape().with(axis, 1), lifted(indices).shape().with(axis, 1));
-  const auto widened = [&](const Array& y) { return y.expand(others.with(axis, lifted(y).size(*dim))); };
+  const Shape others =
+      broadcast_shapes(at_least_1d(x).shape().with(axis, 1), at_least_1d(indices).shape().with(axis, 1));
+  const auto widened = [&](const Array& y) { return y.expand(others.with(axis, at_least_1d(y).size(*dim))); };
   return run(op::Gather{*dim, true}, widened(x), widened(indices));
 }
 
@@ -109,11 +110,7 @@ Array embedded_bags(const Array& weight, const Array& given, const Array& offset
 }
 
 Array counted_values(const Array& x, MaybeArray weights, std::int64_t least_length) {
-  const Array bins = x.cast(DType::i64);
-  const SymInt largest = Interpreted::read(bins.append(0, -1).max()).item<std::int64_t>();
-  const Array ones = weights.value_or(filled(bins.shape(), 1, DType::i64));
-  return filled({sym_max(combine_sizes(SizeOp::add, largest, 1), least_length)}, 0, ones.dtype())
-      .index_add(0, bins, ones);
+  return bincount(x, weights.value_or(filled(x.shape(), 1, DType::i64)), least_length);
 }
 
 }  // namespace
@@ -128,10 +125,11 @@ void add_indexing(OperatorTable& table) {
   table.add_linear("index|_unsafe_index(self, indices)",
                    [](Array x, Indices indices) { return Indexed(x.shape(), indices).read(x); });
   table.add_linear("index_select(self, dim, index)", [](Array x, std::int64_t dim, Array index) {
-    return lifted(x).index_select(dim, as_indices(index));
+    return at_least_1d(x).index_select(dim, as_indices(index));
   });
-  table.add_linear("gather(self, dim, index)",
-                   [](Array x, std::int64_t dim, Array index) { return lifted(x).gather(dim, as_indices(index)); });
+  table.add_linear("gather(self, dim, index)", [](Array x, std::int64_t dim, Array index) {
+    return at_least_1d(x).gather(dim, as_indices(index));
+  });
   table.add_linear("take(self, index)",
                    [](Array x, Array index) { return run(op::IndexSelect{0, true}, flat(x), index); });
   table.add_linear("take_along_dim(self, indices, dim=None)", taken_along);
@@ -146,7 +144,7 @@ void add_indexing(OperatorTable& table) {
       embedded_bags);
   table.add("nonzero|argwhere(self)", coordinates_in);
   const auto coordinates_by_axis = [](Array x) {
-    const Array places = coordinates_in(lifted(x));
+    const Array places = coordinates_in(at_least_1d(x));
     Arrays columns;
     while (std::ssize(columns) < places.size(1)) columns.push_back(select(places, 1, columns.size()));
     return columns;
@@ -158,14 +156,14 @@ void add_indexing(OperatorTable& table) {
   table.add_linear("index_put|_unsafe_index_put(self, indices, values, accumulate=False)", written);
   table.add_linear("index_copy(self, dim, index, source)", index_written);
   table.add_linear("index_fill(self, dim, index, value)", [](Array x, std::int64_t dim, Array index, Promoted value) {
-    const Array indices = from_front(as_indices(index), lifted(x).size(dim));
-    const Array is_named = hits_of({lifted(x).size(dim)}, 0, indices) > 0;
-    return where(is_named.per_channel(lifted(x).rank() - lifted(x).shape().axis(dim) + 1), value, x);
+    const Array indices = from_front(as_indices(index), at_least_1d(x).size(dim));
+    const Array is_named = hits_of({at_least_1d(x).size(dim)}, 0, indices) > 0;
+    return where(is_named.per_channel(at_least_1d(x).rank() - at_least_1d(x).shape().axis(dim) + 1), value, x);
   });
-  table.add_linear("index_add(self, dim, index, source, alpha=1)", [](Operand x, std::int64_t dim, Array index,
-                                                                      Operand source, Scalar alpha) {
-    return lifted(x).index_add(dim, as_indices(index), alpha == Scalar(1) ? lifted(source) : lifted(source) * alpha);
-  });
+  table.add_linear("index_add(self, dim, index, source, alpha=1)",
+                   [](Operand x, std::int64_t dim, Array index, Operand source, Scalar alpha) {
+                     return at_least_1d(x).index_add(dim, as_indices(index), scaled(at_least_1d(source), alpha));
+                   });
   table.add("index_reduce(self, dim, index, source, reduce, include_self=True)", index_reduced);
   table.add_linear("put(self, index, source, accumulate=False)", put_at);
   table.add_linear("kiln.positions(self)", positions_in);
@@ -191,6 +189,10 @@ void add_indexing(OperatorTable& table) {
         const Array entry = source.unsqueeze(axis_of(x, dim));
         return run(op::SliceAssign{{dim, first, combine_sizes(SizeOp::add, first, 1)}}, std::move(x), entry);
       });
+  table.add_linear("fill_diagonal(self, fill_value, wrap:False)", [](Array x, Promoted value) {
+    require(x.rank() == 2, "Kiln implements it for matrices, not for {}", x.shape());
+    return where(counting(x.size(0)).unsqueeze(1) == counting(x.size(1)), value, x);
+  });
   table.add_linear("diagonal_scatter(self, src, offset=0, dim1=0, dim2=1)",
                    [](Array x, Promoted source, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
                      return put_at(x, diagonal_of(positions_in(x), offset, dim1, dim2), source);

@@ -51,6 +51,7 @@ Array completed(const Array& q) {
 }
 
 Arrays qr_of(const Array& a, std::string mode) {
+  require_one_of(mode, {"reduced", "complete", "r"});
   const auto [q, r] = linalg::qr(a);
   if (mode == "r") return {filled({0}, 0, a.dtype()), r};
   if (mode != "complete") return {q, r};
@@ -63,7 +64,8 @@ Arrays svd_of(const Array& a, bool is_full, bool /*compute_uv*/) {
 }
 
 Arrays eigh_of(const Array& a, std::string triangle, bool /*compute_v*/) {
-  const auto [values, vectors] = linalg::eigh(transposed_if(triangle == "U", a));
+  require_one_of(triangle, {"L", "l", "U", "u"});
+  const auto [values, vectors] = linalg::eigh(transposed_if(triangle == "U" || triangle == "u", a));
   return {values, vectors};
 }
 
@@ -81,19 +83,21 @@ Array matrix_power_of(const Array& a, std::int64_t n) {
 
 Array vector_norm_of(Promoted x, double p, Dims dims, bool keepdim) {
   // An empty vector has no largest element, but has the norm 0.
-  return p_norm(lifted(x), p == infinity && x.numel().is_identical(0) ? 1 : p, dims, keepdim);
+  return p_norm(at_least_1d(x), p == infinity && x.numel().is_identical(0) ? 1 : p, dims, keepdim);
 }
 
 /// `order` is a number, "fro" or "nuc".
 Array matrix_norm_of(const Array& x, const Argument& order, const Dims& dims, bool keepdim) {
   require(dims.size() == 2, "a matrix norm takes 2 dims, not {}", dims);
   const auto* word = order.as<std::string>();
+  if (word != nullptr) require_one_of(*word, {"fro", "nuc"});
   if ((word != nullptr && *word == "fro") || x.numel().is_identical(0)) return p_norm(x, 2, dims, keepdim);
   const Array rows = merged_at_end(x, dims);
   const Array matrices = rows.reshape(rows.shape().with(rows.rank() - 1, x.size(dims[0])) + Shape{x.size(dims[1])});
   const double p = word != nullptr ? 2 : order.as<Scalar>()->real();
   const Array parts = std::abs(p) == 2 ? singular_values(matrices) : abs(matrices).sum({std::abs(p) == 1 ? -2 : -1});
-  const Array norms = word != nullptr ? parts.sum({-1}) : p > 0 ? parts.max({-1}) : parts.min({-1});
+  Array norms = parts.sum({-1});
+  if (word == nullptr) norms = p > 0 ? parts.max({-1}) : parts.min({-1});
   return keepdim ? norms.reshape(reduced_shape(x.shape(), dims)) : norms;
 }
 
@@ -108,7 +112,7 @@ Array vector_or_matrix_norm(Promoted x, std::optional<double> p, Dims dims, bool
 }
 
 Array cosine_between(Operand left, Operand right, std::int64_t dim, double eps) {
-  const Shape shape = broadcast_shapes(lifted(left).shape(), right.shape());
+  const Shape shape = broadcast_shapes(at_least_1d(left).shape(), right.shape());
   const auto unit = [&](const Array& x) {
     const Array length = p_norm(x.expand(shape), 2, {dim}, true);
     return x / (at_least(length.detach(), eps) + zeros_with_gradient(length));
@@ -132,10 +136,10 @@ void add_distances(OperatorTable& table) {
   table.add("linalg_matrix_norm(self, ord, dim=[-2,-1], keepdim=False)", vector_or_matrix_norm);
   table.add("renorm(self, p, dim, maxnorm)", renormalized);
   table.add("dist(self, other, p=2)",
-            [](Operand a, Operand b, double p) { return p_norm(lifted(a - b), p, {}, false); });
+            [](Operand a, Operand b, double p) { return p_norm(at_least_1d(a - b), p, {}, false); });
   table.add("pairwise_distance(x1, x2, p=2, eps=0.000001, keepdim=False)",
             [](Operand a, Operand b, double p, double eps, bool keepdim) {
-              return p_norm(lifted(a - b + eps), p, {-1}, keepdim);
+              return p_norm(at_least_1d(a - b + eps), p, {-1}, keepdim);
             });
   table.add("cdist|_cdist_forward(x1, x2, p=2)", cdist<Interpreted>);
   table.add("pdist|_pdist_forward(self, p=2)", [](Array x, double p) {
@@ -155,6 +159,10 @@ void add_factorizations(OperatorTable& table) {
   table.add("linalg_qr(A, mode='reduced')", qr_of);
   table.add("linalg_svd(A, full_matrices=True, compute_uv=True)", svd_of);
   table.add("_linalg_svd(A, full_matrices=False, compute_uv=True)", svd_of);
+  table.add("svd(self, some=True, compute_uv:True)", [](Array a, bool is_reduced) {
+    const Arrays factors = svd_of(a, !is_reduced, true);
+    return Arrays{factors[0], factors[1], factors[2].mT()};
+  });
   table.add("linalg_svdvals(A)", singular_values);
   table.add("linalg_eigh|linalg_eigvalsh(self, UPLO='L', compute_v=True)", eigh_of);
   table.add("_linalg_eigh(A, UPLO='L', compute_v=True)", eigh_of);
@@ -197,11 +205,13 @@ void add_linalg(OperatorTable& table) {
             [](Array factor, bool upper) { return cholesky_solved(identity_like(factor), factor, upper); });
   table.add("linalg_pinv(self, rtol=None, hermitian:False)", linalg::pinv<Interpreted>);
   table.add("pinverse(self, rcond=0.000000000000001)", linalg::pinv<Interpreted>);
-  table.add("linalg_lstsq(self, b, rcond=None)", [](Array a, Array b, std::optional<double> rcond) {
-    const bool has_vectors = b.rank() + 1 == a.rank();
-    const Array x = matmul(linalg::pinv(a, rcond), has_vectors ? b.unsqueeze(-1) : b);
-    return has_vectors ? x.squeeze(-1) : x;
-  });
+  // The drivers differ only for a matrix without full rank, for which some of them have no result.
+  table.add("linalg_lstsq(self, b, rcond=None, driver='gelsy')",
+            [](Array a, Array b, std::optional<double> rcond, std::string) {
+              const bool has_vectors = b.rank() + 1 == a.rank();
+              const Array x = matmul(linalg::pinv(a, rcond), has_vectors ? b.unsqueeze(-1) : b);
+              return has_vectors ? x.squeeze(-1) : x;
+            });
   table.add("linalg_matrix_exp|matrix_exp(self)", linalg::matrix_exp<Interpreted>);
   table.add("linalg_matrix_power|matrix_power(self, n)", matrix_power_of);
   add_factorizations(table);

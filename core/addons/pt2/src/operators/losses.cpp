@@ -1,4 +1,5 @@
 #include "kiln/tensor/distance.hpp"
+#include "kiln/tensor/loss.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::pt2 {
@@ -30,29 +31,30 @@ Array point_loss(Operand x, Operand target, MaybeOperand weight, std::int64_t re
 Array loss_of_logits(Operand x, Operand target, MaybeOperand weight, MaybeOperand positive_weight,
                      std::int64_t reduction) {
   Array each = point_losses(PointLossKind::binary_cross_entropy_with_logits, x, target);
-  if (positive_weight) each = each - (*positive_weight - 1) * target * log_sigmoid_of(x);
+  if (positive_weight) each = each + extra_positive_loss(x, target, *positive_weight);
   return combined_losses(weight ? each * *weight : each, reduction);
 }
 
 /// One sample comes without a batch axis.
 template <class Loss>
 Array loss_of_labels(const Loss& loss, const Array& x, const Array& labels, const MaybeOperand& weight) {
-  return run(loss, with_rank(x, 2), lifted(labels.cast(DType::i64)), handle_of(weight));
+  return run(loss, with_rank(x, 2), at_least_1d(labels.cast(DType::i64)), handle_of(weight));
 }
 
 Array cross_entropy_of(Operand x, Array target, MaybeOperand weight, std::int64_t reduction, std::int64_t ignore_index,
                        double smoothing) {
   if (!is_float(target.dtype()))
     return loss_of_labels(op::CrossEntropy{reduction_numbered(reduction), ignore_index, smoothing}, x, target, weight);
-  const Array logs = run(op::Softmax{SoftmaxKind::log_softmax, 1}, with_rank(x, 2));
-  Array shares = with_rank(target.cast(x.dtype()), 2) * (1 - smoothing) + logs.scalar(smoothing) / logs.size(1);
-  if (weight) shares = shares * weight->per_channel(logs.rank());
-  return combined_losses(-(logs * shares).sum({1}), reduction);
+  const Array each = soft_cross_entropy(with_rank(x, 2), with_rank(target.cast(x.dtype()), 2),
+                                        weight ? MaybeArray(*weight) : std::nullopt, smoothing);
+  return combined_losses(each, reduction);
 }
 
 Array triplet_loss(Operand anchor, Operand positive, Operand negative, double margin, double p, double eps, bool swaps,
                    std::int64_t reduction) {
-  const auto distance = [&](const Array& a, const Array& b) { return p_norm(lifted(a - b + eps), p, {-1}, false); };
+  const auto distance = [&](const Array& a, const Array& b) {
+    return p_norm(at_least_1d(a - b + eps), p, {-1}, false);
+  };
   const Array far =
       swaps ? minimum(distance(anchor, negative), distance(positive, negative)) : distance(anchor, negative);
   return combined_losses(clamped(distance(anchor, positive) - far + margin, 0, {}), reduction);

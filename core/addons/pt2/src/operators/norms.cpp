@@ -122,9 +122,11 @@ Arrays instance_normalized(const Call& call, Promoted x, MaybePromoted weight, M
 Arrays weight_normalized(const Array& direction, const Array& length, std::int64_t dim) {
   const std::size_t axis = direction.shape().axis(dim);
   const Dims others = Dims::range(0, axis) + Dims::range(axis + 1, direction.rank());
-  const Array norms = dim == -1        ? p_norm(direction, 2, {}, false)
-                      : others.empty() ? abs(direction)
-                                       : p_norm(direction, 2, others, true);
+  Array norms = abs(direction);
+  if (dim == -1)
+    norms = p_norm(direction, 2, {}, false);
+  else if (!others.empty())
+    norms = p_norm(direction, 2, others, true);
   return {direction * (length / norms), norms};
 }
 

@@ -1,5 +1,7 @@
 #include "operators.hpp"
 
+#include <fmt/ranges.h>
+
 #include "kiln/tensor/promotion.hpp"
 
 namespace kiln::detail::pt2 {
@@ -11,9 +13,11 @@ Array number(Scalar value, DType dtype) {
 
 Array filled(const Shape& shape, Scalar value, DType dtype) { return Array::full({shape, dtype}, value); }
 Array counting(SymInt count) { return Array::arange(0, count, {}); }
-Array copied(const Array& x) { return run(op::Concat{0}, AnyHandles{lifted(x)}).reshape(x.shape()); }
+Array copied(const Array& x) { return run(op::Concat{0}, AnyHandles{at_least_1d(x)}).reshape(x.shape()); }
 
-Array lifted(const Array& x) { return with_rank(x, 1); }
+Array at_least_1d(const Array& x) { return with_rank(x, 1); }
+
+Array at_least_3d(const Array& x) { return x.rank() >= 3 ? x : with_rank(x, 2).unsqueeze(2); }
 
 Array with_rank(const Array& x, std::size_t rank) {
   return x.rank() >= rank ? x : x.reshape(Shape(Dims::filled(rank - x.rank(), 1)) + x.shape());
@@ -35,6 +39,18 @@ Array merged_at_end(const Array& x, const Dims& dims) {
     if (std::ranges::count(merged, axis) == 0) others.push_back(axis);
   }
   return permute(x, others + merged).flatten(std::ssize(others));
+}
+
+void require_one_of(std::string_view word, std::initializer_list<std::string_view> known) {
+  if (std::ranges::count(known, word) == 0)
+    fail("'{:.40}' is none of {}", word, fmt::format("{}", fmt::join(known, ", ")));
+}
+
+Array scaled(Array x, Scalar factor) { return factor == Scalar(1) ? std::move(x) : std::move(x) * factor; }
+
+Array unit_for(const Array& a, const Array& b) {
+  const Array larger = maximum(abs(a), abs(b)).detach();
+  return where((larger == 0) | is_infinite(larger), 1, larger);
 }
 
 Array truth_of(const Array& x) { return x.dtype() == DType::boolean ? x : x != 0; }

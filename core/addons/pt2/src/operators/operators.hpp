@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kiln/tensor/checked.hpp"
+#include "kiln/tensor/matmul.hpp"
 #include "table.hpp"
 
 /// What the families of operators share. Each result is cast to the dtype that the file records for it afterwards, and
@@ -50,7 +51,7 @@ Array number(Scalar value, DType dtype);
 Array filled(const Shape& shape, Scalar value, DType dtype);
 /// 0 to `count - 1`, as i64.
 Array counting(SymInt count);
-/// As an op takes it.
+/// An optional operand of an op.
 template <std::derived_from<Array> T>
 std::optional<AnyHandle> handle_of(const std::optional<T>& x) {
   return x ? std::optional<AnyHandle>(*x) : std::nullopt;
@@ -59,7 +60,8 @@ std::optional<AnyHandle> handle_of(const std::optional<T>& x) {
 Array copied(const Array& x);
 
 /// PyTorch lets a tensor of rank 0 have the dim 0, so it becomes a vector.
-Array lifted(const Array& x);
+Array at_least_1d(const Array& x);
+Array at_least_3d(const Array& x);
 /// With axes of size 1 in front, up to `rank`.
 Array with_rank(const Array& x, std::size_t rank);
 /// `dim` counted from the front.
@@ -70,6 +72,12 @@ Array unless_kept(const Array& kept, std::int64_t dim, bool keepdim);
 /// The axes `dims`, or all if it is empty, as one last axis.
 Array merged_at_end(const Array& x, const Dims& dims);
 
+/// Throws unless `word` is one of those `known`.
+void require_one_of(std::string_view word, std::initializer_list<std::string_view> known);
+
+Array scaled(Array x, Scalar factor);
+/// What to divide `a` and `b` by, so that their squares neither overflow nor vanish.
+Array unit_for(const Array& a, const Array& b);
 Array truth_of(const Array& x);
 Array is_infinite(const Array& x);
 /// Two tensors or numbers in the dtype in which PyTorch compares them.
@@ -86,9 +94,6 @@ Array log_add_exp(const Array& a, const Array& b);
 Array x_log_y(const Array& x, const Array& y);
 Array log_sigmoid_of(const Array& x);
 Array dropped_out(const Array& x, double p);
-/// `torch.matmul`, also for integers.
-Array product(const Array& a, const Array& b);
-Array einsum_of(std::string equation, const Arrays& operands);
 /// `torch.diagonal`.
 Array diagonal_of(const Array& x, std::int64_t offset, std::int64_t dim1, std::int64_t dim2);
 /// `Tensor.put`: `values` at these positions in row-major order.

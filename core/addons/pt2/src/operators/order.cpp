@@ -8,14 +8,14 @@ namespace kiln::detail::pt2 {
 namespace {
 
 Arrays sorted_with_places(const Array& x, std::int64_t dim, bool descending) {
-  const Array numbers = lifted(x.dtype() == DType::boolean ? x.cast(DType::u8) : x);
+  const Array numbers = at_least_1d(x.dtype() == DType::boolean ? x.cast(DType::u8) : x);
   const auto [values, places] = apply<Interpreted>(op::Sort{dim, descending}, numbers);
   return {values, places};
 }
 
 template <bool SkipsNan>
 Arrays median_along(const Array& x, std::int64_t dim, bool keepdim) {
-  const auto [values, places] = median(lifted(x), dim, SkipsNan);
+  const auto [values, places] = median(at_least_1d(x), dim, SkipsNan);
   return {unless_kept(values, dim, keepdim), unless_kept(places, dim, keepdim)};
 }
 
@@ -30,6 +30,7 @@ Array median_of_all(const Array& x) {
 
 template <bool SkipsNan>
 Array quantiles_of(const Array& x, Promoted q, std::optional<std::int64_t> dim, bool keepdim, std::string method) {
+  require_one_of(method, {"linear", "lower", "higher", "nearest", "midpoint"});
   const Dims dims = dim && x.rank() > 0 ? Dims{*dim} : Dims();
   const Array sorted = merged_at_end(x, dims).sort(-1)[0];
   const Array numbers = (sorted == sorted).sum({-1}, true).cast(x.dtype());
@@ -47,6 +48,7 @@ Array quantiles_of(const Array& x, Promoted q, std::optional<std::int64_t> dim, 
 
 Array insertion_places(Argument given, Argument sought, bool /*out_int32*/, bool right, std::string side,
                        MaybeArray sorter) {
+  require_one_of(side, {"left", "right"});
   const auto [rows, values] = in_common_dtype(given, sought);
   return searchsorted(sorter ? rows.gather(-1, *sorter) : rows, values, right || side == "right");
 }
@@ -60,7 +62,7 @@ void add_order(OperatorTable& table) {
             [](Array x, std::int64_t dim, bool descending) { return sorted_with_places(x, dim, descending)[1]; });
   table.add("topk(self, k, dim=-1, largest=True, sorted=True)",
             [](Array x, SymInt k, std::int64_t dim, bool largest, bool) {
-              const auto [values, places] = apply<Interpreted>(op::TopK{k, dim, largest}, lifted(x));
+              const auto [values, places] = apply<Interpreted>(op::TopK{k, dim, largest}, at_least_1d(x));
               return Arrays{values, places};
             });
   table.add("kthvalue(self, k, dim=-1, keepdim=False)", [](Array x, SymInt k, std::int64_t dim, bool keepdim) {
@@ -74,6 +76,10 @@ void add_order(OperatorTable& table) {
   table.add("nanmedian(self, dim, keepdim=False)", median_along<true>);
   table.add("quantile(self, q, dim=None, keepdim=False, interpolation='linear')", quantiles_of<false>);
   table.add("nanquantile(self, q, dim=None, keepdim=False, interpolation='linear')", quantiles_of<true>);
+  table.add("_unique2(self, sorted=True, return_inverse=False, return_counts=False)", [](Array x, bool, bool, bool) {
+    const auto [values, inverse, counts] = unique(flat(x.dtype() == DType::boolean ? x.cast(DType::u8) : x.detach()));
+    return Arrays{values, inverse.reshape(x.shape()), counts};
+  });
   table.add("searchsorted(sorted_sequence, self, out_int32=False, right=False, side='left', sorter=None)",
             insertion_places);
   table.add("bucketize(boundaries, self, out_int32=False, right=False, side='left', sorter=None)", insertion_places);

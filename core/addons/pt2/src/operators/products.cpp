@@ -8,11 +8,10 @@ namespace kiln::detail::pt2 {
 namespace {
 
 Array product_of(Promoted a, Promoted b) { return product(a, b); }
-Array times(const Array& x, Scalar factor) { return factor.real() == 1 ? x : x * factor; }
 
 /// With a `beta` of 0, not even a NaN in `x` counts.
 Array added_to(const Array& x, const Array& term, Scalar beta, Scalar alpha) {
-  return beta.real() == 0 ? times(term, alpha) : times(x, beta) + times(term, alpha);
+  return beta.real() == 0 ? scaled(term, alpha) : scaled(x, beta) + scaled(term, alpha);
 }
 
 Array added_product(Promoted x, Promoted a, Promoted b, Scalar beta, Scalar alpha) {
@@ -26,7 +25,7 @@ Array linear_layer(Promoted x, Promoted weight, std::optional<Promoted> bias) {
   const bool is_usual =
       is_float(x.dtype()) && weight.rank() == 2 && (!bias || bias->shape() == weight.shape().before(1));
   if (is_usual) return run(op::Linear{}, Array(std::move(x)), weight, handle_of(bias));
-  const Array y = product(x, weight.rank() == 1 ? weight : weight.mT());
+  const Array y = product(x, weight.rank() == 1 ? Array(weight) : weight.mT());
   return bias ? y + *bias : y;
 }
 
@@ -70,29 +69,6 @@ Array crossed(Operand a, Operand b, std::optional<std::int64_t> dim) {
 
 }  // namespace
 
-Array product(const Array& a, const Array& b) {
-  if (is_float(a.dtype())) return run(op::Matmul{}, a, b);
-  const Shape shape = op::Matmul::infer(a.meta().with(DType::f32), b.meta().with(DType::f32)).shape;
-  const Array rows = with_rank(a, 2);
-  const Array columns = b.rank() == 1 ? b.unsqueeze(1) : b;
-  Array sums = a.scalar(0);
-  for (std::int64_t k = 0; k < rows.size(-1); ++k) sums = sums + rows.slice(-1, k, k + 1) * columns.slice(-2, k, k + 1);
-  return rows.size(-1) == 0 ? filled(shape, 0, a.dtype()) : sums.reshape(shape);
-}
-
-Array einsum_of(std::string equation, const Arrays& operands) {
-  std::erase(equation, ' ');
-  std::string_view terms = std::string_view(equation).substr(0, equation.find("->"));
-  require(count_in(terms, ',') + 1 == operands.size(), "the equation '{:.80}' does not have {} terms", equation,
-          operands.size());
-  for (const Array& x : operands) {
-    const std::string_view term = terms.substr(0, terms.find(','));
-    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
-    require(einsum_rank(term, {x.rank()}).has_value(), "the term '{:.20}' does not fit {}", term, x.shape());
-  }
-  return einsum<Interpreted>(equation, operands);
-}
-
 void add_products(OperatorTable& table) {
   table.add("matmul|linalg_matmul|vdot(self, other)", product_of);
   table.add("mm|bmm(self, mat2)", product_of);
@@ -114,7 +90,7 @@ void add_products(OperatorTable& table) {
     return a.rank() == 0 || b.rank() == 0 ? a * b : contracted(a, b, {-1}, {-1});
   });
   table.add("linalg_vecdot(x, y, dim=-1)",
-            [](Operand a, Operand b, std::int64_t dim) { return lifted(a * b).sum({dim}); });
+            [](Operand a, Operand b, std::int64_t dim) { return at_least_1d(a * b).sum({dim}); });
   table.add("tensordot(self, other, dims_self, dims_other)", contracted);
   table.add("kron(self, other)", kronecker_product);
   table.add("cross(self, other, dim=None)", crossed);
@@ -125,10 +101,10 @@ void add_products(OperatorTable& table) {
     return all[0];
   });
   table.add("einsum(equation, tensors)", [](std::string equation, std::vector<Promoted> all) {
-    return einsum_of(std::move(equation), {all.begin(), all.end()});
+    return einsum_of<Interpreted>(std::move(equation), {all.begin(), all.end()});
   });
   table.add("bilinear(input1, input2, weight, bias=None)", [](Array a, Array b, Array weight, MaybeArray bias) {
-    const Array y = einsum_of("...i,oij,...j->...o", {a, weight, b});
+    const Array y = einsum_of<Interpreted>("...i,oij,...j->...o", {a, weight, b});
     return bias ? y + *bias : y;
   });
 }

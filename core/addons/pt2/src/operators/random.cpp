@@ -1,5 +1,6 @@
 // Random draws. They come from Kiln's generator, which `kiln::seed` sets.
 
+#include "kiln/tensor/sampling.hpp"
 #include "operators.hpp"
 
 namespace kiln::detail::pt2 {
@@ -49,6 +50,12 @@ void add_random(OperatorTable& table) {
   table.add("randperm(n)", [](SymInt n) { return drawn(Distribution::uniform, 0, 1, {n}, DType::f64).sort(0)[1]; });
   table.add("bernoulli(self, p)",
             [](Array x, Argument p) { return coin_flips(x.shape(), as_tensor(p, ScalarType::of(DType::f32))); });
+  table.add("exponential(self, lambd=1)", [](Array x, double rate) {
+    return -log1p(-drawn(Distribution::uniform, 0, 1, x.shape(), DType::f64)) / rate;
+  });
+  table.add("multinomial(self, num_samples, replacement=False)", [](Array weights, std::int64_t count, bool replaces) {
+    return Array::from(draw_categories(Interpreted::read(weights), count, replaces), {});
+  });
   table.add("bernoulli(self)", [](Array p) { return coin_flips(p.shape(), p); });
 
   table.add("dropout(input, p, train)",
@@ -60,6 +67,9 @@ void add_random(OperatorTable& table) {
     if (!call.trains(train) || p == 0) return Arrays{x, number(true, DType::boolean).expand(x.shape())};
     const Array mask = dropout_mask(x, p, false);
     return Arrays{x * mask, mask != 0};
+  });
+  table.add("kiln.dropout_mask(self, p)", [](const Call& call, Array x, double kept) {
+    return call.switches.training ? dropout_mask(x, 1 - kept, false).expand(x.shape()) : x.scalar(1).expand(x.shape());
   });
   // Only training draws.
   table.add("alpha_dropout|feature_alpha_dropout(input, p, train:False)", [](Array x, double) { return x; });

@@ -8,17 +8,17 @@ namespace {
 
 template <ReduceKind Kind>
 Array reduced(Promoted x, Dims dims, bool keepdim) {
-  return run(op::Reduce{Kind, dims, keepdim}, lifted(x));
+  return run(op::Reduce{Kind, dims, keepdim}, at_least_1d(x));
 }
 
-Array nonzero_count(const Array& x, Dims dims, bool keepdim) { return lifted(truth_of(x)).sum(dims, keepdim); }
+Array nonzero_count(const Array& x, Dims dims, bool keepdim) { return at_least_1d(truth_of(x)).sum(dims, keepdim); }
 
 /// Here an empty list of dims reduces none.
 Array has_any(const Array& x, std::optional<Dims> dims, bool keepdim) {
   return dims && dims->empty() ? truth_of(x) : nonzero_count(x, dims.value_or(Dims()), keepdim) != 0;
 }
 
-Array orderable(const Array& x) { return lifted(x.dtype() == DType::boolean ? x.cast(DType::u8) : x); }
+Array orderable(const Array& x) { return at_least_1d(x.dtype() == DType::boolean ? x.cast(DType::u8) : x); }
 
 template <ArgKind Kind>
 Array place_of_extreme(const Array& x, std::optional<std::int64_t> dim, bool keepdim) {
@@ -29,13 +29,13 @@ Array place_of_extreme(const Array& x, std::optional<std::int64_t> dim, bool kee
 template <ArgKind Kind>
 Arrays extreme_and_place(const Array& x, std::int64_t dim, bool keepdim) {
   const Array place = place_of_extreme<Kind>(x, dim, true);
-  return {unless_kept(lifted(x).gather(dim, place), dim, keepdim), unless_kept(place, dim, keepdim)};
+  return {unless_kept(at_least_1d(x).gather(dim, place), dim, keepdim), unless_kept(place, dim, keepdim)};
 }
 
 /// The variance or its root, and the mean. `unbiased` is the older name of a correction of 1 or 0.
 template <bool Root>
 Arrays spread_and_mean(Operand given, Dims dims, std::optional<double> correction, double unbiased, bool keepdim) {
-  const Array x = lifted(given);
+  const Array x = at_least_1d(given);
   const Array deviation = x - x.mean(dims, true);
   const Array freedom = at_least(x.scalar(reduced_count(x.shape(), dims)) - correction.value_or(unbiased), 0);
   const Array variance = (deviation * deviation).sum(dims, keepdim) / freedom;
@@ -44,14 +44,14 @@ Arrays spread_and_mean(Operand given, Dims dims, std::optional<double> correctio
 
 template <class Combine>
 Array running(const Array& x, std::int64_t dim, const Combine& combine) {
-  return inclusive_scan<Interpreted>({lifted(x)}, dim,
+  return inclusive_scan<Interpreted>({at_least_1d(x)}, dim,
                                      [&](const Arrays& a, const Arrays& b) { return Arrays{combine(a[0], b[0])}; })[0];
 }
 
 /// Of equal values the last counts, and a NaN stays.
 template <CompareKind Beats>
 Arrays running_extreme(const Array& given, std::int64_t dim) {
-  const Array x = lifted(given);
+  const Array x = at_least_1d(given);
   const Array places = counting(x.size(dim)).per_channel(x.rank() - x.shape().axis(dim) + 1).expand(x.shape());
   const Array best = inclusive_scan<Interpreted>({x.detach(), places}, dim, [](const Arrays& a, const Arrays& b) {
     const Array is_later = run(op::Compare{Beats}, b[0], a[0]) | (b[0] != b[0]);
@@ -81,7 +81,7 @@ Array trapezoids(const Array& y, std::optional<Operand> x, Scalar dx, std::int64
 }
 
 void add_running(OperatorTable& table) {
-  table.add_linear("cumsum(self, dim)", [](Operand x, std::int64_t dim) { return lifted(x).cumsum(dim); });
+  table.add_linear("cumsum(self, dim)", [](Operand x, std::int64_t dim) { return at_least_1d(x).cumsum(dim); });
   table.add("cumprod(self, dim)", [](Operand x, std::int64_t dim) { return running(x, dim, std::multiplies()); });
   table.add("logcumsumexp(self, dim)", [](Operand x, std::int64_t dim) { return running(x, dim, log_add_exp); });
   table.add("cummax(self, dim)", running_extreme<CompareKind::ge>);
@@ -108,14 +108,14 @@ void add_reductions(OperatorTable& table) {
   });
   table.add_linear("trace(self)", [](Promoted x) { return diagonal_of(x, 0, 0, 1).sum(); });
   table.add("nansum(self, dim=[], keepdim=False)",
-            [](Operand x, Dims dims, bool keepdim) { return lifted(where(x == x, x, 0)).sum(dims, keepdim); });
+            [](Operand x, Dims dims, bool keepdim) { return at_least_1d(where(x == x, x, 0)).sum(dims, keepdim); });
   table.add("nanmean(self, dim=[], keepdim=False)", [](Operand x, Dims dims, bool keepdim) {
-    return lifted(where(x == x, x, 0)).sum(dims, keepdim) / nonzero_count(x == x, dims, keepdim).cast(x.dtype());
+    return at_least_1d(where(x == x, x, 0)).sum(dims, keepdim) / nonzero_count(x == x, dims, keepdim).cast(x.dtype());
   });
   table.add("prod(self, dim=[], keepdim=False)",
-            [](Operand x, Dims dims, bool keepdim) { return run(op::Prod{dims, keepdim}, lifted(x)); });
+            [](Operand x, Dims dims, bool keepdim) { return run(op::Prod{dims, keepdim}, at_least_1d(x)); });
   table.add("logsumexp|special_logsumexp(self, dim, keepdim=False)",
-            [](Operand x, Dims dims, bool keepdim) { return run(op::LogSumExp{dims, keepdim}, lifted(x)); });
+            [](Operand x, Dims dims, bool keepdim) { return run(op::LogSumExp{dims, keepdim}, at_least_1d(x)); });
   table.add("count_nonzero(self, dim=[], keepdim=False)", nonzero_count);
   table.add("any(self, dim=None, keepdim=False)", has_any);
   table.add("all(self, dim=None, keepdim=False)",
@@ -126,7 +126,7 @@ void add_reductions(OperatorTable& table) {
   table.add("amax|max(self, dim=[], keepdim=False)", reduced<ReduceKind::max>);
   table.add("amin|min(self, dim=[], keepdim=False)", reduced<ReduceKind::min>);
   table.add("aminmax(self, dim=[], keepdim=False)", [](Array x, Dims dims, bool keepdim) {
-    return Arrays{lifted(x).min(dims, keepdim), lifted(x).max(dims, keepdim)};
+    return Arrays{at_least_1d(x).min(dims, keepdim), at_least_1d(x).max(dims, keepdim)};
   });
   table.add("argmax(self, dim=None, keepdim=False)", place_of_extreme<ArgKind::argmax>);
   table.add("argmin(self, dim=None, keepdim=False)", place_of_extreme<ArgKind::argmin>);

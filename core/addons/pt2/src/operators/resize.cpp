@@ -23,7 +23,8 @@ AxisTaps antialiased_taps(std::int64_t input, std::int64_t output, double step, 
   const bool is_cubic = mode == InterpolateMode::cubic;
   const auto filter = [&](double d) {
     if (!is_cubic) return std::max(0.0, 1 - d);
-    return d < 1 ? (1.5 * d - 2.5) * d * d + 1 : d < 2 ? ((2.5 - 0.5 * d) * d - 4) * d + 2 : 0;
+    if (d < 1) return (1.5 * d - 2.5) * d * d + 1;
+    return d < 2 ? ((2.5 - 0.5 * d) * d - 4) * d + 2 : 0;
   };
   const double stretch = std::max(step, 1.0);
   const double reach = std::min((is_cubic ? 2 : 1) * stretch, static_cast<double>(input));

@@ -40,33 +40,66 @@ void add_state_parts(const Array& state, CellKind kind, Arrays& results) {
     results.push_back(state.slice(-1, part * width, (part + 1) * width));
 }
 
+/// The outputs of one direction of one layer, and then the parts of its last state.
+Arrays recurrence(CellKind kind, const Array& gates, const Arrays& first, const Array& weight, const Array& bias,
+                  bool reverses) {
+  const Array states =
+      run(op::Recurrence{kind, reverses}, gates, joined_state(first, kind), weight, bias, std::optional<AnyHandle>());
+  Arrays results{kind == CellKind::lstm ? states.slice(2, 0, weight.size(1)) : states};
+  add_state_parts(select(states, 0, reverses ? 0 : -1), kind, results);
+  return results;
+}
+
+/// The same for an LSTM with `proj_size`, which has no op, and so goes step by step.
+Arrays projected_lstm(const Array& gates, const Arrays& first, const Array& weight, const Array& bias,
+                      const Array& projection, bool reverses) {
+  Array h = first.at(0);
+  Array c = first.at(1);
+  Arrays outputs;
+  for (std::int64_t t = 0; t < gates.size(0); ++t) {
+    const Cell<Interpreted> cell{CellKind::lstm, select(gates, 0, reverses ? -1 - t : t),
+                                 run(op::Linear{}, h, weight, std::optional<AnyHandle>(bias)),
+                                 Array::concat({c, c}, -1)};
+    Arrays state;
+    add_state_parts(cell.next_state(), CellKind::lstm, state);
+    outputs.push_back(h = product(state[0], projection.mT()));
+    c = state[1];
+  }
+  if (reverses) std::ranges::reverse(outputs);
+  return {Array::stack(outputs, 0), h, c};
+}
+
 template <CellKind Kind>
 Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weights, bool has_biases, std::int64_t layers,
                         double dropout_p, bool train, bool is_bidirectional, bool is_batch_first) {
   const std::int64_t directions = is_bidirectional ? 2 : 1;
-  const std::int64_t each = has_biases ? 4 : 2;
+  require(std::ssize(initial) == state_parts_of(Kind), "the state has {} parts", initial.size());
+  const bool projects = initial.front().size(-1) != initial.back().size(-1);
+  const std::int64_t each = (has_biases ? 4 : 2) + (projects ? 1 : 0);
   require(layers > 0 && std::ssize(weights) % (directions * each) == 0 &&
               std::ssize(weights) / (directions * each) == layers,
-          "there are {} weights for {} layers; Kiln does not implement proj_size", weights.size(), layers);
-  const Array first = joined_state(initial, Kind);
+          "there are {} weights for {} layers", weights.size(), layers);
   if (is_batch_first) x = x.transpose(0, 1);
-  Arrays last;
+  std::vector<Arrays> last(initial.size());
   for (std::int64_t layer = 0; layer < layers; ++layer) {
     if (layer > 0 && call.trains(train)) x = dropped_out(x, dropout_p);
     Arrays outputs;
-    for (std::int64_t direction = 0; direction < directions; ++direction) {
-      const Array* own = &weights[last.size() * each];
+    for (const bool reverses : {false, true}) {
+      if (reverses && !is_bidirectional) break;
+      const std::size_t place = last[0].size();
+      const Array* own = &weights[place * each];
       const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
       const Array bias = has_biases ? own[3] : filled({own[1].size(0)}, 0, x.dtype());
-      const Array states = run(op::Recurrence{Kind, direction == 1}, gates, select(first, 0, last.size()), own[1], bias,
-                               std::optional<AnyHandle>());
-      outputs.push_back(Kind == CellKind::lstm ? states.slice(2, 0, own[1].size(1)) : states);
-      last.push_back(select(states, 0, direction == 1 ? 0 : -1));
+      const Arrays first = map_operand([&](const Array& part) { return select(part, 0, place); }, initial);
+      const Arrays made = projects ? projected_lstm(gates, first, own[1], bias, own[each - 1], reverses)
+                                   : recurrence(Kind, gates, first, own[1], bias, reverses);
+      outputs.push_back(made[0]);
+      for (std::size_t part = 0; part < last.size(); ++part) last[part].push_back(made[part + 1]);
     }
     x = Array::concat(outputs, 2);
   }
   Arrays results{is_batch_first ? x.transpose(0, 1) : x};
-  add_state_parts(Array::stack(last, 0), Kind, results);
+  for (const Arrays& part : last) results.push_back(Array::stack(part, 0));
   return results;
 }
 

@@ -43,8 +43,6 @@ Array with_axes_reversed(const Array& x) {
   return permute(x, order);
 }
 
-Array at_least_3d(const Array& x) { return x.rank() >= 3 ? x : with_rank(x, 2).unsqueeze(2); }
-
 /// The parts that begin at 0 and at each of the `starts`.
 Arrays split_before(const Array& x, Sizes starts, std::int64_t dim) {
   Arrays parts;
@@ -102,10 +100,10 @@ void add_splits(OperatorTable& table) {
   table.add_linear("dsplit(self, sections, dim=2)", split_evenly);
   table.add_linear("dsplit(self, indices, dim=2)", split_before);
   table.add_linear("hsplit(self, sections)", [](const Call& call, Array x, std::int64_t sections) {
-    return split_evenly(call, x, sections, x.rank() > 1);
+    return split_evenly(call, x, sections, x.rank() > 1 ? 1 : 0);
   });
   table.add_linear("hsplit(self, indices)",
-                   [](Array x, Sizes starts) { return split_before(x, starts, x.rank() > 1); });
+                   [](Array x, Sizes starts) { return split_before(x, starts, x.rank() > 1 ? 1 : 0); });
   table.add_linear("unbind(self, dim=0)", [](const Call& call, Array x, std::int64_t dim) {
     Arrays entries;
     while (entries.size() < call.step.results.size()) entries.push_back(select(x, dim, entries.size()));
@@ -132,20 +130,20 @@ void add_shapes(OperatorTable& table) {
   table.add_linear("view_as|reshape_as(self, other)",
                    [](Array x, Array other) { return std::move(x).reshape(other.shape()); });
   table.add_linear("flatten|ravel(self, start_dim=0, end_dim=-1)", [](Array x, std::int64_t first, std::int64_t last) {
-    return run(op::Flatten{first, last}, lifted(x));
+    return run(op::Flatten{first, last}, at_least_1d(x));
   });
   table.add_linear("unflatten(self, dim, sizes)", unflattened);
   table.add_linear("squeeze(self, dim=None)", squeezed);
   table.add_linear("unsqueeze(self, dim)", [](Array x, std::int64_t dim) { return x.unsqueeze(dim); });
-  table.add_linear("atleast_1d(self)", lifted);
+  table.add_linear("atleast_1d(self)", at_least_1d);
   table.add_linear("atleast_2d(self)", [](Array x) { return with_rank(x, 2); });
   table.add_linear("atleast_3d(self)", at_least_3d);
-  table.add("atleast_1d(tensors)", [](Arrays all) { return map_operand(lifted, all); });
+  table.add("atleast_1d(tensors)", [](Arrays all) { return map_operand(at_least_1d, all); });
   table.add("atleast_2d(tensors)",
             [](Arrays all) { return map_operand([](const Array& x) { return with_rank(x, 2); }, all); });
   table.add("atleast_3d(tensors)", [](Arrays all) { return map_operand(at_least_3d, all); });
 
-  const auto swapped = [](Array x, std::int64_t a, std::int64_t b) { return lifted(x).transpose(a, b); };
+  const auto swapped = [](Array x, std::int64_t a, std::int64_t b) { return at_least_1d(x).transpose(a, b); };
   table.add_linear("permute(self, dims)", [](Array x, Dims dims) { return permute(x, dims); });
   table.add_linear("transpose|swapdims(self, dim0, dim1)", swapped);
   table.add_linear("swapaxes(self, axis0, axis1)", swapped);
@@ -175,7 +173,7 @@ void add_shapes(OperatorTable& table) {
   table.add_linear("linalg_diagonal(A, offset=0, dim1=-2, dim2=-1)", diagonal_of);
   table.add_linear("unfold(self, dimension, size, step)",
                    [](Array x, std::int64_t dim, SymInt size, std::int64_t step) {
-                     return x.rank() == 0 ? lifted(x) : unfold(x, dim, size, step);
+                     return x.rank() == 0 ? at_least_1d(x) : unfold(x, dim, size, step);
                    });
   table.add_linear("as_strided(self, size, stride, storage_offset=0, memory_order)", strided_view);
   add_splits(table);

@@ -58,7 +58,7 @@ bool takes(const Overload& overload, const Overload::Parameter& parameter, const
 /// The file records the result's dtype, and the others choose only among ways to the same result.
 bool changes_no_result(std::string_view argument) {
   return std::ranges::count(names("dtype", "copy", "implicit", "cudnn_enabled", "cudnn_enable", "sparse", "sparse_grad",
-                                  "half_to_float", "compute_mode", "path", "stable", "driver"),
+                                  "half_to_float", "compute_mode", "path", "stable"),
                             argument) > 0;
 }
 
@@ -111,7 +111,7 @@ const OperatorTable& OperatorTable::instance() {
   return all;
 }
 
-void OperatorTable::add_overload(std::string_view signature, std::span<const Accepted> accepted, Overload overload) {
+void OperatorTable::add_overload(std::string_view signature, const std::vector<Accepted>& accepted, Overload overload) {
   const std::size_t open = signature.find('(');
   std::size_t passed = 0;
   for (const std::string_view written : split_at(signature.substr(open + 1, signature.size() - open - 2), ", ")) {
@@ -127,20 +127,23 @@ void OperatorTable::add_overload(std::string_view signature, std::span<const Acc
     overloads_.emplace(name.find('.') == name.npos ? text("aten.{}", name) : std::string(name), overload);
 }
 
-std::optional<Kernel> OperatorTable::bind(const Node& node, const Graph& graph, Arguments& arguments) const {
-  std::string name = node.space + "." + node.name;
+std::optional<Kernel> OperatorTable::bind(const Node& node, const Graph& graph, Step& step) const {
+  std::string name = overloads_.contains(node.target()) ? node.target() : node.space + "." + node.name;
   // Each view has a twin that copies, which is all the same here.
   constexpr std::string_view suffix = "_copy";
   if (!overloads_.contains(name) && name.ends_with(suffix)) name.resize(name.size() - suffix.size());
   const bool is_complex = std::ranges::any_of(node.outputs, [&](Slot slot) {
     return graph.values[slot].type != nullptr && graph.values[slot].type->is_complex;
   });
+  const bool wants_several = step.outputs.size() > 1 && std::any_of(step.outputs.begin() + 1, step.outputs.end(),
+                                                                    [](Slot slot) { return slot != no_slot; });
   for (auto [entry, end] = overloads_.equal_range(name); entry != end; ++entry) {
     const Overload* overload = &entry->second;
     if (is_complex && !overload->goes_by_parts && !overload->gives_complex) continue;
+    if (wants_several && overload->gives_one) continue;
     std::optional<Arguments> bound = bound_to(*overload, node, graph);
     if (!bound) continue;
-    arguments = std::move(*bound);
+    step.arguments = std::move(*bound);
     if (is_complex && overload->goes_by_parts) return [overload](Call& call) { return by_parts(*overload, call); };
     return [overload](Call& call) { return overload->invoke(overload->function, call); };
   }
@@ -150,7 +153,7 @@ std::optional<Kernel> OperatorTable::bind(const Node& node, const Graph& graph, 
 std::vector<std::string> OperatorTable::names() const {
   std::set<std::string> all;
   for (const auto& [name, overload] : overloads_) {
-    if (!name.starts_with("kiln.")) all.insert(name);
+    if (!name.starts_with("kiln.") && std::ranges::count(name, '.') == 1) all.insert(name);
   }
   return {all.begin(), all.end()};
 }

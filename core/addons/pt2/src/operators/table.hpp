@@ -105,6 +105,8 @@ struct Overload {
   /// Whether it is run on the real and on the imaginary parts, if its result is complex.
   bool goes_by_parts = false;
   bool gives_complex = false;
+  /// Whether it gives only the first of the results that ATen may have.
+  bool gives_one = false;
   void (*function)() = nullptr;
   Arguments (*invoke)(void (*function)(), Call& call) = nullptr;
 };
@@ -114,8 +116,9 @@ class OperatorTable {
   static const OperatorTable& instance();
 
   /// A signature is as in "div|divide(self, other, rounding_mode=None)", with ATen's names and defaults. A parameter
-  /// such as "sorted:True" is not passed, and must have that value. Any other argument of a node must be `None`. The
-  /// function may take the `Call` first.
+  /// such as "sorted:True" is not passed, and must have that value. One that the operator lacks keeps its default, so
+  /// that operators can share a function. Any other argument of a node must be `None`. The function may take the `Call`
+  /// first. A name with dots is whole, as in "aten.stft.center".
   template <class Function>
   void add(std::string_view signature, Function function) {
     add_function(signature, +function, false);
@@ -126,47 +129,54 @@ class OperatorTable {
     add_function(signature, +function, true);
   }
 
-  /// The first overload that takes the node. `arguments` then has its own, in their order.
-  std::optional<Kernel> bind(const Node& node, const Graph& graph, Arguments& arguments) const;
+  /// The first overload that takes the node. `step` then has its arguments, in their order.
+  std::optional<Kernel> bind(const Node& node, const Graph& graph, Step& step) const;
   std::vector<std::string> names() const;
 
  private:
   template <class Result, class... Parameter>
   void add_function(std::string_view signature, Result (*function)(Parameter...), bool goes_by_parts) {
-    std::vector<Accepted> accepted;
-    ((std::same_as<Parameter, const Call&> ? void()
-                                           : accepted.push_back(Accepted::by<std::remove_cvref_t<Parameter>>())),
-     ...);
-    add_overload(signature, accepted,
-                 {.goes_by_parts = goes_by_parts,
-                  .gives_complex = is_one_of<Result, Complex, Arguments>,
-                  .function = reinterpret_cast<void (*)()>(function),
-                  .invoke = invoke<Result, Parameter...>});
-  }
-
-  template <class Parameter>
-  static decltype(auto) argument(Call& call, std::size_t place) {
-    if constexpr (std::same_as<Parameter, const Call&>)
-      return std::as_const(call);
-    else
-      return take<std::remove_cvref_t<Parameter>>(call, std::move(call.arguments[place]));
+    const auto invoke = [](void (*erased)(), Call& call) {
+      return with_arguments<Parameter...>(reinterpret_cast<decltype(function)>(erased), call);
+    };
+    add_overload(signature, {Accepted::by<std::remove_cvref_t<Parameter>>()...},
+                 described<Result>(reinterpret_cast<void (*)()>(function), invoke, goes_by_parts));
   }
 
   template <class Result, class... Parameter>
-  static Arguments invoke(void (*erased)(), Call& call) {
-    constexpr std::size_t skipped = (0 + ... + std::same_as<Parameter, const Call&>);
-    const auto function = reinterpret_cast<Result (*)(Parameter...)>(erased);
+  void add_function(std::string_view signature, Result (*function)(const Call&, Parameter...), bool goes_by_parts) {
+    const auto invoke = [](void (*erased)(), Call& call) {
+      return with_arguments<Parameter...>(
+          std::bind_front(reinterpret_cast<decltype(function)>(erased), std::cref(call)), call);
+    };
+    add_overload(signature, {Accepted::by<std::remove_cvref_t<Parameter>>()...},
+                 described<Result>(reinterpret_cast<void (*)()>(function), invoke, goes_by_parts));
+  }
+
+  template <class Result>
+  static Overload described(void (*function)(), decltype(Overload::invoke) invoke, bool goes_by_parts) {
+    return {.goes_by_parts = goes_by_parts,
+            .gives_complex = is_one_of<Result, Complex, Arguments>,
+            .gives_one = std::same_as<Result, Array>,
+            .function = function,
+            .invoke = invoke};
+  }
+
+  template <class... Parameter, class Function>
+  static Arguments with_arguments(const Function& function, Call& call) {
+    const auto run = [&]<std::size_t... Place>(std::index_sequence<Place...>) {
+      return function(take<std::remove_cvref_t<Parameter>>(call, std::move(call.arguments[Place]))...);
+    };
+    constexpr std::index_sequence_for<Parameter...> places;
     Arguments results;
-    [&]<std::size_t... Place>(std::index_sequence<Place...>) {
-      if constexpr (std::is_void_v<Result>)
-        function(argument<Parameter>(call, Place - skipped)...);
-      else
-        add_results(function(argument<Parameter>(call, Place - skipped)...), results);
-    }(std::index_sequence_for<Parameter...>());
+    if constexpr (std::is_void_v<decltype(run(places))>)
+      run(places);
+    else
+      add_results(run(places), results);
     return results;
   }
 
-  void add_overload(std::string_view signature, std::span<const Accepted> accepted, Overload overload);
+  void add_overload(std::string_view signature, const std::vector<Accepted>& accepted, Overload overload);
 
   std::multimap<std::string, Overload, std::less<>> overloads_;
 };

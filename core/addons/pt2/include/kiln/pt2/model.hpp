@@ -57,8 +57,8 @@ namespace pt2 {
 template <Backend B>
 struct Model {
   nn::Ignore<Program> program;  ///< Its nodes, inputs and outputs: `model.program.value.inputs()`.
-  detail::ByRank<detail::ParameterFamily<B>> parameters = {};  ///< `nn::walk` visits them.
-  mutable detail::pt2::Buffers<B> buffers = {};                ///< The same, and `run` may change them.
+  detail::ByRank<detail::ParameterFamily<B>> parameters = {};  ///< Reach them with `nn::walk`.
+  mutable detail::pt2::Buffers<B> buffers = {};                ///< Reach them with `nn::walk`. `run` may change them.
   /// At first it runs as it was exported. In evaluation mode, it draws no dropout and its batch norms use their running
   /// statistics.
   nn::Mode<B> mode = {true};
@@ -125,7 +125,7 @@ struct Model {
                                     std::move(call.inputs));
   }
 
-  /// Writes the program again, with its present parameters and buffers.
+  /// Writes the program again, with what is now in its `state_dict`.
   void write(const std::string& path) const { program.value.write(path, nn::state_dict(*this)); }
 
   /// \cond
@@ -148,7 +148,7 @@ struct Model {
     detail::pt2::ModelCall<B> call{.switches = {mode.training, {}, detail::records_a_graph<B>()},
                                    .inputs = std::move(inputs)};
     nn::walk(*this, [&](const std::string& name, const nn::Stored auto& field) {
-      if (program.value.changes(name, mode.training) && !field.is_frozen()) {
+      if (program.value.changes(name, mode.training && !field.is_frozen())) {
         call.switches.changing.insert(name);
         call.inputs.emplace(detail::pt2::key_of_stored(name), field.get().primitive());
       } else {

@@ -64,6 +64,7 @@ class Program {
 
   /// Throws, and lists them, if there are missing operators that `has_aten` does not know either. It may be null.
   void require_operators(bool (*has_aten)(std::string_view name)) const;
+  /// A norm's statistics change only in `training`, and any other state in every call.
   bool changes(const std::string& buffer, bool training) const;
   detail::Interpretable interpretable(detail::pt2::Switches switches) const;
   const detail::StoredNames& stored_names() const;
