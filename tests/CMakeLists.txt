@@ -36,7 +36,7 @@ if(KILN_WITH_LIBTORCH)
   target_link_libraries(test.libtorch PRIVATE torch)
   set_source_files_properties(backends/libtorch/oracle.cpp backends/libtorch/sequence_oracle.cpp
     backends/libtorch/functions.cpp backends/libtorch/dlpack.cpp backends/libtorch/stays_on_device.cpp
-    backends/libtorch/scientific.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    backends/libtorch/scientific.cpp backends/libtorch/subscripts.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(KILN_WITH_CPU)
     target_link_libraries(test.libtorch PRIVATE kiln::cpu)
     target_compile_definitions(test.libtorch PRIVATE KILN_ALSO_CPU)
@@ -117,7 +117,9 @@ if(KILN_BUILD_APPS)
   # Each must fail to compile, with these words in its first error.
   set(misuses RANK "wrong rank" BACKENDS "different backends" BACKWARD "needs_Autodiff" LOSS "different backends"
       EINSUM "one letter for each axis" TRAINER "template on its backend"
-      MISSING_OP "Implements<B, kiln::op::Constant>" FIELD "walk cannot enter")
+      MISSING_OP "Implements<B, kiln::op::Constant>" FIELD "make it an nn::Parameter"
+      CONSTRUCTOR "make the arguments its first fields" ASSIGNMENT "write x.at" INCREMENT "write x.at"
+      COMMA "comma" BRACES "without braces" MASK "needs_cast_to_Float" CAPTURE "pass it as an argument")
   while(misuses)
     list(POP_FRONT misuses name words)
     add_library(misuse.${name} OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)

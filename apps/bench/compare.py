@@ -9,6 +9,7 @@ from epochs import compare_epochs, compare_ranks
 from generation import compare_generation
 from memory import compare_memory
 from programs import compare_programs
+from science import compare_science
 from single_ops import compare_kernels
 from steps import compare_steps
 from twins import SHAPES
@@ -16,6 +17,7 @@ from twins import SHAPES
 REPORTS = {
     "steps": compare_steps,
     "programs": compare_programs,
+    "science": compare_science,
     "kernels": compare_kernels,
     "generation": compare_generation,
     "memory": compare_memory,

@@ -21,6 +21,14 @@ def median_ms(work: Callable[[], object], seconds: float) -> float:
     return median(times) * 1e3
 
 
+def mean_ms(work: Callable[[], object], count: int) -> float:
+    work()
+    start = time.perf_counter()
+    for _ in range(count):
+        work()
+    return (time.perf_counter() - start) / count * 1e3
+
+
 def let_threads_rest() -> None:
     """OpenMP's threads spin for a while after their last job, which would slow the next contestant."""
     time.sleep(0.3)

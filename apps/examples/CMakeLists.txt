@@ -18,8 +18,12 @@ add_example(custom_op custom_op.cpp)
 add_example(gpt gpt.cpp 60)
 add_example(semantic_search semantic_search.cpp ${PROJECT_SOURCE_DIR}/docs "a good model"
             ${PROJECT_SOURCE_DIR}/tests/files/models/bert)
+set(science potential pinn fourier_operator gaussian_process ppo)
+foreach(name IN LISTS science)
+  add_example(${name} ${name}.cpp)
+endforeach()
 
-foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op gpt semantic_search)
+foreach(name polynomial classifier dcgan unet3d gradient_penalty custom_op gpt semantic_search ${science})
   kiln_use_backend(example.${name} ${KILN_EXAMPLE_BACKEND})
 endforeach()
 

@@ -44,7 +44,7 @@ TEST_CASE("LibTorch runs the operators that Kiln lacks, and other backends list 
 TEST_CASE("a program is trained, scored, and exported again", "[program]") {
   const Program kiln;
   const std::string file = test_file("pt2/classifier.pt2");
-  CHECK_THAT(kiln.succeeds(fmt::format("inspect '{}'", file)).out, says("aten.batch_norm") && says("FLOPs: 5,"));
+  CHECK_THAT(kiln.succeeds(fmt::format("inspect '{}'", file)).out, says("aten.batch_norm") && says("FLOPs: 6,192"));
   const Json trained =
       kiln.succeeds(fmt::format("train --init '{}' --data data --epochs 2 --out run --json", file)).json();
   CHECK(io::read_safetensors(kiln / "run/model.safetensors").tensors.contains("second.weight"));

@@ -42,9 +42,10 @@ TEST_CASE("a model's memory goes back to the system with it", "[.pool]") {
 
 TEST_CASE("small results that nobody reads do not keep their large inputs", "[.pool]") {
   const nn::Linear<Base> layer{{1 << 16, 2}};
+  const auto answer = [&] { return layer.forward(Tensor<Base, 2>::rand({16, 1 << 16})); };
+  answer().data();  // packs the weight, in a size that depends on the instruction set
   const std::size_t before = pool::usage().live;
   std::vector<Tensor<Base, 2>> logits;
-  const auto answer = [&] { return layer.forward(Tensor<Base, 2>::rand({16, 1 << 16})); };
   while (logits.size() < 20) logits.push_back(answer());
   while (logits.size() < 40) logits.push_back(std::async(std::launch::async, answer).get());
   CHECK(pool::usage().live < before + (16 << 20));

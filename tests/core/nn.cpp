@@ -281,4 +281,25 @@ TEST_CASE("a shape error names the layer and the op", "[nn]") {
                                                                        says("layer 1 of a Sequential"));
 }
 
+namespace {
+
+template <Backend B>
+struct NamedHeads {
+  std::map<std::string, nn::Linear<B>> heads{{"size", {{2, 1}}}, {"age", {{2, 3}}}};
+  std::map<int, nn::Parameter<B, 1>> offsets{{-1, Tensor<B, 1>::ones({2})}};
+  std::map<std::string, double> settings{{"rate", 0.5}};
+};
+
+}  // namespace
+
+TEST_CASE("layers in a map are named by their keys", "[nn]") {
+  NamedHeads<Training> model;
+  Names names;
+  nn::walk(model, [&](const std::string& name, const nn::AnyParameter auto&) { names.push_back(name); });
+  CHECK(names == Names{"heads.age.weight", "heads.age.bias", "heads.size.weight", "heads.size.bias", "offsets.-1"});
+  model.settings["rate"] = 2;
+  CHECK(nn::state_dict(inner(model)) == nn::state_dict(model));
+  CHECK(inner(model).settings == model.settings);
+}
+
 }  // namespace kiln::test

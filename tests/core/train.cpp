@@ -35,6 +35,21 @@ struct Masked {
 
 }  // namespace
 
+TEST_CASE("a NaN gradient stops training at its own step, and is kept out of the weights", "[train]") {
+  SmallRun run;
+  int steps = 0;
+  const auto objective = [&](const auto& model, const data::Example& batch) {
+    const auto& hidden = std::get<0>(model.layers());
+    return train::Classification<2>{}(model, batch).loss + sum(sqrt(square(hidden.weight) * (++steps == 3 ? 0 : 1)));
+  };
+  train::Trainer trainer(run.model, run.adam, objective, {.prints_progress = false});
+  const data::Loader loader(run.examples, {.batch_size = 8});
+  CHECK_THROWS_WITH(trainer.fit(loader), says("the gradient of '0.weight' is NaN at step 3"));
+  CHECK(all(isfinite(std::get<0>(run.model.layers()).weight)).item());
+  steps = 2;
+  CHECK_THROWS_WITH(trainer.step(*loader.epoch(0).begin()), says("the gradient of '0.weight' is NaN"));
+}
+
 TEST_CASE("a run that is stopped and resumed ends bit for bit like an undisturbed one", "[train]") {
   SmallRun calm;
   const optim::PlateauSchedule halving{.gamma = 0.5, .patience = 0, .threshold = 0.9};

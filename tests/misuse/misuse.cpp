@@ -8,6 +8,17 @@
 using namespace kiln;
 using B = KILN_BACKEND;
 
+template <Backend On>
+struct WithConstructor {
+  nn::Linear<On> layer;
+  explicit WithConstructor(int width) : layer({width, width}) {}
+};
+
+template <Backend On>
+struct AroundIt {
+  WithConstructor<On> block{3};
+};
+
 void misuse() {
 #if defined(MISUSE_RANK)
   conv2d(Tensor<B, 3>(), Tensor<B, 4>());
@@ -35,5 +46,20 @@ void misuse() {
     Tensor<B, 1> forgotten;
   };
   nn::parameter_count(Net{});
+#elif defined(MISUSE_CONSTRUCTOR)
+  inner(AroundIt<Autodiff<B> >());
+#elif defined(MISUSE_ASSIGNMENT)
+  Tensor<B, 2>()[0] = 1;
+#elif defined(MISUSE_INCREMENT)
+  Tensor<B, 2>()[0] += 1;
+#elif defined(MISUSE_COMMA)
+  Tensor<B, 2>()[0, 1];
+#elif defined(MISUSE_BRACES)
+  Tensor<B, 2>().index({indexing::Slice(), 0});
+#elif defined(MISUSE_MASK)
+  1 - Tensor<B, 1, Bool>();
+#elif defined(MISUSE_CAPTURE)
+  const Tensor<B, 1> x;
+  grad([&](const auto& y) { return sum(x * y); }, x);
 #endif
 }

@@ -4,6 +4,7 @@
 
 #include "kiln/autodiff/checkpoint.hpp"
 #include "kiln/autodiff/decorator.hpp"
+#include "kiln/autodiff/derivatives.hpp"
 #include "kiln/autodiff/gradcheck.hpp"
 #include "kiln/autodiff/rules/activation.hpp"
 #include "kiln/autodiff/rules/attention.hpp"

@@ -54,6 +54,11 @@ std::tuple<at::Tensor, at::Tensor> factorize(const op::Factorize& op, const at::
   return only({values.unsqueeze(-2), u, transposed_v.mT()});
 }
 
+// A complex view needs even strides and an even offset.
+at::Tensor as_complex(const at::Tensor& parts) {
+  return at::view_as_complex(parts.clone(at::MemoryFormat::Contiguous));
+}
+
 }  // namespace
 
 std::array<Handle, 2> LibTorch::run(const op::Factorize& op, Primitive a) {
@@ -70,14 +75,24 @@ Handle LibTorch::run(const op::SolveTriangular& op, Primitive a, Primitive b) {
       a, b);
 }
 
+Handle LibTorch::run(const op::RealFft& op, Primitive x) {
+  if (meta(x).shape.numel() == 0) return op.decompose<LibTorch>(x);
+  return kernel(
+      op.name,
+      [&](const at::Tensor& in) {
+        if (!op.inverse) return at::view_as_real(at::fft_rfft(in).narrow(-1, 0, op.size));
+        return at::fft_irfft(as_complex(in), static_cast<std::int64_t>(op.size), -1, "forward");
+      },
+      x);
+}
+
 Handle LibTorch::run(const op::Fft& op, Primitive x) {
   if (meta(x).shape.numel() == 0) return x;
   return kernel(
       op.name,
       [&](const at::Tensor& parts) {
         constexpr std::int64_t unscaled = 0;
-        // A complex view needs even strides and an even offset.
-        const at::Tensor points = at::view_as_complex(parts.clone(at::MemoryFormat::Contiguous));
+        const at::Tensor points = as_complex(parts);
         return at::view_as_real(at::_fft_c2c(points, {points.dim() - 1}, unscaled, !op.inverse));
       },
       x);

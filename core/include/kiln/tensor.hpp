@@ -28,5 +28,6 @@
 #include "kiln/tensor/sampling.hpp"
 #include "kiln/tensor/scatter.hpp"
 #include "kiln/tensor/special.hpp"
+#include "kiln/tensor/subscript.hpp"
 #include "kiln/tensor/unfold.hpp"
 #include "kiln/tensor/view.hpp"

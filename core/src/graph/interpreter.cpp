@@ -25,6 +25,16 @@ TensorData Interpreted::read(const Primitive& x) {
   return trace != nullptr ? trace->read(release<Trace::Id>(x)) : AnyBackend::read(x);
 }
 
+bool Interpreted::takes_fused_lstm(const Primitive& x) {
+  const RunTarget& target = running_target();
+  if (target.flops != nullptr || ActiveRunner()->suits_fused_lstm == nullptr) return false;
+  // A traced value is on no backend.
+  const AnyHandle like = target.trace != nullptr ? Value<AnyBackend>::stand_in(meta(x).example()) : x;
+  if (!ActiveRunner()->suits_fused_lstm(like)) return false;
+  if (target.trace != nullptr) throw Untraceable("the backend has a faster kernel for its LSTM than a plan can hold");
+  return true;
+}
+
 AnyHandles Interpreted::run_flat(const graph::AnyOp& op, AnyHandles operands) {
   const RunTarget& target = running_target();
   if (target.trace != nullptr) {

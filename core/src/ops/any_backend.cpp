@@ -38,7 +38,8 @@ void fail_on_foreign_handle(const AnyHandle& x) {
 
 bool suits_fused_lstm(const AnyHandle& x) {
   const ActiveRunner runner;
-  return runner->suits_fused_lstm != nullptr && runner->suits_fused_lstm(x);
+  // The caller may add an `Autodiff` of its own.
+  return !runner->records_gradients && runner->suits_fused_lstm != nullptr && runner->suits_fused_lstm(x);
 }
 
 std::int64_t list_capacity(const AnyHandle& x) {

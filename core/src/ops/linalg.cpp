@@ -57,6 +57,21 @@ TensorMeta SolveTriangular::infer(const TensorMeta& a, const TensorMeta& b) cons
   return b;
 }
 
+TensorMeta RealFft::infer(const TensorMeta& x) const {
+  const Check check(name);
+  const std::size_t axes = inverse ? 2 : 1;
+  check(x.shape.rank() >= axes, "the input {} has too few axes", x.shape);
+  const Shape lines = x.shape.before(x.shape.rank() - axes);
+  const std::int64_t given = x.shape.example()[lines.rank()];
+  const std::int64_t points = inverse ? size.example() : given;
+  const std::int64_t frequencies = inverse ? given : size.example();
+  check(!inverse || x.shape.example().size(-1) == 2, "the input {} must end in an axis of 2", x.shape);
+  check(x.dtype == DType::f32 || x.dtype == DType::f64, "the input is {}, but must be f32 or f64", x.dtype);
+  check(points > 0 && frequencies >= 0 && frequencies <= points / 2 + 1, "{} points do not have {} frequencies", points,
+        frequencies);
+  return x.with(lines + (inverse ? Shape{size} : Shape{size, 2}));
+}
+
 TensorMeta Fft::infer(const TensorMeta& x) const {
   const Check check(name);
   check_wide_matrices(check, x);

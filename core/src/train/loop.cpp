@@ -57,7 +57,7 @@ std::set<std::string> non_finite_names(const StateDict& weights) {
 struct UnreadLoss {
   std::int64_t step;
   double samples;
-  std::function<double()> read;
+  std::function<StepReading()> read;
   double loss = 0;
 };
 
@@ -195,15 +195,17 @@ class Loop {
     {
       // One draw a step keeps the processes' sequences together, while their dropout masks differ.
       const LocalSeed own(Generator::stream(next_generator().state(), static_cast<std::uint64_t>(job_.rank())).state());
-      loss = learner_.learn(passes);
+      loss = learner_.learn(passes, loss_read_interval_ == 1);
     }
     signal_ = train::StopSignals::received();
     if (job_.size() > 1) {
-      const double part = loss.share == 0 ? 0 : loss.read() * loss.share;
+      StepReading reading = loss.read();
+      const double part = loss.share == 0 ? 0 : reading.loss * loss.share;
       TensorData news = TensorData::from<double>({part, static_cast<double>(signal_), signal_ != 0 ? 1.0 : 0.0}, {3});
       job_.sum(news);
       const std::span<const double> all = news.values<double>();
-      loss.read = [whole = all[0]] { return whole; };
+      reading.loss = all[0];
+      loss.read = [reading] { return reading; };
       signal_ = all[2] > 0 ? static_cast<int>(all[1] / all[2]) : 0;
     }
     unread_.push_back({++state_.step, static_cast<double>(pieces[0].full_size), std::move(loss.read)});
@@ -217,10 +219,14 @@ class Loop {
 
   void read_losses(std::int64_t epoch, Clock::time_point& mark) {
     for (UnreadLoss& each : unread_) {
-      each.loss = each.read();
+      const StepReading reading = each.read();
+      each.loss = reading.loss;
       require(std::isfinite(each.loss),
               "the loss is {} at step {}; try a lower learning rate, and check the scale of the data",
               std::isnan(each.loss) ? "NaN" : "infinite", each.step);
+      if (reading.complaint)
+        fail("{} at step {}, though the loss is finite; debug::DetectAnomaly finds the op", *reading.complaint,
+             each.step);
       state_.epoch_loss += each.loss * each.samples;
       state_.epoch_samples += each.samples;
     }

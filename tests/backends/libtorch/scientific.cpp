@@ -62,6 +62,10 @@ TEST_CASE("fft has ATen's values", "[scientific]") {
   KILN_COMPARE(fft::irfft(stack({a, b}, 3), {.sizes = {7}, .norm = fft::Norm::ortho}),
                at::fft_irfft(at::complex(a, b), 7, -1, "ortho"));
   KILN_COMPARE(fft::fft(stack({a, b}, 3), {.dims = {0, 1, 2}}), at::view_as_real(at::fft_fftn(at::complex(a, b))));
+  KILN_COMPARE(fft::multiply(stack({a, b}, 3), stack({b[0], a[1]}, 2)),
+               at::view_as_real(at::complex(a, b) * at::complex(b[0], a[1])));
+  KILN_COMPARE(a * fft::fftfreq<Training>(4, 0.3, a.options()) + fft::rfftfreq<Training>(7, 2, a.options()),
+               a * at::fft_fftfreq(4, 0.3, a.options()) + at::fft_rfftfreq(7, 2, a.options()));
   KILN_COMPARE(fft::ifft(stack({a, b}, 3), {.dims = {1}}), at::view_as_real(at::fft_ifft(at::complex(a, b), {}, 1)));
   KILN_COMPARE(fft::stft(flatten(a), select(select(b, 0, 0), 0, 0), {.hop_length = 3}),
                at::view_as_real(at::stft(a.flatten(1), 4, 3, {}, b[0][0], true, "reflect", false, true, true)));

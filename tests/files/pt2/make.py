@@ -72,6 +72,7 @@ class Corners(nn.Module):
         self.w = nn.Parameter(torch.tensor([2.0, 3.0]))
         self.register_buffer("start", self.w.detach())
         self.lstm = nn.LSTM(2, 3, proj_size=1, bidirectional=True)
+        self.stacked = nn.LSTM(2, 2, num_layers=2, bias=False, bidirectional=True)
 
     def forward(self, x: Tensor, wide: Tensor) -> Results:
         y, row = x * self.w, x[0] + 1
@@ -87,6 +88,7 @@ class Corners(nn.Module):
             *(wide % 0.1, wide.detach() // 0.1, same * self.w * self.start, square, grid * 1, tiny.abs() * 1e25),
             *(linalg.eigvalsh(x[:2], "u"), (x + 0).fill_diagonal_(5), *x.detach().round().unique(True, True, True)),
             *(torch.istft(spectrum.sqrt().detach(), 4, 1, window=wide.float() + 1), self.lstm(x)[0]),
+            *(self.stacked(x)[0], *self.stacked(x)[1]),
         ]
 
 
@@ -99,7 +101,7 @@ class Loops(nn.Module):
     def forward(self, x: Tensor) -> Results:
         doubled = while_loop(lambda n, y: n < 3, lambda n, y: (n + 1, y * 2), (torch.tensor(0), x.detach()))[1]
         last, steps = scan(lambda state, row: (state * row, state + row), x[0].clone(), x)
-        sums = associative_scan(lambda a, b: a + b, x.detach(), 0, combine_mode="generic")
+        sums = associative_scan(lambda a, b: a + b, x.detach(), 0)
         branch = torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y * 2, (x,))
         return [doubled, last, steps, sums, map_rows(lambda row, w: row * w, x, x[1].clone()), branch]
 

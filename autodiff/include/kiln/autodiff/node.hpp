@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "kiln/ops/watch.hpp"
+
 /// The graph and the order of the backward pass. Nothing here depends on the backend.
 namespace kiln::detail::autodiff {
 
@@ -15,6 +17,8 @@ struct Closure {
   Closure(const Closure&) = delete;
   Closure& operator=(const Closure&) = delete;
   virtual ~Closure() = default;
+
+  std::unique_ptr<const OpSite> site = Watcher::backward_site();
 };
 
 class Node;

@@ -103,7 +103,7 @@ class Pass {
         pass.add(*node->inputs()[0], std::move(grad));
       } else {
         const Node::Use use(*node, keep_graph);
-        static_cast<const BackwardClosure<B>&>(use.closure()).run(std::move(grad), {pass, node->inputs()});
+        pass.run_backward_of(*node, use.closure(), std::move(grad));
         for (; on_leaf != nullptr && !unreported.empty() && unreported.back().node >= node->id();
              unreported.pop_back()) {
           if (const auto* leaf = pass.ready_.find(unreported.back().leaf))
@@ -122,6 +122,7 @@ class Pass {
 
   template <class Add>
   void add_part(Node& node, Value<B> part, const Add& add) {
+    if (watched_) watched_->template show_result<B>(part);
     const auto [slot, is_first] = ready_.admit(node);
     if (slot == slots_.size()) slots_.emplace_back();
     Sum& sum = slots_[slot];
@@ -149,6 +150,13 @@ class Pass {
     }
   };
 
+  void run_backward_of(const Node& node, const Closure& closure, Value<B> grad) {
+    if (closure.site) watched_.emplace(closure.site.get()).template show_operand<B>(grad);
+    static_cast<const BackwardClosure<B>&>(closure).run(std::move(grad), {*this, node.inputs()});
+    watched_.reset();
+  }
+
+  std::optional<WatchedOp> watched_;
   ReadyQueue ready_;
   std::vector<Sum> slots_;
 };

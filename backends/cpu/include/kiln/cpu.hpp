@@ -8,6 +8,7 @@
 #include "kiln/ops/compiled.hpp"
 #include "kiln/ops/conv.hpp"
 #include "kiln/ops/int8.hpp"
+#include "kiln/ops/linalg.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/lowered.hpp"
 #include "kiln/ops/norm.hpp"
@@ -146,6 +147,7 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
 
   static Primitive run(const op::MatrixProduct& op, Primitive a, Primitive b);
   static Primitive run(const op::Linear& op, Primitive x, Primitive weight, std::optional<Primitive> bias);
+  static Primitive run(const op::RealFft& op, Primitive x);
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
   static Primitive run(const op::RoundToInt8& op, Primitive matrix);
   static Primitive run(const op::IntegerProduct& op, Primitive a, Primitive a_zero, Primitive b, Primitive b_zero);

@@ -32,6 +32,7 @@ RealtimePlan::RealtimePlan(const detail::Plans::Tracer& tracer) : state_(std::ma
     const BackendScope scope(BackendChoice::of<Cpu>());
     return detail::in_context("prepare_realtime", [&] { return detail::Plans().describe(tracer); });
   }();
+  const detail::Unwatched unwatched;
   graph::Values<Preparing> places;
   for (const auto& [input, id] : graph.inputs()) {
     if (const auto constant = constants.find(input.name); constant != constants.end()) {

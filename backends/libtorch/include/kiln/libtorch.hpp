@@ -156,6 +156,7 @@ struct LibTorch
   static std::array<Primitive, 2> run(const op::Factorize& op, Primitive a);
   static Primitive run(const op::SolveTriangular& op, Primitive a, Primitive b);
   static Primitive run(const op::Fft& op, Primitive x);
+  static Primitive run(const op::RealFft& op, Primitive x);
 
   static Primitive run(const op::Reduce& op, Primitive x);
   static Primitive run(const op::ArgReduce& op, Primitive x);

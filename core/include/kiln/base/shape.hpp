@@ -178,6 +178,15 @@ class Shape {
   Dims sizes_;
 };
 
+/// The `Shape` of a tensor, which tells the compiler its rank, so that `reshape(x, y.shape())` has one too.
+template <std::size_t Rank>
+class ShapeOfRank : public Shape {
+ public:
+  /// Whatever needs `Rank` to be right checks it.
+  explicit ShapeOfRank(const Shape& shape) : Shape(shape) {}
+  using Shape::operator=;
+};
+
 ///@{
 /// For example "[2, 3]".
 std::string to_string(const Dims& dims);
@@ -190,8 +199,10 @@ template <>
 struct fmt::formatter<kiln::Dims> : kiln::detail::TextFormatter {};
 template <>
 struct fmt::formatter<kiln::Shape> : kiln::detail::TextFormatter {};
+template <std::size_t Rank>
+struct fmt::formatter<kiln::ShapeOfRank<Rank>> : kiln::detail::TextFormatter {};
 
-// Both can be iterated, which would make their formatters ambiguous with those of <fmt/ranges.h>.
+// They can be iterated, which would make their formatters ambiguous with those of <fmt/ranges.h>.
 FMT_BEGIN_NAMESPACE
 template <class T, class Char>
 struct is_range;
@@ -199,4 +210,6 @@ template <>
 struct is_range<kiln::Dims, char> : std::false_type {};
 template <>
 struct is_range<kiln::Shape, char> : std::false_type {};
+template <std::size_t Rank>
+struct is_range<kiln::ShapeOfRank<Rank>, char> : std::false_type {};
 FMT_END_NAMESPACE

@@ -81,12 +81,16 @@ inline std::vector<Axis> axes_of(const Shape& x, const Options& options) {
 }
 
 template <class B>
+Value<B> normalized(const Value<B>& x, SymInt points, bool inverse, Norm norm) {
+  if (norm == Norm::ortho) return x * rsqrt(x.scalar(points));
+  return inverse == (norm == Norm::backward) ? x / points : x;
+}
+
+template <class B>
 Value<B> along_axis(const Value<B>& x, const Axis& axis, bool inverse, Norm norm) {
   const SymInt points = axis.points.value_or(x.size(axis.dim));
   const Value<B> lines = movedim(resized(x, axis.dim, points), axis.dim, -2);
-  const Value<B> y = movedim(Value<B>(apply<B>(op::Fft{inverse}, lines)), -2, axis.dim);
-  if (norm == Norm::ortho) return y * rsqrt(y.scalar(points));
-  return inverse == (norm == Norm::backward) ? y / points : y;
+  return normalized(movedim(Value<B>(apply<B>(op::Fft{inverse}, lines)), -2, axis.dim), points, inverse, norm);
 }
 
 template <class B>
@@ -98,11 +102,11 @@ Value<B> transform(Value<B> x, const Options& options, bool inverse) {
 /// The half of the last axis that mirrors the other is dropped first, which halves the work on the others.
 template <class B>
 Value<B> from_real(const Value<B>& real, const Options& options, bool inverse) {
-  Value<B> x = as_complex(real);
-  const std::vector<Axis> axes = axes_of(x.shape(), options);
+  const std::vector<Axis> axes = axes_of(real.shape() + Shape{2}, options);
   const std::int64_t last = axes.back().dim;
-  x = along_axis(x, axes.back(), inverse, options.norm);
-  x = x.slice(last, 0, x.size(last) / 2 + 1);
+  const SymInt points = axes.back().points.value_or(real.size(last));
+  Value<B> x = apply<B>(op::RealFft{points / 2 + 1}, movedim(resized(real, last, points), last, -1));
+  x = normalized(movedim(inverse ? conjugated(x) : x, -2, last), points, inverse, options.norm);
   for (std::size_t i = 0; i + 1 < axes.size(); ++i) x = along_axis(x, axes[i], inverse, options.norm);
   return x;
 }
@@ -113,10 +117,10 @@ Value<B> to_real(Value<B> x, const Options& options, bool inverse) {
   const std::int64_t last = axes.back().dim;
   const SymInt points = axes.back().points.value_or(2 * (x.size(last) - 1));
   require(points > 0, "the input {} gives no points along dim {}", x.shape(), last);
-  x = resized(x, last, points / 2 + 1);
+  x = x.slice(last, 0, points / 2 + 1);
   for (std::size_t i = 0; i + 1 < axes.size(); ++i) x = along_axis(x, axes[i], inverse, options.norm);
-  const Value<B> mirrored = conjugated(x.slice(last, 1, (points + 1) / 2).flip(last));
-  return select(along_axis(Value<B>::concat({x, mirrored}, last), {last, {}}, inverse, options.norm), -1, 0);
+  x = movedim(normalized(inverse ? x : conjugated(x), points, inverse, options.norm), last, -2);
+  return movedim(Value<B>(apply<B>(op::RealFft{points, true}, x)), -1, last);
 }
 
 /// `window` has `n_fft` entries. The result is [..., frequencies, frames, 2].

@@ -110,6 +110,7 @@ class Recorder {
   std::size_t id_of(const Capture::Primitive& x) const;
   Capture::Primitive captured(std::size_t id) const { return {graph_.values()[id].meta, id, serial_}; }
 
+  detail::Unwatched unwatched_;
   Graph graph_;
   detail::OpenSizes::Scope formulas_{graph_.open_sizes()};
   std::uint64_t serial_;

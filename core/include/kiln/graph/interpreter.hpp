@@ -46,6 +46,9 @@ struct Interpreted {
   /// The op that takes them checks them.
   static Primitive check_indices(const IndexRange&, Primitive indices) { return indices; }
 
+  /// Whether `FusedLstm` may run on `AnyBackend` for this input. If so, the model has no plan.
+  static bool takes_fused_lstm(const Primitive& x);
+
   static AnyHandles run_flat(const graph::AnyOp& op, AnyHandles operands);
   template <graph::BuiltInOp O, class... Operands>
   static Result<Interpreted, O> run(const O& op, Operands... operands) {

@@ -25,6 +25,13 @@ Value<B> diagonal_of_square(const Value<B>& x) {
 
 template <class B>
 Value<B> solve_triangular(const Value<B>& a, const Value<B>& b, bool upper, bool unitriangular = false) {
+  if (a.rank() >= 2 && b.rank() > a.rank()) {
+    // A first axis that `a` lacks joins the columns, so that `a` is not copied for each of its entries.
+    const Value<B> columns = movedim(b, 0, -1);
+    const Value<B> solved = solve_triangular(a, columns.flatten(-2), upper, unitriangular);
+    return movedim(solved.reshape(solved.shape().before(solved.rank() - 1) + columns.shape().from(b.rank() - 2)), -1,
+                   0);
+  }
   const Shape batch = broadcast_shapes(batch_of(a.shape()), batch_of(b.shape()));
   return apply<B>(op::SolveTriangular{upper, unitriangular}, with_batch(a, batch), with_batch(b, batch));
 }

@@ -143,12 +143,18 @@ Target convert(const Source& source, const Carry& carry) {
     items.reserve(source.size());
     for (const auto& item : source) items.push_back(convert<typename Target::value_type>(item, carry));
     return items;
+  } else if constexpr (is_a<Source, std::map>) {
+    Target items;
+    for (const auto& [key, item] : source) items.emplace(key, convert<typename Target::mapped_type>(item, carry));
+    return items;
   } else if constexpr (TupleLike<Source>) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
       return Target{convert<std::tuple_element_t<I, Target>>(std::get<I>(source), carry)...};
     }(std::make_index_sequence<std::tuple_size_v<Source>>{});
-  } else {
+  } else if constexpr (std::is_aggregate_v<Source>) {
     return convert_fields<Target>(source, carry);
+  } else {
+    refuse_field<Source>();
   }
 }
 

@@ -46,7 +46,7 @@ void set_training(Model& model, bool training) {
 /// Freezes, or unfreezes, the parameters and buffers whose names match `pattern`. A frozen parameter gets no gradient,
 /// and frozen running statistics are not updated. Throws if no name matches.
 template <class Model>
-void freeze(Model& model, std::string_view pattern, bool frozen = true) {
+void freeze(Model& model, std::string_view pattern = "*", bool frozen = true) {
   const detail::StoredNames names = detail::stored_names_of(model);
   bool found = false;
   walk(model, [&](const std::string& name, Stored auto& field) {

@@ -108,6 +108,14 @@ class Parameter : public Tensor<B, Rank> {
     return *this;
   }
 
+  /// A parameter is replaced as a whole, since it must stay a leaf.
+  template <class... Index>
+  Tensor<B, Rank>& at(const Index&...) {
+    static_assert(detail::never<detail::TypeList<Index...>>,
+                  "a parameter is set as a whole: auto w = p.get(); w.at(...) = values; p = w;");
+    return *this;
+  }
+
   /// The parameter as a plain tensor, still tracked.
   const Tensor<B, Rank>& get() const { return *this; }
   /// The layout hint that it was made with.

@@ -57,15 +57,6 @@ struct RecurrentWeights {
   std::optional<nn::Parameter<B, 1>> bias_hh = {};
 };
 
-template <class B>
-struct WithoutAutodiff {
-  using Type = B;
-};
-template <AutodiffBackend B>
-struct WithoutAutodiff<B> {
-  using Type = typename B::Inner;
-};
-
 template <class B, CellKind Kind>
 struct RecurrentFields {
   static constexpr bool is_lstm = Kind == CellKind::lstm;
@@ -102,15 +93,6 @@ struct RecurrentFields {
   }
 
  private:
-  /// `x` under at most one `Autodiff`, since a fused kernel has no second derivative.
-  static auto plain(const Tensor<B, 3>& x) {
-    if constexpr (AutodiffBackend<B>)
-      return x.inner().primitive();
-    else
-      return x.primitive();
-  }
-  using Plain = typename WithoutAutodiff<B>::Type;
-
   std::vector<RecurrentWeights<B>> first_weights() const {
     require(Kind == CellKind::rnn_tanh || options.nonlinearity == nn::Nonlinearity::tanh,
             "{}: it takes no nonlinearity", layer_name);
@@ -171,13 +153,13 @@ struct RecurrentFields {
                               direction == 1};
       const Tensor<B, 1> bias =
           own.bias_hh ? own.bias_hh->get() : Tensor<B, 1>::zeros({own.weight_hh.size(0)}, x.options());
-      if constexpr (is_lstm && HasFusedLstm<Plain>) {
-        if (!is_valid && suits_fused_lstm(plain(x))) {
-          const Tensor<B, 3> fused(
-              std::get<0>(call_untyped<B>(FusedLstm{op.reverse}, x, select(first, 0, index), own.weight_ih.get(),
-                                          own.weight_hh.get(), own.bias_ih ? own.bias_ih->get() + bias : bias)));
-          outputs.push_back(slice(fused, 0, 0, -1));
-          last.push_back(concat({select(fused, 0, op.reverse ? 0 : -2), select(fused, 0, -1)}, 1));
+      if constexpr (is_lstm && RunsFusedLstm<B>) {
+        if (!is_valid && takes_fused_lstm<B>(x.primitive())) {
+          const auto fused = call_untyped<B>(FusedLstm{op.reverse}, x, select(first, 0, index), own.weight_ih.get(),
+                                             own.weight_hh.get(), own.bias_ih ? own.bias_ih->get() + bias : bias);
+          const auto [output, state] = outputs_and_state<B>(fused[0], op.reverse);
+          outputs.emplace_back(output);
+          last.emplace_back(state);
           continue;
         }
       }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "kiln/nn/parameter.hpp"
 
 namespace kiln::nn {
@@ -31,6 +33,8 @@ constexpr bool holds_state() {
     return false;
   } else if constexpr (is_a<T, std::optional> || is_a<T, std::vector>) {
     return holds_state<typename T::value_type, Outer...>();
+  } else if constexpr (is_a<T, std::map>) {
+    return holds_state<typename T::mapped_type, Outer...>();
   } else if constexpr (is_a<T, std::unique_ptr>) {
     return holds_state<typename T::element_type, Outer...>();
   } else if constexpr (TupleLike<T>) {
@@ -59,6 +63,28 @@ auto& fields_of(T& module) {
     return static_cast<const typename T::Aggregate&>(module);
   else
     return static_cast<typename T::Aggregate&>(module);
+}
+
+/// All that walks or converts a model ends here for a type that it cannot enter, so the compiler says this once.
+template <class T>
+[[noreturn]] void refuse_field() {
+  if constexpr (AnyTensor<T>) {
+    static_assert(never<T>, "a model has a plain Tensor as a field; make it an nn::Parameter or an nn::Buffer");
+  } else {
+    static_assert(never<T>,
+                  "a model or a block is a plain struct with no constructor: make the arguments its first fields, as "
+                  "in struct Block { int width; nn::Linear<B> fc{{width, width}}; }. Wrap a field that holds no "
+                  "weights in nn::Ignore, and keep layers in a std::vector or a std::map");
+  }
+  std::terminate();
+}
+
+template <class Key>
+std::string name_of_key(const Key& key) {
+  if constexpr (std::is_enum_v<Key>)
+    return std::to_string(static_cast<std::int64_t>(key));
+  else
+    return text("{}", key);
 }
 
 /// The dotted name of the field being visited, such as "layer1.0.weight".
@@ -101,15 +127,17 @@ class Walker {
       if constexpr (!Setting<typename T::value_type>) {
         for (std::size_t i = 0; i < field.size(); ++i) enter(i, field[i]);
       }
+    } else if constexpr (is_a<T, std::map>) {
+      if constexpr (!Setting<typename T::mapped_type>) {
+        for (auto& [key, item] : field) enter(name_of_key(key), item);
+      }
     } else if constexpr (TupleLike<T>) {
       std::size_t i = 0;
       std::apply([&](auto&... item) { (enter(i++, item), ...); }, field);
     } else if constexpr (std::is_aggregate_v<T> || is_a<T, Constructed>) {
       for_each_field(fields_of(field), [this](std::string_view name, auto& child) { this->enter(name, child); });
     } else {
-      static_assert(never<T>,
-                    "a model has a field that the walk cannot enter; make it an nn::Parameter or an "
-                    "nn::Buffer, give its class a visit member, or wrap it in nn::Ignore");
+      refuse_field<T>();
     }
   }
 

@@ -53,6 +53,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
         GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange, Special, SpecialBinary, Factorize,
-        SolveTriangular, Fft>;
+        SolveTriangular, Fft, RealFft>;
 
 }  // namespace kiln::op

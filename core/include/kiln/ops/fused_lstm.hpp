@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/ops/value.hpp"
+#include "kiln/ops/backend.hpp"
 
 /// A whole LSTM layer as one kernel, for a backend whose library has one. What such a kernel saves for its backward
 /// pass has no documented shape, so these ops have no decomposition and never stand in a graph.
@@ -34,5 +34,23 @@ struct FusedLstmBackward {
 /// Such a backend declares `suits_fused_lstm` beside its primitive.
 template <class B>
 concept HasFusedLstm = requires(const Primitive<B>& x) { suits_fused_lstm(x); } && Implements<B, FusedLstm>;
+
+/// A fused kernel has a first derivative, but no second, so one `Autodiff` may stand around its backend.
+template <class B>
+concept RunsFusedLstm = HasFusedLstm<B> || (AutodiffBackend<B> && HasFusedLstm<typename B::Inner>);
+
+template <RunsFusedLstm B>
+bool takes_fused_lstm(const Primitive<B>& x) {
+  if constexpr (HasFusedLstm<B>)
+    return suits_fused_lstm(x);
+  else
+    return suits_fused_lstm(B::inner(x));
+}
+
+/// The first result of `FusedLstm` as h after each step, and the last h and c side by side.
+template <class B>
+std::array<Value<B>, 2> outputs_and_state(const Value<B>& fused, bool reverse) {
+  return {fused.slice(0, 0, -1), Value<B>::concat({select(fused, 0, reverse ? 0 : -2), select(fused, 0, -1)}, 1)};
+}
 
 }  // namespace kiln::detail

@@ -84,6 +84,32 @@ struct Fft {
   }
 };
 
+/// The lowest `size` frequencies [..., size, 2] of the real `x` [..., N], of which there are N / 2 + 1. The inverse
+/// makes `size` real points of such frequencies, and takes those that are missing for 0. Neither direction divides.
+struct RealFft {
+  static constexpr std::string_view name = "real_fft";
+  static constexpr Gradient gradient = Gradient::rule;
+  SymInt size = 1;       ///< The number of frequencies that it gives, or for the inverse, of points.
+  bool inverse = false;  ///< Whether it goes from frequencies to points.
+
+  TensorMeta infer(const TensorMeta& x) const;
+
+  /// [frequencies, 1]: 2 for each that also stands for its negative, and 1 for 0 and for half the `points`.
+  template <class B>
+  static Value<B> multiplicities(const Value<B>& spectrum, SymInt points) {
+    const Value<B> twice = Value<B>::arange(0, spectrum.size(-2), spectrum.device()).unsqueeze(1) * 2;
+    return where((twice == 0) | (twice == points), 1, spectrum.scalar(2));
+  }
+
+  template <class B>
+  Result<B, RealFft> decompose(const Value<B>& x) const {
+    if (!inverse) return Value<B>(apply<B>(Fft{}, x.unsqueeze(-1).append(x.rank(), 0))).slice(-2, 0, size);
+    const Value<B> missing = Value<B>::full(x.meta().with(x.shape().with(x.rank() - 2, size - x.size(-2))), 0);
+    const Value<B> spectrum = Value<B>::concat({x * multiplicities(x, size), missing}, -2);
+    return select(Value<B>(apply<B>(Fft{true}, spectrum)), -1, 0);
+  }
+};
+
 }  // namespace op
 
 namespace detail {

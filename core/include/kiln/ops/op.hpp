@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kiln/base/describe.hpp"
+#include "kiln/ops/watch.hpp"
 
 /// What an op is, and how it reaches a backend.
 namespace kiln {
@@ -161,6 +162,15 @@ Primitive<B> check_indices(const IndexRange& range, Primitive<B> indices) {
   }
 }
 
+/// The name in graphs and errors. An op that is `named_by_kind` goes by its kind: "add", not "binary".
+template <Op O>
+std::string_view name_of(const O& op) {
+  if constexpr (requires { O::named_by_kind; })
+    return to_string(op.kind);
+  else
+    return O::name;
+}
+
 namespace detail {
 
 template <class B, class O, class Metas = OperandMetas<O>>
@@ -173,6 +183,22 @@ struct Dispatch<B, O, TypeList<Meta...>> {
   };
 
   static Result<B, O> run(const O& op, Operand<B, Meta>... operands) {
+    if constexpr (Watchable<B>) {
+      if (Watcher::active() != nullptr) [[unlikely]]
+        return run_watched(op, operands...);
+    }
+    return compute(op, operands...);
+  }
+
+  [[gnu::cold, gnu::noinline]] static Result<B, O> run_watched(const O& op, Operand<B, Meta>&... operands) {
+    const WatchedOp watched(name_of(op));
+    (watched.show_operand<B>(operands), ...);
+    Result<B, O> result = compute(op, operands...);
+    watched.show_result<B>(result);
+    return result;
+  }
+
+  static Result<B, O> compute(const O& op, Operand<B, Meta>&... operands) {
     if constexpr (has_kernel) {
       return B::run(op, std::move(operands)...);
     } else if constexpr (requires { &O::template decompose<B>; }) {
@@ -210,15 +236,6 @@ Result<B, O> apply(const O& op, Operands&&... operands) {
 template <class B, Op O, class... Operands>
 Result<B, O> apply_checked(const O& op, Operands&&... operands) {
   return detail::Dispatch<B, O>::check_and_run(op, std::forward<Operands>(operands)...);
-}
-
-/// The name in graphs and errors. An op that is `named_by_kind` goes by its kind: "add", not "binary".
-template <Op O>
-std::string_view name_of(const O& op) {
-  if constexpr (requires { O::named_by_kind; })
-    return to_string(op.kind);
-  else
-    return O::name;
 }
 
 }  // namespace kiln

@@ -70,6 +70,7 @@ struct Runner {
   std::string_view name;
   /// What it multiplies f32 tensors in.
   DType (*product_dtype)() = [] { return DType::f32; };
+  bool records_gradients = false;
   /// Each is the `AnyKernel::Pointer` of the op in that place.
   std::array<void (*)(), length_of(RunnerOps{})> kernels = {};
   TensorData (*read)(const AnyHandle& x) = nullptr;
@@ -127,17 +128,17 @@ void add_list_kernels(Runner& runner) {
 
 template <class B, class... O>
 Runner make_runner(TypeList<O...>) {
-  Runner runner{B::name};
+  Runner runner{.name = B::name, .records_gradients = AutodiffBackend<B>};
   (runner.set_kernel<B, O>(), ...);
   runner.read = [](const AnyHandle& x) { return B::read(unwrapped<B>(x)); };
   runner.sync = [](Device device) { B::sync(device); };
   runner.check_indices = [](const IndexRange& range, AnyHandle indices) {
     return wrapped<B>(check_indices<B>(range, unwrapped<B>(std::move(indices))));
   };
-  if constexpr (HasFusedLstm<B>) {
+  if constexpr (RunsFusedLstm<B>) {
     runner.set_kernel<B, FusedLstm>();
     runner.set_kernel<B, FusedLstmBackward>();
-    runner.suits_fused_lstm = [](const AnyHandle& x) { return suits_fused_lstm(unwrapped<B>(x)); };
+    runner.suits_fused_lstm = [](const AnyHandle& x) { return takes_fused_lstm<B>(unwrapped<B>(x)); };
   }
   if constexpr (requires(const Primitive<B>& x) { list_capacity(x); }) add_list_kernels<B>(runner);
   if constexpr (CallsAten<B>) {

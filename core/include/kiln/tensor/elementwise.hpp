@@ -31,7 +31,8 @@ auto with_tensors(L a, R b, const Work& work) {
     return work(std::move(a), std::move(second));
   } else {
     static_assert(std::same_as<typename L::Backend, typename R::Backend>,
-                  "the operands are on different backends; move one with to_backend, inner or from_inner");
+                  "the operands are on different backends; move one with to_backend, inner or from_inner. For grad, "
+                  "jacobian and the like, pass it as an argument after x, and do not capture it");
     using Kind = PromotedKind<L, R>;
     if constexpr (std::same_as<typename L::Element, typename R::Element>) {
       if (a.dtype() == b.dtype()) [[likely]]
@@ -128,6 +129,9 @@ template <class L, class R, class Kind>
 concept PairOf = ElementwisePair<L, R> && std::same_as<PromotedKind<L, R>, Kind>;
 template <class L, class R>
 concept NumericPair = ElementwisePair<L, R> && !PairOf<L, R, Bool>;
+/// Arithmetic on a mask. The name is a hint, which appears in the compiler's error message.
+template <class L, class R>
+concept needs_cast_to_Float = PairOf<L, R, Bool>;
 
 }  // namespace detail
 
@@ -242,6 +246,17 @@ template <NumericTensor T> T& operator-=(T& a, TensorOrNumber auto b) { return a
 template <NumericTensor T> T& operator*=(T& a, TensorOrNumber auto b) { return a = (a * std::move(b)).to(a.dtype()); }
 /// Assigns `a / b` to `a`, keeping its dtype. Other tensors that shared its storage do not change.
 template <FloatTensor T> T& operator/=(T& a, TensorOrNumber auto b) { return a = (a / std::move(b)).to(a.dtype()); }
+
+/// \cond
+// Each of these is a likely first draft, and tells the cure.
+template <NumericTensor T> void operator+=(const T&& part, TensorOrNumber auto b) { T{part} = b; }
+template <NumericTensor T> void operator-=(const T&& part, TensorOrNumber auto b) { T{part} = b; }
+template <NumericTensor T> void operator*=(const T&& part, TensorOrNumber auto b) { T{part} = b; }
+template <NumericTensor T> void operator/=(const T&& part, TensorOrNumber auto b) { T{part} = b; }
+template <class L, class R> requires detail::needs_cast_to_Float<L, R> void operator+(L, R) = delete;
+template <class L, class R> requires detail::needs_cast_to_Float<L, R> void operator-(L, R) = delete;
+template <class L, class R> requires detail::needs_cast_to_Float<L, R> void operator*(L, R) = delete;
+/// \endcond
 // clang-format on
 
 /// `torch.logical_not`: the inverted mask.

@@ -8,6 +8,17 @@ namespace kiln {
 
 namespace detail {
 
+/// As in PyTorch, the values may have more axes than what they replace, if those in front have size 1.
+template <class B>
+Value<B> broadcast_for_writing(Value<B> values, const Shape& replaced) {
+  const Shape given = values.shape();
+  while (values.rank() > replaced.rank()) {
+    require(values.size(0) == 1, "the values {} do not fit the {} that they replace", given, replaced);
+    values = values.squeeze(0);
+  }
+  return values.expand(replaced);
+}
+
 /// The axes that have indices are brought together and merged, so that one number names each slice.
 template <class B>
 class Indexing {
@@ -47,9 +58,8 @@ class Indexing {
       return write(x.cast(DType::i32), values.cast(DType::i32), accumulates, gradient).cast(DType::boolean);
     Value<B> target = merged(x);
     const Shape shape = op::IndexSelect{dim_}.infer(target.meta(), slices_.meta()).shape;
-    while (values.rank() > shape.rank()) values = values.squeeze(0);
     const Value<B> slices = slices_.reshape({slices_.numel()});
-    values = values.expand(shape).reshape(target.shape().with(axis(), slices.numel()));
+    values = broadcast_for_writing(values, shape).reshape(target.shape().with(axis(), slices.numel()));
     if (!accumulates) {
       const auto along = [&](const Value<B>& mask) { return mask.per_channel(target.rank() - axis() + 1); };
       values = last_values(values, along(is_last_use(slices, 0)), gradient);

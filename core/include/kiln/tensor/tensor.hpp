@@ -51,7 +51,7 @@ struct Sizes {
   Sizes(Size... sizes) : shape{SymInt(sizes)...} {}
 
   /// From a `Shape`. Throws unless it has `Rank` axes.
-  template <std::same_as<Shape> S>
+  template <std::derived_from<Shape> S>
   Sizes(const S& given) : shape(given) {
     detail::require(shape.rank() == Rank, "the shape {} has {} axes, but the tensor's rank is {}", shape, shape.rank(),
                     Rank);
@@ -80,6 +80,10 @@ class Placeholders {
   static bool are_on();
 };
 
+struct Anything {
+  Anything(const auto&) {}
+};
+
 /// The name is a hint, which appears in the compiler's error message.
 template <class B>
 concept needs_Autodiff_around = !AutodiffBackend<B>;
@@ -91,6 +95,10 @@ struct Base {};
 }  // namespace lookup
 
 }  // namespace detail
+
+/// <kiln/tensor/subscript.hpp> defines it.
+template <class Whole, class... Index>
+class Part;
 
 /// An immutable array with `Rank` axes on backend `B`. Copies share storage, so tensors are passed by value. Moving one
 /// into its last use lets the kernel reuse its storage for the result.
@@ -118,6 +126,32 @@ class Tensor : detail::lookup::Base {
     detail::require(found.shape.rank() == Rank && Kind::holds(found.dtype), "{} is not a {} tensor of rank {}", found,
                     Kind::name, Rank);
   }
+
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
+
+  /// \cond
+  // Each of these is a likely first draft, and tells the cure.
+  template <class Other>
+    requires(!std::same_as<Other, B>)
+  Tensor(const Tensor<Other, Rank, Kind>&) {
+    static_assert(detail::never<Other>,
+                  "the tensor and what takes it are on different backends; move it with to_backend, inner or "
+                  "from_inner. For grad, jacobian and the like, pass a model as an argument after x, and do not "
+                  "capture it");
+  }
+  template <class Values>
+  void operator=(const Values&) && {  // NOLINT(misc-unconventional-assign-operator)
+    static_assert(detail::never<Values>, "assigning to x[i] or x.index(i, j) would not change x; write x.at(i, j) = y");
+  }
+  Tensor index(std::initializer_list<detail::Anything>) const {
+    static_assert(detail::never<B>, "the indices are arguments, without braces: write x.index(Slice(), 0)");
+    return *this;
+  }
+  /// \endcond
 
   /// Makes a tensor from host data of the same rank, converted to this kind if need be.
   static Tensor from(const TensorData& data, const TensorOptions& options = {}) {
@@ -170,7 +204,7 @@ class Tensor : detail::lookup::Base {
   /// The shape, dtype and device together.
   TensorMeta meta() const { return B::meta(primitive_); }
   /// The size of every axis.
-  Shape shape() const { return B::meta(primitive_).shape; }
+  ShapeOfRank<Rank> shape() const { return ShapeOfRank<Rank>(B::meta(primitive_).shape); }
   /// The size of axis `dim`, which counts from the end if negative. Hold it in `auto` to let a graph keep it open.
   SizeOf<B> size(std::int64_t dim) const { return B::meta(primitive_).shape.sym_size(dim); }
   /// The number of elements.
@@ -191,6 +225,20 @@ class Tensor : detail::lookup::Base {
   }
   /// `Tensor.item`: the only element. Waits for the device.
   Number item() const { return data().template item<Number>(); }
+
+  /// Python's `x[i, 1:3, None, ..., mask]` as `x.index(i, Slice(1, 3), None, Ellipsis, mask)`, with the names of
+  /// `kiln::indexing`. An `Int` tensor is an index too.
+  template <class... Index>
+  auto index(const Index&... indices) const {
+    return Part<Tensor, Index...>::read(*this, indices...);
+  }
+  /// `index` for the first axis.
+  auto operator[](const auto& first) const { return index(first); }
+  /// The same elements as `index`, to assign to: `x.at(Slice(), 0) = y`. Copies of `x` keep their values.
+  template <class... Index>
+  [[nodiscard]] Part<Tensor, Index...> at(const Index&... indices) & {
+    return Part<Tensor, Index...>(*this, indices...);
+  }
 
   /// `Tensor.to(dtype)`, for a dtype of the same kind. `cast` changes the kind.
   Tensor to(DType other) const {
@@ -299,7 +347,8 @@ concept AnyTensor =
 
 /// Prints a tensor, a shape or a dtype as `to_string` gives it: `std::cout << x`.
 template <class T>
-  requires AnyTensor<T> || detail::is_one_of<T, TensorData, TensorMeta, Shape, Dims, DType, Device>
+  requires AnyTensor<T> || std::derived_from<T, Shape> ||
+           detail::is_one_of<T, TensorData, TensorMeta, Dims, DType, Device>
 std::ostream& operator<<(std::ostream& out, const T& value) {
   return out << to_string(value);
 }

@@ -30,7 +30,13 @@ Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const SizeList<N>& shape) {
   return call<Tensor<B, N, Kind>>(op::Reshape{detail::sizes_on<B>(shape)}, std::move(x));
 }
 
-/// `torch.reshape` to a shape held in a variable, or to rank 0: `reshape<2>(x, y.shape())`.
+/// `Tensor.reshape_as`: `reshape(x, y.shape())`.
+template <class B, std::size_t Rank, class Kind, std::size_t N>
+Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const ShapeOfRank<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Reshape{shape.dims()}, std::move(x));
+}
+
+/// `torch.reshape` to a `Shape` that was computed, or to rank 0: `reshape<2>(x, shape)`.
 template <std::size_t N, class B, std::size_t Rank, class Kind>
 Tensor<B, N, Kind> reshape(Tensor<B, Rank, Kind> x, const Shape& shape) {
   return call<Tensor<B, N, Kind>>(op::Reshape{shape.dims()}, std::move(x));
@@ -73,6 +79,12 @@ Tensor<B, Rank, Kind> transpose(Tensor<B, Rank, Kind> x, std::int64_t a = -2, st
 template <class B, std::size_t Rank, class Kind, std::size_t N>
 Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const SizeList<N>& shape) {
   return call<Tensor<B, N, Kind>>(op::Expand{detail::sizes_on<B>(shape)}, std::move(x));
+}
+
+/// `Tensor.expand_as`: `expand(x, y.shape())`.
+template <class B, std::size_t Rank, class Kind, std::size_t N>
+Tensor<B, N, Kind> expand(Tensor<B, Rank, Kind> x, const ShapeOfRank<N>& shape) {
+  return call<Tensor<B, N, Kind>>(op::Expand{shape.dims()}, std::move(x));
 }
 
 /// Python's `start:stop:step` along `dim`.

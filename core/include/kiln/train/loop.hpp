@@ -6,6 +6,7 @@
 #include "kiln/train/communicator.hpp"
 #include "kiln/train/metrics.hpp"
 #include "kiln/train/run_folder.hpp"
+#include "kiln/train/step_reading.hpp"
 
 /// The training loop, which is compiled once and knows no model. `Trainer` is its typed front.
 namespace kiln {
@@ -144,7 +145,7 @@ class Learner {
   /// One process's mean loss, and its part of the whole batch's.
   struct SharedLoss {
     /// It waits for the device.
-    std::function<double()> read;
+    std::function<StepReading()> read;
     double share = 0;
   };
 
@@ -154,8 +155,9 @@ class Learner {
     double share = 0;
   };
 
-  /// One optimizer step. There is no pass if this process has none of the samples.
-  virtual SharedLoss learn(std::span<const Pass> passes) = 0;
+  /// One optimizer step. There is no pass if this process has none of the samples. With `reads_at_once`, it waits for
+  /// the device, and leaves out a step whose gradient is not finite.
+  virtual SharedLoss learn(std::span<const Pass> passes, bool reads_at_once) = 0;
   virtual Device device() const = 0;
   /// Scores with the present weights, in evaluation mode and without gradients.
   virtual Scorer scorer() const = 0;

@@ -116,11 +116,14 @@ class Trainer {
     return detail::evaluate(Typed<Batch>(*this).scorer(), loader, options_.metrics, *options_.job, on_batch);
   }
 
-  /// One optimizer step in one pass, as `fit` takes it. Returns the loss.
+  /// One optimizer step in one pass, as `fit` takes it. Returns the loss. If a gradient is not finite, it
+  /// throws and takes no step.
   template <class Batch>
   double step(const Batch& batch) {
     const detail::Learner::Pass whole{&batch, 1.0 / options_.job->size()};
-    return Typed<Batch>(*this).learn({&whole, 1}).read();
+    const detail::StepReading reading = Typed<Batch>(*this).learn({&whole, 1}, true).read();
+    if (reading.complaint) detail::fail("step: {}, at a loss of {}", *reading.complaint, reading.loss);
+    return reading.loss;
   }
 
  private:
@@ -148,12 +151,12 @@ class Trainer {
    public:
     explicit Typed(Trainer& trainer) : trainer_(trainer) {}
 
-    SharedLoss learn(std::span<const Pass> passes) override {
+    SharedLoss learn(std::span<const Pass> passes, bool reads_at_once) override {
       Communicator& job = *trainer_.options_.job;
       std::optional<optim::LossScaler>& scaler = trainer_.options_.loss_scaler;
       detail::PassWeights weights;
       detail::GradientMean<B> mean;
-      std::vector<std::pair<Tensor<typename B::Inner, 0>, double>> losses;
+      detail::PendingReading<B> pending;
       std::optional<detail::LossShare> own_share;
       std::optional<detail::GradientAverage<B>> average;
       const auto start_averaging = [&] {
@@ -177,20 +180,19 @@ class Trainer {
         if (passes.size() == 1 && (!shared || shared->do_all_have_samples())) start_averaging();
         if (average) sender.emplace([&](std::uint64_t leaf, const auto& gradient) { average->give(leaf, gradient); });
         mean.add(scaler ? scaler->backward(loss) : loss.backward(), share);
-        losses.emplace_back(loss.inner(), share);
+        pending.add_loss(loss, share);
       }
       if (shared) shared->finish();
       start_averaging();
       Gradients<B> gradients = average ? average->finish(mean.take()) : mean.take();
+      // A scaler expects some gradients to overflow.
+      if (!scaler) pending.add_gradients(detail::named_leaves<B>(trainer_.model_), gradients);
+      const auto reading = reads_at_once ? std::optional(pending.read()) : std::nullopt;
       // All processes have the same gradients by now, and so skip the same steps.
-      if (!scaler || scaler->unscale(gradients)) update(std::move(gradients));
-      const auto read = [losses = std::move(losses)] {
-        double total = 0;
-        for (const auto& [loss, part] : losses)
-          total = (part == 1 ? 0 : total * (1 - part)) + item<double>(loss) * part;
-        return total;
-      };
-      return {read, own_share ? own_share->get() : 1};
+      const bool is_sound = scaler ? scaler->unscale(gradients) : !(reading && reading->complaint);
+      if (is_sound) update(std::move(gradients));
+      return {[reading, pending = std::move(pending)] { return reading ? *reading : pending.read(); },
+              own_share ? own_share->get() : 1};
     }
 
     Device device() const override { return detail::options_of_model(trainer_.model_).device; }

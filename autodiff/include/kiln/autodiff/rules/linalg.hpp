@@ -126,4 +126,17 @@ Recorded<B> rule(const op::Fft& op, Needs, Value<B> x) {
           [op](Value<B> grad, Sink<B> sink) { sink.give(0, apply<B>(op::Fft{!op.inverse}, std::move(grad))); }};
 }
 
+template <class B>
+Recorded<B> rule(const op::RealFft& op, Needs, Value<B> x) {
+  const op::RealFft back{x.size(op.inverse ? -2 : -1), !op.inverse};
+  return {apply<B>(op, std::move(x)), [op, back](const Value<B>& grad, Sink<B> sink) {
+            if (op.inverse) {
+              const Value<B> spectrum = apply<B>(back, grad);
+              sink.give(0, spectrum * op::RealFft::multiplicities(spectrum, op.size));
+            } else {
+              sink.give(0, apply<B>(back, grad / op::RealFft::multiplicities(grad, back.size)));
+            }
+          }};
+}
+
 }  // namespace kiln

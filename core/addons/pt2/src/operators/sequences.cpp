@@ -50,6 +50,17 @@ Arrays recurrence(CellKind kind, const Array& gates, const Arrays& first, const 
   return results;
 }
 
+/// The same through the one kernel that some backends have for an LSTM.
+Arrays fused_lstm(const Array& x, const Arrays& first, const Array& weight_ih, const Array& weight_hh,
+                  const Array& bias, bool reverses) {
+  const auto fused = apply_checked<AnyBackend>(FusedLstm{reverses}, x, joined_state(first, CellKind::lstm), weight_ih,
+                                               weight_hh, bias);
+  const auto [outputs, state] = outputs_and_state<Interpreted>(fused[0], reverses);
+  Arrays results{outputs};
+  add_state_parts(state, CellKind::lstm, results);
+  return results;
+}
+
 /// The same for an LSTM with `proj_size`, which has no op, and so goes step by step.
 Arrays projected_lstm(const Array& gates, const Arrays& first, const Array& weight, const Array& bias,
                       const Array& projection, bool reverses) {
@@ -88,11 +99,16 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
       if (reverses && !is_bidirectional) break;
       const std::size_t place = last[0].size();
       const Array* own = &weights[place * each];
-      const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
       const Array bias = has_biases ? own[3] : filled({own[1].size(0)}, 0, x.dtype());
       const Arrays first = map_operand([&](const Array& part) { return select(part, 0, place); }, initial);
-      const Arrays made = projects ? projected_lstm(gates, first, own[1], bias, own[each - 1], reverses)
-                                   : recurrence(Kind, gates, first, own[1], bias, reverses);
+      Arrays made;
+      if (Kind == CellKind::lstm && !projects && Interpreted::takes_fused_lstm(x)) {
+        made = fused_lstm(x, first, own[0], own[1], has_biases ? own[2] + bias : bias, reverses);
+      } else {
+        const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
+        made = projects ? projected_lstm(gates, first, own[1], bias, own[each - 1], reverses)
+                        : recurrence(Kind, gates, first, own[1], bias, reverses);
+      }
       outputs.push_back(made[0]);
       for (std::size_t part = 0; part < last.size(); ++part) last[part].push_back(made[part + 1]);
     }
