@@ -43,7 +43,8 @@ TEST_CASE("a model's memory goes back to the system with it", "[.pool]") {
 TEST_CASE("small results that nobody reads do not keep their large inputs", "[.pool]") {
   const nn::Linear<Base> layer{{1 << 16, 2}};
   const auto answer = [&] { return layer.forward(Tensor<Base, 2>::rand({16, 1 << 16})); };
-  answer().data();  // packs the weight, in a size that depends on the instruction set
+  // The second use packs the weight, in a size that depends on the instruction set.
+  for (int use = 0; use < 2; ++use) answer().data();
   const std::size_t before = pool::usage().live;
   std::vector<Tensor<Base, 2>> logits;
   while (logits.size() < 20) logits.push_back(answer());
