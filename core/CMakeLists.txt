@@ -1,12 +1,22 @@
+set(system posix)
+if(WIN32)
+  set(system windows)
+endif()
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
-kiln_add_component(core ${sources})
+file(GLOB system_sources CONFIGURE_DEPENDS src/system/${system}/*.cpp)
+kiln_add_component(core ${sources} ${system_sources})
 target_include_directories(kiln_core SYSTEM
   PUBLIC $<BUILD_INTERFACE:${KILN_BOOST_INCLUDE_DIR}> $<BUILD_INTERFACE:${KILN_FMT_INCLUDE_DIR}>
   PRIVATE ${KILN_JSON_INCLUDE_DIR} ${KILN_CRC_INCLUDE_DIR} ${KILN_EIGEN_INCLUDE_DIR})
 target_link_libraries(kiln_core PUBLIC $<$<BOOL:${KILN_LINKS_FMT}>:$<BUILD_INTERFACE:fmt::fmt>>
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# By itself, so that a static program needs no dynamic loader.
-set_source_files_properties(src/system/module_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# By themselves, so that a static program needs no dynamic loader, and the system's macros reach no other file.
+set_source_files_properties(${system_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(MINGW)
+  # GCC spills vectors as if the stack were aligned for them, which on Windows it is not. Templates also make more
+  # sections than a plain object file can have.
+  target_compile_options(kiln_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-Wa,-muse-unaligned-vector-move,-mbig-obj>)
+endif()
 # These convert and copy whole arrays, which pays for the compiler's vectoriser.
 set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/train/communicator.cpp
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
@@ -26,8 +36,10 @@ endif()
 if(KILN_WITH_PT2)
   add_subdirectory(addons/pt2)
 endif()
-if(KILN_WITH_FORMATS)
+if(KILN_WITH_FORMATS OR KILN_WITH_PT2)
   add_subdirectory(addons/zip)
+endif()
+if(KILN_WITH_FORMATS)
   add_subdirectory(addons/tables)
   add_subdirectory(addons/text)
   add_subdirectory(addons/pretrained)

@@ -55,8 +55,10 @@ bool is_rounded_once(const Tensor<Base, Rank>& found, const Tensor<Base, Rank>& 
 /// A folder that is deleted when the test ends.
 class Scratch {
  public:
-  Scratch() : path_(std::filesystem::temp_directory_path() / "kiln-XXXXXX") {
-    REQUIRE(mkdtemp(path_.data()) != nullptr);
+  /// Its name is not ASCII, so that every test that writes a file tries such a path.
+  Scratch()
+      : path_((std::filesystem::temp_directory_path() / ("kiln-\u00E9\u706B-" + detail::unique_word())).string()) {
+    REQUIRE(std::filesystem::create_directory(path_));
   }
   ~Scratch() {
     std::error_code ignored;
@@ -69,7 +71,7 @@ class Scratch {
   std::string operator/(const std::string& name) const {
     const std::filesystem::path file = std::filesystem::path(path_) / name;
     std::filesystem::create_directories(file.parent_path());
-    return file;
+    return file.string();
   }
 
   std::string write(const std::string& name, std::string_view bytes) const {

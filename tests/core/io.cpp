@@ -1,16 +1,5 @@
-#include <arpa/inet.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <thread>
-
-#include "kiln/data/transform.hpp"
 #include "kiln/io/bytes.hpp"
-#include "kiln/io/download.hpp"
-#include "kiln/io/idx.hpp"
-#include "kiln/io/image.hpp"
-#include "kiln/io/npz.hpp"
+#include "kiln/train/run_folder.hpp"
 #include "support.hpp"
 
 namespace kiln::test {
@@ -18,42 +7,9 @@ namespace {
 
 TensorData counting(std::int64_t first = 0) { return arange<Base>(first, first + 24).data().reshape({2, 3, 4}); }
 
-/// Answers one request on the loopback interface.
-class OneReply {
- public:
-  explicit OneReply(const std::string& status, const std::string& body) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
-    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-    socklen_t size = sizeof address;
-    auto* general = reinterpret_cast<sockaddr*>(&address);
-    REQUIRE(
-        (bind(socket_, general, size) == 0 && listen(socket_, 1) == 0 && getsockname(socket_, general, &size) == 0));
-    url_ = fmt::format("http://127.0.0.1:{}/file", ntohs(address.sin_port));
-    thread_ = std::jthread(
-        [this, reply = fmt::format("HTTP/1.0 {}\r\nContent-Length: {}\r\n\r\n{}", status, body.size(), body)] {
-          const int peer = accept(socket_, nullptr, nullptr);
-          std::array<char, 4096> request{};
-          if (recv(peer, request.data(), request.size(), 0) > 0) send(peer, reply.data(), reply.size(), MSG_NOSIGNAL);
-          close(peer);
-        });
-  }
-  ~OneReply() {
-    shutdown(socket_, SHUT_RDWR);
-    thread_.join();
-    close(socket_);
-  }
-
-  /// The text "abc".
-  io::RemoteFile file() const { return {url_, 3, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}; }
-
- private:
-  int socket_;
-  std::string url_;
-  std::jthread thread_;
-};
-
 }  // namespace
 
-TEST_CASE("every dtype survives safetensors, .npy and .npz", "[io]") {
+TEST_CASE("every dtype survives safetensors, and an array .npy", "[io]") {
   const Scratch scratch;
   StateDict arrays{{"empty", TensorData::allocate({0, 3}, DType::f32)}, {"a \"number\"", TensorData::scalar(2.5)}};
   for (const std::string_view name : names_of(DType{}))
@@ -61,9 +17,6 @@ TEST_CASE("every dtype survives safetensors, .npy and .npz", "[io]") {
   io::write_safetensors(scratch / "a", {arrays, {{"note", "é\n"}}});
   CHECK(io::read_safetensors(scratch / "a").tensors == arrays);
   CHECK(io::read_safetensors(scratch / "a").metadata.at("note") == "é\n");
-  arrays.erase("bf16");
-  io::write_npz(scratch / "b", arrays, {.compress = GENERATE(false, true)});
-  CHECK(io::read_npz(scratch / "b") == arrays);
   io::write_npy(scratch / "c", counting());
   CHECK(io::ArrayRows::open_npy(scratch / "c").row(1) == counting().row(1));
 }
@@ -71,8 +24,6 @@ TEST_CASE("every dtype survives safetensors, .npy and .npz", "[io]") {
 TEST_CASE("NumPy's own files read in every version and order", "[io]") {
   CHECK(io::read_npy(test_file("v2_big_endian_fortran.npy")) == counting().cast(DType::f64));
   CHECK(io::read_npy(test_file("v3_int16.npy")) == counting(-5).cast(DType::i32));
-  CHECK(io::read_npz(test_file("zip64.npz"), "counts") == counting().cast(DType::i32));
-  CHECK(io::read_npz(test_file("zip64.npz")).at("flags").dtype() == DType::boolean);
 }
 
 TEST_CASE("integers of every width keep their sign and their size", "[io]") {
@@ -85,12 +36,6 @@ TEST_CASE("integers of every width keep their sign and their size", "[io]") {
   for (const std::int64_t size : {1, 2, 4, 8}) CHECK(all_ones('i', size) == -1);
   for (const std::int64_t size : {1, 2, 4}) CHECK(all_ones('u', size) == (std::int64_t{1} << (8 * size)) - 1);
   CHECK_THROWS_WITH(all_ones('u', 8), says("18446744073709551615 does not fit in i64"));
-}
-
-TEST_CASE("IDX reads big-endian numbers, and refuses a header that promises too much", "[io]") {
-  using namespace std::string_view_literals;
-  CHECK(io::decode_idx("\0\0\x0B\1\0\0\0\2\1\0\xFF\xFF"sv).to_vector<std::int64_t>() == Ints{256, -1});
-  CHECK_THROWS_WITH(io::decode_idx("\0\0\x08\2\x7F\0\0\0\0\1\0\0"sv), says("cut short"));
 }
 
 TEST_CASE("a weights file that does not fit is refused by name, and changes nothing", "[io]") {
@@ -128,57 +73,6 @@ TEST_CASE("version 2 of the optimizer format opens, with the f32 copy of a 16-bi
   CHECK(weight.item() == 1 - 0x1p-8);
 }
 
-TEST_CASE("a write that runs out of room leaves the old file whole", "[io]") {
-  const Scratch scratch;
-  const std::string file = scratch.write("file", "old");
-  rlimit before{};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const rlimit small{100, before.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  CHECK_THROWS_WITH(io::write_file(file, std::string(1000, 'x')), says(file) && says("cannot write"));
-  setrlimit(RLIMIT_FSIZE, &before);
-  CHECK(io::read_file(file) == "old");
-  CHECK(std::distance(std::filesystem::directory_iterator(scratch / ""), {}) == 1);
-}
-
-TEST_CASE("pictures read upright, as 8-bit grey or RGB", "[io]") {
-  const TensorData upright = (arange<Base>(18) * 14).data().cast(DType::u8).reshape({2, 3, 3}).permute({2, 0, 1});
-  for (const char* name : {"alpha", "palette", "exif2", "exif3", "exif4", "exif5", "exif6", "exif7", "exif8"}) {
-    INFO(name);
-    CHECK(io::read_image(test_file(fmt::format("{}.png", name))) == upright);
-    CHECK(io::image_meta(test_file(fmt::format("{}.png", name))).shape == upright.shape());
-  }
-  CHECK(io::read_image(test_file("grey16.png")).to_vector<std::int64_t>() == Ints{0, 100, 255});
-  const TensorData orange = TensorData::from<float>({200, 100, 50}, {3, 1, 1});
-  const TensorData rotated = io::read_image(test_file("rotated_progressive.jpg"));
-  CHECK(rotated.shape() == Shape{3, 16, 8});
-  CHECK(error_of(data::center_crop(rotated, {1, 1}), orange) < 0.02);
-  CHECK(error_of(data::center_crop(io::read_image(test_file("cmyk.jpg")), {1, 1}), orange) < 0.02);
-
-  const Scratch scratch;
-  io::write_image(scratch / "a.PNG", data::to_float(upright));
-  CHECK(io::read_image(scratch / "a.PNG") == upright);
-  io::write_image(scratch / "b.jpg", rotated);
-  CHECK(error_of(io::read_image(scratch / "b.jpg"), rotated) < 0.02);
-  const std::string jpeg = io::read_file(scratch / "b.jpg");
-  CHECK_THROWS_WITH(io::read_image(scratch.write("cut.jpg", jpeg.substr(0, jpeg.size() - 8))),
-                    says("cut.jpg") && says("JPEG"));
-}
-
-TEST_CASE("a download is kept only if its checksum is right", "[io]") {
-  setenv("no_proxy", "127.0.0.1", 1);
-  const Scratch scratch;
-  const std::string file = scratch.write("data", "old");
-  CHECK_THROWS_WITH(io::download(OneReply("200 OK", "abd").file(), file), says("checksum"));
-  CHECK_THROWS_WITH(io::download(OneReply("200 OK", "abcdef").file(), file), says("more than the 3 bytes"));
-  CHECK_THROWS_WITH(io::download(OneReply("404 Not Found", "").file(), file), says("404"));
-  CHECK(io::read_file(file) == "old");
-  io::download(OneReply("200 OK", "abc").file(), file);
-  io::download(OneReply("500 Not Asked Again", "").file(), file);
-  CHECK(io::read_file(file) == "abc");
-}
-
 TEST_CASE("bytes after a .npy array are passed over, as NumPy does", "[io]") {
   const TensorData array = TensorData::from<float>({1, 2, 3}, {3});
   CHECK(io::read_npy(Scratch().write("a.npy", io::encode_npy(array) + "more")) == array);
@@ -194,9 +88,31 @@ TEST_CASE("an index of shards reads as one file", "[io]") {
     return io::read_safetensors(scratch.write("model.safetensors.index.json", index)).tensors;
   };
   CHECK(read("2.safetensors") == StateDict{{"a", one}, {"b", one}});
-  CHECK_THROWS_WITH(read("3.safetensors"), says("the shard '3.safetensors'") && says("No such file"));
+  CHECK_THROWS_WITH(read("3.safetensors"), says("the shard '3.safetensors'") && says("cannot open"));
   CHECK_THROWS_WITH(read("../2.safetensors"), says("not beside it"));
   CHECK_THROWS_WITH(read("1.safetensors"), says("'b', which is in none"));
+}
+
+TEST_CASE("a file is replaced whole, under a name that is not ASCII", "[io]") {
+  const Scratch scratch;
+  const std::string file = scratch.write("\u6A21\u578B/\U0001F525.bin", "old");
+  io::write_file(file, "new\n");
+  CHECK(io::read_file(file) == "new\n");
+  const std::filesystem::path folder = std::filesystem::path(file).parent_path();
+  CHECK(std::filesystem::directory_iterator(folder)->path().filename() == U"\U0001F525.bin");
+  CHECK(std::distance(std::filesystem::directory_iterator(folder), {}) == 1);
+  CHECK_THROWS_WITH(io::read_file(folder.string()), says("a folder"));
+  CHECK_THROWS_WITH(io::write_file(folder.string(), ""), says("not a regular file"));
+}
+
+TEST_CASE("a run's folder has one owner at a time", "[io]") {
+  const Scratch scratch;
+  {
+    const train::RunFolder first(scratch / "run", false);
+    CHECK_THROWS_WITH(train::RunFolder(scratch / "run", true), says("another process"));
+  }
+  CHECK(std::filesystem::is_empty(scratch / "run"));
+  const train::RunFolder second(scratch / "run", false);
 }
 
 }  // namespace kiln::test

@@ -292,6 +292,13 @@ struct NamedHeads {
 
 }  // namespace
 
+TEST_CASE("a pattern matches a name or one of its parents", "[nn]") {
+  for (const char* pattern : {"*", "layer2", "layer?", "layer[123]", "layer[0-4].*.bias", "l*r[!1]", "*.10", "*ias"})
+    CHECK(nn::name_matches(pattern, "layer2.10.bias"));
+  for (const char* pattern : {"", "layer", "layer[13]", "layer[^0-4]", "*.1", "bias", "layer2.", "layer\\?", "layer[2"})
+    CHECK(!nn::name_matches(pattern, "layer2.10.bias"));
+}
+
 TEST_CASE("layers in a map are named by their keys", "[nn]") {
   NamedHeads<Training> model;
   Names names;

@@ -1,5 +1,7 @@
+#ifdef __linux__
 #include <sys/syscall.h>
 #include <unistd.h>
+#endif
 
 #include "arithmetic.hpp"
 

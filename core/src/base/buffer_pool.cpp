@@ -1,8 +1,5 @@
 #include "kiln/base/buffer_pool.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
@@ -15,6 +12,7 @@
 
 #include "kiln/base/error.hpp"
 #include "kiln/base/machine.hpp"
+#include "kiln/base/system.hpp"
 
 namespace kiln::detail::buffer_pool {
 namespace {
@@ -139,13 +137,10 @@ class Pool {
 
   /// An arena has a spare byte at its end, so that its gaps never merge with those of the next.
   bool map_arena(std::size_t size) {
-    void* origin = mmap(nullptr, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (origin == MAP_FAILED) return false;
-#ifdef MADV_HUGEPAGE
-    madvise(origin, size, MADV_HUGEPAGE);
-#endif
-    arenas_.emplace(static_cast<std::byte*>(origin), Arena{size});
-    gaps_.add(static_cast<std::byte*>(origin), size);
+    std::byte* origin = system::map_pages(size + 1);
+    if (origin == nullptr) return false;
+    arenas_.emplace(origin, Arena{size});
+    gaps_.add(origin, size);
     return true;
   }
 
@@ -156,10 +151,10 @@ class Pool {
     const auto offset = static_cast<std::size_t>(start - origin);
     const std::size_t first = offset == 0 ? 0 : (offset / page_ + 1) * page_;
     if (offset + size < arena.size) {
-      madvise(origin + first, (offset + size) / page_ * page_ - first, MADV_DONTNEED);
+      system::discard_pages(origin + first, (offset + size) / page_ * page_ - first);
       return;
     }
-    munmap(origin + first, arena.size + 1 - first);
+    system::unmap_pages(origin, first, arena.size + 1);
     gaps_.remove(start, size);
     arena = {offset, std::min(offset, arena.touched)};
     if (offset == 0) arenas_.erase(entry);
@@ -175,7 +170,7 @@ class Pool {
     return (roomy > bytes && map_arena(roomy / page_ * page_ + page_)) || map_arena(bytes);
   }
 
-  const std::size_t page_ = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t page_ = system::page_size();
   std::mutex mutex_;
   std::map<std::byte*, Arena> arenas_;
   Gaps gaps_;
@@ -187,13 +182,13 @@ std::atomic<bool> has_guard_pages = false;
 thread_local int give_back_scopes = 0;
 
 void* allocate_guarded(std::size_t wanted) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t page = system::page_size();
   const std::size_t bytes = (wanted + alignment - 1) / alignment * alignment;
   const std::size_t usable = (bytes + sizeof(Header) + page - 1) / page * page;
-  void* origin = mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (origin == MAP_FAILED) return nullptr;
-  std::byte* guard = static_cast<std::byte*>(origin) + usable;
-  mprotect(guard, page, PROT_NONE);
+  std::byte* origin = system::map_pages(usable + page);
+  if (origin == nullptr) return nullptr;
+  std::byte* guard = origin + usable;
+  system::protect_pages(guard, page, system::Access::none);
   std::memset(origin, 0xFF, usable);
   header_of(guard - bytes) = {origin, usable + page, Source::guarded};
   return guard - bytes;
@@ -231,7 +226,7 @@ void release(void* block) noexcept {
   switch (header.source) {
     case Source::malloc: std::free(header.origin); break;
     case Source::pool: Pool::instance().give(header, give_back_scopes > 0); break;
-    case Source::guarded: munmap(header.origin, header.bytes); break;
+    case Source::guarded: system::unmap_pages(static_cast<std::byte*>(header.origin), 0, header.bytes); break;
   }
 }
 

@@ -1,14 +1,12 @@
 #include "kiln/base/machine.hpp"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include "kiln/base/error.hpp"
+#include "kiln/base/system.hpp"
 
 namespace kiln {
 namespace {
@@ -35,9 +33,9 @@ void read_group(const fs::path& group, detail::CgroupLimits& limits) {
 }
 
 /// The number that the variable starts with, or 0.
-long number_in(const char* variable) {
+std::int64_t number_in(const char* variable) {
   const char* setting = std::getenv(variable);
-  return setting != nullptr ? std::max(0L, std::strtol(setting, nullptr, 10)) : 0;
+  return setting != nullptr ? std::max(0LL, std::strtoll(setting, nullptr, 10)) : 0;
 }
 
 const detail::CgroupLimits& cgroup_limits() {
@@ -62,9 +60,9 @@ detail::CgroupLimits detail::CgroupLimits::read(const std::string& root) {
 }
 
 std::optional<std::size_t> detail::slurm_memory_limit() {
-  constexpr long most = 1L << 21;  // so that the product cannot overflow
-  const long per_node = number_in("SLURM_MEM_PER_NODE");
-  const long mebibytes =
+  constexpr std::int64_t most = 1 << 21;  // so that the product cannot overflow
+  const std::int64_t per_node = number_in("SLURM_MEM_PER_NODE");
+  const std::int64_t mebibytes =
       per_node > 0 ? std::min(per_node, most * most)
                    : std::min(number_in("SLURM_MEM_PER_CPU"), most) * std::min(number_in("SLURM_CPUS_ON_NODE"), most);
   return mebibytes > 0 ? std::optional(static_cast<std::size_t>(mebibytes) << 20U) : std::nullopt;
@@ -74,7 +72,7 @@ void detail::require_all_joined(int joined, std::string_view advice) {
   // Within a Slurm job, mpirun starts its daemons by srun, so its own count comes first. SLURM_NTASKS would not do,
   // since a batch script has that too.
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const long started = number_in(variable);
+    const std::int64_t started = number_in(variable);
     if (started == 0) continue;
     return require(started <= joined,
                    "the launcher has started {} processes, but they cannot train together: {}. For runs that are meant "
@@ -89,16 +87,13 @@ int available_cores() {
 }
 
 int default_thread_count() {
-  const long asked = number_in("OMP_NUM_THREADS");
-  return asked > 0 ? static_cast<int>(std::min(asked, 1024L)) : available_cores();
+  const std::int64_t asked = number_in("OMP_NUM_THREADS");
+  return asked > 0 ? static_cast<int>(std::min<std::int64_t>(asked, 1024)) : available_cores();
 }
 
 std::size_t memory_limit() {
   static const std::size_t limit = [] {
-    auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
-      if (rlimit cap{}; getrlimit(resource, &cap) == 0) bytes = std::min<std::size_t>(bytes, cap.rlim_cur);
-    }
+    const std::size_t bytes = detail::system::memory_size();
     return std::min({bytes, cgroup_limits().bytes.value_or(bytes), detail::slurm_memory_limit().value_or(bytes)});
   }();
   return limit;

@@ -1,15 +1,12 @@
 #include "kiln/io/file.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <random>
 
 #include "kiln/base/error.hpp"
 #include "kiln/base/machine.hpp"
+#include "kiln/base/system.hpp"
 
 namespace kiln::io {
 namespace {
@@ -24,7 +21,7 @@ constexpr std::string_view unfinished_suffix = ".kiln-partial";
 
 void read_descriptor(int descriptor, std::uint64_t offset, std::span<std::byte> out) {
   while (!out.empty()) {
-    const ssize_t count = pread(descriptor, out.data(), out.size(), static_cast<off_t>(offset));
+    const std::int64_t count = detail::system::read_at(descriptor, offset, out);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_with_errno("read the file");
     require(count > 0, "the file became shorter while it was in use");
@@ -53,17 +50,20 @@ std::string ByteSource::read_text(std::uint64_t offset, std::uint64_t length) co
   return text;
 }
 
-InputFile::InputFile(const std::string& path) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(const std::string& path) {
+  std::error_code unknown;
+  require(!std::filesystem::is_directory(path, unknown), "it is a folder, not a file");
+  descriptor_ = detail::system::open_to_read(path);
   if (descriptor_ < 0) fail_with_errno("open the file");
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
-    detail::fail("it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  const std::int64_t size = detail::system::size_of_file(descriptor_);
+  if (size < 0) {
+    detail::system::close(descriptor_);
+    detail::fail("it is not a regular file");
   }
-  size_ = static_cast<std::uint64_t>(status.st_size);
+  size_ = static_cast<std::uint64_t>(size);
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::~InputFile() { detail::system::close(descriptor_); }
 
 void InputFile::read_within(std::uint64_t offset, std::span<std::byte> out) const {
   read_descriptor(descriptor_, offset, out);
@@ -109,21 +109,22 @@ std::string unique_word() {
 }
 
 UnfinishedFile::UnfinishedFile(std::string path, std::string destination)
-    : path_(std::move(path)),
-      destination_(std::move(destination)),
-      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)), destination_(std::move(destination)), descriptor_(system::create_new(path_)) {
   if (descriptor_ < 0) io::fail_with_errno("create the file");
-  if (struct stat old{}; stat(destination_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
+  std::error_code is_new;
+  const std::filesystem::perms old = std::filesystem::status(destination_, is_new).permissions();
+  if (!is_new) std::filesystem::permissions(path_, old & std::filesystem::perms::all, is_new);
 }
 
 UnfinishedFile::~UnfinishedFile() {
-  close(descriptor_);
-  if (!is_kept_) unlink(path_.c_str());
+  system::close(descriptor_);
+  std::error_code ignored;
+  if (!is_kept_) std::filesystem::remove(path_, ignored);
 }
 
 void UnfinishedFile::append(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    const std::int64_t written = system::append(descriptor_, bytes);
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) io::fail_with_errno("write the file");
     size_ += static_cast<std::uint64_t>(written);
@@ -132,13 +133,12 @@ void UnfinishedFile::append(std::span<const std::byte> bytes) {
 }
 
 void UnfinishedFile::clear() {
-  if (ftruncate(descriptor_, 0) != 0) io::fail_with_errno("write the file");
+  if (!system::truncate(descriptor_)) io::fail_with_errno("write the file");
   size_ = 0;
 }
 
 void UnfinishedFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(path_.c_str(), destination_.c_str()) != 0)
-    io::fail_with_errno("write the file");
+  if (!system::replace(descriptor_, path_, destination_)) io::fail_with_errno("write the file");
   keep();
 }
 

@@ -128,10 +128,14 @@ StoredTensors open_safetensors(const std::string& path) {
     if (!is_json(*file)) return open_single(file, path);
     require(file->size() <= longest_header, "it is JSON, not safetensors, and too long for an index of shards");
     return detail::open_shards(file->read_text(0, file->size()), [&](const std::string& name) {
-      const std::string shard = std::filesystem::path(path).parent_path() / name;
+      const std::string shard = (std::filesystem::path(path).parent_path() / name).string();
       return open_single(std::make_shared<const InputFile>(shard), shard);
     });
   });
+}
+
+StoredTensors open_safetensors(std::span<const std::byte> bytes) {
+  return open_single(std::make_shared<const MemorySource>(detail::text_of(bytes)), "safetensors");
 }
 
 TensorFile read_safetensors(const ByteSource& source) {

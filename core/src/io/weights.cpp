@@ -18,17 +18,19 @@ TensorFile Format::read(const std::string& path) const {
 
 StoredTensors Format::open(const std::string& path) const {
   StoredTensors file = open_safetensors(path);
+  return detail::in_context(path, [&] { return checked(std::move(file)); });
+}
+
+StoredTensors Format::checked(StoredTensors file) const {
   if (!file.metadata.contains("kiln.format")) return file;
-  return detail::in_context(path, [&] {
-    const std::string found = file.metadata["kiln.format"];
-    const bool is_int8 = found == int8_weights_format.name;
-    const Format& format = is_int8 && name == weights_format.name ? int8_weights_format : *this;
-    detail::require(found == format.name, "its format is '{:.40}', but '{}' is expected", found, name);
-    const std::int64_t written = Json::parse(file.metadata["kiln.version"]).integer();
-    detail::require(written <= format.version, "it has version {} of the {} format, but this Kiln reads up to {}",
-                    written, format.name, format.version);
-    return is_int8 ? detail::with_int8_decoded(std::move(file)) : std::move(file);
-  });
+  const std::string found = file.metadata["kiln.format"];
+  const bool is_int8 = found == int8_weights_format.name;
+  const Format& format = is_int8 && name == weights_format.name ? int8_weights_format : *this;
+  detail::require(found == format.name, "its format is '{:.40}', but '{}' is expected", found, name);
+  const std::int64_t written = Json::parse(file.metadata["kiln.version"]).integer();
+  detail::require(written <= format.version, "it has version {} of the {} format, but this Kiln reads up to {}",
+                  written, format.name, format.version);
+  return is_int8 ? detail::with_int8_decoded(std::move(file)) : std::move(file);
 }
 
 }  // namespace kiln::io

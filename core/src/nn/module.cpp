@@ -2,15 +2,7 @@
 
 #include <algorithm>
 
-#include <fnmatch.h>
-
 namespace kiln {
-
-bool nn::name_matches(std::string_view pattern, std::string_view name) {
-  const std::string glob(pattern);
-  const std::string text(name);
-  return fnmatch(glob.c_str(), text.c_str(), 0) == 0 || fnmatch((glob + ".*").c_str(), text.c_str(), 0) == 0;
-}
 
 detail::NamedMetas detail::metas_in(const StateDict& state) {
   NamedMetas metas;

@@ -58,7 +58,7 @@ void write_events(const std::string& path, const std::vector<train::EpochReport>
   }
   const std::string present = std::filesystem::exists(path) ? io::read_file(path) : "";
   if (present.empty() || !bytes.starts_with(present)) return io::write_file(path, bytes);
-  std::ofstream file(path, std::ios::app | std::ios::binary);
+  std::ofstream file(std::filesystem::path(path), std::ios::app | std::ios::binary);
   file << std::string_view(bytes).substr(present.size()) << std::flush;
   require(file.good(), "{}: cannot write the file", path);
 }

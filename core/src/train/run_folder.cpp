@@ -1,22 +1,18 @@
 #include "kiln/train/run_folder.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
 
 #include "kiln/base/option.hpp"
-#include "kiln/io/lock.hpp"
+#include "kiln/base/system.hpp"
 
 namespace kiln::train {
 namespace {
 
 constexpr std::string_view lock_name = ".kiln-lock";
 
-constexpr std::array stop_signals{SIGINT, SIGTERM, SIGUSR1};
-std::array<struct sigaction, stop_signals.size()> earlier_actions;
 std::atomic<int> received_signal = 0;
 std::atomic<std::chrono::steady_clock::time_point> first_signal_time;
 
@@ -26,7 +22,8 @@ void note_signal(int signal) {
   if (received_signal == 0) {
     first_signal_time = now;
     received_signal = signal;
-  } else if (signal != SIGUSR1 && now - first_signal_time.load() > std::chrono::milliseconds(200)) {
+  } else if ((signal == SIGINT || signal == SIGTERM) &&
+             now - first_signal_time.load() > std::chrono::milliseconds(200)) {
     std::signal(signal, SIG_DFL);
     std::raise(signal);
   }
@@ -38,21 +35,19 @@ void make_folder(const std::string& path) {
   detail::require(!error, "{}: cannot make the folder: {}", path, error.message());
 }
 
-void release(int lock, const std::string& path) {
-  unlink(path.c_str());
-  close(lock);
+bool file_exists(const std::string& path) {
+  std::error_code unknown;
+  return std::filesystem::exists(path, unknown);
 }
-
-bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 }  // namespace
 
 RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
   make_folder(path_);
   // A file system without locks, as some clusters have, gives another error. The run then goes unguarded.
-  const auto [descriptor, error] = detail::LockedFile::open(file(lock_name), /*waits=*/false);
+  const auto [descriptor, error] = detail::system::lock(file(lock_name), /*waits=*/false);
   detail::require(descriptor >= 0, "{}: cannot write to the folder", path_);
-  if (error == EWOULDBLOCK) close(descriptor);
+  if (error == EWOULDBLOCK) detail::system::close(descriptor);
   detail::require(error != EWOULDBLOCK, "{}: another process is training in this folder", path_);
   lock_ = descriptor;
   try {
@@ -65,7 +60,7 @@ RunFolder::RunFolder(std::string path, bool resume) : path_(std::move(path)) {
     if (!has_checkpoint()) require_none_of({best_weights_file(), events_file()});
     detail::remove_unfinished_files(path_);
   } catch (...) {
-    release(lock_, file(lock_name));
+    detail::system::unlock_and_remove(lock_, file(lock_name));
     throw;
   }
 }
@@ -75,7 +70,7 @@ void RunFolder::require_none_of(const std::vector<std::string>& files) {
     detail::require(!file_exists(path), "{} is not of this run, which would replace it; choose another folder", path);
 }
 
-RunFolder::~RunFolder() { release(lock_, file(lock_name)); }
+RunFolder::~RunFolder() { detail::system::unlock_and_remove(lock_, file(lock_name)); }
 
 std::string RunFolder::make_new(const std::string& parent, const std::string& stem) {
   make_folder(parent);
@@ -91,18 +86,11 @@ bool RunFolder::has_checkpoint() const { return file_exists(checkpoint_file()); 
 
 StopSignals::StopSignals() {
   received_signal = 0;
-  struct sigaction action{};
-  action.sa_handler = note_signal;
-  action.sa_flags = SA_RESTART;
-  for (std::size_t i = 0; i < stop_signals.size(); ++i) {
-    sigaction(stop_signals[i], nullptr, &earlier_actions[i]);
-    if (stop_signals[i] != SIGUSR1 || earlier_actions[i].sa_handler == SIG_DFL)
-      sigaction(stop_signals[i], &action, nullptr);
-  }
+  detail::system::catch_stop_signals(note_signal);
 }
 
 StopSignals::~StopSignals() {
-  for (std::size_t i = 0; i < stop_signals.size(); ++i) sigaction(stop_signals[i], &earlier_actions[i], nullptr);
+  detail::system::release_stop_signals();
   received_signal = 0;
 }
 

@@ -1,13 +1,11 @@
 #include "../subject.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 
 #include "backends.hpp"
 #include "kiln/base/memory_view.hpp"
+#include "kiln/base/system.hpp"
 #include "kiln/graph/execute.hpp"
 
 namespace kiln::conformance {
@@ -30,13 +28,14 @@ Plain in_order(const TensorData& data, const Dims& order) {
 template <class B>
 Plain borrowed(const TensorData& data) {
   if constexpr (requires(MemoryView view) { B::borrow(view); }) {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    namespace system = detail::system;
+    const std::size_t page = system::page_size();
     const std::size_t size = (data.bytes().size() / page + 1) * page;
-    auto* start = static_cast<std::byte*>(mmap(nullptr, size + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(start, size, PROT_READ | PROT_WRITE);
+    std::byte* start = system::map_pages(size + page);
     const std::byte* first = std::copy_backward(data.bytes().begin(), data.bytes().end(), start + size);
-    mprotect(start, size, PROT_READ);
-    const std::shared_ptr<void> owner(start, [=](void*) { munmap(start, size + page); });
+    system::protect_pages(start, size, system::Access::read);
+    system::protect_pages(start + size, page, system::Access::none);
+    const std::shared_ptr<void> owner(start, [=](void*) { system::unmap_pages(start, 0, size + page); });
     return B::borrow({first, data.meta(), data.shape().strides(), owner});
   } else {
     return Plain::from(data, Device::cpu());

@@ -1,4 +1,4 @@
-"""Exports small modules. NAME.safetensors has inputs and seeds, and after "expected." what PyTorch computes for them."""
+"""Exports small modules. NAME.safetensors has inputs and seeds, and under "expected." PyTorch's results."""
 
 import copy
 from pathlib import Path
@@ -215,5 +215,8 @@ save("potential", {"positions": positions, "forces": forces, "net.0.weight.grad"
 corners = {"x": torch.randn(3, 2), "wide": torch.tensor([1.0, 0.5, -0.3, 0.25], dtype=torch.float64)}
 export_and_record("corners", Corners(), **corners)
 export("regression", Regression(), torch.ones(2, 64, 1, 1), sizes=[{0: Dim("batch")}], core=True)
+
+surrogate = nn.Sequential(nn.Linear(3, 16), nn.Tanh(), nn.Linear(16, 1))
+export("surrogate", surrogate, torch.ones(2, 3), sizes=[{0: Dim("batch")}])
 
 torch.jit.trace(nn.Identity(), torch.ones(1)).save(str(HERE / "script.pt"))

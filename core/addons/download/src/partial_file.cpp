@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "kiln/base/error.hpp"
-#include "kiln/io/lock.hpp"
+#include "kiln/base/system.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -17,12 +17,12 @@ constexpr std::string_view own_mark = ".kiln-";
 }  // namespace
 
 FileLock::FileLock(const std::string& path) {
-  const LockedFile file = LockedFile::open(path, /*waits=*/true);
+  const system::LockedFile file = system::lock(path, /*waits=*/true);
   descriptor_ = file.descriptor;
   if (descriptor_ < 0) fail("cannot create {}: {}", path, std::generic_category().message(file.error));
 }
 
-FileLock::~FileLock() { close(descriptor_); }
+FileLock::~FileLock() { system::close(descriptor_); }
 
 PartialFile::PartialFile(const std::string& destination)
     : UnfinishedFile(text("{}{}{}.incomplete", destination, own_mark, unique_word()), destination) {}

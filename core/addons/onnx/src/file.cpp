@@ -2,6 +2,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "kiln/io/file.hpp"
 #include "proto.hpp"
@@ -128,7 +129,8 @@ TensorData widened(const TensorData& bytes, const Shape& shape, const ElementTyp
 /// Reads external data in, so that the model can be written again anywhere.
 class ExternalData {
  public:
-  explicit ExternalData(const std::string& model) : model_(model) {}
+  /// `model` is the path of its file, or empty if it has none.
+  explicit ExternalData(std::string model) : model_(std::move(model)) {}
 
   std::vector<std::string> files() const {
     std::vector<std::string> paths;
@@ -164,6 +166,7 @@ class ExternalData {
 
   void read(proto::TensorProto& tensor, bool is_read_later) {
     if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
+    require(!model_.empty(), "the tensor '{:.200}' is in another file, so open the model by its path", tensor.name());
     in_context(text("the tensor '{:.200}'", tensor.name()), [&] { count(tensor); });
     if (is_read_later) return;
     const TensorData bytes =
@@ -173,7 +176,7 @@ class ExternalData {
     tensor.clear_data_location();
   }
 
-  const std::string& model_;
+  std::string model_;
   std::map<fs::path, std::uint64_t> bytes_taken_;
 };
 
@@ -241,24 +244,39 @@ void store_tensor(const TensorData& data, proto::TensorProto& tensor) {
   tensor.set_raw_data(data.bytes().data(), data.bytes().size());
 }
 
-proto::ModelProto read_model(const std::string& path, std::vector<std::string>& data_files) {
-  const io::InputFile file(path);
+namespace {
+
+proto::ModelProto parsed_model(const io::ByteSource& file, std::istream& stream, ExternalData& external) {
   require(file.size() <= longest_model, "it has {} bytes, but an ONNX file can have at most {}", file.size(),
           longest_model);
   require(!file.read_text(0, std::min<std::uint64_t>(file.size(), 32)).starts_with("version https://git-lfs"),
           "it is a Git LFS pointer, not the model; fetch that with 'git lfs pull'");
   proto::ModelProto model;
-  // As a stream, so that the weights are not in memory twice.
-  std::ifstream stream(path, std::ios::binary);
   require(model.ParseFromIstream(&stream), "it is cut short, damaged, nested too deeply or no ONNX model");
   // The opsets come after the graph, so a file that is cut between two fields lacks them.
   require(model.has_graph() && model.opset_import_size() > 0, "it is cut short or no ONNX model: it has no {}",
           model.has_graph() ? "opset" : "graph");
-  ExternalData external(path);
   external.read(*model.mutable_graph(), true);
   for (proto::FunctionProto& function : *model.mutable_functions()) external.read(*function.mutable_node());
+  return model;
+}
+
+}  // namespace
+
+proto::ModelProto read_model(const std::string& path, std::vector<std::string>& data_files) {
+  const io::InputFile file(path);
+  // As a stream, so that the weights are not in memory twice.
+  std::ifstream stream(path, std::ios::binary);
+  ExternalData external(path);
+  proto::ModelProto model = parsed_model(file, stream, external);
   data_files = external.files();
   return model;
+}
+
+proto::ModelProto read_model(std::span<const std::byte> bytes) {
+  std::istringstream stream{std::string(text_of(bytes))};
+  ExternalData none("");
+  return parsed_model(io::MemorySource(text_of(bytes)), stream, none);
 }
 
 void write_model(proto::ModelProto model, const StateDict& parameters, const std::string& path) {

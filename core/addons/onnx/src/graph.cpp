@@ -159,19 +159,32 @@ void Graph::write(const std::string& path, const StateDict& parameters, const io
   detail::onnx::write_model(std::move(model), stored, path);
 }
 
+namespace {
+
+File file_of(proto::ModelProto model, const std::string& path, const Operators& own) {
+  StateDict parameters;
+  for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+    if (!detail::onnx::is_parameter(tensor)) continue;
+    parameters[tensor.name()] = detail::onnx::read_tensor(tensor, path).sealed();
+    detail::onnx::drop_values(tensor);
+  }
+  Graph graph = detail::onnx::compile(std::move(model), parameters, own);
+  return File{std::move(graph), std::move(parameters)};
+}
+
+}  // namespace
+
 File File::open(const std::string& path, const Operators& own) {
   return detail::in_context(path, [&] {
     std::vector<std::string> data_files;
-    proto::ModelProto model = detail::onnx::read_model(path, data_files);
-    StateDict parameters;
-    for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
-      if (!detail::onnx::is_parameter(tensor)) continue;
-      parameters[tensor.name()] = detail::onnx::read_tensor(tensor, path).sealed();
-      detail::onnx::drop_values(tensor);
-    }
-    Graph graph = detail::onnx::compile(std::move(model), parameters, own);
-    return File{std::move(graph), std::move(parameters), std::move(data_files)};
+    File file = file_of(detail::onnx::read_model(path, data_files), path, own);
+    file.data_files = std::move(data_files);
+    return file;
   });
+}
+
+File File::open(std::span<const std::byte> bytes, const Operators& own) {
+  return detail::in_context("the model in memory", [&] { return file_of(detail::onnx::read_model(bytes), "", own); });
 }
 
 }  // namespace onnx

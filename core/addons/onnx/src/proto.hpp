@@ -27,6 +27,8 @@ inline void set_entries(google::protobuf::RepeatedPtrField<proto::StringStringEn
 /// Parses a file, and reads the external data of all tensors but the parameters into it. `data_files` gets the paths of
 /// all external data.
 proto::ModelProto read_model(const std::string& path, std::vector<std::string>& data_files);
+/// The same for a model that has no external data.
+proto::ModelProto read_model(std::span<const std::byte> bytes);
 /// Writes `model`, whose initializers of those names get the `parameters`.
 void write_model(proto::ModelProto model, const StateDict& parameters, const std::string& path);
 

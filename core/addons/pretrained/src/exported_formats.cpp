@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/base/module_file.hpp"
+#include "kiln/io/torch_archive.hpp"
 
 namespace kiln {
 namespace {
@@ -38,6 +39,10 @@ bool pretrained::ExportedModel::is_file(const std::string& path) {
 
 pretrained::ExportedModel::Pointer pretrained::ExportedModel::open(const std::string& path) {
   return path.ends_with(".onnx") ? detail::onnx_support().open(path) : pt2_support().open(path);
+}
+
+pretrained::ExportedModel::Pointer pretrained::ExportedModel::open(std::span<const std::byte> bytes) {
+  return detail::is_zip_archive(bytes) ? pt2_support().open_bytes(bytes) : detail::onnx_support().open_bytes(bytes);
 }
 
 }  // namespace kiln

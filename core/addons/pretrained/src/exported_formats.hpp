@@ -12,6 +12,7 @@ struct OnnxSupport {
   using Forward = std::function<Captured(graph::Recorder& recorder, const Captured& input)>;
 
   pretrained::ExportedModel::Pointer (*open)(const std::string& path);
+  pretrained::ExportedModel::Pointer (*open_bytes)(std::span<const std::byte> bytes);
   /// Exports a model from `input` to "logits".
   void (*write)(const std::string& path, const graph::Input& input, const StateDict& weights, const Forward& forward,
                 const io::Metadata& metadata);
@@ -22,6 +23,7 @@ const OnnxSupport& onnx_support();
 /// What it needs of `kiln::pt2`.
 struct Pt2Support {
   pretrained::ExportedModel::Pointer (*open)(const std::string& path);
+  pretrained::ExportedModel::Pointer (*open_bytes)(std::span<const std::byte> bytes);
 };
 
 }  // namespace kiln::detail

@@ -85,8 +85,16 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
   if (config_.type() == Json::Type::null) config_ = fallback_config.value_or(Json());
 }
 
+Files Files::in_memory(const io::Metadata& metadata) {
+  Files files;
+  files.name_ = "the model in memory";
+  if (metadata.contains("kiln.config")) files.config_ = Json::parse(metadata.at("kiln.config"));
+  return files;
+}
+
 std::optional<std::string> Files::find(const std::string& file) const {
   if (find_on_hub_) return find_on_hub_(file);
+  if (folder_.empty()) return std::nullopt;
   const fs::path path = fs::path(folder_) / file;
   return fs::exists(path) ? std::optional(path.string()) : std::nullopt;
 }

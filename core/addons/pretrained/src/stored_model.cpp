@@ -65,6 +65,25 @@ StoredModel::StoredModel(const std::string& source, const std::optional<std::str
   if (files.config() == Json() || files.config() != config_of_lone_file(model, sizes)) sizes.require_unused();
 }
 
+StoredModel::StoredModel(std::span<const std::byte> bytes)
+    : files(Files::in_memory({})), weights{files.name(), {}, {}} {
+  // The JSON of safetensors follows its length, whose last bytes are zeros. No zip archive or ONNX model starts so.
+  using namespace std::string_view_literals;
+  if (bytes.size() > 8 && detail::text_of(bytes).substr(4, 5) == "\0\0\0\0{"sv) {
+    detail::in_context(weights.name, [&] {
+      weights.file = io::weights_format.checked(io::open_safetensors(bytes));
+      files = Files::in_memory(weights.file.metadata);
+      weights.config = files.config();
+      if (weights.has_config()) weights = detail::normalized(weights);
+    });
+    open_exported();
+  } else {
+    exported = ExportedModel::open(bytes);
+    weights.file.metadata = exported->facts().metadata;
+  }
+  detail::in_context(files.name(), [&] { read_card({}); });
+}
+
 void StoredModel::open_exported() {
   io::Metadata& metadata = weights.file.metadata;
   if (ExportedModel::is_file(files.name())) {

@@ -42,7 +42,7 @@ class InputFile final : public ByteSource {
  private:
   void read_within(std::uint64_t offset, std::span<std::byte> out) const override;
 
-  int descriptor_;
+  int descriptor_ = -1;
   std::uint64_t size_ = 0;
 };
 
@@ -108,5 +108,8 @@ class UnfinishedFile : public io::ByteSource {
 void remove_unfinished_files(const std::string& folder);
 
 inline std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+inline std::string_view text_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 }  // namespace kiln::detail

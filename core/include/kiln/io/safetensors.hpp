@@ -19,6 +19,8 @@ TensorFile read_safetensors(const std::string& path);
 TensorFile read_safetensors(const ByteSource& source);
 /// As `read_safetensors`, but reads only the headers. Tensors are read when they are asked for.
 StoredTensors open_safetensors(const std::string& path);
+/// The same for the bytes of a single file, which must outlive the result.
+StoredTensors open_safetensors(std::span<const std::byte> bytes);
 
 /// Writes a safetensors file, replacing `path` atomically.
 void write_safetensors(const std::string& path, const TensorFile& contents);

@@ -18,6 +18,8 @@ struct Format {
   TensorFile read(const std::string& path) const;
   /// The same without reading the tensors yet.
   StoredTensors open(const std::string& path) const;
+  /// The same for a file that is open already.
+  StoredTensors checked(StoredTensors file) const;
 };
 
 /// A model's parameters and buffers.

@@ -22,6 +22,8 @@ class RealtimePlan {
         : data(std::ranges::data(range)),
           count(std::ranges::ssize(range)),
           dtype(dtype_of<std::ranges::range_value_t<Range>>) {}
+    /// From its fields.
+    Buffer(Void* first, std::int64_t elements, DType type) : data(first), count(elements), dtype(type) {}
 
     Void* data;          ///< The first element.
     std::int64_t count;  ///< The number of elements.

@@ -72,7 +72,10 @@ class OnnxModel final : public ExportedModel {
   Facts facts_;
 };
 
-ExportedModel::Pointer open_onnx_file(const std::string& path) { return std::make_shared<OnnxModel>(File::open(path)); }
+template <class Source>
+ExportedModel::Pointer open_onnx_file(Source source) {
+  return std::make_shared<OnnxModel>(File::open(source));
+}
 
 void write_onnx_file(const std::string& path, const graph::Input& input, const StateDict& weights,
                      const OnnxSupport::Forward& forward, const io::Metadata& metadata) {
@@ -86,6 +89,7 @@ void write_onnx_file(const std::string& path, const graph::Input& input, const S
 }  // namespace kiln::detail
 
 const kiln::detail::OnnxSupport* kiln_onnx_support() {
-  static constexpr kiln::detail::OnnxSupport support{kiln::detail::open_onnx_file, kiln::detail::write_onnx_file};
+  static constexpr kiln::detail::OnnxSupport support{kiln::detail::open_onnx_file, kiln::detail::open_onnx_file,
+                                                     kiln::detail::write_onnx_file};
   return &support;
 }

@@ -89,14 +89,15 @@ class ProgramModel final : public ExportedModel {
   Facts facts_;
 };
 
-ExportedModel::Pointer open_program(const std::string& path) {
-  return std::make_shared<ProgramModel>(kiln::pt2::File::open(path));
+template <class Source>
+ExportedModel::Pointer open_program(Source source) {
+  return std::make_shared<ProgramModel>(kiln::pt2::File::open(source));
 }
 
 }  // namespace
 }  // namespace kiln::detail
 
 const kiln::detail::Pt2Support* kiln_pt2_support() {
-  static constexpr kiln::detail::Pt2Support support{kiln::detail::open_program};
+  static constexpr kiln::detail::Pt2Support support{kiln::detail::open_program, kiln::detail::open_program};
   return &support;
 }

@@ -63,6 +63,8 @@ struct File {
 
   /// Reads and checks a file and its external data. Operators that neither Kiln nor `own` has are refused, all by name.
   static File open(const std::string& path, const Operators& own = {});
+  /// The same for the bytes of a file that has no external data.
+  static File open(std::span<const std::byte> bytes, const Operators& own = {});
 
   /// The model as a classifier to train, which gives logits: it loses a softmax or sigmoid at its end, and a single
   /// sigmoid becomes two classes. With `classes`, its last layer is new and has that many outputs; it is drawn from the

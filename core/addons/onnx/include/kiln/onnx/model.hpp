@@ -26,6 +26,10 @@ struct Model {
 
   /// Opens a file. `own` are operators of your own.
   static Model load(const std::string& path, const Operators& own = {}) { return from(File::open(path, own)); }
+  /// The same for its bytes.
+  static Model load(std::span<const std::byte> bytes, const Operators& own = {}) {
+    return from(File::open(bytes, own));
+  }
 
   /// The model in an open file.
   static Model from(const File& file) {

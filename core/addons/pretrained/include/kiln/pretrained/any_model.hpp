@@ -30,6 +30,11 @@ class AnyModel {
   static AnyModel open(const std::string& source, const nn::LoadOptions& options = {}) {
     return open(BackendChoice::of<B>(), StoredModel(source), options);
   }
+  /// The same for the bytes of one file.
+  template <Backend B>
+  static AnyModel open(std::span<const std::byte> bytes, const nn::LoadOptions& options = {}) {
+    return open(BackendChoice::of<B>(), StoredModel(bytes), options);
+  }
   /// The same on a backend that is chosen at run time.
   static AnyModel open(BackendChoice backend, StoredModel stored, const nn::LoadOptions& options = {});
   /// The model that `stored.card` describes, with those weights, ready to train.

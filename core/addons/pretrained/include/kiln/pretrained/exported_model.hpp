@@ -45,8 +45,11 @@ class ExportedModel {
 
   /// Whether `path` names such a file, by its suffix.
   static bool is_file(const std::string& path);
-  /// Reads one.
+  ///@{
+  /// Reads one, or its bytes.
   static Pointer open(const std::string& path);
+  static Pointer open(std::span<const std::byte> bytes);
+  ///@}
 
   ExportedModel() = default;
   ExportedModel(const ExportedModel&) = delete;

@@ -17,6 +17,9 @@ class Files {
   /// not look for a config.json beside it.
   explicit Files(std::string source, const std::optional<Json>& fallback_config = {});
 
+  /// Those of a model in memory, which has none but the config in its weights' `metadata`.
+  static Files in_memory(const io::Metadata& metadata);
+
   /// The source as it was given.
   const std::string& name() const { return name_; }
   /// The content of config.json, or null if there is none.
@@ -44,11 +47,13 @@ class Files {
                const std::optional<data::Preprocessing>& trained_with = {}) const;
 
  private:
+  Files() = default;
+
   std::string name_;
   /// These are `HubRepository::find` and `contains`, and empty for local files.
   std::function<std::optional<std::string>(const std::string&)> find_on_hub_;
   std::function<std::optional<bool>(const std::string&)> is_on_hub_;
-  /// Absolute, since the working directory may change.
+  /// Absolute, since the working directory may change. It is empty for a model in memory.
   std::string folder_;
   std::optional<std::string> weights_file_;
   Json config_;

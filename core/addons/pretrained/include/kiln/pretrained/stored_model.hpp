@@ -12,6 +12,8 @@ struct StoredModel {
   /// needs the name of its `model`, and if that is a language model of bytes, its `sizes`.
   explicit StoredModel(const std::string& source, const std::optional<std::string>& model = {},
                        const models::ModelSizes& sizes = {});
+  /// `bytes` are those of an `ExportedModel`, or of weights that Kiln wrote with their card. They must outlive this.
+  explicit StoredModel(std::span<const std::byte> bytes);
 
   /// Its row in the registry. Throws a `UsageError` if nothing has named one.
   const Registered& architecture() const;

@@ -72,4 +72,6 @@ class TorchSizeLimit {
   std::uint64_t total_ = 0;
 };
 
+inline bool is_zip_archive(std::span<const std::byte> bytes) { return text_of(bytes).starts_with("PK\3\4"); }
+
 }  // namespace kiln::detail

@@ -1,26 +1,16 @@
 #include "kiln/base/progress_bar.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
 #include "kiln/base/error.hpp"
+#include "kiln/base/system.hpp"
 #include "kiln/base/text.hpp"
 
 namespace kiln::detail {
-namespace {
 
-int terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-}  // namespace
-
-ProgressBar::ProgressBar() : has_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar() : has_terminal_(system::terminal_width() > 0) {}
 
 void ProgressBar::show(std::string_view label, double share, std::string_view details) {
   constexpr std::chrono::milliseconds redraw_interval{100};
@@ -31,7 +21,7 @@ void ProgressBar::show(std::string_view label, double share, std::string_view de
   const std::string before = text("{:.34} ", printable(label));
   const std::string after = text(" {:3}%  {}", static_cast<int>(100 * share), printable(details));
   // A line that wrapped could not be drawn over.
-  const std::int64_t room = terminal_width() - 1;
+  const std::int64_t room = std::max(system::terminal_width() - 1, 0);
   const std::int64_t cells = std::clamp<std::int64_t>(room - std::ssize(before) - std::ssize(after), 0, most_cells);
   const auto filled = static_cast<std::int64_t>(share * static_cast<double>(cells));
   std::string bar;
