@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file of a build. Usage: tidy.py BUILD_FOLDER CLANG_TIDY [FOLDER...]
+"""Runs clang-tidy on every C and C++ file of a build. Usage: tidy.py BUILD_FOLDER CLANG_TIDY [FOLDER...]
 
 Parsing the headers takes most of its time, so the files of one folder are checked as one unit.
 """
@@ -24,9 +24,9 @@ def sources_of(file: Path) -> list[Path]:
 
 
 def is_alone(source: Path) -> bool:
-    """Highway includes one again for each target, and some clash with LibTorch's macros."""
+    """Highway includes one again for each target, some clash with LibTorch's macros, and some are C."""
     has_torch_macros = "#undef CHECK" in source.read_text()
-    return source.name == "dispatch.cpp" or has_torch_macros
+    return source.name == "dispatch.cpp" or has_torch_macros or source.suffix == ".c"
 
 
 def unit_text(sources: list[Path]) -> str:
@@ -71,10 +71,12 @@ def main() -> None:
         unit = sources[0]
         # Clang follows paths only through the main file. That takes up to ten minutes for a test that calls LibTorch,
         # so a lone test is included like the others.
-        if len(sources) > 1 or unit.is_relative_to(ROOT / "tests"):
+        is_c = unit.suffix == ".c"
+        if len(sources) > 1 or (unit.is_relative_to(ROOT / "tests") and not is_c):
             unit = build / "tidy" / f"unit{number}.cpp"
             unit.write_text(unit_text(sources))
-        command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-std=c++20", "-w"]
+        command = [tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", "-w"]
+        command.append("-std=c99" if is_c else "-std=c++20")
         command += ["-fopenmp", "-nostdlibinc", *flags, *system, f"-isystem{Path(compiler).parent.parent / 'include'}"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         print(done.stdout, done.stderr if done.returncode else "", sep="", end="", flush=True)

@@ -118,9 +118,9 @@ class Calls(unittest.TestCase):
     def test_a_published_model_and_a_run_train_and_come_back_from_memory(self):
         tokens = np.array([[1, 5, 7, 2], [1, 9, 3, 2]])
         port = Port()
-        call("input", opened(files / "run_v3"), 0, ctypes.byref(port))
+        call("input", opened(files / "table_v2"), 0, ctypes.byref(port))
         samples = np.random.default_rng(0).normal(size=(2, *port.shape[1 : port.rank])).astype(np.float32)
-        for source, x in ((files / "models/bert", tokens), (files / "run_v3", samples)):
+        for source, x in ((files / "models/bert", tokens), (files / "table_v2", samples)):
             model, labels = opened(source), np.array([0, 1])
             call("set_optimizer", model, SGD, 0.01, 0.0)
             before = run(model, x)

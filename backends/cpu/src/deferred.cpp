@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "of_this_thread.hpp"
+
 namespace kiln::detail::cpu {
 namespace {
 
@@ -105,9 +107,8 @@ class WaitingResult {
 
 void limit_what_is_kept(const std::shared_ptr<State>& state) {
   constexpr Index harmless_ratio = 8;
-  thread_local WaitingResult waiting;
   if (state->recipe->kept_bytes() > harmless_ratio * static_cast<Index>(state->meta.byte_count()))
-    waiting.replace_by(state);
+    of_this_thread<WaitingResult>().replace_by(state);
 }
 
 State& state_of(const Handle& x) {

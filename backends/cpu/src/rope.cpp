@@ -1,4 +1,5 @@
 #include "deferred.hpp"
+#include "of_this_thread.hpp"
 #include "product.hpp"
 
 namespace kiln {
@@ -20,7 +21,7 @@ Turns turns_for(const op::Rope& op, const TensorMeta& x, const Handle& positions
 /// When a token is generated, every layer asks for the same few angles, which take longer than the rotation.
 Turns remembered_turns(const op::Rope& op, const TensorMeta& x, const Handle& positions) {
   if (Cpu::meta(positions).shape != Shape{1}) return turns_for(op, x, positions);
-  thread_local std::optional<std::pair<std::tuple<op::Rope, Index, Index>, Turns>> last;
+  auto& last = of_this_thread<std::optional<std::pair<std::tuple<op::Rope, Index, Index>, Turns>>>();
   const std::tuple key{op, x.shape.size(-1), *take(positions).as<Index>()};
   if (!last || last->first != key) last = {key, turns_for(op, x, positions)};
   return last->second;

@@ -3,7 +3,6 @@
 module kiln
   use, intrinsic :: iso_c_binding
   implicit none
-  private :: c_open, c_save, c_save_optimizer, c_load_optimizer, c_last_error, c_strlen
   private :: of_f32, of_f64, of_i64, of_i32, described, address
 
   enum, bind(c)
@@ -35,10 +34,10 @@ module kiln
   end interface
 
   interface
-    type(c_ptr) function c_last_error() bind(c, name='kiln_last_error')
+    type(c_ptr) function kiln_c_last_error() bind(c, name='kiln_last_error')
       import
     end function
-    integer(c_size_t) function c_strlen(text) bind(c, name='strlen')
+    integer(c_size_t) function kiln_c_strlen(text) bind(c, name='strlen')
       import
       type(c_ptr), value :: text
     end function
@@ -50,7 +49,7 @@ module kiln
       import
       integer(c_int64_t), value :: seed
     end function
-    integer(c_int) function c_open(path, model) bind(c, name='kiln_open')
+    integer(c_int) function kiln_c_open(path, model) bind(c, name='kiln_open')
       import
       character(kind=c_char), intent(in) :: path(*)
       type(c_ptr), intent(out) :: model
@@ -137,17 +136,17 @@ module kiln
       type(kiln_array), intent(in) :: output_gradients(*)
       integer(c_int), value :: output_count
     end function
-    integer(c_int) function c_save(model, path) bind(c, name='kiln_save')
+    integer(c_int) function kiln_c_save(model, path) bind(c, name='kiln_save')
       import
       type(c_ptr), value :: model
       character(kind=c_char), intent(in) :: path(*)
     end function
-    integer(c_int) function c_save_optimizer(model, path) bind(c, name='kiln_save_optimizer')
+    integer(c_int) function kiln_c_save_optimizer(model, path) bind(c, name='kiln_save_optimizer')
       import
       type(c_ptr), value :: model
       character(kind=c_char), intent(in) :: path(*)
     end function
-    integer(c_int) function c_load_optimizer(model, path) bind(c, name='kiln_load_optimizer')
+    integer(c_int) function kiln_c_load_optimizer(model, path) bind(c, name='kiln_load_optimizer')
       import
       type(c_ptr), value :: model
       character(kind=c_char), intent(in) :: path(*)
@@ -177,37 +176,37 @@ contains
     type(c_ptr), intent(in) :: pointer
     character(:), allocatable :: text
     character(kind=c_char), pointer :: letters(:)
-    call c_f_pointer(pointer, letters, [c_strlen(pointer)])
+    call c_f_pointer(pointer, letters, [kiln_c_strlen(pointer)])
     text = transfer(letters, repeat(' ', size(letters)))
   end function
 
   function kiln_last_error() result(text)
     character(:), allocatable :: text
-    text = kiln_text(c_last_error())
+    text = kiln_text(kiln_c_last_error())
   end function
 
   integer function kiln_open(path, model)
     character(*), intent(in) :: path
     type(c_ptr), intent(out) :: model
-    kiln_open = c_open(trim(path) // c_null_char, model)
+    kiln_open = kiln_c_open(trim(path) // c_null_char, model)
   end function
 
   integer function kiln_save(model, path)
     type(c_ptr), intent(in) :: model
     character(*), intent(in) :: path
-    kiln_save = c_save(model, trim(path) // c_null_char)
+    kiln_save = kiln_c_save(model, trim(path) // c_null_char)
   end function
 
   integer function kiln_save_optimizer(model, path)
     type(c_ptr), intent(in) :: model
     character(*), intent(in) :: path
-    kiln_save_optimizer = c_save_optimizer(model, trim(path) // c_null_char)
+    kiln_save_optimizer = kiln_c_save_optimizer(model, trim(path) // c_null_char)
   end function
 
   integer function kiln_load_optimizer(model, path)
     type(c_ptr), intent(in) :: model
     character(*), intent(in) :: path
-    kiln_load_optimizer = c_load_optimizer(model, trim(path) // c_null_char)
+    kiln_load_optimizer = kiln_c_load_optimizer(model, trim(path) // c_null_char)
   end function
 
   type(kiln_array) function of_f32(x)

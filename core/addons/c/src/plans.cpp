@@ -1,5 +1,7 @@
 // Real-time plans. Each array is recorded with its axes in the order of its memory, so Fortran's need no copy either.
 
+#include <algorithm>
+
 #include "calls.hpp"
 #include "kiln/realtime.hpp"
 
