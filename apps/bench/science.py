@@ -84,7 +84,7 @@ def pytorch_ms(job: Job, steps: int) -> float:
         value = loss()
         torch.autograd.backward(value, inputs=parameters)
         adam.step()
-        return value.item()
+        return float(value.item())
 
     return mean_ms(step, steps)
 

@@ -126,6 +126,10 @@ static void mistakes_are_errors(void) {
   WORKS(kiln_set_optimizer(model, KILN_SGD, 0.1, 0));
   REFUSES(kiln_train(model, &x, 1, KILN_MSE, &x, &loss), "the target is f32 [2, 3], but must be f32 [2, 1]");
   REFUSES(kiln_train(model, &x, 1, 9, &y, &loss), "no kiln_loss");
+  WORKS(kiln_train(model, &x, 1, KILN_MSE, &y, &loss));
+  WORKS(kiln_save_optimizer(model, "sgd.safetensors"));
+  WORKS(kiln_set_optimizer(model, KILN_ADAM, 0.1, 0));
+  REFUSES(kiln_load_optimizer(model, "sgd.safetensors"), "another optimizer");
   REFUSES(kiln_save(model, "model.onnx"), ".safetensors or .pt2");
   REFUSES(kiln_output(model, 1, NULL), "kiln_output");
   REFUSES(kiln_set_threads(0), "0");

@@ -33,6 +33,7 @@ class Port(ctypes.Structure):
 
 def for_c(argument):
     if isinstance(argument, list):
+        assert all(any(x.strides) or x.size <= 1 for x in argument), "strides that are all 0 mean row-major order"
         strides = [Sizes(*(step // x.itemsize for step in x.strides)) for x in argument]
         each = [
             Array(x.ctypes.data, DTYPES[x.dtype.name], x.ndim, Sizes(*x.shape), steps)
@@ -107,6 +108,9 @@ class Calls(unittest.TestCase):
             train(model, x * np.nan, MSE, target)
         with self.assertRaisesRegex(RuntimeError, "takes logits"):
             train(model, x, CROSS_ENTROPY, np.zeros(6, np.int64))
+        with self.assertRaisesRegex(RuntimeError, "no step was taken"):
+            train(model, x[:0], MSE, target[:0])
+        call("forward", model, [x * np.nan], 1, [np.empty_like(target)], 1)
         np.testing.assert_allclose(run(model, x), expected["evaluated"], atol=1e-5)
 
         first = train(model, x, MSE, target - 1.6)
@@ -114,6 +118,18 @@ class Calls(unittest.TestCase):
         saved = recorded(self.folder / "weights.safetensors")
         np.testing.assert_allclose(saved["norm.running_mean"], expected["norm.running_mean"], atol=1e-6)
         self.assertLess([train(model, x, MSE, target - 1.6) for _ in range(40)][-1], first / 2)
+        call("load_weights", model, self.folder / "weights.safetensors")
+        self.assertGreater(train(model, x, MSE, target - 1.6), first / 2)
+
+    def test_state_moves_on_only_with_results_and_a_written_input_comes_out(self):
+        model, total = opened(files / "pt2/counter.pt2"), np.zeros(2, np.float32)
+        y, port = np.empty(2, np.float32), Port()
+        call("output_shapes", model, [total], 1, ctypes.byref(port), 1)
+        with self.assertRaisesRegex(RuntimeError, "output 0 is f32"):
+            call("run", model, [total], 1, [y[:1]], 1)
+        for _ in range(3):
+            call("run", model, [total], 1, [y, total], 2)
+        self.assertEqual((y.tolist(), total.tolist()), ([3, 3], [6, 6]))
 
     def test_a_published_model_and_a_run_train_and_come_back_from_memory(self):
         tokens = np.array([[1, 5, 7, 2], [1, 9, 3, 2]])

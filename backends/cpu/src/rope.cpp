@@ -21,10 +21,14 @@ Turns turns_for(const op::Rope& op, const TensorMeta& x, const Handle& positions
 /// When a token is generated, every layer asks for the same few angles, which take longer than the rotation.
 Turns remembered_turns(const op::Rope& op, const TensorMeta& x, const Handle& positions) {
   if (Cpu::meta(positions).shape != Shape{1}) return turns_for(op, x, positions);
-  auto& last = of_this_thread<std::optional<std::pair<std::tuple<op::Rope, Index, Index>, Turns>>>();
+  struct LastTurns {
+    std::optional<std::tuple<op::Rope, Index, Index>> key;
+    Turns turns;
+  };
+  auto& last = of_this_thread<LastTurns>();
   const std::tuple key{op, x.shape.size(-1), *take(positions).as<Index>()};
-  if (!last || last->first != key) last = {key, turns_for(op, x, positions)};
-  return last->second;
+  if (last.key != key) last = {key, turns_for(op, x, positions)};
+  return last.turns;
 }
 
 }  // namespace

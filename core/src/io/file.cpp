@@ -111,9 +111,10 @@ std::string unique_word() {
 UnfinishedFile::UnfinishedFile(std::string path, std::string destination)
     : path_(std::move(path)), destination_(std::move(destination)), descriptor_(system::create_new(path_)) {
   if (descriptor_ < 0) io::fail_with_errno("create the file");
-  std::error_code is_new;
-  const std::filesystem::perms old = std::filesystem::status(destination_, is_new).permissions();
-  if (!is_new) std::filesystem::permissions(path_, old & std::filesystem::perms::all, is_new);
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status old = fs::status(destination_, ignored);
+  if (fs::exists(old)) fs::permissions(path_, old.permissions() & fs::perms::all, ignored);
 }
 
 UnfinishedFile::~UnfinishedFile() {

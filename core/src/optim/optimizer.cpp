@@ -33,6 +33,10 @@ std::map<std::string, SavedOptimizerEntry> split_optimizer_state(const StateDict
   }
   for (const auto& [name, entry] : entries)
     require(entry.steps > 0, "the tensor '{:.200}.step' is missing or not positive", name);
+  // Adam divides by its count of steps, so that is wrong without the averages. Other methods may leave slots empty.
+  const bool has_averages = !slots.empty() && slots[0] == "exp_avg";
+  for (const auto& [name, entry] : entries)
+    require(!has_averages || entry.slots[0], "'{:.200}' has no exp_avg; is this the state of another optimizer?", name);
   return entries;
 }
 

@@ -130,6 +130,16 @@ class Potential(nn.Module):
         return self.net(positions - positions.mean(0)).sum() + torch.cdist(positions, positions + 1).log().sum()
 
 
+class Counter(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(2))
+
+    def forward(self, total: Tensor) -> Tensor:
+        total.add_(self.calls.add_(1))
+        return self.calls * 1
+
+
 class Pairs(nn.Module):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         return y[1::2] + x if x.shape[0] % 3 == 1 else x
@@ -218,5 +228,6 @@ export("regression", Regression(), torch.ones(2, 64, 1, 1), sizes=[{0: Dim("batc
 
 surrogate = nn.Sequential(nn.Linear(3, 16), nn.Tanh(), nn.Linear(16, 1))
 export("surrogate", surrogate, torch.ones(2, 3), sizes=[{0: Dim("batch")}])
+export("counter", Counter(), torch.zeros(2))
 
 torch.jit.trace(nn.Identity(), torch.ones(1)).save(str(HERE / "script.pt"))

@@ -42,17 +42,19 @@ class Team {
 
   void offer(std::shared_ptr<Job> job) {
     const std::scoped_lock lock(mutex_);
-    for (; helpers_ + 1 < Cpu::threads(); ++helpers_) std::thread(&Team::serve, this).detach();
+    for (; helpers_ + 1 < Cpu::threads(); ++helpers_) std::thread(&Team::serve, this, helpers_ + 1).detach();
     newest_ = std::move(job);
     ++offers_;
     offers_.notify_all();
   }
 
  private:
-  [[noreturn]] void serve() {
+  /// The caller is thread 0.
+  [[noreturn]] void serve(int number) {
     // The next op of a model comes sooner than a sleeping thread would wake.
     constexpr int turns_before_sleep = 2000;
     for (unsigned seen = 0;;) {
+      while (number >= Cpu::threads()) std::this_thread::sleep_for(std::chrono::milliseconds(100));
       for (int turn = 0; turn < turns_before_sleep && offers_ == seen; ++turn) std::this_thread::yield();
       offers_.wait(seen);
       std::unique_lock lock(mutex_);

@@ -151,6 +151,11 @@ module kiln
       type(c_ptr), value :: model
       character(kind=c_char), intent(in) :: path(*)
     end function
+    integer(c_int) function kiln_c_load_weights(model, path) bind(c, name='kiln_load_weights')
+      import
+      type(c_ptr), value :: model
+      character(kind=c_char), intent(in) :: path(*)
+    end function
     integer(c_int) function kiln_plan_create(model, inputs, input_count, outputs, output_count, plan) bind(c)
       import
       type(c_ptr), value :: model
@@ -209,6 +214,12 @@ contains
     kiln_load_optimizer = kiln_c_load_optimizer(model, trim(path) // c_null_char)
   end function
 
+  integer function kiln_load_weights(model, path)
+    type(c_ptr), intent(in) :: model
+    character(*), intent(in) :: path
+    kiln_load_weights = kiln_c_load_weights(model, trim(path) // c_null_char)
+  end function
+
   type(kiln_array) function of_f32(x)
     real(c_float), target :: x(..)
     of_f32 = described(x, KILN_F32)
@@ -238,7 +249,10 @@ contains
 
     array%dtype = dtype
     array%rank = rank(x)
-    if (rank(x) > 5) error stop 'kiln_array_of takes up to 5 axes'
+    if (rank(x) > 5) then
+      array%rank = -1  ! which the call that gets it refuses
+      return
+    end if
     n(:rank(x)) = shape(x)
     array%shape(:rank(x)) = n(:rank(x))
     if (size(x) == 0) return

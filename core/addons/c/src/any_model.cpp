@@ -26,6 +26,7 @@ class AnyNetwork final : public NetworkOf<AnyModel> {
       outputs = exported->facts().outputs;
       ending = exported->facts().ending;
       format = exported->facts().format;
+      has_state = !exported->facts().changed_buffers.empty();
     } else {
       inputs = inputs_in(module().card());
       outputs = {{module().output_names().at(0), ""}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <variant>
 
 #include "kiln/optim/methods.hpp"
@@ -12,27 +13,49 @@ namespace kiln::detail::c {
 struct TrainingPass {
   std::vector<Array> outputs;
   std::vector<Primitive<Dynamic>> leaves;
-  std::function<void()> restore_buffers;
+  /// Gives the buffers the values that the pass left, so that a batch without a step leaves no trace in them.
+  std::function<void()> update_buffers;
 };
 
 }  // namespace kiln::detail::c
 
-/// Between calls it is in evaluation mode and tracks no parameter, so that `kiln_run` changes nothing and has plans.
+/// Between calls it is in evaluation mode and tracks no parameter, so that `kiln_run` has plans, and threads can share
+/// it.
 struct kiln_model {
   using Dynamic = kiln::detail::c::Dynamic;
   using Optimizer = std::variant<kiln::optim::SGD<Dynamic>, kiln::optim::Adam<Dynamic>, kiln::optim::AdamW<Dynamic>>;
 
   explicit kiln_model(std::unique_ptr<kiln::detail::c::Network> opened);
 
+  void stop_tracking();
+
   std::unique_ptr<kiln::detail::c::Network> network;
+  /// Held while a network that `has_state` runs.
+  mutable std::mutex state_mutex;
   /// The parameters that are not frozen.
   kiln::detail::NamedLeaves<Dynamic> trained;
   std::optional<Optimizer> optimizer;
-  /// That of `kiln_forward`.
+  /// What `kiln_forward` leaves for `kiln_step`.
   std::optional<kiln::detail::c::TrainingPass> pass;
 };
 
 namespace kiln::detail::c {
+
+/// When it ends, the buffers are as they were when it began, unless they are kept.
+class BufferGuard {
+ public:
+  explicit BufferGuard(Network& network) : restore_(network.buffer_restorer()) {}
+  ~BufferGuard() {
+    if (restore_) restore_();
+  }
+  BufferGuard(const BufferGuard&) = delete;
+  BufferGuard& operator=(const BufferGuard&) = delete;
+
+  void keep() { restore_ = nullptr; }
+
+ private:
+  std::function<void()> restore_;
+};
 
 void set_last_error(const char* function, const char* cause) noexcept;
 

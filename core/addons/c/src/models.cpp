@@ -29,6 +29,10 @@ kiln_port port_at(const std::vector<graph::Port>& ports, int index) {
 kiln_model::kiln_model(std::unique_ptr<Network> opened) : network(std::move(opened)), trained(network->parameters()) {
   network->set_training(false);
   std::erase_if(trained, [](const auto& named) { return !Dynamic::is_tracked(*named.second); });
+  stop_tracking();
+}
+
+void kiln_model::stop_tracking() {
   for (const auto& [name, parameter] : trained) *parameter = Dynamic::from_inner(Dynamic::inner(*parameter));
 }
 
@@ -88,5 +92,13 @@ int kiln_save(const kiln_model* model, const char* path) {
     require(!network.format.empty() && file.ends_with("." + network.format), "{}: the name must end in .safetensors{}",
             file, network.format.empty() ? "" : " or ." + network.format);
     network.write(file);
+  });
+}
+
+int kiln_load_weights(kiln_model* model, const char* path) {
+  return on_cpu(__func__, [&] {
+    given(model, "model").network->load_weights(&given(path, "path"));
+    model->stop_tracking();
+    model->pass.reset();
   });
 }

@@ -4,6 +4,7 @@
 #include "kiln/cpu.hpp"
 #include "kiln/graph/execute.hpp"
 #include "kiln/graph/port.hpp"
+#include "kiln/io/weights.hpp"
 #include "kiln/optim/optimizer.hpp"
 
 namespace kiln::detail::c {
@@ -28,6 +29,7 @@ class Network {
   virtual void set_training(bool training) = 0;
   /// Calling the result gives the buffers the values that they have now.
   virtual std::function<void()> buffer_restorer() = 0;
+  virtual void load_weights(const std::string& path) = 0;
   virtual void save_weights(const std::string& path) const = 0;
   /// Writes it in its `format`.
   virtual void write(const std::string& path) const = 0;
@@ -37,6 +39,8 @@ class Network {
   graph::Ending ending = graph::Ending::logits;
   /// The suffix of the file that had its graph, or empty.
   std::string format;
+  /// Whether it may change its buffers in evaluation mode too.
+  bool has_state = false;
 };
 
 template <class Module>
@@ -60,6 +64,8 @@ class NetworkOf : public Network {
 
   NamedLeaves<Dynamic> parameters() final { return named_leaves<Dynamic>(module_); }
   void set_training(bool training) final { nn::set_training(module_, training); }
+
+  void load_weights(const std::string& path) final { kiln::load(module_, path); }
 
   std::function<void()> buffer_restorer() final {
     std::vector<std::function<void()>> each;

@@ -1,4 +1,5 @@
-#include "kiln/io/weights.hpp"
+#include <algorithm>
+
 #include "kiln/pt2.hpp"
 #include "network.hpp"
 
@@ -13,6 +14,12 @@ class ProgramNetwork final : public NetworkOf<kiln::pt2::Model<Dynamic>> {
     const kiln::pt2::Program& program = module().program.value;
     inputs = program.inputs();
     outputs = program.outputs();
+    const std::vector<std::string> results = program.interpretable({.training = false}).outputs;
+    for (const graph::Port& input : inputs) {
+      const bool is_written = std::ranges::count(results, input.name) > 0;
+      if (is_written) outputs.push_back(input);
+    }
+    for (const std::string& buffer : program.changed_buffers()) has_state = has_state || program.changes(buffer, false);
     ending = program.ending();
     format = "pt2";
   }

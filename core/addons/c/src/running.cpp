@@ -1,4 +1,4 @@
-// The calls that leave a model as it is.
+// The calls in evaluation mode.
 
 #include "calls.hpp"
 
@@ -7,6 +7,24 @@ using namespace kiln::detail;
 using namespace kiln::detail::c;
 
 namespace {
+
+/// A model with state, such as a cache, runs on one thread at a time, and moves on only by a call that gives results.
+class StateGuard {
+ public:
+  explicit StateGuard(const kiln_model& model) {
+    if (!model.network->has_state) return;
+    lock_ = std::unique_lock(model.state_mutex);
+    buffers_.emplace(*model.network);
+  }
+
+  void keep() {
+    if (buffers_) buffers_->keep();
+  }
+
+ private:
+  std::unique_lock<std::mutex> lock_;
+  std::optional<BufferGuard> buffers_;
+};
 
 std::vector<Array> predicted(const Network& network, const kiln_array* inputs, int count) {
   const Places places = places_of(inputs, count, network.inputs.size(), "input");
@@ -20,10 +38,12 @@ int kiln_run(const kiln_model* model, const kiln_array* inputs, int input_count,
   return on_cpu(__func__, [&] {
     const Network& network = *given(model, "model").network;
     const Places targets = places_of(outputs, output_count, network.outputs.size(), "output");
+    StateGuard state(*model);
     const std::vector<Array> values = predicted(network, inputs, input_count);
     Results results;
     for (std::size_t i = 0; i < values.size(); ++i) results.add(targets[i], values[i]);
     results.write();
+    state.keep();
   });
 }
 
@@ -32,6 +52,7 @@ int kiln_output_shapes(const kiln_model* model, const kiln_array* inputs, int in
   return on_cpu(__func__, [&] {
     const Network& network = *given(model, "model").network;
     require_list(outputs, output_count, network.outputs.size(), "output");
+    const StateGuard state(*model);
     const std::vector<Array> values = predicted(network, inputs, input_count);
     for (int i = 0; i < output_count; ++i)
       outputs[i] = port_of(network.outputs[i].name.c_str(), values[i].dtype(), values[i].shape().dims());
@@ -55,6 +76,7 @@ int kiln_input_gradients(const kiln_model* model, const kiln_array* inputs, cons
       Primitive<Dynamic>& leaf = leaves.at(network.inputs[i].name);
       leaf = Dynamic::require_grad(leaf);
     }
+    StateGuard state(*model);
     const std::vector<Array> values = in_order(network, network.forward(leaves));
     const Tensor<Dynamic, 0> total = weighted_sum(values, seeds);
     const Gradients<Dynamic> gradients = total.is_tracked() ? total.backward() : Gradients<Dynamic>();
@@ -68,5 +90,6 @@ int kiln_input_gradients(const kiln_model* model, const kiln_array* inputs, cons
                   gradient != nullptr ? Array(Dynamic::from_inner(*gradient)) : Array::full(sources[i]->view.meta, 0));
     }
     results.write();
+    state.keep();
   });
 }

@@ -23,7 +23,7 @@ class InTraining {
     for (const auto& [name, parameter] : model.trained) *parameter = Dynamic::require_grad(*parameter);
   }
   ~InTraining() {  // NOLINT(bugprone-exception-escape): the same walk has just succeeded
-    for (const auto& [name, parameter] : model_.trained) *parameter = Dynamic::from_inner(Dynamic::inner(*parameter));
+    model_.stop_tracking();
     model_.network->set_training(false);
   }
   InTraining(const InTraining&) = delete;
@@ -33,41 +33,34 @@ class InTraining {
   kiln_model& model_;
 };
 
-/// A batch that is refused must leave no trace in a batch norm's statistics.
-void or_restoring(const TrainingPass& pass, const auto& work) {
-  try {
-    work();
-  } catch (...) {
-    pass.restore_buffers();
-    throw;
-  }
-}
-
 TrainingPass training_pass(kiln_model& model, const kiln_array* inputs, int count, Array (Place::*tensor_of)() const) {
   Network& network = *model.network;
   require(!model.trained.empty(), "the model has no parameter that trains");
   const Places sources = places_of(inputs, count, network.inputs.size(), "input");
-  TrainingPass pass{{}, {}, network.buffer_restorer()};
+  const BufferGuard buffers(network);
   const InTraining training(model);
+  TrainingPass pass;
   for (const auto& [name, parameter] : model.trained) pass.leaves.push_back(*parameter);
-  or_restoring(pass,
-               [&] { pass.outputs = in_order(network, network.forward(inputs_at(network, sources, tensor_of))); });
+  pass.outputs = in_order(network, network.forward(inputs_at(network, sources, tensor_of)));
+  pass.update_buffers = network.buffer_restorer();
   return pass;
 }
 
 /// Returns the value of `loss`.
-double take_step(kiln_model& model, TrainingPass& pass, const Tensor<Dynamic, 0>& loss) {
+double take_step(kiln_model& model, TrainingPass& pass, const Tensor<Dynamic, 0>& loss, BackwardOptions how = {}) {
   NamedLeaves<Dynamic> leaves;
   for (std::size_t i = 0; i < pass.leaves.size(); ++i) leaves.emplace_back(model.trained[i].first, &pass.leaves[i]);
-  const Gradients<Dynamic> gradients = loss.backward();
+  const Gradients<Dynamic> gradients = loss.backward(how);
   PendingReading<Dynamic> pending;
   pending.add_loss(loss, 1);
   pending.add_gradients(leaves, gradients);
   const StepReading reading = pending.read();
   if (reading.complaint) fail("{}, so no step was taken", *reading.complaint);
+  require(std::isfinite(reading.loss), "the loss is {}, so no step was taken", reading.loss);
   std::visit([&](auto& optimizer) { optimizer.step(leaves, gradients); }, optimizer_of(model));
   for (std::size_t i = 0; i < pass.leaves.size(); ++i)
     *model.trained[i].second = Dynamic::from_inner(Dynamic::inner(pass.leaves[i]));
+  pass.update_buffers();
   return reading.loss;
 }
 
@@ -122,10 +115,8 @@ int kiln_train(kiln_model* model, const kiln_array* inputs, int input_count, int
     const std::optional<Place> wanted = Place::of(given(target, "target"), "the target");
     require(wanted.has_value(), "the target is left out");
     TrainingPass pass = training_pass(*model, inputs, input_count, &Place::borrowed);
-    or_restoring(pass, [&] {
-      const Tensor<Dynamic, 0> mean(loss_of(loss, pass.outputs.at(0), *wanted, model->network->ending));
-      result = take_step(*model, pass, mean);
-    });
+    const Tensor<Dynamic, 0> mean(loss_of(loss, pass.outputs.at(0), *wanted, model->network->ending));
+    result = take_step(*model, pass, mean);
     model->pass.reset();
   });
 }
@@ -136,11 +127,9 @@ int kiln_forward(kiln_model* model, const kiln_array* inputs, int input_count, c
     const Places targets = places_of(outputs, output_count, given(model, "model").network->outputs.size(), "output");
     // The backward pass comes in another call, when the caller's inputs may be gone.
     TrainingPass pass = training_pass(*model, inputs, input_count, &Place::copied);
-    or_restoring(pass, [&] {
-      Results results;
-      for (std::size_t i = 0; i < targets.size(); ++i) results.add(targets[i], pass.outputs[i]);
-      results.write();
-    });
+    Results results;
+    for (std::size_t i = 0; i < targets.size(); ++i) results.add(targets[i], pass.outputs[i]);
+    results.write();
     model->pass = std::move(pass);
   });
 }
@@ -150,9 +139,9 @@ int kiln_step(kiln_model* model, const kiln_array* output_gradients, int output_
     optimizer_of(given(model, "model"));
     require(model->pass.has_value(), "each step needs a call of kiln_forward before it");
     const Places seeds = places_of(output_gradients, output_count, model->pass->outputs.size(), "output gradient");
-    const Tensor<Dynamic, 0> total = weighted_sum(model->pass->outputs, seeds);
-    TrainingPass pass = *std::exchange(model->pass, std::nullopt);
-    or_restoring(pass, [&] { take_step(*model, pass, total); });
+    // A step that is refused may be tried again with other gradients.
+    take_step(*model, *model->pass, weighted_sum(model->pass->outputs, seeds), {.keep_graph = true});
+    model->pass.reset();
   });
 }
 
