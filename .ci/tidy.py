@@ -24,9 +24,9 @@ def sources_of(file: Path) -> list[Path]:
 
 
 def is_alone(source: Path) -> bool:
-    """Highway includes one again for each target, some clash with LibTorch's macros, and some are C."""
+    """Highway includes one again for each target, some clash with LibTorch's macros or with omp.h, and some are C."""
     has_torch_macros = "#undef CHECK" in source.read_text()
-    return source.name == "dispatch.cpp" or has_torch_macros or source.suffix == ".c"
+    return source.name in ("dispatch.cpp", "affinity.cpp") or has_torch_macros or source.suffix == ".c"
 
 
 def unit_text(sources: list[Path]) -> str:

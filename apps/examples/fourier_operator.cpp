@@ -12,16 +12,16 @@ using namespace kiln::indexing;
 namespace {
 
 using Functions = Tensor<Training, 2>;  // [N, grid points]
-constexpr int width = 16;
+constexpr int channels = 16;
 constexpr int modes = 12;
 
 template <Backend B>
 struct FourierLayer {
-  nn::Parameter<B, 3> real = Tensor<B, 3>::randn({modes, width, width}) / width;
-  nn::Parameter<B, 3> imaginary = Tensor<B, 3>::randn({modes, width, width}) / width;
-  nn::Linear<B> pointwise{{width, width}};
+  nn::Parameter<B, 3> real = Tensor<B, 3>::randn({modes, channels, channels}) / channels;
+  nn::Parameter<B, 3> imaginary = Tensor<B, 3>::randn({modes, channels, channels}) / channels;
+  nn::Linear<B> pointwise{{channels, channels}};
 
-  /// `x` is [N, grid points, width].
+  /// `x` is [N, grid points, channels].
   Tensor<B, 3> forward(const Tensor<B, 3>& x) const {
     // For each mode, a complex matrix mixes the channels. It acts on [re, im] as a real matrix of twice its size.
     const auto low = permute(fft::rfft(x, {.dims = {1}}).index(Slice(), Slice(0, modes)), {1, 0, 3, 2});
@@ -33,9 +33,9 @@ struct FourierLayer {
 
 template <Backend B>
 struct FourierOperator {
-  nn::Linear<B> lift{{1, width}};
+  nn::Linear<B> lift{{1, channels}};
   nn::Sequential<FourierLayer<B>, FourierLayer<B>> layers;
-  nn::Linear<B> project{{width, 1}};
+  nn::Linear<B> project{{channels, 1}};
 
   Tensor<B, 2> forward(const Tensor<B, 2>& a) const {
     return squeeze(project.forward(layers.forward(lift.forward(unsqueeze(a, -1)))), -1);

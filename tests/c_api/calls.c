@@ -75,14 +75,14 @@ static void both_ways_to_train_agree_and_a_saved_run_goes_on(void) {
   REFUSES(kiln_step(other, &other_y, 1), "kiln_forward");
   WORKS(kiln_run(model, &x, 1, &y, 1));
   WORKS(kiln_run(other, &x, 1, &other_y, 1));
-  for (int i = 0; i < 4; ++i) CHECK(fabs(found[i] - own[i]) < 1e-4);
+  for (int i = 0; i < 4; ++i) CHECK(fabsf(found[i] - own[i]) < 1e-4);
 
   kiln_plan* plan;
   WORKS(kiln_plan_create(model, &x, 1, &y, 1, &plan));
   WORKS(kiln_close(model));
   memset(own, 0, sizeof own);
   WORKS(kiln_plan_run(plan, &x, 1, &other_y, 1));
-  for (int i = 0; i < 4; ++i) CHECK(fabs(found[i] - own[i]) < 1e-5);
+  for (int i = 0; i < 4; ++i) CHECK(fabsf(found[i] - own[i]) < 1e-5);
   REFUSES(kiln_plan_run(plan, &target, 1, &y, 1), "input 0 has another");
   WORKS(kiln_plan_destroy(plan));
   WORKS(kiln_close(other));

@@ -51,7 +51,7 @@ TEST_CASE("a guard that is no arithmetic is not run, and leaves only the sizes o
 TEST_CASE("a guard of nested chains of comparisons is not multiplied out", "[pt2]") {
   const Scratch folder;
   std::string guard = "1";
-  for (int level = 0; level < 35; ++level) guard = "0<=(" + guard + ")<=1";
+  for (int level = 0; level < 35; ++level) guard.insert(0, "0<=(").append(")<=1");
   Records records(program_file("pairs"));
   records.replace(model_json, R"("guards_code": [)", R"("guards_code": [")" + guard + R"(", )");
   const auto model = pt2::Model<Base>::load(records.write(folder / "odd.pt2"));

@@ -122,7 +122,7 @@ TEST_CASE("buffers carry a program's state from call to call, also under compile
     return Vector(program.run({{"x", given.primitive()}, {"count", counted.primitive()}}).at("output_4"));
   };
   const auto compiled = compile(model, last_output);
-  for (const float expected : {3 * 1, 5 * 2, 7 * 3}) {
+  for (const float expected : {3.F * 1, 5.F * 2, 7.F * 3}) {
     CHECK(last_output(model, x, count).to_vector() == Floats(3, expected));
     CHECK(compiled.forward(x, count).to_vector() == Floats(3, expected));
   }

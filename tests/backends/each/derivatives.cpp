@@ -85,7 +85,7 @@ TEST_CASE("L-BFGS steps back from NaN, leaves frozen weights alone, and loses no
   };
   CHECK_THROWS_WITH(optim::LBFGS<Training>().step(layer, failing), says("too far"));
   CHECK(layer.weight.item() == 0.5);
-  const auto stale = loss();
+  auto stale = loss();
   CHECK_THROWS_WITH(optim::LBFGS<Training>().step(layer, [&] { return stale; }), says("compute it anew"));
   std::vector twins(2, layer);
   CHECK_THROWS_WITH(optim::LBFGS<Training>().step(twins, loss), says("copies of one parameter"));

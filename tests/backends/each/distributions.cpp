@@ -72,7 +72,7 @@ TEST_CASE("the mean of beta samples has the first and second derivatives of a / 
 }
 
 TEST_CASE("impossible classes and extreme samples give finite results", "[distributions]") {
-  const auto logits = Parameters::from({0, -INFINITY, 0}, {3}).require_grad();
+  const auto logits = Parameters::from({0, -std::numeric_limits<double>::infinity(), 0}, {3}).require_grad();
   const Categorical masked(from_logits, logits);
   CHECK(masked.entropy().item() == Approx(std::log(2)));
   CHECK(all(isfinite(masked.entropy().backward().at(logits))).item());

@@ -80,8 +80,9 @@ class FormulaParser {
   SizeFormula number() {
     const std::string_view digits = take_while([](char c) { return is_word_character(c) || c == '.'; });
     const auto read = [&](auto value) {
-      const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-      expect_that(error == std::errc() && end == digits.data() + digits.size());
+      const char* const last = std::to_address(digits.end());
+      const auto [end, error] = std::from_chars(std::to_address(digits.begin()), last, value);
+      expect_that(error == std::errc() && end == last);
       return SizeFormula{.number = value};
     };
     return digits.find('.') == digits.npos ? read(std::int64_t{0}) : read(0.0);

@@ -39,7 +39,7 @@ Argument as_recorded(Argument result, const Recorded& recorded) {
   const auto* z = result.as<Complex>();
   if (!recorded.is_tensor) return x == nullptr ? result : Argument{as_number(*x)};
   require(x != nullptr || z != nullptr, "its operator gives no tensor for '{:.80}'", recorded.name);
-  Array re = as_recorded(z != nullptr ? z->re : std::move(*x), recorded);
+  Array re = as_recorded(z != nullptr ? Array(z->re) : std::move(*x), recorded);
   if (!recorded.type->is_complex) return {std::move(re)};
   return {Complex{re, z != nullptr ? as_recorded(z->im, recorded) : Array::full(re.meta(), 0)}};
 }

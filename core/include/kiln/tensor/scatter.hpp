@@ -83,7 +83,7 @@ Value<B> scatter_reduce(const Value<B>& x, std::int64_t dim, const Value<B>& ind
   const Value<B> hits = hits_of(x.shape(), dim, indices);
   const Value<B> counts_itself = options.include_self ? hits >= 0 : hits == 0;
   if (options.reduce == sum || options.reduce == mean) {
-    const Value<B> total = where(counts_itself, x, 0).scatter_add(dim, indices, values);
+    Value<B> total = where(counts_itself, x, 0).scatter_add(dim, indices, values);
     if (options.reduce == sum) return total;
     const op::Binary divide{is_float(x.dtype()) ? BinaryKind::div : BinaryKind::floor_divide};
     return apply<B>(divide, total, (hits + counts_itself.cast(DType::i64)).cast(x.dtype()));
@@ -93,7 +93,7 @@ Value<B> scatter_reduce(const Value<B>& x, std::int64_t dim, const Value<B>& ind
     return where(hits == 0, own, options.include_self ? Value<B>(apply<B>(op::Binary{kind}, own, others)) : others);
   };
   if (options.reduce == prod) return reduced(BinaryKind::mul, x, values);
-  const Value<B> best =
+  Value<B> best =
       reduced(options.reduce == amax ? BinaryKind::maximum : BinaryKind::minimum, x.detach(), values.detach());
   if (!is_float(x.dtype())) return best;
   // Ties share the gradient. As in PyTorch, an element that equals the result takes a share even if it does not count.

@@ -77,8 +77,8 @@ Array bitwise_xor_of(Promoted a, Promoted b) {
 /// A NaN in a bound is passed on.
 Array clamped_between(Operand given, std::optional<Operand> low, std::optional<Operand> high) {
   Array x = std::move(given);
-  if (low) x = where((x < *low) | (*low != *low), *low, x);
-  if (high) x = where((x > *high) | (*high != *high), *high, x);
+  if (low) x = where((x < *low) | is_nan(*low), *low, x);
+  if (high) x = where((x > *high) | is_nan(*high), *high, x);
   return x;
 }
 
@@ -161,8 +161,8 @@ void add_arithmetic(OperatorTable& table) {
 
   table.add("maximum|max(self, other)", binary<BinaryKind::maximum>);
   table.add("minimum|min(self, other)", binary<BinaryKind::minimum>);
-  table.add("fmax(self, other)", [](Operand a, Operand b) { return where((a >= b) | (b != b), a, b); });
-  table.add("fmin(self, other)", [](Operand a, Operand b) { return where((a <= b) | (b != b), a, b); });
+  table.add("fmax(self, other)", [](Operand a, Operand b) { return where((a >= b) | is_nan(b), a, b); });
+  table.add("fmin(self, other)", [](Operand a, Operand b) { return where((a <= b) | is_nan(b), a, b); });
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clamped_number);
   table.add("clamp|clip|clamp_min|clamp_max(self, min=None, max=None)", clamped_between);
 

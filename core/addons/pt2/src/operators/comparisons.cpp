@@ -16,7 +16,7 @@ Array are_close(Argument left, Argument right, double rtol, double atol, bool eq
   const DType wide = is_float(x.dtype()) ? accumulator_of(x.dtype()) : DType::f64;
   const Array gap = abs(x.cast(wide) - y.cast(wide));
   const Array close = (x == y) | ((gap < infinity) & (gap <= abs(y.cast(wide)) * rtol + atol));
-  return equal_nan ? close | ((x != x) & (y != y)) : close;
+  return equal_nan ? close | (is_nan(x) & is_nan(y)) : close;
 }
 
 Array is_among(Argument left, Argument right, bool /*assume_unique*/, bool inverts) {
@@ -43,9 +43,9 @@ void add_comparisons(OperatorTable& table) {
   table.add("logical_or(self, other)", [](Array a, Array b) { return truth_of(a) | truth_of(b); });
   table.add("logical_xor(self, other)", [](Array a, Array b) { return truth_of(a) != truth_of(b); });
 
-  table.add("isnan(self)", [](Array x) { return x != x; });
+  table.add("isnan(self)", [](Array x) { return is_nan(x); });
   table.add("isinf(self)", is_infinite);
-  table.add("isfinite(self)", [](Array x) { return (x == x) & ~is_infinite(x); });
+  table.add("isfinite(self)", [](Array x) { return ~(is_nan(x) | is_infinite(x)); });
   table.add("isposinf(self)", [](Array x) { return is_infinite(x) & (x > 0); });
   table.add("isneginf(self)", [](Array x) { return is_infinite(x) & (x < 0); });
 }

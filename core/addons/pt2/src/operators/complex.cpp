@@ -72,7 +72,7 @@ void add_complex(OperatorTable& table) {
   table.add("abs|absolute(self)", magnitude_of);
   table.add("sqrt(self)", [](Complex z) { return from_polar(sqrt(magnitude_of(z)), angle_of(z) * 0.5); });
   table.add("angle(self)",
-            [](Operand x) { return where(x != x, x.detach(), where(x < 0, std::numbers::pi, x.scalar(0))); });
+            [](Operand x) { return where(is_nan(x), x.detach(), where(x < 0, std::numbers::pi, x.scalar(0))); });
   table.add("angle(self)", angle_of);
   table.add("exp(self)", [](Complex z) { return from_polar(exp(z.re), z.im); });
   table.add("log(self)", [](Complex z) { return Complex{log(magnitude_of(z)), angle_of(z)}; });

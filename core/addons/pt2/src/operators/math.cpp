@@ -43,7 +43,7 @@ Array multivariate_lgamma(Operand x, std::int64_t p) {
 Array without_nan(const Array& x, double nan, std::optional<double> high, std::optional<double> low) {
   if (!is_float(x.dtype())) return x;
   const double largest = facts_of(x.dtype()).largest;
-  return where(x != x, nan,
+  return where(is_nan(x), nan,
                where(x == infinity, high.value_or(largest), where(x == -infinity, low.value_or(-largest), x)));
 }
 

@@ -56,6 +56,7 @@ template <std::derived_from<Array> T>
 std::optional<AnyHandle> handle_of(const std::optional<T>& x) {
   return x ? std::optional<AnyHandle>(*x) : std::nullopt;
 }
+inline Array is_nan(const Array& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 /// With memory of its own.
 Array copied(const Array& x);
 

@@ -33,7 +33,7 @@ Array quantiles_of(const Array& x, Promoted q, std::optional<std::int64_t> dim, 
   require_one_of(method, {"linear", "lower", "higher", "nearest", "midpoint"});
   const Dims dims = dim && x.rank() > 0 ? Dims{*dim} : Dims();
   const Array sorted = merged_at_end(x, dims).sort(-1)[0];
-  const Array numbers = (sorted == sorted).sum({-1}, true).cast(x.dtype());
+  const Array numbers = (~is_nan(sorted)).sum({-1}, true).cast(x.dtype());
   Array place = flat(q) * at_least(numbers - 1, 0);
   if (!SkipsNan) place = where(numbers < sorted.size(-1), sorted.size(-1) - 1, place);
   if (method == "lower") place = floor(place);

@@ -54,7 +54,7 @@ Arrays running_extreme(const Array& given, std::int64_t dim) {
   const Array x = at_least_1d(given);
   const Array places = counting(x.size(dim)).per_channel(x.rank() - x.shape().axis(dim) + 1).expand(x.shape());
   const Array best = inclusive_scan<Interpreted>({x.detach(), places}, dim, [](const Arrays& a, const Arrays& b) {
-    const Array is_later = run(op::Compare{Beats}, b[0], a[0]) | (b[0] != b[0]);
+    const Array is_later = run(op::Compare{Beats}, b[0], a[0]) | is_nan(b[0]);
     return Arrays{where(is_later, b[0], a[0]), where(is_later, b[1], a[1])};
   })[1];
   return {x.gather(dim, best), best};
@@ -108,9 +108,10 @@ void add_reductions(OperatorTable& table) {
   });
   table.add_linear("trace(self)", [](Promoted x) { return diagonal_of(x, 0, 0, 1).sum(); });
   table.add("nansum(self, dim=[], keepdim=False)",
-            [](Operand x, Dims dims, bool keepdim) { return at_least_1d(where(x == x, x, 0)).sum(dims, keepdim); });
+            [](Operand x, Dims dims, bool keepdim) { return at_least_1d(where(is_nan(x), 0, x)).sum(dims, keepdim); });
   table.add("nanmean(self, dim=[], keepdim=False)", [](Operand x, Dims dims, bool keepdim) {
-    return at_least_1d(where(x == x, x, 0)).sum(dims, keepdim) / nonzero_count(x == x, dims, keepdim).cast(x.dtype());
+    return at_least_1d(where(is_nan(x), 0, x)).sum(dims, keepdim) /
+           nonzero_count(~is_nan(x), dims, keepdim).cast(x.dtype());
   });
   table.add("prod(self, dim=[], keepdim=False)",
             [](Operand x, Dims dims, bool keepdim) { return run(op::Prod{dims, keepdim}, at_least_1d(x)); });
