@@ -8,6 +8,7 @@ option(KILN_BUNDLE "Install for third_party/cmake/tarball.cmake, which adds the 
 option(KILN_WITH_CPU "Build the native Cpu backend" ON)
 option(KILN_WITH_FORMATS "Build kiln::zip, tables, text and pretrained" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WITH_IMAGES "Build kiln::image, vision, report and tasks" ${KILN_WITH_FORMATS})
+option(KILN_WITH_AUDIO "Build kiln::audio, and SpeechModel in kiln::pretrained" ${KILN_WITH_FORMATS})
 option(KILN_WITH_DOWNLOAD "Build kiln::download, without which nothing is fetched" ${KILN_WITH_FORMATS})
 option(KILN_WITH_ONNX "Build kiln::onnx" ${KILN_WITH_FORMATS})
 option(KILN_WITH_PT2 "Build kiln::pt2, which runs the files of torch.export, and the C interface" ${KILN_WITH_FORMATS})

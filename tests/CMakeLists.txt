@@ -122,6 +122,7 @@ if(KILN_BUILD_APPS)
     target_link_libraries(test.${folder} PRIVATE kiln::tasks)
     list(APPEND programs test.${folder})
   endforeach()
+  kiln_link_library(test.models sndfile sndfile.h)
   # Its models are written in ONNX's text form.
   target_link_libraries(test.onnx PRIVATE kiln::onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
   target_compile_definitions(test.onnx PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln>")

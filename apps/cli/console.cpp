@@ -28,9 +28,14 @@ Json test_scores(const train::Scores& scores) {
   return all;
 }
 
-void say_written(const std::string& path, const Shape& shape, bool as_json) {
-  say(as_json ? Json::object({{"out", path}, {"shape", to_json(shape)}}).dump()
-              : detail::text("wrote {}, which is {}", path, shape));
+void say_written(const std::string& path, const Shape& shape, bool as_json, const std::vector<std::string>& rows) {
+  if (as_json) {
+    Json line = Json::object({{"out", path}, {"shape", to_json(shape)}});
+    if (!rows.empty()) line.add("rows", to_json(rows));
+    return say(line.dump());
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i) say(detail::text("row {}: {}", i, rows[i]));
+  say(detail::text("wrote {}, which is {}", path, shape));
 }
 
 }  // namespace kiln::cli

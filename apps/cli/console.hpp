@@ -18,7 +18,7 @@ void warn(std::string_view line);
 
 /// An object with "test_loss" and the like.
 Json test_scores(const train::Scores& scores);
-/// Says that an array of this `shape` was written to `path`.
-void say_written(const std::string& path, const Shape& shape, bool as_json);
+/// Says that an array of this `shape` was written to `path`, and what its `rows` stand for, if they have names.
+void say_written(const std::string& path, const Shape& shape, bool as_json, const std::vector<std::string>& rows = {});
 
 }  // namespace kiln::cli

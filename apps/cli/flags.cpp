@@ -83,13 +83,6 @@ pretrained::StoredModel WeightsFlags::open(const std::optional<std::string>& out
   return stored;
 }
 
-void TextsFlags::add_to(CLI::App& app) {
-  app.add_option("texts", texts, "A .txt file with a text on each line, a .jsonl file or a CSV file")->required();
-  add_weights(app, weights)->required();
-  add_text_column(app, text_column);
-  add_header(app, header);
-}
-
 StateDict read_all(const std::vector<std::string>& files) {
   StateDict all;
   for (const std::string& file : files) {

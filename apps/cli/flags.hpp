@@ -58,16 +58,6 @@ struct WeightsFlags {
   pretrained::StoredModel open(const std::optional<std::string>& out = {}) const;
 };
 
-/// A file of texts, and a model for them.
-struct TextsFlags {
-  std::string texts;
-  std::string weights;
-  std::string text_column = "text";
-  std::optional<bool> header;
-
-  void add_to(CLI::App& app);
-};
-
 /// The tensors of several safetensors files, of which no two may have one name.
 StateDict read_all(const std::vector<std::string>& files);
 graph::Metas metas_of(const StateDict& tensors);

@@ -13,8 +13,9 @@ void define_commands(CLI::App& app) {
   define_train(*app.add_subcommand("train", "Train a model for classes, values, labels, masks or text"));
   define_eval(*app.add_subcommand("eval", "Score trained weights on labelled data"));
   define_predict(*app.add_subcommand("predict", "Apply trained weights to pictures, rows, texts or arrays"));
-  define_generate(*app.add_subcommand("generate", "Continue a text, or answer it, with a language model"));
-  define_embed(*app.add_subcommand("embed", "Turn texts into vectors"));
+  define_generate(*app.add_subcommand("generate", "Continue, answer, translate or summarise a text"));
+  define_transcribe(*app.add_subcommand("transcribe", "Turn speech into text"));
+  define_embed(*app.add_subcommand("embed", "Turn texts or pictures into vectors"));
   define_tokenize(*app.add_subcommand("tokenize", "Turn texts into token ids"));
   define_bench(*app.add_subcommand("bench", "Time one step of training or inference"));
   define_run(*app.add_subcommand("run", "Run a graph file, an ONNX model or a program from torch.export"));
@@ -22,6 +23,7 @@ void define_commands(CLI::App& app) {
       *app.add_subcommand("export", "Write a trained model as ONNX, as a torch.export program, or its graph"));
   define_quantize(*app.add_subcommand("quantize", "Write a model with its weights as int8"));
   define_inspect(*app.add_subcommand("inspect", "Show a model or its weights as a table"));
+  define_models(*app.add_subcommand("models", "List the architectures that Kiln has"));
 }
 
 /// What the library's messages should call its option `field`: the flag that sets it, if there is one.

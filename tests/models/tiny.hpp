@@ -11,6 +11,10 @@ inline StateDict reference_of(const std::string& name) {
   return io::read_safetensors(tiny(name) + "/reference.safetensors").tensors;
 }
 
+inline Json facts_of(const std::string& name) { return Json::parse(io::read_file(tiny(name) + "/reference.json")); }
+/// What make_jobs.py gives to the models.
+inline const std::string reference_text = "the kiln at etruria was fired by Zo\u00EB, twice";
+
 /// A tiny model's folder, which a test may change.
 struct CopiedModel {
   explicit CopiedModel(const std::string& name) { std::filesystem::copy(tiny(name), path); }

@@ -116,9 +116,12 @@ TEST_CASE("no damage to a picture makes its decoder crash", "[fuzz]") {
 TEST_CASE("no damage to a tokenizer makes it crash", "[fuzz]") {
   const auto use = [](const std::string& bytes) {
     const text::Tokenizer tokenizer = text::Tokenizer::from_json(bytes);
-    tokenizer.decode(tokenizer.encode("the cat's 12 é\xF0\x9F\x99\x82 [SEP]\n"));
+    tokenizer.decode(
+        tokenizer.encode_pair({"the cat's 12 é\xF0\x9F\x99\x82 [SEP]\n", "Z ½"}, {.with_offsets = true}).ids);
   };
-  fuzz(io::read_file(test_file(GENERATE("models/gpt2/tokenizer.json", "models/bert/tokenizer.json"))), use, 1000);
+  fuzz(io::read_file(
+           test_file(GENERATE("models/gpt2/tokenizer.json", "models/bert/tokenizer.json", "models/t5/tokenizer.json"))),
+       use, 1000);
 }
 
 TEST_CASE("no damage to a chat template makes it crash", "[fuzz]") {

@@ -17,9 +17,9 @@ struct Ernie {
 
   static std::vector<models::Architecture> architectures() {
     const models::TransformersNames names{
-        .classes = {{"ErnieModel", models::Head::none}, {"ErnieForSequenceClassification", models::Head::classifier}},
+        .classes = {{"ErnieModel", models::Head::none},
+                    {"ErnieForSequenceClassification", models::Head::classifier, {"classifier"}}},
         .body = "ernie",
-        .embedding = "ernie.embeddings.word_embeddings.weight",
         .pooler = "ernie.pooler.dense",
         .tokenizer_class = "BertTokenizer"};
     return {{.name = "ernie",
@@ -36,16 +36,15 @@ struct Ernie {
 
   static Ernie make(const Config& config) {
     const auto parts = models::Bert<B>::make(config);
-    return {config, parts.bert, parts.embedding_dropout, parts.classifier};
+    return {config, parts.bert, parts.token_heads.dropout, parts.classifier};
   }
 
   std::int64_t context_length() const { return config.max_position_embeddings; }
 
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const models::TokenMask<B>& mask) const {
-    const auto& [words, positions, types, norm] = ernie.embeddings;
-    const auto sum = words.forward(ids) + types.forward(zeros_like(ids)) +
-                     positions.forward(models::token_positions(ids, 0, config.vocab_size, context_length()));
-    return ernie.encoder.forward(dropout.forward(norm.forward(sum)), models::WantedTokens::all, mask);
+    const auto positions = models::token_positions(ids, 0, config.vocab_size, context_length());
+    return ernie.encoder.forward(ernie.embeddings.forward(ids, positions), models::WantedTokens::all,
+                                 models::hiding_padding(mask));
   }
 
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const models::TokenMask<B>& mask) const {

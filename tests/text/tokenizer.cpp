@@ -106,8 +106,8 @@ TEST_CASE("decoders see where a text starts", "[tokenizer]") {
 }
 
 TEST_CASE("what is not implemented is refused by name", "[tokenizer]") {
-  CHECK_THROWS_WITH(Tokenizer::from_json(R"({"model": {"vocab": [["a", 0.0]]}})"), says("model: Unigram: "));
-  CHECK_THROWS_WITH(tokenizer_with(R"("normalizer": {"type": "Precompiled"})"), says("normalizer: Precompiled: "));
+  CHECK_THROWS_WITH(Tokenizer::from_json(R"({"model": {"vocab": {"a": 0}}})"), says("model: WordLevel: "));
+  CHECK_THROWS_WITH(tokenizer_with(R"("normalizer": {"type": "Nmt"})"), says("normalizer: Nmt: "));
   CHECK_THROWS_WITH(tokenizer_with(R"("pre_tokenizer": {"type": "UnicodeScripts"})"), says("UnicodeScripts"));
   CHECK_THROWS_WITH(tokenizer_with(R"("post_processor": {"type": "Novel"})"), says("Novel"));
   CHECK_THROWS_WITH(tokenizer_with(R"("decoder": {"type": "CTC"})"), says("CTC"));

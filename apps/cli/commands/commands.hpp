@@ -22,6 +22,7 @@ void define_train(CLI::App& app);
 void define_eval(CLI::App& app);
 void define_predict(CLI::App& app);
 void define_generate(CLI::App& app);
+void define_transcribe(CLI::App& app);
 void define_embed(CLI::App& app);
 void define_tokenize(CLI::App& app);
 void define_bench(CLI::App& app);
@@ -29,5 +30,6 @@ void define_run(CLI::App& app);
 void define_export(CLI::App& app);
 void define_quantize(CLI::App& app);
 void define_inspect(CLI::App& app);
+void define_models(CLI::App& app);
 
 }  // namespace kiln::cli

@@ -1,35 +1,36 @@
 #include "cli/commands/commands.hpp"
 #include "kiln/io/npy.hpp"
-#include "kiln/pretrained/text_model.hpp"
-#include "kiln/text/texts.hpp"
+#include "kiln/tasks/predict.hpp"
 
 namespace kiln::cli {
 namespace {
 
 struct Embed {
   ComputeFlags compute;
-  TextsFlags source;
+  WeightsFlags trained;
+  std::vector<std::string> inputs;
   std::string out;
-  std::int64_t batch_size = 32;
+  tasks::PredictOptions options{.batch_size = 32};
 
   void add_to(CLI::App& app) {
-    source.add_to(app);
-    app.add_option("--out", out, "The .npy file to write, with a row for each text")->required();
-    app.add_option("--batch-size", batch_size)->check(count_up_to());
+    app.add_option("input", inputs, "Files of texts (.txt, .jsonl or CSV), or pictures and folders of them")
+        ->required();
+    trained.add_to(app);
+    app.add_option("--out", out, "The .npy file to write, with a row for each text or picture")->required();
+    app.add_option("--batch-size", options.batch_size)->check(count_up_to());
+    add_text_column(app, options.input.text_column);
+    add_input(app, options.input);
     compute.add_to(app);
   }
 
   void run() const {
-    detail::require_not_an_input(out, {source.texts});
+    detail::require_not_an_input(out, inputs);
     const BackendChoice backend = compute.start();
-    const std::vector<std::string> texts = text::read_texts(source.texts, source.text_column, source.header);
-    detail::require(!texts.empty(), "{}: it has no texts", source.texts);
-    const pretrained::StoredModel stored(source.weights);
-    stored.require_not_its_file(out);
-    const pretrained::TextModel model(pretrained::AnyModel::load(backend, stored, {.quantize = compute.quantize()}));
-    const TensorData vectors = model.embed(texts, batch_size);
+    const pretrained::AnyModel model =
+        tasks::open_to_predict(backend, trained.open(out), inputs, options.input, {.quantize = compute.quantize()});
+    const auto [vectors, pictures] = tasks::embed(model, inputs, options);
     io::write_npy(out, vectors);
-    say_written(out, vectors.shape(), compute.json);
+    say_written(out, vectors.shape(), compute.json, pictures);
   }
 };
 

@@ -21,7 +21,7 @@ struct Generate {
     add_weights(app, weights)->required();
     add_model(app, model, "Needed for a lone weights file that kiln train did not write");
     CLI::Option* prompt_flag =
-        app.add_option("--prompt", prompt, "The text to continue, or with --chat the user's message");
+        app.add_option("--prompt", prompt, "The text to continue or to rewrite, or with --chat the user's message");
     CLI::Option* chat_flag =
         app.add_flag("--chat", chat, "Answer the prompt, as the model's chat template lays it out");
     CLI::Option* system_flag = app.add_option("--system", system, "The chat's system message")->needs(chat_flag);
@@ -44,6 +44,9 @@ struct Generate {
         ->check(not_negative());
     app.add_option("--no-repeat-ngram-size", options.no_repeat_ngram_size, "No run of this many tokens comes twice")
         ->check(not_negative());
+    app.add_option("--beams", options.beams, "Search with this many beams; by default as the model says, or 1")
+        ->check(count_up_to(1024));
+    app.add_option("--length-penalty", options.length_penalty, "Above 0, beams prefer longer texts");
     app.add_option("--seed", options.sampling.seed, "By default 0")->check(not_negative());
     compute.add_to(app);
   }
@@ -68,7 +71,8 @@ struct Generate {
     // A model of bytes has a short context, and is trained on any stretch of its text.
     options.slides = stored.card.config.find("kiln_tokens") != nullptr;
     // A reader wants to see what is continued, and a program wants only the new text.
-    std::string unshown = !chat && isatty(STDOUT_FILENO) != 0 ? prompt : "";
+    const bool continues = turns.empty() && !stored.architecture().is_encoder_decoder();
+    std::string unshown = continues && isatty(STDOUT_FILENO) != 0 ? prompt : "";
     if (!compute.json)
       options.on_text = [&](std::string_view piece) { stream(std::exchange(unshown, "").append(piece)); };
 

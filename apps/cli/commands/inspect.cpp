@@ -30,7 +30,8 @@ io::StoredTensors open_model(const std::string& source) {
                      pretrained::head_of(weights.config)));
     tensors = weights.file;
   } catch (const Error& error) {
-    say(detail::text("Kiln cannot run this model ({:.400})", error.what()));
+    const std::string_view cause = error.what();
+    say(detail::text("Kiln cannot run this model ({:.400})", cause.substr(0, cause.find('\n'))));
   }
   for (const std::string& key : config.keys()) {
     if (config.at(key).type() == Json::Type::number) say(detail::text("{:.80}: {}", key, config.at(key).dump()));
@@ -73,7 +74,8 @@ struct Inspect {
 
   void show_exported() const {
     if (dot) throw UsageError(file + " is an exported model, but --dot needs one of Kiln's graph files");
-    const pretrained::ExportedModel::Pointer model = pretrained::ExportedModel::open(file);
+    const pretrained::ExportedModel::Pointer model =
+        pretrained::ExportedModel::open(pretrained::Files(file).exported_path().value());
     const pretrained::ExportedModel::Facts& facts = model->facts();
     say(facts.version);
     for (const graph::Port& port : facts.inputs) say(detail::text("input  {:.300}", to_string(port)));

@@ -33,6 +33,8 @@ struct Predict {
     std::vector<TensorData> rows;
     bool has_printed = false;
     tasks::for_each_prediction(model, inputs, options, [&](tasks::Prediction prediction) {
+      detail::require_usage(!out || prediction.output.shape().numel() > 0,
+                            "{} gives words for these texts, and no array for --out; use --json", trained.weights);
       has_printed = !prediction.text.empty();
       if (has_printed) say(compute.json ? as_json(prediction).dump() : prediction.short_name + ": " + prediction.text);
       if (out) rows.push_back(std::move(prediction.output));

@@ -11,6 +11,12 @@ file(READ ${PROJECT_SOURCE_DIR}/third_party/imagenet/classes.txt classes)
 file(CONFIGURE OUTPUT imagenet_classes.inc CONTENT "R\"(@classes@)\"" @ONLY)
 target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} src)
 
+if(KILN_WITH_AUDIO)
+  file(GLOB speech CONFIGURE_DEPENDS src/speech/*.cpp)
+  target_sources(kiln_pretrained PRIVATE ${speech})
+  target_link_libraries(kiln_pretrained PUBLIC kiln::audio PRIVATE ICU::uc)
+endif()
+
 if(KILN_WITH_DOWNLOAD)
   target_link_libraries(kiln_pretrained PUBLIC kiln::download)
   target_compile_definitions(kiln_pretrained PRIVATE KILN_WITH_DOWNLOAD)

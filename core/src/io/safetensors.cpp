@@ -58,6 +58,8 @@ TensorEntry parse_entry(const std::string& name, const Json& fields) {
 void refuse_other_formats(std::string_view start) {
   require(!start.starts_with("version https://git-lfs"),
           "it is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'");
+  require(!start.starts_with("GGUF"),
+          "it is a GGUF file, which is llama.cpp's format; Kiln reads the same model's safetensors");
   const bool has_header = start.size() > length_bytes && start[length_bytes] == '{';
   require(has_header || !(start.starts_with("PK") || start.starts_with('\x80')),
           "it is a zip or pickle file, such as PyTorch's .pt, not safetensors; io::open_torch_file reads those");

@@ -13,6 +13,8 @@ std::vector<graph::Port> inputs_in(const pretrained::ModelCard& card) {
     const auto tokens = [](const char* name) { return graph::Port{name, "", DType::i64, Dims{-1, -1}}; };
     return {tokens("input_ids"), tokens("attention_mask"), tokens("token_type_ids")};
   }
+  if (row.input == models::Input::audio)
+    return {{"input_features", "", DType::f32, Dims{-1, -1, -1}}, {"decoder_input_ids", "", DType::i64, Dims{-1, -1}}};
   Dims sizes = Dims{-1} + card.sample_shape.value_or(row.usual_batch.from(1)).dims();
   for (std::size_t axis = 2; row.takes_any_size && axis < sizes.size(); ++axis) sizes[axis] = -1;
   return {{"input", "", DType::f32, sizes}};

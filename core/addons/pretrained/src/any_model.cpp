@@ -1,6 +1,7 @@
 #include "kiln/pretrained/any_model.hpp"
 
 #include "exported_batches.hpp"
+#include "exported_text.hpp"
 #include "kiln/graph/compile.hpp"
 #include "kiln/pretrained/add_architecture.hpp"
 
@@ -22,7 +23,7 @@ AnyModel::AnyModel(BackendChoice backend, ModelCard card, std::unique_ptr<detail
       card_(std::move(card)),
       module_(std::move(module)),
       fields_(module_->fields()),
-      reads_text_(card_.architecture().input == models::Input::text),
+      input_(card_.architecture().input),
       first_output_(card_.head() == models::Head::none ? "last_hidden_state" : "logits") {}
 
 AnyModel::AnyModel(const AnyModel& other)
@@ -92,7 +93,8 @@ AnyModel inner(const AnyModel& model) {
 AnyModel compile(const AnyModel& model) {
   AnyModel copy = inner(model);
   // An exported model has plans of its own, and texts seldom have the same length twice.
-  if (!copy.exported_ && !copy.reads_text_) copy.plans_.emplace();
+  const bool reads_samples = copy.input_ == models::Input::pictures || copy.input_ == models::Input::volumes;
+  if (!copy.exported_ && reads_samples) copy.plans_.emplace();
   return copy;
 }
 
@@ -127,7 +129,8 @@ Device AnyModel::device() const {
 }
 
 std::vector<std::string> AnyModel::input_names() const {
-  if (!exported_) return {reads_text_ ? "input_ids" : "input"};
+  if (input_ == models::Input::audio) return {"input_features", "decoder_input_ids"};
+  if (!exported_) return {input_ == models::Input::text ? "input_ids" : "input"};
   return detail::map_operand([](const graph::Port& port) { return port.name; }, exported_->facts().inputs);
 }
 
@@ -138,7 +141,8 @@ std::vector<std::string> AnyModel::output_names() const {
 
 AnyModel::Values AnyModel::inputs_for(const TensorData& batch) const {
   const auto on_device = [there = device()](const TensorData& data) { return Value<Dynamic>::from(data, there); };
-  if (!reads_text_) return {{input_names().at(0), on_device(exported_ ? batch : batch.cast(DType::f32))}};
+  if (input_ != models::Input::text)
+    return {{input_names().at(0), on_device(exported_ ? batch : batch.cast(DType::f32))}};
   const detail::Unpadded parts(batch);
   Values inputs{{"input_ids", on_device(parts.ids)}};
   if (parts.mask) inputs.emplace("attention_mask", on_device(*parts.mask));
@@ -164,20 +168,26 @@ AnyModel::Values AnyModel::forward_by_plan(const Values& inputs) const {
   return {{first_output_, Dynamic::from_inner(plans_.value().run({x}, tracer, unplanned).front())}};
 }
 
-AnyModel::Values AnyModel::forward(Values inputs) const {
-  if (!exported_) {
-    const std::string needed = input_names().front();
+void AnyModel::require_its_inputs(const Values& inputs) const {
+  std::vector<std::string> known = input_names();
+  for (const std::string& needed : known)
     detail::require(inputs.contains(needed), "{}: the input '{}' is missing", name(), needed);
-    for (const auto& [given, x] : inputs) {
-      const bool is_of_text = given == "attention_mask" || given == "token_type_ids";
-      detail::require(given == needed || (reads_text_ && is_of_text), "{}: it has no input '{:.200}'", name(), given);
-    }
-  }
+  if (inputs.size() == known.size()) return;
+  if (input_ == models::Input::text) known.insert(known.end(), {"attention_mask", "token_type_ids"});
+  if (card_.architecture().is_encoder_decoder() && card_.head() == models::Head::language_model)
+    known.emplace_back("decoder_input_ids");
+  for (const auto& [given, x] : inputs)
+    detail::require(std::ranges::count(known, given) > 0, "{}: it has no input '{:.200}'", name(), given);
+}
+
+AnyModel::Values AnyModel::forward(Values inputs) const {
+  if (!exported_) require_its_inputs(inputs);
   if (plans_ && !Dynamic::is_tracked(inputs.at("input"))) return forward_by_plan(inputs);
   return module_->forward(std::move(inputs));
 }
 
 Value<Dynamic> AnyModel::forward(const TensorData& batch) const {
+  if (card_.exported_text_head) return detail::output_for_tokens(*this, batch);
   if (exported_) return detail::exported_output(*this, batch);
   return std::move(forward(inputs_for(batch)).at(first_output_));
 }
@@ -194,6 +204,12 @@ StateDict AnyModel::run(const StateDict& inputs) const {
 TensorData AnyModel::predict(const TensorData& batch) const {
   const BackendScope own = scope();
   return Dynamic::read(forward(batch));
+}
+
+TensorData AnyModel::embed(const TensorData& pictures) const {
+  const BackendScope own = scope();
+  return detail::in_context(
+      name(), [&] { return Dynamic::read(module_->embed(Value<Dynamic>::from(pictures.cast(DType::f32), device()))); });
 }
 
 }  // namespace pretrained

@@ -6,6 +6,8 @@
 namespace kiln::detail {
 
 std::vector<pretrained::Registered> picture_rows();
-std::vector<pretrained::Registered> text_rows();
+std::vector<pretrained::Registered> encoder_rows();
+std::vector<pretrained::Registered> decoder_rows();
+std::vector<pretrained::Registered> encoder_decoder_rows();
 
 }  // namespace kiln::detail

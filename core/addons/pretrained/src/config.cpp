@@ -25,8 +25,8 @@ std::vector<std::string> imagenet_classes() {
 Head head_in(const models::Architecture& row, const Json& config) {
   if (!row.transformers) return row.input == models::Input::text ? Head::language_model : Head::classifier;
   const auto named = setting_or<std::vector<std::string>>(config, "architectures", {});
-  if (named.empty()) return row.transformers->is_decoder ? Head::language_model : Head::none;
-  for (const auto& [name, head] : row.transformers->classes) {
+  if (named.empty()) return row.is_encoder() ? Head::none : Head::language_model;
+  for (const auto& [name, head, fields] : row.transformers->classes) {
     if (name == named[0]) return head;
   }
   detail::fail("Kiln does not implement the architecture '{:.80}'", named[0]);
@@ -34,7 +34,7 @@ Head head_in(const models::Architecture& row, const Json& config) {
 
 std::string class_with(const models::Architecture& row, Head head) {
   const models::TransformersNames names = row.transformers.value_or(models::TransformersNames{});
-  for (const auto& [name, own_head] : names.classes) {
+  for (const auto& [name, own_head, fields] : names.classes) {
     if (own_head == head) return name;
   }
   detail::fail("Kiln has no {} with a {} head", row.model_type, head);
@@ -105,7 +105,8 @@ models::Head checked_head(const std::vector<models::Architecture>& rows, const J
   const std::string type = model_type_of(config);
   const auto row = std::ranges::find(rows, type, &models::Architecture::model_type);
   require(row != rows.end(), "it describes a {:.80}, not a {}", type, rows.at(0).name);
-  for (const char* key : {"add_cross_attention", "is_encoder_decoder"}) require_setting(config, key, false);
+  require_setting(config, "add_cross_attention", false);
+  if (!row->is_encoder_decoder()) require_setting(config, "is_encoder_decoder", false);
   for (const char* key : {"quantization_config", "transformers_weights", "attention_chunk_size"})
     require_setting(config, key, Json());
   for (const char* key : {"pruned_heads", "per_layer_config"}) require_setting(config, key, Json::object());

@@ -100,6 +100,7 @@ io::Metadata exported_metadata(ModelCard card, const std::string& format) {
 
 /// A text has any length.
 Dims required_sample(const pretrained::StoredModel& stored) {
+  detail::require_not_for_speech(stored.card);
   if (stored.architecture().input == models::Input::text) return {-1};
   detail::require_usage(stored.card.sample_shape.has_value(),
                         "{}: these weights do not say what shape a sample has; give it with {}", stored.files.name(),
@@ -136,6 +137,8 @@ void convert_to_onnx(const pretrained::StoredModel& stored, const std::string& p
 graph::Graph detail::record_graph(const ModelCard& card, const Shape& sample) {
   return CapturedModel(card).record(sample.dims());
 }
+
+detail::NamedMetas detail::tensors_of(const ModelCard& card) { return metas_in_model(CapturedModel(card).model()); }
 
 std::int64_t detail::context_length_of(const ModelCard& card) {
   return CapturedModel(card).model().module().context_length();

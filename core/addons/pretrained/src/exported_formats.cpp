@@ -32,9 +32,12 @@ const detail::OnnxSupport& detail::onnx_support() {
 #endif
 }
 
-bool pretrained::ExportedModel::is_file(const std::string& path) {
-  const auto has_suffix = [&](std::string_view format) { return path.ends_with(detail::text(".{}", format)); };
-  return !path.starts_with("hf:") && std::ranges::any_of(formats, has_suffix);
+bool pretrained::ExportedModel::is_file(const std::string& source) {
+  const bool is_on_hub = source.starts_with("hf:");
+  const std::string path = is_on_hub ? source.substr(0, source.find('@')) : source;
+  if (is_on_hub && std::ranges::count(path, '/') < 2) return false;
+  return std::ranges::any_of(formats,
+                             [&](std::string_view format) { return path.ends_with(detail::text(".{}", format)); });
 }
 
 pretrained::ExportedModel::Pointer pretrained::ExportedModel::open(const std::string& path) {

@@ -33,12 +33,9 @@ models::TransformersNames transformers_names(const Json& config) {
   return row != nullptr && row->transformers ? *row->transformers : models::TransformersNames{};
 }
 
-/// tokenizer_config.json, with what transformers takes from other files where that is silent. Null if there is none.
+/// tokenizer_config.json, with what transformers takes from other files where that is silent.
 Json tokenizer_config(const Files& files) {
   using detail::with_setting;
-  if (!files.find("tokenizer_config.json") && !files.find("special_tokens_map.json") &&
-      !files.find("added_tokens.json"))
-    return {};
   Json config = files.find_json("tokenizer_config.json").value_or(Json::object());
   const Json model = files.config() == Json() ? Json::object() : files.config();
   const models::TransformersNames names = transformers_names(model);
@@ -53,18 +50,23 @@ Json tokenizer_config(const Files& files) {
   return with_setting(config, "added_tokens", files.find_json("added_tokens.json").value_or(Json()));
 }
 
+bool has_tokenizer_settings(const Files& files) {
+  return files.find("tokenizer_config.json") || files.find("special_tokens_map.json") ||
+         files.find("added_tokens.json");
+}
+
+void require_no_gguf(const std::string& source, std::string_view file) {
+  detail::require(!file.ends_with(".gguf"),
+                  "{}: {} is a GGUF file, which is llama.cpp's format; Kiln reads the same model's safetensors", source,
+                  file);
+}
+
 }  // namespace
 
 Files::Files(std::string source, const std::optional<Json>& fallback_config) : name_(std::move(source)) {
   bool reads_config_file = true;
   if (name_.starts_with("hf:")) {
-#ifdef KILN_WITH_DOWNLOAD
-    const io::HubRepository hub(name_.substr(3));
-    find_on_hub_ = [hub](const std::string& file) { return hub.find(file); };
-    is_on_hub_ = [hub](const std::string& file) { return hub.contains(file); };
-#else
-    detail::fail("{}: this Kiln was built without downloads; name a folder", name_);
-#endif
+    open_repository();
   } else if (fs::is_directory(name_)) {
     folder_ = fs::absolute(name_);
   } else {
@@ -83,6 +85,24 @@ Files::Files(std::string source, const std::optional<Json>& fallback_config) : n
   }
   if (reads_config_file) config_ = find_json("config.json").value_or(config_);
   if (config_.type() == Json::Type::null) config_ = fallback_config.value_or(Json());
+}
+
+void Files::open_repository() {
+  // OWNER/NAME, then any /PATH, then any @REVISION, which may have slashes too.
+  const std::size_t revision = std::min(name_.find('@'), name_.size());
+  const std::size_t path = std::min(name_.find('/', name_.find('/') + 1), revision);
+  if (path < revision) {
+    exported_on_hub_ = name_.substr(path + 1, revision - path - 1);
+    require_no_gguf(name_, *exported_on_hub_);
+    detail::require(ExportedModel::is_file(name_), "{}: a path after hf:OWNER/NAME must end in .onnx or .pt2", name_);
+  }
+#ifdef KILN_WITH_DOWNLOAD
+  const io::HubRepository hub(name_.substr(3, path - 3) + name_.substr(revision));
+  find_on_hub_ = [hub](const std::string& file) { return hub.find(file); };
+  is_on_hub_ = [hub](const std::string& file) { return hub.contains(file); };
+#else
+  detail::fail("{}: this Kiln was built without downloads; name a folder", name_);
+#endif
 }
 
 Files Files::in_memory(const io::Metadata& metadata) {
@@ -106,8 +126,22 @@ std::optional<Json> Files::find_json(const std::string& file) const {
   return detail::in_context(find_on_hub_ ? name_ + ": " + file : *path, [&] { return Json::parse(content); });
 }
 
+std::optional<std::string> Files::exported_path() const {
+  if (!ExportedModel::is_file(name_)) return std::nullopt;
+  if (!exported_on_hub_) return name_;
+  const std::optional<std::string> path = find(*exported_on_hub_);
+  detail::require(path.has_value(), "{}: the repository has no such file", name_);
+  // A large model has its tensors beside it, under the names that the usual exporters give them.
+  const auto fetch = [&](const std::string& suffix) {
+    return is_on_hub_(*exported_on_hub_ + suffix) == true && find(*exported_on_hub_ + suffix);
+  };
+  fetch(".data");
+  for (int part = 0; fetch(part == 0 ? "_data" : detail::text("_data_{}", part));) ++part;
+  return path;
+}
+
 Weights Files::weights() const {
-  detail::require(!weights_file_ || !ExportedModel::is_file(name_),
+  detail::require(!exported_on_hub_ && (!weights_file_ || !ExportedModel::is_file(name_)),
                   "{}: it is an exported model, which onnx::Model or pt2::Model loads", name_);
   const bool has_config = config_.type() != Json::Type::null;
   // Before anything large is downloaded.
@@ -126,6 +160,10 @@ Weights Files::weights() const {
 io::StoredTensors Files::stored_tensors() const {
   std::optional<std::string> path = weights_file_;
   for (const std::string_view name : weights_names) path = path ? path : find(std::string(name));
+  if (!path && !folder_.empty()) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_))
+      require_no_gguf(name_, entry.path().filename().string());
+  }
   detail::require(path.has_value(), "{}: there is no model.safetensors or pytorch_model.bin", name_);
   const auto open_shard = [&](const std::string& shard) {
     const std::optional<std::string> found = find(shard);
@@ -137,15 +175,24 @@ io::StoredTensors Files::stored_tensors() const {
   return detail::in_context(*path, [&] { return detail::open_shards(index, open_shard); });
 }
 
+bool Files::has_tokenizer() const { return find("tokenizer.json") || find("vocab.txt") || find("vocab.json"); }
+
 text::Tokenizer Files::tokenizer() const {
   if (config_.type() == Json::Type::object && detail::setting_or<std::string>(config_, "kiln_tokens", "") == "bytes")
     return text::Tokenizer::bytes();
-  const std::optional<std::string> path = find("tokenizer.json");
   detail::require(
-      path.has_value(),
-      "{}: there is no tokenizer.json, which text needs; transformers writes one with AutoTokenizer.save_pretrained",
+      has_tokenizer(),
+      "{}: there is no tokenizer.json, vocab.txt or vocab.json, which text needs; transformers writes the first "
+      "with AutoTokenizer.save_pretrained",
       name_);
-  return text::Tokenizer::from_file(*path, detail::in_context(name_, [&] { return tokenizer_config(*this); }));
+  const auto settings = [&] { return detail::in_context(name_, [&] { return tokenizer_config(*this); }); };
+  if (const std::optional<std::string> path = find("tokenizer.json"))
+    return text::Tokenizer::from_file(*path, has_tokenizer_settings(*this) ? settings() : Json());
+  if (const std::optional<std::string> path = find("vocab.txt"))
+    return text::Tokenizer::from_vocabulary(*path, settings());
+  const std::optional<std::string> merges = find("merges.txt");
+  detail::require(merges.has_value(), "{}: it has vocab.json without merges.txt, and no tokenizer.json", name_);
+  return text::Tokenizer::from_merges(*find("vocab.json"), *merges, settings());
 }
 
 std::optional<data::Preprocessing> Files::preprocessing() const {

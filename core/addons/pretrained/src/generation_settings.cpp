@@ -17,13 +17,11 @@ Tokens token_ids(const Json& json, std::string_view key) {
 
 /// The keys of transformers' `GenerationConfig` that are neither here nor followed cannot change the tokens.
 void require_implemented_search(const Json& json) {
-  for (const char* key :
-       {"num_beams", "num_beam_groups", "num_return_sequences", "encoder_repetition_penalty", "guidance_scale"})
+  for (const char* key : {"num_beam_groups", "num_return_sequences", "encoder_repetition_penalty", "guidance_scale"})
     require_setting(json, key, 1);
   for (const char* key : {"penalty_alpha", "encoder_no_repeat_ngram_size"}) require_setting(json, key, 0);
-  for (const char* key :
-       {"forced_bos_token_id", "forced_eos_token_id", "stop_strings", "max_time", "sequence_bias",
-        "watermarking_config", "exponential_decay_length_penalty", "dola_layers", "constraints", "force_words_ids"})
+  for (const char* key : {"stop_strings", "max_time", "sequence_bias", "watermarking_config",
+                          "exponential_decay_length_penalty", "dola_layers", "constraints", "force_words_ids"})
     require_setting(json, key, Json::array());
   require_setting(json, "token_healing", false);
   if (setting_or<std::string>(json, "cache_implementation", "") == "quantized")
@@ -35,6 +33,12 @@ void require_implemented_sampling(const Json& json) {
   require_setting(json, "typical_p", 1);
   require_setting(json, "top_h", Json());
   for (const char* key : {"epsilon_cutoff", "eta_cutoff"}) require_setting(json, key, 0);
+}
+
+kiln::text::EarlyStopping early_stopping_in(const Json& json) {
+  using kiln::text::EarlyStopping;
+  if (setting_or(json, "early_stopping", Json()) == Json("never")) return EarlyStopping::never;
+  return setting_or(json, "early_stopping", false) ? EarlyStopping::yes : EarlyStopping::no;
 }
 
 template <class T>
@@ -56,6 +60,8 @@ GenerationSettings::GenerationSettings(const pretrained::Files& files, const Jso
     };
     first_tokens_ = tokens_of("bos_token_id");
     end_tokens_ = tokens_of("eos_token_id");
+    decoder_start_ = tokens_of("decoder_start_token_id");
+    if (decoder_start_.empty()) decoder_start_ = first_tokens_;
   });
 }
 
@@ -67,6 +73,9 @@ kiln::text::GenerateOptions GenerationSettings::completed(kiln::text::GenerateOp
     fill_from(json_, "repetition_penalty", options.repetition_penalty);
     fill_from(json_, "no_repeat_ngram_size", options.no_repeat_ngram_size);
     add_bans(options);
+    complete_beams(options);
+    if (prompt_length == 1) fill_from(json_, "forced_bos_token_id", options.forced_first_token);
+    if (options.forced_last_tokens.empty()) options.forced_last_tokens = token_ids(json_, "forced_eos_token_id");
   });
   options.end_tokens.insert(options.end_tokens.end(), end_tokens_.begin(), end_tokens_.end());
   return options;
@@ -101,6 +110,14 @@ void GenerationSettings::complete_lengths(kiln::text::GenerateOptions& options, 
   require(max_length > prompt_length, "max_length is {}, but the prompt has {} tokens already; {} overrules it",
           max_length, prompt_length, option("max_tokens"));
   options.max_tokens = max_length - prompt_length;
+}
+
+void GenerationSettings::complete_beams(kiln::text::GenerateOptions& options) const {
+  fill_from(json_, "num_beams", options.beams);
+  if (options.beams.value_or(1) == 1) return;
+  require_setting(json_, "renormalize_logits", false);
+  fill_from(json_, "length_penalty", options.length_penalty);
+  if (!options.early_stopping) options.early_stopping = early_stopping_in(json_);
 }
 
 void GenerationSettings::add_bans(kiln::text::GenerateOptions& options) const {

@@ -56,7 +56,9 @@ const Registered& ModelCard::architecture() const {
       model, sample_shape && sample_shape->rank() == 4 ? models::Input::volumes : models::Input::pictures);
 }
 
-models::Head ModelCard::head() const { return has_config() ? head_of(config) : models::Head::classifier; }
+models::Head ModelCard::head() const {
+  return has_config() ? head_of(config) : exported_text_head.value_or(models::Head::classifier);
+}
 
 std::span<const data::ColumnEncoding> ModelCard::regression_targets() const {
   return preprocessing ? preprocessing->regression_targets() : std::span<const data::ColumnEncoding>();
@@ -67,3 +69,8 @@ std::int64_t ModelCard::output_count() const {
 }
 
 }  // namespace kiln::pretrained
+
+void kiln::detail::require_not_for_speech(const pretrained::ModelCard& card) {
+  require_usage(card.architecture().input != models::Input::audio,
+                "a {} turns speech into text, which is the job of kiln transcribe and of SpeechModel", card.model);
+}

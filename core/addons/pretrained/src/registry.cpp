@@ -35,6 +35,11 @@ class Registry {
     return found != rows_.end() ? &*found : nullptr;
   }
 
+  std::vector<Registered> rows() {
+    const std::scoped_lock lock(mutex_);
+    return {rows_.begin(), rows_.end()};
+  }
+
   std::vector<std::string> all(std::string Registered::* field) {
     const std::scoped_lock lock(mutex_);
     std::set<std::string> values;
@@ -47,8 +52,10 @@ class Registry {
   Registry() {
     for (const std::string_view format : pretrained::ExportedModel::formats)
       add({{{.name = std::string(format), .takes_any_size = true, .usual_batch = {8, 3, 224, 224}}}});
-    add(detail::text_rows());
     add(detail::picture_rows());
+    add(detail::encoder_decoder_rows());
+    add(detail::decoder_rows());
+    add(detail::encoder_rows());
   }
 
   std::mutex mutex_;
@@ -65,8 +72,14 @@ const Registered* detail::find_architecture(const std::string& model_type) {
 const Registered& pretrained::architecture_of(const Json& config) {
   const std::string type = detail::model_type_of(config);
   if (const Registered* row = detail::find_architecture(type)) return *row;
-  detail::fail("config.json: Kiln does not implement the model_type '{:.80}', but {}", type,
-               fmt::format("{}", fmt::join(Registry::instance().all(&Registered::model_type), ", ")));
+  detail::fail(
+      "config.json: Kiln does not implement the model_type '{:.80}', but {}\n"
+      "Kiln runs other models as programs from torch.export. In Python, with a batch of two as `inputs`:\n"
+      "  model = transformers.AutoModel.from_pretrained(NAME, return_dict=False)  # or the class with your head\n"
+      "  sizes = {{name: [torch.export.Dim.AUTO] * x.dim() for name, x in inputs.items()}}\n"
+      "  torch.export.save(torch.export.export(model, (), dict(inputs), dynamic_shapes=sizes), \"model.pt2\")\n"
+      "Then name model.pt2 as the weights. For text, save the tokenizer and the config in its folder.",
+      type, fmt::format("{}", fmt::join(Registry::instance().all(&Registered::model_type), ", ")));
 }
 
 const Registered& pretrained::architecture_named(const std::string& name, models::Input preferred) {
@@ -80,6 +93,8 @@ const Registered& pretrained::architecture_named(const std::string& name, models
 }
 
 std::vector<std::string> pretrained::architecture_names() { return Registry::instance().all(&Registered::name); }
+
+std::vector<Registered> pretrained::architectures() { return Registry::instance().rows(); }
 
 void detail::add_rows(std::vector<Registered> rows) { Registry::instance().add(std::move(rows)); }
 

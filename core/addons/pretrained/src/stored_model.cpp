@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "exported_text.hpp"
+
 namespace kiln::pretrained {
 namespace {
 
@@ -20,18 +22,21 @@ std::string task_in(const Json& config) {
   return is_multilabel ? "multilabel" : "classification";
 }
 
+void read_classes(const Json& config, ModelCard& card) {
+  card.classes = class_names(config);
+  card.task = task_in(config);
+  if (detail::setting_or<std::string>(config, "problem_type", "") == "regression") card.outputs = Outputs::scores;
+}
+
 ModelCard published_card(const Files& files, const Json& config) {
   const Registered& row = architecture_of(config);
   ModelCard card{.model = row.name};
-  if (head_of(config) == models::Head::classifier) {
-    card.classes = class_names(config);
-    card.task = task_in(config);
-    if (detail::setting_or<std::string>(config, "problem_type", "") == "regression") card.outputs = Outputs::scores;
-  }
-  if (row.input == models::Input::text) return card;
+  if (head_of(config) == models::Head::classifier) read_classes(config, card);
+  if (row.input == models::Input::text || row.input == models::Input::audio) return card;
   card.preprocessing = files.preprocessing();
   if (row.has_config) {
-    const auto side = detail::setting_or<std::int64_t>(config, "image_size", 224);
+    auto side = detail::setting_or<std::int64_t>(config, "image_size", 224);
+    if (row.takes_any_size && card.preprocessing && card.preprocessing->size > 0) side = card.preprocessing->size;
     card.sample_shape = {detail::setting_or<std::int64_t>(config, "num_channels", 3), side, side};
     return card;
   }
@@ -52,6 +57,18 @@ std::optional<std::int64_t> declared_classes(const ExportedModel::Facts& facts) 
   const Dims sizes = output.shape.value_or(Dims());
   const bool is_flat = sizes.size() == 2 || (sizes.size() == 4 && sizes[2] == 1 && sizes[3] == 1);
   return is_flat && sizes[1] > 0 && sizes[1] <= 1 << 24 ? std::optional(sizes[1]) : std::nullopt;
+}
+
+/// What the files beside an exported model that Kiln did not write say of it. Only a model of text, or one on the hub,
+/// has any.
+void complete_exported_card(const Files& files, const ExportedModel::Facts& facts, ModelCard& card) {
+  if (detail::takes_tokens(facts) && files.has_tokenizer())
+    card.exported_text_head = detail::text_head_of(facts, files.config());
+  if (files.config() == Json()) return;
+  if (!detail::takes_tokens(facts)) card.preprocessing = files.preprocessing();
+  const bool names_its_outputs = card.head() == models::Head::classifier && files.config().find("id2label") != nullptr;
+  if (names_its_outputs && declared_classes(facts) == std::ssize(class_names(files.config())))
+    read_classes(files.config(), card);
 }
 
 }  // namespace
@@ -86,16 +103,19 @@ StoredModel::StoredModel(std::span<const std::byte> bytes)
 
 void StoredModel::open_exported() {
   io::Metadata& metadata = weights.file.metadata;
-  if (ExportedModel::is_file(files.name())) {
-    exported = ExportedModel::open(files.name());
+  if (const std::optional<std::string> path = files.exported_path()) {
+    exported = ExportedModel::open(*path);
     metadata = exported->facts().metadata;
+    // Beside a lone file, a config.json is likely to be the model's only if its tokenizer is there too.
+    if (files.config() == Json() && detail::takes_tokens(exported->facts()) && files.has_tokenizer())
+      files = Files(files.name(), files.find_json("config.json"));
   } else if (metadata.contains("kiln.model") &&
              std::ranges::count(ExportedModel::formats, metadata.at("kiln.model")) > 0) {
     const std::string name = "model." + metadata.at("kiln.model");
-    const std::optional<std::string> path = files.find(name);
-    detail::require(path.has_value(), "{}: these weights need the {} that their run writes when it ends", files.name(),
-                    name);
-    const ExportedModel::Pointer last = ExportedModel::open(*path);
+    const std::optional<std::string> written = files.find(name);
+    detail::require(written.has_value(), "{}: these weights need the {} that their run writes when it ends",
+                    files.name(), name);
+    const ExportedModel::Pointer last = ExportedModel::open(*written);
     exported = detail::in_context(files.name(), [&] { return last->with_parameters(weights.file.read()); });
     weights.file.tensors.clear();
   }
@@ -112,6 +132,7 @@ void StoredModel::read_card(const std::optional<std::string>& model) {
   if (exported) {
     card.model = exported->facts().format;
     card.outputs = outputs_after(exported->facts().ending);
+    if (!is_own) complete_exported_card(files, exported->facts(), card);
   }
   if (card.model.empty()) return;
   const bool has_config = architecture_named(card.model).has_config;
@@ -171,13 +192,14 @@ void StoredModel::require_not_its_file(const std::string& path) const {
   const auto ends_with_any = [&](std::initializer_list<std::string_view> endings) {
     return std::ranges::any_of(endings, [&](std::string_view end) { return name.string().ends_with(end); });
   };
-  const bool is_setting =
-      ends_with_any({"config.json", "tokenizer.json", "tokens.json", "tokens_map.json", "modules.json", ".jinja"});
+  const bool is_setting = ends_with_any({"config.json", "tokenizer.json", "tokens.json", "tokens_map.json",
+                                         "modules.json", ".jinja", "vocab.txt", "vocab.json", "merges.txt"});
   const bool has_many_files = is_folder || source.ends_with(".index.json");
   const bool is_weights = has_many_files && ends_with_any({".safetensors", ".bin", ".index.json"});
 
   std::vector<std::string> its_files{source};
-  if (is_weights || (is_setting && weights.has_config())) its_files.push_back(folder / name);
+  if (is_weights || (is_setting && (weights.has_config() || card.exported_text_head)))
+    its_files.push_back(folder / name);
   // sentence-transformers has a folder for each module.
   if (is_setting && is_folder) its_files.push_back(folder / fs::absolute(path).parent_path().filename() / name);
   if (exported) {

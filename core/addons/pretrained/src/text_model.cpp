@@ -1,11 +1,11 @@
 #include "kiln/pretrained/text_model.hpp"
 
-#include <cmath>
-#include <numeric>
+#include <chrono>
 
 #include "generation_settings.hpp"
 #include "kiln/base/settings.hpp"
 #include "sentence_settings.hpp"
+#include "text_batches.hpp"
 
 namespace kiln::pretrained {
 namespace {
@@ -35,17 +35,24 @@ class OrError {
 };
 
 const Files& files_of_text(const AnyModel& model) {
-  detail::require(model.card().architecture().input == models::Input::text, "{}: it is a {}, which takes no text",
-                  model.name(), model.card().model);
+  const ModelCard& card = model.card();
+  detail::require_not_for_speech(card);
+  detail::require(
+      model.exported() == nullptr || card.exported_text_head,
+      "{}: an exported model reads text only if it has its tokenizer beside it, and no inputs but input_ids, "
+      "attention_mask and token_type_ids",
+      model.name());
+  detail::require(card.exported_text_head || card.architecture().input == models::Input::text,
+                  "{}: it is a {}, which takes no text", model.name(), card.model);
   detail::require(model.files() != nullptr, "TextModel needs a model that was loaded from files, for their tokenizer");
   return *model.files();
 }
 
-bool is_decoder(const AnyModel& model) { return model.module().start_reading() != nullptr; }
-
 void require_generates(const AnyModel& model) {
   const ModelCard& card = model.card();
-  detail::require(is_decoder(model), "{}: a {} is an encoder, and generates no text", model.name(), card.model);
+  detail::require(model.exported() == nullptr, "{}: Kiln generates no text with an exported model", model.name());
+  detail::require(model.module().has_decoder(), "{}: a {} is an encoder, and generates no text", model.name(),
+                  card.model);
   detail::require(card.head() != models::Head::classifier, "{}: it is a classifier, and generates no text",
                   model.name());
   detail::require_token_logits(model.name(), card.config);
@@ -77,42 +84,6 @@ std::optional<text::ChatTemplate> read_template_for_tools(const Files& files) {
   return source ? std::optional(text::ChatTemplate(*source)) : std::nullopt;
 }
 
-/// Runs `function` on batches of texts of like length, and stacks what `row_of(output, length)` makes of each text's.
-TensorData map_texts(const std::vector<text::Encoding>& texts, std::int64_t batch_size,
-                     const std::function<TensorData(const TensorData&)>& function,
-                     const std::function<TensorData(const TensorData&, std::int64_t)>& row_of) {
-  detail::require(!texts.empty(), "there is no text");
-  detail::require(batch_size > 0, "batch_size is {}, but must be positive", batch_size);
-  std::vector<std::size_t> order(texts.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return texts[i].ids.size(); });
-  std::vector<TensorData> rows(texts.size());
-  for (std::size_t first = 0; first < order.size();) {
-    // A batch ends early where the texts get much shorter, since padding costs as much as tokens do.
-    std::vector<text::Encoding> batch;
-    for (std::size_t i = first; i < order.size() && std::ssize(batch) < batch_size; ++i) {
-      if (2 * texts[order[i]].ids.size() + 8 < texts[order[first]].ids.size()) break;
-      batch.push_back(texts[order[i]]);
-    }
-    const TensorData output = function(text::pad_pairs(batch)).cast(DType::f32);
-    detail::require(std::ranges::none_of(output.values<float>(), [](float value) { return std::isnan(value); }),
-                    "the model's output is NaN");
-    for (std::int64_t i = 0; i < std::ssize(batch); ++i)
-      rows[order[first++]] = row_of(output.row(i), std::ssize(batch[i].ids));
-  }
-  return TensorData::stack(rows);
-}
-
-std::vector<text::Encoding> encode_all(const text::Tokenizer& tokenizer, const std::vector<text::TextPair>& texts,
-                                       std::int64_t max_length) {
-  std::vector<text::Encoding> all;
-  for (const text::TextPair& each : texts) {
-    detail::in_context(detail::text("text {}", all.size() + 1),
-                       [&] { all.push_back(detail::at_least_one_token(tokenizer, each, max_length)); });
-  }
-  return all;
-}
-
 std::vector<text::TextPair> singles(const std::vector<std::string>& texts, const std::string& prefix = "") {
   std::vector<text::TextPair> all;
   all.reserve(texts.size());
@@ -135,7 +106,7 @@ TextModel::TextModel(const AnyModel& model)
   const Files& files = *model.files();
   Settings settings;
   settings.sentences = {files.name(), [&] { return detail::SentenceSettings::read(files, tokenizer_); }};
-  if (is_decoder(model)) {
+  if (model.module().has_decoder()) {
     settings.generation = {files.name(), [&] { return detail::GenerationSettings(files, model.card().config); }};
     settings.chat = {files.name(), [&] { return read_chat_template(files); }};
     settings.chat_with_tools = {files.name(), [&] { return read_template_for_tools(files); }};
@@ -143,13 +114,38 @@ TextModel::TextModel(const AnyModel& model)
   settings_ = std::make_shared<const Settings>(std::move(settings));
 }
 
+std::vector<std::string> TextModel::classes() const {
+  if (model_->card().head() != models::Head::token_classifier) return model_->card().classes;
+  return class_names(detail::config_of_text_model(*model_));
+}
+
 text::Generation TextModel::continued(text::Tokens prompt, text::GenerateOptions options) const {
+  if (model_->card().architecture().is_encoder_decoder()) return rewritten(std::move(prompt), std::move(options));
   const detail::GenerationSettings& settings = settings_->generation.get();
   options =
       detail::in_context(model_->name(), [&] { return settings.completed(std::move(options), std::ssize(prompt)); });
   const BackendScope scope = model_->scope();
   const detail::Module& module = model_->module();
-  return detail::generate(module.start_reading(), module.context_length(), tokenizer_, std::move(prompt), options);
+  return detail::generate(*module.start_decoding({}), module.context_length(), tokenizer_, std::move(prompt), options);
+}
+
+text::Generation TextModel::rewritten(text::Tokens source, text::GenerateOptions options) const {
+  const detail::GenerationSettings& settings = settings_->generation.get();
+  detail::require(settings.decoder_start().size() == 1, "{}: its files must name one decoder_start_token_id",
+                  model_->name());
+  options = detail::in_context(model_->name(), [&] { return settings.completed(std::move(options), 1); });
+  // A translation is about as long as its source, and must not end at the usual limit.
+  if (!options.max_tokens) options.max_tokens = std::max(detail::usual_max_tokens, 2 * std::ssize(source));
+  const BackendScope scope = model_->scope();
+  const detail::Module& module = model_->module();
+  const auto start = std::chrono::steady_clock::now();
+  const std::unique_ptr<detail::Decoding> decoding = module.start_decoding(model_->inputs_for(text::pad({source})));
+  const std::chrono::duration<double, std::milli> encoding_time = std::chrono::steady_clock::now() - start;
+  text::Generation result =
+      detail::generate(*decoding, module.context_length(), tokenizer_, settings.decoder_start(), options);
+  result.prompt_ids = std::move(source);
+  result.prompt_ms += encoding_time.count();
+  return result;
 }
 
 text::Generation TextModel::generate(std::string_view prompt, text::GenerateOptions options) const {
@@ -179,16 +175,39 @@ text::Generation TextModel::chat(const std::vector<Message>& messages, text::Gen
       std::move(options));
 }
 
+std::int64_t TextModel::longest_input() const {
+  return std::min(max_length_of(detail::config_of_text_model(*model_), tokenizer_), detail::context_of(*model_));
+}
+
+std::vector<text::Encoding> TextModel::encode_all(const std::vector<text::TextPair>& texts,
+                                                  std::int64_t max_length) const {
+  detail::require(!texts.empty(), "there is no text");
+  std::vector<text::Encoding> all;
+  for (const text::TextPair& each : texts) {
+    detail::in_context(detail::text("text {}", all.size() + 1),
+                       [&] { all.push_back(detail::at_least_one_token(tokenizer_, each, max_length)); });
+  }
+  detail::warn_of_cut_texts(on_warning, std::ranges::count(all, true, &text::Encoding::is_cut), std::ssize(all),
+                            max_length);
+  return all;
+}
+
 TensorData TextModel::embed(const std::vector<std::string>& texts, std::int64_t batch_size) const {
+  // Only an architecture of Kiln's can be run without its head.
+  if (model_->exported() != nullptr) detail::require_head(*model_, models::Head::none, "gives hidden states");
   const detail::SentenceSettings& settings = settings_->sentences.get();
-  const std::int64_t limit = std::min(settings.max_length, model_->module().context_length());
   const auto hidden_states = [&](const TensorData& batch) {
+    if (model_->exported() != nullptr) return model_->predict(batch);
     const BackendScope scope = model_->scope();
     return Dynamic::read(model_->module().hidden_states(model_->inputs_for(batch)));
   };
-  return map_texts(
-      encode_all(tokenizer_, singles(texts, settings.prompt), limit), batch_size, hidden_states,
-      [&](const TensorData& hidden, std::int64_t length) { return settings.pooled(hidden.rows(0, length)); });
+  const std::vector<text::Encoding> all =
+      encode_all(singles(texts, settings.prompt), std::min(settings.max_length, detail::context_of(*model_)));
+  std::vector<TensorData> vectors(all.size());
+  detail::for_each_output(*model_, all, batch_size, hidden_states, [&](std::size_t i, const TensorData& hidden) {
+    vectors[i] = settings.pooled(hidden.rows(0, std::ssize(all[i].ids)));
+  });
+  return TensorData::stack(vectors);
 }
 
 TensorData TextModel::classify(const std::vector<std::string>& texts, std::int64_t batch_size) const {
@@ -196,13 +215,24 @@ TensorData TextModel::classify(const std::vector<std::string>& texts, std::int64
 }
 
 TensorData TextModel::classify_pairs(const std::vector<text::TextPair>& pairs, std::int64_t batch_size) const {
-  detail::require(model_->card().head() == models::Head::classifier,
-                  "{}: it has no head that classifies texts; its head is '{}'", model_->name(), model_->card().head());
-  const std::int64_t limit =
-      std::min(max_length_of(model_->card().config, tokenizer_), model_->module().context_length());
-  return map_texts(
-      encode_all(tokenizer_, pairs, limit), batch_size, [&](const TensorData& batch) { return model_->predict(batch); },
-      [](const TensorData& logits, std::int64_t) { return logits; });
+  detail::require_head(*model_, models::Head::classifier, "classifies texts");
+  return TensorData::stack(detail::outputs_for(*model_, encode_all(pairs, longest_input()), batch_size));
+}
+
+std::vector<Ranked> TextModel::rerank(const std::string& query, const std::vector<std::string>& passages,
+                                      std::int64_t batch_size) const {
+  if (passages.empty()) return {};
+  std::vector<text::TextPair> pairs;
+  pairs.reserve(passages.size());
+  // An empty second text would make the query stand alone.
+  for (const std::string& passage : passages) pairs.push_back({query, passage.empty() ? " " : passage});
+  const TensorData logits = classify_pairs(pairs, batch_size);
+  detail::require(logits.shape()[1] == 1, "{}: it has {} classes, but a reranker has one score", model_->name(),
+                  logits.shape()[1]);
+  std::vector<Ranked> ranked;
+  for (const float logit : logits.values<float>()) ranked.push_back({ranked.size(), logit});
+  std::ranges::stable_sort(ranked, std::greater(), &Ranked::score);
+  return ranked;
 }
 
 }  // namespace kiln::pretrained

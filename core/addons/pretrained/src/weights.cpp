@@ -2,7 +2,7 @@
 
 #include "kiln/pretrained/weights.hpp"
 
-#include "kiln/pretrained/registry.hpp"
+#include "kiln/pretrained/export.hpp"
 
 namespace kiln {
 namespace {
@@ -10,20 +10,25 @@ namespace {
 using models::Head;
 using StoredMap = std::map<std::string, io::StoredTensor>;
 
-bool is_under(std::string_view name, const std::string& field) { return name.starts_with(field + "."); }
+bool is_under(std::string_view name, const std::string& field) {
+  return name == field || name.starts_with(field + ".");
+}
 
-bool is_in_a_head(const models::Architecture& row, std::string_view name) {
-  return is_under(name, row.transformers->lm_head) || is_under(name, row.last_layer);
+/// Whether the tensor belongs to that `head`, or without one to any.
+bool is_in_head(const models::TransformersNames& names, std::string_view name, std::optional<Head> head = {}) {
+  const auto has_it = [&](const std::string& field) { return is_under(name, field); };
+  return std::ranges::any_of(names.classes, [&](const models::TransformersClass& each) {
+    return each.head == head.value_or(each.head) && std::ranges::any_of(each.fields, has_it);
+  });
 }
 
 /// Bare models lack the body's prefix, and the first files of some have TensorFlow's names for a norm's parameters.
-StoredMap with_usual_names(StoredMap given, const models::Architecture& row) {
-  const models::TransformersNames& names = *row.transformers;
+StoredMap with_usual_names(StoredMap given, const models::TransformersNames& names) {
   const bool has_prefix =
       std::ranges::any_of(given, [&](const auto& entry) { return is_under(entry.first, names.body); });
   StoredMap renamed;
   for (auto& [old_name, tensor] : given) {
-    std::string name = has_prefix || is_in_a_head(row, old_name) ? old_name : names.body + "." + old_name;
+    std::string name = has_prefix || is_in_head(names, old_name) ? old_name : names.body + "." + old_name;
     if (name.ends_with("LayerNorm.gamma") || name.ends_with("LayerNorm.beta"))
       name = name.substr(0, name.rfind('.')) + (name.ends_with("gamma") ? ".weight" : ".bias");
     const auto matches = [&](const std::string& pattern) { return nn::name_matches(pattern, name); };
@@ -52,8 +57,22 @@ bool keep_once(StoredMap& tensors, const std::string& name, const std::string& t
   return true;
 }
 
-void drop_tensors(StoredMap& tensors, const std::string& field) {
-  std::erase_if(tensors, [&](const auto& entry) { return is_under(entry.first, field); });
+/// Files of sentence-transformers name the class that their encoder was pretrained in, but have lost its head.
+bool has_lost_its_head(const models::Architecture& row, const pretrained::Weights& weights) {
+  const auto predicts_tokens = [&](const auto& entry) {
+    return is_in_head(*row.transformers, entry.first, Head::language_model);
+  };
+  return row.is_encoder() && pretrained::head_of(weights.config) == Head::language_model &&
+         std::ranges::none_of(weights.file.tensors, predicts_tokens);
+}
+
+/// The start of a tensor in a new head: matrices are normal, a norm's weights are ones, and biases zeros.
+TensorData new_values(const std::string& name, const Shape& shape, const Json& config) {
+  if (shape.rank() == 1) return TensorData::full(shape, name.ends_with(".bias") ? 0 : 1, DType::f32);
+  const double deviation = detail::setting_or(config, "initializer_range", 0.02);
+  return op::Random{
+      .distribution = Distribution::normal, .b = deviation, .seed = next_generator().state(), .shape = shape}
+      .generate();
 }
 
 void keep_tied_once(const models::TransformersNames& names, pretrained::Weights& weights) {
@@ -78,15 +97,18 @@ pretrained::Weights detail::normalized(pretrained::Weights weights) {
   Json& config = weights.config;
   const models::Architecture& row = pretrained::architecture_of(config);
   if (!row.transformers) return weights;
+  const models::TransformersNames& names = *row.transformers;
   StoredMap& tensors = weights.file.tensors;
-  tensors = with_usual_names(std::move(tensors), row);
+  tensors = with_usual_names(std::move(tensors), names);
   if (find_setting(config, "architectures") == nullptr && tensors.contains(row.last_layer + ".weight"))
     config = pretrained::with_head(config, Head::classifier);
+  if (has_lost_its_head(row, weights)) config = pretrained::with_head(config, Head::none);
 
   const Head head = pretrained::head_of(config);
-  if (head != Head::classifier && head != Head::token_classifier) drop_tensors(tensors, row.last_layer);
-  if (head != Head::language_model) drop_tensors(tensors, row.transformers->lm_head);
-  keep_tied_once(*row.transformers, weights);
+  std::erase_if(tensors, [&](const auto& entry) {
+    return is_in_head(names, entry.first) && !is_in_head(names, entry.first, head);
+  });
+  keep_tied_once(names, weights);
   if (row.completed_config) config = row.completed_config(config, weights.file);
   return weights;
 }
@@ -98,22 +120,18 @@ pretrained::Weights pretrained::with_new_classifier(Weights weights, const std::
     const models::Architecture& row = architecture_of(weights.config);
     const models::TransformersNames& names = row.transformers.value();
     if (names.is_decoder) weights.config = with_padding_token(weights.config);
-    StoredMap& tensors = weights.file.tensors;
-    std::erase_if(tensors, [&](const auto& entry) { return is_in_a_head(row, entry.first); });
-    // From a tensor, since the config's sizes have not been checked yet.
-    detail::require(tensors.contains(names.embedding), "the tensor '{}' is missing", names.embedding);
-    const std::int64_t width = tensors.at(names.embedding).meta.shape.size(-1);
-    const auto add_layer = [&](const std::string& name, std::int64_t outputs, bool has_bias) {
-      const op::Random draw{.distribution = Distribution::normal,
-                            .b = detail::setting_or(weights.config, "initializer_range", 0.02),
-                            .seed = next_generator().state(),
-                            .shape = {outputs, width}};
-      tensors[name + ".weight"] = io::StoredTensor::of(draw.generate());
-      if (has_bias) tensors[name + ".bias"] = io::StoredTensor::of(TensorData::full({outputs}, 0, DType::f32));
-      if (fresh != nullptr) fresh->push_back(name);
-    };
-    if (!names.pooler.empty() && !tensors.contains(names.pooler + ".weight")) add_layer(names.pooler, width, true);
-    add_layer(row.last_layer, std::ssize(classes), !names.is_decoder);
+    const detail::NamedMetas wanted = detail::tensors_of({.model = row.name, .config = weights.config});
+    std::erase_if(weights.file.tensors, [&](const auto& entry) {
+      return is_under(entry.first, row.last_layer) || (is_in_head(names, entry.first) && !wanted.contains(entry.first));
+    });
+    // Before anything is drawn, since a damaged config may have any sizes.
+    detail::match_state(wanted, detail::metas_in(weights.file), {.strict = false});
+    for (const auto& [name, meta] : wanted) {
+      const bool may_be_new = is_in_head(names, name, Head::classifier) || is_under(name, names.pooler);
+      if (!may_be_new || weights.file.tensors.contains(name)) continue;
+      weights.file.tensors[name] = io::StoredTensor::of(new_values(name, meta.shape, weights.config));
+      if (fresh != nullptr && name.ends_with(".weight")) fresh->push_back(name.substr(0, name.rfind('.')));
+    }
     return weights;
   });
 }

@@ -33,6 +33,9 @@ std::vector<std::string> names_to_copy(const Files& files) {
                                  "sentence_bert_config.json",
                                  "config_sentence_transformers.json",
                                  "additional_chat_templates/tool_use.jinja"};
+  const bool may_have_a_vocabulary = architecture_of(files.config()).input != models::Input::pictures;
+  if (may_have_a_vocabulary && !files.find("tokenizer.json"))
+    names.insert(names.end(), {"vocab.txt", "vocab.json", "merges.txt"});
   const Json modules = files.find_json("modules.json").value_or(Json::array());
   for (const Json& module : modules.items()) {
     const auto part = setting_or<std::string>(module, "path", "");
@@ -58,7 +61,9 @@ FileContents Files::files_for(const Json& config, const std::optional<data::Prep
     if (const std::optional<std::string> path = find(name)) files[name] = io::read_file(*path);
   }
   if (const Json* length = detail::find_setting(config, "kiln_max_length")) {
-    const Json settings = find_json("tokenizer_config.json").value_or(plain_tokenizer_config(config));
+    const Json settings =
+        find_json("tokenizer_config.json")
+            .value_or(files.contains("tokenizer.json") ? plain_tokenizer_config(config) : Json::object());
     files["tokenizer_config.json"] = as_lines(with_setting(settings, "model_max_length", *length));
   }
   if (trained_with && architecture_of(config).input != models::Input::text) {

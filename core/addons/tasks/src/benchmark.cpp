@@ -50,6 +50,7 @@ AnyModel new_model(BackendChoice backend, const BenchOptions& options) {
 AnyModel stored_model(BackendChoice backend, const BenchOptions& options) {
   pretrained::StoredModel stored(*options.weights, options.model, options.sizes);
   const pretrained::Registered& row = stored.architecture();
+  detail::require_not_for_speech(stored.card);
   if (options.trains) stored.give_logits();
   const bool is_encoder = row.transformers && !row.transformers->is_decoder;
   if (options.trains && is_encoder && stored.card.head() != models::Head::classifier) {

@@ -88,6 +88,7 @@ TestData test_texts(const AnyModel& model, const std::string& source, const Eval
   const std::int64_t context =
       checked_context(options.input.context, pretrained::max_length_of(model.card().config, tokenizer),
                       model.module().context_length());
+  detail::warn_of_cut_texts(options.input.on_warning, part.count_longer(tokenizer, context), part.size(), context);
   return {split_of(std::move(part), tokenizer, context, source), facts};
 }
 
@@ -111,6 +112,7 @@ TestData test_data(const AnyModel& model, const Task& task, const std::string& s
 
 const Task& task_to_score(const AnyModel& model) {
   const ModelCard& card = model.card();
+  detail::require_not_for_speech(card);
   if (card.head() == models::Head::classifier) return task_of(card);
   const std::optional<models::TransformersNames>& names = card.architecture().transformers;
   detail::require(!names || names->is_decoder, "{}: this {} has no classifier to score; training with {} gives it one",

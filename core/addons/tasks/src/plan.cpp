@@ -123,6 +123,7 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
     card.config = row.new_config(sizes_in(options));
   }
   if (!row.has_config) options.sizes.require_unused();
+  detail::require_not_for_speech(card);
 
   seed(options.seed);
   if (row.input == models::Input::text) {

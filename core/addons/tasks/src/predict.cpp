@@ -5,14 +5,15 @@
 
 #include "data/reading.hpp"
 #include "kiln/io/npy.hpp"
-#include "kiln/pretrained/text_model.hpp"
-#include "kiln/text/texts.hpp"
+#include "predict_texts.hpp"
 
 namespace kiln::tasks {
 namespace {
 
 /// Takes a prediction that has only its input and its output.
 using Take = std::function<void(Prediction)>;
+/// `AnyModel::predict` or `AnyModel::embed`.
+using Method = TensorData (AnyModel::*)(const TensorData&) const;
 
 bool is_one_array(const std::vector<std::string>& files) { return files.size() == 1 && files[0].ends_with(".npy"); }
 
@@ -33,13 +34,13 @@ data::OpenOptions input_options(const ModelCard& card, const std::vector<std::st
   return options;
 }
 
-/// `batch(first, count)` gives some of the `size` inputs.
-void predict_batches(const AnyModel& model, std::int64_t size, std::int64_t batch_size,
+/// `batch(first, count)` gives some of the `size` inputs, and `run` their outputs.
+void predict_batches(const AnyModel& model, Method run, std::int64_t size, std::int64_t batch_size,
                      const std::function<TensorData(std::int64_t, std::int64_t)>& batch,
                      const std::function<std::string(std::int64_t)>& name, const Take& take) {
   const AnyModel fast = compile(model);
   for (std::int64_t first = 0; first < size; first += batch_size) {
-    const TensorData output = fast.predict(batch(first, std::min(batch_size, size - first)));
+    const TensorData output = (fast.*run)(batch(first, std::min(batch_size, size - first)));
     const TensorData floats = output.cast(DType::f32);
     detail::require(std::ranges::none_of(floats.values<float>(), [](float value) { return std::isnan(value); }),
                     "{}: the model's output is NaN", model.name());
@@ -47,8 +48,8 @@ void predict_batches(const AnyModel& model, std::int64_t size, std::int64_t batc
   }
 }
 
-void predict_samples(const AnyModel& model, const std::vector<std::string>& files, const PredictOptions& options,
-                     const Take& take) {
+void predict_samples(const AnyModel& model, Method run, const std::vector<std::string>& files,
+                     const PredictOptions& options, const Take& take) {
   const auto samples = data::open_inputs(files, input_options(model.card(), files, options.input));
   require_readable(model, *samples, options.input);
   const auto batch = [&](std::int64_t first, std::int64_t count) {
@@ -57,7 +58,7 @@ void predict_samples(const AnyModel& model, const std::vector<std::string>& file
     return samples->get_batch(indices);
   };
   predict_batches(
-      model, samples->size(), options.batch_size, batch, [&](std::int64_t i) { return samples->name(i); }, take);
+      model, run, samples->size(), options.batch_size, batch, [&](std::int64_t i) { return samples->name(i); }, take);
 }
 
 /// Whether the model takes the array in `file` as it is, and not as pictures or rows that its card knows how to
@@ -81,35 +82,14 @@ TensorData checked_tokens(const AnyModel& model, const TensorData& given) {
 void predict_array(const AnyModel& model, const std::string& file, const PredictOptions& options, const Take& take) {
   TensorData rows = io::read_npy(file);
   detail::in_context(file, [&] {
-    if (reads_text(model.card())) rows = checked_tokens(model, rows);
+    if (takes_text(model.card())) rows = checked_tokens(model, rows);
     detail::require(rows.shape().rank() > 0 && rows.shape().numel() > 0,
                     "the array is {}, but must be [samples, ...] and not empty", rows.shape());
     predict_batches(
-        model, rows.shape()[0], options.batch_size,
+        model, &AnyModel::predict, rows.shape()[0], options.batch_size,
         [&](std::int64_t first, std::int64_t count) { return rows.rows(first, count); },
         [&](std::int64_t i) { return detail::text("{}[{}]", file, i); }, take);
   });
-}
-
-std::string short_name(const text::TextPair& texts) {
-  if (texts.text_pair.empty()) return detail::text("{:.60}", texts.text);
-  return detail::text("{:.30} | {:.40}", texts.text, texts.text_pair);
-}
-
-void predict_texts(const AnyModel& model, const std::vector<std::string>& files, const PredictOptions& options,
-                   const Take& take) {
-  detail::require_usage(
-      model.card().head() == models::Head::classifier,
-      "{} is no text classifier, so it predicts only for token ids in a .npy file; embed and generate take text",
-      model.name());
-  const pretrained::TextModel classifier(model);
-  const std::string column = options.input.text_column.value_or(model.card().text_column.value_or("text"));
-  for (const std::string& file : files) {
-    const std::vector<text::TextPair> texts = text::read_text_pairs(file, column, options.input.header);
-    const TensorData logits =
-        detail::in_context(file, [&] { return classifier.classify_pairs(texts, options.batch_size); });
-    for (std::int64_t i = 0; const text::TextPair& each : texts) take({each.text, short_name(each), logits.row(i++)});
-  }
 }
 
 }  // namespace
@@ -126,10 +106,10 @@ void for_each_prediction(const AnyModel& model, const std::vector<std::string>& 
   };
   if (is_one_array(files) && takes_as_it_is(model, files[0]))
     predict_array(model, files[0], options, interpreted);
-  else if (reads_text(card))
+  else if (takes_text(card))
     predict_texts(model, files, options, interpreted);
   else
-    predict_samples(model, files, options, interpreted);
+    predict_samples(model, &AnyModel::predict, files, options, interpreted);
 }
 
 std::vector<Prediction> predict(const AnyModel& model, const std::vector<std::string>& files,
@@ -137,6 +117,22 @@ std::vector<Prediction> predict(const AnyModel& model, const std::vector<std::st
   std::vector<Prediction> all;
   for_each_prediction(model, files, options, [&](Prediction prediction) { all.push_back(std::move(prediction)); });
   return all;
+}
+
+Embeddings embed(const AnyModel& model, const std::vector<std::string>& files, const PredictOptions& options) {
+  detail::require_usage(options.batch_size > 0, "{} must be positive", detail::option("batch_size"));
+  const auto is_of_texts = [](const std::string& file) {
+    return file.ends_with(".jsonl") || data::has_table_suffix(file);
+  };
+  if (takes_text(model.card()) || std::ranges::any_of(files, is_of_texts)) return {embed_texts(model, files, options)};
+  Embeddings result;
+  std::vector<TensorData> vectors;
+  predict_samples(model, &AnyModel::embed, files, options, [&](Prediction each) {
+    result.pictures.push_back(std::move(each.input));
+    vectors.push_back(each.output.cast(DType::f32));
+  });
+  result.vectors = TensorData::stack(vectors);
+  return result;
 }
 
 AnyModel open_to_predict(BackendChoice backend, pretrained::StoredModel stored, const std::vector<std::string>& files,

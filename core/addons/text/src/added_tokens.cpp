@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kiln/base/error.hpp"
-#include "pattern.hpp"
 #include "unicode.hpp"
 
 namespace kiln::detail::tokenizer {
@@ -45,7 +44,8 @@ AddedTokens::Match AddedTokens::longest_prefix(std::string_view text) const {
   return match;
 }
 
-void AddedTokens::split(std::string_view text, std::vector<std::int64_t>& ids, const TextSink& encode) const {
+void AddedTokens::split(Piece piece, const TokenSink& take, const TextSink& encode) const {
+  const std::string_view text = piece.text;
   std::size_t done = 0;
   for (std::size_t offset = 0; offset < text.size();) {
     const auto [token, length] = longest_prefix(text.substr(offset));
@@ -56,12 +56,12 @@ void AddedTokens::split(std::string_view text, std::vector<std::int64_t>& ids, c
     // A match starts before `done` if it is in whitespace that the last token has stripped.
     std::string_view before = text.substr(done, std::max(match.begin, done) - done);
     if (token->strips_left) before = without_trailing_whitespace(before);
-    if (!before.empty()) encode(before, done == 0);
-    ids.push_back(token->id);
+    if (!before.empty()) encode(piece.part({done, done + before.size()}), done == 0);
+    take(token->id, piece.part(match));
     done = token->strips_right ? text.size() - without_leading_whitespace(text.substr(std::max(match.end, done))).size()
                                : match.end;
   }
-  if (done < text.size()) encode(text.substr(done), done == 0);
+  if (done < text.size()) encode(piece.part({done, text.size()}), done == 0);
 }
 
 }  // namespace kiln::detail::tokenizer

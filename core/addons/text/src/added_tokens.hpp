@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "piece.hpp"
 #include "vocabulary.hpp"
 
 namespace kiln::detail::tokenizer {
@@ -18,14 +19,15 @@ struct AddedToken {
 /// Finds tokens such as `<|endoftext|>`, which are cut out of the text before the model sees it.
 class AddedTokens {
  public:
-  using TextSink = std::function<void(std::string_view text, bool is_at_start)>;
+  using TextSink = std::function<void(Piece text, bool is_at_start)>;
+  using TokenSink = std::function<void(TokenId id, Piece match)>;
 
   /// Throws if `content` is taken.
   void add(std::string_view content, const AddedToken& token);
 
-  /// Goes through `text` in order. It appends the id of each leftmost-longest token to `ids`, and gives the text
-  /// between them to `encode`.
-  void split(std::string_view text, std::vector<std::int64_t>& ids, const TextSink& encode) const;
+  /// Goes through `piece` in order. It gives each leftmost-longest token to `take`, and the text between them to
+  /// `encode`.
+  void split(Piece piece, const TokenSink& take, const TextSink& encode) const;
 
  private:
   struct Match {

@@ -34,14 +34,14 @@ class Bpe {
     for (std::size_t rank = 0; rank < merges.size(); ++rank) add_merge(merges[rank], static_cast<std::int32_t>(rank));
   }
 
-  void operator()(std::string_view word, text::Tokens& ids) const {
+  void operator()(std::string_view word, std::vector<WordToken>& tokens) const {
     if (const std::optional<TokenId> whole = ignores_merges_ ? vocabulary_->id_of(word) : std::nullopt)
-      return ids.push_back(*whole);
+      return tokens.push_back({*whole, {0, word.size()}});
     require(word.size() < INT32_MAX, "a word of {} bytes is too long", word.size());
     std::vector<Symbol> symbols = characters_of(word);
     merge_all(symbols);
     for (const Symbol& symbol : symbols) {
-      if (symbol.id != merged_away) ids.push_back(symbol.id);
+      if (symbol.id != merged_away) tokens.push_back({symbol.id, symbol.bytes});
     }
   }
 
@@ -57,6 +57,7 @@ class Bpe {
     TokenId id;
     std::int32_t previous;
     std::int32_t next;
+    Range bytes;
   };
 
   static std::uint64_t pair_key(TokenId left, TokenId right) {
@@ -89,9 +90,9 @@ class Bpe {
   std::vector<Symbol> characters_of(std::string_view word) const {
     std::vector<Symbol> symbols;
     symbols.reserve(word.size());
-    const auto append = [&](TokenId id) {
+    const auto append = [&](TokenId id, Range bytes) {
       const auto position = static_cast<std::int32_t>(symbols.size());
-      symbols.push_back({.id = id, .previous = position - 1, .next = position + 1});
+      symbols.push_back({.id = id, .previous = position - 1, .next = position + 1, .bytes = bytes});
     };
     const auto byte_id = [&](char byte) { return byte_ids_[static_cast<unsigned char>(byte)]; };
     bool follows_unknown = false;
@@ -101,13 +102,14 @@ class Bpe {
       const std::string_view character = word.substr(begin, offset - begin);
       bool is_unknown = false;
       if (const std::optional<TokenId> id = vocabulary_->id_of(character)) {
-        append(*id);
+        append(*id, {begin, offset});
       } else if (std::ranges::all_of(character, [&](char byte) { return byte_id(byte).has_value(); })) {
-        for (const char byte : character) append(*byte_id(byte));
+        for (const char byte : character) append(*byte_id(byte), {begin, offset});
       } else if (unknown_token_) {
         const std::optional<TokenId> unknown = vocabulary_->id_of(*unknown_token_);
         require(unknown.has_value(), "the unk_token '{:.40}' is not in the vocabulary", *unknown_token_);
-        if (!follows_unknown || !fuses_unknown_) append(*unknown);
+        if (!follows_unknown || !fuses_unknown_) append(*unknown, {begin, offset});
+        symbols.back().bytes.end = offset;
         is_unknown = true;
       }
       follows_unknown = is_unknown;
@@ -138,6 +140,7 @@ class Bpe {
       Symbol& right = symbols[left.next];
       left.id = merge->result;
       left.next = right.next;
+      left.bytes.end = right.bytes.end;
       right.id = merged_away;
       if (left.next < count) symbols[left.next].previous = position;
       offer(left.previous);

@@ -5,7 +5,7 @@
 
 #include "byte_tokens.hpp"
 #include "kiln/base/error.hpp"
-#include "pattern.hpp"
+#include "piece.hpp"
 #include "settings.hpp"
 #include "unicode.hpp"
 

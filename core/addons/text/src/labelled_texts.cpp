@@ -5,6 +5,7 @@
 #include <future>
 
 #include "kiln/base/machine.hpp"
+#include "kiln/base/text.hpp"
 
 namespace kiln::text {
 namespace {
@@ -87,6 +88,10 @@ std::uint64_t LabelledTexts::fingerprint() const {
   return sum;
 }
 
+std::int64_t LabelledTexts::count_longer(const Tokenizer& tokenizer, std::int64_t max_length) const {
+  return std::ranges::count(encoded_on_all_threads(*this, tokenizer, max_length), true, &Encoding::is_cut);
+}
+
 data::Loader<data::Example> LabelledTexts::loader(const Tokenizer& tokenizer, std::int64_t max_length,
                                                   const data::LoaderOptions& options) const {
   const TensorData targets = values.empty() ? data::Stack()(labels) : data::Stack()(values);
@@ -112,4 +117,10 @@ kiln::text::Encoding kiln::detail::at_least_one_token(const kiln::text::Tokenize
   if (tokens.ids.empty()) tokens = tokenizer.encode_pair({"\n"}, {.max_length = max_length});
   require(!tokens.ids.empty(), "the text '{:.40}' has no tokens", texts.text);
   return tokens;
+}
+
+void kiln::detail::warn_of_cut_texts(const std::function<void(const std::string&)>& on_warning, std::int64_t cut,
+                                     std::int64_t texts, std::int64_t max_length) {
+  if (cut == 0) return;
+  warn(on_warning, text("{} of {} texts {} cut to {} tokens", cut, texts, cut == 1 ? "was" : "were", max_length));
 }

@@ -29,25 +29,35 @@ void penalize_repeats(std::span<float> logits, TokenSpan tokens, float penalty) 
   }
 }
 
+void allow_only(std::span<float> logits, TokenSpan ids) {
+  std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
+  for (const std::int64_t id : ids) {
+    require(has_logit(logits, id), "generate: the token {} is forced, but the model has only {}", id, logits.size());
+    logits[id] = 0;
+  }
+}
+
 }  // namespace
 
-void apply_logit_rules(std::span<float> logits, const kiln::text::Generation& so_far,
+void apply_logit_rules(std::span<float> logits, TokenSpan tokens, std::int64_t written,
                        const kiln::text::GenerateOptions& options) {
-  kiln::text::Tokens tokens = so_far.prompt_ids;
-  tokens.insert(tokens.end(), so_far.ids.begin(), so_far.ids.end());
   if (options.repetition_penalty.value_or(1) != 1)
     penalize_repeats(logits, tokens, static_cast<float>(*options.repetition_penalty));
   if (const auto size = static_cast<std::size_t>(options.no_repeat_ngram_size.value_or(0)); size > 0) {
     for (std::size_t first = 0; first + size <= tokens.size(); ++first)
-      ban_completion(logits, tokens, TokenSpan(tokens).subspan(first, size));
+      ban_completion(logits, tokens, tokens.subspan(first, size));
   }
   for (const kiln::text::Tokens& word : options.banned_words) ban_completion(logits, tokens, word);
-  if (std::ssize(so_far.ids) < options.min_tokens.value_or(0)) {
+  if (written < options.min_tokens.value_or(0)) {
     for (const std::int64_t id : options.end_tokens) ban(logits, id);
   }
-  if (so_far.ids.empty()) {
+  if (written == 0) {
     for (const std::int64_t id : options.banned_at_start) ban(logits, id);
+    if (options.forced_first_token) allow_only(logits, {&*options.forced_first_token, 1});
   }
+  if (written + 1 == options.max_tokens && !options.forced_last_tokens.empty())
+    allow_only(logits, options.forced_last_tokens);
+  if (options.on_logits) options.on_logits(logits, tokens.last(static_cast<std::size_t>(written)));
 }
 
 }  // namespace kiln::detail

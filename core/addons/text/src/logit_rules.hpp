@@ -4,8 +4,9 @@
 
 namespace kiln::detail {
 
-/// Applies the penalty and the bans of `options` to the `logits` of the token that follows `so_far`.
-void apply_logit_rules(std::span<float> logits, const kiln::text::Generation& so_far,
+/// Applies the penalty, the bans and the hook of `options`, whose `max_tokens` is set, to the `logits` of the token
+/// after `tokens`. The last `written` of those are new, and the others are the prompt.
+void apply_logit_rules(std::span<float> logits, std::span<const std::int64_t> tokens, std::int64_t written,
                        const kiln::text::GenerateOptions& options);
 
 }  // namespace kiln::detail

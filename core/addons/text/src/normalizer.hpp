@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kiln/base/json.hpp"
+#include "piece.hpp"
 
 namespace kiln::detail::tokenizer {
 
@@ -16,13 +16,15 @@ class Normalizer {
   explicit Normalizer(const Json& file);
 
   bool is_identity() const { return steps_.empty(); }
-  std::string normalize(std::string_view text) const;
+  Rewritten normalize(Piece text) const;
 
  private:
-  using Step = std::function<std::string(std::string_view)>;
+  using Step = std::function<Rewritten(Piece)>;
 
   void add(const std::string& type, const Json& component);
   void add_bert(const Json& component);
+  void add_rule(CharacterRule rule);
+  void add_replacement(Pattern pattern, std::string content);
 
   std::vector<Step> steps_;
 };

@@ -118,16 +118,4 @@ Pattern read_pattern(const Json& pattern) {
   });
 }
 
-std::string replace_matches(std::string_view text, const Pattern& pattern, std::string_view content) {
-  std::string result;
-  std::size_t copied = 0;
-  for (const Range& match : pattern(text)) {
-    result.append(text.substr(copied, match.begin - copied)).append(content);
-    require_modest_growth(text.size(), result.size());
-    copied = match.end;
-  }
-  result += text.substr(copied);
-  return result;
-}
-
 }  // namespace kiln::detail::tokenizer

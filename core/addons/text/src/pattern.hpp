@@ -26,9 +26,6 @@ Pattern regex_pattern(std::string_view regex);
 /// Reads `{"String": ...}` or `{"Regex": ...}`.
 Pattern read_pattern(const Json& pattern);
 
-/// `text` with `content` in place of each match.
-std::string replace_matches(std::string_view text, const Pattern& pattern, std::string_view content);
-
 /// Word characters as Unicode defines them for regular expressions, to go inside a class.
 inline constexpr std::string_view word_characters = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})";
 

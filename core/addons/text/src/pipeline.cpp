@@ -18,12 +18,18 @@ std::string model_type(const Json& model) {
   return model.at("vocab").type() == Json::Type::array ? "Unigram" : "WordLevel";
 }
 
+Range without_spaces(std::string_view text, Range bytes) {
+  while (bytes.begin < bytes.end && text[bytes.begin] == ' ') ++bytes.begin;
+  while (bytes.begin < bytes.end && text[bytes.end - 1] == ' ') --bytes.end;
+  return bytes;
+}
+
 }  // namespace
 
 Pipeline::Pipeline() : takes_any_bytes(true), decoder{lossy_utf8_step()} {
   for (TokenId byte = 0; byte < 256; ++byte) vocabulary.add(std::string(1, static_cast<char>(byte)), byte);
-  model = [](std::string_view word, text::Tokens& ids) {
-    for (const char byte : word) ids.push_back(static_cast<unsigned char>(byte));
+  model = [](std::string_view word, std::vector<WordToken>& tokens) {
+    for (std::size_t i = 0; i < word.size(); ++i) tokens.push_back({static_cast<unsigned char>(word[i]), {i, i + 1}});
   };
 }
 
@@ -49,8 +55,10 @@ Pipeline::Pipeline(const Json& file, const TokenizerConfig& config)
 void Pipeline::read_model(const Json& json) {
   const std::string type = model_type(json);
   in_context(text("{:.60}", type), [&] {
-    if (type != "BPE" && type != "WordPiece") refuse_type("BPE and WordPiece");
+    if (type == "Unigram") return void(model = read_unigram(json, vocabulary));
+    if (type != "BPE" && type != "WordPiece") refuse_type("BPE, WordPiece and Unigram");
     vocabulary = Vocabulary(json.at("vocab"));
+    marks_subwords = type == "WordPiece";
     model = type == "BPE" ? read_bpe(json, vocabulary) : read_word_piece(json, vocabulary);
   });
 }
@@ -75,7 +83,7 @@ void Pipeline::read_added_token(const Json& json, bool splits_special_tokens) {
                          .strips_left = setting_or(json, "lstrip", false),
                          .strips_right = setting_or(json, "rstrip", false)};
   if (setting_or(json, "normalized", !is_special)) {
-    std::string normalized = normalizer.normalize(content);
+    std::string normalized = normalizer.normalize({content}).text;
     normalized_tokens.add(normalized, token);
     if (normalized != content) normalized_spellings[id] = std::move(normalized);
   } else {
@@ -83,19 +91,45 @@ void Pipeline::read_added_token(const Json& json, bool splits_special_tokens) {
   }
 }
 
-text::Tokens Pipeline::encode(std::string_view text) const {
+text::Encoding Pipeline::encode(std::string_view text, bool with_offsets) const {
   if (const auto offset = takes_any_bytes ? std::nullopt : find_invalid_utf8(text)) {
     fail("the text is not valid UTF-8 at byte offset {} (0x{:02X})", *offset,
          static_cast<unsigned char>(text[*offset]));
   }
-  text::Tokens ids;
-  const PreTokenizer::Sink encode_word = [&](std::string_view word, bool /*is_first*/) { model(word, ids); };
-  raw_tokens.split(text, ids, [&](std::string_view raw, bool starts_text) {
-    normalized_tokens.split(normalizer.normalize(raw), ids, [&](std::string_view normalized, bool starts_raw) {
+  text::Encoding encoding;
+  std::int64_t words = 0;
+  const auto add_token = [&](TokenId id, Piece word, Range bytes) {
+    encoding.ids.push_back(id);
+    if (!with_offsets) return;
+    const Range origin =
+        post_processor.trims_offsets ? without_spaces(text, word.origin_of(bytes)) : word.origin_of(bytes);
+    encoding.offsets.push_back({.text = 0, .begin = origin.begin, .end = origin.end, .word = words});
+  };
+  const AddedTokens::TokenSink take_added = [&](TokenId id, Piece match) {
+    add_token(id, match, {0, match.text.size()});
+    ++words;
+  };
+  std::vector<WordToken> tokens;
+  const PreTokenizer::Sink encode_word = [&](Piece word, bool /*is_first*/) {
+    tokens.clear();
+    model(word.text, tokens);
+    for (const WordToken& token : tokens) add_token(token.id, word, token.bytes);
+    ++words;
+  };
+  const std::vector<Range> origins = with_offsets ? own_origins(text) : std::vector<Range>();
+  raw_tokens.split({text, origins}, take_added, [&](Piece raw, bool starts_text) {
+    normalized_tokens.split(normalizer.normalize(raw).view(), take_added, [&](Piece normalized, bool starts_raw) {
       pre_tokenizer.split(normalized, starts_text && starts_raw, encode_word);
     });
   });
-  return ids;
+  return encoding;
+}
+
+std::vector<text::Encoding> Pipeline::encode_each(const text::TextPair& texts, bool with_offsets) const {
+  std::vector<text::Encoding> both{encode(texts.text, with_offsets)};
+  if (texts.text_pair.empty()) return both;
+  for (text::Offsets& offsets : both.emplace_back(encode(texts.text_pair, with_offsets)).offsets) offsets.text = 1;
+  return both;
 }
 
 std::string Pipeline::decode(std::span<const std::int64_t> ids, const text::DecodeOptions& options,

@@ -19,8 +19,10 @@ struct Pipeline {
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
-  /// The ids of `text`, without those of the post-processor.
-  text::Tokens encode(std::string_view text) const;
+  /// The tokens of `text`, without types, and without those of the post-processor.
+  text::Encoding encode(std::string_view text, bool with_offsets) const;
+  /// The same for one text or for two.
+  std::vector<text::Encoding> encode_each(const text::TextPair& texts, bool with_offsets) const;
   /// Passes the tokens of `ids` through `steps`, which are a copy of `decoder`.
   std::string decode(std::span<const std::int64_t> ids, const text::DecodeOptions& options,
                      std::vector<DecodeStep>& steps, bool is_last) const;
@@ -28,6 +30,7 @@ struct Pipeline {
   std::int64_t vocabulary_size() const;
 
   bool takes_any_bytes = false;
+  bool marks_subwords = false;
   std::int64_t max_length = INT64_MAX;
   Json special_tokens = Json::object();
   Vocabulary vocabulary;

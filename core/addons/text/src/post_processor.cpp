@@ -65,44 +65,80 @@ PostProcessor read_cls_and_sep(const Json& component, bool is_roberta, std::int6
   return {.single = {cls, first, sep}, .pair = {cls, first, sep, {.text = 1, .type = 1}, piece_of("sep", 1)}};
 }
 
+using kiln::text::Encoding;
+
 /// How many tokens of each text stay in `room`. This is `longest_first`: the shorter text keeps up to half.
-std::vector<std::size_t> kept_lengths(const std::vector<kiln::text::Tokens>& texts, std::size_t room) {
-  if (texts.size() == 1) return {std::min(texts[0].size(), room)};
-  const std::size_t shorter = texts[0].size() <= texts[1].size() ? 0 : 1;
+std::vector<std::size_t> kept_lengths(const std::vector<Encoding>& texts, std::size_t room) {
+  if (texts.size() == 1) return {std::min(texts[0].ids.size(), room)};
+  const std::size_t shorter = texts[0].ids.size() <= texts[1].ids.size() ? 0 : 1;
   std::vector<std::size_t> lengths(2);
-  lengths[shorter] = std::min(texts[shorter].size(), room / 2);
-  lengths[1 - shorter] = std::min(texts[1 - shorter].size(), room - lengths[shorter]);
+  lengths[shorter] = std::min(texts[shorter].ids.size(), room / 2);
+  lengths[1 - shorter] = std::min(texts[1 - shorter].ids.size(), room - lengths[shorter]);
   return lengths;
+}
+
+std::int64_t count_special_tokens(const Template& pieces) {
+  std::int64_t count = 0;
+  for (const TemplatePiece& piece : pieces) count += std::ssize(piece.special_ids);
+  return count;
+}
+
+/// Appends `count` tokens of `text` from number `first` on, with any offsets.
+void append_tokens(Encoding& encoding, const Encoding& text, std::size_t first, std::size_t count) {
+  std::ranges::copy(std::span(text.ids).subspan(first, count), std::back_inserter(encoding.ids));
+  if (!text.offsets.empty())
+    std::ranges::copy(std::span(text.offsets).subspan(first, count), std::back_inserter(encoding.offsets));
 }
 
 }  // namespace
 
-kiln::text::Encoding PostProcessor::assemble(const std::vector<kiln::text::Tokens>& texts,
-                                             const kiln::text::EncodeOptions& options) const {
+Encoding PostProcessor::assemble(const std::vector<Encoding>& texts, const kiln::text::EncodeOptions& options) const {
   Template pieces = texts.size() == 1 ? single : pair;
   require_each_text_once(pieces, texts.size());
   if (!options.add_special_tokens) std::erase_if(pieces, [](const TemplatePiece& piece) { return !piece.text; });
-  std::int64_t special_count = 0;
-  for (const TemplatePiece& piece : pieces) special_count += std::ssize(piece.special_ids);
+  const std::int64_t special_count = count_special_tokens(pieces);
   const std::int64_t max_length = options.max_length.value_or(INT64_MAX);
   require(max_length >= special_count, "max_length is {}, but must be at least {}, the number of special tokens",
           max_length, special_count);
 
   const std::vector<std::size_t> lengths = kept_lengths(texts, static_cast<std::size_t>(max_length - special_count));
-  kiln::text::Encoding encoding;
+  Encoding encoding;
   for (const TemplatePiece& piece : pieces) {
-    std::span<const std::int64_t> ids = piece.text ? texts[*piece.text] : piece.special_ids;
-    if (piece.text) ids = cuts_start ? ids.last(lengths[*piece.text]) : ids.first(lengths[*piece.text]);
-    encoding.ids.insert(encoding.ids.end(), ids.begin(), ids.end());
+    if (piece.text) {
+      const std::size_t left_out = texts[*piece.text].ids.size() - lengths[*piece.text];
+      append_tokens(encoding, texts[*piece.text], cuts_start ? left_out : 0, lengths[*piece.text]);
+      encoding.is_cut = encoding.is_cut || left_out > 0;
+    }
+    encoding.ids.insert(encoding.ids.end(), piece.special_ids.begin(), piece.special_ids.end());
     encoding.types.resize(encoding.ids.size(), has_types ? piece.type : 0);
+    if (options.with_offsets) encoding.offsets.resize(encoding.ids.size());
   }
   return encoding;
 }
 
+std::vector<Encoding> PostProcessor::windows(const std::vector<Encoding>& texts, std::int64_t max_length,
+                                             std::int64_t overlap) const {
+  const bool is_pair = texts.size() == 2;
+  const std::int64_t in_each = count_special_tokens(is_pair ? pair : single) + (is_pair ? std::ssize(texts[0].ids) : 0);
+  require(max_length > in_each, "{} tokens must be in each window of {}, which leaves no room for the {}text", in_each,
+          max_length, is_pair ? "second " : "");
+  const std::int64_t room = max_length - in_each;
+  const std::int64_t total = std::ssize(texts.back().ids);
+  std::vector<Encoding> all;
+  std::vector<Encoding> parts(texts.begin(), texts.end() - 1);
+  for (std::int64_t first = 0;; first += room - std::min(overlap, room / 2)) {
+    append_tokens(parts.emplace_back(), texts.back(), first, std::min(room, total - first));
+    all.push_back(assemble(parts, {.with_offsets = true}));
+    parts.pop_back();
+    if (total - first <= room) return all;
+  }
+}
+
 PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size) {
   PostProcessor result;
+  bool trims_offsets = false;
   for_each_component(file, "post_processor", "processors", [&](const std::string& type, const Json& component) {
-    // It changes only the offsets of tokens, which Kiln does not report.
+    if (type == "ByteLevel" || type == "RobertaProcessing") trims_offsets = setting_or(component, "trim_offsets", true);
     if (type == "ByteLevel") return component.allow_keys({"type", "add_prefix_space", "trim_offsets", "use_regex"});
     if (type != "TemplateProcessing" && type != "BertProcessing" && type != "RobertaProcessing")
       refuse_type("TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel and Sequence");
@@ -110,6 +146,7 @@ PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size
     result = type == "TemplateProcessing" ? read_templates(component, vocabulary_size)
                                           : read_cls_and_sep(component, type == "RobertaProcessing", vocabulary_size);
   });
+  result.trims_offsets = trims_offsets;
   return result;
 }
 

@@ -18,10 +18,15 @@ struct PostProcessor {
   Template pair = {{.text = 0}, {.text = 1, .type = 1}};
   bool cuts_start = false;
   bool has_types = true;
+  /// Whether a token's offsets leave out the spaces at its ends.
+  bool trims_offsets = false;
 
   /// Cuts one or two `texts` to fit, and lays them out.
-  kiln::text::Encoding assemble(const std::vector<kiln::text::Tokens>& texts,
+  kiln::text::Encoding assemble(const std::vector<kiln::text::Encoding>& texts,
                                 const kiln::text::EncodeOptions& options) const;
+  /// As `Tokenizer::encode_windows`.
+  std::vector<kiln::text::Encoding> windows(const std::vector<kiln::text::Encoding>& texts, std::int64_t max_length,
+                                            std::int64_t overlap) const;
 };
 
 PostProcessor read_post_processor(const Json& file, std::int64_t vocabulary_size);

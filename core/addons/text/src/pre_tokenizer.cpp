@@ -2,7 +2,6 @@
 
 #include "byte_tokens.hpp"
 #include "kiln/base/error.hpp"
-#include "pattern.hpp"
 #include "settings.hpp"
 #include "unicode.hpp"
 
@@ -35,12 +34,11 @@ bool are_joined(Behavior behavior, bool left_is_delimiter, bool right_is_delimit
 
 /// The matches are the delimiters, or with `is_inverted` the text between them is.
 PreTokenizer::Step split_step(Pattern pattern, Behavior behavior, bool is_inverted = false) {
-  return [=, pattern = std::move(pattern)](std::string_view text, bool is_first, const WordSink& sink) {
+  return [=, pattern = std::move(pattern)](Piece text, bool is_first, const WordSink& sink) {
     Range word;
     bool ends_in_delimiter = false;
     const auto flush = [&] {
-      if (behavior != Behavior::removed || !ends_in_delimiter)
-        sink(text.substr(word.begin, word.end - word.begin), is_first && word.begin == 0);
+      if (behavior != Behavior::removed || !ends_in_delimiter) sink(text.part(word), is_first && word.begin == 0);
       word.begin = word.end;
     };
     const auto extend = [&](std::size_t end, bool is_delimiter) {
@@ -48,26 +46,36 @@ PreTokenizer::Step split_step(Pattern pattern, Behavior behavior, bool is_invert
       word.end = end;
       ends_in_delimiter = is_delimiter;
     };
-    for (const Range& match : pattern(text)) {
+    for (const Range& match : pattern(text.text)) {
       if (word.end < match.begin) extend(match.begin, is_inverted);
       extend(match.end, !is_inverted);
     }
-    if (word.end < text.size()) extend(text.size(), is_inverted);
+    if (word.end < text.text.size()) extend(text.text.size(), is_inverted);
     flush();
   };
 }
 
-void prepend_space(std::string_view text, bool is_first, const WordSink& sink) {
-  sink(text.starts_with(' ') ? std::string(text) : ' ' + std::string(text), is_first);
+void start_with(std::string_view prefix, Piece word, bool is_first, const WordSink& sink) {
+  if (word.text.starts_with(prefix)) return sink(word, is_first);
+  sink(with_prefix(prefix, word).view(), is_first);
+}
+
+/// Each byte becomes one character.
+void spell_bytes(Piece word, bool is_first, const WordSink& sink) {
+  Rewritten spelled{to_byte_level(word.text)};
+  for (std::size_t end = 0; const Range& origin : word.origins) {
+    next_character(spelled.text, end);
+    spelled.origins.resize(end, origin);
+  }
+  sink(spelled.view(), is_first);
 }
 
 PreTokenizer::Step metaspace_step(const Metaspace& settings) {
-  return [settings, space = literal_pattern(" ")](std::string_view text, bool is_first, const WordSink& sink) {
-    std::string word = replace_matches(text, space, settings.replacement);
+  return [settings, space = literal_pattern(" ")](Piece text, bool is_first, const WordSink& sink) {
     const bool prepends =
         settings.prepend == Metaspace::Prepend::always || (settings.prepend == Metaspace::Prepend::first && is_first);
-    if (prepends && !word.starts_with(settings.replacement)) word.insert(0, settings.replacement);
-    sink(word, is_first);
+    start_with(prepends ? std::string_view(settings.replacement) : "",
+               replace_matches(text, space, settings.replacement).view(), is_first, sink);
   };
 }
 
@@ -85,11 +93,10 @@ PreTokenizer::PreTokenizer(const Json& file, bool has_normalizer) {
 void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json& component) {
   if (type == "ByteLevel") {
     component.allow_keys({"type", "add_prefix_space", "trim_offsets", "use_regex"});
-    if (setting_or(component, "add_prefix_space", true)) steps_.emplace_back(prepend_space);
+    if (setting_or(component, "add_prefix_space", true)) steps_.emplace_back(std::bind_front(start_with, " "));
     if (setting_or(component, "use_regex", true))
       steps_.push_back(split_step(regex_pattern(gpt2_words), Behavior::isolated));
-    steps_.emplace_back(
-        [](std::string_view word, bool is_first, const Sink& sink) { sink(to_byte_level(word), is_first); });
+    steps_.emplace_back(spell_bytes);
   } else if (type == "BertPreTokenizer" || type == "WhitespaceSplit") {
     component.allow_keys({"type"});
     steps_.push_back(split_step(character_pattern(is_whitespace), Behavior::removed));
@@ -124,14 +131,14 @@ void PreTokenizer::add(bool has_normalizer, const std::string& type, const Json&
   }
 }
 
-void PreTokenizer::split(std::string_view text, bool is_first, const Sink& sink) const {
+void PreTokenizer::split(Piece text, bool is_first, const Sink& sink) const {
   // inputs[i] feeds step i, so that words pass through one at a time instead of being collected after each step.
   std::vector<Sink> inputs(steps_.size() + 1);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i] = [&, i, bytes = std::size_t{0}](std::string_view word, bool is_first_word) mutable {
-      if (word.empty()) return;
-      bytes += word.size();
-      require_modest_growth(text.size(), bytes);
+    inputs[i] = [&, i, bytes = std::size_t{0}](Piece word, bool is_first_word) mutable {
+      if (word.text.empty()) return;
+      bytes += word.text.size();
+      require_modest_growth(text.text.size(), bytes);
       if (i == steps_.size()) return sink(word, is_first_word);
       steps_[i](word, is_first_word, inputs[i + 1]);
     };

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kiln/base/json.hpp"
+#include "piece.hpp"
 
 namespace kiln::detail::tokenizer {
 
@@ -13,14 +13,14 @@ namespace kiln::detail::tokenizer {
 class PreTokenizer {
  public:
   /// `is_first` says whether the word starts the whole text.
-  using Sink = std::function<void(std::string_view word, bool is_first)>;
-  using Step = std::function<void(std::string_view text, bool is_first, const Sink& sink)>;
+  using Sink = std::function<void(Piece word, bool is_first)>;
+  using Step = std::function<void(Piece text, bool is_first, const Sink& sink)>;
 
   PreTokenizer() = default;
   PreTokenizer(const Json& file, bool has_normalizer);
 
   /// Calls `sink` with each word, in order. None is empty.
-  void split(std::string_view text, bool is_first, const Sink& sink) const;
+  void split(Piece text, bool is_first, const Sink& sink) const;
 
  private:
   void add(bool has_normalizer, const std::string& type, const Json& component);

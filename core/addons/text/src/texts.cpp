@@ -12,34 +12,44 @@
 namespace kiln::text {
 namespace {
 
-constexpr const char* pair_column = "text_pair";
+/// The fields or columns that have the two texts of a pair.
+struct PairColumns {
+  std::string first;
+  std::string second;
+  bool needs_second;
+};
 
-TextPair texts_in_record(const Json& record, const std::string& field) {
+std::string text_in_record(const Json& record, const std::string& field) {
   const Json* value = record.find(field);
   if (value == nullptr) {
     detail::fail("there is no field '{}'; it has '{:.400}'", field,
                  fmt::format("{}", fmt::join(record.keys(), "', '")));
   }
-  return {detail::in_context(field, [&] { return value->string(); }),
-          field != pair_column ? detail::setting_or<std::string>(record, pair_column, "") : ""};
+  return detail::in_context(field, [&] { return value->string(); });
 }
 
-std::vector<TextPair> json_lines_texts(const std::string& path, const std::string& field) {
+TextPair texts_in_record(const Json& record, const PairColumns& fields) {
+  const bool has_second = fields.needs_second || detail::find_setting(record, fields.second) != nullptr;
+  return {text_in_record(record, fields.first),
+          has_second && fields.first != fields.second ? text_in_record(record, fields.second) : ""};
+}
+
+std::vector<TextPair> json_lines_texts(const std::string& path, const PairColumns& fields) {
   std::vector<TextPair> texts;
   std::int64_t number = 0;
   for (const std::string& line : io::read_lines(path)) {
     ++number;
     if (line.find_first_not_of(" \t") == std::string::npos) continue;
     texts.push_back(detail::in_context(detail::text("{}: line {}", path, number),
-                                       [&] { return texts_in_record(Json::parse(line), field); }));
+                                       [&] { return texts_in_record(Json::parse(line), fields); }));
   }
   return texts;
 }
 
-std::vector<TextPair> table_texts(const std::string& path, const std::string& column, std::optional<bool> header) {
-  const data::Table table = data::read_table(path, {.header = header, .wanted_headings = {column}});
-  const data::Column& first = table.at(column);
-  const data::Column* second = table.find(pair_column);
+std::vector<TextPair> table_texts(const std::string& path, const PairColumns& columns, std::optional<bool> header) {
+  const data::Table table = data::read_table(path, {.header = header, .wanted_headings = {columns.first}});
+  const data::Column& first = table.at(columns.first);
+  const data::Column* second = columns.needs_second ? &table.at(columns.second) : table.find(columns.second);
   std::vector<TextPair> texts;
   for (std::int64_t row = 0; row < first.rows(); ++row) {
     texts.push_back({std::string(first.cell(row))});
@@ -48,17 +58,26 @@ std::vector<TextPair> table_texts(const std::string& path, const std::string& co
   return texts;
 }
 
-}  // namespace
-
-std::vector<TextPair> read_text_pairs(const std::string& path, const std::string& column, std::optional<bool> header) {
+std::vector<TextPair> read_pairs(const std::string& path, const PairColumns& columns, std::optional<bool> header) {
   const std::string suffix = std::filesystem::path(path).extension();
-  if (strcasecmp(suffix.c_str(), ".jsonl") == 0) return json_lines_texts(path, column);
+  if (strcasecmp(suffix.c_str(), ".jsonl") == 0) return json_lines_texts(path, columns);
   detail::require(data::has_table_suffix(path),
                   "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
-  if (header || strcasecmp(suffix.c_str(), ".txt") != 0) return table_texts(path, column, header);
+  if (header || columns.needs_second || strcasecmp(suffix.c_str(), ".txt") != 0)
+    return table_texts(path, columns, header);
   std::vector<TextPair> texts;
   for (std::string& line : io::read_lines(path)) texts.push_back({std::move(line)});
   return texts;
+}
+
+}  // namespace
+
+std::vector<TextPair> read_text_pairs(const std::string& path, const std::string& column, std::optional<bool> header) {
+  return read_pairs(path, {column, "text_pair", /*needs_second=*/false}, header);
+}
+
+std::vector<TextPair> read_questions(const std::string& path, std::optional<bool> header) {
+  return read_pairs(path, {"question", "context", /*needs_second=*/true}, header);
 }
 
 std::vector<std::string> read_texts(const std::string& path, const std::string& column, std::optional<bool> header) {

@@ -6,44 +6,10 @@
 
 #include "kiln/base/error.hpp"
 #include "settings.hpp"
+#include "tokenizer_class.hpp"
 
 namespace kiln::detail::tokenizer {
 namespace {
-
-/// Which components a class of transformers builds from the config, in place of those in tokenizer.json.
-enum class Family : std::uint8_t { generic, bert, byte_level, llama, unknown };
-
-struct TokenizerClass {
-  Family family = Family::unknown;
-  bool has_token_types = false;
-  /// The special tokens that the config need not name.
-  Json usual_tokens = Json::object();
-};
-
-TokenizerClass class_of(const Json& config) {
-  std::string name = setting_or<std::string>(config, "tokenizer_class", "PreTrainedTokenizer");
-  if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  const auto is_among = [&](std::initializer_list<std::string_view> all) { return std::ranges::count(all, name) > 0; };
-  const Json end = "<|endoftext|>";
-  if (is_among({"PreTrainedTokenizer", "TokenizersBackend"})) return {Family::generic};
-  if (is_among({"BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer", "MobileBertTokenizer"})) {
-    return {Family::bert, name != "DistilBertTokenizer",
-            Json::object({{"unk_token", "[UNK]"},
-                          {"sep_token", "[SEP]"},
-                          {"pad_token", "[PAD]"},
-                          {"cls_token", "[CLS]"},
-                          {"mask_token", "[MASK]"}})};
-  }
-  if (name == "MPNetTokenizer") return {Family::bert};
-  if (is_among({"GPT2Tokenizer", "GPTNeoXTokenizer"}))
-    return {Family::byte_level, false, Json::object({{"unk_token", end}, {"bos_token", end}, {"eos_token", end}})};
-  if (name == "Qwen2Tokenizer")
-    return {Family::byte_level, false, Json::object({{"unk_token", end}, {"eos_token", end}, {"pad_token", end}})};
-  if (is_among({"RobertaTokenizer", "BartTokenizer"})) return {Family::byte_level};
-  if (name == "LlamaTokenizer")
-    return {Family::llama, false, Json::object({{"unk_token", "<unk>"}, {"bos_token", "<s>"}, {"eos_token", "</s>"}})};
-  return {};
-}
 
 void refuse_flags(const Json& config, std::initializer_list<std::string_view> keys, std::string_view where = "") {
   for (const std::string_view key : keys)
@@ -70,11 +36,27 @@ Json with_bert_normalizer(const Json& components, const Json& config) {
                                     {"lowercase", lowercases}}));
 }
 
-Json bert_processing(const Json& vocabulary, const Json& special_tokens) {
+/// A post-processor of that `type`, which puts the cls_token and the sep_token around a text.
+Json cls_and_sep(const std::string& type, const Json& vocabulary, const Json& special_tokens) {
   const auto with_id = [&](std::string_view name) {
     return Json::array({special_tokens.at(name), vocabulary.at(special_tokens.at(name).string())});
   };
-  return Json::object({{"type", "BertProcessing"}, {"cls", with_id("cls_token")}, {"sep", with_id("sep_token")}});
+  return Json::object({{"type", type}, {"cls", with_id("cls_token")}, {"sep", with_id("sep_token")}});
+}
+
+/// T5 and XLM-R split at any whitespace, and keep only the precompiled part of the file's normalizer.
+Json with_sentencepiece_words(const Json& components, bool adds_space) {
+  Json normalizer;
+  for_each_component(components, "normalizer", "normalizers", [&](const std::string& type, const Json& component) {
+    if (type == "Precompiled") normalizer = component;
+  });
+  const Json metaspace =
+      Json::object({{"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", adds_space ? "always" : "never"}});
+  const Json steps = Json::array({Json::object({{"type", "WhitespaceSplit"}}), metaspace});
+  return Json::object({{"normalizer", normalizer},
+                       {"pre_tokenizer", Json::object({{"type", "Sequence"}, {"pretokenizers", steps}})},
+                       {"post_processor", setting_or(components, "post_processor", Json())},
+                       {"decoder", metaspace}});
 }
 
 /// SentencePiece's "▁" stands for a space, and one goes before the text. With `legacy`, also after each added token.
@@ -103,6 +85,9 @@ bool is_byte_level(const Json& components) {
 
 Json configured_components(const Json& components, const Json& config, Family family) {
   if (family == Family::bert) return with_bert_normalizer(components, config);
+  if (family == Family::t5) return with_sentencepiece_words(components, /*adds_space=*/true);
+  if (family == Family::xlm_roberta)
+    return with_sentencepiece_words(components, setting_or(config, "add_prefix_space", true));
   // Some byte-level tokenizers are published under Llama's class, whose components would destroy their spaces.
   if (family == Family::llama && !is_byte_level(components)) return with_llama_spaces(components, config);
   if (family == Family::byte_level && is_byte_level(components)) {
@@ -224,8 +209,8 @@ TokenizerConfig::TokenizerConfig(const Json& file, const Json& config) {
     if (const Json* ids = find_setting(config, "added_tokens"); ids != nullptr && ids->type() == Json::Type::object)
       in_context("added_tokens.json", [&] { add_plain_tokens(*ids, list); });
     special_tokens = add_special_tokens(config, type.usual_tokens, list);
-    if (type.family == Family::bert && components.find("post_processor") == nullptr)
-      components.add("post_processor", bert_processing(file.at("model").at("vocab"), special_tokens));
+    if (!type.post_processor.empty() && components.find("post_processor") == nullptr)
+      components.add("post_processor", cls_and_sep(type.post_processor, file.at("model").at("vocab"), special_tokens));
     splits_special_tokens = setting_or(config, "split_special_tokens", false);
 
     const std::string side = setting_or<std::string>(config, "truncation_side", cuts_start ? "left" : "right");

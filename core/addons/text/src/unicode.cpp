@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "kiln/base/error.hpp"
@@ -102,6 +103,16 @@ void append_character(std::string& text, char32_t character) {
 
 std::size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, is_continuation_byte);
+}
+
+std::size_t grapheme_end(std::string_view text, std::size_t offset) {
+  utf8proc_int32_t state = 0;
+  auto last = static_cast<utf8proc_int32_t>(next_character(text, offset));
+  for (std::size_t next = offset; next < text.size(); offset = next) {
+    const auto character = static_cast<utf8proc_int32_t>(next_character(text, next));
+    if (utf8proc_grapheme_break_stateful(std::exchange(last, character), character, &state)) break;
+  }
+  return offset;
 }
 
 bool is_whitespace(char32_t c) {

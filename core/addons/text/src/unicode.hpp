@@ -25,6 +25,8 @@ char32_t next_character(std::string_view text, std::size_t& offset);
 char32_t previous_character(std::string_view text, std::size_t& offset);
 void append_character(std::string& text, char32_t character);
 std::size_t count_characters(std::string_view text);
+/// The end of the cluster of characters that starts at `offset` and is displayed as one.
+std::size_t grapheme_end(std::string_view text, std::size_t offset);
 
 bool is_whitespace(char32_t c);
 /// Control, format and private-use characters, but not unassigned ones.

@@ -19,18 +19,19 @@ class WordPiece {
     model.allow_keys({"type", "vocab", "unk_token", "continuing_subword_prefix", "max_input_chars_per_word"});
   }
 
-  void operator()(std::string_view word, text::Tokens& ids) const {
-    const std::size_t before = ids.size();
-    if (count_characters(word) <= max_characters_ && cover(word, ids)) return;
+  void operator()(std::string_view word, std::vector<WordToken>& tokens) const {
+    const std::size_t before = tokens.size();
+    if (count_characters(word) <= max_characters_ && cover(word, tokens)) return;
     const std::optional<TokenId> unknown = vocabulary_->id_of(unknown_token_);
     require(unknown.has_value(), "the unk_token '{:.40}' is not in the vocabulary", unknown_token_);
-    ids.resize(before);
-    ids.push_back(*unknown);
+    tokens.resize(before);
+    tokens.push_back({*unknown, {0, word.size()}});
   }
 
  private:
-  bool cover(std::string_view word, text::Tokens& ids) const {
+  bool cover(std::string_view word, std::vector<WordToken>& tokens) const {
     std::string candidate;
+    Range bytes;
     for (std::string_view prefix; !word.empty(); prefix = prefix_) {
       candidate.assign(prefix).append(word.substr(0, vocabulary_->longest_token()));
       std::optional<TokenId> id;
@@ -40,8 +41,10 @@ class WordPiece {
         if (id) break;
       }
       if (!id) return false;
-      ids.push_back(*id);
-      word.remove_prefix(candidate.size() - prefix.size());
+      const std::size_t size = candidate.size() - prefix.size();
+      bytes = {bytes.end, bytes.end + size};
+      tokens.push_back({*id, bytes});
+      word.remove_prefix(size);
     }
     return true;
   }

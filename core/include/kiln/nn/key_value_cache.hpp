@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kiln/tensor/index.hpp"
 #include "kiln/tensor/view.hpp"
 
 namespace kiln::nn {
@@ -28,6 +29,13 @@ class KeyValueCache {
     write(values_, std::move(values), end);
     size_ = end;
     return {slice(keys_, 2, 0, end), slice(values_, 2, 0, end)};
+  }
+
+  /// Keeps these `rows` of the batch, in this order. A beam search calls it when some beams take the place of others.
+  void select_rows(const Tensor<B, 1, Int>& rows) {
+    if (size_ == 0) return;
+    keys_ = index_select(keys_, 0, rows);
+    values_ = index_select(values_, 0, rows);
   }
 
  private:

@@ -7,4 +7,5 @@
 #include "kiln/pretrained/any_model.hpp"
 #include "kiln/pretrained/export.hpp"
 #include "kiln/pretrained/run.hpp"
+#include "kiln/pretrained/speech_model.hpp"
 #include "kiln/pretrained/text_model.hpp"

@@ -16,6 +16,7 @@ void require_absent(std::initializer_list<std::pair<std::string_view, bool>> are
 }
 
 data::OpenOptions open_options(const ModelCard& card, const InputOptions& input) {
+  detail::require_not_for_speech(card);
   // The row of an exported model does not say what it reads.
   const bool has_volumes = card.sample_shape && card.sample_shape->rank() == 4;
   data::OpenOptions options{.spatial_axes = has_volumes ? 3 : card.architecture().spatial_axes(),

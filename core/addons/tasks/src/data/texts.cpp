@@ -58,6 +58,17 @@ bool adopts_head(const Plan& plan, text::TextSplits& splits) {
   return splits.adopt_classes(trained->classes);
 }
 
+void count_cut_texts(const text::TextSplits& splits, const text::Tokenizer& tokenizer, std::int64_t context,
+                     const InputOptions& input) {
+  std::int64_t cut = 0;
+  std::int64_t all = 0;
+  for (const text::LabelledTexts* split : {&splits.train, &splits.validation, &splits.test}) {
+    cut += split->count_longer(tokenizer, context);
+    all += split->size();
+  }
+  detail::warn_of_cut_texts(input.on_warning, cut, all, context);
+}
+
 }  // namespace
 
 void plan_for_texts(Plan& plan) {
@@ -91,6 +102,7 @@ void plan_for_texts(Plan& plan) {
   const std::int64_t context = checked_context(options.input.context, usual, longest_context(plan));
   if (options.input.context) card.config = pretrained::with_max_length(card.config, context);
   plan.model_files = text_model_files(plan);
+  if (options.job->rank() == 0) count_cut_texts(splits, tokenizer, context, options.input);
 
   plan.unit = "texts";
   plan.epochs = 3;
@@ -120,7 +132,7 @@ void plan_for_corpus(Plan& plan) {
   ModelCard& card = plan.card;
   const std::optional<models::TransformersNames>& names = card.architecture().transformers;
   detail::require(!names || names->is_decoder,
-                  "a {} is an encoder, which learns the classes of texts, so {} must be a CSV file", card.model,
+                  "a {} has an encoder, which learns the classes of texts, so {} must be a CSV file", card.model,
                   option("data"));
   detail::require(card.head() != models::Head::classifier, "{} is a classifier, so {} must be a CSV file",
                   options.init.value_or(card.model), option("data"));

@@ -33,8 +33,9 @@ class Continuations final : public Review {
           .max_tokens = 75 * scale,
           .sampling = {.temperature = 0.8, .seed = initial_seed() + static_cast<std::uint64_t>(i)},
           .slides = true};
-      texts.emplace_back(tokenizer.decode(prompt),
-                         detail::generate(writer.module().start_reading(), context, tokenizer, prompt, options).text);
+      texts.emplace_back(
+          tokenizer.decode(prompt),
+          detail::generate(*writer.module().start_decoding({}), context, tokenizer, prompt, options).text);
     }
     page.add_texts("Samples", "The bold part is from the test text.", texts);
     return texts[0].first + texts[0].second;

@@ -10,15 +10,19 @@
 namespace kiln::models {
 
 /// What stands on a transformer's last hidden state.
-enum class Head : std::uint8_t { none, language_model, classifier, token_classifier };
-constexpr auto names_of(Head) { return names("none", "language_model", "classifier", "token_classifier"); }
+enum class Head : std::uint8_t { none, language_model, classifier, token_classifier, question_answering };
+constexpr auto names_of(Head) {
+  return names("none", "language_model", "classifier", "token_classifier", "question_answering");
+}
 
 /// What a model reads.
 enum class Input : std::uint8_t {
   pictures,  ///< [N, C, H, W], which also serves for the rows of a table.
   volumes,   ///< [N, C, D, H, W].
   text,      ///< Token ids [N, T].
+  audio,     ///< A log-mel spectrogram [N, bands, frames].
 };
+constexpr auto names_of(Input) { return names("pictures", "volumes", "text", "audio"); }
 
 /// What a user may choose for a language model that is trained from scratch.
 struct ModelSizes {
@@ -34,17 +38,20 @@ struct ModelSizes {
   }
 };
 
+/// A class that `architectures` in a config.json may name.
+struct TransformersClass {
+  std::string name;                      ///< Such as "BertForMaskedLM".
+  Head head;                             ///< What it has on its body.
+  std::vector<std::string> fields = {};  ///< The model's fields that make up that head.
+};
+
 /// How transformers names a model's classes and tensors.
 struct TransformersNames {
-  /// Each class that `architectures` may name, with its head. The first for a head is the one that is written.
-  std::vector<std::pair<std::string, Head>> classes;
+  /// The first for a head is the one that is written.
+  std::vector<TransformersClass> classes;
   /// The field that holds all but the head. The file of a bare model leaves it out of its names.
   std::string body;
-  /// The token embedding, or for pictures any tensor whose last size is the model's width.
-  std::string embedding;
-  /// The field that maps a hidden state to the logits of tokens.
-  std::string lm_head = "lm_head";
-  /// A square layer that a classifier has before its last.
+  /// A layer of the body that only a classifier needs, so that the files of other heads may lack it.
   std::string pooler = {};
   /// Pairs of tensors that are one, of which the model has the first. A decoder's are tied only if its config says so.
   std::vector<std::pair<std::string, std::string>> tied = {};
@@ -52,6 +59,8 @@ struct TransformersNames {
   std::vector<std::string> unused = {};
   /// Whether a token sees only those before it.
   bool is_decoder = false;
+  /// Whether it has an encoder, and a decoder that reads the encoder's output.
+  bool is_encoder_decoder = false;
   /// The default of `tie_word_embeddings`.
   bool ties_embedding = false;
   /// The class of its tokenizer, where the files name none.
@@ -87,6 +96,10 @@ struct Architecture {
 
   /// What it is trained for on pictures or volumes, unless something names a task.
   std::string usual_task() const { return is_dense ? "segmentation" : "classification"; }
+  /// Whether it is a transformer of text or pictures that has no decoder.
+  bool is_encoder() const { return transformers && !transformers->is_decoder && !is_encoder_decoder(); }
+  /// Whether a decoder writes what an encoder has read.
+  bool is_encoder_decoder() const { return transformers && transformers->is_encoder_decoder; }
   /// The axes of a sample after its channels.
   std::size_t spatial_axes() const { return input == Input::volumes ? 3 : 2; }
 };

@@ -26,13 +26,33 @@ struct BertConfig {
   std::optional<std::int64_t> pad_token_id = 0;   ///< A token whose embedding is not trained.
 };
 
-/// The sum of three embeddings.
+/// The sum of the embeddings of a token, its position and its type.
 template <Backend B>
 struct BertEmbeddings {
-  nn::Embedding<B> word_embeddings;        ///< Of tokens.
-  nn::Embedding<B> position_embeddings;    ///< Of positions.
-  nn::Embedding<B> token_type_embeddings;  ///< Of token types.
-  nn::LayerNorm<B> LayerNorm;              ///< Of the sum.
+  nn::Embedding<B> word_embeddings;                       ///< Of tokens.
+  nn::Embedding<B> position_embeddings;                   ///< Of positions.
+  std::optional<nn::Embedding<B>> token_type_embeddings;  ///< Left out if `type_vocab_size` is 0.
+  nn::LayerNorm<B> LayerNorm;                             ///< Of the sum.
+  nn::Dropout<B> dropout;                                 ///< After that.
+
+  /// New tables. RoBERTa keeps one position for the padding.
+  static BertEmbeddings make(const BertConfig& c, std::optional<std::int64_t> padding_position = {}) {
+    BertEmbeddings tables{.word_embeddings{{c.vocab_size, c.hidden_size, c.pad_token_id}},
+                          .position_embeddings{{c.max_position_embeddings, c.hidden_size, padding_position}},
+                          .token_type_embeddings = std::nullopt,
+                          .LayerNorm{{c.hidden_size, c.layer_norm_eps}},
+                          .dropout{{c.hidden_dropout_prob}}};
+    if (c.type_vocab_size > 0) tables.token_type_embeddings = {{c.type_vocab_size, c.hidden_size}};
+    return tables;
+  }
+
+  /// Maps `ids` [N, T] at `positions` [T] or [N, T] to [N, T, width]. `types` [N, T] are zeros by default.
+  Tensor<B, 3> forward(const Tensor<B, 2, Int>& ids, const auto& positions,
+                       const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+    Tensor<B, 3> x = word_embeddings.forward(ids);
+    if (token_type_embeddings) x = std::move(x) + token_type_embeddings->forward(types ? *types : zeros_like(ids));
+    return dropout.forward(LayerNorm.forward(std::move(x) + position_embeddings.forward(positions)));
+  }
 };
 
 /// A linear layer and the norm after it.
@@ -57,11 +77,12 @@ struct BertAttention {
 /// Attention and feed-forward layers, each with a shortcut around it and a norm after it.
 template <Backend B>
 struct BertBlock {
-  BertAttention<B> attention;  ///< Mixes the positions.
-  Dense<B> intermediate;       ///< Widens.
-  DenseNorm<B> output;         ///< Narrows again.
-  Activation activation;       ///< Between those two.
-  nn::Dropout<B> dropout;      ///< Of what each part adds.
+  BertAttention<B> attention;          ///< Mixes the positions.
+  Dense<B> intermediate;               ///< Widens.
+  DenseNorm<B> output;                 ///< Narrows again.
+  Activation activation;               ///< Between those two.
+  nn::Dropout<B> dropout;              ///< Of what each part adds.
+  bool drops_attention_output = true;  ///< DistilBERT has that dropout only after the feed-forward layers.
 
   /// A new block.
   static BertBlock make(const BertConfig& c) {
@@ -73,14 +94,14 @@ struct BertBlock {
   }
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
-  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const TokenMask<B>& mask,
+  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const AttentionMask<B>& mask,
                        WantedTokens wanted = WantedTokens::all) const {
     Tensor<B, 3> x = only(wanted, tokens);
-    const auto add = [&](const DenseNorm<B>& out, Tensor<B, 3> y) {
-      return out.LayerNorm.forward(dropout.forward(out.dense.forward(std::move(y))) + x);
-    };
-    x = add(attention.output, attention.self.forward(x, tokens, mask));
-    return add(output, activate(activation, intermediate.dense.forward(x)));
+    Tensor<B, 3> mixed = attention.output.dense.forward(attention.self.forward(x, tokens, mask));
+    if (drops_attention_output) mixed = dropout.forward(std::move(mixed));
+    x = attention.output.LayerNorm.forward(std::move(mixed) + x);
+    Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(x));
+    return output.LayerNorm.forward(dropout.forward(output.dense.forward(std::move(wide))) + x);
   }
 };
 
@@ -94,51 +115,95 @@ struct BertBody {
 
 /// The head that predicts masked tokens, by the token embedding.
 template <Backend B>
-struct BertPredictions {
+struct MaskedTokenHead {
   DenseNorm<B> transform;    ///< Before the embedding.
   nn::Parameter<B, 1> bias;  ///< Of each token.
+  Activation activation;     ///< Between the two layers of `transform`.
 };
 
-/// That head under the name `predictions`.
+/// The heads of BERT and its kin that have logits for each token. A model has one at most.
 template <Backend B>
-struct BertMaskedHead {
-  BertPredictions<B> predictions;  ///< The head.
+struct TokenHeads {
+  nn::Dropout<B> dropout;                         ///< Before `classifier`.
+  std::optional<nn::Linear<B>> classifier = {};   ///< To the classes of each token.
+  std::optional<nn::Linear<B>> qa_outputs = {};   ///< To the logits that an answer starts or ends there.
+  std::optional<MaskedTokenHead<B>> masked = {};  ///< To the logits of the vocabulary.
+
+  /// The one that `c.head` asks for, if any.
+  static TokenHeads make(const BertConfig& c, Activation of_masked_head) {
+    TokenHeads heads{.dropout{{c.classifier_dropout.value_or(c.hidden_dropout_prob)}}};
+    if (c.head == Head::token_classifier) heads.classifier = {{c.hidden_size, c.num_labels}};
+    if (c.head == Head::question_answering) heads.qa_outputs = {{c.hidden_size, 2}};
+    if (c.head == Head::language_model)
+      heads.masked = {DenseNorm<B>::make(c.hidden_size, c), Tensor<B, 1>::zeros({c.vocab_size}), of_masked_head};
+    return heads;
+  }
+
+  /// For a model's `visit`. Each model has names of its own for the three parts of the `masked` head.
+  void visit_as(const auto& field, const char* dense, const char* norm, const char* bias) {
+    field("token_dropout", dropout);
+    field("classifier", classifier);
+    field("qa_outputs", qa_outputs);
+    if (!masked) return;
+    field(dense, masked->transform.dense);
+    field(norm, masked->transform.LayerNorm);
+    field(bias, masked->bias);
+  }
+
+  /// Maps hidden states [N, T, width] to the logits of each token.
+  Tensor<B, 3> forward(const Tensor<B, 3>& hidden, const BertEmbeddings<B>& embeddings) const {
+    if (classifier) return classifier->forward(dropout.forward(hidden));
+    if (qa_outputs) return qa_outputs->forward(hidden);
+    const auto& [transform, bias, activation] = required_head(masked, Head::language_model);
+    const Tensor<B, 3> x = transform.LayerNorm.forward(activate(activation, transform.dense.forward(hidden)));
+    return linear(x, embeddings.word_embeddings.weight, bias);
+  }
 };
 
-/// transformers' `BertModel`, `BertForSequenceClassification`, `BertForTokenClassification` and `BertForMaskedLM`.
+/// The five classes that transformers has for BERT and each of its kin, whose names start with `prefix`. The others
+/// say which fields predict masked tokens, and which classify a text.
+inline std::vector<TransformersClass> encoder_classes(const std::string& prefix, std::vector<std::string> masked,
+                                                      std::vector<std::string> classifier = {"classifier"}) {
+  return {{prefix + "Model", Head::none},
+          {prefix + "ForMaskedLM", Head::language_model, std::move(masked)},
+          {prefix + "ForSequenceClassification", Head::classifier, std::move(classifier)},
+          {prefix + "ForTokenClassification", Head::token_classifier, {"classifier"}},
+          {prefix + "ForQuestionAnswering", Head::question_answering, {"qa_outputs"}}};
+}
+
+/// transformers' `BertModel`, and its classes with a head.
 template <Backend B>
 struct Bert {
-  using Config = BertConfig;  ///< What `make` takes.
+  using Config = BertConfig;                      ///< What `make` takes.
+  static constexpr bool visit_only_names = true;  ///< It is still a plain struct.
 
   Config config;                                 ///< Its sizes and settings.
   BertBody<B> bert;                              ///< All but the head.
-  nn::Dropout<B> embedding_dropout;              ///< Of the embeddings.
-  nn::Dropout<B> classifier_dropout;             ///< Before `classifier`.
-  std::optional<nn::Linear<B>> classifier = {};  ///< To the classes of a text or of each token.
-  std::optional<BertMaskedHead<B>> cls = {};     ///< To the logits of masked tokens.
+  TokenHeads<B> token_heads;                     ///< Its `dropout` also comes before `classifier`.
+  std::optional<nn::Linear<B>> classifier = {};  ///< To the classes of a text.
+
+  /// Gives the fields transformers' names.
+  void visit(const auto& field) {
+    field("bert", bert);
+    field("classifier", classifier);
+    token_heads.visit_as(field, "cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm",
+                         "cls.predictions.bias");
+  }
 
   /// Its row in the registry.
   static std::vector<Architecture> architectures() {
-    const std::string embedding = "bert.embeddings.word_embeddings.weight";
-    const TransformersNames names{
-        .classes = {{"BertModel", Head::none},
-                    {"BertForMaskedLM", Head::language_model},
-                    {"BertForPreTraining", Head::language_model},  // without its second head, for pairs of sentences
-                    {"BertForSequenceClassification", Head::classifier},
-                    {"BertForTokenClassification", Head::token_classifier}},
-        .body = "bert",
-        .embedding = embedding,
-        .lm_head = "cls",
-        .pooler = "bert.pooler.dense",
-        .tied = {{embedding, "cls.predictions.decoder.weight"},
-                 {"cls.predictions.bias", "cls.predictions.decoder.bias"}},
-        .unused = {"*.position_ids", "cls.seq_relationship"},
-        .tokenizer_class = "BertTokenizer",
-        .has_token_types = true};
+    TransformersNames names{.classes = encoder_classes("Bert", {"cls"}),
+                            .body = "bert",
+                            .pooler = "bert.pooler.dense",
+                            .tied = {{"bert.embeddings.word_embeddings.weight", "cls.predictions.decoder.weight"},
+                                     {"cls.predictions.bias", "cls.predictions.decoder.bias"}},
+                            .unused = {"*.position_ids", "cls.seq_relationship"},
+                            .tokenizer_class = "BertTokenizer",
+                            .has_token_types = true};
+    // Without its second head, for pairs of sentences.
+    names.classes.push_back({"BertForPreTraining", Head::language_model, {"cls"}});
     const auto note_pooler = [](const Json& json, const io::StoredTensors& weights) {
-      return weights.tensors.contains("bert.pooler.dense.weight")
-                 ? json
-                 : detail::with_setting(json, "add_pooling_layer", false);
+      return with_presence(json, "add_pooling_layer", weights, "bert.pooler.dense.weight");
     };
     return {{.name = "bert",
              .model_type = "bert",
@@ -153,8 +218,7 @@ struct Bert {
     require_setting(json, "position_embedding_type", "absolute");
     require_setting(json, "is_decoder", false);
     read_fields(json, c);
-    // Elsewhere null means the default, but here that is 0, and null is no padding.
-    if (json.find("pad_token_id") != nullptr && json.at("pad_token_id") == Json()) c.pad_token_id.reset();
+    read_pad_token(json, c.pad_token_id);
     if (c.head == Head::language_model) require_setting(json, "tie_word_embeddings", true);
     require_divides("num_attention_heads", c.num_attention_heads, "hidden_size", c.hidden_size);
   }
@@ -162,18 +226,10 @@ struct Bert {
   /// A new model.
   static Bert make(const Config& c) {
     Bert model{.config = c,
-               .bert{{.word_embeddings{{c.vocab_size, c.hidden_size, c.pad_token_id}},
-                      .position_embeddings{{c.max_position_embeddings, c.hidden_size}},
-                      .token_type_embeddings{{c.type_vocab_size, c.hidden_size}},
-                      .LayerNorm{{c.hidden_size, c.layer_norm_eps}}},
-                     {make_blocks<BertBlock<B>>(c.num_hidden_layers, c)}},
-               .embedding_dropout{{c.hidden_dropout_prob}},
-               .classifier_dropout{{c.classifier_dropout.value_or(c.hidden_dropout_prob)}}};
+               .bert{BertEmbeddings<B>::make(c), {make_blocks<BertBlock<B>>(c.num_hidden_layers, c)}},
+               .token_heads = TokenHeads<B>::make(c, c.hidden_act)};
     if (c.add_pooling_layer || c.head == Head::classifier) model.bert.pooler = {{{c.hidden_size, c.hidden_size}}};
-    if (c.head == Head::classifier || c.head == Head::token_classifier)
-      model.classifier = {{c.hidden_size, c.num_labels}};
-    if (c.head == Head::language_model)
-      model.cls = {{DenseNorm<B>::make(c.hidden_size, c), Tensor<B, 1>::zeros({c.vocab_size})}};
+    if (c.head == Head::classifier) model.classifier = {{c.hidden_size, c.num_labels}};
     return initialized(std::move(model), c.initializer_range);
   }
 
@@ -184,28 +240,19 @@ struct Bert {
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
                              const std::optional<Tensor<B, 2, Int>>& types = {},
                              WantedTokens wanted = WantedTokens::all) const {
-    const auto& [of_words, of_positions, of_types, norm] = bert.embeddings;
     const auto positions = token_positions(ids, 0, config.vocab_size, context_length());
-    const Tensor<B, 3> x =
-        of_words.forward(ids) + of_types.forward(types ? *types : zeros_like(ids)) + of_positions.forward(positions);
-    return bert.encoder.forward(embedding_dropout.forward(norm.forward(x)), wanted, mask);
+    return bert.encoder.forward(bert.embeddings.forward(ids, positions, types), wanted, hiding_padding(mask));
   }
 
-  /// Maps hidden states [N, T, width] to the logits of each token: of the vocabulary, or of a token classifier.
-  Tensor<B, 3> token_logits(const Tensor<B, 3>& hidden) const {
-    if (config.head == Head::token_classifier) return classifier->forward(classifier_dropout.forward(hidden));
-    const auto& [transform, bias] = required_head(cls, Head::language_model).predictions;
-    const Tensor<B, 3> x = transform.LayerNorm.forward(activate(config.hidden_act, transform.dense.forward(hidden)));
-    return linear(x, bert.embeddings.word_embeddings.weight, bias);
-  }
+  /// Maps hidden states [N, T, width] to the logits of each token, as `TokenHeads` does.
+  Tensor<B, 3> token_logits(const Tensor<B, 3>& hidden) const { return token_heads.forward(hidden, bert.embeddings); }
 
   /// Maps token ids [N, T] to a classifier's logits [N, num_labels].
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
                         const std::optional<Tensor<B, 2, Int>>& types = {}) const {
-    detail::require(config.head == Head::classifier, "the model has no {} head", Head::classifier);
+    const nn::Linear<B>& last = required_head(classifier, Head::classifier);
     const Tensor<B, 2> first = select(hidden_states(ids, mask, types, WantedTokens::first), 1, 0);
-    const Tensor<B, 2> pooled = tanh(bert.pooler->dense.forward(first));
-    return classifier->forward(classifier_dropout.forward(pooled));
+    return last.forward(token_heads.dropout.forward(tanh(bert.pooler->dense.forward(first))));
   }
 };
 

@@ -40,6 +40,25 @@ void read_fields(const Json& json, Config& config) {
   });
 }
 
+/// `json` with each of a config's own keys set from the other name that transformers takes for it, if that is there.
+inline Json with_aliases(Json json, std::initializer_list<std::pair<const char*, const char*>> own_and_other) {
+  for (const auto& [own, other] : own_and_other) {
+    if (const Json* given = detail::find_setting(json, other)) json = detail::with_setting(json, own, *given);
+  }
+  return json;
+}
+
+/// For `completed_config`: `json` with `key`, whose default is true, saying whether the weights have that `tensor`.
+inline Json with_presence(const Json& json, std::string_view key, const io::StoredTensors& weights,
+                          const std::string& tensor) {
+  return detail::with_setting(json, key, weights.tensors.contains(tensor) ? Json() : Json(false));
+}
+
+/// Reads `pad_token_id`. Elsewhere null means the default, but here it means that there is no padding token.
+inline void read_pad_token(const Json& json, std::optional<std::int64_t>& id) {
+  if (const Json* given = json.find("pad_token_id")) id = from_json<std::optional<std::int64_t>>(*given);
+}
+
 /// Throws, with both names, unless `part` divides `whole`.
 inline void require_divides(std::string_view part_name, std::int64_t part, std::string_view whole_name,
                             std::int64_t whole) {

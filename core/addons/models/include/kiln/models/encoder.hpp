@@ -2,7 +2,7 @@
 
 #include "kiln/models/transformer.hpp"
 
-/// The parts that BERT and ViT share.
+/// The parts that BERT, ViT and their kin share.
 namespace kiln::models {
 
 /// The tokens whose result is wanted. A classifier reads only the first, so its last block skips the others.
@@ -33,14 +33,20 @@ struct EncoderAttention {
     return {square, square, square, c.num_attention_heads, c.attention_probs_dropout_prob};
   }
 
-  /// Keeps the shape of `asking` [N, L, width], which are all the tokens of `x` [N, T, width] or some. None looks at
-  /// padding.
-  Tensor<B, 3> forward(const Tensor<B, 3>& asking, const Tensor<B, 3>& x, const TokenMask<B>& mask = {}) const {
+  /// For the `visit` of a block that has other names for the three layers.
+  void visit_as(const auto& field, const char* query_name, const char* key_name, const char* value_name) {
+    field(query_name, query);
+    field(key_name, key);
+    field(value_name, value);
+    field("mode", mode);
+  }
+
+  /// Keeps the shape of `asking` [N, L, width], which are all the tokens of `x` [N, T, width] or some.
+  Tensor<B, 3> forward(const Tensor<B, 3>& asking, const Tensor<B, 3>& x, const AttentionMask<B>& mask = {}) const {
     const auto project = [&](const nn::Linear<B>& layer, const Tensor<B, 3>& tokens) {
       return split_heads(layer.forward(tokens), heads);
     };
-    const AttentionMask<B> keys = mask ? AttentionMask<B>(unsqueeze(unsqueeze(*mask, 1), 1)) : AttentionMask<B>();
-    return merge_heads(scaled_dot_product_attention(project(query, asking), project(key, x), project(value, x), keys,
+    return merge_heads(scaled_dot_product_attention(project(query, asking), project(key, x), project(value, x), mask,
                                                     {.dropout_p = mode.training ? dropout : 0}));
   }
 };

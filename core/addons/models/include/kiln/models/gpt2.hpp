@@ -127,10 +127,9 @@ struct Gpt2 {
   /// Its row in the registry.
   static std::vector<Architecture> architectures() {
     const TransformersNames names{.classes = {{"GPT2Model", Head::none},
-                                              {"GPT2LMHeadModel", Head::language_model},
-                                              {"GPT2ForSequenceClassification", Head::classifier}},
+                                              {"GPT2LMHeadModel", Head::language_model, {"lm_head"}},
+                                              {"GPT2ForSequenceClassification", Head::classifier, {"score"}}},
                                   .body = "transformer",
-                                  .embedding = "transformer.wte.weight",
                                   .tied = {{"transformer.wte.weight", "lm_head.weight"}},
                                   .unused = {"*.attn.bias", "*.attn.masked_bias"},
                                   .is_decoder = true,
@@ -148,15 +147,11 @@ struct Gpt2 {
   static void read_config(const Json& json, Config& c) {
     require_setting(json, "scale_attn_weights", true);
     require_setting(json, "scale_attn_by_inverse_layer_idx", false);
-    // transformers also takes the names that its other models use.
-    Json settings = json;
-    for (const auto& [own, usual] : {std::pair("n_embd", "hidden_size"),
-                                     {"n_head", "num_attention_heads"},
-                                     {"n_layer", "num_hidden_layers"},
-                                     {"n_positions", "max_position_embeddings"}}) {
-      if (const Json* given = detail::find_setting(json, usual)) settings = detail::with_setting(settings, own, *given);
-    }
-    read_fields(settings, c);
+    read_fields(with_aliases(json, {{"n_embd", "hidden_size"},
+                                    {"n_head", "num_attention_heads"},
+                                    {"n_layer", "num_hidden_layers"},
+                                    {"n_positions", "max_position_embeddings"}}),
+                c);
     require_full_attention(json, c.n_positions);
     require_divides("n_head", c.n_head, "n_embd", c.n_embd);
   }
@@ -187,12 +182,9 @@ struct Gpt2 {
   /// Maps token ids [N, T] to [N, T, width]. With a `cache`, they follow the tokens of earlier calls.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, Cache* cache = nullptr) const {
     const auto& [wte, wpe, drop, blocks, ln_f] = transformer;
-    if (cache != nullptr) cache->resize(blocks.size());
-    const auto positions =
-        token_positions(ids, cache != nullptr ? cache->at(0).size() : 0, config.vocab_size, context_length());
+    const auto positions = token_positions(ids, tokens_seen(cache, blocks.size()), config.vocab_size, context_length());
     Tensor<B, 3> x = drop.forward(wte.forward(ids) + wpe.forward(positions));
-    for (std::size_t i = 0; i < blocks.size(); ++i)
-      x = blocks[i].forward(std::move(x), cache != nullptr ? &(*cache)[i] : nullptr);
+    for (std::size_t i = 0; i < blocks.size(); ++i) x = blocks[i].forward(std::move(x), cache_of_layer(cache, i));
     return ln_f.forward(x);
   }
 

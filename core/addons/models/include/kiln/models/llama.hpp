@@ -4,7 +4,8 @@
 
 namespace kiln::models {
 
-/// transformers' `LlamaConfig`, which with `qkv_bias` is also Qwen2's. The defaults are those of Llama 7B.
+/// transformers' `LlamaConfig`, with the few settings by which Qwen2, Qwen3 and Mistral differ. The defaults are those
+/// of Llama 7B.
 struct LlamaConfig {
   static constexpr std::string_view type_name = "LlamaConfig";
   std::int64_t vocab_size = 32000;                       ///< The number of tokens.
@@ -27,20 +28,25 @@ struct LlamaConfig {
   std::optional<std::int64_t> pad_token_id = {};         ///< Is not trained, and a classifier passes over it.
   Head head = Head::language_model;                      ///< Any but `token_classifier`.
   std::int64_t num_labels = 2;                           ///< A classifier's classes.
+  bool qk_norm = false;                             ///< Whether each head's queries and keys get a norm, as in Qwen3.
+  std::optional<std::int64_t> sliding_window = {};  ///< How many tokens each one sees, with itself, as in Mistral.
 };
 
 /// Causal self-attention with rotary positions, in which several query heads may share their keys and values.
 template <Backend B>
 struct LlamaAttention {
-  nn::Linear<B> q_proj;      ///< To the queries.
-  nn::Linear<B> k_proj;      ///< To the keys.
-  nn::Linear<B> v_proj;      ///< To the values.
-  nn::Linear<B> o_proj;      ///< From the merged heads.
-  std::int64_t heads;        ///< Of the queries.
-  std::int64_t key_heads;    ///< Of the keys and values.
-  RopeOptions rope_options;  ///< The frequencies.
-  double dropout;            ///< Of the attention weights.
-  nn::Mode<B> mode = {};     ///< Training or evaluation.
+  nn::Linear<B> q_proj;                       ///< To the queries.
+  nn::Linear<B> k_proj;                       ///< To the keys.
+  nn::Linear<B> v_proj;                       ///< To the values.
+  nn::Linear<B> o_proj;                       ///< From the merged heads.
+  std::int64_t heads;                         ///< Of the queries.
+  std::int64_t key_heads;                     ///< Of the keys and values.
+  RopeOptions rope_options;                   ///< The frequencies.
+  double dropout;                             ///< Of the attention weights.
+  std::optional<std::int64_t> window;         ///< How many keys a query sees at most.
+  std::optional<nn::RMSNorm<B>> q_norm = {};  ///< Of each head's queries.
+  std::optional<nn::RMSNorm<B>> k_norm = {};  ///< Of each head's keys.
+  nn::Mode<B> mode = {};                      ///< Training or evaluation.
 
   /// A new layer.
   static LlamaAttention make(const LlamaConfig& c) {
@@ -48,24 +54,41 @@ struct LlamaAttention {
     const std::int64_t key_heads = c.num_key_value_heads.value_or(heads);
     const std::int64_t width = c.head_dim.value_or(c.hidden_size / heads);
     const bool bias = c.attention_bias || c.qkv_bias;
-    return {.q_proj{{c.hidden_size, heads * width, bias}},
-            .k_proj{{c.hidden_size, key_heads * width, bias}},
-            .v_proj{{c.hidden_size, key_heads * width, bias}},
-            .o_proj{{heads * width, c.hidden_size, c.attention_bias}},
-            .heads = heads,
-            .key_heads = key_heads,
-            .rope_options = c.rope,
-            .dropout = c.attention_dropout};
+    LlamaAttention layer{.q_proj{{c.hidden_size, heads * width, bias}},
+                         .k_proj{{c.hidden_size, key_heads * width, bias}},
+                         .v_proj{{c.hidden_size, key_heads * width, bias}},
+                         .o_proj{{heads * width, c.hidden_size, c.attention_bias}},
+                         .heads = heads,
+                         .key_heads = key_heads,
+                         .rope_options = c.rope,
+                         .dropout = c.attention_dropout,
+                         .window = c.sliding_window};
+    if (c.qk_norm) {
+      layer.q_norm = {{width, c.rms_norm_eps}};
+      layer.k_norm = {{width, c.rms_norm_eps}};
+    }
+    return layer;
   }
 
   /// Keeps the shape [N, T, width]. `cache` may be null.
   Tensor<B, 3> forward(const Tensor<B, 3>& x, const Tensor<B, 1, Int>& positions, nn::KeyValueCache<B>* cache) const {
-    const Tensor<B, 4> q = rope(split_heads(q_proj.forward(x), heads), positions, rope_options);
-    Tensor<B, 4> k = rope(split_heads(k_proj.forward(x), key_heads), positions, rope_options);
+    const auto turned = [&](Tensor<B, 4> y, const std::optional<nn::RMSNorm<B>>& norm) {
+      return rope(norm ? norm->forward(y) : std::move(y), positions, rope_options);
+    };
+    const Tensor<B, 4> q = turned(split_heads(q_proj.forward(x), heads), q_norm);
+    Tensor<B, 4> k = turned(split_heads(k_proj.forward(x), key_heads), k_norm);
     Tensor<B, 4> v = split_heads(v_proj.forward(x), key_heads);
     if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
+    AttentionMask<B> mask;
+    if (window && k.size(2) > *window) {
+      // No query sees the keys before the first one's window.
+      const auto first_seen = sym_max(k.size(2) - q.size(2) - *window + 1, 0);
+      k = slice(k, 2, first_seen);
+      v = slice(v, 2, first_seen);
+      mask = key_distances<B>(q.size(2), k.size(2), x.device()) > -*window;
+    }
     const AttentionOptions how{.dropout_p = mode.training ? dropout : 0, .is_causal = true, .from_end = true};
-    return o_proj.forward(merge_heads(scaled_dot_product_attention(q, k, v, how)));
+    return o_proj.forward(merge_heads(scaled_dot_product_attention(q, k, v, mask, how)));
   }
 };
 
@@ -115,7 +138,8 @@ struct LlamaBody {
   nn::RMSNorm<B> norm;                ///< After the last.
 };
 
-/// transformers' `LlamaForCausalLM`, `LlamaForSequenceClassification` and `LlamaModel`, and the same of Qwen2.
+/// transformers' `LlamaForCausalLM`, `LlamaForSequenceClassification` and `LlamaModel`, and the same of Qwen2, Qwen3
+/// and Mistral.
 template <Backend B>
 struct Llama {
   using Config = LlamaConfig;     ///< What `make` takes.
@@ -128,43 +152,51 @@ struct Llama {
 
   /// Its rows in the registry.
   static std::vector<Architecture> architectures() {
-    const auto row = [](const std::string& model_type, const std::string& prefix) -> Architecture {
+    const auto row = [](const std::string& name, const std::string& model_type, const std::string& prefix) {
       const TransformersNames names{.classes = {{prefix + "Model", Head::none},
-                                                {prefix + "ForCausalLM", Head::language_model},
-                                                {prefix + "ForSequenceClassification", Head::classifier}},
+                                                {prefix + "ForCausalLM", Head::language_model, {"lm_head"}},
+                                                {prefix + "ForSequenceClassification", Head::classifier, {"score"}}},
                                     .body = "model",
-                                    .embedding = "model.embed_tokens.weight",
                                     .tied = {{"model.embed_tokens.weight", "lm_head.weight"}},
                                     .unused = {"*.rotary_emb.inv_freq"},
-                                    .is_decoder = true};
-      return {.name = "llama",
-              .model_type = model_type,
-              .input = Input::text,
-              .last_layer = "score",
-              .transformers = names};
+                                    .is_decoder = true,
+                                    .tokenizer_class = prefix.starts_with("Qwen") ? "Qwen2Tokenizer" : "",
+                                    // Published Qwen2 models name wrong classes, so transformers does not believe them.
+                                    .overrules_tokenizer_class = model_type == "qwen2"};
+      return Architecture{
+          .name = name, .model_type = model_type, .input = Input::text, .last_layer = "score", .transformers = names};
     };
-    Architecture qwen2 = row("qwen2", "Qwen2");
-    // Published Qwen2 models name wrong classes, so transformers does not believe them.
-    qwen2.transformers->tokenizer_class = "Qwen2Tokenizer";
-    qwen2.transformers->overrules_tokenizer_class = true;
-    return {row("llama", "Llama"), qwen2};
+    return {row("llama", "llama", "Llama"), row("llama", "qwen2", "Qwen2"), row("qwen3", "qwen3", "Qwen3"),
+            row("mistral", "mistral", "Mistral")};
   }
 
   /// Follows a config.json, and refuses what Kiln does not implement.
   static void read_config(const Json& json, Config& c) {
-    const bool is_qwen2 = json.at("model_type") == Json("qwen2");
-    if (is_qwen2) c.max_position_embeddings = 32768;
-    read_fields(json, c);
-    // Qwen2 always names a window, and has a setting for whether it is used.
-    if (is_qwen2) require_setting(json, "use_sliding_window", false);
-    require_full_attention(is_qwen2 ? detail::with_setting(json, "sliding_window", Json()) : json,
-                           c.max_position_embeddings);
+    const std::string& type = json.at("model_type").string();
+    const bool is_qwen = type == "qwen2" || type == "qwen3";
+    if (is_qwen) c.max_position_embeddings = 32768;
+    if (type == "qwen3") c.head_dim = 128;
+    if (type == "mistral") std::tie(c.max_position_embeddings, c.num_key_value_heads) = std::pair(131072, 8);
+    // Qwen always names a window, and has a setting for whether it is used.
+    if (is_qwen) require_setting(json, "use_sliding_window", false);
+    const Json windowless = detail::with_setting(json, "sliding_window", Json());
+    read_fields(windowless, c);
+    require_full_attention(type == "llama" ? json : windowless, c.max_position_embeddings);
+    if (type == "mistral") c.sliding_window = read_mistral_window(json);
     c.rope = read_rope(json);
-    c.qkv_bias = is_qwen2;
-    if (is_qwen2) c.attention_bias = c.mlp_bias = false;
+    c.qkv_bias = type == "qwen2";
+    c.qk_norm = type == "qwen3";
+    if (type != "llama") c.mlp_bias = false;
+    if (type == "qwen2" || type == "mistral") c.attention_bias = false;
     const std::int64_t heads = c.num_attention_heads;
     if (!c.head_dim) require_divides("num_attention_heads", heads, "hidden_size", c.hidden_size);
     require_divides("num_key_value_heads", c.num_key_value_heads.value_or(heads), "num_attention_heads", heads);
+  }
+
+  /// Mistral has a window unless its config says null.
+  static std::optional<std::int64_t> read_mistral_window(const Json& json) {
+    if (json.find("sliding_window") != nullptr && json.at("sliding_window") == Json()) return std::nullopt;
+    return detail::checked_size("sliding_window", setting_or<std::int64_t>(json, "sliding_window", 4096));
   }
 
   /// A new model.
@@ -184,12 +216,11 @@ struct Llama {
 
   /// Maps token ids [N, T] to [N, T, width]. With a `cache`, they follow the tokens of earlier calls.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, Cache* cache = nullptr) const {
-    if (cache != nullptr) cache->resize(model.layers.size());
     const auto positions =
-        token_positions(ids, cache != nullptr ? cache->at(0).size() : 0, config.vocab_size, context_length());
+        token_positions(ids, tokens_seen(cache, model.layers.size()), config.vocab_size, context_length());
     Tensor<B, 3> x = model.embed_tokens.forward(ids);
     for (std::size_t i = 0; i < model.layers.size(); ++i)
-      x = model.layers[i].forward(std::move(x), positions, cache != nullptr ? &(*cache)[i] : nullptr);
+      x = model.layers[i].forward(std::move(x), positions, cache_of_layer(cache, i));
     return model.norm.forward(x);
   }
 

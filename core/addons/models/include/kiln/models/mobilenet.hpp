@@ -83,11 +83,14 @@ struct MobileNetV2 {
     return {std::move(features), {{{dropout}}, {{1280, options.classes}}}};
   }
 
-  /// Maps images [N, C, H, W] to logits [N, classes].
-  Tensor<B, 2> forward(Tensor<B, 4> x) const {
+  /// Maps images [N, C, H, W] to what the classifier reads, [N, 1280].
+  Tensor<B, 2> embed(Tensor<B, 4> x) const {
     for (const MobileNetBlock<B>& block : features) x = block.forward(x);
-    return classifier.forward(flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1})));
+    return flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1}));
   }
+
+  /// Maps images [N, C, H, W] to logits [N, classes].
+  Tensor<B, 2> forward(Tensor<B, 4> x) const { return classifier.forward(embed(std::move(x))); }
 };
 
 }  // namespace kiln::models

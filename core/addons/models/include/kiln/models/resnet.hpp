@@ -62,12 +62,15 @@ struct ResNet18 {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{512, options.classes}}};
   }
 
-  /// Maps images [N, C, H, W] to logits [N, classes].
-  Tensor<B, 2> forward(Tensor<B, 4> x) const {
+  /// Maps images [N, C, H, W] to what `fc` reads: the mean of each channel of the last stage.
+  Tensor<B, 2> embed(Tensor<B, 4> x) const {
     x = max_pool2d(relu(bn1.forward(conv1.forward(std::move(x)))), {.kernel_size = 3, .stride = 2, .padding = 1});
     x = layer4.forward(layer3.forward(layer2.forward(layer1.forward(std::move(x)))));
-    return fc.forward(flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1})));
+    return flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1}));
   }
+
+  /// Maps images [N, C, H, W] to logits [N, classes].
+  Tensor<B, 2> forward(Tensor<B, 4> x) const { return fc.forward(embed(std::move(x))); }
 };
 
 /// A 3x3 conv between two 1x1 convs, and a shortcut around them, as torchvision's `Bottleneck`.
@@ -138,14 +141,17 @@ struct ResNet50 {
     return {.conv1 = detail::conv_before_norm<B>(options.sample[0], 64, 7, 2), .fc{{2048, options.classes}}};
   }
 
-  /// Maps images [N, C, H, W] to logits [N, classes].
-  Tensor<B, 2> forward(Tensor<B, 4> x) const {
+  /// Maps images [N, C, H, W] to what `fc` reads: the mean of each channel of the last stage.
+  Tensor<B, 2> embed(Tensor<B, 4> x) const {
     x = max_pool2d(relu(bn1.forward(conv1.forward(std::move(x)))), {.kernel_size = 3, .stride = 2, .padding = 1});
     for (const Stage* blocks : {&layer1, &layer2, &layer3, &layer4}) {
       for (const Bottleneck<B>& block : *blocks) x = block.forward(std::move(x));
     }
-    return fc.forward(flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1})));
+    return flatten(adaptive_avg_pool2d(std::move(x), {.output_size = 1}));
   }
+
+  /// Maps images [N, C, H, W] to logits [N, classes].
+  Tensor<B, 2> forward(Tensor<B, 4> x) const { return fc.forward(embed(std::move(x))); }
 };
 
 }  // namespace kiln::models

@@ -13,8 +13,8 @@ enum class Activation : std::uint8_t { gelu, gelu_new, gelu_pytorch_tanh, relu, 
 constexpr auto names_of(Activation) { return names("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "swish"); }
 
 /// Applies `activation` to each element.
-template <class B>
-Tensor<B, 3> activate(Activation activation, Tensor<B, 3> x) {
+template <class B, std::size_t Rank>
+Tensor<B, Rank> activate(Activation activation, Tensor<B, Rank> x) {
   if (activation == Activation::gelu) return gelu(std::move(x));
   if (activation == Activation::relu) return relu(std::move(x));
   return activation == Activation::silu || activation == Activation::swish ? silu(std::move(x))
@@ -29,16 +29,48 @@ using DecoderCache = std::vector<nn::KeyValueCache<B>>;
 template <class B>
 using TokenMask = std::optional<Tensor<B, 2, Bool>>;
 
-/// The positions [T] of `ids` [N, T], which follow `seen` earlier tokens. Throws if an id is not below `vocabulary`, or
-/// if the sequence grows longer than `context`.
+/// What keeps attention from looking at the padding.
 template <class B>
-Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary,
-                                  std::int64_t context) {
+AttentionMask<B> hiding_padding(const TokenMask<B>& mask) {
+  return mask ? AttentionMask<B>(unsqueeze(unsqueeze(*mask, 1), 1)) : AttentionMask<B>();
+}
+
+/// [L, S]: how far each of S keys comes after each of L queries, which stand at the last of the keys.
+template <class B>
+Tensor<B, 2, Int> key_distances(auto queries, auto keys, Device device) {
+  const auto positions = arange<B>(0, keys, 1, {.device = device});
+  return unsqueeze(positions, 0) - unsqueeze(arange<B>(keys - queries, keys, 1, {.device = device}), 1);
+}
+
+/// Throws if one of `ids` [N, T] is not below `vocabulary`, or if with `seen` earlier tokens they exceed `context`.
+template <class B>
+void require_tokens(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary, std::int64_t context) {
   const auto end = seen + ids.size(1);
   detail::require(ids.size(1) > 0, "the input {} has no tokens", ids.shape());
   detail::require(end <= context, "the input has {} tokens, but the model's context holds {}", end, context);
   check_indices<B>({.op = "the input", .noun = "token id", .limit = vocabulary}, ids.to(DType::i64).primitive());
-  return arange<B>(seen, end, 1, {.device = ids.device()});
+}
+
+/// The positions [T] of `ids` [N, T], which follow `seen` earlier tokens. Throws as `require_tokens` does.
+template <class B>
+Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary,
+                                  std::int64_t context) {
+  require_tokens(ids, seen, vocabulary, context);
+  return arange<B>(seen, seen + ids.size(1), 1, {.device = ids.device()});
+}
+
+/// How many tokens a decoder of that many `layers` has read into `cache`, which may be null. It is set up if it is new.
+template <class B>
+std::int64_t tokens_seen(DecoderCache<B>* cache, std::size_t layers) {
+  if (cache == nullptr) return 0;
+  cache->resize(layers);
+  return cache->at(0).size();
+}
+
+/// The part of `cache` for one `layer`, or null without a cache.
+template <class B>
+nn::KeyValueCache<B>* cache_of_layer(DecoderCache<B>* cache, std::size_t layer) {
+  return cache != nullptr ? &cache->at(layer) : nullptr;
 }
 
 /// The hidden state [N, D] at each row's last token that is real and is not `pad_token_id`. A decoder classifies by it.
@@ -51,11 +83,29 @@ Tensor<B, 2> at_last_token(const Tensor<B, 3>& hidden, const Tensor<B, 2, Int>& 
   return squeeze(gather(hidden, 1, expand(last, {-1, 1, hidden.size(2)})), 1);
 }
 
-/// `count` blocks, each from `Block::make(config)`.
+/// The two layers with which RoBERTa, MPNet, BART and T5 classify a text.
+template <Backend B>
+struct ClassificationHead {
+  nn::Linear<B> dense;     ///< Keeps the width.
+  nn::Linear<B> out_proj;  ///< To the logits.
+  nn::Dropout<B> dropout;  ///< Before each.
+
+  /// A new head.
+  static ClassificationHead make(std::int64_t width, std::int64_t classes, double dropout_p) {
+    return {{{width, width}}, {{width, classes}}, {{dropout_p}}};
+  }
+
+  /// Maps one token's hidden state [N, width] to [N, classes].
+  Tensor<B, 2> forward(const Tensor<B, 2>& x) const {
+    return out_proj.forward(dropout.forward(tanh(dense.forward(dropout.forward(x)))));
+  }
+};
+
+/// `count` blocks, each from `Block::make(settings...)`.
 template <class Block>
-std::vector<Block> make_blocks(std::int64_t count, const auto& config) {
+std::vector<Block> make_blocks(std::int64_t count, const auto&... settings) {
   std::vector<Block> blocks;
-  while (std::ssize(blocks) < count) blocks.push_back(Block::make(config));
+  while (std::ssize(blocks) < count) blocks.push_back(Block::make(settings...));
   return blocks;
 }
 

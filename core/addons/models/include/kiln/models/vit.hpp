@@ -36,6 +36,20 @@ struct VitEmbeddings {
   nn::Parameter<B, 3> cls_token;            ///< [1, 1, width]: a first token, which a classifier reads.
   nn::Parameter<B, 3> position_embeddings;  ///< [1, 1 + patches, width].
   VitPatches<B> patch_embeddings;           ///< The other tokens.
+
+  /// New ones for a `VitConfig` or a `Dinov2Config`.
+  static VitEmbeddings make(const auto& c) {
+    const std::int64_t side = c.image_size / c.patch_size;
+    return {.cls_token = Tensor<B, 3>::zeros({1, 1, c.hidden_size}),
+            .position_embeddings = Tensor<B, 3>::zeros({1, 1 + Shape{side, side}.numel(), c.hidden_size}),
+            .patch_embeddings{{{c.num_channels, c.hidden_size, c.patch_size, c.patch_size}}}};
+  }
+
+  /// Maps images [N, C, H, W] to [N, 1 + patches, width], still without their positions.
+  Tensor<B, 3> tokens_of(const Tensor<B, 4>& images) const {
+    const Tensor<B, 3> patches = transpose(flatten<2>(patch_embeddings.projection.forward(images)), 1, 2);
+    return concat({expand(cls_token.get(), {images.size(0), -1, -1}), patches}, 1);
+  }
 };
 
 /// Self-attention with its output layer.
@@ -43,6 +57,16 @@ template <Backend B>
 struct VitAttention {
   EncoderAttention<B> attention;  ///< Up to the merged heads.
   Dense<B> output;                ///< From those.
+
+  /// A new layer for a `VitConfig` or a `Dinov2Config`.
+  static VitAttention make(const auto& c) {
+    return {EncoderAttention<B>::make(c, c.qkv_bias), {{{c.hidden_size, c.hidden_size}}}};
+  }
+
+  /// Maps [N, T, width] to the same for the `wanted` tokens.
+  Tensor<B, 3> forward(const Tensor<B, 3>& x, WantedTokens wanted) const {
+    return output.dense.forward(attention.forward(only(wanted, x), x));
+  }
 };
 
 /// Attention and feed-forward layers, each after a norm and with a shortcut around it.
@@ -58,7 +82,7 @@ struct VitBlock {
 
   /// A new block.
   static VitBlock make(const VitConfig& c) {
-    return {.attention{EncoderAttention<B>::make(c, c.qkv_bias), {{{c.hidden_size, c.hidden_size}}}},
+    return {.attention = VitAttention<B>::make(c),
             .intermediate{{{c.hidden_size, c.intermediate_size}}},
             .output{{{c.intermediate_size, c.hidden_size}}},
             .layernorm_before{{c.hidden_size, c.layer_norm_eps}},
@@ -69,9 +93,7 @@ struct VitBlock {
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
   Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted = WantedTokens::all) const {
-    const Tensor<B, 3> normed = layernorm_before.forward(x);
-    x = dropout.forward(attention.output.dense.forward(attention.attention.forward(only(wanted, normed), normed))) +
-        only(wanted, x);
+    x = dropout.forward(attention.forward(layernorm_before.forward(x), wanted)) + only(wanted, x);
     Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(layernorm_after.forward(x)));
     return dropout.forward(output.dense.forward(std::move(wide))) + x;
   }
@@ -98,9 +120,8 @@ struct Vit {
   /// Its row in the registry.
   static std::vector<Architecture> architectures() {
     const TransformersNames names{
-        .classes = {{"ViTModel", Head::none}, {"ViTForImageClassification", Head::classifier}},
+        .classes = {{"ViTModel", Head::none}, {"ViTForImageClassification", Head::classifier, {"classifier"}}},
         .body = "vit",
-        .embedding = "vit.embeddings.cls_token",
         .unused = {"vit.pooler"}};
     return {{.name = "vit",
              .model_type = "vit",
@@ -117,11 +138,8 @@ struct Vit {
 
   /// A new model.
   static Vit make(const Config& c) {
-    const std::int64_t side = c.image_size / c.patch_size;
     Vit model{.config = c,
-              .vit{{.cls_token = Tensor<B, 3>::zeros({1, 1, c.hidden_size}),
-                    .position_embeddings = Tensor<B, 3>::zeros({1, 1 + Shape{side, side}.numel(), c.hidden_size}),
-                    .patch_embeddings{{{c.num_channels, c.hidden_size, c.patch_size, c.patch_size}}}},
+              .vit{VitEmbeddings<B>::make(c),
                    {make_blocks<VitBlock<B>>(c.num_hidden_layers, c)},
                    {{c.hidden_size, c.layer_norm_eps}}},
               .dropout{{c.hidden_dropout_prob}}};
@@ -134,16 +152,18 @@ struct Vit {
     const Shape sample{config.num_channels, config.image_size, config.image_size};
     detail::require(images.shape().from(1) == sample, "the images are {}, but this ViT takes samples {}",
                     images.shape(), sample);
-    const auto& [first, positions, patches] = vit.embeddings;
-    Tensor<B, 3> x = transpose(flatten<2>(patches.projection.forward(images)), 1, 2);
-    x = dropout.forward(concat({expand(first.get(), {images.size(0), -1, -1}), x}, 1) + positions);
+    Tensor<B, 3> x = dropout.forward(vit.embeddings.tokens_of(images) + vit.embeddings.position_embeddings);
     return vit.layernorm.forward(vit.encoder.forward(std::move(x), wanted));
+  }
+
+  /// Maps such images to the state of the first token, [N, width].
+  Tensor<B, 2> embed(const Tensor<B, 4>& images) const {
+    return select(hidden_states(images, WantedTokens::first), 1, 0);
   }
 
   /// Maps such images to logits [N, num_labels].
   Tensor<B, 2> forward(const Tensor<B, 4>& images) const {
-    return required_head(classifier, Head::classifier)
-        .forward(select(hidden_states(images, WantedTokens::first), 1, 0));
+    return required_head(classifier, Head::classifier).forward(embed(images));
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/models/encoder_decoder.hpp"
 #include "kiln/pretrained/config.hpp"
 #include "kiln/pretrained/module.hpp"
 #include "kiln/pretrained/registry.hpp"
@@ -10,6 +11,10 @@ namespace detail {
 
 template <class Model>
 concept ReadsText = requires(const Model& model) { model.context_length(); };
+template <class Model>
+concept ReadsAudio = requires(const Model& model) { model.config.num_mel_bins; };
+template <class Model>
+concept Embeds = (ReadsText<Model> && !ReadsAudio<Model>) || requires { &Model::embed; };
 template <class Model>
 concept Decoder = requires { typename Model::Cache; };
 
@@ -37,9 +42,17 @@ class SampleModule final : public ModuleWith<SampleModule<Model>, Model> {
     }
     return {{"logits", model.forward(std::move(x)).primitive()}};
   }
+
+  Value<Dynamic> embed(Value<Dynamic> pictures) const override {
+    if constexpr (Embeds<Model>)
+      return this->model().embed(decltype(input_of_forward(&Model::forward))(std::move(pictures))).primitive();
+    else
+      return Module::embed(std::move(pictures));
+  }
 };
 
-/// A model of text, from "input_ids" and any "attention_mask" and "token_type_ids".
+/// A model of text, from "input_ids" and any "attention_mask" and "token_type_ids". The decoder of an encoder-decoder
+/// reads "decoder_input_ids", or without those the input itself, shifted by one.
 template <class Model>
 class TextModule final : public ModuleWith<TextModule<Model>, Model> {
  public:
@@ -52,8 +65,15 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
     if constexpr (requires { &Model::classify; }) {
       if (head == models::Head::classifier) return {{"logits", tokens_in(inputs).classified_by(model).primitive()}};
     }
-    if constexpr (requires { &Model::token_logits; })
+    if constexpr (EncoderDecoder<Model>) {
+      const TokenBatch<Dynamic> source = tokens_in(inputs);
+      const auto ids = inputs.contains("decoder_input_ids")
+                           ? Tensor<Dynamic, 2, Int>(inputs.at("decoder_input_ids"))
+                           : models::shifted_right(source.ids, model.config.decoder_start_token_id);
+      return {{"logits", model.token_logits(model.decode(ids, model.encode(source.ids, source.mask))).primitive()}};
+    } else if constexpr (requires { &Model::token_logits; }) {
       return {{"logits", model.token_logits(Tensor<Dynamic, 3>(hidden_states(inputs))).primitive()}};
+    }
     fail("the model has no {} head", head);
   }
 
@@ -75,9 +95,17 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
     return Module::next_token_loss(batch);
   }
 
-  NextLogits start_reading() const override {
-    if constexpr (Decoder<Model>) return next_logits_of(this->model());
-    return {};
+  bool has_decoder() const override { return Decoder<Model> || EncoderDecoder<Model>; }
+
+  std::unique_ptr<Decoding> start_decoding(const DynamicValues& source) const override {
+    if constexpr (Decoder<Model>) {
+      return decoding_of(this->model());
+    } else if constexpr (EncoderDecoder<Model>) {
+      const TokenBatch<Dynamic> tokens = tokens_in(source);
+      return decoding_of(this->model(), this->model().encode(tokens.ids, tokens.mask));
+    } else {
+      return Module::start_decoding(source);
+    }
   }
 
  private:
@@ -90,12 +118,36 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
   }
 };
 
+/// An encoder-decoder of speech, from "input_features" and "decoder_input_ids".
+template <class Model>
+class SpeechModule final : public ModuleWith<SpeechModule<Model>, Model> {
+ public:
+  using SpeechModule::ModuleWith::ModuleWith;
+
+  DynamicValues forward(DynamicValues inputs) const override {
+    const Tensor<Dynamic, 2, Int> ids(inputs.at("decoder_input_ids"));
+    return {{"logits", this->model().token_logits(this->model().decode(ids, encoded(inputs))).primitive()}};
+  }
+
+  std::int64_t context_length() const override { return this->model().context_length(); }
+  bool has_decoder() const override { return true; }
+  std::unique_ptr<Decoding> start_decoding(const DynamicValues& source) const override {
+    return decoding_of(this->model(), encoded(source));
+  }
+
+ private:
+  auto encoded(const DynamicValues& inputs) const {
+    return this->model().encode(Tensor<Dynamic, 3>(inputs.at("input_features")));
+  }
+};
+
 /// Throws unless the card has the sample shape and the outputs for a model without a config.
 models::ModelOptions options_in(const pretrained::ModelCard& card);
 
 template <class Model>
 std::unique_ptr<Module> make_module(const pretrained::ModelCard& card) {
-  using Erased = std::conditional_t<ReadsText<Model>, TextModule<Model>, SampleModule<Model>>;
+  using OfTextOrSamples = std::conditional_t<ReadsText<Model>, TextModule<Model>, SampleModule<Model>>;
+  using Erased = std::conditional_t<ReadsAudio<Model>, SpeechModule<Model>, OfTextOrSamples>;
   if constexpr (HasConfig<Model>)
     return std::make_unique<Erased>(pretrained::make<Model>(card.config));
   else
@@ -107,7 +159,7 @@ std::vector<pretrained::Registered> rows_of() {
   std::vector<pretrained::Registered> rows;
   const auto add = [&]<class Compiled>(std::type_identity<Compiled>) {
     for (const models::Architecture& row : Compiled::architectures())
-      rows.push_back({row, HasConfig<Compiled>, make_module<Compiled>});
+      rows.push_back({row, HasConfig<Compiled>, Embeds<Compiled>, make_module<Compiled>});
   };
   (add(std::type_identity<Model<Dynamic>>()), ...);
   return rows;

@@ -63,8 +63,8 @@ class AnyModel {
   /// Has this thread's ops on `Dynamic` run there, while the result lives.
   [[nodiscard]] BackendScope scope() const { return BackendScope(backend_); }
 
-  /// "input", or for text "input_ids", or those of an exported model. Text may also have an "attention_mask", and
-  /// "token_type_ids".
+  /// "input", or for text "input_ids", or for speech "input_features" and "decoder_input_ids", or those of an exported
+  /// model. Text may also have an "attention_mask", "token_type_ids", and for an encoder-decoder "decoder_input_ids".
   std::vector<std::string> input_names() const;
   /// "logits", or without a head "last_hidden_state", or those of an exported model.
   std::vector<std::string> output_names() const;
@@ -73,6 +73,8 @@ class AnyModel {
   StateDict run(const StateDict& inputs) const;
   /// The first output for a batch: preprocessed samples [N, C, ...], or tokens as `text::pad_pairs` gives them.
   TensorData predict(const TensorData& batch) const;
+  /// [N, width]: a vector for each of the preprocessed pictures, from before the model's last layer.
+  TensorData embed(const TensorData& pictures) const;
 
   /// `run` with gradients.
   Values forward(Values inputs) const;
@@ -103,6 +105,7 @@ class AnyModel {
 
   void stop_training();
   Device device() const;
+  void require_its_inputs(const Values& inputs) const;
   Values forward_by_plan(const Values& inputs) const;
 
   BackendChoice backend_;
@@ -113,7 +116,7 @@ class AnyModel {
   detail::FieldPointers fields_;
   std::optional<detail::Plans> plans_;
   // These two follow from the card, and each call needs them.
-  bool reads_text_;
+  models::Input input_;
   std::string first_output_;
 };
 

@@ -23,6 +23,8 @@ std::string export_int8(BackendChoice backend, const StoredModel& stored, const 
 namespace detail {
 /// The ops that the model of `card` runs on a batch of one `sample`.
 graph::Graph record_graph(const pretrained::ModelCard& card, const Shape& sample);
+/// The parameters and buffers of the model of `card`, without building them.
+NamedMetas tensors_of(const pretrained::ModelCard& card);
 /// The most tokens that the model of `card` takes, without building its weights.
 std::int64_t context_length_of(const pretrained::ModelCard& card);
 }  // namespace detail

@@ -43,8 +43,8 @@ class ExportedModel {
     std::string file_name() const { return "model." + format; }
   };
 
-  /// Whether `path` names such a file, by its suffix.
-  static bool is_file(const std::string& path);
+  /// Whether `source` names such a file, by its suffix. It may be on the hub, as `Files` takes it.
+  static bool is_file(const std::string& source);
   ///@{
   /// Reads one, or its bytes.
   static Pointer open(const std::string& path);

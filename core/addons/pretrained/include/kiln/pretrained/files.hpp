@@ -12,9 +12,9 @@ using FileContents = std::map<std::string, std::string>;
 /// The files of one model. On the hub, each is downloaded when it is first needed.
 class Files {
  public:
-  /// `source` is a folder, "hf:OWNER/NAME", or a weights file: safetensors, an index of shards, or a file of
-  /// `torch.save`. `fallback_config` serves where the source has no config of its own; with one, a weights file does
-  /// not look for a config.json beside it.
+  /// `source` is a folder, "hf:OWNER/NAME", "hf:OWNER/NAME/PATH.onnx", or a file: safetensors, an index of shards, a
+  /// file of `torch.save`, or an `ExportedModel`. `fallback_config` serves where the source has no config of its own;
+  /// with one, a weights file does not look for a config.json beside it.
   explicit Files(std::string source, const std::optional<Json>& fallback_config = {});
 
   /// Those of a model in memory, which has none but the config in its weights' `metadata`.
@@ -30,11 +30,15 @@ class Files {
   /// The content of a JSON file, if the model has it.
   std::optional<Json> find_json(const std::string& file) const;
 
+  /// The local path of the `ExportedModel` that the source names, if it names one.
+  std::optional<std::string> exported_path() const;
   /// Opens the weights, in whichever form they have, under the names of Kiln's model.
   Weights weights() const;
   /// The same under the files' own names, also for a model that Kiln does not know.
   io::StoredTensors stored_tensors() const;
-  /// That of tokenizer.json and its config, or for Kiln's byte models `Tokenizer::bytes()`.
+  /// Whether it has a tokenizer.json, or the vocabulary that older models have in its place.
+  bool has_tokenizer() const;
+  /// That of those files and their config, or for Kiln's byte models `Tokenizer::bytes()`.
   text::Tokenizer tokenizer() const;
   /// How a picture becomes the model's input, if the files say.
   std::optional<data::Preprocessing> preprocessing() const;
@@ -49,6 +53,8 @@ class Files {
  private:
   Files() = default;
 
+  void open_repository();
+
   std::string name_;
   /// These are `HubRepository::find` and `contains`, and empty for local files.
   std::function<std::optional<std::string>(const std::string&)> find_on_hub_;
@@ -56,6 +62,8 @@ class Files {
   /// Absolute, since the working directory may change. It is empty for a model in memory.
   std::string folder_;
   std::optional<std::string> weights_file_;
+  /// The path of an exported model within its repository.
+  std::optional<std::string> exported_on_hub_;
   Json config_;
 };
 

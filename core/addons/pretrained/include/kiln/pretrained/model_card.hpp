@@ -22,8 +22,8 @@ enum class Outputs : std::uint8_t {
   scores,         ///< Anything else.
 };
 
-/// All that is known of a model beside its tensors. A weights file has each field but the last two in its metadata, as
-/// "kiln.FIELD": `model` and `task` as they are, and the others as JSON.
+/// All that is known of a model beside its tensors. A weights file has each field but the last three in its metadata,
+/// as "kiln.FIELD": `model` and `task` as they are, and the others as JSON.
 struct ModelCard {
   /// The name of its architecture.
   std::string model = {};
@@ -49,6 +49,8 @@ struct ModelCard {
   Outputs outputs = Outputs::logits;
   /// False if nothing names the classes, so that `classes` only numbers them.
   bool has_class_names = true;
+  /// Set for an exported model of text that has a tokenizer beside it. It follows from the model's outputs.
+  std::optional<models::Head> exported_text_head = {};
 
   /// Reads the card of a weights file that Kiln wrote.
   static ModelCard from(const io::Metadata& metadata);
@@ -59,7 +61,7 @@ struct ModelCard {
   bool has_config() const { return config != Json(); }
   /// Its row in the registry.
   const Registered& architecture() const;
-  /// What stands on its body. A model without a config has a classifier, whatever its task.
+  /// What stands on its body. A model of samples without a config has a classifier, whatever its task.
   models::Head head() const;
   /// What a regression predicts; empty for any other task.
   std::span<const data::ColumnEncoding> regression_targets() const;
@@ -68,3 +70,8 @@ struct ModelCard {
 };
 
 }  // namespace kiln::pretrained
+
+namespace kiln::detail {
+/// Throws a `UsageError` for a model of speech, which only transcribes.
+void require_not_for_speech(const pretrained::ModelCard& card);
+}  // namespace kiln::detail

@@ -52,12 +52,18 @@ class Module {
   virtual void add_lora(const nn::LoraOptions& options) = 0;
   virtual DynamicValues forward(DynamicValues inputs) const = 0;
 
-  // Only a model of text has these.
+  /// A vector for each picture.
+  virtual Value<Dynamic> embed(Value<Dynamic>) const { fail("the model has no vectors for pictures"); }
+
+  // Only a model of text or speech has these.
   virtual std::int64_t context_length() const { fail("the model takes no text"); }
   virtual Value<Dynamic> hidden_states(const DynamicValues&) const { fail("the model takes no text"); }
   virtual Tensor<Dynamic, 0> next_token_loss(const data::Example&) const { fail("the model predicts no next token"); }
-  /// It refers to this module. An encoder has none.
-  virtual NextLogits start_reading() const { return {}; }
+  virtual bool has_decoder() const { return false; }
+  /// It refers to this module. An encoder-decoder first reads `source`, and a decoder needs none.
+  virtual std::unique_ptr<Decoding> start_decoding(const DynamicValues& /*source*/) const {
+    fail("the model has no decoder");
+  }
 };
 
 /// `Self` adds `forward`.

@@ -17,6 +17,8 @@ namespace pretrained {
 struct Registered : models::Architecture {
   /// Whether a config gives its sizes, and not the data.
   bool has_config = false;
+  /// Whether it gives a vector for a text or a picture.
+  bool embeds = false;
   /// \cond
   std::function<std::unique_ptr<detail::Module>(const ModelCard&)> make_module = {};
   /// \endcond
@@ -28,6 +30,8 @@ const Registered& architecture_of(const Json& config);
 const Registered& architecture_named(const std::string& name, models::Input preferred = models::Input::pictures);
 /// The names of all.
 std::vector<std::string> architecture_names();
+/// All rows, the latest to be added first.
+std::vector<Registered> architectures();
 
 }  // namespace pretrained
 

@@ -8,6 +8,28 @@ namespace kiln::pretrained {
 /// One turn of a chat.
 using Message = text::Message;
 
+/// A stretch of a text that a model has picked out: an entity, or an answer.
+struct Span {
+  std::string text = {};   ///< The stretch itself.
+  std::size_t begin = 0;   ///< Its first byte in the whole text.
+  std::size_t end = 0;     ///< One past its last byte.
+  double probability = 0;  ///< For an entity, the mean over its words.
+  std::string label = {};  ///< An entity's class, without "B-" or "I-".
+};
+
+/// A passage, as `rerank` places it.
+struct Ranked {
+  std::size_t index;  ///< Its number among those that were given.
+  double score;       ///< The logit that it is relevant.
+};
+
+/// A token that could stand in the place of a mask.
+struct Filling {
+  std::string text;    ///< Without any space before it.
+  std::int64_t id;     ///< In the vocabulary.
+  double probability;  ///< Among all tokens.
+};
+
 /// A published or trained text model with its tokenizer, like transformers' `pipeline`. Its config decides at run time
 /// which model it is. Its files are read once, when it is opened. Several threads may use one at once.
 class TextModel {
@@ -23,11 +45,12 @@ class TextModel {
 
   /// Its tokenizer.
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
-  /// A classifier's classes.
-  std::vector<std::string> classes() const { return model_->card().classes; }
+  /// The classes of a classifier of texts or of tokens.
+  std::vector<std::string> classes() const;
 
   /// Continues `prompt`, and stops after one of the model's end tokens too. An empty prompt is its first token. The
-  /// options that are not set follow the model's generation_config.json.
+  /// options that are not set follow the model's generation_config.json. An encoder-decoder, such as a translator,
+  /// reads the prompt and writes a new text.
   text::Generation generate(std::string_view prompt, text::GenerateOptions options = {}) const;
   /// The assistant's answer to `messages`, which the model's chat template lays out. It may read `variables` too, such
   /// as "tools" or "enable_thinking".
@@ -41,11 +64,33 @@ class TextModel {
   TensorData classify(const std::vector<std::string>& texts, std::int64_t batch_size = 32) const;
   /// The same for pairs of texts, such as a query with each passage that a reranker is to score.
   TensorData classify_pairs(const std::vector<text::TextPair>& pairs, std::int64_t batch_size = 32) const;
+  /// The `passages` from the most relevant to the least, as a reranker scores each with the `query`.
+  std::vector<Ranked> rerank(const std::string& query, const std::vector<std::string>& passages,
+                             std::int64_t batch_size = 32) const;
+
+  /// The entities in each text, which may have any length. A word has the class of its first token, and neighbours of
+  /// one class are joined, as with transformers' `aggregation_strategy="first"`.
+  std::vector<std::vector<Span>> find_entities(const std::vector<std::string>& texts,
+                                               std::int64_t batch_size = 32) const;
+  /// The stretch of `context`, which may have any length, that best answers the `question`.
+  Span answer(const std::string& question, const std::string& context) const;
+  /// The same for many pairs of a question and its context.
+  std::vector<Span> answer_each(const std::vector<text::TextPair>& questions, std::int64_t batch_size = 32) const;
+  /// For each mask token in `text`, such as `[MASK]`, the `top` likeliest tokens in its place.
+  std::vector<std::vector<Filling>> fill_mask(const std::string& text, std::int64_t top = 5) const;
+
+  /// Is told how many texts of a call were cut to the model's length. By default that goes to standard error.
+  std::function<void(const std::string&)> on_warning = {};
 
  private:
   struct Settings;
 
+  /// The most tokens in a text that the model classifies.
+  std::int64_t longest_input() const;
+  std::vector<text::Encoding> encode_all(const std::vector<text::TextPair>& texts, std::int64_t max_length) const;
+
   text::Generation continued(text::Tokens prompt, text::GenerateOptions options) const;
+  text::Generation rewritten(text::Tokens source, text::GenerateOptions options) const;
 
   std::shared_ptr<const AnyModel> model_;
   text::Tokenizer tokenizer_;

@@ -1,10 +1,18 @@
 #pragma once
 
+#include "kiln/text/decoding.hpp"
 #include "kiln/text/objectives.hpp"
 #include "kiln/text/sampler.hpp"
 
 namespace kiln {
 namespace text {
+
+/// When a search with as many finished texts as beams stops: transformers' `early_stopping`.
+enum class EarlyStopping : std::uint8_t {
+  no,     ///< Once no beam would beat the worst of them if it ended now.
+  yes,    ///< At once.
+  never,  ///< Once no beam can beat it, however long it grows.
+};
 
 /// The options of `generate`. `pretrained::TextModel` takes those that are not set from the model's files.
 struct GenerateOptions {
@@ -25,6 +33,18 @@ struct GenerateOptions {
   std::vector<Tokens> banned_words = {};
   /// Tokens that the new text does not start with: transformers' `begin_suppress_tokens`.
   Tokens banned_at_start = {};
+  /// Above 1, it keeps this many of the likeliest texts at each step, and draws nothing: transformers' `num_beams`.
+  std::optional<std::int64_t> beams = {};
+  /// Finished beams are ranked by their log-probability over their length to this power; by default 1.
+  std::optional<double> length_penalty = {};
+  /// When the beams stop; by default `no`.
+  std::optional<EarlyStopping> early_stopping = {};
+  /// The first new token, whatever the model says: transformers' `forced_bos_token_id`.
+  std::optional<std::int64_t> forced_first_token = {};
+  /// One of these is the last token, if there are `max_tokens`: transformers' `forced_eos_token_id`.
+  Tokens forced_last_tokens = {};
+  /// May change the next token's logits, after all of the above. It also gets the new tokens so far.
+  std::function<void(std::span<float> logits, std::span<const std::int64_t> ids)> on_logits = {};
 };
 
 /// What `generate` returns.
@@ -41,36 +61,33 @@ struct Generation {
 
 namespace detail {
 
-/// Gives the logits of the token after `tokens`, which follow those of earlier calls unless `starts_anew`.
-using NextLogits = std::function<TensorData(const kiln::text::Tokens& tokens, bool starts_anew)>;
+inline constexpr std::int64_t usual_max_tokens = 200;
 
-/// It refers to `model`.
-template <class Model>
-NextLogits next_logits_of(const Model& model) {
-  return [&model, device = options_of_model(model).device, cache = typename Model::Cache()](
-             const kiln::text::Tokens& tokens, bool starts_anew) mutable {
-    if (starts_anew) cache = {};
-    const auto ids = Tensor<nn::BackendOf<Model>, 2, Int>::from(tokens, {1, tokens.size()}, {.device = device});
-    return model.token_logits(slice(model.hidden_states(ids, &cache), 1, -1)).data();
-  };
-}
-
-kiln::text::Generation generate(const NextLogits& next_logits, std::int64_t context_length,
-                                const kiln::text::Tokenizer& tokenizer, kiln::text::Tokens prompt,
-                                const kiln::text::GenerateOptions& options);
+/// Starts `decoding` anew, on `prompt`.
+kiln::text::Generation generate(Decoding& decoding, std::int64_t context_length, const kiln::text::Tokenizer& tokenizer,
+                                kiln::text::Tokens prompt, kiln::text::GenerateOptions options);
 
 }  // namespace detail
 
 namespace text {
 
 /// Continues `prompt` with a language model, token by token. Like Kiln's own, the model has a type `Cache`, and
-/// `hidden_states(ids, &cache)`, `token_logits(hidden)` and `context_length()`.
+/// `hidden_states(ids, &cache)`, `token_logits(hidden)` and `context_length()`. An encoder-decoder, such as
+/// `models::T5`, reads the prompt and writes a new text.
 template <class Model>
 Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
                     const GenerateOptions& options = {}) {
   static_assert(!AutodiffBackend<nn::BackendOf<Model>>, "generate needs no gradients; pass inner(model)");
-  return detail::generate(detail::next_logits_of(model), model.context_length(), tokenizer, tokenizer.encode(prompt),
-                          options);
+  const Tokens ids = tokenizer.encode(prompt);
+  if constexpr (detail::EncoderDecoder<Model>) {
+    const auto decoding = detail::decoding_of(model, model.encode(detail::ids_for(model, pad({ids}))));
+    Generation result =
+        detail::generate(*decoding, model.context_length(), tokenizer, {model.config.decoder_start_token_id}, options);
+    result.prompt_ids = ids;
+    return result;
+  } else {
+    return detail::generate(*detail::decoding_of(model), model.context_length(), tokenizer, ids, options);
+  }
 }
 
 }  // namespace text

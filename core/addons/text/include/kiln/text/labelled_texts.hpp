@@ -31,6 +31,8 @@ struct LabelledTexts {
   /// The texts with these indices.
   LabelledTexts subset(const std::vector<std::int64_t>& indices) const;
 
+  /// How many of the texts have more than `max_length` tokens.
+  std::int64_t count_longer(const Tokenizer& tokenizer, std::int64_t max_length) const;
   /// Tokenizes the texts once, and cuts each to `max_length` tokens. A batch is from `pad_pairs`, with classes [N] or
   /// values [N, K].
   data::Loader<data::Example> loader(const Tokenizer& tokenizer, std::int64_t max_length,
@@ -94,4 +96,7 @@ namespace kiln::detail {
 /// A model cannot read nothing, so a text without tokens reads as a line break.
 kiln::text::Encoding at_least_one_token(const kiln::text::Tokenizer& tokenizer, const kiln::text::TextPair& texts,
                                         std::int64_t max_length);
+/// Warns that `cut` of that many `texts` lost tokens, if any did.
+void warn_of_cut_texts(const std::function<void(const std::string&)>& on_warning, std::int64_t cut, std::int64_t texts,
+                       std::int64_t max_length);
 }  // namespace kiln::detail

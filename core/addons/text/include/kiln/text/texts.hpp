@@ -16,4 +16,7 @@ std::vector<std::string> read_texts(const std::string& path, const std::string& 
 std::vector<TextPair> read_text_pairs(const std::string& path, const std::string& column = "text",
                                       std::optional<bool> header = {});
 
+/// The fields or columns `question` and `context` of a `.jsonl` file or a table, as pairs.
+std::vector<TextPair> read_questions(const std::string& path, std::optional<bool> header = {});
+
 }  // namespace kiln::text

@@ -1,0 +1,232 @@
+// The jobs of `TextModel` that read the logits of single tokens. They cover a long text with windows.
+
+#include <cmath>
+#include <numeric>
+
+#include "kiln/pretrained/text_model.hpp"
+#include "text_batches.hpp"
+
+namespace kiln::pretrained {
+namespace {
+
+/// How many tokens two windows share, as in BERT's own training for answers.
+constexpr std::int64_t window_overlap = 128;
+
+/// The windows of several texts, in one list so that they can share batches.
+struct Windows {
+  std::vector<text::Encoding> all = {};
+  /// Those of text `i` are from `starts[i]` up to `starts[i + 1]`.
+  std::vector<std::size_t> starts = {0};
+
+  void add(const text::Tokenizer& tokenizer, const text::TextPair& texts, std::int64_t length) {
+    detail::in_context(detail::text("text {}", starts.size()), [&] {
+      for (text::Encoding& window : tokenizer.encode_windows(texts, length, window_overlap)) {
+        if (!window.ids.empty()) all.push_back(std::move(window));
+      }
+    });
+    starts.push_back(all.size());
+  }
+};
+
+/// The places in `window` of the tokens of its first text, or of its second.
+std::vector<std::int64_t> places_of_text(const text::Encoding& window, int which) {
+  std::vector<std::int64_t> places;
+  for (std::int64_t i = 0; i < std::ssize(window.offsets); ++i) {
+    if (window.offsets[i].text == which) places.push_back(i);
+  }
+  return places;
+}
+
+struct TokenPlace {
+  std::size_t window;
+  std::int64_t place;
+};
+
+/// Each token of the text with that `number` once, in the window where it has most context on both sides.
+std::vector<TokenPlace> central_places(const Windows& windows, std::size_t number) {
+  std::vector<TokenPlace> chosen;
+  std::int64_t already_taken = 0;
+  for (std::size_t w = windows.starts[number]; w < windows.starts[number + 1]; ++w) {
+    const std::vector<std::int64_t> places = places_of_text(windows.all[w], 0);
+    const bool is_last = w + 1 == windows.starts[number + 1];
+    const std::int64_t shared = is_last ? 0 : std::min(window_overlap, std::ssize(places) / 2);
+    for (std::int64_t i = already_taken; i < std::ssize(places) - shared / 2; ++i) chosen.push_back({w, places[i]});
+    already_taken = shared - shared / 2;
+  }
+  return chosen;
+}
+
+std::vector<double> softmax_of(std::vector<double> logits) {
+  const double greatest = std::ranges::max(logits);
+  double total = 0;
+  for (double& value : logits) total += value = std::exp(value - greatest);
+  for (double& value : logits) value /= total;
+  return logits;
+}
+
+bool is_ascii_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+/// Many tokenizers count the space before a word to the word.
+Span span_of(const std::string& whole, std::size_t begin, std::size_t end) {
+  while (begin < end && is_ascii_space(whole[begin])) ++begin;
+  while (begin < end && is_ascii_space(whole[end - 1])) --end;
+  return {whole.substr(begin, end - begin), begin, end};
+}
+
+/// Where a tokenizer does not mark its subwords, transformers takes spaces for the ends of words.
+bool continues_word(const text::Tokenizer& tokenizer, const std::string& whole, const text::Offsets& before,
+                    const text::Offsets& token) {
+  if (tokenizer.marks_subwords()) return token.word == before.word;
+  return token.begin == 0 || (!is_ascii_space(whole[token.begin - 1]) && !is_ascii_space(whole[token.begin]));
+}
+
+/// Joins `words`, whose labels still have their "B-" or "I-", and leaves out those that are outside any entity.
+std::vector<Span> entities_of(const std::vector<Span>& words, const std::string& whole) {
+  const auto class_of = [](const Span& word) {
+    return word.label.starts_with("B-") || word.label.starts_with("I-") ? word.label.substr(2) : word.label;
+  };
+  std::vector<Span> entities;
+  for (std::size_t first = 0, end = 0; first < words.size(); first = end) {
+    const std::string label = class_of(words[first]);
+    double total = words[first].probability;
+    for (end = first + 1; end < words.size() && class_of(words[end]) == label && !words[end].label.starts_with("B-");
+         ++end)
+      total += words[end].probability;
+    Span entity = span_of(whole, words[first].begin, words[end - 1].end);
+    entity.probability = total / static_cast<double>(end - first);
+    entity.label = label;
+    if (label != "O" && !entity.text.empty()) entities.push_back(std::move(entity));
+  }
+  return entities;
+}
+
+/// The best answer within one window.
+struct WindowAnswer {
+  /// The sum of the logits of its ends. Unlike a probability, it is low in a window that has no answer.
+  double logit = -HUGE_VAL;
+  Span span = {};
+};
+
+/// `logits` are [T, 2]: that the answer starts at a token, and that it ends there.
+WindowAnswer best_answer(const text::Encoding& window, const TensorData& logits, const std::string& context,
+                         bool marks_subwords) {
+  constexpr std::size_t longest_answer = 30;
+  const std::vector<std::int64_t> places = places_of_text(window, 1);
+  if (places.empty()) return {};
+  std::array<std::vector<double>, 2> ends;
+  for (std::int64_t side = 0; side < 2; ++side) {
+    for (const std::int64_t place : places) ends[side].push_back(logits.values<float>()[2 * place + side]);
+    // The first token stands for "no answer", and so takes its share of the probability.
+    ends[side].push_back(logits.values<float>()[side]);
+  }
+  std::size_t first = 0;
+  std::size_t last = 0;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    for (std::size_t j = i; j < std::min(i + longest_answer, places.size()); ++j) {
+      if (ends[0][i] + ends[1][j] > ends[0][first] + ends[1][last]) std::tie(first, last) = std::pair(i, j);
+    }
+  }
+  const double logit = ends[0][first] + ends[1][last];
+  const double probability = softmax_of(ends[0])[first] * softmax_of(ends[1])[last];
+  const auto offsets = [&](std::size_t i) { return window.offsets[places[i]]; };
+  while (marks_subwords && first > 0 && offsets(first - 1).word == offsets(first).word) --first;
+  while (marks_subwords && last + 1 < places.size() && offsets(last + 1).word == offsets(last).word) ++last;
+  WindowAnswer best{logit, span_of(context, offsets(first).begin, offsets(last).end)};
+  best.span.probability = probability;
+  return best;
+}
+
+std::vector<Filling> likeliest_tokens(const TensorData& logits, std::int64_t top, const text::Tokenizer& tokenizer) {
+  const std::vector<double> probabilities = softmax_of(logits.to_vector<double>());
+  text::Tokens ids(probabilities.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  top = std::min(top, std::ssize(ids));
+  std::ranges::partial_sort(ids, ids.begin() + top, std::greater(), [&](std::int64_t id) { return probabilities[id]; });
+  std::vector<Filling> fillings;
+  for (const std::int64_t& id : std::span(ids).first(top)) {
+    const std::string token = tokenizer.decode({&id, 1});
+    fillings.push_back({span_of(token, 0, token.size()).text, id, probabilities[id]});
+  }
+  return fillings;
+}
+
+}  // namespace
+
+std::vector<std::vector<Span>> TextModel::find_entities(const std::vector<std::string>& texts,
+                                                        std::int64_t batch_size) const {
+  detail::require_head(*model_, models::Head::token_classifier, "finds entities");
+  const std::vector<std::string> labels = classes();
+  Windows windows;
+  for (const std::string& each : texts) windows.add(tokenizer_, {each}, longest_input());
+  const std::vector<TensorData> logits = detail::outputs_for(*model_, windows.all, batch_size);
+  std::vector<std::vector<Span>> entities;
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    std::vector<Span> words;
+    text::Offsets before;
+    for (const auto [window, place] : central_places(windows, i)) {
+      const text::Offsets& token = windows.all[window].offsets[place];
+      if (words.empty() || !continues_word(tokenizer_, texts[i], before, token)) {
+        const std::vector<double> chances = softmax_of(logits[window].row(place).to_vector<double>());
+        detail::require(chances.size() == labels.size(), "{}: it has {} classes, but its config names {}",
+                        model_->name(), chances.size(), labels.size());
+        const auto best = std::ranges::max_element(chances);
+        words.push_back({.begin = token.begin, .probability = *best, .label = labels[best - chances.begin()]});
+      }
+      words.back().end = token.end;
+      before = token;
+    }
+    entities.push_back(entities_of(words, texts[i]));
+  }
+  return entities;
+}
+
+Span TextModel::answer(const std::string& question, const std::string& context) const {
+  return answer_each({{question, context}})[0];
+}
+
+std::vector<Span> TextModel::answer_each(const std::vector<text::TextPair>& questions, std::int64_t batch_size) const {
+  detail::require_head(*model_, models::Head::question_answering, "answers questions");
+  // Such models are trained on windows of this length, so their later positions have learnt nothing of answers.
+  constexpr std::int64_t trained_length = 384;
+  Windows windows;
+  for (const text::TextPair& each : questions) {
+    detail::require(!each.text.empty() && !each.text_pair.empty(), "text {}: the {} is empty", windows.starts.size(),
+                    each.text.empty() ? "question" : "context");
+    windows.add(tokenizer_, each, std::min(longest_input(), trained_length));
+  }
+  const std::vector<TensorData> logits = detail::outputs_for(*model_, windows.all, batch_size);
+  std::vector<Span> answers;
+  for (std::size_t i = 0; i < questions.size(); ++i) {
+    WindowAnswer best;
+    for (std::size_t w = windows.starts[i]; w < windows.starts[i + 1]; ++w) {
+      WindowAnswer found = best_answer(windows.all[w], logits[w], questions[i].text_pair, tokenizer_.marks_subwords());
+      if (found.logit > best.logit) best = std::move(found);
+    }
+    answers.push_back(std::move(best.span));
+  }
+  return answers;
+}
+
+std::vector<std::vector<Filling>> TextModel::fill_mask(const std::string& text, std::int64_t top) const {
+  detail::require_head(*model_, models::Head::language_model, "fills masks");
+  detail::require(!model_->module().has_decoder(), "{}: it generates text, and fills no mask", model_->name());
+  detail::require(top > 0, "top is {}, but must be positive", top);
+  const Json* mask = tokenizer_.special_tokens().find("mask_token");
+  detail::require(mask != nullptr, "{}: its tokenizer_config.json names no mask_token", model_->name());
+  Windows windows;
+  windows.add(tokenizer_, {text}, longest_input());
+  std::vector<std::vector<Filling>> fillings;
+  // The logits of a whole window are large, so only the latest are kept.
+  std::optional<std::size_t> latest;
+  TensorData logits;
+  for (const auto [window, place] : central_places(windows, 0)) {
+    if (windows.all[window].ids[place] != tokenizer_.id_of(mask->string())) continue;
+    if (std::exchange(latest, window) != window) logits = detail::outputs_for(*model_, {windows.all[window]}, 1)[0];
+    fillings.push_back(likeliest_tokens(logits.row(place), top, tokenizer_));
+  }
+  detail::require(!fillings.empty(), "'{:.60}' has no {}, which is what {} fills", text, mask->string(),
+                  model_->name());
+  return fillings;
+}
+
+}  // namespace kiln::pretrained
