@@ -64,8 +64,8 @@ TEST_CASE("generation follows the files' bans and lengths", "[settings]") {
 }
 
 TEST_CASE("a way of generating that Kiln lacks is refused, and stops nothing else", "[settings]") {
-  const auto beams = generator_with("num_beams", "4");
-  CHECK_THROWS_WITH(written_by(beams), says("generation_config.json") && says("num_beams"));
+  const auto beams = generator_with("num_beam_groups", "4");
+  CHECK_THROWS_WITH(written_by(beams), says("generation_config.json") && says("num_beam_groups"));
   CHECK(beams.embed({"clay"}).shape()[0] == 1);
   const auto typical = generator_with("typical_p", "0.5");
   CHECK(written_by(typical) == greedy_ids());

@@ -104,12 +104,13 @@ std::vector<Span> entities_of(const std::vector<Span>& words, const std::string&
 struct WindowAnswer {
   /// The sum of the logits of its ends. Unlike a probability, it is low in a window that has no answer.
   double logit = -HUGE_VAL;
-  Span span = {};
+  double probability = 0;
+  text::Offsets first = {};
+  text::Offsets last = {};
 };
 
 /// `logits` are [T, 2]: that the answer starts at a token, and that it ends there.
-WindowAnswer best_answer(const text::Encoding& window, const TensorData& logits, const std::string& context,
-                         bool marks_subwords) {
+WindowAnswer best_answer(const text::Encoding& window, const TensorData& logits) {
   constexpr std::size_t longest_answer = 30;
   const std::vector<std::int64_t> places = places_of_text(window, 1);
   if (places.empty()) return {};
@@ -126,14 +127,21 @@ WindowAnswer best_answer(const text::Encoding& window, const TensorData& logits,
       if (ends[0][i] + ends[1][j] > ends[0][first] + ends[1][last]) std::tie(first, last) = std::pair(i, j);
     }
   }
-  const double logit = ends[0][first] + ends[1][last];
-  const double probability = softmax_of(ends[0])[first] * softmax_of(ends[1])[last];
-  const auto offsets = [&](std::size_t i) { return window.offsets[places[i]]; };
-  while (marks_subwords && first > 0 && offsets(first - 1).word == offsets(first).word) --first;
-  while (marks_subwords && last + 1 < places.size() && offsets(last + 1).word == offsets(last).word) ++last;
-  WindowAnswer best{logit, span_of(context, offsets(first).begin, offsets(last).end)};
-  best.span.probability = probability;
-  return best;
+  return {.logit = ends[0][first] + ends[1][last],
+          .probability = softmax_of(ends[0])[first] * softmax_of(ends[1])[last],
+          .first = window.offsets[places[first]],
+          .last = window.offsets[places[last]]};
+}
+
+/// A word may go on in another window than the answer's.
+void widen_to_whole_words(WindowAnswer& answer, std::span<const text::Encoding> windows) {
+  for (const text::Encoding& window : windows) {
+    for (const text::Offsets& token : window.offsets) {
+      if (token.text != 1) continue;
+      if (token.word == answer.first.word) answer.first.begin = std::min(answer.first.begin, token.begin);
+      if (token.word == answer.last.word) answer.last.end = std::max(answer.last.end, token.end);
+    }
+  }
 }
 
 std::vector<Filling> likeliest_tokens(const TensorData& logits, std::int64_t top, const text::Tokenizer& tokenizer) {
@@ -199,10 +207,14 @@ std::vector<Span> TextModel::answer_each(const std::vector<text::TextPair>& ques
   for (std::size_t i = 0; i < questions.size(); ++i) {
     WindowAnswer best;
     for (std::size_t w = windows.starts[i]; w < windows.starts[i + 1]; ++w) {
-      WindowAnswer found = best_answer(windows.all[w], logits[w], questions[i].text_pair, tokenizer_.marks_subwords());
-      if (found.logit > best.logit) best = std::move(found);
+      const WindowAnswer found = best_answer(windows.all[w], logits[w]);
+      if (found.logit > best.logit) best = found;
     }
-    answers.push_back(std::move(best.span));
+    // Other tokenizers count the punctuation after a word to the word.
+    if (tokenizer_.marks_subwords())
+      widen_to_whole_words(best, std::span(windows.all).first(windows.starts[i + 1]).subspan(windows.starts[i]));
+    answers.push_back(span_of(questions[i].text_pair, best.first.begin, best.last.end));
+    answers.back().probability = best.probability;
   }
   return answers;
 }

@@ -122,5 +122,6 @@ kiln::text::Encoding kiln::detail::at_least_one_token(const kiln::text::Tokenize
 void kiln::detail::warn_of_cut_texts(const std::function<void(const std::string&)>& on_warning, std::int64_t cut,
                                      std::int64_t texts, std::int64_t max_length) {
   if (cut == 0) return;
-  warn(on_warning, text("{} of {} texts {} cut to {} tokens", cut, texts, cut == 1 ? "was" : "were", max_length));
+  warn(on_warning, text("{} of {} {} {} cut to {} tokens", cut, texts, texts == 1 ? "text" : "texts",
+                        cut == 1 ? "was" : "were", max_length));
 }

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-/// A template comes from a stranger, so all that it can use up is bounded. docs/pretrained.md states these limits.
+/// A template comes from a stranger, so all that it can use up is bounded. docs/model-files.md states these limits.
 namespace kiln::detail::jinja::limits {
 
 inline constexpr std::size_t source_bytes = 1 << 20;
