@@ -70,6 +70,22 @@ TEST_CASE("generate takes an encoder-decoder by its type too", "[pretrained]") {
   CHECK(to_json(written.ids) == facts_of("t5").at("beams"));
 }
 
+TEST_CASE("generated text loses the spaces before punctuation if the tokenizer's config asks", "[pretrained]") {
+  const CopiedModel folder("t5");
+  const auto written = [&] {
+    const pretrained::TextModel model = folder.open();
+    const text::Tokens wanted = model.tokenizer().encode("a , the kiln , b");
+    text::GenerateOptions options;
+    options.on_logits = [&](std::span<float> logits, std::span<const std::int64_t> ids) {
+      logits[wanted.at(ids.size())] = 1000;
+    };
+    return model.generate("a", options).text;
+  };
+  CHECK(written() == "a , the kiln , b");
+  folder.set("clean_up_tokenization_spaces", "true", "tokenizer_config.json");
+  CHECK(written() == "a, the kiln, b");
+}
+
 TEST_CASE("a hook on the logits sees the new tokens, and decides the next", "[pretrained]") {
   text::GenerateOptions options{.max_tokens = 4, .beams = GENERATE(1, 2)};
   options.on_logits = [](std::span<float> logits, std::span<const std::int64_t> ids) {
@@ -127,6 +143,7 @@ TEST_CASE("an answer is the best span of whole words, anywhere in a long context
     CHECK(answer.probability > 0.9);
   }
   CHECK_THROWS_WITH(model.answer("why", ""), says("context is empty"));
+  CHECK_THROWS_WITH(model.answer("why", "  "), says("context has no words"));
   CHECK_THROWS_WITH(model.answer(repeated("a ", 60), "b"), says("no room"));
 }
 

@@ -60,6 +60,18 @@ TEST_CASE("a long sound is heard in order to its end, and its silence gives no w
   CHECK(model.transcribe(Floats(50'000), 16'000).segments.empty());
 }
 
+TEST_CASE("Whisper's files limit its tokens, and say what counts as noise", "[audio]") {
+  const CopiedModel folder("whisper");
+  const auto text = [&] {
+    return pretrained::SpeechModel::open<Base>(folder.path).transcribe(chirp(12'000), 16'000).text;
+  };
+  folder.set("max_new_tokens", "3", "generation_config.json");
+  CHECK(text() == facts_of("whisper").at("text").string().substr(0, 3));
+  folder.set("no_speech_threshold", "0", "generation_config.json");
+  folder.set("logprob_threshold", "0", "generation_config.json");
+  CHECK(text().empty());
+}
+
 TEST_CASE("the language that a tuned Whisper's files fix is used", "[audio]") {
   const CopiedModel folder("whisper");
   const bool is_older_form = GENERATE(false, true);

@@ -14,7 +14,7 @@ target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} s
 if(KILN_WITH_AUDIO)
   file(GLOB speech CONFIGURE_DEPENDS src/speech/*.cpp)
   target_sources(kiln_pretrained PRIVATE ${speech})
-  target_link_libraries(kiln_pretrained PUBLIC kiln::audio PRIVATE ICU::uc)
+  target_link_libraries(kiln_pretrained PUBLIC kiln::audio)
 endif()
 
 if(KILN_WITH_DOWNLOAD)

@@ -134,8 +134,7 @@ text::Generation TextModel::rewritten(text::Tokens source, text::GenerateOptions
   detail::require(settings.decoder_start().size() == 1, "{}: its files must name one decoder_start_token_id",
                   model_->name());
   options = detail::in_context(model_->name(), [&] { return settings.completed(std::move(options), 1); });
-  // A translation is about as long as its source, and must not end at the usual limit.
-  if (!options.max_tokens) options.max_tokens = std::max(detail::usual_max_tokens, 2 * std::ssize(source));
+  if (!options.max_tokens) options.max_tokens = detail::max_tokens_for(source);
   const BackendScope scope = model_->scope();
   const detail::Module& module = model_->module();
   const auto start = std::chrono::steady_clock::now();

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "kiln/base/log_sum_exp.hpp"
 #include "kiln/pretrained/text_model.hpp"
 #include "text_batches.hpp"
 
@@ -48,8 +49,7 @@ std::vector<TokenPlace> central_places(const Windows& windows, std::size_t numbe
   std::int64_t already_taken = 0;
   for (std::size_t w = windows.starts[number]; w < windows.starts[number + 1]; ++w) {
     const std::vector<std::int64_t> places = places_of_text(windows.all[w], 0);
-    const bool is_last = w + 1 == windows.starts[number + 1];
-    const std::int64_t shared = is_last ? 0 : std::min(window_overlap, std::ssize(places) / 2);
+    const std::int64_t shared = windows.all[w].overlap;
     for (std::int64_t i = already_taken; i < std::ssize(places) - shared / 2; ++i) chosen.push_back({w, places[i]});
     already_taken = shared - shared / 2;
   }
@@ -57,10 +57,8 @@ std::vector<TokenPlace> central_places(const Windows& windows, std::size_t numbe
 }
 
 std::vector<double> softmax_of(std::vector<double> logits) {
-  const double greatest = std::ranges::max(logits);
-  double total = 0;
-  for (double& value : logits) total += value = std::exp(value - greatest);
-  for (double& value : logits) value /= total;
+  const double log_total = detail::log_sum_exp(logits);
+  for (double& value : logits) value = std::exp(value - log_total);
   return logits;
 }
 
@@ -144,6 +142,15 @@ void widen_to_whole_words(WindowAnswer& answer, std::span<const text::Encoding> 
   }
 }
 
+/// A tokenizer.json that has no config does not say which of its tokens that is.
+std::string mask_token_of(const text::Tokenizer& tokenizer) {
+  if (const Json* named = tokenizer.special_tokens().find("mask_token")) return named->string();
+  const bool has_berts = tokenizer.id_of("[MASK]").has_value();
+  detail::require(has_berts != tokenizer.id_of("<mask>").has_value(),
+                  "its tokenizer needs a tokenizer_config.json that names its mask_token");
+  return has_berts ? "[MASK]" : "<mask>";
+}
+
 std::vector<Filling> likeliest_tokens(const TensorData& logits, std::int64_t top, const text::Tokenizer& tokenizer) {
   const std::vector<double> probabilities = softmax_of(logits.to_vector<double>());
   text::Tokens ids(probabilities.size());
@@ -210,6 +217,7 @@ std::vector<Span> TextModel::answer_each(const std::vector<text::TextPair>& ques
       const WindowAnswer found = best_answer(windows.all[w], logits[w]);
       if (found.logit > best.logit) best = found;
     }
+    detail::require(best.first.text == 1, "text {}: the context has no words", i + 1);
     // Other tokenizers count the punctuation after a word to the word.
     if (tokenizer_.marks_subwords())
       widen_to_whole_words(best, std::span(windows.all).first(windows.starts[i + 1]).subspan(windows.starts[i]));
@@ -223,8 +231,7 @@ std::vector<std::vector<Filling>> TextModel::fill_mask(const std::string& text, 
   detail::require_head(*model_, models::Head::language_model, "fills masks");
   detail::require(!model_->module().has_decoder(), "{}: it generates text, and fills no mask", model_->name());
   detail::require(top > 0, "top is {}, but must be positive", top);
-  const Json* mask = tokenizer_.special_tokens().find("mask_token");
-  detail::require(mask != nullptr, "{}: its tokenizer_config.json names no mask_token", model_->name());
+  const std::string mask = detail::in_context(model_->name(), [&] { return mask_token_of(tokenizer_); });
   Windows windows;
   windows.add(tokenizer_, {text}, longest_input());
   std::vector<std::vector<Filling>> fillings;
@@ -232,12 +239,11 @@ std::vector<std::vector<Filling>> TextModel::fill_mask(const std::string& text, 
   std::optional<std::size_t> latest;
   TensorData logits;
   for (const auto [window, place] : central_places(windows, 0)) {
-    if (windows.all[window].ids[place] != tokenizer_.id_of(mask->string())) continue;
+    if (windows.all[window].ids[place] != tokenizer_.id_of(mask)) continue;
     if (std::exchange(latest, window) != window) logits = detail::outputs_for(*model_, {windows.all[window]}, 1)[0];
     fillings.push_back(likeliest_tokens(logits.row(place), top, tokenizer_));
   }
-  detail::require(!fillings.empty(), "'{:.60}' has no {}, which is what {} fills", text, mask->string(),
-                  model_->name());
+  detail::require(!fillings.empty(), "'{:.60}' has no {}, which is what {} fills", text, mask, model_->name());
   return fillings;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kiln/base/log_sum_exp.hpp"
 #include "logit_rules.hpp"
 
 namespace kiln::detail {
@@ -27,11 +28,8 @@ struct Extension {
 };
 
 void to_log_probabilities(std::span<float> logits) {
-  const float greatest = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - greatest);
-  require(std::isfinite(total), "generate: the model's output is NaN or infinite");
-  const float log_total = greatest + static_cast<float>(std::log(total));
+  const auto log_total = static_cast<float>(log_sum_exp(logits));
+  require(std::isfinite(log_total), "generate: the model's output is NaN or infinite");
   for (float& logit : logits) logit -= log_total;
 }
 

@@ -22,24 +22,14 @@ DecodeStep token_step(Rewrite rewrite) {
   };
 }
 
-/// Removes the spaces that splitting put before punctuation and contractions.
-void clean_up_spaces(std::string& token) {
-  static const std::vector<std::pair<Pattern, std::string_view>> rules = {
-      {literal_pattern(" ."), "."},     {literal_pattern(" ?"), "?"},           {literal_pattern(" !"), "!"},
-      {literal_pattern(" ,"), ","},     {literal_pattern(" ' "), "'"},          {literal_pattern(" n't"), "n't"},
-      {literal_pattern(" 'm"), "'m"},   {literal_pattern(" do not"), " don't"}, {literal_pattern(" 's"), "'s"},
-      {literal_pattern(" 've"), "'ve"}, {literal_pattern(" 're"), "'re"}};
-  for (const auto& [pattern, content] : rules) token = replace_matches(token, pattern, content);
-}
-
 DecodeStep word_piece_step(const Json& component) {
   component.allow_keys({"type", "prefix", "cleanup"});
   const bool cleans_up = setting_or(component, "cleanup", true);
-  return token_step(
-      [cleans_up, prefix = setting_or<std::string>(component, "prefix", "##")](std::string& token, bool is_first) {
-        if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
-        if (cleans_up) clean_up_spaces(token);
-      });
+  return token_step([cleans_up, do_not = literal_pattern(" do not"),
+                     prefix = setting_or<std::string>(component, "prefix", "##")](std::string& token, bool is_first) {
+    if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
+    if (cleans_up) token = replace_matches(without_split_spaces(token), do_not, " don't");
+  });
 }
 
 DecodeStep metaspace_decode_step(const Metaspace& settings) {
@@ -165,6 +155,16 @@ class DecoderReader {
 };
 
 }  // namespace
+
+std::string without_split_spaces(std::string text) {
+  static const std::vector<std::pair<Pattern, std::string_view>> rules = {
+      {literal_pattern(" ."), "."},    {literal_pattern(" ?"), "?"},   {literal_pattern(" !"), "!"},
+      {literal_pattern(" ,"), ","},    {literal_pattern(" ' "), "'"},  {literal_pattern(" n't"), "n't"},
+      {literal_pattern(" 'm"), "'m"},  {literal_pattern(" 's"), "'s"}, {literal_pattern(" 've"), "'ve"},
+      {literal_pattern(" 're"), "'re"}};
+  for (const auto& [pattern, content] : rules) text = replace_matches(text, pattern, content);
+  return text;
+}
 
 std::vector<DecodeStep> read_decoder(const Json& file) {
   if (find_setting(file, "decoder") == nullptr) {

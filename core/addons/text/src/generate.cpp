@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "beam_search.hpp"
+#include "decoder.hpp"
 #include "kiln/base/option.hpp"
 #include "logit_rules.hpp"
 
@@ -20,25 +21,33 @@ class Continuation {
  public:
   Continuation(const kiln::text::Tokenizer& tokenizer, Generation& result, const GenerateOptions& options)
       : decoder_(tokenizer, {.skip_special_tokens = true}),
+        cleans_up_(tokenizer.cleans_up_spaces()),
         bytes_of_prompt_(tokenizer.decode(result.prompt_ids, {.skip_special_tokens = true}).size()),
         result_(result),
         options_(options) {
     for (const std::int64_t id : result.prompt_ids) push(id);
   }
 
-  void push(std::int64_t id) { write(decoder_.push(id)); }
-  void finish() { write(decoder_.finish()); }
+  void push(std::int64_t id) { write(decoder_.push(id), false); }
+  void finish() { write(decoder_.finish(), true); }
 
  private:
-  void write(std::string_view piece) {
-    const std::size_t old = std::min(bytes_of_prompt_, piece.size());
+  void write(std::string_view decoded, bool is_last) {
+    const std::size_t old = std::min(bytes_of_prompt_, decoded.size());
     bytes_of_prompt_ -= old;
-    piece.remove_prefix(old);
+    unclean_ += decoded.substr(old);
+    if (cleans_up_ && !is_last &&
+        unclean_.find(' ', unclean_.size() - std::min<std::size_t>(unclean_.size(), 3)) != std::string::npos)
+      return;
+    const std::string piece =
+        cleans_up_ ? tokenizer::without_split_spaces(std::exchange(unclean_, "")) : std::exchange(unclean_, "");
     result_.text += piece;
     if (options_.on_text && !piece.empty()) options_.on_text(piece);
   }
 
   kiln::text::StreamDecoder decoder_;
+  bool cleans_up_;
+  std::string unclean_;
   std::size_t bytes_of_prompt_;
   Generation& result_;
   const GenerateOptions& options_;

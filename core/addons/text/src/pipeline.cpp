@@ -41,6 +41,7 @@ Pipeline::Pipeline(const Json& file, const TokenizerConfig& config)
   const std::string version = setting_or<std::string>(file, "version", "1.0");
   require(version == "1.0", "the version '{:.40}' is not implemented; Kiln reads 1.0", version);
   in_context("model", [&] { read_model(model_json); });
+  cleans_up_spaces = config.cleans_up_spaces && model_type(model_json) != "BPE";
   normalizer = Normalizer(config.components);
   pre_tokenizer = PreTokenizer(config.components, !normalizer.is_identity());
   in_context("added_tokens", [&] {

@@ -31,6 +31,7 @@ struct Pipeline {
 
   bool takes_any_bytes = false;
   bool marks_subwords = false;
+  bool cleans_up_spaces = false;
   std::int64_t max_length = INT64_MAX;
   Json special_tokens = Json::object();
   Vocabulary vocabulary;

@@ -126,11 +126,12 @@ std::vector<Encoding> PostProcessor::windows(const std::vector<Encoding>& texts,
   const std::int64_t total = std::ssize(texts.back().ids);
   std::vector<Encoding> all;
   std::vector<Encoding> parts(texts.begin(), texts.end() - 1);
-  for (std::int64_t first = 0;; first += room - std::min(overlap, room / 2)) {
+  for (std::int64_t first = 0;; first += room - all.back().overlap) {
     append_tokens(parts.emplace_back(), texts.back(), first, std::min(room, total - first));
     all.push_back(assemble(parts, {.with_offsets = true}));
     parts.pop_back();
     if (total - first <= room) return all;
+    all.back().overlap = std::min(overlap, room / 2);
   }
 }
 

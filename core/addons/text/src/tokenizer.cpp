@@ -78,6 +78,8 @@ std::optional<std::int64_t> Tokenizer::id_of(std::string_view token) const { ret
 
 bool Tokenizer::marks_subwords() const { return pipeline_->marks_subwords; }
 
+bool Tokenizer::cleans_up_spaces() const { return pipeline_->cleans_up_spaces; }
+
 std::int64_t Tokenizer::vocabulary_size() const { return pipeline_->vocabulary_size(); }
 
 std::int64_t Tokenizer::model_max_length() const { return pipeline_->max_length; }

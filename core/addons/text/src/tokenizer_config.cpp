@@ -211,6 +211,7 @@ TokenizerConfig::TokenizerConfig(const Json& file, const Json& config) {
     special_tokens = add_special_tokens(config, type.usual_tokens, list);
     if (!type.post_processor.empty() && components.find("post_processor") == nullptr)
       components.add("post_processor", cls_and_sep(type.post_processor, file.at("model").at("vocab"), special_tokens));
+    cleans_up_spaces = setting_or(config, "clean_up_tokenization_spaces", false);
     splits_special_tokens = setting_or(config, "split_special_tokens", false);
 
     const std::string side = setting_or<std::string>(config, "truncation_side", cuts_start ? "left" : "right");

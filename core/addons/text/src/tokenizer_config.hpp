@@ -17,6 +17,7 @@ struct TokenizerConfig {
   Json special_tokens = Json::object();
   /// Whether a special token in a text is read as any other text.
   bool splits_special_tokens = false;
+  bool cleans_up_spaces = false;
   bool cuts_start = false;
   bool has_token_types = true;
   std::int64_t max_length = INT64_MAX;

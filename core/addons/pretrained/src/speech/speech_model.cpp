@@ -4,6 +4,7 @@
 
 #include "generation_settings.hpp"
 #include "kiln/audio.hpp"
+#include "kiln/base/log_sum_exp.hpp"
 #include "speech/timestamps.hpp"
 
 namespace kiln::pretrained {
@@ -22,9 +23,10 @@ Tensor<Dynamic, 3> log_mel_features(std::span<const float> samples, const detail
   return unsqueeze((maximum(levels, max(levels) - 8) + 4) / 4, 0);
 }
 
-/// Below -80 dB, nothing can be heard, but Whisper would still write a word or two.
+/// Whisper would write a word or two even for silence.
 bool is_silent(std::span<const float> samples) {
-  return std::ranges::all_of(samples, [](float sample) { return std::abs(sample) < 1e-4F; });
+  constexpr float minus_80_decibels = 1e-4F;
+  return std::ranges::all_of(samples, [](float sample) { return std::abs(sample) < minus_80_decibels; });
 }
 
 const Files& files_of_speech(const AnyModel& model) {
@@ -66,14 +68,16 @@ class SpeechModel::Transcription {
     if (settings_.languages.empty()) result_.language = "en";
   }
 
-  Transcript of(const SampleSource& read) {
+  /// `name` is for errors.
+  Transcript of(const std::string& name, const SampleSource& read) {
     const BackendScope scope = parts_.model.scope();
     const auto window = static_cast<std::size_t>(settings_.window);
     // One more sample shows whether the sound goes on.
     std::vector<float> unheard = read(window + 1);
-    has_timestamps_ = options_.timestamps || unheard.size() > window;
+    has_timestamps_ = options_.timestamps || settings_.always_has_timestamps || unheard.size() > window;
     for (std::int64_t position = 0; !unheard.empty();) {
-      const detail::HeardWindow heard = hear(std::span(unheard).first(std::min(unheard.size(), window)));
+      const detail::HeardWindow heard =
+          detail::in_context(name, [&] { return hear(std::span(unheard).first(std::min(unheard.size(), window))); });
       for (const detail::TimedTokens& segment : heard.segments) add_segment(position, segment);
       position += heard.covered;
       unheard.erase(unheard.begin(), unheard.begin() + heard.covered);
@@ -96,11 +100,9 @@ class SpeechModel::Transcription {
     const double no_speech = std::exp(logits[settings_.no_speech_token()] - detail::log_sum_exp(logits));
     const std::string language = result_.language.empty() ? likeliest_language(logits) : result_.language;
 
-    // These two limits are those of Whisper's paper: words that the model is sure of count, even where it doubts that
-    // there is speech.
-    const bool doubts_speech = no_speech > 0.6;
+    const bool doubts_speech = no_speech > settings_.no_speech_threshold;
     const auto [ids, mean_log_probability] = write(*decoding, language, doubts_speech);
-    if (doubts_speech && mean_log_probability < -1) return nothing;
+    if (doubts_speech && mean_log_probability < settings_.logprob_threshold) return nothing;
     result_.language = language;
     return detail::read_segments(settings_, ids, std::ssize(samples));
   }
@@ -128,8 +130,9 @@ class SpeechModel::Transcription {
     const std::int64_t context = parts_.model.module().context_length();
     const std::int64_t end_token = parts_.generation.end_tokens()[0];
     double log_probability = 0;
-    text::GenerateOptions greedy{.max_tokens = context - std::ssize(prompt), .sampling = {.temperature = 0}};
-    if (needs_probability) greedy.beams = 1;
+    text::GenerateOptions greedy{.max_tokens = std::min(settings_.max_tokens, context - std::ssize(prompt)),
+                                 .sampling = {.temperature = 0}};
+    if (needs_probability) greedy.beams = 1;  // so that the hook sees only the tokens that are taken
     greedy.on_logits = [&](std::span<float> logits, std::span<const std::int64_t> written) {
       if (has_timestamps_) detail::apply_timestamp_rules(settings_, end_token, logits, written);
       if (needs_probability) log_probability += std::ranges::max(logits) - detail::log_sum_exp(logits);
@@ -166,7 +169,7 @@ SpeechModel::SpeechModel(const AnyModel& model)
 
 Transcript SpeechModel::transcribe(const std::string& path, const TranscribeOptions& options) const {
   audio::Reader reader(path, parts_->settings.spectrogram.sample_rate);
-  return Transcription(*parts_, options).of([&](std::size_t count) { return reader.read(count); });
+  return Transcription(*parts_, options).of(path, [&](std::size_t count) { return reader.read(count); });
 }
 
 Transcript SpeechModel::transcribe(std::span<const float> samples, std::int64_t sample_rate,
@@ -175,7 +178,7 @@ Transcript SpeechModel::transcribe(std::span<const float> samples, std::int64_t 
                   "transcribe: a sample is NaN or infinite");
   const std::vector<float> resampled = audio::resample(samples, sample_rate, parts_->settings.spectrogram.sample_rate);
   std::span<const float> rest = resampled;
-  return Transcription(*parts_, options).of([&](std::size_t count) {
+  return Transcription(*parts_, options).of("transcribe", [&](std::size_t count) {
     const std::span<const float> next = rest.first(std::min(count, rest.size()));
     rest = rest.subspan(next.size());
     return std::vector<float>(next.begin(), next.end());

@@ -1,11 +1,11 @@
 #include "speech/speech_settings.hpp"
 
 #include <fmt/ranges.h>
-#include <unicode/locid.h>
 
 #include <ranges>
 
 #include "kiln/base/text.hpp"
+#include "speech/language_names.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -14,12 +14,6 @@ namespace {
 std::string without_brackets(const std::string& token) {
   return token.size() > 4 && token.starts_with("<|") && token.ends_with("|>") ? token.substr(2, token.size() - 4)
                                                                               : token;
-}
-
-std::string english_name_of(const std::string& code) {
-  icu::UnicodeString name;
-  std::string bytes;
-  return icu::Locale(code.c_str()).getDisplayLanguage(icu::Locale::getEnglish(), name).toUTF8String(bytes);
 }
 
 }  // namespace
@@ -32,6 +26,7 @@ SpeechSettings::SpeechSettings(const pretrained::Files& files, const Json& confi
   in_context("generation_config.json", [&] {
     read_tokens(generation, setting_or<std::int64_t>(config, "vocab_size", 51865));
     read_prompt(generation);
+    read_search(generation);
   });
 }
 
@@ -69,9 +64,6 @@ void SpeechSettings::read_tokens(const Json& json, std::int64_t vocabulary) {
 }
 
 void SpeechSettings::read_prompt(const Json& json) {
-  for (const char* key : {"compression_ratio_threshold", "logprob_threshold", "no_speech_threshold"})
-    require_setting(json, key, Json());
-  require_setting(json, "condition_on_prev_tokens", false);
   if (find_setting(json, "language") != nullptr || find_setting(json, "task") != nullptr) {
     if (const Json* given = find_setting(json, "language")) language = code_of(given->string());
     translates = setting_or<std::string>(json, "task", "") == "translate";
@@ -89,17 +81,23 @@ void SpeechSettings::read_prompt(const Json& json) {
   }
 }
 
+void SpeechSettings::read_search(const Json& json) {
+  require_setting(json, "compression_ratio_threshold", Json());
+  require_setting(json, "condition_on_prev_tokens", false);
+  no_speech_threshold = setting_or(json, "no_speech_threshold", no_speech_threshold);
+  logprob_threshold = setting_or(json, "logprob_threshold", logprob_threshold);
+  always_has_timestamps = setting_or(json, "return_timestamps", false);
+  // For Whisper alone, transformers does not count the prompt towards max_length.
+  max_tokens = setting_or(json, "max_new_tokens", setting_or(json, "max_length", max_tokens));
+}
+
 std::string SpeechSettings::code_of(const std::string& given) const {
-  std::string wanted = lower_case(without_brackets(given));
+  std::string wanted = language_code_for(lower_case(without_brackets(given)));
   if (languages.empty()) {
-    require_usage(wanted == "en" || wanted == "english", "the language is '{:.40}', but this model only knows English",
-                  given);
+    require_usage(wanted == "en", "the language is '{:.40}', but this model only knows English", given);
     return "en";
   }
   if (languages.contains(wanted)) return wanted;
-  for (const auto& [code, token] : languages) {
-    if (lower_case(english_name_of(code)) == wanted) return code;
-  }
   throw UsageError(text("the language is '{:.40}', but the model knows {:.500}", given,
                         fmt::format("{}", fmt::join(std::views::keys(languages), ", "))));
 }

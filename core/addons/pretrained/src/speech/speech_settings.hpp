@@ -28,6 +28,13 @@ struct SpeechSettings {
   std::int64_t no_timestamps_token = 0;
   /// The latest that the first segment of a window may start, in timestamps.
   std::optional<std::int64_t> latest_first_timestamp;
+  bool always_has_timestamps = false;
+  /// In one window.
+  std::int64_t max_tokens = INT64_MAX;
+  /// A window is taken for noise if the model gives "no speech" a probability above the first, and its tokens have a
+  /// mean log-probability below the second. The defaults are those of Whisper's paper.
+  double no_speech_threshold = 0.6;
+  double logprob_threshold = -1;
 
   // Every Whisper's vocabulary has these next to that token.
   std::int64_t no_speech_token() const { return no_timestamps_token - 1; }
@@ -39,6 +46,7 @@ struct SpeechSettings {
   void read_features(const Json& json, const Json& config);
   void read_tokens(const Json& json, std::int64_t vocabulary);
   void read_prompt(const Json& json);
+  void read_search(const Json& json);
 };
 
 }  // namespace kiln::detail

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kiln/base/log_sum_exp.hpp"
+
 namespace kiln::detail {
 namespace {
 
@@ -11,14 +13,6 @@ void ban_tokens(std::span<float> logits, std::int64_t first, std::int64_t end = 
 }
 
 }  // namespace
-
-double log_sum_exp(std::span<const float> logits) {
-  const float greatest = std::ranges::max(logits);
-  if (greatest == -HUGE_VALF) return greatest;
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - greatest);
-  return greatest + std::log(total);
-}
 
 void apply_timestamp_rules(const SpeechSettings& settings, std::int64_t end_token, std::span<float> logits,
                            std::span<const std::int64_t> written) {

@@ -26,7 +26,4 @@ struct HeardWindow {
 /// What the tokens `written`, without the end token, say of a window that has this many `samples`.
 HeardWindow read_segments(const SpeechSettings& settings, std::span<const std::int64_t> written, std::int64_t samples);
 
-/// The logarithm of the sum of the exponentials.
-double log_sum_exp(std::span<const float> logits);
-
 }  // namespace kiln::detail

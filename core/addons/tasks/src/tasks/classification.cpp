@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "built_in.hpp"
+#include "kiln/base/log_sum_exp.hpp"
 #include "kiln/tensor/loss.hpp"
 
 namespace kiln::tasks {
@@ -13,13 +14,6 @@ Outcome class_loss(const AnyModel& model, const data::Example& batch) {
   const Tensor<Dynamic, 2> logits = output_rows(model, batch.input);
   const auto labels = Tensor<Dynamic, 1, Int>::from(batch.target, {DType::i64, logits.device()});
   return {cross_entropy(logits, labels), logits.primitive()};
-}
-
-double log_sum_exp(const std::vector<double>& logits) {
-  const double greatest = std::ranges::max(logits);
-  double total = 0;
-  for (const double logit : logits) total += std::exp(logit - greatest);
-  return greatest + std::log(total);
 }
 
 void interpret_classes(const ModelCard& card, std::int64_t top, Prediction& prediction) {
@@ -32,7 +26,7 @@ void interpret_classes(const ModelCard& card, std::int64_t top, Prediction& pred
     return list_classes(card, top, output, output, "probability", prediction);
   }
   std::vector<double> probabilities = output;
-  const double log_total = log_sum_exp(output);
+  const double log_total = detail::log_sum_exp(output);
   for (double& value : probabilities) value = std::exp(value - log_total);
   list_classes(card, top, output, probabilities, "probability", prediction);
 }
@@ -53,7 +47,7 @@ class Confusion final : public Review {
         ++classes_[truth].right;
         continue;
       }
-      const double log_total = log_sum_exp(logits);
+      const double log_total = detail::log_sum_exp(logits);
       const double confidence = std::exp(logits[predicted] - log_total);
       mistakes_.add({sample, log_total - logits[truth], names_[truth],
                      detail::text("{} ({:.0f}%)", names_[predicted], 100 * confidence)});

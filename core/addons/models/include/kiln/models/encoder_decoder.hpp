@@ -23,7 +23,7 @@ struct ProjectedAttention {
   nn::Linear<B> k_proj;              ///< To the keys.
   nn::Linear<B> v_proj;              ///< To the values.
   nn::Linear<B> out_proj;            ///< From the merged heads.
-  std::int64_t heads;                ///< Their number.
+  std::int64_t heads;                ///< Each has an equal share of those projections.
   double dropout;                    ///< Of the attention weights.
   std::optional<double> scale = {};  ///< Of the scores; by default 1 / sqrt(E).
   nn::Mode<B> mode = {};             ///< Training or evaluation.

@@ -65,7 +65,7 @@ struct ModernBertAttention {
   nn::Linear<B> Wqkv;        ///< To the queries, keys and values, side by side.
   nn::Linear<B> Wo;          ///< From the merged heads.
   nn::Dropout<B> out_drop;   ///< After that. The attention weights get the same.
-  std::int64_t heads;        ///< Their number.
+  std::int64_t heads;        ///< Each has an equal share of the width.
   RopeOptions rope_options;  ///< The frequencies.
 
   /// Keeps the shape [N, T, width].

@@ -212,7 +212,7 @@ struct T5 {
 
   /// The longest sequence. Its positions are relative, so the limit is only that of the bias, which takes 4 bytes for
   /// each head and each pair of tokens.
-  static std::int64_t context_length() { return 16'384; }
+  static std::int64_t context_length() { return 4096; }
 
   /// Maps token ids [N, S] to the encoder's states [N, S, width], which sentence-transformers pools.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {}) const {

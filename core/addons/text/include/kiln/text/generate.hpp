@@ -62,6 +62,10 @@ struct Generation {
 namespace detail {
 
 inline constexpr std::int64_t usual_max_tokens = 200;
+/// A translation is about as long as its source, and must not end at the usual limit.
+inline std::int64_t max_tokens_for(const kiln::text::Tokens& source) {
+  return std::max(usual_max_tokens, 2 * std::ssize(source));
+}
 
 /// Starts `decoding` anew, on `prompt`.
 kiln::text::Generation generate(Decoding& decoding, std::int64_t context_length, const kiln::text::Tokenizer& tokenizer,
@@ -76,10 +80,11 @@ namespace text {
 /// `models::T5`, reads the prompt and writes a new text.
 template <class Model>
 Generation generate(const Model& model, const Tokenizer& tokenizer, std::string_view prompt,
-                    const GenerateOptions& options = {}) {
+                    GenerateOptions options = {}) {
   static_assert(!AutodiffBackend<nn::BackendOf<Model>>, "generate needs no gradients; pass inner(model)");
   const Tokens ids = tokenizer.encode(prompt);
   if constexpr (detail::EncoderDecoder<Model>) {
+    if (!options.max_tokens) options.max_tokens = detail::max_tokens_for(ids);
     const auto decoding = detail::decoding_of(model, model.encode(detail::ids_for(model, pad({ids}))));
     Generation result =
         detail::generate(*decoding, model.context_length(), tokenizer, {model.config.decoder_start_token_id}, options);

@@ -51,6 +51,7 @@ struct Encoding {
   Tokens types;  ///< For each id, transformers' `token_type_ids`, by which BERT tells the texts apart.
   std::vector<Offsets> offsets = {};  ///< For each id, if they were asked for.
   bool is_cut = false;                ///< Whether tokens were left out to fit `max_length`.
+  std::int64_t overlap = 0;  ///< For one of `encode_windows`, how many tokens of its text the next one has too.
 };
 
 /// The options of `Tokenizer::encode`.
@@ -101,6 +102,9 @@ class Tokenizer {
   std::optional<std::int64_t> id_of(std::string_view token) const;
   /// Whether the tokens inside a word are marked, as WordPiece does with `##`.
   bool marks_subwords() const;
+  /// Whether generated text loses the spaces before its punctuation, as the config's `clean_up_tokenization_spaces`
+  /// asks. Like transformers, Kiln never does that for a BPE, whose spaces are meant.
+  bool cleans_up_spaces() const;
   /// One more than the largest id, added tokens included.
   std::int64_t vocabulary_size() const;
   /// The config's `model_max_length`, or the largest number there is.
