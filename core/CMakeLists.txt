@@ -18,7 +18,7 @@ if(MINGW)
   target_compile_options(kiln_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-Wa,-muse-unaligned-vector-move,-mbig-obj>)
 endif()
 # These convert and copy whole arrays, which pays for the compiler's vectoriser.
-set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/train/communicator.cpp
+set_source_files_properties(src/base/tensor_data.cpp src/data/transform.cpp src/nn/lora.cpp src/train/communicator.cpp
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 # These have a few small functions for every op.
 set_source_files_properties(src/graph/any_op.cpp src/graph/run_any_op.cpp PROPERTIES COMPILE_OPTIONS -O1)

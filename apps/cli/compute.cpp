@@ -38,7 +38,9 @@ void ComputeFlags::add_to(CLI::App& app) {
   app.add_option("--backend", backend, "By default cpu, or libtorch for a GPU")->check(CLI::IsMember(backends));
   app.add_option("--device", device, "cpu, cuda or cuda:N")->check(CLI::Validator(why_no_device, ""));
   app.add_option("--threads", threads, "By default OMP_NUM_THREADS, or all cores")->check(count_up_to(1024));
-  add_enum(app, "--precision", precision, "Of products and convs; by default f32. int8 is for inference");
+  add_enum(
+      app, "--precision", precision,
+      "Of products and convs; by default f32. int8 and int4 are for inference, and for the frozen weights of LoRA");
   app.add_flag("--cudnn-benchmark", gpu.cudnn_benchmark, "On a GPU, find the fastest algorithm for each conv");
   app.add_flag("--deterministic", gpu.deterministic, "On a GPU, give the same bits in each run, as a CPU does");
   add_choice(
@@ -48,9 +50,9 @@ void ComputeFlags::add_to(CLI::App& app) {
 }
 
 BackendChoice ComputeFlags::start(bool needs_gradients) const {
-  const bool is_int8 = precision == Precision::int8;
-  if (is_int8 && needs_gradients)
-    throw UsageError("--precision int8 is for inference, and has no gradients; train in f32 or bf16");
+  if (rounds_weights() && needs_gradients)
+    throw UsageError(detail::text(
+        "--precision {} is for inference, and has no gradients; train in f32 or bf16, or with --lora", *precision));
   Device chosen = Device::parse(device);
   const auto built = engines();
   const std::string usual = chosen == Device::cpu() ? "cpu" : "libtorch";
@@ -58,16 +60,16 @@ BackendChoice ComputeFlags::start(bool needs_gradients) const {
   const Engine& engine = *built.at(name)();
   // A scheduler may show each rank only its own GPU, as number 0.
   if (device == "cuda") chosen.index = local_rank % std::max(1, engine.gpu_count());
-  const DType products = precision && !is_int8 ? parse_enum<DType>(to_string(*precision)) : DType::f32;
+  const DType products = precision && !rounds_weights() ? parse_enum<DType>(to_string(*precision)) : DType::f32;
   const BackendChoice started = engine.start(chosen, threads.value_or(default_thread_count()), products, gpu);
-  if (is_int8 && name != "cpu")
-    warn("only --backend cpu has int8 kernels; here the weights are rounded, but save no time or memory");
+  if (rounds_weights() && name != "cpu")
+    warn("only --backend cpu has integer kernels; here the weights are rounded, but save no time or memory");
   return started;
 }
 
-std::optional<bool> ComputeFlags::quantize() const {
+std::optional<nn::Quantization> ComputeFlags::quantize() const {
   if (!precision) return std::nullopt;
-  return precision == Precision::int8;
+  return rounds_weights() ? parse_enum<nn::Quantization::Kind>(to_string(*precision)) : nn::Quantization::none;
 }
 
 }  // namespace kiln::cli

@@ -38,7 +38,8 @@ void add_header(CLI::App& app, std::optional<bool>& header) {
 }
 
 void add_context(CLI::App& app, std::optional<std::int64_t>& context) {
-  app.add_option("--context", context, "The tokens in a sample of text; by default 128, or all that a classifier takes")
+  app.add_option("--context", context,
+                 "The tokens in a sample of text; by default 128, 2048 for a chat, or all that a classifier takes")
       ->check(count_up_to(1 << 24));
 }
 
@@ -62,6 +63,22 @@ void add_input(CLI::App& app, tasks::InputOptions& input) {
   add_header(app, input.header);
   add_enum(app, "--decimal-mark", input.decimal_mark, "For a table in which only numbers such as 2,805 have one");
   add_enum(app, "--date-order", input.date_order, "For a table in which no day is above 12");
+}
+
+void AdapterFlag::add_to(CLI::App& app) {
+  app.add_option("--adapter", source, "A LoRA adapter of Kiln or peft for those weights: its folder, or hf:OWNER/NAME");
+}
+
+void AdapterFlag::require_not_its_file(const std::optional<std::string>& out) const {
+  if (!source || !out) return;
+  for (const std::string_view name : pretrained::Adapter::file_names)
+    detail::require_not_an_input(*out,
+                                 {detail::text("{}/{}", *source, name), detail::text("{}/adapter/{}", *source, name)});
+}
+
+pretrained::AnyModel AdapterFlag::applied_to(pretrained::AnyModel model) const {
+  if (source) return model.with_adapter(pretrained::Adapter::open(*source));
+  return model;
 }
 
 void WeightsFlags::add_to(CLI::App& app) {

@@ -3,7 +3,7 @@
 #include "cli/compute.hpp"
 #include "cli/console.hpp"
 #include "kiln/graph/file.hpp"
-#include "kiln/pretrained/stored_model.hpp"
+#include "kiln/pretrained/any_model.hpp"
 #include "kiln/tasks/input_options.hpp"
 
 /// The flags that several commands have, and the checks of their values.
@@ -46,6 +46,16 @@ void add_context(CLI::App& app, std::optional<std::int64_t>& context);
 void add_sizes(CLI::App& app, models::ModelSizes& sizes);
 /// Those for pictures, arrays and tables. Warnings then go to standard error.
 void add_input(CLI::App& app, tasks::InputOptions& input);
+
+/// `--adapter`.
+struct AdapterFlag {
+  std::optional<std::string> source;
+
+  void add_to(CLI::App& app);
+  /// Refuses a path to write to that is one of its files.
+  void require_not_its_file(const std::optional<std::string>& out) const;
+  pretrained::AnyModel applied_to(pretrained::AnyModel model) const;
+};
 
 /// Which weights to use, and what they do not say themselves.
 struct WeightsFlags {

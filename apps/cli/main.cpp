@@ -14,6 +14,7 @@ void define_commands(CLI::App& app) {
   define_eval(*app.add_subcommand("eval", "Score trained weights on labelled data"));
   define_predict(*app.add_subcommand("predict", "Apply trained weights to pictures, rows, texts or arrays"));
   define_generate(*app.add_subcommand("generate", "Continue, answer, translate or summarise a text"));
+  define_chat(*app.add_subcommand("chat", "Talk to a language model"));
   define_transcribe(*app.add_subcommand("transcribe", "Turn speech into text"));
   define_embed(*app.add_subcommand("embed", "Turn texts or pictures into vectors"));
   define_tokenize(*app.add_subcommand("tokenize", "Turn texts into token ids"));
@@ -21,7 +22,7 @@ void define_commands(CLI::App& app) {
   define_run(*app.add_subcommand("run", "Run a graph file, an ONNX model or a program from torch.export"));
   define_export(
       *app.add_subcommand("export", "Write a trained model as ONNX, as a torch.export program, or its graph"));
-  define_quantize(*app.add_subcommand("quantize", "Write a model with its weights as int8"));
+  define_quantize(*app.add_subcommand("quantize", "Write a model with its weights as int8 or int4"));
   define_inspect(*app.add_subcommand("inspect", "Show a model or its weights as a table"));
   define_models(*app.add_subcommand("models", "List the architectures that Kiln has"));
 }

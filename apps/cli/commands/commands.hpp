@@ -22,6 +22,7 @@ void define_train(CLI::App& app);
 void define_eval(CLI::App& app);
 void define_predict(CLI::App& app);
 void define_generate(CLI::App& app);
+void define_chat(CLI::App& app);
 void define_transcribe(CLI::App& app);
 void define_embed(CLI::App& app);
 void define_tokenize(CLI::App& app);

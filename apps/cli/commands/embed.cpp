@@ -8,6 +8,7 @@ namespace {
 struct Embed {
   ComputeFlags compute;
   WeightsFlags trained;
+  AdapterFlag adapter;
   std::vector<std::string> inputs;
   std::string out;
   tasks::PredictOptions options{.batch_size = 32};
@@ -16,6 +17,7 @@ struct Embed {
     app.add_option("input", inputs, "Files of texts (.txt, .jsonl or CSV), or pictures and folders of them")
         ->required();
     trained.add_to(app);
+    adapter.add_to(app);
     app.add_option("--out", out, "The .npy file to write, with a row for each text or picture")->required();
     app.add_option("--batch-size", options.batch_size)->check(count_up_to());
     add_text_column(app, options.input.text_column);
@@ -26,8 +28,9 @@ struct Embed {
   void run() const {
     detail::require_not_an_input(out, inputs);
     const BackendChoice backend = compute.start();
-    const pretrained::AnyModel model =
-        tasks::open_to_predict(backend, trained.open(out), inputs, options.input, {.quantize = compute.quantize()});
+    adapter.require_not_its_file(out);
+    const pretrained::AnyModel model = adapter.applied_to(
+        tasks::open_to_predict(backend, trained.open(out), inputs, options.input, {.quantize = compute.quantize()}));
     const auto [vectors, pictures] = tasks::embed(model, inputs, options);
     io::write_npy(out, vectors);
     say_written(out, vectors.shape(), compute.json, pictures);

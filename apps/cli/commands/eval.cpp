@@ -7,11 +7,13 @@ namespace {
 struct Eval {
   ComputeFlags compute;
   WeightsFlags trained;
+  AdapterFlag adapter;
   std::string data;
   tasks::EvalOptions options;
 
   void add_to(CLI::App& app) {
     trained.add_to(app);
+    adapter.add_to(app);
     app.add_option("--data", data, "Its test split is scored; by default the embedded sample");
     add_enum(app, "--split", options.split,
              "For data with no test split. auto: the held-out tenth of the training data, or all of any other");
@@ -30,8 +32,8 @@ struct Eval {
   void run() {
     const BackendChoice backend = compute.start();
     options.input.threads = compute.threads;
-    const pretrained::AnyModel model =
-        tasks::open_to_evaluate(backend, trained.open(), data, options.input, {.quantize = compute.quantize()});
+    const pretrained::AnyModel model = adapter.applied_to(
+        tasks::open_to_evaluate(backend, trained.open(), data, options.input, {.quantize = compute.quantize()}));
     const tasks::Evaluation result = tasks::evaluate(model, data, options);
     say(compute.json ? as_json(result).dump() : as_line(result));
   }

@@ -9,6 +9,7 @@ namespace {
 struct Predict {
   ComputeFlags compute;
   WeightsFlags trained;
+  AdapterFlag adapter;
   std::vector<std::string> inputs;
   std::optional<std::string> out;
   tasks::PredictOptions options;
@@ -17,6 +18,7 @@ struct Predict {
     app.add_option("input", inputs, "Pictures or folders of them, a CSV file, a file of texts or one .npy batch")
         ->required();
     trained.add_to(app);
+    adapter.add_to(app);
     app.add_option("--out", out, "Write the logits, or a regression's values, to this .npy file");
     app.add_option("--top", options.top, "How many classes to print")->check(count_up_to());
     app.add_option("--batch-size", options.batch_size)->check(count_up_to());
@@ -28,8 +30,9 @@ struct Predict {
   void run() const {
     const BackendChoice backend = compute.start();
     if (out) detail::require_not_an_input(*out, inputs);
-    const pretrained::AnyModel model =
-        tasks::open_to_predict(backend, trained.open(out), inputs, options.input, {.quantize = compute.quantize()});
+    adapter.require_not_its_file(out);
+    const pretrained::AnyModel model = adapter.applied_to(
+        tasks::open_to_predict(backend, trained.open(out), inputs, options.input, {.quantize = compute.quantize()}));
     std::vector<TensorData> rows;
     bool has_printed = false;
     tasks::for_each_prediction(model, inputs, options, [&](tasks::Prediction prediction) {

@@ -36,9 +36,10 @@ struct Run {
   }
 
   StateDict run_graph(BackendChoice backend, const StateDict& given) const {
-    if (compute.quantize() == true)
-      throw UsageError(
-          "--precision int8 rounds a model's weights, and a graph file does not say which inputs those are");
+    detail::require_usage(
+        !compute.rounds_weights(),
+        "--precision {} rounds a model's weights, and a graph file does not say which inputs those are",
+        compute.precision.value_or(Precision::f32));
     if (io::is_torch_file(file)) {
       io::open_torch_file(file);  // throws for TorchScript, and says what to do
       throw UsageError(file + " holds weights, but no graph; save the model with torch.export");
@@ -59,7 +60,7 @@ struct Run {
     for (const graph::Port& output : stored.exported->facts().outputs) {
       if (output.type == "INT8") signed_bytes.insert(output.name);
     }
-    detail::write_safetensors(out, {results}, signed_bytes);
+    detail::write_safetensors(out, io::StoredTensors::of(results), signed_bytes);
     return results;
   }
 };

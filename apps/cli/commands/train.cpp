@@ -23,7 +23,7 @@ struct Train {
   }
 
   void add_data_flags(CLI::App& app) {
-    app.add_option("--data", options.data, "A path, fashion-mnist or mnist; by default an embedded sample");
+    app.add_option("--data", options.data, "A file or a folder, fashion-mnist or mnist; by default an embedded sample");
     app.add_option("--task", options.task, "By default that of --init, or classification")
         ->check(CLI::IsMember(tasks::task_names()));
     app.add_option("--label-column", options.input.label_column,
@@ -120,7 +120,8 @@ struct Train {
     detail::require_all_joined(1, "this Kiln was built without MPI");
 #endif
     options.input.threads = compute.threads;
-    const tasks::TrainedRun trained = tasks::train(compute.start(/*needs_gradients=*/true), options);
+    options.quantize = compute.quantize().value_or(nn::Quantization::none);
+    const tasks::TrainedRun trained = tasks::train(compute.start(/*needs_gradients=*/!options.lora), options);
     if (trained.test) say_results(trained);
     if (trained.result.signal != 0 && !trained.folder.empty())
       say(detail::text("stopped after step {}; {}", trained.result.steps, resume_hint(trained.folder)));
@@ -138,13 +139,15 @@ struct Train {
     const train::TrainResult& result = trained.result;
     if (!trained.sample.empty()) stream(detail::text("\n{}\n\n", trained.sample));
     say(detail::text("{}, after {} steps in {:.1f} s", trained.test->summary, result.steps, result.seconds));
-    say(detail::text("wrote {} and {}", trained.model_file, trained.report_file));
+    const std::string adapter = trained.adapter_folder.empty() ? "" : ", " + trained.adapter_folder;
+    say(detail::text("wrote {}{} and {}", trained.model_file, adapter, trained.report_file));
     if (!compute.json) return;
     Json line = test_scores(trained.test->scores);
     line.add("steps", result.steps);
     line.add("seconds", result.seconds);
     line.add("best_epoch", result.best_epoch);
     line.add("weights", trained.weights_file);
+    if (!trained.adapter_folder.empty()) line.add("adapter", trained.adapter_folder);
     say(line.dump());
   }
 };

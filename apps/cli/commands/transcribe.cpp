@@ -18,12 +18,14 @@ std::string without_first_space(const std::string& text) { return text.substr(te
 struct Transcribe {
   ComputeFlags compute;
   std::string weights;
+  AdapterFlag adapter;
   std::vector<std::string> files;
   pretrained::TranscribeOptions options;
 
   void add_to(CLI::App& app) {
     app.add_option("audio", files, "Sound files of any length: WAV, FLAC, MP3, Ogg and others")->required();
     add_weights(app, weights)->required();
+    adapter.add_to(app);
     app.add_option("--language", options.language,
                    "The one that is spoken, such as en or German; by default it is detected");
     app.add_flag("--translate", options.translate, "Write English, whatever is spoken");
@@ -33,8 +35,8 @@ struct Transcribe {
 
   void run() {
     const BackendChoice backend = compute.start();
-    const pretrained::SpeechModel model(
-        pretrained::AnyModel::load(backend, pretrained::StoredModel(weights), {.quantize = compute.quantize()}));
+    const pretrained::SpeechModel model(adapter.applied_to(
+        pretrained::AnyModel::load(backend, pretrained::StoredModel(weights), {.quantize = compute.quantize()})));
     const bool lists_segments = options.timestamps && !compute.json;
     for (const std::string& file : files) {
       const std::string heading = files.size() > 1 ? file + ": " : "";

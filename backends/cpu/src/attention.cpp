@@ -209,14 +209,15 @@ std::array<Handle, 2> Cpu::run(const op::Attention& op, Primitive query, Primiti
   if (dtype == DType::f64 || meta(query).shape.numel() == 0) return op.decompose<Cpu>(query, key, value, mask);
   const Shape whole = meta(query).shape;
   const Index key_heads = meta(key).shape[1];
-  if (whole[2] == 1 && whole[1] > key_heads && !mask && op.options.dropout_p == 0 &&
+  const bool has_mask_for_each_head = mask && meta(*mask).shape.rank() >= 3 && meta(*mask).shape.size(-3) > 1;
+  if (whole[2] == 1 && whole[1] > key_heads && !has_mask_for_each_head && op.options.dropout_p == 0 &&
       (!op.options.is_causal || op.options.from_end)) {
     // One query sees all keys. The heads that share those become rows, so that the cache is read once.
     const Shape as_rows{whole[0], key_heads, whole[1] / key_heads, whole[3]};
     const Shape result = whole.with(3, meta(value).shape[3]);
     auto [output, log_sums] =
         run(op::Attention{{.scale = op.options.scale}}, wrap(reshaped(take(std::move(query)), as_rows)), std::move(key),
-            std::move(value), {});
+            std::move(value), std::move(mask));
     return {wrap(reshaped(take(std::move(output)), result)),
             wrap(reshaped(take(std::move(log_sums)), whole.before(3)))};
   }

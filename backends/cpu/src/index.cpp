@@ -81,7 +81,7 @@ Handle Cpu::run(const op::IndexSelect& op, Primitive x, Primitive indices) {
   const Shape whole = meta(x).shape;
   const std::size_t axis = whole.axis(op.dim);
   const Index slice_size = whole.from(axis + 1).numel();
-  if (const auto table = axis == 0 ? int8_matrix_along(1, x) : nullptr) {
+  if (const auto table = axis == 0 ? quantized_matrix_along(1, x) : nullptr) {
     const Array index = contiguous(take(std::move(indices)));
     Array out = Array::allocate(result);
     parallel_for(index.numel(), slice_size, [&](Index first, Index last) {

@@ -9,8 +9,9 @@ namespace detail::cpu {
 namespace {
 
 /// The handle's tensor is `matrix`, or its transpose if `group_axis` is 0.
-struct Int8Recipe final : Recipe {
-  Int8Recipe(std::shared_ptr<const Int8Matrix> given, std::size_t axis) : matrix(std::move(given)), group_axis(axis) {}
+struct QuantizedRecipe final : Recipe {
+  QuantizedRecipe(std::shared_ptr<const QuantizedMatrix> given, std::size_t axis)
+      : matrix(std::move(given)), group_axis(axis) {}
 
   Array make(const TensorMeta& meta) const override {
     const Index depth = meta.shape[group_axis];
@@ -23,11 +24,13 @@ struct Int8Recipe final : Recipe {
   bool is_only_an_encoding() const override { return true; }
   bool stays_encoded() const override { return true; }
 
-  std::shared_ptr<const Int8Matrix> matrix;
+  std::shared_ptr<const QuantizedMatrix> matrix;
   std::size_t group_axis;
 };
 
-const Int8Recipe* int8_recipe_of(const Handle& x) { return dynamic_cast<const Int8Recipe*>(lasting_recipe_of(x)); }
+const QuantizedRecipe* quantized_recipe_of(const Handle& x) {
+  return dynamic_cast<const QuantizedRecipe*>(lasting_recipe_of(x));
+}
 
 }  // namespace
 
@@ -48,57 +51,78 @@ void Int8Layout::for_each_block(Index rows, Index columns, Callback<Index, Index
   });
 }
 
-Int8Matrix::Int8Matrix(const Matrix<float>& values)
+QuantizedMatrix::QuantizedMatrix(const Matrix<float>& values, Rounding rounding)
     : rows_(values.rows),
       depth_(values.columns),
-      layout_(depth_),
+      layout_(depth_, rounding),
       memory_(std::make_shared<Buffer<std::byte>>(layout_.panels(rows_) * layout_.panel_bytes())),
       panels_(memory_->get()) {
   parallel_for(layout_.panels(rows_), 4 * layout_.panel_bytes(), [&](Index first, Index last) {
     for (Index row = first * layout_.width; row < last * layout_.width; ++row) {
       for (Index k = 0; k < depth_; k += int8_group) {
         std::array<std::uint8_t, int8_group> bytes;
-        const BFloat16 scale(simd().round_weights(row < rows_ ? std::min(int8_group, depth_ - k) : 0,
-                                                  values.row(std::min(row, rows_ - 1)) + k, bytes.data()));
+        const BFloat16 scale(layout_.kernels().round_weights(row < rows_ ? std::min(int8_group, depth_ - k) : 0,
+                                                             values.row(std::min(row, rows_ - 1)) + k, bytes.data()));
         std::memcpy(panels_ + layout_.scale_at(row, k / int8_group), &scale, sizeof(scale));
         std::byte* word = panels_ + layout_.value_at(row, k);
-        for (Index i = 0; i < int8_group; i += int8_word) std::memcpy(word + i * layout_.width, &bytes[i], int8_word);
+        for (Index i = 0; i < layout_.value_bytes; i += int8_word)
+          std::memcpy(word + i * layout_.width, &bytes[i], int8_word);
       }
     }
   });
 }
 
-Int8Matrix Int8Matrix::with_rows(Index first, Index count) const {
-  Int8Matrix view = *this;
+QuantizedMatrix::QuantizedMatrix(const std::vector<std::shared_ptr<const QuantizedMatrix>>& parts)
+    : QuantizedMatrix(*parts[0]) {
+  rows_ = 0;
+  for (const auto& part : parts) rows_ += part->rows_;
+  memory_ = std::make_shared<Buffer<std::byte>>(layout_.panels(rows_) * layout_.panel_bytes());
+  std::byte* next = panels_ = memory_->get();
+  for (const auto& part : parts)
+    next = std::copy_n(part->panels_, layout_.panels(part->rows_) * layout_.panel_bytes(), next);
+}
+
+QuantizedMatrix QuantizedMatrix::with_rows(Index first, Index count) const {
+  QuantizedMatrix view = *this;
   view.rows_ = count;
   view.panels_ += layout_.value_at(first, 0);
   return view;
 }
 
-void Int8Matrix::read_row(Index row, float* out) const {
+void QuantizedMatrix::read_row(Index row, float* out) const {
   for (Index k = 0; k < depth_; k += int8_group) {
     BFloat16 scale;
     std::memcpy(static_cast<void*>(&scale), panels_ + layout_.scale_at(row, k / int8_group), sizeof(scale));
     const std::byte* words = panels_ + layout_.value_at(row, k);
-    for (Index i = 0; i < std::min(int8_group, depth_ - k); ++i) {
-      const int shifted = std::to_integer<int>(words[i / int8_word * int8_word * layout_.width + i % int8_word]);
-      out[k + i] = static_cast<float>(shifted - int8_shift) * scale;
+    std::array<std::uint8_t, int8_group> bytes;
+    for (Index i = 0; i < layout_.value_bytes; i += int8_word)
+      std::memcpy(&bytes[i], words + i * layout_.width, int8_word);
+    std::array<float, int8_group> values;
+    if (rounding() == Rounding::round_to_int8) {
+      for (Index i = 0; i < int8_group; ++i) values[i] = static_cast<float>(bytes[i] - int8_shift) * scale;
+    } else {
+      std::array<float, int4_levels.size()> levels;
+      for (std::size_t i = 0; i < levels.size(); ++i) levels[i] = static_cast<float>(int4_levels[i]) * scale;
+      for (Index i = 0; i < int8_group / 2; ++i)
+        std::tie(values[i], values[i + int8_group / 2]) = std::pair(levels[bytes[i] & 0xF], levels[bytes[i] >> 4]);
     }
+    std::copy_n(values.begin(), std::min(int8_group, depth_ - k), out + k);
   }
 }
 
-void Int8Matrix::multiply(const Matrix<float>& a, const Finish* finish, float* c) const {
+void QuantizedMatrix::multiply(const Matrix<float>& a, const Finish* finish, float* c) const {
   const Index words = layout_.row_words();
   const Buffer<std::int32_t> left(a.rows * words);
   parallel_for(a.rows, 2 * depth_, [&](Index first, Index last) {
-    for (Index row = first; row < last; ++row) simd().round_left_row(depth_, a.row(row), left.get() + row * words);
+    for (Index row = first; row < last; ++row)
+      layout_.kernels().round_left_row(depth_, a.row(row), left.get() + row * words);
   });
   layout_.for_each_block(a.rows, rows_, [&](Index row, Index height, Index first_panel, Index last_panel) {
     const Index first = first_panel * layout_.width;
     const Index columns = std::min(rows_, last_panel * layout_.width) - first;
     float* corner = c + row * rows_ + first;
-    simd().int8_product({height, columns, layout_.groups, left.get() + row * words,
-                         panels_ + layout_.value_at(first, 0), corner, rows_});
+    layout_.kernels().product({height, columns, layout_.groups, left.get() + row * words,
+                               panels_ + layout_.value_at(first, 0), corner, rows_});
     for (Index i = 0; finish != nullptr && i < height; ++i) {
       Finish own = finish->from_channel(first);
       if (own.residual != nullptr) own.residual += (row + i) * rows_;
@@ -107,41 +131,70 @@ void Int8Matrix::multiply(const Matrix<float>& a, const Finish* finish, float* c
   });
 }
 
-std::shared_ptr<const Int8Matrix> int8_matrix_along(std::size_t axis, const Handle& x) {
-  const Int8Recipe* recipe = int8_recipe_of(x);
+std::shared_ptr<const QuantizedMatrix> quantized_matrix_along(std::size_t axis, const Handle& x) {
+  const QuantizedRecipe* recipe = quantized_recipe_of(x);
   return recipe != nullptr && recipe->group_axis == axis ? recipe->matrix : nullptr;
 }
 
-std::optional<Handle> permuted_int8(const op::Permute& op, const Handle& x) {
-  const Int8Recipe* recipe = int8_recipe_of(x);
-  if (recipe == nullptr) return std::nullopt;
-  if (Cpu::meta(x).shape.axis(op.dims[0]) == 0) return x;
-  return defer(op.infer(Cpu::meta(x)), std::make_shared<Int8Recipe>(recipe->matrix, 1 - recipe->group_axis));
+std::optional<Handle> product_in_slabs(const Handle& a, const Handle& b) {
+  const auto matrix = quantized_matrix_along(1, b);
+  if (matrix == nullptr) return std::nullopt;
+  constexpr Index slab_elements = 1 << 22;
+  const Index height = round_up(std::max<Index>(slab_elements / Cpu::meta(b).shape[1], 1), Int8Layout(0).width);
+  if (matrix->rows() <= height) return std::nullopt;
+  const auto part = [&](Index first) {
+    return matmul(Value<Cpu>(a).slice(-1, first, first + height), Value<Cpu>(b).slice(0, first, first + height));
+  };
+  Value<Cpu> sum = part(0);
+  for (Index first = height; first < matrix->rows(); first += height) sum = std::move(sum) + part(first);
+  return sum;
 }
 
-std::optional<Handle> sliced_int8(const op::Slice& op, const Handle& x) {
-  const auto matrix = int8_matrix_along(1, x);
+std::optional<Handle> permuted_quantized(const op::Permute& op, const Handle& x) {
+  const QuantizedRecipe* recipe = quantized_recipe_of(x);
+  if (recipe == nullptr) return std::nullopt;
+  if (Cpu::meta(x).shape.axis(op.dims[0]) == 0) return x;
+  return defer(op.infer(Cpu::meta(x)), std::make_shared<QuantizedRecipe>(recipe->matrix, 1 - recipe->group_axis));
+}
+
+std::optional<Handle> sliced_quantized(const op::Slice& op, const Handle& x) {
+  const auto matrix = quantized_matrix_along(1, x);
   if (matrix == nullptr) return std::nullopt;
   const TensorMeta& whole = Cpu::meta(x);
   const TensorMeta part = op.infer(whole);
   const Index first = op.clipped_to(whole.shape).start;
   if (whole.shape.axis(op.dim) != 0 || op.step != 1 || part.shape[0] == 0 || first % Int8Layout(0).width != 0)
     return std::nullopt;
-  return defer(part,
-               std::make_shared<Int8Recipe>(std::make_shared<Int8Matrix>(matrix->with_rows(first, part.shape[0])), 1));
+  return defer(part, std::make_shared<QuantizedRecipe>(
+                         std::make_shared<QuantizedMatrix>(matrix->with_rows(first, part.shape[0])), 1));
+}
+
+std::optional<Handle> concatenated_quantized(const op::Concat& op, const TensorMeta& whole,
+                                             const std::vector<Handle>& parts) {
+  std::vector<std::shared_ptr<const QuantizedMatrix>> matrices;
+  for (const Handle& part : parts) {
+    const auto matrix = quantized_matrix_along(1, part);
+    if (matrix == nullptr || whole.shape.axis(op.dim) != 0) return std::nullopt;
+    const bool follows = matrices.empty() || (matrices.back()->rounding() == matrix->rounding() &&
+                                              matrices.back()->rows() % Int8Layout(0).width == 0);
+    if (!follows) return std::nullopt;
+    matrices.push_back(matrix);
+  }
+  return defer(whole, std::make_shared<QuantizedRecipe>(std::make_shared<QuantizedMatrix>(matrices), 1));
 }
 
 }  // namespace detail::cpu
 
-Cpu::Primitive Cpu::run(const op::RoundToInt8& op, Primitive matrix) {
+Cpu::Primitive Cpu::run(const op::RoundWeights& op, Primitive matrix) {
   using namespace detail::cpu;
   const TensorMeta whole = meta(matrix);
   const std::size_t axis = whole.shape.axis(op.dim);
-  if (whole.shape.numel() == 0 || int8_matrix_along(axis, matrix) != nullptr) return matrix;
+  const auto already = quantized_matrix_along(axis, matrix);
+  if (whole.shape.numel() == 0 || (already != nullptr && already->rounding() == op.kind)) return matrix;
   const Array values = take(std::move(matrix));
   const Array rows = with_contiguous_rows(axis == 1 ? values : values.permuted({1, 0}));
-  return defer(whole,
-               std::make_shared<Int8Recipe>(std::make_shared<Int8Matrix>(Matrix<float>::last_two_axes(rows, 0)), axis));
+  return defer(whole, std::make_shared<QuantizedRecipe>(
+                          std::make_shared<QuantizedMatrix>(Matrix<float>::last_two_axes(rows, 0), op.kind), axis));
 }
 
 }  // namespace kiln

@@ -8,11 +8,11 @@ namespace kiln {
 namespace detail::cpu {
 namespace {
 
-/// `x` [rows, in] times `weight` [in, out], or times the transpose of `int8` if that is set.
+/// `x` [rows, in] times `weight` [in, out], or times the transpose of `quantized` if that is set.
 struct LinearOperands {
   Array x;
   Array weight = {};
-  std::shared_ptr<const Int8Matrix> int8 = {};
+  std::shared_ptr<const QuantizedMatrix> quantized = {};
   Arithmetic arithmetic = requested_arithmetic();
 };
 
@@ -27,17 +27,17 @@ class LinearRecipe final : public Recipe {
   }
 
   Index kept_bytes() const override {
-    const Index weight = operands_.int8 == nullptr ? operands_.weight.storage->bytes : 0;
+    const Index weight = operands_.quantized == nullptr ? operands_.weight.storage->bytes : 0;
     return operands_.x.storage->bytes + weight + epilogue_.kept_bytes();
   }
 
   Array make(const TensorMeta& meta) const override {
-    const auto& [x, weight, int8, arithmetic] = operands_;
+    const auto& [x, weight, quantized, arithmetic] = operands_;
     Array y = Array::allocate(meta);
     const Finish steps = epilogue_.finish_at(0);
     const Finish* finish = epilogue_.is_empty() ? nullptr : &steps;
-    if (int8 != nullptr) {
-      int8->multiply(Matrix<float>::last_two_axes(with_contiguous_rows(x), 0), finish, y.as<float>());
+    if (quantized != nullptr) {
+      quantized->multiply(Matrix<float>::last_two_axes(with_contiguous_rows(x), 0), finish, y.as<float>());
     } else {
       multiply(MatrixJob<float>{.a = Matrix<float>::last_two_axes(x, 0),
                                 .b = Matrix<float>::last_two_axes(weight, 0),
@@ -98,8 +98,8 @@ Cpu::Primitive Cpu::run(const op::Linear& op, Primitive x, Primitive weight, std
     epilogue.scale.assign(epilogue.shift.size(), 1);
   }
   const Shape rows{result.shape.before(result.shape.rank() - 1).numel(), input.shape.size(-1)};
-  LinearOperands operands{.x = reshaped(take(std::move(x)), rows), .int8 = int8_matrix_along(1, weight)};
-  if (operands.int8 == nullptr) operands.weight = take(std::move(weight)).permuted({1, 0});
+  LinearOperands operands{.x = reshaped(take(std::move(x)), rows), .quantized = quantized_matrix_along(1, weight)};
+  if (operands.quantized == nullptr) operands.weight = take(std::move(weight)).permuted({1, 0});
   return defer(result, std::make_shared<LinearRecipe>(std::move(operands), std::move(epilogue)));
 }
 

@@ -127,8 +127,9 @@ using namespace detail::cpu;
 
 Handle Cpu::run(const op::MatrixProduct& op, Primitive a, Primitive b) {
   const TensorMeta result = op.infer(meta(a), meta(b));
-  if (int8_matrix_along(0, b) != nullptr)
+  if (quantized_matrix_along(0, b) != nullptr)
     return run(op::Linear{}, std::move(a), Value<Cpu>(std::move(b)).transpose(0, 1), std::nullopt);
+  if (std::optional<Handle> product = product_in_slabs(a, b)) return *product;
   const Arithmetic arithmetic = requested_arithmetic();
   const std::size_t rank = result.shape.rank();
   const Shape batch = result.shape.before(rank - 2);

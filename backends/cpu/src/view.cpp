@@ -38,7 +38,7 @@ Handle Cpu::run(const op::Reshape& op, Primitive x) {
 }
 
 Handle Cpu::run(const op::Permute& op, Primitive x) {
-  if (std::optional<Handle> view = permuted_int8(op, x)) return *view;
+  if (std::optional<Handle> view = permuted_quantized(op, x)) return *view;
   return wrap_view(take(std::move(x)).permuted(op.dims));
 }
 
@@ -48,7 +48,7 @@ Handle Cpu::run(const op::Expand& op, Primitive x) {
 }
 
 Handle Cpu::run(const op::Slice& op, Primitive x) {
-  if (std::optional<Handle> view = sliced_int8(op, x)) return *view;
+  if (std::optional<Handle> view = sliced_quantized(op, x)) return *view;
   return wrap_view(take(std::move(x)).sliced(op));
 }
 
@@ -63,6 +63,7 @@ Handle Cpu::run(const op::Concat& op, std::vector<Primitive> parts) {
   std::vector<TensorMeta> metas;
   std::ranges::transform(parts, std::back_inserter(metas), meta);
   const TensorMeta whole = op.infer(metas);
+  if (std::optional<Handle> matrix = concatenated_quantized(op, whole, parts)) return *matrix;
   Array out = Array::allocate(whole, dense_strides(whole.shape, memory_order(take(parts[0]))));
   Index start = 0;
   for (Primitive& part : parts) {

@@ -15,6 +15,7 @@ namespace {
 std::mutex shared_generator_mutex;
 Generator shared_generator;
 std::atomic<std::uint64_t> last_seed = 0;
+std::atomic<bool> has_been_seeded = false;
 thread_local Generator* local_generator = nullptr;
 thread_local detail::DrawTape* active_tape = nullptr;
 
@@ -53,6 +54,8 @@ void seed(std::uint64_t value) {
   set_random_state(value);
 }
 
+bool is_seeded() { return has_been_seeded || local_generator != nullptr; }
+
 std::uint64_t initial_seed() { return last_seed; }
 
 std::uint64_t random_state() {
@@ -63,6 +66,7 @@ std::uint64_t random_state() {
 void set_random_state(std::uint64_t state) {
   const std::scoped_lock lock(shared_generator_mutex);
   shared_generator = Generator(state);
+  has_been_seeded = true;
 }
 
 Generator next_generator() { return Generator(active_tape != nullptr ? active_tape->draw() : fresh_draw()); }

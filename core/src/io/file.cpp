@@ -82,16 +82,8 @@ std::string read_file(const std::string& path, std::uint64_t limit) {
 }
 
 void write_file(const std::string& path, const std::vector<std::span<const std::byte>>& pieces) {
-  detail::in_context(path, [&] {
-    // A rename would replace a link, or a device such as /dev/null, instead of writing to it.
-    std::error_code is_new;
-    const std::filesystem::path real = std::filesystem::canonical(path, is_new);
-    require(is_new || std::filesystem::is_regular_file(real), "it exists, and is not a regular file");
-    const std::string destination = is_new ? path : real.string();
-    detail::UnfinishedFile file(detail::text("{}.{}{}", destination, detail::unique_word(), unfinished_suffix),
-                                destination);
+  detail::write_file_by(path, [&](detail::UnfinishedFile& file) {
     for (const std::span<const std::byte> piece : pieces) file.append(piece);
-    file.commit();
   });
 }
 
@@ -102,6 +94,19 @@ void write_file(const std::string& path, std::string_view text) {
 }  // namespace kiln::io
 
 namespace kiln::detail {
+
+void write_file_by(const std::string& path, const std::function<void(UnfinishedFile&)>& fill) {
+  in_context(path, [&] {
+    // A rename would replace a link, or a device such as /dev/null, instead of writing to it.
+    std::error_code is_new;
+    const std::filesystem::path real = std::filesystem::canonical(path, is_new);
+    require(is_new || std::filesystem::is_regular_file(real), "it exists, and is not a regular file");
+    const std::string destination = is_new ? path : real.string();
+    UnfinishedFile file(text("{}.{}{}", destination, unique_word(), io::unfinished_suffix), destination);
+    fill(file);
+    file.commit();
+  });
+}
 
 std::string unique_word() {
   std::random_device source;

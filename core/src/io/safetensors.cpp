@@ -151,42 +151,48 @@ TensorFile read_safetensors(const std::string& path) {
 }
 
 void write_safetensors(const std::string& path, const TensorFile& contents) {
-  detail::write_safetensors(path, contents, {});
+  detail::write_safetensors(path, StoredTensors::of(contents.tensors, contents.metadata));
 }
 
 }  // namespace kiln::io
 
-void kiln::detail::write_safetensors(const std::string& path, io::TensorFile contents,
+void kiln::detail::write_safetensors(const std::string& path, const io::StoredTensors& contents,
                                      const std::set<std::string>& signed_bytes) {
   using io::length_bytes;
   using io::metadata_key;
-  for (const std::string& name : signed_bytes) contents.tensors[name] = contents.tensors.at(name).cast(DType::u8);
   Json header = Json::object();
   Json metadata = Json::object();
   for (const auto& [key, value] : contents.metadata) metadata.add(key, value);
   if (!contents.metadata.empty()) header.add(metadata_key, std::move(metadata));
 
   // With the widest elements first, every tensor is aligned for readers that map the file.
-  std::vector<std::span<const std::byte>> pieces(2);
+  std::vector<std::pair<const io::StoredTensor*, DType>> in_order;
   std::size_t offset = 0;
   for (const std::size_t width : {8U, 4U, 2U, 1U}) {
-    for (const auto& [name, data] : contents.tensors) {
-      if (size_of(data.dtype()) != width) continue;
+    for (const auto& [name, tensor] : contents.tensors) {
+      const DType dtype = signed_bytes.contains(name) ? DType::u8 : tensor.meta.dtype;
+      if (size_of(dtype) != width) continue;
       require(name != metadata_key, "{}: a tensor cannot be called {}", path, name);
-      header.add(name, Json::object(
-                           {{"dtype", signed_bytes.contains(name) ? "I8" : detail::facts_of(data.dtype()).safetensors},
-                            {"shape", to_json(data.shape())},
-                            {"data_offsets", Json::array({offset, offset + data.bytes().size()})}}));
-      pieces.push_back(data.bytes());
-      offset += data.bytes().size();
+      const std::size_t end = offset + width * static_cast<std::size_t>(tensor.meta.shape.numel());
+      header.add(name, Json::object({{"dtype", signed_bytes.contains(name) ? "I8" : facts_of(dtype).safetensors},
+                                     {"shape", to_json(tensor.meta.shape)},
+                                     {"data_offsets", Json::array({std::exchange(offset, end), end})}}));
+      in_order.emplace_back(&tensor, dtype);
     }
   }
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');
-  const std::string length = detail::little_endian_bytes(text.size(), length_bytes);
-  pieces[0] = detail::bytes_of(length);
-  pieces[1] = detail::bytes_of(text);
-  io::write_file(path, pieces);
+  write_file_by(path, [&](UnfinishedFile& file) {
+    file.append(bytes_of(little_endian_bytes(text.size(), length_bytes) + text));
+    constexpr std::int64_t piece = 1 << 20;
+    for (const auto& [tensor, dtype] : in_order) {
+      const std::int64_t count = tensor->meta.shape.numel();
+      for (std::int64_t first = 0; first < count; first += piece) {
+        const TensorData data = tensor->read_elements(first, std::min(piece, count - first)).cast(dtype);
+        file.append(data.bytes());
+      }
+    }
+  });
 }
 
 kiln::io::StoredTensors kiln::detail::open_shards(std::string_view index,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "int8_weights.hpp"
+#include "quantized_weights.hpp"
 
 namespace kiln::io {
 
@@ -24,13 +24,14 @@ StoredTensors Format::open(const std::string& path) const {
 StoredTensors Format::checked(StoredTensors file) const {
   if (!file.metadata.contains("kiln.format")) return file;
   const std::string found = file.metadata["kiln.format"];
-  const bool is_int8 = found == int8_weights_format.name;
-  const Format& format = is_int8 && name == weights_format.name ? int8_weights_format : *this;
+  const Format& quantized = found == int4_weights_format.name ? int4_weights_format : int8_weights_format;
+  const bool is_quantized = found == quantized.name;
+  const Format& format = is_quantized && name == weights_format.name ? quantized : *this;
   detail::require(found == format.name, "its format is '{:.40}', but '{}' is expected", found, name);
   const std::int64_t written = Json::parse(file.metadata["kiln.version"]).integer();
   detail::require(written <= format.version, "it has version {} of the {} format, but this Kiln reads up to {}",
                   written, format.name, format.version);
-  return is_int8 ? detail::with_int8_decoded(std::move(file)) : std::move(file);
+  return is_quantized ? detail::with_matrices_decoded(std::move(file)) : std::move(file);
 }
 
 }  // namespace kiln::io
@@ -44,8 +45,8 @@ kiln::io::Metadata kiln::detail::labelled(io::Metadata metadata, const io::Forma
 
 kiln::io::StoredTensors kiln::detail::open_weights(const std::string& path, bool quantizes) {
   io::StoredTensors file = io::weights_format.open(path);
-  const auto is_int8 = [](const auto& entry) { return entry.second.int8_dim.has_value(); };
-  if (quantizes || std::ranges::any_of(file.tensors, is_int8)) return file;
+  const auto is_quantized = [](const auto& entry) { return entry.second.rounding.has_value(); };
+  if (quantizes || std::ranges::any_of(file.tensors, is_quantized)) return file;
   for (auto& [name, tensor] : file.tensors) tensor = io::StoredTensor::of(tensor.read());
   return file;
 }

@@ -20,14 +20,6 @@ bool detail::any_name_matches(std::string_view pattern, const std::string& name,
   return matches(name) || (names.contains(name) && std::ranges::any_of(names.at(name), matches));
 }
 
-StateDict detail::under_stored_names(StateDict state, const StoredNames& names) {
-  for (const auto& [own, stored] : names) {
-    const TensorData data = state.extract(own).mapped();
-    for (const std::string& name : stored) state.emplace(name, data);
-  }
-  return state;
-}
-
 std::map<std::string, std::string> detail::match_state(NamedMetas wanted, const NamedMetas& given,
                                                        const nn::LoadOptions& options, const StoredNames& names) {
   std::map<std::string, std::string> state;

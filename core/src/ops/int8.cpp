@@ -4,14 +4,6 @@
 
 namespace kiln::op {
 
-TensorMeta RoundToInt8::infer(const TensorMeta& matrix) const {
-  const detail::Check check(name);
-  check.has_rank("input", matrix, 2);
-  check(matrix.dtype == DType::f32, "the input is {}, but must be f32", matrix);
-  check.axis(matrix.shape, dim);
-  return matrix;
-}
-
 TensorMeta IntegerProduct::infer(const TensorMeta& a, const TensorMeta& a_zero, const TensorMeta& b,
                                  const TensorMeta& b_zero) {
   const detail::Check check(name);

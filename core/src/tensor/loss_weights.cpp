@@ -28,7 +28,7 @@ void LossWatcher::add(const TensorData& labels, const std::optional<TensorData>&
 std::optional<LossWeight> LossWatcher::result() const {
   const auto agrees = [&](const LossWeight& loss) { return loss.weight == losses_[0].weight; };
   if (losses_.empty() || !std::ranges::all_of(losses_, agrees)) return std::nullopt;
-  return LossWeight{losses_[0].weight, std::ranges::any_of(losses_, &LossWeight::is_uneven)};
+  return LossWeight{losses_[0].weight, are_samples_uneven_ || std::ranges::any_of(losses_, &LossWeight::is_uneven)};
 }
 
 }  // namespace kiln::detail

@@ -6,6 +6,7 @@
 
 #include "checkpoint.hpp"
 #include "events.hpp"
+#include "kiln/nn/lora.hpp"
 #include "progress.hpp"
 
 namespace kiln::detail {
@@ -79,6 +80,7 @@ class Loop {
         display_(options.prints_progress && job_.rank() == 0, options.unit),
         plateau_(options.plateau) {
     settings_ = {options.settings, own_settings()};
+    if (learner.has_lora()) note_frozen_weights();
     if (folder_ != nullptr) never_finite_ = non_finite_names(learner.weights());
     state_ = restore_checkpoint(folder_, learner, settings_, options.allow_lr_change, job_);
     if (!state_.best_step && state_.best_epoch > 0) state_.best_step = history().at(state_.best_epoch - 1).step;
@@ -118,6 +120,15 @@ class Loop {
          {"weight_average", to_json(options_.weight_average)},
          {"max_grad_norm", to_json(options_.max_grad_norm)},
          {"monitor", text("{}, {} is better", options_.monitor, is_lower_better() ? "lower" : "higher")}});
+  }
+
+  /// With LoRA, those are neither in the checkpoint nor sent to other processes, so they must be the same by
+  /// themselves.
+  void note_frozen_weights() {
+    const std::string own = text("{:016x}", learner_.frozen_fingerprint());
+    require(broadcast_text(job_, own) == own, "the frozen weights of process {} differ from those of process 0",
+            job_.rank());
+    settings_.trainer.add("frozen_weights_checksum", own);
   }
 
   std::vector<train::EpochReport> history() const {
@@ -309,13 +320,17 @@ class Loop {
       display_.say(text("restoring the weights of epoch {}", state_.best_epoch));
       if (folder_ != nullptr) {
         best_weights_ = io::weights_format.read(folder_->best_weights_file()).tensors;
-        io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});
-        best_weights_ = learner_.from_saved(std::move(best_weights_));
+        if (learner_.has_lora())
+          best_weights_ = with_zero_lora(std::move(best_weights_), learner_.weights());
+        else
+          io::weights_format.write(folder_->weights_file(), {best_weights_, options_.metadata});
       }
       learner_.load_weights(from_rank_0(job_, std::move(best_weights_)));
     } else if (options_.weight_average) {
       learner_.load_weights(averaged(learner_.weights()));
     }
+    if (folder_ != nullptr && learner_.has_lora())
+      write_weights(folder_->weights_file(), {learner_.merged_weights().tensors, options_.metadata});
   }
 
   void judge(std::int64_t epoch, double score) {
@@ -341,8 +356,8 @@ class Loop {
   /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
   void write_results(const StateDict& tensors) const {
     if (folder_ == nullptr) return;
-    const io::TensorFile weights{learner_.as_saved(tensors), options_.metadata};
-    io::weights_format.write(folder_->weights_file(), weights);
+    const io::TensorFile weights{tensors, options_.metadata};
+    if (!learner_.has_lora()) io::weights_format.write(folder_->weights_file(), weights);
     if (state_.best_step == state_.step) io::weights_format.write(folder_->best_weights_file(), weights);
     std::string lines;
     for (const std::string& line : state_.history) lines += line + '\n';

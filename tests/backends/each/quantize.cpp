@@ -28,7 +28,7 @@ Tensor<B, 2, Int> some_ids() {
   return reshape(arange<B>(1, 46, 2), {1, 23});
 }
 
-Matrix rounded(const Matrix& x, std::int64_t dim = 1) { return call<Matrix>(op::RoundToInt8{dim}, x); }
+Matrix rounded(const Matrix& x, std::int64_t dim = 1) { return call<Matrix>(op::RoundWeights{.dim = dim}, x); }
 
 Names quantized_names(const auto& model) {
   Names found;

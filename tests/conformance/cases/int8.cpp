@@ -17,17 +17,17 @@ TEST_CASE("round_to_int8 gives whole multiples of a scale for each 32 values", "
       const auto scale = TensorData::scalar(static_cast<float>(largest) / 127).cast(DType::bf16).item<float>();
       return std::nearbyint(static_cast<float>(x[place]) / scale) * scale;
     });
-    const TensorData found = subject::run(op::RoundToInt8{dim}, {matrix})[0];
+    const TensorData found = subject::run(op::RoundWeights{.dim = dim}, {matrix})[0];
     check_close(found, expected.as(DType::f32), 0);
-    check_close(subject::run(op::RoundToInt8{dim}, {found})[0], found, 0);
+    check_close(subject::run(op::RoundWeights{.dim = dim}, {found})[0], found, 0);
   }
 }
 
 TEST_CASE("round_to_int8 keeps zeros, and spreads a NaN over its group", "[int8]") {
   const TensorData matrix = reals({0, 0, 1e-40, 0, nan, 1, inf, 1}, {4, 2}).cast(DType::f32);
-  check_close(subject::run(op::RoundToInt8{}, {matrix})[0],
+  check_close(subject::run(op::RoundWeights{}, {matrix})[0],
               reals({0, 0, 0, 0, nan, nan, nan, nan}, {4, 2}).cast(DType::f32), 0);
-  check_refusal(op::RoundToInt8{}, {reals({1, 2}, {1, 2})}, {"round_to_int8", "f64", "f32"});
+  check_refusal(op::RoundWeights{}, {reals({1, 2}, {1, 2})}, {"round_to_int8", "f64", "f32"});
 }
 
 TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {

@@ -15,6 +15,7 @@
 #include "kiln/ops/pool.hpp"
 #include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/rope.hpp"
+#include "kiln/ops/round_weights.hpp"
 
 namespace kiln {
 
@@ -149,7 +150,7 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::Linear& op, Primitive x, Primitive weight, std::optional<Primitive> bias);
   static Primitive run(const op::RealFft& op, Primitive x);
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
-  static Primitive run(const op::RoundToInt8& op, Primitive matrix);
+  static Primitive run(const op::RoundWeights& op, Primitive matrix);
   static Primitive run(const op::IntegerProduct& op, Primitive a, Primitive a_zero, Primitive b, Primitive b_zero);
 
   // bf16 is rounded to while operands are packed. f16 is emulated, which shows what a GPU would do.

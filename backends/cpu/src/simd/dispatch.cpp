@@ -41,6 +41,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/bf16-inl.hpp"
 #include "simd/amx-inl.hpp"
 #include "simd/int8-inl.hpp"
+#include "simd/int4-inl.hpp"
 #include "simd/winograd-inl.hpp"
 // clang-format on
 
@@ -87,7 +88,7 @@ SimdKernels kernel_table() {
                     .transform_weight_gradient = transform_weight_gradient};
   add_bf16_kernels(table);
   add_amx_kernels(table);
-  add_int8_kernels(table);
+  add_integer_kernels(table);
   return table;
 }
 

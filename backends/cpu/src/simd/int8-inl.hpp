@@ -9,10 +9,15 @@ using Group = std::array<std::int8_t, int8_group>;
 
 constexpr Index group_words = int8_group / int8_word;
 constexpr Index int8_panel_width = int8_panel_vectors * lanes;
-constexpr Index int8_panel_group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
+
+/// A way to multiply weights of 8 bits has these.
+struct WholeBytes {
+  static constexpr Index stored_words = group_words;
+  static constexpr int shift = int8_shift;
+};
 
 /// Multiplies the even and the odd bytes of a word as pairs of i16. The left matrix has them apart already.
-struct WidenedBytes {
+struct WidenedBytes : WholeBytes {
   static constexpr Index value_words = 2 * group_words;
   static constexpr std::size_t rows = panel_vectors == 4 ? tile_rows : 4;
 
@@ -39,7 +44,7 @@ struct WidenedBytes {
 
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
 /// VNNI's instruction for all four bytes. bf16-inl.hpp says why it is assembly.
-struct VnniBytes {
+struct VnniBytes : WholeBytes {
   static constexpr Index value_words = group_words;
   static constexpr std::size_t rows = tile_rows;
 
@@ -70,7 +75,7 @@ HWY_INLINE RoundedGroup round_group(Index count, const float* x) {
     parts[i / lanes] = i < count ? load(x + i, count - i) : splat(0);
     magnitude = hn::Max(magnitude, hn::BitCast(words, hn::Abs(parts[i / lanes])));  // as integers, NaN is greatest
   }
-  float scale = std::bit_cast<float>(hn::ReduceMax(words, magnitude)) / op::RoundToInt8::largest;
+  float scale = std::bit_cast<float>(hn::ReduceMax(words, magnitude)) / RoundingScheme::largest;
   if constexpr (AreWeights) scale = BFloat16(scale);
   if (!std::isnormal(scale)) return {.scale = std::isfinite(scale) ? 0 : std::numeric_limits<float>::quiet_NaN()};
   RoundedGroup group{.scale = scale};
@@ -98,7 +103,7 @@ constexpr Index left_words = Bytes::value_words + 2;
 template <class Bytes>
 HWY_INLINE void store_left(const RoundedGroup& group, std::int32_t* words) {
   Bytes::store(group.values, words);
-  words[Bytes::value_words] = -int8_shift * group.sum;
+  words[Bytes::value_words] = -Bytes::shift * group.sum;
   words[Bytes::value_words + 1] = std::bit_cast<std::int32_t>(group.scale);
 }
 
@@ -128,10 +133,11 @@ template <class Bytes, class T, std::size_t Rows, std::size_t Panels = 1>
 HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index panel, Index spacing = 0) {
   constexpr std::size_t vectors = int8_panel_vectors;
   constexpr std::size_t bytes_ahead = 4096;
+  constexpr Index group_bytes = int8_panel_width * (Bytes::stored_words * int8_word + Index{sizeof(std::uint16_t)});
   const hn::ScalableTag<T> d;
   const auto each = [](const auto& visit) { for_each_in_tile<Rows * Panels, vectors>(visit); };
   const Index a_stride = p.groups * left_words<Bytes>;
-  const Index panel_bytes = p.groups * int8_panel_group_bytes;
+  const Index panel_bytes = p.groups * group_bytes;
   const std::int32_t* a = p.a + row * a_stride;
   const std::byte* b = p.b + panel * panel_bytes;
   const auto left = [&](std::size_t i) { return a + i / Panels * a_stride; };
@@ -140,14 +146,14 @@ HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index p
   };
   Tile<T, Rows * Panels, vectors> totals;
   each([&](auto i, auto v) { totals[i][v] = hn::Zero(d); });
-  for (Index group = 0; group < p.groups; ++group, a += left_words<Bytes>, b += int8_panel_group_bytes) {
+  for (Index group = 0; group < p.groups; ++group, a += left_words<Bytes>, b += group_bytes) {
     // The first rows of a panel read it from memory. With several panels, the processor's own prefetching is faster.
-    for (std::size_t line = 0; Panels == 1 && row == 0 && line < int8_panel_group_bytes; line += cache_line)
+    for (std::size_t line = 0; Panels == 1 && row == 0 && line < group_bytes; line += cache_line)
       prefetch_address(reinterpret_cast<std::uintptr_t>(b) + bytes_ahead + line);
     Tile<std::int32_t, Rows * Panels, vectors> sums;
     each([&](auto i, auto v) { sums[i][v] = hn::Set(WordTag(), left(i)[Bytes::value_words]); });
     HWY_UNROLL(8)
-    for (Index word = 0; word < group_words; ++word) {
+    for (Index word = 0; word < Bytes::stored_words; ++word) {
       each([&](auto i, auto v) {
         const Words bytes = hn::LoadU(WordTag(), right(i) + word * int8_panel_width + v * lanes);
         sums[i][v] = Bytes::multiply_add(left(i) + word, bytes, sums[i][v]);
@@ -157,7 +163,8 @@ HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index p
     each([&](auto i, auto v) {
       if constexpr (std::is_same_v<T, float>) {
         const hn::Rebind<hwy::bfloat16_t, Tag> halves;
-        const auto* stored = reinterpret_cast<const hwy::bfloat16_t*>(right(i) + group_words * int8_panel_width);
+        const auto* stored =
+            reinterpret_cast<const hwy::bfloat16_t*>(right(i) + Bytes::stored_words * int8_panel_width);
         const Vec scales = hn::PromoteTo(tag, hn::LoadU(halves, stored + v * lanes));
         const Vec scale = hn::BitCast(tag, hn::Set(WordTag(), left(i)[Bytes::value_words + 1]));
         totals[i][v] = hn::MulAdd(hn::ConvertTo(tag, sums[i][v]) * scales, scale, totals[i][v]);
@@ -195,23 +202,6 @@ void int8_product(const Int8Product& p) {
         take.template operator()<1>();
     }
   }
-}
-
-template <class Bytes>
-void use_bytes(SimdKernels& table) {
-  table.int8_left_words = left_words<Bytes>;
-  table.round_weights = round_weights;
-  table.round_left_row = round_left_row<Bytes>;
-  table.shift_left_row = shift_left_row<Bytes>;
-  table.int8_product = int8_product<Bytes, float>;
-  table.integer_product = int8_product<Bytes, std::int32_t>;
-}
-
-void add_int8_kernels(SimdKernels& table) {
-#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
-  if (__builtin_cpu_supports("avx512vnni") != 0) return use_bytes<VnniBytes>(table);
-#endif
-  use_bytes<WidenedBytes>(table);
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -82,7 +82,7 @@ struct Run {
   Index to;
 };
 
-inline constexpr Index int8_group = op::RoundToInt8::group;
+inline constexpr Index int8_group = RoundingScheme::group;
 /// The bytes along the depth that one lane multiplies at a time.
 inline constexpr Index int8_word = 4;
 inline constexpr Index int8_panel_vectors = 2;
@@ -94,13 +94,25 @@ struct Int8Product {
   Index rows;
   Index columns;
   Index groups;
-  /// For each row and group, `int8_left_words`: the values, then minus `int8_shift` times their sum, then the scale.
+  /// For each row and group, `left_words`: the values, then their sum times minus what was added to `b`, then the
+  /// scale.
   const std::int32_t* a;
   /// For each panel and group: for each word of the depth that of each column, and then each column's scale as bf16.
+  /// With 4 bits there are half as many words, whose high nibbles are the second half of the group.
   const std::byte* b;
   /// Floats with the scales applied, or i32 without them.
   void* c;
   Index c_stride;
+};
+
+/// The kernels for the weights of one `Rounding`.
+struct QuantizedKernels {
+  Index left_words = 0;
+  /// Rounds one group of `count` values as `op::RoundWeights` does, and returns the scale. The `bytes` are in the order
+  /// of the depth, and have `int8_shift` added or hold the numbers of two levels.
+  float (*round_weights)(Index count, const float* x, std::uint8_t* bytes) = nullptr;
+  void (*round_left_row)(Index depth, const float* x, std::int32_t* words) = nullptr;
+  void (*product)(const Int8Product& product) = nullptr;
 };
 
 struct AdamCoefficients {
@@ -251,13 +263,10 @@ struct SimdKernels {
   /// Reads `a` in whole registers, by `a_stride` instead of its offsets. Its rows end in zeros, and `b` is packed.
   void (*product_amx)(const PanelProduct<float>& product, Index a_stride) = nullptr;
 
-  Index int8_left_words = 0;
-  /// Rounds one group of `count` values as `op::RoundToInt8` does, adds `int8_shift`, and returns the scale.
-  float (*round_weights)(Index count, const float* x, std::uint8_t* bytes) = nullptr;
-  void (*round_left_row)(Index depth, const float* x, std::int32_t* words) = nullptr;
+  /// In the order of `Rounding`.
+  std::array<QuantizedKernels, 2> quantized = {};
   /// Takes `int8_shift` from each byte, and returns the sum of what is left.
   std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
-  void (*int8_product)(const Int8Product& product) = nullptr;
   void (*integer_product)(const Int8Product& product) = nullptr;
 };
 

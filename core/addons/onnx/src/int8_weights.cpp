@@ -20,7 +20,7 @@ nn::Usage usage_in(const proto::NodeProto& node, int input) {
 
 }  // namespace
 
-NamedUsages int8_weights_of(const kiln::onnx::Graph& graph) {
+NamedUsages quantizable_weights_of(const kiln::onnx::Graph& graph) {
   const proto::GraphProto& source = source_of(graph).graph();
   NamedUsages usages;
   for (const proto::NodeProto& node : source.node()) {
@@ -33,7 +33,7 @@ NamedUsages int8_weights_of(const kiln::onnx::Graph& graph) {
   NamedUsages weights;
   for (const proto::TensorProto& tensor : source.initializer()) {
     const auto found = usages.find(tensor.name());
-    if (found != usages.end() && is_int8(found->second) && tensor.dims_size() == 2 &&
+    if (found != usages.end() && is_quantized(found->second) && tensor.dims_size() == 2 &&
         tensor.data_type() == proto::TensorProto::FLOAT)
       weights.insert(*found);
   }

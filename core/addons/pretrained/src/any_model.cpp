@@ -55,7 +55,7 @@ AnyModel AnyModel::load(BackendChoice backend, const StoredModel& stored, const 
   AnyModel loaded = detail::in_context(stored.files.name(), [&] {
     if (stored.exported) {
       AnyModel model(backend, stored.card, stored.exported->make_module());
-      if (options.quantize == true) nn::quantize(model);
+      nn::quantize(model, options.quantize.value_or(nn::Quantization::none));
       return model;
     }
     const auto build = [&] { return make(backend, stored.card); };

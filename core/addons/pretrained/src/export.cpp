@@ -184,14 +184,15 @@ graph::Graph pretrained::export_graph(StoredModel stored) {
   });
 }
 
-std::string pretrained::export_int8(BackendChoice backend, const StoredModel& stored, const std::string& folder) {
+std::string pretrained::export_quantized(BackendChoice backend, const StoredModel& stored, const std::string& folder,
+                                         nn::Quantization quantization) {
   namespace fs = std::filesystem;
   detail::require_usage(stored.card.has_config(),
                         "{}: quantize takes the folder of a transformer or an LSTM, with its config.json",
                         stored.files.name());
   detail::require(!fs::exists(folder) || (fs::is_directory(folder) && fs::is_empty(folder)),
                   "{} exists already; choose a new folder", folder);
-  const AnyModel model = AnyModel::load(backend, stored, {.quantize = true});
+  const AnyModel model = AnyModel::load(backend, stored, {.quantize = quantization});
   stored.files.copy_to(folder, stored.card.config);
   std::string path = fs::path(folder) / "model.safetensors";
   const BackendScope scope = model.scope();

@@ -150,8 +150,8 @@ Weights Files::weights() const {
   const bool has_adapter =
       is_on_hub_ ? is_on_hub_("adapter_config.json") == true : !weights_file_ && find("adapter_config.json");
   detail::require(!has_adapter,
-                  "{}: it holds a peft adapter, in adapter_config.json, which Kiln does not apply; merge it into its "
-                  "model with merge_and_unload",
+                  "{}: it holds a peft adapter, in adapter_config.json; open the model that it was trained on, and "
+                  "give it this as its adapter",
                   name_);
   Weights weights{name_, config_, stored_tensors()};
   return has_config ? detail::in_context(name_, [&] { return detail::normalized(std::move(weights)); }) : weights;

@@ -7,21 +7,24 @@ namespace {
 
 using kiln::text::Tokens;
 
-/// A member that holds one token id or several.
-Tokens token_ids(const Json& json, std::string_view key) {
+/// A member that holds one value, or an array of them.
+template <class T>
+std::vector<T> one_or_several(const Json& json, std::string_view key) {
   const Json* given = find_setting(json, key);
   if (given == nullptr) return {};
-  if (given->type() == Json::Type::array) return setting_or<Tokens>(json, key, {});
-  return {setting_or<std::int64_t>(json, key, 0)};
+  if (given->type() == Json::Type::array) return setting_or<std::vector<T>>(json, key, {});
+  return {setting_or<T>(json, key, {})};
 }
+
+Tokens token_ids(const Json& json, std::string_view key) { return one_or_several<std::int64_t>(json, key); }
 
 /// The keys of transformers' `GenerationConfig` that are neither here nor followed cannot change the tokens.
 void require_implemented_search(const Json& json) {
   for (const char* key : {"num_beam_groups", "num_return_sequences", "encoder_repetition_penalty", "guidance_scale"})
     require_setting(json, key, 1);
   for (const char* key : {"penalty_alpha", "encoder_no_repeat_ngram_size"}) require_setting(json, key, 0);
-  for (const char* key : {"stop_strings", "max_time", "sequence_bias", "watermarking_config",
-                          "exponential_decay_length_penalty", "dola_layers", "constraints", "force_words_ids"})
+  for (const char* key : {"max_time", "sequence_bias", "watermarking_config", "exponential_decay_length_penalty",
+                          "dola_layers", "constraints", "force_words_ids"})
     require_setting(json, key, Json::array());
   require_setting(json, "token_healing", false);
   if (setting_or<std::string>(json, "cache_implementation", "") == "quantized")
@@ -73,10 +76,13 @@ kiln::text::GenerateOptions GenerationSettings::completed(kiln::text::GenerateOp
     fill_from(json_, "repetition_penalty", options.repetition_penalty);
     fill_from(json_, "no_repeat_ngram_size", options.no_repeat_ngram_size);
     add_bans(options);
+    if (options.stop_strings.empty()) options.stop_strings = one_or_several<std::string>(json_, "stop_strings");
     complete_beams(options);
     if (prompt_length == 1) fill_from(json_, "forced_bos_token_id", options.forced_first_token);
     if (options.forced_last_tokens.empty()) options.forced_last_tokens = token_ids(json_, "forced_eos_token_id");
   });
+  // A model of bytes has a short context, and is trained on any stretch of its text.
+  if (is_of_bytes_) options.slides = true;
   options.end_tokens.insert(options.end_tokens.end(), end_tokens_.begin(), end_tokens_.end());
   return options;
 }

@@ -21,7 +21,7 @@ Usage usage_in(const Node& node, std::string_view argument) {
 }
 
 Usage transposed(Usage usage) {
-  if (!is_int8(usage)) return Usage::general;
+  if (!is_quantized(usage)) return Usage::general;
   return usage == Usage::int8_rows ? Usage::int8_columns : Usage::int8_rows;
 }
 
@@ -52,7 +52,7 @@ NamedUsages usages_of(const Compiled& program, const StateDict& parameters) {
     const TensorMeta meta = parameters.at(source.name).meta();
     const Usage usage = by_slot.at(graph.inputs[i]);
     const std::size_t rank = meta.shape.rank();
-    const bool suits = is_int8(usage) ? rank == 2 && meta.dtype == DType::f32 : rank >= 3 && rank <= 5;
+    const bool suits = is_quantized(usage) ? rank == 2 && meta.dtype == DType::f32 : rank >= 3 && rank <= 5;
     if (suits && !graph.values[graph.inputs[i]].type->is_complex) usages[source.name] = usage;
   }
   return usages;

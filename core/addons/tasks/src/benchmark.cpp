@@ -43,7 +43,7 @@ AnyModel new_model(BackendChoice backend, const BenchOptions& options) {
   }
   AnyModel model = AnyModel::make(backend, card);
   const BackendScope scope(backend);
-  if (options.quantize == true) nn::quantize(model);
+  nn::quantize(model, options.quantize.value_or(nn::Quantization::none));
   return model;
 }
 
@@ -60,7 +60,7 @@ AnyModel stored_model(BackendChoice backend, const BenchOptions& options) {
   }
   stored.name_classes();
   if (!row.has_config && !stored.exported) stored.card.sample_shape = batch_shape(options, stored.card).from(1);
-  return AnyModel::load(backend, stored, {.quantize = options.trains ? false : options.quantize});
+  return AnyModel::load(backend, stored, {.quantize = options.trains ? nn::Quantization::none : options.quantize});
 }
 
 TensorData random_integers(const Shape& shape, std::int64_t limit, std::uint64_t seed) {
@@ -112,7 +112,7 @@ Workload given_workload(BackendChoice backend, const BenchOptions& options) {
   detail::require_usage(options.weights && pretrained::ExportedModel::is_file(*options.weights),
                         "{} needs a file of ONNX or of torch.export", option("inputs"));
   const AnyModel model = AnyModel::load(backend, pretrained::StoredModel(*options.weights),
-                                        {.quantize = options.trains ? false : options.quantize});
+                                        {.quantize = options.trains ? nn::Quantization::none : options.quantize});
   const std::vector<std::string> names = model.input_names();
   const auto first = names.empty() ? options.inputs->end() : options.inputs->find(names[0]);
   const bool has_batch = first != options.inputs->end() && first->second.shape().rank() > 0;

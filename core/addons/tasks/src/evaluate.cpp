@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "data/reading.hpp"
+#include "kiln/pretrained/answered_tokens.hpp"
 #include "kiln/pretrained/config.hpp"
 #include "kiln/tasks/trainer.hpp"
 
@@ -93,6 +94,8 @@ TestData test_texts(const AnyModel& model, const std::string& source, const Eval
 }
 
 TestData test_corpus(const AnyModel& model, const std::string& source, const EvalOptions& options) {
+  detail::require(!model.card().architecture().is_encoder_decoder(),
+                  "{}: a {} is scored on a .jsonl file of prompts and completions", model.name(), model.card().model);
   detail::require_token_logits(model.name(), model.card().config);
   const std::int64_t context = checked_context(options.input.context, usual_context, model.module().context_length());
   const text::Corpus whole = open_corpus(source, files_of(model).tokenizer(), options.input, /*shows_progress=*/true);
@@ -104,7 +107,23 @@ TestData test_corpus(const AnyModel& model, const std::string& source, const Eva
   return {split, facts, 16};
 }
 
+TestData test_instructions(const AnyModel& model, const std::string& source, const EvalOptions& options) {
+  detail::require_token_logits(model.name(), model.card().config);
+  const InstructionSplits splits = read_instruction_splits(source);
+  Evaluation facts{.scores = {}, .summary = {}, .has_test_split = splits.test.has_value()};
+  const auto tenth_for = [&](std::uint64_t seed) {
+    return splits.train.subset(data::hold_out(splits.train.size(), true, false, seed).test);
+  };
+  auto part = part_to_score<text::Instructions>(model, options, splits.test.value_or(splits.train), tenth_for, facts);
+  const std::int64_t context =
+      checked_context(options.input.context, usual_instruction_context, model.module().context_length());
+  text::AnsweredTokens tokens = pretrained::answered_tokens(files_of(model), part, context);
+  detail::warn_of_cut_texts(options.input.on_warning, tokens.cut, part.size(), context);
+  return {split_of(std::move(part), std::move(tokens)), facts, 4};
+}
+
 TestData test_data(const AnyModel& model, const Task& task, const std::string& source, const EvalOptions& options) {
+  if (!task.targets && holds_instructions(source)) return test_instructions(model, source, options);
   if (!task.targets) return test_corpus(model, source, options);
   if (reads_text(model.card())) return test_texts(model, source, options);
   return test_samples(model, source, options);
@@ -114,9 +133,10 @@ const Task& task_to_score(const AnyModel& model) {
   const ModelCard& card = model.card();
   detail::require_not_for_speech(card);
   if (card.head() == models::Head::classifier) return task_of(card);
-  const std::optional<models::TransformersNames>& names = card.architecture().transformers;
-  detail::require(!names || names->is_decoder, "{}: this {} has no classifier to score; training with {} gives it one",
-                  model.name(), card.model, option("init"));
+  const models::Architecture& row = card.architecture();
+  detail::require(!row.transformers || row.transformers->is_decoder || row.is_encoder_decoder(),
+                  "{}: this {} has no classifier to score; training with {} gives it one", model.name(), card.model,
+                  option("init"));
   return task_named(card.task.empty() ? "language_model" : card.task);
 }
 

@@ -43,7 +43,7 @@ double kept_elements(const graph::Graph& graph) {
 void require_step_fits(const Plan& plan, BackendChoice backend) {
   const TrainOptions& options = plan.options;
   const std::int64_t samples = std::min(plan.batch_size, plan.train.size);
-  const std::int64_t at_once = std::max<std::int64_t>(1, samples / (options.accumulate * options.job->size()));
+  const std::int64_t at_once = std::max<std::int64_t>(1, samples / (plan.accumulate * options.job->size()));
   // Frozen layers keep nothing, and a GPU has memory of its own. The batch itself is always here.
   const bool keeps_all = options.freeze.empty() && !options.lora && default_device() == Device::cpu();
   const bool is_exported = plan.start && plan.start->exported;

@@ -43,6 +43,7 @@ std::string model_name(const Plan& plan) {
   const TrainOptions& options = plan.options;
   if (options.model) return *options.model;
   if (plan.start && !plan.start->card.model.empty()) return plan.start->card.model;
+  if (holds_instructions(options.data)) return "gpt";
   if (plan.task != nullptr && plan.task->targets == data::Task::segmentation) return "unet";
   const bool has_targets = plan.task != nullptr
                                ? plan.task->targets.has_value()
@@ -81,10 +82,16 @@ void plan_for_text(Plan& plan) {
                   {"shape", options.input.shape.has_value()},
                   {"channel_axis", options.input.channel_axis.has_value()}},
                  "text");
-  const std::string suffix = detail::lower_case(std::filesystem::path(options.data).extension());
-  detail::require(suffix != ".jsonl" && suffix != ".json",
-                  "{}: train reads a CSV file of texts and classes, or one long text, but no JSON", options.data);
+  detail::require(!detail::lower_case(options.data).ends_with(".json"),
+                  "{}: chats and prompts must be in a .jsonl file, with one JSON object on each line", options.data);
   plan.lr = text_learning_rate(plan);
+  if (holds_instructions(options.data)) {
+    if (!options.task) plan.task = &task_named("language_model");
+    detail::require_usage(!plan.task->targets,
+                          "{}: {} {} needs a table; a .jsonl file has chats or prompts for a language model",
+                          options.data, option("task"), plan.task->name);
+    return plan_for_instructions(plan);
+  }
   const bool is_labelled = options.task ? plan.task->targets.has_value() : has_labelled_texts(plan);
   if (!is_labelled) {
     if (!options.task) plan.task = &task_named("language_model");
@@ -135,6 +142,7 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
   }
   card.task = task->name;
   lr = options.lr.value_or(lr);
+  accumulate = options.accumulate.value_or(accumulate);
   workers = options.workers.value_or(workers);
   // The first weights are loaded into the model that the plan describes.
   if (start) start->card = card;

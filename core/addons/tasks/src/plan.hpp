@@ -49,6 +49,7 @@ struct Plan {
 
   std::int64_t epochs = 5;
   std::int64_t batch_size = 64;
+  std::int64_t accumulate = 1;
   double lr = 1e-3;
   int workers = 0;
 };
@@ -57,6 +58,12 @@ struct Plan {
 void plan_for_samples(Plan& plan);
 void plan_for_texts(Plan& plan);
 void plan_for_corpus(Plan& plan);
+void plan_for_instructions(Plan& plan);
+
+/// What those last two share: checks the options and the first weights, and returns the context.
+std::int64_t plan_language_model(Plan& plan, std::int64_t usual);
+/// Splits each batch into passes that take little memory, if its samples have up to so many `tokens`.
+void plan_small_passes(Plan& plan, std::int64_t tokens);
 
 /// Gives the model one output for each class or target of the plan's card. The last layer of the first weights stays,
 /// unless a new one is asked for or there is a `misfit`, which tells the user why it cannot.

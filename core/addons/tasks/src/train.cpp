@@ -20,9 +20,12 @@ void require_consistent(const TrainOptions& options) {
   require_usage(options.weight_average < 1, "{} must be below 1", option("weight_average"));
   require_usage(options.max_grad_norm.value_or(1) > 0, "{} must be above 0", option("max_grad_norm"));
   require_usage(options.batch_size.value_or(1) > 0, "{} must be positive", option("batch_size"));
-  require_usage(options.accumulate > 0, "{} must be positive", option("accumulate"));
+  require_usage(options.accumulate.value_or(1) > 0, "{} must be positive", option("accumulate"));
   require_usage(options.input.context.value_or(1) > 0, "{} must be positive", option("context"));
   require_usage(options.out || !options.resume, "{} needs {}", option("resume"), option("out"));
+  require_usage(options.lora || options.quantize == nn::Quantization::none,
+                "weights in {} have no gradients; train in f32 or bf16, or with {}",
+                nn::Quantization::Kind(options.quantize), option("lora"));
   if (!options.init) {
     require_absent(
         {{"new_head", options.new_head}, {"lora", options.lora.has_value()}, {"freeze", !options.freeze.empty()}},
@@ -54,7 +57,7 @@ std::int64_t count_parameters(const AnyModel& model, bool counts_frozen) {
 /// The model with its first weights, and with only those parameters unfrozen that are to train.
 AnyModel starting_model(BackendChoice backend, Plan& plan) {
   const TrainOptions& options = plan.options;
-  plan.load_options.quantize = false;
+  plan.load_options.quantize = options.quantize;
   AnyModel model =
       plan.start ? AnyModel::load(backend, *plan.start, plan.load_options) : AnyModel::make(backend, plan.card);
   const BackendScope scope(backend);
@@ -94,6 +97,8 @@ Json fixed_settings(const Plan& plan, BackendChoice backend) {
                                 {"freeze", to_json(options.freeze)},
                                 {"patience", to_json(options.patience)},
                                 {"lora", to_json(options.lora)}});
+  if (options.quantize != nn::Quantization::none)
+    settings = detail::with_setting(settings, "precision", to_json(nn::Quantization::Kind(options.quantize)));
   if (!plan.predates_validation_split()) settings.add("has_validation_split", plan.validation.has_value());
   for (const std::string& key : plan.data_settings.keys()) settings.add(key, plan.data_settings.at(key));
   if (plan.card.has_config()) settings.add("config", plan.card.config);
@@ -115,12 +120,13 @@ train::TrainOptions loop_options(const Plan& plan, BackendChoice backend) {
                            .metadata = plan.card.metadata(),
                            .job = options.job,
                            .prints_progress = options.prints_progress,
-                           .accumulate = options.accumulate,
+                           .accumulate = plan.accumulate,
                            .warmup_steps = options.warmup_steps,
                            .weight_average = options.weight_average,
                            .restore_best = options.restore_best,
                            .unit = plan.unit,
-                           .sync_batch_norm = !options.local_batch_norm && options.accumulate == 1};
+                           .sync_batch_norm = !options.local_batch_norm && plan.accumulate == 1};
+  if (plan.start) loop.unrounded_weights = &plan.start->weights.file;
   if (backend.precision() == DType::f16) loop.loss_scaler.emplace();
   if (default_device() != Device::cpu()) loop.loss_read_interval = detail::gpu_loss_read_interval;
   if (options.schedule == Schedule::cosine)
@@ -164,6 +170,8 @@ class Run {
                       option("out"));
     }
     train::RunFolder::require_none_of({folder_->file("report.html")});
+    for (const std::string_view name : pretrained::Adapter::file_names)
+      train::RunFolder::require_none_of({folder_->file(detail::text("adapter/{}", name))});
     for (const auto& [name, content] : plan_.model_files) {
       const std::string path = folder_->file(name);
       if (std::filesystem::exists(path) && io::read_file(path) != content) train::RunFolder::require_none_of({path});
@@ -179,8 +187,8 @@ class Run {
   }
 
   Batches batches_to_score(const Split& split) const {
-    return split.batches({.batch_size = std::max<std::int64_t>(1, plan_.batch_size / plan_.options.accumulate),
-                          .workers = plan_.workers});
+    return split.batches(
+        {.batch_size = std::max<std::int64_t>(1, plan_.batch_size / plan_.accumulate), .workers = plan_.workers});
   }
 
   void start_review() { review_ = plan_.task->review ? plan_.task->review(plan_.card) : nullptr; }
@@ -217,6 +225,15 @@ class Run {
     return trainer_->evaluate(batches_to_score(plan_.test), loop_.metrics, review_.get());
   }
 
+  void write_adapter(TrainedRun& run) const {
+    const pretrained::Adapter adapter = model_->adapter();
+    // The best epoch of an earlier release has the updates merged in, and they cannot be taken out again.
+    const std::string update = adapter.updates.begin()->first + ".lora.scale";
+    if (plan_.options.restore_best && !io::weights_format.open(folder_->best_weights_file()).tensors.contains(update))
+      return say("the best epoch was saved with its updates merged in, so there is no adapter");
+    adapter.save(run.adapter_folder = folder_->file("adapter"));
+  }
+
   void finish(TrainedRun& run) {
     const train::Scores scores = test_scores(run.result);
     run.test = {.scores = scores,
@@ -224,6 +241,7 @@ class Run {
                 .samples = plan_.test.size,
                 .has_test_split = !plan_.card.held_out && !plan_.test.corpus,
                 .is_held_out = plan_.card.held_out || plan_.test.corpus};
+    if (plan_.options.lora) write_adapter(run);
     report::Page page = run_page(plan_, loop_, run.result, scores, step_losses_);
     if (review_) run.sample = review_->write(page, *model_, plan_.test);
     run.report_file = folder_->file("report.html");

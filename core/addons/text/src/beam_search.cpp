@@ -47,12 +47,9 @@ class BeamSearch {
   BeamSearch(const Tokens& prompt, const GenerateOptions& options)
       : options_(options), width_(static_cast<std::size_t>(*options.beams)), running_{{prompt}} {}
 
-  /// What the decoder has yet to read of each beam.
-  TensorData unread_tokens() const {
-    std::vector<Tokens> rows;
-    rows.reserve(running_.size());
-    for (const Beam& beam : running_) rows.push_back(written_ == 0 ? beam.tokens : Tokens{beam.tokens.back()});
-    return kiln::text::pad(rows);
+  /// The last token of each beam.
+  Tokens unread_tokens() const {
+    return map_operand([](const Beam& beam) { return beam.tokens.back(); }, running_);
   }
 
   /// Takes the `logits` of each beam, and returns for each new beam the one that it continues.
@@ -84,7 +81,9 @@ class BeamSearch {
            finished_.back().score;
   }
 
+  /// Before it is done, that may be a beam which has not ended.
   const Tokens& best_tokens() const {
+    if (finished_.empty() && !running_.empty()) return running_[0].tokens;
     require(!finished_.empty(), "generate: every token is banned");
     return finished_[0].tokens;
   }
@@ -119,14 +118,11 @@ class BeamSearch {
 }  // namespace
 
 Tokens beam_search(Decoding& decoding, const Tokens& prompt, const GenerateOptions& options,
-                   const std::function<void()>& after_step) {
+                   const std::function<bool()>& goes_on) {
   BeamSearch search(prompt, options);
-  while (true) {
-    const Tokens parents = search.advance(decoding.next_logits(search.unread_tokens()));
-    after_step();
-    if (search.is_done()) break;
-    decoding.select_rows(parents);
-  }
+  Tokens parents = search.advance(decoding.logits_after(prompt));
+  while (goes_on() && !search.is_done())
+    parents = search.advance(decoding.continue_rows(parents, search.unread_tokens()));
   return {search.best_tokens().begin() + std::ssize(prompt), search.best_tokens().end()};
 }
 

@@ -5,8 +5,8 @@
 namespace kiln::detail {
 
 /// The new tokens of the best text that `options.beams` beams find after `prompt`, as transformers finds it. `options`
-/// has its `max_tokens`. `after_step` is called once for each token of the longest beam.
+/// has its `max_tokens`. `goes_on` is asked after each token of the longest beam.
 kiln::text::Tokens beam_search(Decoding& decoding, const kiln::text::Tokens& prompt,
-                               const kiln::text::GenerateOptions& options, const std::function<void()>& after_step);
+                               const kiln::text::GenerateOptions& options, const std::function<bool()>& goes_on);
 
 }  // namespace kiln::detail

@@ -38,17 +38,7 @@ Message message_from(const Json& json) {
 
 std::vector<Message> read_messages(const std::string& path) {
   const std::string content = io::read_text(path);
-  return detail::in_context(path, [&] {
-    const Json json = Json::parse(content);
-    detail::require(json.type() == Json::Type::array && !json.items().empty(),
-                    R"(it must hold an array of messages, as in [{{"role": "user", "content": "Hello"}}])");
-    std::vector<Message> messages;
-    for (const Json& item : json.items()) {
-      const std::string place = detail::text("message {}", messages.size() + 1);
-      messages.push_back(detail::in_context(place, [&] { return message_from(item); }));
-    }
-    return messages;
-  });
+  return detail::in_context(path, [&] { return detail::messages_in(Json::parse(content)); });
 }
 
 ChatTemplate::ChatTemplate(std::string_view source)
@@ -68,3 +58,13 @@ std::string ChatTemplate::render(const std::vector<Message>& messages, const Jso
 }
 
 }  // namespace kiln::text
+
+std::vector<kiln::text::Message> kiln::detail::messages_in(const Json& array) {
+  require(array.type() == Json::Type::array && !array.items().empty(),
+          R"(it must hold an array of messages, as in [{{"role": "user", "content": "Hello"}}])");
+  std::vector<kiln::text::Message> messages;
+  for (const Json& item : array.items())
+    messages.push_back(
+        in_context(text("message {}", messages.size() + 1), [&] { return kiln::text::message_from(item); }));
+  return messages;
+}

@@ -29,6 +29,13 @@ void penalize_repeats(std::span<float> logits, TokenSpan tokens, float penalty) 
   }
 }
 
+void penalize_written(std::span<float> logits, TokenSpan written, const kiln::text::GenerateOptions& options) {
+  std::set<std::int64_t> seen;
+  for (const std::int64_t id : written)
+    logits[id] -=
+        static_cast<float>(options.frequency_penalty + (seen.insert(id).second ? options.presence_penalty : 0));
+}
+
 void allow_only(std::span<float> logits, TokenSpan ids) {
   std::ranges::fill(logits, -std::numeric_limits<float>::infinity());
   for (const std::int64_t id : ids) {
@@ -43,6 +50,8 @@ void apply_logit_rules(std::span<float> logits, TokenSpan tokens, std::int64_t w
                        const kiln::text::GenerateOptions& options) {
   if (options.repetition_penalty.value_or(1) != 1)
     penalize_repeats(logits, tokens, static_cast<float>(*options.repetition_penalty));
+  if (options.presence_penalty != 0 || options.frequency_penalty != 0)
+    penalize_written(logits, tokens.last(static_cast<std::size_t>(written)), options);
   if (const auto size = static_cast<std::size_t>(options.no_repeat_ngram_size.value_or(0)); size > 0) {
     for (std::size_t first = 0; first + size <= tokens.size(); ++first)
       ban_completion(logits, tokens, tokens.subspan(first, size));

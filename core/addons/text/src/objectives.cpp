@@ -30,4 +30,28 @@ Unpadded::Unpadded(const TensorData& padded) : ids(padded.cast(DType::i64)) {
   ids = with_zeros_for_padding(std::move(ids));
 }
 
+CountedTargets::CountedTargets(const TensorData& targets)
+    : labels(targets.cast(DType::i64).reshape({targets.shape().numel()})) {
+  kiln::text::Tokens counted;
+  std::vector<std::int64_t> indices;
+  for (std::int64_t index = 0; const std::int64_t label : labels.values<std::int64_t>()) {
+    if (label != default_ignore_index) {
+      counted.push_back(label);
+      indices.push_back(index);
+    }
+    ++index;
+  }
+  if (std::ssize(counted) == targets.shape().numel() || counted.empty()) return;
+  labels = TensorData::from(counted, {std::ssize(counted)});
+  places = TensorData::from(indices, {std::ssize(indices)});
+}
+
+TensorData decoder_input_for(const TensorData& targets, std::int64_t start) {
+  kiln::text::Tokens ids = targets.to_vector<std::int64_t>();
+  std::ranges::replace(ids, default_ignore_index, 0);
+  std::shift_right(ids.begin(), ids.end(), 1);
+  for (std::int64_t first = 0; first < std::ssize(ids); first += targets.shape()[1]) ids[first] = start;
+  return TensorData::from(ids, targets.shape());
+}
+
 }  // namespace kiln::detail

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <random>
 #include <vector>
 
 #include "kiln/base/error.hpp"
@@ -80,7 +81,9 @@ std::vector<Candidate> nucleus_of(std::vector<Candidate> candidates, double top_
 /// Greedy decoding draws nothing, so it leaves the global generator alone.
 Generator generator_for(const SamplingOptions& options) {
   if (options.seed || options.temperature == 0) return Generator(options.seed.value_or(0));
-  return next_generator();
+  if (is_seeded()) return next_generator();
+  std::random_device entropy;
+  return Generator::stream(entropy(), entropy());
 }
 
 }  // namespace

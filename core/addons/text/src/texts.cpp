@@ -1,10 +1,10 @@
 #include "kiln/text/texts.hpp"
 
-#include <fmt/ranges.h>
 #include <strings.h>
 
 #include <filesystem>
 
+#include "json_lines.hpp"
 #include "kiln/base/settings.hpp"
 #include "kiln/data/table.hpp"
 #include "kiln/io/text_file.hpp"
@@ -19,30 +19,16 @@ struct PairColumns {
   bool needs_second;
 };
 
-std::string text_in_record(const Json& record, const std::string& field) {
-  const Json* value = record.find(field);
-  if (value == nullptr) {
-    detail::fail("there is no field '{}'; it has '{:.400}'", field,
-                 fmt::format("{}", fmt::join(record.keys(), "', '")));
-  }
-  return detail::in_context(field, [&] { return value->string(); });
-}
-
 TextPair texts_in_record(const Json& record, const PairColumns& fields) {
   const bool has_second = fields.needs_second || detail::find_setting(record, fields.second) != nullptr;
-  return {text_in_record(record, fields.first),
-          has_second && fields.first != fields.second ? text_in_record(record, fields.second) : ""};
+  return {detail::text_in_record(record, fields.first),
+          has_second && fields.first != fields.second ? detail::text_in_record(record, fields.second) : ""};
 }
 
 std::vector<TextPair> json_lines_texts(const std::string& path, const PairColumns& fields) {
   std::vector<TextPair> texts;
-  std::int64_t number = 0;
-  for (const std::string& line : io::read_lines(path)) {
-    ++number;
-    if (line.find_first_not_of(" \t") == std::string::npos) continue;
-    texts.push_back(detail::in_context(detail::text("{}: line {}", path, number),
-                                       [&] { return texts_in_record(Json::parse(line), fields); }));
-  }
+  detail::for_each_record(path,
+                          [&](const Json& record, std::int64_t) { texts.push_back(texts_in_record(record, fields)); });
   return texts;
 }
 

@@ -49,6 +49,9 @@ class Generator {
 /// that are made afterwards take `value` as their default seed.
 void seed(std::uint64_t value);
 
+/// Whether `seed` or `set_random_state` has been called. Until then, generated text is drawn afresh in each process.
+bool is_seeded();
+
 /// `torch.initial_seed`: the last value that `seed` was given, or 0.
 std::uint64_t initial_seed();
 

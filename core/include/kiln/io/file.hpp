@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -111,5 +112,8 @@ inline std::span<const std::byte> bytes_of(std::string_view text) { return std::
 inline std::string_view text_of(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
+
+/// `io::write_file` for the bytes that `fill` appends.
+void write_file_by(const std::string& path, const std::function<void(UnfinishedFile&)>& fill);
 
 }  // namespace kiln::detail

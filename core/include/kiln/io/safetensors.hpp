@@ -29,8 +29,10 @@ void write_safetensors(const std::string& path, const TensorFile& contents);
 
 namespace kiln::detail {
 
-/// `write_safetensors`, where the tensors in `signed_bytes` hold the values of int8, and are stored as that.
-void write_safetensors(const std::string& path, io::TensorFile contents, const std::set<std::string>& signed_bytes);
+/// `write_safetensors`, which reads one piece of a tensor at a time. Those in `signed_bytes` hold the values of int8,
+/// and are stored as that.
+void write_safetensors(const std::string& path, const io::StoredTensors& contents,
+                       const std::set<std::string>& signed_bytes = {});
 
 /// Joins the shards that a JSON index names, each a file beside it, as in transformers' model.safetensors.index.json.
 /// `open` opens one by its name.

@@ -31,14 +31,52 @@ class KeyValueCache {
     return {slice(keys_, 2, 0, end), slice(values_, 2, 0, end)};
   }
 
+  /// Forgets all but the first `count` positions.
+  void truncate(std::int64_t count) { size_ = std::clamp<std::int64_t>(count, 0, size_); }
+
+  /// The caches of several sequences as one batch. Shorter ones get padding at their start, so that all end together.
+  static KeyValueCache joined(const std::vector<KeyValueCache>& parts) {
+    KeyValueCache all;
+    std::vector<std::int64_t> padding;
+    std::vector<Tensor<B, 4>> keys;
+    std::vector<Tensor<B, 4>> values;
+    for (const KeyValueCache& part : parts) all.size_ = std::max(all.size_, part.size_);
+    for (const KeyValueCache& part : parts) {
+      detail::require(part.size_ > 0 && !part.padding_, "KeyValueCache: one that is empty or padded cannot be joined");
+      padding.insert(padding.end(), part.keys_.size(0), all.size_ - part.size_);
+      keys.push_back(part.padded_to(all.size_, part.keys_));
+      values.push_back(part.padded_to(all.size_, part.values_));
+    }
+    all.keys_ = concat(keys, 0);
+    all.values_ = concat(values, 0);
+    all.padding_ = Tensor<B, 1, Int>::from(padding, {padding.size()}, {.device = all.keys_.device()});
+    return all;
+  }
+
+  /// [N]: how many positions at the start of each row are such padding, which attention must not look at.
+  const std::optional<Tensor<B, 1, Int>>& padding() const { return padding_; }
+
   /// Keeps these `rows` of the batch, in this order. A beam search calls it when some beams take the place of others.
   void select_rows(const Tensor<B, 1, Int>& rows) {
     if (size_ == 0) return;
-    keys_ = index_select(keys_, 0, rows);
-    values_ = index_select(values_, 0, rows);
+    // Padding that all of them have would count against the model's context.
+    std::int64_t needless = 0;
+    if (padding_) {
+      padding_ = index_select(*padding_, 0, rows);
+      needless = min(*padding_).item();
+      padding_ = *padding_ - needless;
+    }
+    keys_ = index_select(slice(keys_, 2, needless), 0, rows);
+    values_ = index_select(slice(values_, 2, needless), 0, rows);
+    size_ -= needless;
   }
 
  private:
+  Tensor<B, 4> padded_to(std::int64_t length, const Tensor<B, 4>& stored) const {
+    return slice_assign(Tensor<B, 4>::zeros(stored.shape().with(2, length), stored.options()),
+                        {2, length - size_, length}, slice(stored, 2, 0, size_));
+  }
+
   static bool continues(const Tensor<B, 4>& stored, const Tensor<B, 4>& fresh) {
     return stored.meta() == fresh.meta().with(fresh.shape().with(2, stored.size(2)));
   }
@@ -55,6 +93,7 @@ class KeyValueCache {
 
   Tensor<B, 4> keys_;
   Tensor<B, 4> values_;
+  std::optional<Tensor<B, 1, Int>> padding_;
   std::int64_t size_ = 0;
 };
 

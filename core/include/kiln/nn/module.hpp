@@ -27,7 +27,15 @@ StoredNames stored_names_of(const Model& model) {
 
 /// Whether `pattern` matches `name`, or another name of the same tensor.
 bool any_name_matches(std::string_view pattern, const std::string& name, const StoredNames& names);
-StateDict under_stored_names(StateDict state, const StoredNames& names);
+template <class Tensors>
+Tensors under_stored_names(Tensors state, const StoredNames& names) {
+  for (const auto& [own, stored] : names) {
+    const auto entry = state.extract(own);
+    if (entry.empty()) continue;
+    for (const std::string& name : stored) state.emplace(name, entry.mapped());
+  }
+  return state;
+}
 
 }  // namespace kiln::detail
 
@@ -97,6 +105,24 @@ struct LoadReport {
   std::vector<std::string> skipped;
 };
 
+/// How few bits a model's weights get: `Quantization::int8`, `int4` or `none`. `true` stands for `int8`.
+class Quantization {
+ public:
+  /// With `int4`, the matrices that need 8 bits keep them.
+  enum Kind : std::uint8_t { none, int8, int4 };
+
+  /// Takes the kind.
+  constexpr Quantization(Kind kind) : kind_(kind) {}
+  /// `int8` or `none`.
+  constexpr Quantization(std::same_as<bool> auto is_on) : kind_(is_on ? int8 : none) {}
+  /// Gives the kind.
+  constexpr operator Kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+constexpr auto names_of(Quantization::Kind) { return names("none", "int8", "int4"); }
+
 /// The options of `load` and `load_state_dict`.
 struct LoadOptions {
   /// A pattern for `name_matches`. Matching tensors are not loaded, and may be missing or of another shape in the file.
@@ -109,9 +135,9 @@ struct LoadOptions {
   std::function<std::string(const std::string&)> rename = {};
   /// Whether tensors keep the file's dtype, like PyTorch's `assign=True`. Otherwise they get the model's.
   bool keep_dtype = false;
-  /// True applies `quantize` to each weight as it is read, and false leaves none quantized. Otherwise those are that
-  /// the model or the file has so. `load_state_dict` ignores this.
-  std::optional<bool> quantize = {};
+  /// Applies `quantize` to each weight as it is read, or with `none` leaves none quantized. If it is not set, those are
+  /// that the model or the file has so. `load_state_dict` ignores this.
+  std::optional<Quantization> quantize = {};
 
   /// Whether `skip` matches `name`.
   bool skips(std::string_view name) const { return skip && name_matches(*skip, name); }

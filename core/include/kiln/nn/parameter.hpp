@@ -4,7 +4,7 @@
 
 #include "kiln/base/buffer_pool.hpp"
 #include "kiln/ops/conv.hpp"
-#include "kiln/ops/int8.hpp"
+#include "kiln/ops/round_weights.hpp"
 #include "kiln/tensor/tensor.hpp"
 
 /// The fields that hold a model's state: parameters, buffers and the training mode.
@@ -61,12 +61,22 @@ namespace kiln::nn {
 
 using kiln::operator==;
 
-/// Lets the backend store a parameter the way its kernels read it. The last two, which `quantize` sets, round a matrix
-/// by `op::RoundToInt8` in groups along its rows or along its columns.
-enum class Usage : std::uint8_t { general, conv_weight, int8_rows, int8_columns };
+/// Lets the backend store a parameter the way its kernels read it. The last four, which `quantize` sets, round a matrix
+/// by `op::RoundWeights` in groups along its rows or along its columns.
+enum class Usage : std::uint8_t { general, conv_weight, int8_rows, int8_columns, int4_rows, int4_columns };
 
-/// Whether `usage` is one of those two.
-constexpr bool is_int8(Usage usage) { return usage == Usage::int8_rows || usage == Usage::int8_columns; }
+/// Whether `usage` is one of those four.
+constexpr bool is_quantized(Usage usage) { return usage >= Usage::int8_rows; }
+/// What rounds a matrix with such a usage.
+constexpr op::RoundWeights rounding_for(Usage usage) {
+  return {usage >= Usage::int4_rows ? Rounding::round_to_int4 : Rounding::round_to_int8,
+          usage == Usage::int8_rows || usage == Usage::int4_rows ? 1 : 0};
+}
+/// The reverse.
+constexpr Usage usage_for(const op::RoundWeights& rounding) {
+  if (rounding.kind == Rounding::round_to_int8) return rounding.dim == 1 ? Usage::int8_rows : Usage::int8_columns;
+  return rounding.dim == 1 ? Usage::int4_rows : Usage::int4_columns;
+}
 
 /// `torch.nn.Parameter`: a trainable tensor. Under `Autodiff` it is a tracked leaf, unless it is frozen.
 template <class B, std::size_t Rank>
@@ -94,8 +104,8 @@ class Parameter : public Tensor<B, Rank> {
     if (usage_ == Usage::conv_weight && !detail::Placeholders::are_on())
       this->primitive() = apply<B>(op::ConvWeightLayout{}, this->primitive());
     if constexpr (Rank == 2) {
-      if (is_int8(usage_) && !detail::Placeholders::are_on())
-        this->primitive() = apply_checked<B>(op::RoundToInt8{usage_ == Usage::int8_rows ? 1 : 0}, this->primitive());
+      if (is_quantized(usage_) && !detail::Placeholders::are_on())
+        this->primitive() = apply_checked<B>(rounding_for(usage_), this->primitive());
     }
     if constexpr (AutodiffBackend<B>) {
       if (!frozen_) this->primitive() = B::require_grad(this->primitive());
@@ -126,13 +136,13 @@ class Parameter : public Tensor<B, Rank> {
   /// `requires_grad_(not frozen)`: a frozen parameter gets no gradient, so optimizers leave it alone.
   /// Unfreezing ends quantization, which would round small steps away.
   void set_frozen(bool frozen) {
-    if (!frozen && is_int8(usage_)) usage_ = Usage::general;
+    if (!frozen && is_quantized(usage_)) usage_ = Usage::general;
     if (std::exchange(frozen_, frozen) != frozen) set(*this);
   }
 
  private:
   Usage usage_ = Usage::general;
-  bool frozen_ = is_int8(usage_);
+  bool frozen_ = is_quantized(usage_);
 };
 
 /// A tensor that is saved but not trained, as from `register_buffer`. Threads may read and update it concurrently, and

@@ -12,23 +12,26 @@ template <class T>
 concept MatrixParameter = nn::AnyParameter<T> && std::remove_cv_t<T>::rank == 2;
 
 /// Adds the weights that `quantize` takes of the layer at `path`, whose `layer_name` is `kind`.
-void add_int8_weights(NamedUsages& weights, const std::string& path, std::string_view kind);
+void add_quantizable_weights(NamedUsages& weights, const std::string& path, std::string_view kind);
 /// Throws unless the parameter `name` can be quantized.
 void require_quantizable(const std::string& name, const TensorMeta& weight);
 
+/// What `quantization` makes of the `quantizable` weights, of a model that has these `tensors`.
+NamedUsages chosen_usages(NamedUsages quantizable, const NamedMetas& tensors, nn::Quantization quantization);
+
 /// A module that is not made of layers says itself what `quantize` makes of its weights.
 template <class T>
-concept NamesInt8Weights = requires(const T& module) { module.int8_weights(); };
+concept NamesQuantizableWeights = requires(const T& module) { module.quantizable_weights(); };
 
-/// What `quantize` makes of the weights of `model`. It may name some that the model lacks.
+/// The smallest form that suits each weight of `model` that `quantize` takes. It may name some that the model lacks.
 template <class Model>
-NamedUsages int8_weights(const Model& model) {
+NamedUsages quantizable_weights(const Model& model) {
   NamedUsages weights;
   nn::walk(model, [&]<nn::Layer Layer>(const std::string& path, const Layer&) {
-    add_int8_weights(weights, path, Layer::layer_name);
+    add_quantizable_weights(weights, path, Layer::layer_name);
   });
-  for_each_module(model, [&](const std::string& prefix, const NamesInt8Weights auto& module) {
-    for (const auto& [name, usage] : module.int8_weights()) weights[prefix + name] = usage;
+  for_each_module(model, [&](const std::string& prefix, const NamesQuantizableWeights auto& module) {
+    for (const auto& [name, usage] : module.quantizable_weights()) weights[prefix + name] = usage;
   });
   return weights;
 }
@@ -38,7 +41,7 @@ template <class Model>
 NamedUsages quantized_weights(const Model& model) {
   NamedUsages weights;
   nn::walk(model, [&](const std::string& name, const MatrixParameter auto& weight) {
-    if (is_int8(weight.usage())) weights.emplace(name, weight.usage());
+    if (is_quantized(weight.usage())) weights.emplace(name, weight.usage());
   });
   return weights;
 }
@@ -47,12 +50,14 @@ NamedUsages quantized_weights(const Model& model) {
 
 namespace nn {
 
-/// Rounds the weights of linear layers, attention layers and embeddings to int8, and freezes them. Only those whose
-/// names match `pattern` are taken, and it throws if there is none. They are still f32 tensors to all other code, and
-/// the model keeps its type. `Cpu` holds them in 27% of the memory, and multiplies them as integers.
+/// Rounds the weights of linear layers, attention layers and embeddings to 8 or 4 bits, and freezes them. Only those
+/// whose names match `pattern` are taken, and it throws if there is none. They are still f32 tensors to all other code,
+/// and the model keeps its type. `Cpu` holds them in 27% or 14% of the memory, and multiplies them as integers.
 template <class Model>
-void quantize(Model& model, std::string_view pattern = "*") {
-  const detail::NamedUsages usages = detail::int8_weights(model);
+void quantize(Model& model, Quantization quantization, std::string_view pattern = "*") {
+  if (quantization == Quantization::none) return;
+  const detail::NamedUsages usages =
+      detail::chosen_usages(detail::quantizable_weights(model), detail::metas_in_model(model), quantization);
   const auto is_chosen = [&](const std::string& name) { return usages.contains(name) && name_matches(pattern, name); };
   bool found = false;
   walk(model, [&](const std::string& name, const detail::MatrixParameter auto& weight) {
@@ -64,6 +69,12 @@ void quantize(Model& model, std::string_view pattern = "*") {
   walk(model, [&]<detail::MatrixParameter Weight>(const std::string& name, Weight& weight) {
     if (is_chosen(name)) weight = Weight(weight.get(), usages.at(name));
   });
+}
+
+/// The same in 8 bits.
+template <class Model>
+void quantize(Model& model, std::string_view pattern = "*") {
+  quantize(model, Quantization::int8, pattern);
 }
 
 }  // namespace nn

@@ -13,6 +13,7 @@
 #include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/resample.hpp"
 #include "kiln/ops/rope.hpp"
+#include "kiln/ops/round_weights.hpp"
 #include "kiln/ops/special.hpp"
 #include "kiln/ops/tensorflow.hpp"
 
@@ -52,7 +53,7 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         BatchNormInference, RunningStatistics, NllLoss, NllLossBackward, CrossEntropy, PointLoss, PointLossBackward,
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
-        GeluTanh, GeluTanhBackward, RoundToInt8, IntegerProduct, Arange, Special, SpecialBinary, Factorize,
+        GeluTanh, GeluTanhBackward, RoundWeights, IntegerProduct, Arange, Special, SpecialBinary, Factorize,
         SolveTriangular, Fft, RealFft>;
 
 }  // namespace kiln::op

@@ -1,42 +1,8 @@
 #pragma once
 
-#include <limits>
-
 #include "kiln/ops/value.hpp"
 
 namespace kiln::op {
-
-/// Rounds an f32 matrix to values that take 8.5 bits each. Along `dim`, each group of 32 shares a scale: its greatest
-/// magnitude over 127, rounded to bf16. Each value becomes the nearest whole multiple of that, so a second rounding
-/// changes nothing. A NaN or an infinity turns its group into NaN.
-///
-/// A backend may keep the result in that form. A product that sums along `dim` may then round its other operand
-/// likewise, and multiply integers.
-struct RoundToInt8 {
-  static constexpr std::string_view name = "round_to_int8";
-  static constexpr Gradient gradient = Gradient::none;
-  /// The values that share a scale. So few keep an outlier from spoiling a whole row.
-  static constexpr std::int64_t group = 32;
-  /// The greatest multiple. -128 is left out, so that the range is symmetric.
-  static constexpr int largest = 127;
-  std::int64_t dim = 1;  ///< The axis that the groups lie along.
-
-  TensorMeta infer(const TensorMeta& matrix) const;
-
-  template <class B>
-  Result<B, RoundToInt8> decompose(const Value<B>& matrix) const {
-    if (matrix.shape().numel() == 0) return matrix;
-    const Value<B> rows = matrix.transpose(dim, 1);
-    const Shape filled_up = rows.shape().with(1, (rows.size(1) + group - 1) / group * group);
-    const Value<B> groups =
-        Value<B>(apply<B>(SliceAssign{{1, 0, rows.size(1)}}, Value<B>::full(rows.meta().with(filled_up), 0), rows))
-            .reshape({filled_up.numel() / group, group});
-    const Value<B> scales = (abs(groups).max({1}, true) / largest).cast(DType::bf16).widened();
-    const Value<B> multiples = apply<B>(Unary{UnaryKind::round}, groups / scales);
-    const Value<B> rounded = where(scales < std::numeric_limits<float>::min(), 0, multiples * scales);
-    return rounded.reshape(filled_up).slice(1, 0, rows.size(1)).transpose(dim, 1);
-  }
-};
 
 /// The exact product (a - a_zero) (b - b_zero), as in ONNX's `MatMulInteger`. `a` [M, K], `a_zero` [M], `b` [K, N] and
 /// `b_zero` [N] are u8, and the result [M, N] is i32.

@@ -29,11 +29,17 @@ class LossWatcher {
       watcher->add(B::read(labels), class_weight ? std::optional(B::read(*class_weight)) : std::nullopt, ignore_index);
   }
 
+  /// Says that samples have different numbers of labels, although none may have been ignored.
+  static void note_uneven_samples() {
+    if (LossWatcher* watcher = active()) watcher->are_samples_uneven_ = true;
+  }
+
  private:
   static LossWatcher*& active();
   void add(const TensorData& labels, const std::optional<TensorData>& class_weight, std::int64_t ignore_index);
 
   std::vector<LossWeight> losses_;
+  bool are_samples_uneven_ = false;
   LossWatcher* outer_;
 };
 

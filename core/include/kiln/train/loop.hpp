@@ -108,6 +108,9 @@ struct TrainOptions {
   /// Batch norm layers take their statistics from the whole batch of a `job`, like PyTorch's `SyncBatchNorm`, so that
   /// the result is that of one process. All processes must run the same layers. It excludes `accumulate`.
   bool sync_batch_norm = false;
+  /// For LoRA over quantized weights: the file that they were loaded from. The weights file then has the updates merged
+  /// into those, and not into the rounded ones.
+  const io::StoredTensors* unrounded_weights = nullptr;
 };
 
 /// What `Trainer::fit` returns.
@@ -170,12 +173,13 @@ class Learner {
   virtual void update_average(double share) = 0;
   virtual StateDict average() const = 0;
   virtual void load_average(const StateDict& state) = 0;
+  /// With LoRA, only those that train.
   virtual StateDict weights() const = 0;
   virtual void load_weights(const StateDict& state) = 0;
-  /// `weights` as a weights file has them, which may differ from how they are held in training.
-  virtual StateDict as_saved(StateDict weights) const = 0;
-  /// The reverse, for `load_weights`.
-  virtual StateDict from_saved(StateDict saved) const = 0;
+  virtual bool has_lora() const = 0;
+  virtual std::uint64_t frozen_fingerprint() const = 0;
+  /// All weights, with the updates of LoRA merged in.
+  virtual io::StoredTensors merged_weights() const = 0;
   virtual StateDict optimizer_state() const = 0;
   virtual void load_optimizer_state(const StateDict& state) = 0;
 };

@@ -22,9 +22,9 @@ class RunFolder {
   std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
   /// All that resuming needs.
   std::string checkpoint_file() const { return file("checkpoint.safetensors"); }
-  /// The weights after the last whole epoch.
+  /// The weights after the last whole epoch. With LoRA they are merged, and are written only at the end.
   std::string weights_file() const { return file("model.safetensors"); }
-  /// The weights of the best epoch.
+  /// The weights of the best epoch. With LoRA, these are only those that train.
   std::string best_weights_file() const { return file("best.safetensors"); }
   /// A line of JSON for each epoch.
   std::string metrics_file() const { return file("metrics.jsonl"); }

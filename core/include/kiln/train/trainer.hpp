@@ -1,12 +1,12 @@
 #pragma once
 
 #include "kiln/nn/convert.hpp"
-#include "kiln/nn/lora.hpp"
 #include "kiln/optim/clip.hpp"
 #include "kiln/tensor/loss.hpp"
 #include "kiln/train/averages.hpp"
 #include "kiln/train/job_batch.hpp"
 #include "kiln/train/loop.hpp"
+#include "kiln/train/trained_state.hpp"
 
 namespace kiln::detail {
 
@@ -222,10 +222,13 @@ class Trainer {
     StateDict average() const override { return average_.state_dict(); }
     void load_average(const StateDict& state) override { average_.load_state_dict(state); }
 
-    StateDict weights() const override { return nn::state_dict(trainer_.model_); }
-    void load_weights(const StateDict& state) override { nn::load_state_dict(trainer_.model_, state); }
-    StateDict as_saved(StateDict state) const override { return detail::with_lora_merged(std::move(state)); }
-    StateDict from_saved(StateDict saved) const override { return detail::with_zero_lora(std::move(saved), weights()); }
+    StateDict weights() const override { return detail::trained_state_of(trainer_.model_); }
+    void load_weights(const StateDict& state) override { detail::load_trained_state(trainer_.model_, state); }
+    bool has_lora() const override { return detail::has_lora(trainer_.model_); }
+    std::uint64_t frozen_fingerprint() const override { return detail::frozen_fingerprint(trainer_.model_); }
+    io::StoredTensors merged_weights() const override {
+      return detail::merged_weights_of(trainer_.model_, trainer_.options_.unrounded_weights);
+    }
     StateDict optimizer_state() const override {
       return detail::with_loss_scaler(trainer_.optimizer_.state_dict(), trainer_.options_.loss_scaler);
     }

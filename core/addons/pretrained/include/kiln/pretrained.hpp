@@ -4,7 +4,9 @@
 
 #include "kiln/models.hpp"
 #include "kiln/pretrained/add_architecture.hpp"
+#include "kiln/pretrained/answered_tokens.hpp"
 #include "kiln/pretrained/any_model.hpp"
+#include "kiln/pretrained/conversation.hpp"
 #include "kiln/pretrained/export.hpp"
 #include "kiln/pretrained/run.hpp"
 #include "kiln/pretrained/speech_model.hpp"

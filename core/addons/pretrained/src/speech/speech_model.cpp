@@ -95,7 +95,7 @@ class SpeechModel::Transcription {
     const auto decoding =
         parts_.model.module().start_decoding({{"input_features", log_mel_features(samples, settings_).primitive()}});
     // After its first token, the model says which language it hears, or that there is no speech.
-    const TensorData first = decoding->next_logits(text::pad({parts_.generation.decoder_start()}));
+    const TensorData first = decoding->logits_after(parts_.generation.decoder_start());
     const std::span<const float> logits = first.values<float>();
     const double no_speech = std::exp(logits[settings_.no_speech_token()] - detail::log_sum_exp(logits));
     const std::string language = result_.language.empty() ? likeliest_language(logits) : result_.language;

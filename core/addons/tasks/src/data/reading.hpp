@@ -8,6 +8,7 @@
 namespace kiln::tasks {
 
 inline constexpr std::int64_t usual_context = 128;
+inline constexpr std::int64_t usual_instruction_context = 2048;
 
 bool reads_text(const ModelCard& card);
 /// Throws a `UsageError` for the first option that is set, since it does not apply to `what`.
@@ -40,6 +41,21 @@ text::Corpus open_corpus(const std::string& path, const text::Tokenizer& tokeniz
 Split split_of(const text::Corpus& corpus, std::int64_t context, const std::string& path, std::string_view part);
 Split split_of(text::LabelledTexts texts, const text::Tokenizer& tokenizer, std::int64_t context,
                const std::string& path);
+
+// Chats, and prompts with their completions.
+
+struct InstructionSplits {
+  text::Instructions train;
+  std::optional<text::Instructions> validation = {};
+  std::optional<text::Instructions> test = {};
+  std::vector<std::string> notes = {};
+};
+
+/// Whether `path` is a .jsonl file, or a folder with a train.jsonl.
+bool holds_instructions(const std::string& path);
+/// A lone file is all in `train`. Without a test.jsonl, a folder's val.jsonl is the test split.
+InstructionSplits read_instruction_splits(const std::string& source);
+Split split_of(text::Instructions instructions, text::AnsweredTokens tokens);
 
 /// As in "test accuracy 0.9100, test loss 0.2500".
 std::string summary_of(const Task& task, const train::Scores& scores);

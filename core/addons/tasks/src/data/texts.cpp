@@ -121,7 +121,7 @@ void plan_for_texts(Plan& plan) {
     plan.validation = split_of(std::move(splits.validation), tokenizer, context, options.data);
 }
 
-void plan_for_corpus(Plan& plan) {
+std::int64_t plan_language_model(Plan& plan, std::int64_t usual) {
   const TrainOptions& options = plan.options;
   require_absent({{"label_column", options.input.label_column.has_value()},
                   {"text_column", options.input.text_column.has_value()},
@@ -130,17 +130,34 @@ void plan_for_corpus(Plan& plan) {
                   {"new_head", options.new_head}},
                  "a language model");
   ModelCard& card = plan.card;
-  const std::optional<models::TransformersNames>& names = card.architecture().transformers;
-  detail::require(!names || names->is_decoder,
-                  "a {} has an encoder, which learns the classes of texts, so {} must be a CSV file", card.model,
+  detail::require(!card.architecture().is_encoder(),
+                  "a {} is an encoder, which learns the classes of texts, so {} must be a CSV file", card.model,
                   option("data"));
   detail::require(card.head() != models::Head::classifier, "{} is a classifier, so {} must be a CSV file",
                   options.init.value_or(card.model), option("data"));
   if (options.init) detail::require_token_logits(*options.init, card.config);
   card.config = pretrained::with_head(card.config, models::Head::language_model);
   plan.model_files = text_model_files(plan);
+  plan.batch_size = options.batch_size.value_or(plan.start ? 8 : 16);
+  return checked_context(options.input.context, usual, longest_context(plan));
+}
 
-  const std::int64_t context = checked_context(options.input.context, usual_context, longest_context(plan));
+void plan_small_passes(Plan& plan, std::int64_t tokens) {
+  // Fewer leave the products waiting for their weights, and a billion weights keep 3 MB for each token.
+  constexpr std::int64_t tokens_in_a_pass = 512;
+  const std::int64_t samples_in_a_pass =
+      std::max<std::int64_t>(1, tokens_in_a_pass / tokens) * plan.options.job->size();
+  if (default_device() == Device::cpu())
+    plan.accumulate = (plan.batch_size + samples_in_a_pass - 1) / samples_in_a_pass;
+}
+
+void plan_for_corpus(Plan& plan) {
+  const TrainOptions& options = plan.options;
+  detail::require(
+      !plan.card.architecture().is_encoder_decoder(),
+      "a {} has an encoder, so {} must be a CSV file of texts and classes, or a .jsonl file of prompts and completions",
+      plan.card.model, option("data"));
+  const std::int64_t context = plan_language_model(plan, usual_context);
   const text::Corpus corpus =
       open_corpus(options.data, plan.tokenizer(), options.input, options.prints_progress && options.job->rank() == 0);
   auto [train, test] = corpus.split();
@@ -153,8 +170,8 @@ void plan_for_corpus(Plan& plan) {
   }
   plan.train = split_of(train, context, options.data, "its training split");
   plan.sample = {context};
+  if (options.quantize != nn::Quantization::none) plan_small_passes(plan, context);
 
-  plan.batch_size = options.batch_size.value_or(plan.start ? 8 : 16);
   // A new model needs some steps to write words at all.
   constexpr std::int64_t enough_steps = 1000;
   const std::int64_t steps_per_epoch = train.size() / context / plan.batch_size + 1;

@@ -60,7 +60,8 @@ struct Gpt2Attention {
     const auto qkv = split(split_heads(c_attn.forward(std::move(x)), 3 * heads), heads, 1);
     const auto [k, v] = cache != nullptr ? cache->append(qkv[1], qkv[2]) : std::pair(qkv[1], qkv[2]);
     const AttentionOptions how{.dropout_p = mode.training ? dropout : 0, .is_causal = true, .from_end = true};
-    return c_proj.forward(merge_heads(scaled_dot_product_attention(qkv[0], k, v, how)));
+    return c_proj.forward(
+        merge_heads(scaled_dot_product_attention(qkv[0], k, v, hiding_padding(real_keys(cache)), how)));
   }
 };
 
@@ -118,6 +119,8 @@ template <Backend B>
 struct Gpt2 {
   using Config = Gpt2Config;      ///< What `make` takes.
   using Cache = DecoderCache<B>;  ///< What `hidden_states` continues.
+  /// It writes several texts at once, since it passes over the padding of `KeyValueCache::joined`.
+  static constexpr bool reads_joined_caches = true;
 
   Config config;                              ///< Its sizes and settings.
   Gpt2Body<B> transformer;                    ///< All but the head.
@@ -183,7 +186,9 @@ struct Gpt2 {
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, Cache* cache = nullptr) const {
     const auto& [wte, wpe, drop, blocks, ln_f] = transformer;
     const auto positions = token_positions(ids, tokens_seen(cache, blocks.size()), config.vocab_size, context_length());
-    Tensor<B, 3> x = drop.forward(wte.forward(ids) + wpe.forward(positions));
+    const nn::KeyValueCache<B>* first = cache_of_layer(cache, 0);
+    Tensor<B, 3> x = wte.forward(ids);
+    x = drop.forward(is_padded(first) ? x + wpe.forward(own_positions(positions, *first)) : x + wpe.forward(positions));
     for (std::size_t i = 0; i < blocks.size(); ++i) x = blocks[i].forward(std::move(x), cache_of_layer(cache, i));
     return ln_f.forward(x);
   }

@@ -73,19 +73,24 @@ struct LlamaAttention {
   /// Keeps the shape [N, T, width]. `cache` may be null.
   Tensor<B, 3> forward(const Tensor<B, 3>& x, const Tensor<B, 1, Int>& positions, nn::KeyValueCache<B>* cache) const {
     const auto turned = [&](Tensor<B, 4> y, const std::optional<nn::RMSNorm<B>>& norm) {
-      return rope(norm ? norm->forward(y) : std::move(y), positions, rope_options);
+      if (norm) y = norm->forward(y);
+      if (is_padded(cache)) return rope(std::move(y), unsqueeze(own_positions(positions, *cache), 1), rope_options);
+      return rope(std::move(y), positions, rope_options);
     };
     const Tensor<B, 4> q = turned(split_heads(q_proj.forward(x), heads), q_norm);
     Tensor<B, 4> k = turned(split_heads(k_proj.forward(x), key_heads), k_norm);
     Tensor<B, 4> v = split_heads(v_proj.forward(x), key_heads);
     if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
-    AttentionMask<B> mask;
+    const TokenMask<B> real = real_keys(cache);
+    AttentionMask<B> mask = hiding_padding(real);
     if (window && k.size(2) > *window) {
       // No query sees the keys before the first one's window.
       const auto first_seen = sym_max(k.size(2) - q.size(2) - *window + 1, 0);
       k = slice(k, 2, first_seen);
       v = slice(v, 2, first_seen);
-      mask = key_distances<B>(q.size(2), k.size(2), x.device()) > -*window;
+      const Tensor<B, 2, Bool> is_near = key_distances<B>(q.size(2), k.size(2), x.device()) > -*window;
+      mask = is_near;
+      if (real) mask = unsqueeze(unsqueeze(slice(*real, 1, first_seen), 1) & unsqueeze(is_near, 0), 1);
     }
     const AttentionOptions how{.dropout_p = mode.training ? dropout : 0, .is_causal = true, .from_end = true};
     return o_proj.forward(merge_heads(scaled_dot_product_attention(q, k, v, mask, how)));
@@ -144,6 +149,8 @@ template <Backend B>
 struct Llama {
   using Config = LlamaConfig;     ///< What `make` takes.
   using Cache = DecoderCache<B>;  ///< What `hidden_states` continues.
+  /// It writes several texts at once, since it passes over the padding of `KeyValueCache::joined`.
+  static constexpr bool reads_joined_caches = true;
 
   Config config;                              ///< Its sizes and settings.
   LlamaBody<B> model;                         ///< All but the head.

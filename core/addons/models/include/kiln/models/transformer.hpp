@@ -73,6 +73,25 @@ nn::KeyValueCache<B>* cache_of_layer(DecoderCache<B>* cache, std::size_t layer) 
   return cache != nullptr ? &cache->at(layer) : nullptr;
 }
 
+/// Whether `cache`, which may be null, has several texts of which the shorter ones start with padding.
+template <class B>
+bool is_padded(const nn::KeyValueCache<B>* cache) {
+  return cache != nullptr && cache->padding().has_value();
+}
+
+/// [N, T]: the `positions` [T] in such a cache, counted from each text's own start.
+template <class B>
+Tensor<B, 2, Int> own_positions(const Tensor<B, 1, Int>& positions, const nn::KeyValueCache<B>& cache) {
+  return unsqueeze(positions, 0) - unsqueeze(cache.padding().value(), 1);
+}
+
+/// [N, S]: true at the keys in `cache` that are no padding, if it has any.
+template <class B>
+TokenMask<B> real_keys(const nn::KeyValueCache<B>* cache) {
+  if (!is_padded(cache)) return std::nullopt;
+  return own_positions(arange<B>(0, cache->size(), 1, cache->padding()->options()), *cache) >= 0;
+}
+
 /// The hidden state [N, D] at each row's last token that is real and is not `pad_token_id`. A decoder classifies by it.
 template <class B>
 Tensor<B, 2> at_last_token(const Tensor<B, 3>& hidden, const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask,

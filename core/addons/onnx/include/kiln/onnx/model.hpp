@@ -9,7 +9,7 @@ namespace kiln {
 namespace detail::onnx {
 
 /// The f32 matrices that the main graph uses only as weights of `MatMul` or `Gemm`, or as tables of `Gather`.
-NamedUsages int8_weights_of(const kiln::onnx::Graph& graph);
+NamedUsages quantizable_weights_of(const kiln::onnx::Graph& graph);
 
 }  // namespace detail::onnx
 
@@ -64,7 +64,7 @@ struct Model {
   /// \cond
   static constexpr bool visit_only_names = true;
   void visit(const auto& field) { parameters.visit(field); }
-  detail::NamedUsages int8_weights() const { return detail::onnx::int8_weights_of(graph.value); }
+  detail::NamedUsages quantizable_weights() const { return detail::onnx::quantizable_weights_of(graph.value); }
   detail::Named<Primitive<B>> weights() const {
     detail::Named<Primitive<B>> all;
     nn::walk(*this, [&](const std::string& name, const nn::AnyParameter auto& parameter) {

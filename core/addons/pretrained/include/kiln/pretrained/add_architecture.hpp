@@ -91,7 +91,7 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
   }
 
   Tensor<Dynamic, 0> next_token_loss(const data::Example& batch) const override {
-    if constexpr (Decoder<Model>) return kiln::text::NextToken()(this->model(), batch);
+    if constexpr (Decoder<Model> || EncoderDecoder<Model>) return kiln::text::NextToken()(this->model(), batch);
     return Module::next_token_loss(batch);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/graph/plans.hpp"
+#include "kiln/pretrained/adapter.hpp"
 #include "kiln/pretrained/module.hpp"
 #include "kiln/pretrained/stored_model.hpp"
 
@@ -85,12 +86,17 @@ class AnyModel {
 
   /// As `nn::add_lora`.
   void add_lora(const nn::LoraOptions& options);
+  /// A model for inference that has the updates and any head of `adapter`, and shares all other weights with this one,
+  /// which must have no updates. It takes about as long as copying the adapter.
+  AnyModel with_adapter(const Adapter& adapter) const;
+  /// The updates of `add_lora`, with a classifier's head and whatever else is not frozen.
+  Adapter adapter() const;
 
   /// \cond
   friend AnyModel inner(const AnyModel& model);
   friend AnyModel compile(const AnyModel& model);
   const detail::Module& module() const { return *module_; }
-  detail::NamedUsages int8_weights() const { return module_->int8_weights(); }
+  detail::NamedUsages quantizable_weights() const { return module_->quantizable_weights(); }
   detail::StoredNames stored_names() const { return module_->stored_names(); }
   /// Gives each parameter and buffer the tensor that `change` returns for its name and its present one.
   void replace_tensors(const std::function<detail::AnyHandle(const std::string&, const detail::AnyHandle&)>& change);

@@ -15,8 +15,9 @@ void export_onnx(StoredModel stored, const std::string& path);
 void export_pt2(StoredModel stored, const std::string& path);
 /// A graph whose other inputs are the weights, under the names that `save` gives them.
 graph::Graph export_graph(StoredModel stored);
-/// Writes a model that has a config to a new `folder`, with its weights as int8. Returns their path.
-std::string export_int8(BackendChoice backend, const StoredModel& stored, const std::string& folder);
+/// Writes a model that has a config to a new `folder`, with its weights quantized. Returns their path.
+std::string export_quantized(BackendChoice backend, const StoredModel& stored, const std::string& folder,
+                             nn::Quantization quantization = nn::Quantization::int8);
 
 }  // namespace pretrained
 

@@ -45,11 +45,13 @@ class Module {
   virtual ~Module() = default;
 
   virtual std::unique_ptr<Module> clone() const = 0;
-  /// They are valid until `add_lora`.
+  /// They are valid until `add_lora` or `set_lora`.
   virtual FieldPointers fields() = 0;
-  virtual NamedUsages int8_weights() const = 0;
+  virtual NamedUsages quantizable_weights() const = 0;
   virtual StoredNames stored_names() const = 0;
   virtual void add_lora(const nn::LoraOptions& options) = 0;
+  virtual void set_lora(const nn::LoraUpdates& updates) = 0;
+  virtual nn::LoraUpdates lora_updates() const = 0;
   virtual DynamicValues forward(DynamicValues inputs) const = 0;
 
   /// A vector for each picture.
@@ -74,9 +76,11 @@ class ModuleWith : public Module {
   explicit ModuleWith(Model model) : model_(std::move(model)) {}
 
   std::unique_ptr<Module> clone() const final { return std::make_unique<Self>(nn::clone(model_)); }
-  NamedUsages int8_weights() const final { return detail::int8_weights(model_); }
+  NamedUsages quantizable_weights() const final { return detail::quantizable_weights(model_); }
   StoredNames stored_names() const final { return stored_names_of(model_); }
   void add_lora(const nn::LoraOptions& options) final { nn::add_lora(model_, options); }
+  void set_lora(const nn::LoraUpdates& updates) final { nn::set_lora(model_, updates); }
+  nn::LoraUpdates lora_updates() const final { return nn::lora_updates(model_); }
 
   FieldPointers fields() final {
     FieldPointers all;

@@ -34,7 +34,8 @@ struct Filling {
 /// which model it is. Its files are read once, when it is opened. Several threads may use one at once.
 class TextModel {
  public:
-  /// Loads the model of `source`, which is what `Files` takes, onto backend `B`. `{.quantize = true}` makes it int8.
+  /// Loads the model of `source`, which is what `Files` takes, onto backend `B`. `{.quantize = nn::Quantization::int8}`
+  /// or `int4` rounds its weights.
   template <Backend B>
   static TextModel open(const std::string& source, const nn::LoadOptions& options = {}) {
     return TextModel(AnyModel::open<B>(source, options));
@@ -42,6 +43,9 @@ class TextModel {
 
   /// Takes the tokenizer and the settings from the files that `model` was loaded from.
   explicit TextModel(const AnyModel& model);
+
+  /// As `AnyModel::with_adapter`: this one stays as it is, and the two share its weights.
+  TextModel with_adapter(const Adapter& adapter) const;
 
   /// Its tokenizer.
   const text::Tokenizer& tokenizer() const { return tokenizer_; }
@@ -56,6 +60,15 @@ class TextModel {
   /// as "tools" or "enable_thinking".
   text::Generation chat(const std::vector<Message>& messages, text::GenerateOptions options = {},
                         const Json& variables = Json::object()) const;
+  /// `generate` for each of `prompts`, of which a decoder writes `batch_size` at once, in little more time than one. A
+  /// seed is that of the first, and rises by one for each. `on_text` is refused.
+  std::vector<text::Generation> generate_each(const std::vector<std::string>& prompts,
+                                              const text::GenerateOptions& options = {},
+                                              std::int64_t batch_size = 8) const;
+  /// The same for `chat`.
+  std::vector<text::Generation> chat_each(const std::vector<std::vector<Message>>& chats,
+                                          const text::GenerateOptions& options = {},
+                                          const Json& variables = Json::object(), std::int64_t batch_size = 8) const;
 
   /// f32 [N, width]: a vector for each text, cut, pooled and normalised as the model's sentence-transformers files say.
   /// Without those, it is the mean over the tokens.
@@ -83,14 +96,26 @@ class TextModel {
   std::function<void(const std::string&)> on_warning = {};
 
  private:
+  friend class Conversation;
   struct Settings;
 
   /// The most tokens in a text that the model classifies.
   std::int64_t longest_input() const;
   std::vector<text::Encoding> encode_all(const std::vector<text::TextPair>& texts, std::int64_t max_length) const;
 
-  text::Generation continued(text::Tokens prompt, text::GenerateOptions options) const;
-  text::Generation rewritten(text::Tokens source, text::GenerateOptions options) const;
+  detail::Prompt prompt_for(std::string_view prompt, text::GenerateOptions options) const;
+  detail::Prompt prompt_for(const std::vector<Message>& messages, text::GenerateOptions options,
+                            const Json& variables) const;
+  /// `prompt` with the options that the model's files give.
+  detail::Prompt completed(detail::Prompt prompt) const;
+  /// By an encoder-decoder.
+  text::Generation rewritten(detail::Prompt source) const;
+  /// A decoder goes on with `decoding`, and starts it if it is null.
+  std::vector<text::Generation> written(std::vector<detail::Prompt> prompts,
+                                        std::unique_ptr<detail::Decoding>& decoding) const;
+  std::vector<text::Generation> written_in_batches(std::size_t count, const text::GenerateOptions& options,
+                                                   std::int64_t batch_size,
+                                                   const std::function<detail::Prompt(std::size_t)>& prompt_at) const;
 
   std::shared_ptr<const AnyModel> model_;
   text::Tokenizer tokenizer_;

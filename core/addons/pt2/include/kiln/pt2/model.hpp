@@ -136,9 +136,9 @@ struct Model {
     field("mode", mode);
   }
   const detail::StoredNames& stored_names() const { return program.value.stored_names(); }
-  detail::NamedUsages int8_weights() const {
+  detail::NamedUsages quantizable_weights() const {
     detail::NamedUsages matrices = program.value.usages();
-    std::erase_if(matrices, [](const auto& named) { return !is_int8(named.second); });
+    std::erase_if(matrices, [](const auto& named) { return !is_quantized(named.second); });
     return matrices;
   }
   /// \endcond

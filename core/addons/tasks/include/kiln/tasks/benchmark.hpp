@@ -6,14 +6,14 @@ namespace kiln::tasks {
 
 /// The flags of `kiln bench`.
 struct BenchOptions {
-  std::optional<std::string> model = {};    ///< By default that of `weights`, or else "cnn".
-  std::optional<std::string> weights = {};  ///< As `StoredModel` takes them. By default they are random.
-  models::ModelSizes sizes = {};            ///< Of a new language model.
-  std::optional<Shape> shape = {};          ///< Of a batch of random inputs. By default it suits the model.
-  std::optional<StateDict> inputs = {};     ///< In their place, for an exported model.
-  bool trains = true;                       ///< Whether a step is one of Adam, or one of inference.
-  std::optional<bool> quantize = {};        ///< As in `nn::LoadOptions`.
-  double seconds = 2;                       ///< How long to go on, after two steps to warm up.
+  std::optional<std::string> model = {};          ///< By default that of `weights`, or else "cnn".
+  std::optional<std::string> weights = {};        ///< As `StoredModel` takes them. By default they are random.
+  models::ModelSizes sizes = {};                  ///< Of a new language model.
+  std::optional<Shape> shape = {};                ///< Of a batch of random inputs. By default it suits the model.
+  std::optional<StateDict> inputs = {};           ///< In their place, for an exported model.
+  bool trains = true;                             ///< Whether a step is one of Adam, or one of inference.
+  std::optional<nn::Quantization> quantize = {};  ///< As in `nn::LoadOptions`.
+  double seconds = 2;                             ///< How long to go on, after two steps to warm up.
 };
 
 /// What `benchmark` measured.

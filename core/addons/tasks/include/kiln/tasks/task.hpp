@@ -3,6 +3,7 @@
 #include "kiln/pretrained/any_model.hpp"
 #include "kiln/report.hpp"
 #include "kiln/text/corpus.hpp"
+#include "kiln/text/instructions.hpp"
 #include "kiln/train/loop.hpp"
 
 /// What `kiln train`, `eval` and `predict` do, as functions.
@@ -27,6 +28,8 @@ struct Split {
   std::function<TensorData(std::int64_t index)> picture = {};
   /// The tokens, if it is one long text.
   std::optional<text::Corpus> corpus = {};
+  /// What the samples were made of, if it is instructions.
+  std::shared_ptr<const text::Instructions> instructions = {};
 };
 
 /// What an objective gives for one batch.
@@ -63,7 +66,7 @@ class Review {
 struct Task {
   /// What `--task` and the weights call it.
   std::string name;
-  /// How the data's targets are read. Without any, the data is one long text.
+  /// How the data's targets are read. Without any, the data is one long text, or instructions.
   std::optional<data::Task> targets;
   /// The loss of a batch, whose targets are as `data::LabelledSet` gives them.
   std::function<Outcome(const AnyModel& model, const data::Example& batch)> objective;

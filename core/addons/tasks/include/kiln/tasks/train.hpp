@@ -40,7 +40,7 @@ struct TrainOptions {  // NOLINT(clang-analyzer-optin.performance.Padding): user
   Schedule schedule = Schedule::cosine;         ///< Over all steps.
   std::int64_t warmup_steps = 0;                ///< The learning rate rises from 0 over these.
   std::optional<double> max_grad_norm = {};     ///< The gradients' joint norm is clipped to this.
-  std::int64_t accumulate = 1;                  ///< The passes that a batch is split into, to save memory.
+  std::optional<std::int64_t> accumulate = {};  ///< The passes that a batch is split into, to save memory.
   std::optional<double> weight_average = {};    ///< The decay of a moving average that is tested and saved.
   std::uint64_t seed = 0;                       ///< Of the new weights, the order and the held-out tenth.
   bool shuffle = true;                          ///< Whether each epoch has an order of its own.
@@ -48,6 +48,7 @@ struct TrainOptions {  // NOLINT(clang-analyzer-optin.performance.Padding): user
   bool new_head = false;                  ///< Starts the last layer of `init` afresh.
   std::vector<std::string> freeze = {};   ///< Patterns of the parameters and statistics to leave alone.
   std::optional<std::int64_t> lora = {};  ///< Trains only updates of this rank to a transformer, and a new head.
+  nn::Quantization quantize = nn::Quantization::none;  ///< How the frozen weights under `lora` are held.
 
   std::optional<std::string> monitor = {};            ///< "loss", or the metric that decides the best epoch.
   std::optional<std::int64_t> patience = {};          ///< Stops after this many epochs without a new best.
@@ -68,6 +69,7 @@ struct TrainedRun {
   std::optional<Evaluation> test = {};  ///< Set, like the rest, once the run is complete.
   std::string weights_file = {};        ///< The final weights, with their card.
   std::string model_file = {};          ///< The same, or for an exported model the file that has its graph too.
+  std::string adapter_folder = {};      ///< With `lora`, what has trained, as peft stores it.
   std::string report_file = {};         ///< A page with curves and mistakes.
   std::string sample = {};              ///< What a language model writes.
 };

@@ -37,3 +37,8 @@ class ChatTemplate {
 };
 
 }  // namespace kiln::text
+
+namespace kiln::detail {
+/// The messages in a JSON array.
+std::vector<kiln::text::Message> messages_in(const Json& array);
+}  // namespace kiln::detail

@@ -45,16 +45,26 @@ struct GenerateOptions {
   Tokens forced_last_tokens = {};
   /// May change the next token's logits, after all of the above. It also gets the new tokens so far.
   std::function<void(std::span<float> logits, std::span<const std::int64_t> ids)> on_logits = {};
+  /// It stops once the new text has one of these, which is then left out of the text.
+  std::vector<std::string> stop_strings = {};
+  /// Is taken from the logit of each token that the new text has already.
+  double presence_penalty = 0;
+  /// The same, once for each time that it came.
+  double frequency_penalty = 0;
+  /// Is asked after each token whether to stop there. It may read a flag that another thread or a signal sets.
+  std::function<bool()> should_stop = {};
 };
 
 /// What `generate` returns.
 struct Generation {
-  Tokens prompt_ids = {};        ///< The prompt's tokens.
-  Tokens ids = {};               ///< The new tokens, with the end token if there was one.
-  std::string text = {};         ///< Their text, without special tokens.
-  double prompt_ms = 0;          ///< The time until the first new token.
-  double token_ms = 0;           ///< The median time of each further one.
-  bool is_context_full = false;  ///< Whether that is why it stopped.
+  Tokens prompt_ids = {};          ///< The prompt's tokens.
+  Tokens ids = {};                 ///< The new tokens, with the end token if there was one.
+  std::string text = {};           ///< Their text, without special tokens.
+  double prompt_ms = 0;            ///< The time until the first new token.
+  double token_ms = 0;             ///< The median time of each further one.
+  bool is_context_full = false;    ///< Whether that is why it stopped.
+  bool is_cancelled = false;       ///< Whether `should_stop` is why.
+  std::int64_t reused_tokens = 0;  ///< How many of the prompt's tokens a `Conversation` did not have to read again.
 };
 
 }  // namespace text
@@ -67,9 +77,20 @@ inline std::int64_t max_tokens_for(const kiln::text::Tokens& source) {
   return std::max(usual_max_tokens, 2 * std::ssize(source));
 }
 
-/// Starts `decoding` anew, on `prompt`.
+void require_prompt_fits(const kiln::text::Tokens& prompt, std::int64_t context_length);
+
+/// Goes on from what `decoding` has read of `prompt` before, if anything.
 kiln::text::Generation generate(Decoding& decoding, std::int64_t context_length, const kiln::text::Tokenizer& tokenizer,
                                 kiln::text::Tokens prompt, kiln::text::GenerateOptions options);
+
+struct Prompt {
+  kiln::text::Tokens ids;
+  kiln::text::GenerateOptions options;
+};
+
+/// The same for several, in one batch if the model and the options allow that.
+std::vector<kiln::text::Generation> generate_each(Decoding& decoding, std::int64_t context_length,
+                                                  const kiln::text::Tokenizer& tokenizer, std::vector<Prompt> prompts);
 
 }  // namespace detail
 

@@ -18,6 +18,22 @@ struct Unpadded {
   std::optional<TensorData> types;
 };
 
+/// The places of a batch of targets [N, T] that count in the loss.
+struct CountedTargets {
+  explicit CountedTargets(const TensorData& targets);
+
+  /// [M]: the targets themselves.
+  TensorData labels;
+  /// [M]: their flat indices, unless all count.
+  std::optional<TensorData> places;
+};
+
+/// What a decoder reads to predict `targets` [N, T]: `start`, and then each but the last.
+TensorData decoder_input_for(const TensorData& targets, std::int64_t start);
+
+template <class Model>
+concept EncoderDecoder = requires { &Model::decode; };
+
 template <class B>
 struct TokenBatch {
   Tensor<B, 2, Int> ids;
@@ -46,21 +62,34 @@ struct TokenBatch {
 
 namespace text {
 
-/// The objective of a language model, on the batches of `Corpus::loader`: the cross-entropy of each next token, in
-/// nats. The model's `forward` maps ids [N, T] to logits [N, T, V]. If it has `hidden_states` and `output_weight`, as
-/// Kiln's transformers do, the logits are never held whole.
+/// The objective of a language model, on the batches of `Corpus::loader` or `AnsweredTokens::loader`: the cross-entropy
+/// of each next token whose target is not `default_ignore_index`, in nats. The model's `forward` maps ids [N, T] to
+/// logits [N, T, V]. If it has `hidden_states` and `output_weight`, as Kiln's decoders do, the logits are never held
+/// whole. An encoder-decoder reads the input, and writes the target.
 struct NextToken {
   /// The mean loss.
   template <class Model>
   auto operator()(const Model& model, const data::Example& batch) const {
-    using Ids = Tensor<nn::BackendOf<Model>, 2, Int>;
+    using B = nn::BackendOf<Model>;
     const TensorOptions options{DType::i64, detail::options_of_model(model).device};
-    const Ids ids = Ids::from(batch.input, options);
-    const auto next = flatten<0>(Ids::from(batch.target, options));
-    if constexpr (requires { model.output_weight(), model.hidden_states(ids); })
-      return linear_cross_entropy(reshape(model.hidden_states(ids), {next.size(0), -1}), model.output_weight(), next);
-    else
-      return cross_entropy(reshape(model.forward(ids), {next.size(0), -1}), next);
+    const auto tokens = detail::TokenBatch<B>::from(batch.input, options.device);
+    const detail::CountedTargets targets(batch.target);
+    const auto next = Tensor<B, 1, Int>::from(targets.labels, options);
+    detail::LossWatcher::note_uneven_samples();
+    const auto counted = [&](const Tensor<B, 3>& all) {
+      const Tensor<B, 2> rows = reshape(all, {batch.target.shape().numel(), -1});
+      return targets.places ? index_select(rows, 0, Tensor<B, 1, Int>::from(*targets.places, options)) : rows;
+    };
+    if constexpr (detail::EncoderDecoder<Model>) {
+      const TensorData read = detail::decoder_input_for(batch.target, model.config.decoder_start_token_id);
+      const Tensor<B, 3> hidden =
+          model.decode(Tensor<B, 2, Int>::from(read, options), model.encode(tokens.ids, tokens.mask));
+      return cross_entropy(squeeze(model.token_logits(unsqueeze(counted(hidden), 0)), 0), next);
+    } else if constexpr (requires { model.output_weight(), model.hidden_states(tokens.ids); }) {
+      return linear_cross_entropy(counted(model.hidden_states(tokens.ids)), model.output_weight(), next);
+    } else {
+      return cross_entropy(counted(model.forward(tokens.ids)), next);
+    }
   }
 };
 

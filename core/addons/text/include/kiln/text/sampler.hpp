@@ -15,7 +15,8 @@ struct SamplingOptions {
   /// Keeps this many of the likeliest tokens, and any that tie with the last. 0 keeps all.
   std::optional<std::int64_t> top_k = {};
   std::optional<double> top_p = {};  ///< Keeps the fewest tokens whose probabilities add up to at least this.
-  /// The same seed and logits give the same tokens. By default it is drawn from the global generator.
+  /// The same seed and logits give the same tokens. By default it is drawn from the global generator if `seed` has
+  /// been called, and else is another each time.
   std::optional<std::uint64_t> seed = {};
   std::optional<double> min_p = {};  ///< Keeps the tokens that have this share of the likeliest one's probability.
 };

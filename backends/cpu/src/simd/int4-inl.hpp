@@ -1,0 +1,155 @@
+// Included once per target by dispatch.cpp, after int8-inl.hpp. Weights of 4 bits are the numbers of levels. A shuffle
+// of bytes looks those up, and the products are then those of 8 bits.
+
+namespace kiln::detail::cpu::HWY_NAMESPACE {
+
+using ByteTag = hn::Repartition<std::uint8_t, Tag>;
+
+/// A way to multiply weights of 4 bits has these.
+struct Nibbles {
+  static constexpr Index stored_words = group_words / 2;
+  static constexpr Index value_words = group_words;
+  static constexpr int shift = -int4_levels.front();
+
+  static HWY_INLINE void store(const Group& values, std::int32_t* words) {
+    std::memcpy(words, values.data(), sizeof(values));
+  }
+
+  /// The levels of the low nibbles and of the high ones, with `shift` added.
+  static HWY_INLINE std::array<hn::Vec<ByteTag>, 2> levels_of(Words packed) {
+    alignas(16) static constexpr std::array<std::uint8_t, 16> shifted = [] {
+      std::array<std::uint8_t, 16> table{};
+      for (std::size_t i = 0; i < table.size(); ++i) table[i] = static_cast<std::uint8_t>(int4_levels[i] + shift);
+      return table;
+    }();
+    const auto table = hn::LoadDup128(ByteTag(), shifted.data());
+    const Words low = hn::Set(WordTag(), 0x0F0F0F0F);
+    return {hn::TableLookupBytes(table, hn::BitCast(ByteTag(), packed & low)),
+            hn::TableLookupBytes(table, hn::BitCast(ByteTag(), hn::ShiftRight<4>(packed) & low))};
+  }
+};
+
+/// The levels are small enough for sums of four products in 16 bits.
+struct PairedNibbles : Nibbles {
+  static constexpr std::size_t rows = WidenedBytes::rows;
+  static_assert(4 * (int4_levels.back() + shift) * RoundingScheme::largest <= INT16_MAX);
+
+  static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
+    const hn::Repartition<std::int16_t, Tag> halves;
+    const auto product = [&](hn::Vec<ByteTag> levels, std::int32_t word) HWY_ATTR {
+      return hn::SatWidenMulPairwiseAdd(halves, levels,
+                                        hn::BitCast(hn::Repartition<std::int8_t, Tag>(), hn::Set(WordTag(), word)));
+    };
+    const auto [low, high] = levels_of(right);
+    return sums + hn::WidenMulPairwiseAdd(WordTag(), product(low, left[0]) + product(high, left[stored_words]),
+                                          hn::Set(halves, 1));
+  }
+};
+
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+struct VnniNibbles : Nibbles {
+  static constexpr std::size_t rows = VnniBytes::rows;
+
+  static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
+    const auto [low, high] = levels_of(right);
+    sums = VnniBytes::multiply_add(left, hn::BitCast(WordTag(), low), sums);
+    return VnniBytes::multiply_add(left + stored_words, hn::BitCast(WordTag(), high), sums);
+  }
+};
+#endif
+
+using GroupParts = std::array<Vec, int8_group / lanes>;
+
+/// One of a `RoundingScheme`'s trials on a group.
+struct Trial {
+  GroupParts levels;
+  float scale;
+  /// The sum of squares, as a share of the square of the greatest magnitude.
+  float error;
+};
+
+HWY_INLINE Vec nearest_level(Vec x) {
+  Vec level = splat(int4_levels[0]);
+  HWY_UNROLL(16)
+  for (std::size_t i = 1; i < int4_levels.size(); ++i)
+    level = hn::IfThenElse(x >= splat(static_cast<float>(int4_levels[i - 1] + int4_levels[i]) / 2),
+                           splat(int4_levels[i]), level);
+  return level;
+}
+
+/// `shares` are the values over `extreme`, which is the one of the greatest magnitude.
+HWY_INLINE Trial try_scale(const GroupParts& shares, float extreme, float extreme_level) {
+  Trial trial{};
+  Vec products = splat(0);
+  Vec squares = splat(0);
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    trial.levels[i] = nearest_level(shares[i] * splat(extreme_level));
+    products = hn::MulAdd(shares[i], trial.levels[i], products);
+    squares = hn::MulAdd(trial.levels[i], trial.levels[i], squares);
+  }
+  trial.scale = BFloat16(hn::ReduceSum(tag, products) / hn::ReduceSum(tag, squares) * extreme);
+  Vec errors = splat(0);
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    // In this order, a group that has been rounded already has an error of exactly 0.
+    const Vec miss = shares[i] - trial.levels[i] * splat(trial.scale) / splat(extreme);
+    errors = hn::MulAdd(miss, miss, errors);
+  }
+  trial.error = hn::ReduceSum(tag, errors);
+  return trial;
+}
+
+/// Writes the numbers of the `levels`, two in a byte.
+HWY_INLINE void store_nibbles(const GroupParts& levels, std::uint8_t* bytes) {
+  std::array<std::uint8_t, int8_group> numbers;
+  const hn::Rebind<std::uint8_t, Tag> narrow;
+  for (std::size_t part = 0; part < levels.size(); ++part) {
+    Words number = hn::Zero(WordTag());
+    for (std::size_t i = 1; i < int4_levels.size(); ++i)
+      number = number - hn::BitCast(WordTag(), hn::VecFromMask(tag, levels[part] >= splat(int4_levels[i])));
+    hn::StoreU(hn::DemoteTo(narrow, number), narrow, numbers.data() + part * lanes);
+  }
+  for (Index i = 0; i < int8_group / 2; ++i)
+    bytes[i] = static_cast<std::uint8_t>(numbers[i] | numbers[i + int8_group / 2] << 4);
+}
+
+float round_nibbles(Index count, const float* x, std::uint8_t* bytes) {
+  GroupParts shares;
+  Words magnitudes = hn::Zero(WordTag());
+  Vec greatest = splat(0);
+  for (Index i = 0; i < int8_group; i += lanes) {
+    const Vec part = shares[i / lanes] = i < count ? load(x + i, count - i) : splat(0);
+    magnitudes = hn::Max(magnitudes, hn::BitCast(WordTag(), hn::Abs(part)));  // as integers, NaN is greatest
+    greatest = hn::Max(greatest, part);
+  }
+  const auto magnitude = std::bit_cast<float>(hn::ReduceMax(WordTag(), magnitudes));
+  if (!std::isnormal(magnitude / RoundingScheme::largest)) {
+    std::memset(bytes, 0, int8_group / 2);
+    return std::isfinite(magnitude) ? 0 : std::numeric_limits<float>::quiet_NaN();
+  }
+  const float extreme = hn::ReduceMax(tag, greatest) == magnitude ? magnitude : -magnitude;
+  for (Vec& part : shares) part = part / splat(extreme);
+  Trial best = try_scale(shares, extreme, int4_trials[0]);
+  for (std::size_t i = 1; i < int4_trials.size() && best.error > 0; ++i) {
+    const Trial trial = try_scale(shares, extreme, int4_trials[i]);
+    if (trial.error < best.error) best = trial;
+  }
+  store_nibbles(best.levels, bytes);
+  return best.scale;
+}
+
+template <class Bytes, class Halves>
+void use_integer_products(SimdKernels& table) {
+  table.quantized = {{{left_words<Bytes>, round_weights, round_left_row<Bytes>, int8_product<Bytes, float>},
+                      {left_words<Halves>, round_nibbles, round_left_row<Halves>, int8_product<Halves, float>}}};
+  table.shift_left_row = shift_left_row<Bytes>;
+  table.integer_product = int8_product<Bytes, std::int32_t>;
+}
+
+void add_integer_kernels(SimdKernels& table) {
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
+  if (__builtin_cpu_supports("avx512vnni") != 0) return use_integer_products<VnniBytes, VnniNibbles>(table);
+#endif
+  use_integer_products<WidenedBytes, PairedNibbles>(table);
+}
+
+}  // namespace kiln::detail::cpu::HWY_NAMESPACE

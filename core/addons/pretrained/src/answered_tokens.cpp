@@ -1,0 +1,165 @@
+#include "kiln/pretrained/answered_tokens.hpp"
+
+#include "chat_layout.hpp"
+#include "generation_settings.hpp"
+#include "kiln/pretrained/registry.hpp"
+
+namespace kiln::pretrained {
+namespace {
+
+using Sample = text::AnsweredTokens::Sample;
+
+/// A text's tokens, and for each its own id if it is part of an answer, or else `default_ignore_index`.
+struct MarkedTokens {
+  text::Tokens ids;
+  text::Tokens labels;
+
+  void add_answer(const text::Tokens& answer) {
+    labels.resize(ids.size(), default_ignore_index);
+    ids.insert(ids.end(), answer.begin(), answer.end());
+    labels.insert(labels.end(), answer.begin(), answer.end());
+  }
+};
+
+std::size_t shared_length(const auto& a, const auto& b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
+
+bool has_target(const Sample& sample) {
+  return std::ranges::count(sample.target, default_ignore_index) < std::ssize(sample.target);
+}
+
+/// What ends a completion: the tokenizer's end token, or else the first of the model's.
+std::int64_t end_token_of(const Files& files, const text::Tokenizer& tokenizer) {
+  if (const Json* name = tokenizer.special_tokens().find("eos_token")) return tokenizer.id_of(name->string()).value();
+  const text::Tokens ends = detail::GenerationSettings(files, files.config()).end_tokens();
+  detail::require(!ends.empty(), "{} has no end token, which a completion needs", files.name());
+  return ends[0];
+}
+
+class InstructionEncoder {
+ public:
+  explicit InstructionEncoder(const Files& files) : files_(files), tokenizer_(files.tokenizer()) {}
+
+  std::vector<Sample> encode(const text::Instruction& instruction) {
+    const bool is_chat = !instruction.messages.empty();
+    if (architecture_of(files_.config()).is_encoder_decoder()) {
+      detail::require(!is_chat, "an encoder-decoder learns from a 'prompt' and a 'completion', and has no chats");
+      return {{tokenizer_.encode(instruction.prompt), tokenizer_.encode(instruction.completion)}};
+    }
+    std::vector<Sample> samples;
+    for (const auto& [ids, labels] : is_chat ? marked_chat(instruction) : std::vector{marked_completion(instruction)})
+      samples.push_back({{ids.begin(), ids.end() - 1}, {labels.begin() + 1, labels.end()}});
+    return samples;
+  }
+
+ private:
+  /// The prompt has the tokens that it has when the model is used, also where one would reach into the answer.
+  MarkedTokens marked(const std::string& prompt, const std::string& answer, bool adds_special_tokens) const {
+    const text::EncodeOptions options{.add_special_tokens = adds_special_tokens};
+    MarkedTokens result{tokenizer_.encode(prompt, options), {}};
+    detail::require(!result.ids.empty(), "its prompt has no tokens");
+    const text::Tokens whole = tokenizer_.encode(prompt + answer, options);
+    if (shared_length(result.ids, whole) == result.ids.size())
+      result.add_answer({whole.begin() + std::ssize(result.ids), whole.end()});
+    else
+      result.add_answer(tokenizer_.encode(answer, {.add_special_tokens = false}));
+    return result;
+  }
+
+  MarkedTokens marked_completion(const text::Instruction& instruction) {
+    if (!end_token_) end_token_ = end_token_of(files_, tokenizer_);
+    MarkedTokens result = marked(instruction.prompt, instruction.completion, /*adds_special_tokens=*/true);
+    if (result.labels.back() != end_token_) result.add_answer({*end_token_});
+    return result;
+  }
+
+  /// The chat up to and with the answer in `message`.
+  MarkedTokens marked_turn(const text::Instruction& instruction, std::size_t message) const {
+    const auto render = [&](std::size_t count, bool asks) {
+      const auto first = instruction.messages.begin();
+      return layout_->render({first, first + static_cast<std::ptrdiff_t>(count)},
+                             detail::with_setting(instruction.variables, "add_generation_prompt", asks));
+    };
+    const std::string asking = render(message, true);
+    const std::string answered = render(message + 1, false);
+    // A generation prompt may begin the answer in a way that this one does not follow, as with "<think>".
+    std::size_t start = shared_length(asking, answered);
+    detail::require(start == asking.size() || start >= shared_length(asking, render(message, false)),
+                    "the chat template lays out the turns before message {} in another way once it follows, so its "
+                    "answer cannot be told from them",
+                    message + 1);
+    while (start > 0 && start < answered.size() && (answered[start] & 0xC0) == 0x80) --start;  // within a character
+    return marked(answered.substr(0, start), answered.substr(start), /*adds_special_tokens=*/false);
+  }
+
+  /// One text has all answers, unless the template rewrites the earlier ones, as some do to drop their reasoning.
+  std::vector<MarkedTokens> marked_chat(const text::Instruction& instruction) {
+    if (!layout_) detail::in_context(files_.name(), [&] { layout_.emplace(files_, tokenizer_); });
+    std::vector<MarkedTokens> texts;
+    for (std::size_t message = 0; message < instruction.messages.size(); ++message) {
+      if (!instruction.is_answer(message)) continue;
+      MarkedTokens turn = marked_turn(instruction, message);
+      if (!texts.empty() && shared_length(texts.back().ids, turn.ids) == texts.back().ids.size()) {
+        std::ranges::copy(texts.back().labels, turn.labels.begin());
+        texts.pop_back();
+      }
+      texts.push_back(std::move(turn));
+    }
+    return texts;
+  }
+
+  const Files& files_;
+  text::Tokenizer tokenizer_;
+  // Each is read when it is first needed, since a model may lack the one that the data does not use.
+  std::optional<detail::ChatLayout> layout_;
+  std::optional<std::int64_t> end_token_;
+};
+
+/// Cuts `samples` to `context`, and drops those that then have no answer. Returns whether anything was lost.
+bool cut_to(std::vector<Sample>& samples, std::int64_t context) {
+  const Sample& first = samples.at(0);
+  detail::require(has_target(first), "the chat template leaves its answer out");
+  const auto before_answer =
+      std::ranges::find_if(first.target, [](std::int64_t id) { return id != default_ignore_index; }) -
+      first.target.begin() + 1;
+  detail::require(before_answer <= context, "{} tokens come before its answer, so a {} of {} leaves nothing to learn",
+                  before_answer, detail::option("context"), context);
+  bool is_cut = false;
+  for (Sample& sample : samples) {
+    for (text::Tokens* part : {&sample.input, &sample.target}) {
+      is_cut = is_cut || std::ssize(*part) > context;
+      part->resize(std::min(part->size(), static_cast<std::size_t>(context)));
+    }
+  }
+  std::erase_if(samples, std::not_fn(has_target));
+  return is_cut;
+}
+
+}  // namespace
+
+text::AnsweredTokens answered_tokens(const Files& files, const text::Instructions& instructions, std::int64_t context) {
+  InstructionEncoder encoder(files);
+  text::AnsweredTokens all;
+  for (const text::Instruction& instruction : instructions.all) {
+    detail::in_context(detail::text("{}: line {}", instructions.name, instruction.line), [&] {
+      std::vector<Sample> samples = encoder.encode(instruction);
+      all.cut += cut_to(samples, context) ? 1 : 0;
+      std::ranges::move(samples, std::back_inserter(all.samples));
+    });
+  }
+  return all;
+}
+
+FileContents files_for_completions(const Files& files, const Json& config) {
+  FileContents contents = files.files_for(config);
+  text::Tokens ends = detail::GenerationSettings(files, config).end_tokens();
+  const std::int64_t learned = end_token_of(files, files.tokenizer());
+  if (std::ranges::count(ends, learned) > 0) return contents;
+  ends.push_back(learned);
+  if (const std::optional<Json> own = files.find_json("generation_config.json"))
+    contents["generation_config.json"] = detail::with_setting(*own, "eos_token_id", to_json(ends)).dump() + '\n';
+  else
+    contents["config.json"] = config_file(detail::with_setting(config, "eos_token_id", to_json(ends)));
+  return contents;
+}
+
+}  // namespace kiln::pretrained
