@@ -1,12 +1,10 @@
 add_custom_target(kiln_benches)
 
-# These measure the machine that builds them, so unlike the libraries they may use every instruction of that one.
-foreach(limit peak bandwidth)
-  add_executable(${limit}_bench EXCLUDE_FROM_ALL ${limit}.cpp)
-  target_link_libraries(${limit}_bench PRIVATE kiln::core Threads::Threads)
-  target_compile_options(${limit}_bench PRIVATE -O2 -march=native -ffp-contract=fast)
-  add_dependencies(kiln_benches ${limit}_bench)
-endforeach()
+# This measures the machine that builds it, so unlike the libraries it may use every instruction of that one.
+add_executable(peak_bench EXCLUDE_FROM_ALL peak.cpp)
+target_link_libraries(peak_bench PRIVATE kiln::core Threads::Threads)
+target_compile_options(peak_bench PRIVATE -O2 -march=native -ffp-contract=fast)
+add_dependencies(kiln_benches peak_bench)
 
 foreach(backend IN LISTS KILN_BACKENDS)
   add_executable(kernel_bench.${backend} EXCLUDE_FROM_ALL kernels.cpp)

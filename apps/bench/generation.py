@@ -1,117 +1,116 @@
-"""A published language model's prompt and tokens, against llama.cpp and the speed of memory."""
+"""A published language model against llama.cpp: a prompt, its tokens, a follow-up turn, a batch, and perplexity."""
 
 import json
+import math
 import subprocess
 import tempfile
-import time
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
+from typing import Any
 
 import transformers
+from llama_rival import LlamaCpp, write_gguf
 from memory import peak_mebibytes
 from timing import let_threads_rest, print_heading, print_row
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = "The kiln is loaded in the evening, fired through the night and left to cool for two days. " * 12 + "Then"
+SENTENCE = "The kiln is loaded in the evening, fired through the night and left to cool for two days. "
+PROMPT = SENTENCE * 12 + "Then"
+TURNS = [SENTENCE * 96 + "What is this about?", SENTENCE + "How long does all of that take?"]
+PROMPTS = [f"Day {day}. {SENTENCE}Then" for day in range(1, 9)]
 NEW_TOKENS = 64
-BYTES_PER_WEIGHT = {"f32": 4, "int8": 34 / 32}
+NOVEL = Path(__file__).parents[2] / "third_party/austen/persuasion.txt"
+SCORED_CHARACTERS, WINDOW = 40_000, 256
+RIVALS = {"f32": "Q8_0", "int8": "Q8_0", "int4": "Q4_0"}
+JOBS = ["prompt", "token", "follow-up turn", "token of 8 prompts"]
+
+Times = dict[str, float]
 
 
-def write_gguf(model: transformers.PreTrainedModel, path: Path) -> None:
-    """The model at Q8_0, without a tokenizer."""
-    import gguf  # only here, so that the other reports need nothing but PyTorch
-
-    config, writer = model.config, gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in model.named_parameters():
-        values = parameter.detach().float()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            # llama.cpp turns neighbouring features, where transformers pairs the halves of a head.
-            values = values.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-        kind = gguf.GGMLQuantizationType.Q8_0 if values.dim() == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(values.numpy(), kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def job_times(single: Times, follow_up: Times, batch: Times) -> Times:
+    return dict(
+        zip(JOBS, [single["prompt_ms"], single["token_ms"], follow_up["prompt_ms"], batch["token_ms"]], strict=True)
+    )
 
 
-class LlamaCpp:
-    """Through its C interface, so that Python adds only a call to each token."""
+class Kiln:
+    def __init__(self, program: Path, precision: str, folder: Path) -> None:
+        self.program, self.folder = str(program), folder
+        self.flags = ["--weights", f"hf:{MODEL}", "--backend", "cpu", "--precision", precision, "--json"]
+        self.greedy = ["--max-tokens", str(NEW_TOKENS), "--temperature", "0"]
+        self.single = ["generate", "--prompt", PROMPT, *self.greedy]
 
-    def __init__(self, path: Path, threads: int, flash_attention: bool) -> None:
-        import llama_cpp
+    def run(self, words: list[str], typed: str = "") -> list[Any]:
+        printed = subprocess.check_output([self.program, *words, *self.flags], input=typed, text=True)
+        return [json.loads(line) for line in printed.splitlines()]
 
-        self.library = llama_cpp
-        self.quiet = llama_cpp.llama_log_callback(lambda *_: None)
-        llama_cpp.llama_log_set(self.quiet, None)
-        llama_cpp.llama_backend_init()
-        model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
-        settings = llama_cpp.llama_context_default_params()
-        settings.n_threads = settings.n_threads_batch = threads
-        settings.flash_attn_type = int(flash_attention)
-        self.context = llama_cpp.llama_init_from_model(model, settings)
-        self.sampler = llama_cpp.llama_sampler_init_greedy()
+    def follow_up(self) -> Any:
+        return self.run(["chat", *self.greedy], "\n".join(TURNS))[1]
 
-    def generate(self, prompt: list[int]) -> dict[str, float]:
-        library = self.library
-        library.llama_memory_clear(library.llama_get_memory(self.context), True)
-        tokens, times = prompt, []
-        for _ in range(NEW_TOKENS):
-            batch = (library.llama_token * len(tokens))(*tokens)
-            start = time.perf_counter()
-            if library.llama_decode(self.context, library.llama_batch_get_one(batch, len(tokens))) != 0:
-                raise RuntimeError("llama.cpp failed")
-            tokens = [library.llama_sampler_sample(self.sampler, self.context, -1)]
-            times.append(1e3 * (time.perf_counter() - start))
-        return {"prompt_ms": times[0], "token_ms": median(times[1:])}
+    def times(self) -> Times:
+        batch = self.run(["generate", "--prompts", str(self.folder / "prompts.txt"), *self.greedy])
+        return job_times(self.run(self.single)[0], self.follow_up(), batch[0])
+
+    def perplexity(self) -> float:
+        words = ["eval", "--data", str(self.folder / "text.txt"), "--split", "all", "--context", str(WINDOW)]
+        return math.exp(self.run(words)[-1]["test_loss"])
+
+
+def rival_times(rival: LlamaCpp, tokenizer: Any, follow_up: Any, flash_attention: bool) -> Times:
+    """It gets the tokens that Kiln had, and keeps as many of them in its cache."""
+    rival.start(1, flash_attention)
+    single = rival.generate([tokenizer.encode(PROMPT)], NEW_TOKENS)
+    rival.start(1, flash_attention)
+    chat, kept = follow_up["prompt_ids"], follow_up["reused_tokens"]
+    rival.read([chat[:kept]])
+    turn = rival.generate([chat[kept:]], 2)
+    rival.start(len(PROMPTS), flash_attention)
+    return job_times(single, turn, rival.generate([tokenizer.encode(each) for each in PROMPTS], NEW_TOKENS))
+
+
+def rival_perplexity(rival: LlamaCpp, ids: list[int]) -> float:
+    return math.exp(mean(rival.loss(ids[first : first + WINDOW + 1]) for first in range(0, len(ids) - WINDOW, WINDOW)))
 
 
 def compare_generation(args: Namespace) -> None:
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
-    prompt = transformers.AutoTokenizer.from_pretrained(MODEL).encode(PROMPT)
-    command = [str(args.bin / "kiln"), "generate", "--weights", f"hf:{MODEL}", "--prompt", PROMPT, "--json"]
-    command += ["--max-tokens", str(NEW_TOKENS), "--temperature", "0", "--backend", "cpu", "--precision"]
-    sizes = {precision: round(model.num_parameters() * size) for precision, size in BYTES_PER_WEIGHT.items()}
-    results: dict[str, list[dict[str, float]]] = {}
-    bandwidths: dict[str, list[float]] = {precision: [] for precision in sizes}
-    with tempfile.TemporaryDirectory() as folder:
-        write_gguf(model, path := Path(folder) / "model.gguf")
-        rivals = {
-            "llama.cpp": LlamaCpp(path, args.threads, False),
-            "with flash attention": LlamaCpp(path, args.threads, True),
-        }
+    tokenizer, text = transformers.AutoTokenizer.from_pretrained(MODEL), NOVEL.read_text()[:SCORED_CHARACTERS]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "prompts.txt").write_text("\n".join(PROMPTS))
+        (folder / "text.txt").write_text(text)
+        write_gguf(transformers.AutoModelForCausalLM.from_pretrained(MODEL), folder / "full.gguf")
+        rivals = {kind: LlamaCpp(folder / "full.gguf", kind, args.threads) for kind in ("Q8_0", "Q4_K_M", "Q4_0")}
+        ours = {precision: Kiln(args.bin / "kiln", precision, folder) for precision in RIVALS}
+        follow_up = ours["f32"].follow_up()
+        rounds: dict[tuple[str, bool], list[Times]] = defaultdict(list)
         for _ in range(args.rounds):
-            for name, rival in rivals.items():
-                results.setdefault(name, []).append(rival.generate(prompt))
+            for kind, rival in rivals.items():
+                for flash_attention in (False, True):
+                    rounds[kind, flash_attention].append(rival_times(rival, tokenizer, follow_up, flash_attention))
             let_threads_rest()
-            for precision, size in sizes.items():
-                results.setdefault(precision, []).append(json.loads(subprocess.check_output([*command, precision])))
-                bandwidths[precision].append(float(subprocess.check_output([args.bin / "bandwidth_bench", str(size)])))
+            for precision, kiln in ours.items():
+                rounds[precision, False].append(kiln.times())
 
-    def times(name: str, key: str) -> list[float]:
-        return [result[key] for result in results[name]]
+        def best(who: str, job: str) -> float:
+            return min(median(times[job] for times in each) for (name, _), each in rounds.items() if name == who)
 
-    def against_best_rival(precision: str, key: str) -> str:
-        speedup = min(median(times(name, key)) for name in rivals) / median(times(precision, key))
-        return f"{median(times(precision, key)):.3g} ({speedup:.2f}x)"
-
-    print(f"{MODEL}: milliseconds for a prompt of {len(prompt)} tokens, and for each of {NEW_TOKENS} new ones.\n")
-    print_heading("", "prompt", "token", "weights read, of the bandwidth in GB/s", "peak MiB")
-    for name in rivals:
-        print_row(name, median(times(name, "prompt_ms")), median(times(name, "token_ms")), "", "")
-    for precision, size in sizes.items():
-        rate = f"{size / median(times(precision, 'token_ms')) / 1e6:.1f} of {median(bandwidths[precision]):.1f}"
-        cells = [against_best_rival(precision, key) for key in ("prompt_ms", "token_ms")]
-        print_row(f"cpu, {precision}", *cells, rate, peak_mebibytes([*command, precision]))
+        kept = follow_up["reused_tokens"]
+        print(f"{MODEL}, in milliseconds. The prompt has {len(tokenizer.encode(PROMPT))} tokens, and the follow-up")
+        print(
+            f"{len(follow_up['prompt_ids']) - kept} after {kept}. llama.cpp has its better time of those with and without flash attention.\n"
+        )
+        print_heading("", *JOBS, "perplexity", "MiB")
+        for kind, rival in rivals.items():
+            perplexity = rival_perplexity(rival, tokenizer.encode(text, verbose=False))
+            print_row(
+                f"llama.cpp, {kind}", *(best(kind, job) for job in JOBS), perplexity, f"{rival.size >> 20} on disk"
+            )
+        for precision, kiln in ours.items():
+            cells = [
+                f"{best(precision, job):.3g} ({best(RIVALS[precision], job) / best(precision, job):.2f}x)"
+                for job in JOBS
+            ]
+            peak = peak_mebibytes([kiln.program, *kiln.single, *kiln.flags])
+            print_row(f"cpu, {precision}", *cells, kiln.perplexity(), f"{peak:.0f} at the peak")

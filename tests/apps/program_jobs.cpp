@@ -52,4 +52,42 @@ TEST_CASE("the program counts cut texts, and sends a model of speech to transcri
   program.refuses("transcribe texts.txt " + tiny_weights("bert"), 1, "transcribes no speech");
 }
 
+TEST_CASE("the program tunes a chat model over 4 bits, and talks to it through the adapter", "[program]") {
+  const Program program;
+  std::filesystem::copy(test_file("models/llama"), program / "base");
+  io::write_file(program / "base/chat_template.jinja",
+                 "{% for m in messages %}{{ m.content }}<|endoftext|>{% endfor %}");
+  std::string lines;
+  for (int i = 0; i < 10; ++i)
+    lines += R"({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "hot"}]})"
+             "\n";
+  io::write_file(program / "chats.jsonl", lines);
+  program.refuses("train --data chats.jsonl", 2, "--init");
+  program.refuses("train --data chats.jsonl --init base --precision int4", 2, "--lora");
+  const Json run =
+      program
+          .succeeds(
+              "train --data chats.jsonl --init base --lora 8 --precision int4 --steps 80 --lr 0.02 --out run --json")
+          .json();
+  const std::string tuned = " --weights base --precision int4 --json --adapter " + run.at("adapter").string();
+  const Json scored = program.succeeds("eval --data chats.jsonl" + tuned).json();
+  CHECK(scored.at("test_loss").real() == Approx(run.at("test_loss").real()).epsilon(1e-3));
+
+  io::write_file(program / "typed.txt", "a\n\na\n/reset\na\n");
+  const Finished talk = program.succeeds("chat --max-tokens 9 <typed.txt" + tuned);
+  CHECK(std::ranges::count(talk.out, '\n') == 3);
+  CHECK(talk.json().at("text") == Json("hot"));
+  CHECK(talk.json().at("prompt_ids").items().size() == 2);
+  io::write_file(program / "prompts.txt", "a\na\n");
+  CHECK(program.succeeds("generate --weights run --chat --prompts prompts.txt --stop t").out == "ho\nho\n");
+}
+
+TEST_CASE("text that is drawn without a seed differs from the last", "[program]") {
+  const Program program;
+  const std::string draw = "generate --prompts p.txt --temperature 5 --max-tokens 20 " + tiny_weights("llama");
+  io::write_file(program / "p.txt", "a\nb\nc\nd\n");
+  CHECK(program.succeeds(draw).out != program.succeeds(draw).out);
+  CHECK(program.succeeds(draw + "--seed 1").out == program.succeeds(draw + "--seed 1").out);
+}
+
 }  // namespace kiln::test

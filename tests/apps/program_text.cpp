@@ -61,7 +61,7 @@ TEST_CASE("the commands for text say what is wrong", "[program]") {
   kiln.refuses("train --data rhyme.txt --layers 2 --init" + gpt2, 2, "--layers");
   kiln.refuses("train --data rhyme.txt --init" + bert, 1, "CSV");
   kiln.refuses("train --data rhyme.txt --context 999", 1, "too few");
-  kiln.refuses("train --data rows.jsonl --init" + gpt2, 1, "no JSON");
+  kiln.refuses("train --data rows.json --init" + gpt2, 1, "a .jsonl file");
   std::filesystem::copy(tiny_model("gpt2"), kiln / "own");
   kiln.refuses("embed rhyme.txt --weights own --out own/model.safetensors", 2, "would be lost");
   std::filesystem::rename(kiln / "own/model.safetensors", kiln / "own/pytorch_model.bin");

@@ -41,4 +41,15 @@ struct CopiedModel {
   std::string path = scratch / "model";
 };
 
+/// A Llama whose tokens are mostly letters, with a chat template. Its context holds 64.
+struct ChatModel : CopiedModel {
+  static constexpr std::string_view turns =
+      "{% for m in messages %}<|im_start|>{{ m.role[0] }}{{ m.content }}<|im_end|>{% endfor %}";
+
+  explicit ChatModel(std::string_view layout = turns) : CopiedModel("llama") {
+    scratch.write("model/chat_template.jinja",
+                  std::string(layout) + "{% if add_generation_prompt %}<|im_start|>a{% endif %}");
+  }
+};
+
 }  // namespace kiln::test

@@ -1,1 +1,2 @@
 kiln_add_header_component(models)
+target_link_libraries(kiln_models INTERFACE kiln::autodiff)

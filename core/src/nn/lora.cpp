@@ -39,6 +39,8 @@ void add_update(std::span<T> values, std::int64_t first, const TensorData& left,
 
 }  // namespace
 
+bool has_lora_tensors(const io::StoredTensors& file) { return !layers_with_lora(file.tensors).empty(); }
+
 io::StoredTensors with_lora_merged(io::StoredTensors file) {
   for (const std::string& layer : layers_with_lora(file.tensors)) {
     io::StoredTensor& weight = file.tensors.at(layer + "weight");

@@ -30,6 +30,10 @@ Tensor<B, 2, Int> some_ids() {
 
 Matrix rounded(const Matrix& x, std::int64_t dim = 1) { return call<Matrix>(op::RoundWeights{.dim = dim}, x); }
 
+Matrix in_4_bits(const Matrix& x, std::int64_t dim = 1) {
+  return call<Matrix>(op::RoundWeights{Rounding::round_to_int4, dim}, x);
+}
+
 Names quantized_names(const auto& model) {
   Names found;
   for (const auto& [name, usage] : detail::quantized_weights(model)) found.push_back(name);
@@ -39,7 +43,7 @@ Names quantized_names(const auto& model) {
 }  // namespace
 
 // An input of whole numbers that reach 127 in each group loses nothing when it is rounded.
-TEST_CASE("products with int8 weights are exact, also at the ends of the range", "[quantize][sweep]") {
+TEST_CASE("products with int8 and int4 weights are exact, also at the ends of the range", "[quantize][sweep]") {
   seed(Catch::getSeed());
   Generator random(Catch::getSeed());
   const auto size = [&] { return Ints{1, 2, 7, 32, 33, 64, 100, 257}[random.below(8)]; };
@@ -52,7 +56,8 @@ TEST_CASE("products with int8 weights are exact, also at the ends of the range",
       return draw % 3 == 0 ? ends : where(remainder(arange<Base>(depth), 32) == 0, ends, round(x));
     };
     const Matrix x = values(size());
-    const Matrix weight = rounded(values(size()) * Matrix::rand({1, 1}));
+    const Matrix floats = values(size()) * Matrix::rand({1, 1});
+    const Matrix weight = draw % 4 < 2 ? rounded(floats) : in_4_bits(floats);
     const auto bias = Tensor<Base, 1>::randn({weight.size(0)});
     const Matrix residual = Matrix::randn({x.size(0), weight.size(0)});
     INFO(fmt::format("x {}, weight {}", x.shape(), weight.shape()));
@@ -67,8 +72,9 @@ TEST_CASE("products with int8 weights are exact, also at the ends of the range",
 TEST_CASE("a single row gets the result that it has in a batch", "[quantize]") {
   const GuardPages guard;
   const Matrix x = Matrix::randn({2, 300});
-  const Matrix weight = rounded(Matrix::randn({GENERATE(47, 96, 191, 500), 300}));
-  CHECK(error_of(linear(slice(x, 0, 1), weight).data(), slice(linear(x, weight), 0, 1).data()) < 1e-5);
+  const Matrix floats = Matrix::randn({GENERATE(47, 96, 191, 500), 300});
+  for (const Matrix& weight : {rounded(floats), in_4_bits(floats)})
+    CHECK(error_of(linear(slice(x, 0, 1), weight).data(), slice(linear(x, weight), 0, 1).data()) < 1e-5);
 }
 
 TEST_CASE("a NaN or an infinity passes through a product with int8 weights", "[quantize]") {
@@ -164,6 +170,71 @@ TEST_CASE("each version of int8 weights opens, and a damaged file is refused", "
           "one for each 32 values");
   refusal([](io::TensorFile& file) { file.tensors["weight.int8"] = TensorData::full({80}, 1, DType::u8); }, "matrix");
   refusal([](io::TensorFile& file) { file.metadata["kiln.version"] = "3"; }, "version 3");
+}
+
+TEST_CASE("int4 leaves tables and small matrices in 8 bits, and is saved and loaded with the same bits", "[quantize]") {
+  seed(2);
+  const Scratch folder;
+  TiedNet<Base> net{.up{{64, 400}}, .down{{400, 64}}};
+  const TensorData before = net.forward(some_ids()).data();
+  save(net, folder / "f32.safetensors");
+  nn::quantize(net, nn::Quantization::int4);
+  CHECK(net.up.weight.usage() == nn::Usage::int4_columns);
+  CHECK(net.down.weight.usage() == nn::Usage::int4_rows);
+  CHECK(net.tokens.weight.usage() == nn::Usage::int8_rows);
+  CHECK(net.attention.out_proj.weight.usage() == nn::Usage::int8_rows);
+  const TensorData after = net.forward(some_ids()).data();
+  CHECK(error_of(after, before) < 0.05);
+
+  save(net, folder / "int4.safetensors");
+  CHECK(5 * std::filesystem::file_size(folder / "int4.safetensors") <
+        std::filesystem::file_size(folder / "f32.safetensors"));
+  for (const auto& [name, options] :
+       {std::pair("int4.safetensors", nn::LoadOptions{}),
+        std::pair("f32.safetensors", nn::LoadOptions{.quantize = nn::Quantization::int4})}) {
+    TiedNet<Base> twin{.up{{64, 400}}, .down{{400, 64}}};
+    load(twin, folder / name, options);
+    CHECK(twin.forward(some_ids()).data() == after);
+  }
+}
+
+TEST_CASE("a tall matrix is quantized in pieces as it is read, and passes gradients on in slabs", "[quantize]") {
+  const nn::Quantization bits = GENERATE(nn::Quantization::int8, nn::Quantization::int4);
+  const Scratch folder;
+  nn::Linear<Training> whole{{520, 8200, false}};
+  save(whole, folder / "f32.safetensors");
+  nn::quantize(whole, bits);
+  nn::Linear<Training> in_pieces{{520, 8200, false}};
+  load(in_pieces, folder / "f32.safetensors", {.quantize = bits});
+  CHECK(in_pieces.weight.data() == whole.weight.data());
+
+  const auto x = Tensor<Training, 2>::randn({3, 520}).require_grad();
+  const TensorData expected = expand(sum(Matrix::from(whole.weight.data()), 0, keepdim), {3, 520}).data();
+  CHECK(error_of(sum(in_pieces.forward(x)).backward().at(x).data(), expected) < 1e-4);
+}
+
+TEST_CASE("each version of int4 weights opens, and a damaged file is refused", "[quantize]") {
+  const std::string name = test_file("int4_weights_v1.safetensors");
+  // Its rows are the 16 levels in turn, times 1/2 and -2.
+  nn::Linear<Base> layer{{33, 2, false}};
+  load(layer, name);
+  CHECK(layer.weight.usage() == nn::Usage::int4_rows);
+  const Floats values = layer.weight.to_vector();
+  CHECK(Floats(values.begin(), values.begin() + 16) ==
+        Floats{-17.5, -13.5, -10.5, -8.5, -6.5, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 6.5, 8.5, 11, 14.5});
+  CHECK((values[32] == -17.5 && values[33] == 70 && values[64] == -58));
+
+  const Scratch folder;
+  const auto refusal = [&](const auto& damage, const std::string& words) {
+    io::TensorFile file = io::read_safetensors(name);
+    damage(file);
+    io::write_safetensors(folder / "damaged.safetensors", file);
+    CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
+  };
+  refusal([](io::TensorFile& file) { file.tensors.erase("weight"); }, "its shape is missing");
+  refusal([](io::TensorFile& file) { file.tensors["weight.int4"] = TensorData::full({32}, 1, DType::u8); },
+          "each two values");
+  refusal([](io::TensorFile& file) { file.metadata["kiln.version"] = "2"; }, "version 2");
 }
 
 }  // namespace kiln::test

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include "checks.hpp"
 
@@ -28,6 +29,29 @@ TEST_CASE("round_to_int8 keeps zeros, and spreads a NaN over its group", "[int8]
   check_close(subject::run(op::RoundWeights{}, {matrix})[0],
               reals({0, 0, 0, 0, nan, nan, nan, nan}, {4, 2}).cast(DType::f32), 0);
   check_refusal(op::RoundWeights{}, {reals({1, 2}, {1, 2})}, {"round_to_int8", "f64", "f32"});
+}
+
+TEST_CASE("round_to_int4 leaves 16 values in a group, misses less than even steps would, and changes nothing twice",
+          "[int8]") {
+  Dice dice;
+  for (const std::int64_t dim : {0, 1}) {
+    const op::RoundWeights op{Rounding::round_to_int4, dim};
+    const TensorData matrix = dice.normal(Shape{70, 70}).cast(DType::f32);
+    const TensorData found = subject::run(op, {matrix})[0];
+    const Grid x = matrix;
+    const Grid y = found;
+    std::set<double> in_one_group;
+    for (std::int64_t i = 32; i < 64; ++i) in_one_group.insert(y[replaced({3, 3}, dim, i)]);
+    CHECK(in_one_group.size() <= 16);
+    double squares = 0;
+    for (std::int64_t i = 0; i < 4900; ++i) squares += std::pow(x[{i / 70, i % 70}] - y[{i / 70, i % 70}], 2);
+    // Sixteen even steps up to each group's greatest magnitude miss a normal value by 0.086.
+    CHECK(std::sqrt(squares / 4900) < 0.078);
+    check_close(subject::run(op, {found})[0], found, 0);
+  }
+  check_close(subject::run(op::RoundWeights{Rounding::round_to_int4},
+                           {reals({0, 0, 1e-40, 0, nan, 1, inf, 1}, {4, 2}).cast(DType::f32)})[0],
+              reals({0, 0, 0, 0, nan, nan, nan, nan}, {4, 2}).cast(DType::f32), 0);
 }
 
 TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {

@@ -13,7 +13,18 @@ bool is_in_a_head(const models::TransformersNames& names, const std::string& ten
       names.classes, [&](const models::TransformersClass& each) { return std::ranges::count(each.fields, field) > 0; });
 }
 
-/// An adapter of a bare model lacks the body's prefix.
+/// The reverse of `with_body_prefix`, if the class for that `head` has none.
+template <class Value>
+std::map<std::string, Value> under_class_names(const std::map<std::string, Value>& given,
+                                               const models::TransformersNames& names, models::Head head) {
+  if (!std::ranges::find(names.classes, head, &models::TransformersClass::head)->is_flat) return given;
+  std::map<std::string, Value> renamed;
+  for (const auto& [name, value] : given)
+    renamed.emplace(name.substr(name.starts_with(names.body + ".") ? names.body.size() + 1 : 0), value);
+  return renamed;
+}
+
+/// An adapter for a flat class lacks the body's prefix.
 template <class Value>
 std::map<std::string, Value> with_body_prefix(const std::map<std::string, Value>& given,
                                               const models::TransformersNames& names) {
@@ -78,6 +89,7 @@ void require_takes_adapter(const AnyModel& model, const Adapter& adapter) {
 }  // namespace
 
 AnyModel AnyModel::with_adapter(const Adapter& adapter) const {
+  const BackendScope on_backend = scope();
   return detail::in_context(adapter.name, [&] {
     require_takes_adapter(*this, adapter);
     const models::TransformersNames& names = *card_.architecture().transformers;
@@ -87,7 +99,6 @@ AnyModel AnyModel::with_adapter(const Adapter& adapter) const {
       detail::require(!replaced.contains(name) || own.contains(twin), "it replaces '{}', which is tied to '{}'", name,
                       twin);
 
-    const BackendScope on_backend = scope();
     AnyModel tuned = nn::without_initial_values([&] { return make(backend_, tuned_card(card_, adapter)); });
     nn::walk(tuned, [&]<nn::Stored Field>(const std::string& name, Field& field) {
       if (replaced.contains(name)) return;
@@ -123,6 +134,8 @@ Adapter AnyModel::adapter() const {
     if (tensor.find(".lora.") == std::string::npos && (is_in_classifier || !parameter.is_frozen()))
       adapter.tensors[tensor] = parameter.data();
   });
+  adapter.updates = under_class_names(adapter.updates, *names, card_.head());
+  adapter.tensors = under_class_names(adapter.tensors, *names, card_.head());
   return adapter;
 }
 

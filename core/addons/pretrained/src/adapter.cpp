@@ -50,6 +50,9 @@ StateDict without_wrappers(const io::StoredTensors& file) {
     detail::require(stored.starts_with(peft_prefix), "the name of the tensor '{:.200}' must start with {}", stored,
                     peft_prefix);
     std::string name = stored.substr(peft_prefix.size());
+    // With bias="all", peft writes a head's biases again under its wrappers' names.
+    if (name.find(".modules_to_save.") != std::string::npos || name.find(".original_module.") != std::string::npos)
+      continue;
     if (const std::size_t place = name.find(wrapped); place != std::string::npos) name.erase(place, wrapped.size());
     tensors[name] = tensor.read();
   }

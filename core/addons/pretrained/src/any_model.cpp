@@ -58,6 +58,10 @@ AnyModel AnyModel::load(BackendChoice backend, const StoredModel& stored, const 
       nn::quantize(model, options.quantize.value_or(nn::Quantization::none));
       return model;
     }
+    detail::require(!detail::has_lora_tensors(stored.weights.file),
+                    "it has LoRA's updates apart from their weights; a run's model.safetensors has them merged in, and "
+                    "with {} those of the best epoch",
+                    detail::option("restore_best"));
     const auto build = [&] { return make(backend, stored.card); };
     // Tensors that are not loaded need their initial values.
     AnyModel model = options.strict && !options.skip ? nn::without_initial_values(build) : build();

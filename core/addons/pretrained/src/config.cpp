@@ -26,16 +26,16 @@ Head head_in(const models::Architecture& row, const Json& config) {
   if (!row.transformers) return row.input == models::Input::text ? Head::language_model : Head::classifier;
   const auto named = setting_or<std::vector<std::string>>(config, "architectures", {});
   if (named.empty()) return row.is_encoder() ? Head::none : Head::language_model;
-  for (const auto& [name, head, fields] : row.transformers->classes) {
-    if (name == named[0]) return head;
+  for (const models::TransformersClass& each : row.transformers->classes) {
+    if (each.name == named[0]) return each.head;
   }
   detail::fail("Kiln does not implement the architecture '{:.80}'", named[0]);
 }
 
 std::string class_with(const models::Architecture& row, Head head) {
   const models::TransformersNames names = row.transformers.value_or(models::TransformersNames{});
-  for (const auto& [name, own_head, fields] : names.classes) {
-    if (own_head == head) return name;
+  for (const models::TransformersClass& each : names.classes) {
+    if (each.head == head) return each.name;
   }
   detail::fail("Kiln has no {} with a {} head", row.model_type, head);
 }

@@ -226,12 +226,10 @@ class Run {
   }
 
   void write_adapter(TrainedRun& run) const {
-    const pretrained::Adapter adapter = model_->adapter();
     // The best epoch of an earlier release has the updates merged in, and they cannot be taken out again.
-    const std::string update = adapter.updates.begin()->first + ".lora.scale";
-    if (plan_.options.restore_best && !io::weights_format.open(folder_->best_weights_file()).tensors.contains(update))
+    if (plan_.options.restore_best && !detail::has_lora_tensors(io::weights_format.open(folder_->best_weights_file())))
       return say("the best epoch was saved with its updates merged in, so there is no adapter");
-    adapter.save(run.adapter_folder = folder_->file("adapter"));
+    model_->adapter().save(run.adapter_folder = folder_->file("adapter"));
   }
 
   void finish(TrainedRun& run) {

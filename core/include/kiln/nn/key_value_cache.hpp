@@ -83,8 +83,8 @@ class KeyValueCache {
 
   void write(Tensor<B, 4>& stored, Tensor<B, 4> fresh, std::int64_t end) const {
     if (size_ == 0 || end > stored.size(2)) {
-      // Doubling keeps the copying linear in the length.
-      auto larger = Tensor<B, 4>::zeros(fresh.shape().with(2, std::max(end, 2 * size_)), fresh.options());
+      // A step reads the whole cache anyway, so a copy now and then costs less than the fresh pages of doubling would.
+      auto larger = Tensor<B, 4>::zeros(fresh.shape().with(2, end + end / 8 + 16), fresh.options());
       stored = size_ == 0 ? std::move(larger)
                           : slice_assign(std::move(larger), {2, 0, size_}, slice(std::move(stored), 2, 0, size_));
     }

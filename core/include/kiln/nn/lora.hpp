@@ -13,6 +13,7 @@ namespace detail {
 template <class Layer>
 concept AnyLinear = requires(Layer layer) { layer.lora->scale; };
 
+bool has_lora_tensors(const io::StoredTensors& file);
 /// `file` with each low-rank update added to its weight as that is read, and left out.
 io::StoredTensors with_lora_merged(io::StoredTensors file);
 /// `saved` with any low-rank updates of `state` that it lacks, set to zero. Earlier releases saved the best epoch
@@ -22,7 +23,9 @@ StateDict with_zero_lora(StateDict saved, const StateDict& state);
 template <class Model>
 bool has_lora(const Model& model) {
   bool found = false;
-  nn::walk(model, [&](const std::string&, const AnyLinear auto& layer) { found = found || layer.lora.has_value(); });
+  // By the name, since an erased model shows its tensors, but not its layers.
+  nn::walk(model,
+           [&](const std::string& name, const nn::Stored auto&) { found = found || name.ends_with("lora.scale"); });
   return found;
 }
 

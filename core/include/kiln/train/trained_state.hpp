@@ -28,9 +28,8 @@ StateDict trained_state_of(const Model& model) {
 template <class Model>
 void load_trained_state(Model& model, const StateDict& state) {
   const bool is_partial = has_lora(model);
-  nn::walk(model, [&](const std::string& name, const nn::Stored auto& field) {
-    require(!is_partial || is_frozen_parameter(field) || state.contains(name), "the tensor '{}' is missing", name);
-  });
+  for (const auto& [name, data] : is_partial ? trained_state_of(model) : StateDict())
+    require(state.contains(name), "the tensor '{}' is missing", name);
   nn::load_state_dict(model, state, {.strict = !is_partial});
 }
 

@@ -43,6 +43,8 @@ struct TransformersClass {
   std::string name;                      ///< Such as "BertForMaskedLM".
   Head head;                             ///< What it has on its body.
   std::vector<std::string> fields = {};  ///< The model's fields that make up that head.
+  /// Whether the layers of its body stand beside those, as in a class without a head, and not under `body`.
+  bool is_flat = head == Head::none;
 };
 
 /// How transformers names a model's classes and tensors.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/autodiff/checkpoint.hpp"
 #include "kiln/models/transformer.hpp"
 
 namespace kiln::models {
@@ -226,8 +227,14 @@ struct Llama {
     const auto positions =
         token_positions(ids, tokens_seen(cache, model.layers.size()), config.vocab_size, context_length());
     Tensor<B, 3> x = model.embed_tokens.forward(ids);
-    for (std::size_t i = 0; i < model.layers.size(); ++i)
-      x = model.layers[i].forward(std::move(x), positions, cache_of_layer(cache, i));
+    for (std::size_t i = 0; i < model.layers.size(); ++i) {
+      const LlamaBlock<B>& block = model.layers[i];
+      // Whoever trains over quantized weights is short of memory, and their products are quick to run again.
+      if (cache == nullptr && is_quantized(block.mlp.up_proj.weight.usage()))
+        x = checkpoint([block, positions](const Tensor<B, 3>& y) { return block.forward(y, positions, nullptr); }, x);
+      else
+        x = block.forward(std::move(x), positions, cache_of_layer(cache, i));
+    }
     return model.norm.forward(x);
   }
 

@@ -163,7 +163,7 @@ struct T5 {
     const TransformersNames names{
         .classes = {{"T5Model", Head::none},
                     {"T5EncoderModel", Head::none},
-                    {"T5ForConditionalGeneration", Head::language_model, {"lm_head"}},
+                    {"T5ForConditionalGeneration", Head::language_model, {"lm_head"}, /*is_flat=*/true},
                     {"T5WithLMHeadModel", Head::language_model, {"lm_head"}},
                     {"T5ForSequenceClassification", Head::classifier, {"classification_head"}}},
         .body = "transformer",
