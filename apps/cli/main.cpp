@@ -36,6 +36,7 @@ std::string flag_for(const CLI::App& app, std::string_view field) {
       {"warmup_steps", "--warmup"},
       {"max_grad_norm", "--clip"},
       {"data_checksum", "the checksum of --data"},
+      {"frozen_weights_checksum", "the checksum of the weights of --init"},
       {"has_validation_split", "whether --restore-best or --patience holds validation data out"}};
   if (with_other_names.contains(field)) return std::string(with_other_names.at(field));
   std::string flag = "--" + std::string(field);

@@ -6,7 +6,8 @@ void WriterFlags::add_to(CLI::App& app) {
   add_weights(app, weights)->required();
   adapter.add_to(app);
   add_model(app, model, "Needed for a lone weights file that kiln train did not write");
-  app.add_option("--max-tokens", options.max_tokens, "The most new tokens; by default as the model says, or 200")
+  app.add_option("--max-tokens", options.max_tokens,
+                 "The most new tokens; by default as the model says, or 200, or 2048 in kiln chat")
       ->check(CLI::Range(0, INT32_MAX).description(""));
   app.add_option("--temperature", options.sampling.temperature,
                  "0 always takes the likeliest token; by default as the model says")

@@ -71,6 +71,7 @@ TEST_CASE("the program tunes a chat model over 4 bits, and talks to it through t
           .json();
   const std::string tuned = " --weights base --precision int4 --json --adapter " + run.at("adapter").string();
   const Json scored = program.succeeds("eval --data chats.jsonl" + tuned).json();
+  CHECK(scored.at("held_out").boolean());
   CHECK(scored.at("test_loss").real() == Approx(run.at("test_loss").real()).epsilon(1e-3));
 
   io::write_file(program / "typed.txt", "a\n\na\n/reset\na\n");

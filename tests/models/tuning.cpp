@@ -82,6 +82,17 @@ TEST_CASE("where a template rewrites earlier answers, each answer is a sample of
   CHECK_THROWS_WITH(tokens_of(moving, two_turns), says("line 1") && says("before message 2"));
 }
 
+TEST_CASE("a system message that moves to the last question is learned where the model will see it", "[tuning]") {
+  const ChatModel folder(
+      "{% for m in messages if m.role != 'system' %}<|im_start|>{{ m.role[0] }}"
+      "{{ messages[0].content if loop.last and m.role == 'user' and messages[0].role == 'system' }}{{ m.content "
+      "}}<|im_end|>{% endfor %}");
+  const std::string line = R"({"system": "s", )" + std::string(two_turns.substr(1));
+  CHECK(answers_in(folder, line) == Names{"cd<|im_end|>", "f<|im_end|>"});
+  CHECK(folder.open().tokenizer().decode(tokens_of(folder, line).get(0).input) ==
+        "<|im_start|>usab<|im_end|><|im_start|>acd");
+}
+
 TEST_CASE("a chat that is cut is counted, and never left without an answer", "[tuning]") {
   const ChatModel folder;
   CHECK(answers_in(folder, two_turns, 7) == Names{"c"});
@@ -95,7 +106,13 @@ TEST_CASE("a bad line of instructions is named", "[tuning]") {
       Case{R"({"messages": [)", ""}, Case{"[]", "one JSON object"}, Case{R"({"text": "a"})", "but it has 'text'"},
       Case{R"({"prompt": "a", "completion": 3})", "completion"},
       Case{R"({"messages": [{"role": "user"}]})", "message 1: content"},
-      Case{R"({"messages": [{"role": "user", "content": "a"}, {"role": "gpt", "content": "b"}]})", "role 'assistant'"});
+      Case{R"({"messages": [{"role": "user", "content": "a"}, {"role": "gpt", "content": "b"}]})",
+           "message 2: its role is 'gpt'"},
+      Case{R"({"messages": [{"role": "user", "content": "a"}]})", "nothing to learn"},
+      Case{R"({"system": "s", "prompt": "a", "completion": "b"})", "no place for 'system'"},
+      Case{
+          R"({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "", "tool_calls": [1]}]})",
+          "no place for tool_calls"});
   CHECK_THROWS_WITH(tokens_of(ChatModel(), fmt::format("{}\n\n{}\n", two_turns, line)),
                     says("data.jsonl: line 3") && says(words));
 }
@@ -139,6 +156,8 @@ TEST_CASE("a run with LoRA leaves an adapter that gives its base the merged mode
   CHECK(error_of(merged, before) > 0.01);
   CHECK(error_of(base.with_adapter(adapter).predict(some_tokens), merged) < 1e-5);
   CHECK(base.predict(some_tokens) == before);
+  CHECK(io::read_file(run.folder + "/best_adapter/adapter_model.safetensors") ==
+        io::read_file(run.adapter_folder + "/adapter_model.safetensors"));
   const AnyModel as_trained = AnyModel::open<Base>(folder.path, {.quantize = bits}).with_adapter(adapter);
   CHECK(tasks::evaluate(as_trained, folder.scratch / "data", {.batch_size = 6}).scores.at("loss") ==
         Approx(run.test->scores.at("loss")).epsilon(1e-4));
@@ -147,7 +166,7 @@ TEST_CASE("a run with LoRA leaves an adapter that gives its base the merged mode
     for (const auto& [tensor, data] : io::read_safetensors(run.folder + file).tensors)
       CHECK_THAT(tensor, !says(".weight"));
   }
-  CHECK_THROWS_WITH(AnyModel::open<Base>(run.folder).with_adapter(adapter), says("merged in already"));
+  CHECK_THROWS_WITH(AnyModel::open<Base>(run.weights_file).with_adapter(adapter), says("merged in already"));
   CHECK_THROWS_WITH(as_trained.with_adapter(adapter), says("has updates already"));
   CHECK_THROWS_WITH(AnyModel::open<Base>(tiny("qwen3")).with_adapter(adapter), says("but the model is a qwen3"));
 }
@@ -164,8 +183,10 @@ TEST_CASE("an adapter brings its own classes", "[tuning]") {
 
 TEST_CASE("a run with LoRA resumes from a checkpoint that has all weights, but not on another base", "[tuning]") {
   const CopiedModel folder("llama");
+  const nn::Quantization bits = GENERATE(nn::Quantization::none, nn::Quantization::int4);
   const auto run = [&](const std::string& out, std::int64_t epochs) {
-    return tune(folder, out, {.resume = true, .epochs = epochs, .schedule = tasks::Schedule::constant, .lora = 2});
+    return tune(folder, out,
+                {.resume = true, .epochs = epochs, .schedule = tasks::Schedule::constant, .lora = 2, .quantize = bits});
   };
   const std::string checkpoint = run("parts", 1).folder + "/checkpoint.safetensors";
   io::TensorFile full = io::read_safetensors(checkpoint);
@@ -175,7 +196,8 @@ TEST_CASE("a run with LoRA resumes from a checkpoint that has all weights, but n
   CHECK(io::read_safetensors(run("parts", 2).weights_file).tensors ==
         io::read_safetensors(run("whole", 2).weights_file).tensors);
 
-  folder.change_tensors([](StateDict& all) { all.at("model.norm.weight").mutable_values<float>()[0] += 1; });
+  folder.change_tensors(
+      [](StateDict& all) { all.at("model.layers.0.mlp.up_proj.weight").mutable_values<float>()[0] += 1; });
   CHECK_THROWS_WITH(run("parts", 3), says("frozen_weights_checksum"));
 }
 

@@ -11,6 +11,10 @@ namespace kiln::cli {
 namespace {
 
 struct Chat {
+  static constexpr std::string_view help =
+      "Ctrl-C stops an answer, or at the prompt ends the chat, as Ctrl-D does. /reset forgets all turns, and so makes\n"
+      "room in the model's context. End a line with \\ to add another.\n";
+
   WriterFlags writer;
   std::optional<std::string> system;
   bool is_typed = isatty(STDIN_FILENO) != 0;
@@ -24,12 +28,14 @@ struct Chat {
     std::vector<text::Message> first;
     if (system) first.push_back({"system", *system});
     pretrained::Conversation conversation(pretrained::TextModel(writer.open()), first);
-    if (is_typed)
-      std::cerr << "Ctrl-C stops an answer, /reset starts again, and Ctrl-D ends. End a line with \\ to add another.\n";
+    if (is_typed) std::cerr << help;
     while (const std::optional<std::string> message = read_message()) {
-      if (*message == "/reset")
+      const std::string trimmed = CLI::detail::trim_copy(*message);
+      if (trimmed == "/reset")
         conversation.messages = first;
-      else if (!message->empty())
+      else if (trimmed == "/help")
+        std::cerr << help;
+      else if (!trimmed.empty())
         answer(conversation, *message);
     }
   }
@@ -56,7 +62,7 @@ struct Chat {
     try {
       writer.say_result(conversation.say(message, options));
     } catch (const Error& error) {
-      warn(detail::text("{}; /reset starts again", error.what()));
+      warn(error.what());
     }
     if (train::StopSignals::received() == SIGTERM) throw Exit{128 + SIGTERM};
   }

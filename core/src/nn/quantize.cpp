@@ -17,15 +17,15 @@ void add_quantizable_weights(NamedUsages& weights, const std::string& path, std:
 
 NamedUsages chosen_usages(NamedUsages quantizable, const NamedMetas& tensors, nn::Quantization quantization) {
   std::erase_if(quantizable, [&](const auto& entry) { return !tensors.contains(entry.first); });
-  std::vector<Shape> tables;
+  // A matrix with the shape of the largest table, which is that of the tokens, gives the logits.
+  Shape tokens{0, 0};
   for (const auto& [name, usage] : quantizable) {
-    if (usage == nn::Usage::int8_rows) tables.push_back(tensors.at(name).shape);
+    if (usage == nn::Usage::int8_rows && tensors.at(name).shape.numel() > tokens.numel())
+      tokens = tensors.at(name).shape;
   }
-  // A matrix with the shape of a table gives the logits.
   const auto may_have_4_bits = [&](const std::string& name) {
     return quantization == nn::Quantization::int4 &&
-           rounding_for(quantizable.at(name)).kind == Rounding::round_to_int4 &&
-           std::ranges::count(tables, tensors.at(name).shape) == 0;
+           rounding_for(quantizable.at(name)).kind == Rounding::round_to_int4 && tensors.at(name).shape != tokens;
   };
   std::int64_t largest = 0;
   for (const auto& [name, usage] : quantizable) {

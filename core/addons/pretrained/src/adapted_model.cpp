@@ -1,7 +1,5 @@
 // Giving a model an adapter, and taking one from it.
 
-#include <filesystem>
-
 #include "kiln/pretrained/any_model.hpp"
 
 namespace kiln::pretrained {
@@ -13,7 +11,7 @@ bool is_in_a_head(const models::TransformersNames& names, const std::string& ten
       names.classes, [&](const models::TransformersClass& each) { return std::ranges::count(each.fields, field) > 0; });
 }
 
-/// The reverse of `with_body_prefix`, if the class for that `head` has none.
+/// Under the names that transformers' class for that `head` has. A flat class lacks the body's prefix.
 template <class Value>
 std::map<std::string, Value> under_class_names(const std::map<std::string, Value>& given,
                                                const models::TransformersNames& names, models::Head head) {
@@ -24,7 +22,7 @@ std::map<std::string, Value> under_class_names(const std::map<std::string, Value
   return renamed;
 }
 
-/// An adapter for a flat class lacks the body's prefix.
+/// The reverse: Kiln's models always have that prefix.
 template <class Value>
 std::map<std::string, Value> with_body_prefix(const std::map<std::string, Value>& given,
                                               const models::TransformersNames& names) {
@@ -51,6 +49,7 @@ ModelCard tuned_card(ModelCard card, const Adapter& adapter) {
   if (adapter.card) {
     detail::require(adapter.card->model == card.model, "it is for a {}, but the model is a {}", adapter.card->model,
                     card.model);
+    card.held_out = adapter.card->held_out;
     return adapter.card->head() == models::Head::classifier ? with_trained_head(card, *adapter.card) : card;
   }
   const auto head = adapter.tensors.find(card.architecture().last_layer + ".weight");
@@ -81,8 +80,8 @@ void require_takes_adapter(const AnyModel& model, const Adapter& adapter) {
   detail::require(model.card().architecture().transformers && model.exported() == nullptr,
                   "it is for a transformer, and {} is none", model.name());
   detail::require(model.module().lora_updates().empty(), "the model has updates already; give the adapter to its base");
-  std::error_code missing;
-  detail::require(!std::filesystem::equivalent(model.name() + "/adapter", adapter.name, missing),
+  const std::optional<std::uint64_t> merged = model.card().lora_run;
+  detail::require(!merged || !adapter.card || adapter.card->lora_run != merged,
                   "the weights in {} have it merged in already; it belongs on {}", model.name(), adapter.base);
 }
 
@@ -95,9 +94,15 @@ AnyModel AnyModel::with_adapter(const Adapter& adapter) const {
     const models::TransformersNames& names = *card_.architecture().transformers;
     const StateDict replaced = with_body_prefix(adapter.tensors, names);
     const std::map<std::string, detail::FieldPointer> own(fields_.begin(), fields_.end());
-    for (const auto& [name, twin] : names.tied)
-      detail::require(!replaced.contains(name) || own.contains(twin), "it replaces '{}', which is tied to '{}'", name,
-                      twin);
+    const nn::LoraUpdates updates = with_body_prefix(adapter.updates, names);
+    for (const auto& [name, twin] : names.tied) {
+      const bool changes_one =
+          replaced.contains(name) || replaced.contains(twin) || updates.contains(twin.substr(0, twin.rfind('.')));
+      detail::require(
+          !changes_one || own.contains(twin),
+          "it changes '{}' or '{}', which this model ties into one tensor; merge it with peft's merge_and_unload", name,
+          twin);
+    }
 
     AnyModel tuned = nn::without_initial_values([&] { return make(backend_, tuned_card(card_, adapter)); });
     nn::walk(tuned, [&]<nn::Stored Field>(const std::string& name, Field& field) {
@@ -112,7 +117,7 @@ AnyModel AnyModel::with_adapter(const Adapter& adapter) const {
     for (const auto& [name, data] : replaced)
       detail::require(wanted.contains(name), "the model has no tensor '{:.200}'", name);
     if (!replaced.empty()) nn::load_state_dict(tuned, replaced, {.strict = false});
-    tuned.module_->set_lora(with_body_prefix(adapter.updates, names));
+    tuned.module_->set_lora(updates);
     tuned.fields_ = tuned.module_->fields();
     tuned.files_ = files_;
     tuned.stop_training();
@@ -131,8 +136,10 @@ Adapter AnyModel::adapter() const {
                   "{}: only a transformer with the updates of add_lora has an adapter", name());
   nn::walk(*this, [&](const std::string& tensor, const nn::AnyParameter auto& parameter) {
     const bool is_in_classifier = card_.head() == models::Head::classifier && is_in_a_head(*names, tensor);
-    if (tensor.find(".lora.") == std::string::npos && (is_in_classifier || !parameter.is_frozen()))
-      adapter.tensors[tensor] = parameter.data();
+    if (tensor.find(".lora.") != std::string::npos || (!is_in_classifier && parameter.is_frozen())) return;
+    // A frozen head must not pass its rounding on to a base in f32.
+    const bool is_rounded = is_quantized(parameter.usage()) && files_;
+    adapter.tensors[tensor] = is_rounded ? files_->weights().file.tensors.at(tensor).read() : parameter.data();
   });
   adapter.updates = under_class_names(adapter.updates, *names, card_.head());
   adapter.tensors = under_class_names(adapter.tensors, *names, card_.head());

@@ -37,11 +37,20 @@ std::int64_t end_token_of(const Files& files, const text::Tokenizer& tokenizer) 
 
 class InstructionEncoder {
  public:
-  explicit InstructionEncoder(const Files& files) : files_(files), tokenizer_(files.tokenizer()) {}
+  /// It reads only what the `instructions` need, since a model may lack a template or an end token.
+  InstructionEncoder(const Files& files, const text::Instructions& instructions)
+      : tokenizer_(files.tokenizer()), has_encoder_(architecture_of(files.config()).is_encoder_decoder()) {
+    if (has_encoder_) return;
+    for (const text::Instruction& each : instructions.all) {
+      if (each.messages.empty() && !end_token_) end_token_ = end_token_of(files, tokenizer_);
+      if (!each.messages.empty() && !layout_)
+        detail::in_context(files.name(), [&] { layout_.emplace(files, tokenizer_); });
+    }
+  }
 
-  std::vector<Sample> encode(const text::Instruction& instruction) {
+  std::vector<Sample> encode(const text::Instruction& instruction) const {
     const bool is_chat = !instruction.messages.empty();
-    if (architecture_of(files_.config()).is_encoder_decoder()) {
+    if (has_encoder_) {
       detail::require(!is_chat, "an encoder-decoder learns from a 'prompt' and a 'completion', and has no chats");
       return {{tokenizer_.encode(instruction.prompt), tokenizer_.encode(instruction.completion)}};
     }
@@ -65,35 +74,54 @@ class InstructionEncoder {
     return result;
   }
 
-  MarkedTokens marked_completion(const text::Instruction& instruction) {
-    if (!end_token_) end_token_ = end_token_of(files_, tokenizer_);
+  MarkedTokens marked_completion(const text::Instruction& instruction) const {
     MarkedTokens result = marked(instruction.prompt, instruction.completion, /*adds_special_tokens=*/true);
-    if (result.labels.back() != end_token_) result.add_answer({*end_token_});
+    if (result.labels.back() != end_token_) result.add_answer({end_token_.value()});
     return result;
+  }
+
+  std::string render(const std::vector<text::Message>& chat, const Json& variables, bool asks) const {
+    return layout_.value().render(chat, detail::with_setting(variables, "add_generation_prompt", asks));
+  }
+
+  /// The text before the answer that ends `chat`, and that answer, unless the template then changes the earlier turns.
+  std::optional<std::pair<std::string, std::string>> split_at_answer(std::vector<text::Message> chat,
+                                                                     const Json& variables) const {
+    const std::string answered = render(chat, variables, false);
+    if (const Json* calls = detail::find_setting(chat.back().more, "tool_calls");
+        calls != nullptr && *calls != Json::array()) {
+      chat.back().more = detail::with_setting(chat.back().more, "tool_calls", Json());
+      detail::require(render(chat, variables, false) != answered,
+                      "the model's chat template has no place for tool_calls");
+    }
+    chat.pop_back();
+    const std::string asking = render(chat, variables, true);
+    // A generation prompt may begin the answer in a way that this one does not follow, as with "<think>".
+    std::size_t start = shared_length(asking, answered);
+    if (start < asking.size() && start < shared_length(asking, render(chat, variables, false))) return std::nullopt;
+    while (start > 0 && start < answered.size() && (answered[start] & 0xC0) == 0x80) --start;  // within a character
+    return std::pair(answered.substr(0, start), answered.substr(start));
   }
 
   /// The chat up to and with the answer in `message`.
   MarkedTokens marked_turn(const text::Instruction& instruction, std::size_t message) const {
-    const auto render = [&](std::size_t count, bool asks) {
-      const auto first = instruction.messages.begin();
-      return layout_->render({first, first + static_cast<std::ptrdiff_t>(count)},
-                             detail::with_setting(instruction.variables, "add_generation_prompt", asks));
-    };
-    const std::string asking = render(message, true);
-    const std::string answered = render(message + 1, false);
-    // A generation prompt may begin the answer in a way that this one does not follow, as with "<think>".
-    std::size_t start = shared_length(asking, answered);
-    detail::require(start == asking.size() || start >= shared_length(asking, render(message, false)),
+    const auto first = instruction.messages.begin();
+    const auto answer = first + static_cast<std::ptrdiff_t>(message);
+    auto parts = split_at_answer({first, answer + 1}, instruction.variables);
+    // Mistral's template shows the system message only while the user's turn is the last.
+    if (!parts && first->role == "system" && message > 1) {
+      parts = split_at_answer({first + 1, answer + 1}, instruction.variables);
+      if (parts) parts->first = render({first, answer}, instruction.variables, true);
+    }
+    detail::require(parts.has_value(),
                     "the chat template lays out the turns before message {} in another way once it follows, so its "
-                    "answer cannot be told from them",
+                    "answer cannot be told from them; write the line as a 'prompt' and a 'completion'",
                     message + 1);
-    while (start > 0 && start < answered.size() && (answered[start] & 0xC0) == 0x80) --start;  // within a character
-    return marked(answered.substr(0, start), answered.substr(start), /*adds_special_tokens=*/false);
+    return marked(parts->first, parts->second, /*adds_special_tokens=*/false);
   }
 
   /// One text has all answers, unless the template rewrites the earlier ones, as some do to drop their reasoning.
-  std::vector<MarkedTokens> marked_chat(const text::Instruction& instruction) {
-    if (!layout_) detail::in_context(files_.name(), [&] { layout_.emplace(files_, tokenizer_); });
+  std::vector<MarkedTokens> marked_chat(const text::Instruction& instruction) const {
     std::vector<MarkedTokens> texts;
     for (std::size_t message = 0; message < instruction.messages.size(); ++message) {
       if (!instruction.is_answer(message)) continue;
@@ -107,9 +135,8 @@ class InstructionEncoder {
     return texts;
   }
 
-  const Files& files_;
   text::Tokenizer tokenizer_;
-  // Each is read when it is first needed, since a model may lack the one that the data does not use.
+  bool has_encoder_;
   std::optional<detail::ChatLayout> layout_;
   std::optional<std::int64_t> end_token_;
 };
@@ -137,7 +164,7 @@ bool cut_to(std::vector<Sample>& samples, std::int64_t context) {
 }  // namespace
 
 text::AnsweredTokens answered_tokens(const Files& files, const text::Instructions& instructions, std::int64_t context) {
-  InstructionEncoder encoder(files);
+  const InstructionEncoder encoder(files, instructions);
   text::AnsweredTokens all;
   for (const text::Instruction& instruction : instructions.all) {
     detail::in_context(detail::text("{}: line {}", instructions.name, instruction.line), [&] {

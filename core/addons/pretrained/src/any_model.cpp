@@ -59,9 +59,8 @@ AnyModel AnyModel::load(BackendChoice backend, const StoredModel& stored, const 
       return model;
     }
     detail::require(!detail::has_lora_tensors(stored.weights.file),
-                    "it has LoRA's updates apart from their weights; a run's model.safetensors has them merged in, and "
-                    "with {} those of the best epoch",
-                    detail::option("restore_best"));
+                    "it has LoRA's updates, which are not merged into weights; a run has them as an adapter in "
+                    "adapter/, and those of its best epoch in best_adapter/");
     const auto build = [&] { return make(backend, stored.card); };
     // Tensors that are not loaded need their initial values.
     AnyModel model = options.strict && !options.skip ? nn::without_initial_values(build) : build();

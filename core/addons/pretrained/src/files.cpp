@@ -164,6 +164,8 @@ io::StoredTensors Files::stored_tensors() const {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_))
       require_no_gguf(name_, entry.path().filename().string());
   }
+  detail::require(path || folder_.empty() || !find("adapter/adapter_config.json"),
+                  "{}: the run has not ended, so it has only an adapter for its base, in adapter/", name_);
   detail::require(path.has_value(), "{}: there is no model.safetensors or pytorch_model.bin", name_);
   const auto open_shard = [&](const std::string& shard) {
     const std::optional<std::string> found = find(shard);

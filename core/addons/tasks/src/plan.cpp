@@ -103,6 +103,15 @@ void plan_for_text(Plan& plan) {
   plan_for_texts(plan);
 }
 
+/// It differs from that of the first weights, if LoRA has made those too.
+std::uint64_t lora_run_number(const Plan& plan) {
+  std::uint64_t number = plan.start.value().card.lora_run.value_or(0);
+  for (const char byte :
+       detail::text("{} {} {} {}", plan.data_settings.dump(), plan.lr, plan.options.seed, *plan.options.lora))
+    number = Generator::stream(number, static_cast<unsigned char>(byte)).state();
+  return number;
+}
+
 void require_model_suits(const models::Architecture& row, const Plan& plan) {
   detail::require_usage(plan.task->targets.has_value(), "a {} reads no text, so it cannot be trained as a {}", row.name,
                         plan.task->name);
@@ -144,6 +153,7 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
   lr = options.lr.value_or(lr);
   accumulate = options.accumulate.value_or(accumulate);
   workers = options.workers.value_or(workers);
+  if (options.lora) card.lora_run = lora_run_number(*this);
   // The first weights are loaded into the model that the plan describes.
   if (start) start->card = card;
 }

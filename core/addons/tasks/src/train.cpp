@@ -6,6 +6,7 @@
 #include "kiln/base/table.hpp"
 #include "kiln/base/text.hpp"
 #include "kiln/io/weights.hpp"
+#include "kiln/train/trained_state.hpp"
 #include "run_page.hpp"
 
 namespace kiln::tasks {
@@ -170,8 +171,11 @@ class Run {
                       option("out"));
     }
     train::RunFolder::require_none_of({folder_->file("report.html")});
-    for (const std::string_view name : pretrained::Adapter::file_names)
-      train::RunFolder::require_none_of({folder_->file(detail::text("adapter/{}", name))});
+    for (const std::string_view name : pretrained::Adapter::file_names) {
+      if (plan_.options.lora)
+        train::RunFolder::require_none_of(
+            {detail::text("{}/adapter/{}", path_, name), detail::text("{}/best_adapter/{}", path_, name)});
+    }
     for (const auto& [name, content] : plan_.model_files) {
       const std::string path = folder_->file(name);
       if (std::filesystem::exists(path) && io::read_file(path) != content) train::RunFolder::require_none_of({path});
@@ -195,7 +199,10 @@ class Run {
 
   train::TrainResult fit() {
     const TrainOptions& options = plan_.options;
-    loop_.on_epoch = [this](const train::EpochReport&) { write_model_files(); };
+    loop_.on_epoch = [this](const train::EpochReport&) {
+      write_model_files();
+      write_adapters();
+    };
     if (loop_.metrics.empty())
       loop_.on_step = [this](const train::StepReport& step) { step_losses_.push_back(step.step_loss); };
     if (!plan_.validation) {
@@ -211,6 +218,7 @@ class Run {
     if (options.stops_on_signals) signals.emplace();
     train::TrainResult result = trainer_->fit(batches, validation, loop_);
     write_model_files();
+    write_adapters();
     return result;
   }
 
@@ -225,11 +233,21 @@ class Run {
     return trainer_->evaluate(batches_to_score(plan_.test), loop_.metrics, review_.get());
   }
 
-  void write_adapter(TrainedRun& run) const {
-    // The best epoch of an earlier release has the updates merged in, and they cannot be taken out again.
-    if (plan_.options.restore_best && !detail::has_lora_tensors(io::weights_format.open(folder_->best_weights_file())))
-      return say("the best epoch was saved with its updates merged in, so there is no adapter");
-    model_->adapter().save(run.adapter_folder = folder_->file("adapter"));
+  /// They are small, so a run that is stopped has them too.
+  void write_adapters() const {
+    if (!folder_ || !plan_.options.lora) return;
+    if (std::filesystem::exists(folder_->best_weights_file())) {
+      const io::StoredTensors best = io::weights_format.open(folder_->best_weights_file());
+      // An earlier release saved that epoch with its updates merged in, and they cannot be taken out again.
+      if (!detail::has_lora_tensors(best) && plan_.options.restore_best) return;
+      if (detail::has_lora_tensors(best)) {
+        const BackendScope scope = model_->scope();
+        AnyModel twin = *model_;
+        detail::load_trained_state(twin, best.read());
+        twin.adapter().save(folder_->file("best_adapter"));
+      }
+    }
+    model_->adapter().save(folder_->file("adapter"));
   }
 
   void finish(TrainedRun& run) {
@@ -239,7 +257,8 @@ class Run {
                 .samples = plan_.test.size,
                 .has_test_split = !plan_.card.held_out && !plan_.test.corpus,
                 .is_held_out = plan_.card.held_out || plan_.test.corpus};
-    if (plan_.options.lora) write_adapter(run);
+    if (plan_.options.lora && std::filesystem::exists(folder_->file("adapter")))
+      run.adapter_folder = folder_->file("adapter");
     report::Page page = run_page(plan_, loop_, run.result, scores, step_losses_);
     if (review_) run.sample = review_->write(page, *model_, plan_.test);
     run.report_file = folder_->file("report.html");

@@ -29,16 +29,36 @@ std::vector<Message> chat_in(const Json& record) {
   return chat;
 }
 
+/// A template passes over a role that it does not know, or writes it as it is, and the turn would not be learned.
+void require_usual_roles(const std::vector<Message>& messages) {
+  constexpr std::array<std::string_view, 7> roles{"system",    "user",     "assistant", "tool",
+                                                  "developer", "function", "ipython"};
+  for (std::size_t i = 0; i < messages.size(); ++i)
+    detail::require(std::ranges::count(roles, messages[i].role) > 0,
+                    "message {}: its role is '{:.40}', but must be one of {}", i + 1, messages[i].role,
+                    fmt::format("{}", fmt::join(roles, ", ")));
+}
+
 Instruction instruction_in(const Json& record) {
   Instruction instruction{.messages = chat_in(record)};
-  if (instruction.messages.empty())
+  const auto system = detail::setting_or<std::string>(record, "system", "");
+  if (instruction.messages.empty()) {
+    detail::require(system.empty(),
+                    "a prompt goes through no template, so it has no place for 'system'; use 'messages'");
     return {.prompt = detail::text_in_record(record, "prompt"),
             .completion = detail::text_in_record(record, "completion")};
+  }
+  require_usual_roles(instruction.messages);
   bool has_answer = false;
   for (std::size_t i = 0; i < instruction.messages.size(); ++i) has_answer = instruction.is_answer(i) || has_answer;
-  detail::require(has_answer, "there is nothing to learn, since no message after the first has the role 'assistant'");
-  instruction.variables = detail::with_setting(detail::setting_or(record, "chat_template_kwargs", Json::object()),
-                                               "tools", detail::setting_or(record, "tools", Json()));
+  detail::require(
+      has_answer,
+      "there is nothing to learn; that needs a message of the assistant that is not the first, and has no weight of 0");
+  if (!system.empty()) instruction.messages.insert(instruction.messages.begin(), {"system", system});
+  instruction.variables = detail::in_context("chat_template_kwargs", [&] {
+    return detail::with_setting(detail::setting_or(record, "chat_template_kwargs", Json::object()), "tools",
+                                detail::setting_or(record, "tools", Json()));
+  });
   return instruction;
 }
 

@@ -36,15 +36,20 @@ void load_trained_state(Model& model, const StateDict& state) {
 /// Mixes the bytes of `data` into `sum`.
 std::uint64_t mixed_into(std::uint64_t sum, const TensorData& data);
 
-/// Tells the frozen weights of one model from another's, by the first row of each. Those in 4 bits are left out, since
-/// processors may break a tie between two scales differently.
+/// The matrix `name` of the `unrounded` weights as f32. It must have this `shape`.
+io::StoredTensor unrounded_matrix(const io::StoredTensors& unrounded, const std::string& name, const Shape& shape);
+
+/// Tells the frozen weights of one model from another's, by the first row of each. Those in 4 bits count only by their
+/// `unrounded` values, since processors may break a tie between two scales differently.
 template <class Model>
-std::uint64_t frozen_fingerprint(const Model& model) {
+std::uint64_t frozen_fingerprint(const Model& model, const io::StoredTensors* unrounded) {
   std::uint64_t sum = 0;
-  nn::walk(model, [&]<nn::AnyParameter Weight>(const std::string&, const Weight& weight) {
+  nn::walk(model, [&]<nn::AnyParameter Weight>(const std::string& name, const Weight& weight) {
     const bool has_4_bits =
         is_quantized(weight.usage()) && rounding_for(weight.usage()).kind == Rounding::round_to_int4;
     if constexpr (Weight::rank > 0) {
+      if (has_4_bits && unrounded != nullptr)
+        sum = mixed_into(sum, unrounded_matrix(*unrounded, name, weight.shape()).read_elements(0, weight.size(-1)));
       if (weight.is_frozen() && !has_4_bits)
         sum = mixed_into(sum, slice(weight.get(), 0, 0, Weight::rank > 1 ? 1 : 64).data());
     }
@@ -56,15 +61,8 @@ std::uint64_t frozen_fingerprint(const Model& model) {
 template <class Model>
 io::StoredTensors merged_weights_of(const Model& model, const io::StoredTensors* unrounded) {
   io::StoredTensors file = stored_tensors_of(model);
-  for (const auto& [name, usage] : unrounded != nullptr ? quantized_weights(model) : NamedUsages()) {
-    io::StoredTensor& weight = file.tensors.at(name);
-    const auto found = unrounded->tensors.find(name);
-    require(found != unrounded->tensors.end() && found->second.meta.shape == weight.meta.shape,
-            "the unrounded weights have no '{}' of the shape {}", name, weight.meta.shape);
-    weight.read_elements = [read = found->second.read_elements](std::int64_t first, std::int64_t count) {
-      return read(first, count).cast(DType::f32);
-    };
-  }
+  for (const auto& [name, usage] : unrounded != nullptr ? quantized_weights(model) : NamedUsages())
+    file.tensors.at(name) = unrounded_matrix(*unrounded, name, file.tensors.at(name).meta.shape);
   return with_lora_merged(std::move(file));
 }
 

@@ -225,7 +225,9 @@ class Trainer {
     StateDict weights() const override { return detail::trained_state_of(trainer_.model_); }
     void load_weights(const StateDict& state) override { detail::load_trained_state(trainer_.model_, state); }
     bool has_lora() const override { return detail::has_lora(trainer_.model_); }
-    std::uint64_t frozen_fingerprint() const override { return detail::frozen_fingerprint(trainer_.model_); }
+    std::uint64_t frozen_fingerprint() const override {
+      return detail::frozen_fingerprint(trainer_.model_, trainer_.options_.unrounded_weights);
+    }
     io::StoredTensors merged_weights() const override {
       return detail::merged_weights_of(trainer_.model_, trainer_.options_.unrounded_weights);
     }

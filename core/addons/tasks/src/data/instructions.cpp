@@ -33,14 +33,17 @@ void hold_out_missing(InstructionSplits& splits, const Plan& plan) {
 
 bool holds_instructions(const std::string& path) {
   const auto has = [&](const char* name) { return std::filesystem::exists(std::filesystem::path(path) / name); };
-  return detail::lower_case(path).ends_with(".jsonl") || (!path.empty() && has("train.jsonl") && !has("train.csv"));
+  const std::string name = detail::lower_case(path);
+  const bool is_such_a_folder = !path.empty() && (has("train.jsonl") || has("test.jsonl")) && !has("train.csv");
+  return name.ends_with(".jsonl") || name.ends_with(".ndjson") || is_such_a_folder;
 }
 
 InstructionSplits read_instruction_splits(const std::string& source) {
   if (!std::filesystem::is_directory(source)) return {.train = text::Instructions::read(source)};
-  InstructionSplits splits{.train = text::Instructions::read(std::filesystem::path(source) / "train.jsonl"),
-                           .validation = read_any_of(source, {"val.jsonl", "valid.jsonl", "validation.jsonl"}),
-                           .test = read_any_of(source, {"test.jsonl"})};
+  InstructionSplits splits{
+      .train = read_any_of(source, {"train.jsonl"}).value_or(text::Instructions()),
+      .validation = read_any_of(source, {"val.jsonl", "valid.jsonl", "validation.jsonl", "dev.jsonl", "eval.jsonl"}),
+      .test = read_any_of(source, {"test.jsonl"})};
   if (!splits.test) splits.test.swap(splits.validation);
   return splits;
 }
@@ -58,6 +61,7 @@ void plan_for_instructions(Plan& plan) {
                         options.data, detail::option("init"));
   const std::int64_t context = plan_language_model(plan, usual_instruction_context);
   InstructionSplits splits = read_instruction_splits(options.data);
+  detail::require(splits.train.size() > 0, "{}: the folder has no train.jsonl", options.data);
   const bool has_test_file = splits.test.has_value();
   hold_out_missing(splits, plan);
   if (!has_test_file) plan.card.held_out = {options.seed, splits.test->fingerprint()};
@@ -90,7 +94,7 @@ void plan_for_instructions(Plan& plan) {
   plan_small_passes(plan, longest);
   plan.notes = splits.notes;
   plan.notes.push_back(detail::text(
-      "{} samples to train on, {} to test on; the longest has {} tokens, and only answers count in the loss",
+      "samples: {} to train on, {} to test on; the longest has {} tokens, and only answers count in the loss",
       detail::grouped_digits(plan.train.size), detail::grouped_digits(plan.test.size),
       detail::grouped_digits(longest)));
   plan.data_settings = Json::object({{"context", context}, {"data_checksum", detail::text("{:016x}", checksum)}});

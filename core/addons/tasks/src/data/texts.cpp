@@ -143,7 +143,7 @@ std::int64_t plan_language_model(Plan& plan, std::int64_t usual) {
 }
 
 void plan_small_passes(Plan& plan, std::int64_t tokens) {
-  // Fewer leave the products waiting for their weights, and a billion weights keep 3 MB for each token.
+  // With fewer tokens, reading the weights takes longer than the arithmetic. With more, the activations take gigabytes.
   constexpr std::int64_t tokens_in_a_pass = 512;
   const std::int64_t samples_in_a_pass =
       std::max<std::int64_t>(1, tokens_in_a_pass / tokens) * plan.options.job->size();
