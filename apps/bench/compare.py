@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from epochs import compare_epochs, compare_ranks
 from generation import compare_generation
+from jobs import compare_jobs
 from memory import compare_memory
 from programs import compare_programs
 from science import compare_science
@@ -16,6 +17,7 @@ from twins import SHAPES
 
 REPORTS = {
     "steps": compare_steps,
+    "jobs": compare_jobs,
     "programs": compare_programs,
     "science": compare_science,
     "kernels": compare_kernels,

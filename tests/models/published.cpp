@@ -151,6 +151,24 @@ TEST_CASE("a text's vector and logits do not depend on its batch", "[pretrained]
   CHECK_THROWS_WITH(model.generate("good"), says("encoder"));
 }
 
+TEST_CASE("a classifier that leaves the padding out has the same logits and gradients", "[pretrained]") {
+  auto model = pretrained::load<models::Bert<Training>>(tiny("bert"));
+  nn::set_training(model, false);
+  auto batch = detail::TokenBatch<Training>::from(
+      text::pad({{2, 9, 8, 3}, {2}, {2, 5, 6, 7, 8, 3}, {2, 11, 12, 3}, {2, 3}}), Device::cpu());
+  REQUIRE(batch.lengths == Ints{4, 1, 6, 4, 2});
+  const auto packed = batch.classified_by(model);
+  batch.lengths.clear();
+  const auto padded = batch.classified_by(model);
+  CHECK(error_of(packed.data(), padded.data()) < 1e-5);
+  const auto gradient = [&](const Tensor<Training, 2>& logits) {
+    const auto labels = Tensor<Training, 1, Int>::from({0, 1, 2, 1, 0}, {5});
+    return cross_entropy(logits, labels).backward().at(model.bert.embeddings.word_embeddings.weight).data();
+  };
+  CHECK(error_of(gradient(packed), gradient(padded)) < 1e-5);
+  CHECK(detail::TokenBatch<Training>::from(text::pad({{text::padding_id, 2}, {2}}), Device::cpu()).lengths.empty());
+}
+
 TEST_CASE("embeddings are cut, pooled and normalised as the folder says", "[pretrained]") {
   const CopiedModel folder("bert");
   const auto embed = [&] { return pretrained::TextModel::open<Base>(folder.path).embed({"good bad good"}); };

@@ -43,8 +43,8 @@ struct Ernie {
 
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const models::TokenMask<B>& mask) const {
     const auto positions = models::token_positions(ids, 0, config.vocab_size, context_length());
-    return ernie.encoder.forward(ernie.embeddings.forward(ids, positions), models::WantedTokens::all,
-                                 models::hiding_padding(mask));
+    return ernie.encoder.forward(ernie.embeddings.forward(ids, positions),
+                                 models::TokenLayout<B>(models::hiding_padding(mask)));
   }
 
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const models::TokenMask<B>& mask) const {

@@ -1,6 +1,7 @@
 // A few queries at a time meet all the keys of their head, so the scores that exist at once grow with S alone.
 
 #include <cmath>
+#include <cstring>
 
 #include "deferred.hpp"
 #include "kiln/base/random.hpp"
@@ -89,7 +90,12 @@ struct AttentionCall {
     const Index step = strides[3];
     if (mask->dtype() == DType::boolean) {
       const std::uint8_t* sees = mask->as<std::uint8_t>() + start;
-      for (Index j = 0; j < count; ++j) scores[j] = sees[j * step] != 0 ? scores[j] * scale : hidden_score;
+      // Most masks only hide the padding at the end, and a row of those is found at the speed of memchr.
+      const auto* hidden = step == 1 ? static_cast<const std::uint8_t*>(std::memchr(sees, 0, count)) : sees;
+      const Index shown = hidden != nullptr ? hidden - sees : count;
+      const float factor = scale;
+      for (Index j = 0; j < shown; ++j) scores[j] *= factor;
+      for (Index j = shown; j < count; ++j) scores[j] = sees[j * step] != 0 ? scores[j] * factor : hidden_score;
     } else {
       const float* bias = mask->as<float>() + start;
       for (Index j = 0; j < count; ++j) scores[j] = scores[j] * scale + bias[j * step];

@@ -146,6 +146,9 @@ void WhereRun::operator()(Index count, void* y, const void* const* operands) con
 void CastRun::operator()(Index count, void* y, const void* const* operands) const {
   if (from == DType::f32 && to == DType::bf16)
     return simd().to_bf16(count, floats(operands[0]), static_cast<std::uint16_t*>(y));
+  if (from == DType::f32 && to == DType::u8 &&
+      simd().to_bytes(count, floats(operands[0]), static_cast<std::uint8_t*>(y)))
+    return;
   detail::with_element(from, [&]<class From>(From) {
     detail::with_element(to, [&]<class To>(To) {
       each_element<To, From>(count, y, operands, [](From value) { return detail::convert_element<To>(value); });

@@ -68,8 +68,8 @@ Cpu::Primitive Cpu::run(const op::IntegerProduct& op, Primitive a, Primitive a_z
     for (Index i = row; i < row + height; ++i) {
       const Sum p = Sum{int8_shift} - row_zeros.as<std::uint8_t>()[i];
       const Sum of_row = static_cast<Sum>(row_sums.get()[i]) + static_cast<Sum>(depth) * p;
-      Sum* sums = out.as<Sum>() + i * columns;
-      for (Index j = first; j < last; ++j) sums[j] += (Sum{int8_shift} - zeros[j]) * of_row + p * column_sums[j];
+      simd().add_zero_points(last - first, zeros + first, of_row, p, column_sums + first,
+                             out.as<Sum>() + i * columns + first);
     }
   });
   return wrap(std::move(out));

@@ -128,6 +128,29 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
   return static_cast<std::int32_t>(total);
 }
 
+void add_zero_points(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
+                     const std::uint32_t* column_sums, std::uint32_t* sums) {
+  const hn::RebindToUnsigned<Tag> d;
+  const hn::Rebind<std::uint8_t, Tag> bytes;
+  for_each_vector(count, [&](Index i, Index n) {
+    const auto size = static_cast<std::size_t>(n);
+    const auto shifts = hn::Set(d, int8_shift) - hn::PromoteTo(d, hn::LoadN(bytes, zeros + i, size));
+    const auto added = shifts * hn::Set(d, of_row) + hn::Set(d, of_columns) * hn::LoadN(d, column_sums + i, size);
+    hn::StoreN(hn::LoadN(d, sums + i, size) + added, d, sums + i, size);
+  });
+}
+
+bool to_bytes(Index count, const float* x, std::uint8_t* y) {
+  const hn::Rebind<std::uint8_t, Tag> bytes;
+  auto all_fit = hn::FirstN(tag, lanes);
+  for_each_vector(count, [&](Index i, Index n) {
+    const Vec values = load(x + i, n);
+    all_fit = hn::And(all_fit, hn::And(values >= splat(0), values < splat(256)));
+    hn::StoreN(hn::DemoteTo(bytes, hn::ConvertTo(WordTag(), values)), bytes, y + i, static_cast<std::size_t>(n));
+  });
+  return hn::AllTrue(tag, all_fit);
+}
+
 /// `Rows` rows of `Panels` panels that are `spacing` panels apart. `T` is float to apply the scales, or i32.
 template <class Bytes, class T, std::size_t Rows, std::size_t Panels = 1>
 HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index panel, Index spacing = 0) {

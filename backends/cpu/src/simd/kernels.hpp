@@ -267,6 +267,11 @@ struct SimdKernels {
   std::array<QuantizedKernels, 2> quantized = {};
   /// Takes `int8_shift` from each byte, and returns the sum of what is left.
   std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
+  /// Adds `(int8_shift - zeros) * of_row + of_columns * column_sums` to `sums`, which wrap around.
+  void (*add_zero_points)(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
+                          const std::uint32_t* column_sums, std::uint32_t* sums) = nullptr;
+  /// Truncates, and returns false if a value is not within the range of a byte. `y` is then of no use.
+  bool (*to_bytes)(Index count, const float* x, std::uint8_t* y) = nullptr;
   void (*integer_product)(const Int8Product& product) = nullptr;
 };
 

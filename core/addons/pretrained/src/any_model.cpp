@@ -192,6 +192,7 @@ AnyModel::Values AnyModel::forward(Values inputs) const {
 Value<Dynamic> AnyModel::forward(const TensorData& batch) const {
   if (card_.exported_text_head) return detail::output_for_tokens(*this, batch);
   if (exported_) return detail::exported_output(*this, batch);
+  if (input_ == models::Input::text && card_.head() == models::Head::classifier) return module_->classify(batch);
   return std::move(forward(inputs_for(batch)).at(first_output_));
 }
 

@@ -47,17 +47,19 @@ void require_plain_encoder(const Json& json, const kiln::text::Tokenizer& tokeni
   if (!is_plain) require_setting(json, "modality_config", Json());
 }
 
-double pooled_column(Pooling pooling, const float* column, std::int64_t length, std::int64_t stride) {
-  if (pooling == Pooling::cls || pooling == Pooling::lasttoken)
-    return column[pooling == Pooling::cls ? 0 : (length - 1) * stride];
-  double sum = 0;
-  float greatest = column[0];
-  for (std::int64_t t = 0; t < length; ++t) {
-    sum += column[t * stride];
-    greatest = std::max(greatest, column[t * stride]);
+/// Of `hidden` [T, width].
+std::vector<double> pooled_rows(Pooling pooling, const TensorData& hidden) {
+  const std::int64_t length = hidden.shape()[0];
+  std::vector<double> vector = hidden.row(pooling == Pooling::lasttoken ? length - 1 : 0).to_vector<double>();
+  if (pooling == Pooling::cls || pooling == Pooling::lasttoken) return vector;
+  const float* next = hidden.values<float>().data() + vector.size();
+  for (std::int64_t t = 1; t < length; ++t) {
+    for (double& value : vector) value = pooling == Pooling::max ? std::max<double>(value, *next++) : value + *next++;
   }
-  const auto count = static_cast<double>(length);
-  return pooling == Pooling::max ? greatest : sum / (pooling == Pooling::mean ? count : std::sqrt(count));
+  if (pooling == Pooling::max) return vector;
+  const double divisor = pooling == Pooling::mean ? static_cast<double>(length) : std::sqrt(length);
+  for (double& value : vector) value /= divisor;
+  return vector;
 }
 
 }  // namespace
@@ -104,12 +106,8 @@ SentenceSettings SentenceSettings::read(const pretrained::Files& files, const ki
 }
 
 TensorData SentenceSettings::pooled(const TensorData& hidden) const {
-  const std::int64_t width = hidden.shape()[1];
   std::vector<double> vector;
-  for (const Pooling pooling : poolings) {
-    for (std::int64_t j = 0; j < width; ++j)
-      vector.push_back(pooled_column(pooling, hidden.values<float>().data() + j, hidden.shape()[0], width));
-  }
+  for (const Pooling pooling : poolings) std::ranges::copy(pooled_rows(pooling, hidden), std::back_inserter(vector));
   const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
   for (double& value : vector) value /= normalizes ? std::max(length, 1e-12) : 1;
   vector.resize(std::min(vector.size(), static_cast<std::size_t>(max_width)));

@@ -28,14 +28,21 @@ void for_each_output(const pretrained::AnyModel& model, const std::vector<Encodi
                      const BatchFunction& function, const std::function<void(std::size_t, const TensorData&)>& take) {
   require(batch_size > 0, "batch_size is {}, but must be positive", batch_size);
   if (model.exported() != nullptr && !takes_padded_batches(model.exported()->facts())) batch_size = 1;
+  // On a CPU, one more batch costs about as much as this many tokens do, and so does padding.
+  constexpr std::int64_t most_padding = 8;
+  // More would not make the products faster, and the activations would leave the caches.
+  constexpr std::int64_t enough_tokens = 512;
+  const bool is_on_cpu = default_device() == Device::cpu();
   std::vector<std::size_t> order(texts.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return texts[i].ids.size(); });
   for (std::size_t first = 0; first < order.size();) {
-    // A batch ends early where the texts get much shorter, since padding costs as much as tokens do.
     std::vector<Encoding> batch;
+    const auto width = std::ssize(texts[order[first]].ids);
+    std::int64_t padding = 0;
     for (std::size_t i = first; i < order.size() && std::ssize(batch) < batch_size; ++i) {
-      if (2 * texts[order[i]].ids.size() + 8 < texts[order[first]].ids.size()) break;
+      padding += width - std::ssize(texts[order[i]].ids);
+      if (is_on_cpu && !batch.empty() && (padding > most_padding || std::ssize(batch) * width >= enough_tokens)) break;
       batch.push_back(texts[order[i]]);
     }
     const TensorData output = function(kiln::text::pad_pairs(batch)).cast(DType::f32);

@@ -28,6 +28,14 @@ Unpadded::Unpadded(const TensorData& padded) : ids(padded.cast(DType::i64)) {
   std::ranges::transform(ids.values<std::int64_t>(), mask->mutable_values<bool>().begin(),
                          [](std::int64_t id) { return id != kiln::text::padding_id; });
   ids = with_zeros_for_padding(std::move(ids));
+  for (std::int64_t row = 0; row < ids.shape()[0]; ++row) {
+    const auto is_real = mask->values<bool>().subspan(row * ids.shape()[1], ids.shape()[1]);
+    if (!is_real[0] || !std::ranges::is_sorted(is_real, std::greater())) {
+      lengths.clear();
+      return;
+    }
+    lengths.push_back(std::ranges::count(is_real, true));
+  }
 }
 
 CountedTargets::CountedTargets(const TensorData& targets)

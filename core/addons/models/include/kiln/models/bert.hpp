@@ -94,10 +94,10 @@ struct BertBlock {
   }
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
-  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const AttentionMask<B>& mask,
+  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const TokenLayout<B>& layout,
                        WantedTokens wanted = WantedTokens::all) const {
-    Tensor<B, 3> x = only(wanted, tokens);
-    Tensor<B, 3> mixed = attention.output.dense.forward(attention.self.forward(x, tokens, mask));
+    Tensor<B, 3> x = layout.only(wanted, tokens);
+    Tensor<B, 3> mixed = attention.output.dense.forward(attention.self.forward(x, tokens, layout));
     if (drops_attention_output) mixed = dropout.forward(std::move(mixed));
     x = attention.output.LayerNorm.forward(std::move(mixed) + x);
     Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(x));
@@ -238,10 +238,13 @@ struct Bert {
 
   /// Maps token ids [N, T] to [N, T, width]. `types` [N, T] are zeros by default.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                             const std::optional<Tensor<B, 2, Int>>& types = {},
-                             WantedTokens wanted = WantedTokens::all) const {
-    const auto positions = token_positions(ids, 0, config.vocab_size, context_length());
-    return bert.encoder.forward(bert.embeddings.forward(ids, positions, types), wanted, hiding_padding(mask));
+                             const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+    return bert.encoder.forward(embedded(ids, types), TokenLayout<B>(hiding_padding(mask)));
+  }
+
+  /// What the first block reads.
+  Tensor<B, 3> embedded(const Tensor<B, 2, Int>& ids, const std::optional<Tensor<B, 2, Int>>& types) const {
+    return bert.embeddings.forward(ids, token_positions(ids, 0, config.vocab_size, context_length()), types);
   }
 
   /// Maps hidden states [N, T, width] to the logits of each token, as `TokenHeads` does.
@@ -249,9 +252,9 @@ struct Bert {
 
   /// Maps token ids [N, T] to a classifier's logits [N, num_labels].
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                        const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+                        const std::optional<Tensor<B, 2, Int>>& types = {}, const TextLengths& lengths = {}) const {
     const nn::Linear<B>& last = required_head(classifier, Head::classifier);
-    const Tensor<B, 2> first = select(hidden_states(ids, mask, types, WantedTokens::first), 1, 0);
+    const Tensor<B, 2> first = bert.encoder.at_first_token(embedded(ids, types), mask, lengths);
     return last.forward(token_heads.dropout.forward(tanh(bert.pooler->dense.forward(first))));
   }
 };

@@ -77,10 +77,10 @@ struct Dinov2Block {
   }
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
-  Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted = WantedTokens::all) const {
+  Tensor<B, 3> forward(Tensor<B, 3> x, const TokenLayout<B>& layout, WantedTokens wanted) const {
     // As one channel, a sample is dropped whole.
     const auto kept = [&](const Tensor<B, 3>& added) { return squeeze(drop_path.forward(unsqueeze(added, 1)), 1); };
-    x = kept(dropout.forward(attention.forward(norm1.forward(x), wanted)) * scale1) + only(wanted, x);
+    x = kept(dropout.forward(attention.forward(norm1.forward(x), layout, wanted)) * scale1) + layout.only(wanted, x);
     const auto parts = split(up.forward(norm2.forward(x)), down.options.in_features, 2);
     Tensor<B, 3> wide = activate(activation, parts[0]);
     if (is_gated) wide = std::move(wide) * parts[1];
@@ -161,7 +161,7 @@ struct Dinov2 {
     const Shape shape = images.shape();
     Tensor<B, 3> x =
         dropout.forward(tokens + positions_for(shape[2] / config.patch_size, shape[3] / config.patch_size));
-    return layernorm.forward(encoder.forward(std::move(x), wanted));
+    return layernorm.forward(encoder.forward(std::move(x), TokenLayout<B>(), wanted));
   }
 
   /// Maps such images to the state of the first token, [N, width]: transformers' `pooler_output`.

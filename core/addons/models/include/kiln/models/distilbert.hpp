@@ -66,8 +66,8 @@ struct DistilBertBlock {
   }
 
   /// As `BertBlock::forward`.
-  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const AttentionMask<B>& mask, WantedTokens wanted) const {
-    return block.forward(tokens, mask, wanted);
+  Tensor<B, 3> forward(const Tensor<B, 3>& tokens, const TokenLayout<B>& layout, WantedTokens wanted) const {
+    return block.forward(tokens, layout, wanted);
   }
 };
 
@@ -141,10 +141,13 @@ struct DistilBert {
   std::int64_t context_length() const { return config.max_position_embeddings; }
 
   /// Maps token ids [N, T] to [N, T, width].
-  Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                             WantedTokens wanted = WantedTokens::all) const {
-    const auto positions = token_positions(ids, 0, config.vocab_size, context_length());
-    return transformer.forward(embeddings.forward(ids, positions), wanted, hiding_padding(mask));
+  Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {}) const {
+    return transformer.forward(embedded(ids), TokenLayout<B>(hiding_padding(mask)));
+  }
+
+  /// What the first block reads.
+  Tensor<B, 3> embedded(const Tensor<B, 2, Int>& ids) const {
+    return embeddings.forward(ids, token_positions(ids, 0, config.vocab_size, context_length()));
   }
 
   /// Maps hidden states [N, T, width] to the logits of each token, as `TokenHeads` does.
@@ -153,9 +156,10 @@ struct DistilBert {
   }
 
   /// Maps token ids [N, T] to a classifier's logits [N, num_labels].
-  Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {}) const {
+  Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
+                        const TextLengths& lengths = {}) const {
     const nn::Linear<B>& last = required_head(classifier, Head::classifier);
-    const Tensor<B, 2> first = select(hidden_states(ids, mask, WantedTokens::first), 1, 0);
+    const Tensor<B, 2> first = transformer.at_first_token(embedded(ids), mask, lengths);
     return last.forward(head_dropout.forward(relu(pre_classifier->forward(first))));
   }
 };

@@ -1,21 +1,9 @@
 #pragma once
 
-#include "kiln/models/transformer.hpp"
+#include "kiln/models/token_layout.hpp"
 
 /// The parts that BERT, ViT and their kin share.
 namespace kiln::models {
-
-/// The tokens whose result is wanted. A classifier reads only the first, so its last block skips the others.
-enum class WantedTokens : std::uint8_t {
-  all,    ///< Gives [N, T, width].
-  first,  ///< Gives [N, 1, width].
-};
-
-/// Those tokens of `x` [N, T, width].
-template <Backend B>
-Tensor<B, 3> only(WantedTokens wanted, const Tensor<B, 3>& x) {
-  return wanted == WantedTokens::all ? x : slice(x, 1, 0, 1);
-}
 
 /// Self-attention in which every token sees all others, up to the merged heads.
 template <Backend B>
@@ -42,12 +30,9 @@ struct EncoderAttention {
   }
 
   /// Keeps the shape of `asking` [N, L, width], which are all the tokens of `x` [N, T, width] or some.
-  Tensor<B, 3> forward(const Tensor<B, 3>& asking, const Tensor<B, 3>& x, const AttentionMask<B>& mask = {}) const {
-    const auto project = [&](const nn::Linear<B>& layer, const Tensor<B, 3>& tokens) {
-      return split_heads(layer.forward(tokens), heads);
-    };
-    return merge_heads(scaled_dot_product_attention(project(query, asking), project(key, x), project(value, x), mask,
-                                                    {.dropout_p = mode.training ? dropout : 0}));
+  Tensor<B, 3> forward(const Tensor<B, 3>& asking, const Tensor<B, 3>& x, const TokenLayout<B>& layout) const {
+    return layout.attend(query.forward(asking), key.forward(x), value.forward(x), heads,
+                         {.dropout_p = mode.training ? dropout : 0});
   }
 };
 
@@ -62,12 +47,22 @@ template <class Block>
 struct Encoder {
   std::vector<Block> layer;  ///< The blocks.
 
-  /// Runs them in order on `x` [N, T, width]. Each also gets the `mask`, if there is one.
+  /// Runs them in order on `x`, which has that `layout`.
   template <Backend B>
-  Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted, const auto&... mask) const {
+  Tensor<B, 3> forward(Tensor<B, 3> x, const TokenLayout<B>& layout, WantedTokens wanted = WantedTokens::all) const {
     for (const Block& block : layer)
-      x = block.forward(std::move(x), mask..., &block == &layer.back() ? wanted : WantedTokens::all);
-    return layer.empty() ? only(wanted, x) : x;
+      x = block.forward(std::move(x), layout, &block == &layer.back() ? wanted : WantedTokens::all);
+    return layer.empty() ? layout.only(wanted, x) : x;
+  }
+
+  /// Maps `x` [N, T, width] to the result [N, width] at each first token. With the texts' `lengths`, it computes no
+  /// padding.
+  template <Backend B>
+  Tensor<B, 2> at_first_token(const Tensor<B, 3>& x, const TokenMask<B>& mask = {},
+                              const TextLengths& lengths = {}) const {
+    const auto layout =
+        lengths.empty() ? TokenLayout<B>(hiding_padding(mask)) : TokenLayout<B>(lengths, x.shape()[1], x.device());
+    return layout.in_rows(forward(layout.laid_out(x), layout, WantedTokens::first));
   }
 };
 

@@ -74,8 +74,8 @@ struct Mpnet {
   /// Maps token ids [N, T] to [N, T, width].
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {}) const {
     Tensor<B, 3> x = embeddings.forward(ids, positions_after_padding(ids, config));
-    const Tensor<B, 4> added = bias.forward(ids.size(1), ids.size(1), mask);
-    for (const MpnetBlock<B>& layer : layers) x = layer.block.forward(x, added);
+    const TokenLayout<B> layout(bias.forward(ids.size(1), ids.size(1), mask));
+    for (const MpnetBlock<B>& layer : layers) x = layer.block.forward(x, layout);
     return x;
   }
 

@@ -97,10 +97,13 @@ struct Roberta {
 
   /// Maps token ids [N, T] to [N, T, width]. `types` [N, T] are zeros by default.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                             const std::optional<Tensor<B, 2, Int>>& types = {},
-                             WantedTokens wanted = WantedTokens::all) const {
-    const Tensor<B, 3> x = roberta.embeddings.forward(ids, positions_after_padding(ids, config), types);
-    return roberta.encoder.forward(x, wanted, hiding_padding(mask));
+                             const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+    return roberta.encoder.forward(embedded(ids, types), TokenLayout<B>(hiding_padding(mask)));
+  }
+
+  /// What the first block reads.
+  Tensor<B, 3> embedded(const Tensor<B, 2, Int>& ids, const std::optional<Tensor<B, 2, Int>>& types) const {
+    return roberta.embeddings.forward(ids, positions_after_padding(ids, config), types);
   }
 
   /// Maps hidden states [N, T, width] to the logits of each token, as `TokenHeads` does.
@@ -110,9 +113,9 @@ struct Roberta {
 
   /// Maps token ids [N, T] to a classifier's logits [N, num_labels].
   Tensor<B, 2> classify(const Tensor<B, 2, Int>& ids, const TokenMask<B>& mask = {},
-                        const std::optional<Tensor<B, 2, Int>>& types = {}) const {
+                        const std::optional<Tensor<B, 2, Int>>& types = {}, const TextLengths& lengths = {}) const {
     return required_head(heads.of_text, Head::classifier)
-        .forward(select(hidden_states(ids, mask, types, WantedTokens::first), 1, 0));
+        .forward(roberta.encoder.at_first_token(embedded(ids, types), mask, lengths));
   }
 };
 

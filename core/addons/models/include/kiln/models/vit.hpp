@@ -64,8 +64,8 @@ struct VitAttention {
   }
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
-  Tensor<B, 3> forward(const Tensor<B, 3>& x, WantedTokens wanted) const {
-    return output.dense.forward(attention.forward(only(wanted, x), x));
+  Tensor<B, 3> forward(const Tensor<B, 3>& x, const TokenLayout<B>& layout, WantedTokens wanted) const {
+    return output.dense.forward(attention.forward(layout.only(wanted, x), x, layout));
   }
 };
 
@@ -92,8 +92,8 @@ struct VitBlock {
   }
 
   /// Maps [N, T, width] to the same for the `wanted` tokens.
-  Tensor<B, 3> forward(Tensor<B, 3> x, WantedTokens wanted = WantedTokens::all) const {
-    x = dropout.forward(attention.forward(layernorm_before.forward(x), wanted)) + only(wanted, x);
+  Tensor<B, 3> forward(Tensor<B, 3> x, const TokenLayout<B>& layout, WantedTokens wanted) const {
+    x = dropout.forward(attention.forward(layernorm_before.forward(x), layout, wanted)) + layout.only(wanted, x);
     Tensor<B, 3> wide = activate(activation, intermediate.dense.forward(layernorm_after.forward(x)));
     return dropout.forward(output.dense.forward(std::move(wide))) + x;
   }
@@ -153,7 +153,7 @@ struct Vit {
     detail::require(images.shape().from(1) == sample, "the images are {}, but this ViT takes samples {}",
                     images.shape(), sample);
     Tensor<B, 3> x = dropout.forward(vit.embeddings.tokens_of(images) + vit.embeddings.position_embeddings);
-    return vit.layernorm.forward(vit.encoder.forward(std::move(x), wanted));
+    return vit.layernorm.forward(vit.encoder.forward(std::move(x), TokenLayout<B>(), wanted));
   }
 
   /// Maps such images to the state of the first token, [N, width].

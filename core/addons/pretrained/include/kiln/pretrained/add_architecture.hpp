@@ -80,7 +80,7 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
   std::int64_t context_length() const override { return this->model().context_length(); }
 
   Value<Dynamic> hidden_states(const DynamicValues& inputs) const override {
-    const auto [ids, mask, types] = tokens_in(inputs);
+    const auto [ids, mask, types, lengths] = tokens_in(inputs);
     // A decoder's tokens do not look ahead, so padding at the end needs no mask.
     if constexpr (Decoder<Model>)
       return this->model().hidden_states(ids).primitive();
@@ -88,6 +88,14 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
       return this->model().hidden_states(ids, mask, types).primitive();
     else
       return this->model().hidden_states(ids, mask).primitive();
+  }
+
+  Value<Dynamic> classify(const TensorData& batch) const override {
+    if constexpr (requires { &Model::classify; })
+      return TokenBatch<Dynamic>::from(batch, options_of_model(this->model()).device)
+          .classified_by(this->model())
+          .primitive();
+    return Module::classify(batch);
   }
 
   Tensor<Dynamic, 0> next_token_loss(const data::Example& batch) const override {

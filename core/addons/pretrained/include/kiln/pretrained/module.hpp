@@ -60,6 +60,8 @@ class Module {
   // Only a model of text or speech has these.
   virtual std::int64_t context_length() const { fail("the model takes no text"); }
   virtual Value<Dynamic> hidden_states(const DynamicValues&) const { fail("the model takes no text"); }
+  /// A classifier's logits for a batch of `text::pad_pairs`, whose padding it may leave out.
+  virtual Value<Dynamic> classify(const TensorData&) const { fail("the model classifies no text"); }
   virtual Tensor<Dynamic, 0> next_token_loss(const data::Example&) const { fail("the model predicts no next token"); }
   virtual bool has_decoder() const { return false; }
   /// It refers to this module. An encoder-decoder first reads `source`, and a decoder needs none.

@@ -16,6 +16,8 @@ struct Unpadded {
   /// True at the real tokens, if there is any padding.
   std::optional<TensorData> mask;
   std::optional<TensorData> types;
+  /// The real tokens of each row, if there is padding and all of it is at the ends.
+  std::vector<std::int64_t> lengths;
 };
 
 /// The places of a batch of targets [N, T] that count in the loss.
@@ -39,19 +41,26 @@ struct TokenBatch {
   Tensor<B, 2, Int> ids;
   std::optional<Tensor<B, 2, Bool>> mask = {};
   std::optional<Tensor<B, 2, Int>> types = {};
+  /// They let a model leave the padding out. On a GPU, the further calls would cost more than that saves.
+  std::vector<std::int64_t> lengths = {};
 
   static TokenBatch from(const TensorData& padded, Device device) {
     const Unpadded parts(padded);
     TokenBatch batch{Tensor<B, 2, Int>::from(parts.ids, {DType::i64, device})};
     if (parts.mask) batch.mask = Tensor<B, 2, Bool>::from(*parts.mask, {.device = device});
     if (parts.types) batch.types = Tensor<B, 2, Int>::from(*parts.types, {DType::i64, device});
+    if (device == Device::cpu()) batch.lengths = parts.lengths;
     return batch;
   }
 
   /// A model without token types tells the two texts of a pair apart by their special tokens.
   template <class Model>
   Tensor<B, 2> classified_by(const Model& model) const {
-    if constexpr (requires { model.classify(ids, mask, types); })
+    if constexpr (requires { model.classify(ids, mask, types, lengths); })
+      return model.classify(ids, mask, types, lengths);
+    else if constexpr (requires { model.classify(ids, mask, lengths); })
+      return model.classify(ids, mask, lengths);
+    else if constexpr (requires { model.classify(ids, mask, types); })
       return model.classify(ids, mask, types);
     else
       return model.classify(ids, mask);
