@@ -52,11 +52,12 @@ def embedding(name: str, flags: list[object], onnx_file: str, batch_size: int, f
         session = onnxruntime.InferenceSession(hf_hub_download(ONNX_ENCODER, onnx_file), settings)
         tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
         tokenizer.enable_truncation(256)
-        tokenizer.enable_padding()
-        by_length, vectors = sorted(texts, key=len), []
+        tokenizer.no_padding()
+        by_length, vectors = sorted((each.ids for each in tokenizer.encode_batch(texts)), key=len), []
         for first in range(0, len(texts), batch_size):
-            batch = tokenizer.encode_batch(by_length[first : first + batch_size])
-            ids, mask = np.array([each.ids for each in batch]), np.array([each.attention_mask for each in batch])
+            batch = by_length[first : first + batch_size]
+            ids = np.stack([np.pad(each, (0, len(batch[-1]) - len(each))) for each in batch])
+            mask = np.sign(ids)
             hidden = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})
             vectors.append(np.einsum("ntw,nt->nw", hidden[0], mask / mask.sum(1, keepdims=True)))
         np.save(out / "vectors.npy", np.concatenate(vectors))
