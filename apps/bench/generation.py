@@ -27,6 +27,7 @@ RIVALS = {"f32": "Q8_0", "int8": "Q8_0", "int4": "Q4_0"}
 JOBS = ["prompt", "token", "follow-up turn", "token of 8 prompts"]
 
 Times = dict[str, float]
+Printed = dict[str, Any]
 
 
 def job_times(single: Times, follow_up: Times, batch: Times) -> Times:
@@ -42,11 +43,11 @@ class Kiln:
         self.greedy = ["--max-tokens", str(NEW_TOKENS), "--temperature", "0"]
         self.single = ["generate", "--prompt", PROMPT, *self.greedy]
 
-    def run(self, words: list[str], typed: str = "") -> list[Any]:
+    def run(self, words: list[str], typed: str = "") -> list[Printed]:
         printed = subprocess.check_output([self.program, *words, *self.flags], input=typed, text=True)
         return [json.loads(line) for line in printed.splitlines()]
 
-    def follow_up(self) -> Any:
+    def follow_up(self) -> Printed:
         return self.run(["chat", *self.greedy], "\n".join(TURNS))[1]
 
     def times(self) -> Times:
@@ -58,7 +59,9 @@ class Kiln:
         return math.exp(self.run(words)[-1]["test_loss"])
 
 
-def rival_times(rival: LlamaCpp, tokenizer: Any, follow_up: Any, flash_attention: bool) -> Times:
+def rival_times(
+    rival: LlamaCpp, tokenizer: transformers.PreTrainedTokenizerBase, follow_up: Printed, flash_attention: bool
+) -> Times:
     """It gets the tokens that Kiln had, and keeps as many of them in its cache."""
     rival.start(1, flash_attention)
     single = rival.generate([tokenizer.encode(PROMPT)], NEW_TOKENS)
@@ -94,13 +97,12 @@ def compare_generation(args: Namespace) -> None:
                 rounds[precision, False].append(kiln.times())
 
         def best(who: str, job: str) -> float:
+            """llama.cpp has the better of its times with and without flash attention."""
             return min(median(times[job] for times in each) for (name, _), each in rounds.items() if name == who)
 
         kept = follow_up["reused_tokens"]
         print(f"{MODEL}, in milliseconds. The prompt has {len(tokenizer.encode(PROMPT))} tokens, and the follow-up")
-        print(
-            f"{len(follow_up['prompt_ids']) - kept} after {kept}. llama.cpp has its better time of those with and without flash attention.\n"
-        )
+        print(f"{len(follow_up['prompt_ids']) - kept} after {kept}.\n")
         print_heading("", *JOBS, "perplexity", "MiB")
         for kind, rival in rivals.items():
             perplexity = rival_perplexity(rival, tokenizer.encode(text, verbose=False))

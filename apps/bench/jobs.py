@@ -65,7 +65,7 @@ def embedding(name: str, flags: list[object], onnx_file: str, batch_size: int, f
     return Job(name, ["embed", path, *flags], "ONNX Runtime", rival)
 
 
-def train(model: Any, batches: Iterable[dict[str, Any]]) -> None:
+def train(model: torch.nn.Module, batches: Iterable[dict[str, Any]]) -> None:
     adam = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], fused=True)
     model.train()
     for batch in batches:

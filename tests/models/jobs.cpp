@@ -40,6 +40,17 @@ TEST_CASE("tokenizers from a vocabulary, from merges and of a Unigram give trans
   CHECK(offsets.dump() == facts_of(name).at("offsets").dump());
 }
 
+TEST_CASE("spaces after merges do not count, and a file without any is refused", "[pretrained]") {
+  const CopiedModel folder("roberta");
+  const text::Tokens usual = folder.open().tokenizer().encode(reference_text);
+  std::string spaced;
+  for (const std::string& line : io::read_lines(folder.path + "/merges.txt")) spaced += line + " \n  \n";
+  folder.scratch.write("model/merges.txt", spaced);
+  CHECK(folder.open().tokenizer().encode(reference_text) == usual);
+  folder.scratch.write("model/merges.txt", "");
+  CHECK_THROWS_WITH(folder.open(), says("merges.txt: it is empty"));
+}
+
 TEST_CASE("a vocabulary of an unknown class of tokenizer is refused", "[pretrained]") {
   const CopiedModel folder("distilbert");
   folder.set("tokenizer_class", R"("BertJapaneseTokenizer")", "tokenizer_config.json");

@@ -40,6 +40,16 @@ Names quantized_names(const auto& model) {
   return found;
 }
 
+template <class Layer>
+void check_damage_is_refused(Layer layer, const std::string& path, const std::function<void(io::TensorFile&)>& damage,
+                             const std::string& words) {
+  const Scratch folder;
+  io::TensorFile file = io::read_safetensors(path);
+  damage(file);
+  io::write_safetensors(folder / "damaged.safetensors", file);
+  CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
+}
+
 }  // namespace
 
 // An input of whole numbers that reach 127 in each group loses nothing when it is rounded.
@@ -158,13 +168,7 @@ TEST_CASE("each version of int8 weights opens, and a damaged file is refused", "
   CHECK(error_of(layer.weight.data(),
                  rounded(Matrix::from(arange<Base>(-40, 40).data().reshape({40, 2}).cast(DType::f32)), 0).data()) == 0);
 
-  const Scratch folder;
-  const auto refusal = [&](const auto& damage, const std::string& words) {
-    io::TensorFile file = io::read_safetensors(name);
-    damage(file);
-    io::write_safetensors(folder / "damaged.safetensors", file);
-    CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
-  };
+  const auto refusal = std::bind_front(check_damage_is_refused<decltype(layer)>, layer, name);
   refusal([](io::TensorFile& file) { file.tensors.erase("weight.scales"); }, "scales are missing");
   refusal([](io::TensorFile& file) { file.tensors["weight.scales"] = TensorData::full({3, 2}, 1, DType::bf16); },
           "one for each 32 values");
@@ -224,13 +228,7 @@ TEST_CASE("each version of int4 weights opens, and a damaged file is refused", "
         Floats{-17.5, -13.5, -10.5, -8.5, -6.5, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 6.5, 8.5, 11, 14.5});
   CHECK((values[32] == -17.5 && values[33] == 70 && values[64] == -58));
 
-  const Scratch folder;
-  const auto refusal = [&](const auto& damage, const std::string& words) {
-    io::TensorFile file = io::read_safetensors(name);
-    damage(file);
-    io::write_safetensors(folder / "damaged.safetensors", file);
-    CHECK_THROWS_WITH(load(layer, folder / "damaged.safetensors"), says(words));
-  };
+  const auto refusal = std::bind_front(check_damage_is_refused<decltype(layer)>, layer, name);
   refusal([](io::TensorFile& file) { file.tensors.erase("weight"); }, "its shape is missing");
   refusal([](io::TensorFile& file) { file.tensors["weight.int4"] = TensorData::full({32}, 1, DType::u8); },
           "each two values");

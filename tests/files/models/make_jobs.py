@@ -64,7 +64,7 @@ def write_merges(name: str) -> None:
     (HERE / name / "merges.txt").write_text("#version: 0.2\n" + "".join(f"{a} {b}\n" for a, b in merges))
 
 
-def saved(name: str, head: Any, **settings: Any) -> Any:
+def saved(name: str, head: type, **settings: object) -> tf.PreTrainedModel:
     model = head.from_config(tf.AutoConfig.for_model(name, **settings)).eval()
     # With large embeddings, a tied decoder would only repeat its last token.
     for key, parameter in model.named_parameters():
@@ -77,13 +77,13 @@ def saved(name: str, head: Any, **settings: Any) -> Any:
     return model
 
 
-def write_reference(name: str, tensors: dict[str, torch.Tensor], **facts: Any) -> None:
+def write_reference(name: str, tensors: dict[str, torch.Tensor], **facts: object) -> None:
     save_file({key: value.contiguous() for key, value in tensors.items()}, HERE / name / "reference.safetensors")
     if facts:
         (HERE / name / "reference.json").write_text(json.dumps(facts) + "\n")
 
 
-def for_ids(model: Any, length: int = 24) -> dict[str, torch.Tensor]:
+def for_ids(model: tf.PreTrainedModel, length: int = 24) -> dict[str, torch.Tensor]:
     ids = torch.randint(5, 36, (2, length))
     more = {"decoder_input_ids": model._shift_right(ids)} if model.config.model_type == "t5" else {}
     output = model(ids, **more)
@@ -95,7 +95,7 @@ def tokens_of(name: str) -> dict[str, Any]:
     return {"ids": encoded.input_ids, "offsets": encoded.offset_mapping}
 
 
-def generated(model: Any, ids: list[int]) -> dict[str, list[int]]:
+def generated(model: tf.PreTrainedModel, ids: list[int]) -> dict[str, list[int]]:
     skipped = 1 if model.config.is_encoder_decoder else len(ids)
     searches = {"greedy": {"num_beams": 1}, "usual": {}, "beams": {"num_beams": 3}}
     searches["short"] = {"num_beams": 4, "length_penalty": -0.5, "early_stopping": "never"}

@@ -37,7 +37,12 @@ Tokenizer Tokenizer::from_vocabulary(const std::string& path, const Json& config
 Tokenizer Tokenizer::from_merges(const std::string& vocabulary_path, const std::string& merges_path,
                                  const Json& config) {
   const std::string ids = io::read_text(vocabulary_path);
-  const std::vector<std::string> merges = io::read_lines(merges_path);
+  std::vector<std::string> merges;
+  for (const std::string& line : io::read_lines(merges_path)) {
+    const std::string_view merge = detail::tokenizer::without_trailing_whitespace(line);
+    if (!merge.empty()) merges.emplace_back(merge);
+  }
+  detail::require(!merges.empty(), "{}: it is empty", merges_path);
   return detail::in_context(vocabulary_path + " with its merges", [&] {
     return from_parsed(detail::tokenizer::byte_level_file(Json::parse(ids), merges, config), config);
   });
