@@ -45,12 +45,13 @@ def sentences(count: int) -> list[str]:
 def embedding(name: str, flags: list[object], onnx_file: str, batch_size: int, folder: Path, threads: int) -> Job:
     texts, path = sentences(800), folder / "texts.jsonl"
     path.write_text("".join(json.dumps({"text": each}) + "\n" for each in texts))
+    model_file, tokenizer_file = hf_hub_download(ONNX_ENCODER, onnx_file), hf_hub_download(ENCODER, "tokenizer.json")
 
     def rival(out: Path) -> None:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(hf_hub_download(ONNX_ENCODER, onnx_file), settings)
-        tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
+        session = onnxruntime.InferenceSession(model_file, settings)
+        tokenizer = Tokenizer.from_file(tokenizer_file)
         tokenizer.enable_truncation(256)
         tokenizer.no_padding()
         by_length, vectors = sorted((each.ids for each in tokenizer.encode_batch(texts)), key=len), []

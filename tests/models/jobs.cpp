@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "kiln/io/text_file.hpp"
 #include "tiny.hpp"
 
 namespace kiln::test {
@@ -141,7 +142,7 @@ TEST_CASE("an answer is the best span of whole words, anywhere in a long context
       data = TensorData::full(data.shape(), is_norm ? 1 : 0, DType::f32);
     }
     const std::span<float> words = tensors.at("distilbert.embeddings.word_embeddings.weight").mutable_values<float>();
-    words[8 * (5 + 'q' - 'a')] = words[8 * (5 + 'z' - 'a') + 1] = 1;
+    words[std::size_t{8} * (5 + 'q' - 'a')] = words[std::size_t{8} * (5 + 'z' - 'a') + 1] = 1;
     const std::span<float> head = tensors.at("qa_outputs.weight").mutable_values<float>();
     head[0] = head[9] = 3;
   });

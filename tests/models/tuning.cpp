@@ -93,6 +93,14 @@ TEST_CASE("a system message that moves to the last question is learned where the
         "<|im_start|>usab<|im_end|><|im_start|>acd");
 }
 
+TEST_CASE("a turn that the template would drop is refused", "[tuning]") {
+  const ChatModel folder(
+      "{% for m in messages if m.role != 'tool' %}<|im_start|>{{ m.role[0] }}{{ m.content }}{% endfor %}");
+  CHECK_THROWS_WITH(
+      tokens_of(folder, R"({"messages": [{"role": "tool", "content": "a"}, {"role": "assistant", "content": "b"}]})"),
+      says("no place for the role tool"));
+}
+
 TEST_CASE("a chat that is cut is counted, and never left without an answer", "[tuning]") {
   const ChatModel folder;
   CHECK(answers_in(folder, two_turns, 7) == Names{"c"});
@@ -167,6 +175,9 @@ TEST_CASE("a run with LoRA leaves an adapter that gives its base the merged mode
       CHECK_THAT(tensor, !says(".weight"));
   }
   CHECK_THROWS_WITH(AnyModel::open<Base>(run.weights_file).with_adapter(adapter), says("merged in already"));
+  AnyModel again = AnyModel::open<Base>(run.folder);
+  again.add_lora({.rank = 1, .layers = "*.0*"});
+  CHECK(error_of(AnyModel::open<Base>(run.folder).with_adapter(again.adapter()).predict(some_tokens), merged) < 1e-5);
   CHECK_THROWS_WITH(as_trained.with_adapter(adapter), says("has updates already"));
   CHECK_THROWS_WITH(AnyModel::open<Base>(tiny("qwen3")).with_adapter(adapter), says("but the model is a qwen3"));
 }

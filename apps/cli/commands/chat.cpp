@@ -30,7 +30,7 @@ struct Chat {
     pretrained::Conversation conversation(pretrained::TextModel(writer.open()), first);
     if (is_typed) std::cerr << help;
     while (const std::optional<std::string> message = read_message()) {
-      const std::string trimmed = CLI::detail::trim_copy(*message);
+      const std::string trimmed = message->substr(0, message->find_last_not_of(" \t\n") + 1);
       if (trimmed == "/reset")
         conversation.messages = first;
       else if (trimmed == "/help")

@@ -29,7 +29,7 @@ struct Generate {
             ->excludes(prompt_flag, system_flag);
     CLI::Option* prompts_flag = app.add_option("--prompts", prompts, "A file of several prompts: .txt, .jsonl or CSV")
                                     ->excludes(prompt_flag, messages_flag);
-    app.add_option("--text-column", text_column, "The column or field that has those")->needs(prompts_flag);
+    app.add_option("--text-column", text_column, "The column or field of --prompts")->needs(prompts_flag);
     app.add_option("--batch-size", batch_size, "How many of those are written at once")
         ->check(count_up_to(4096))
         ->needs(prompts_flag);

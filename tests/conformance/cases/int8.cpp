@@ -54,6 +54,16 @@ TEST_CASE("round_to_int4 leaves 16 values in a group, misses less than even step
               reals({0, 0, 0, 0, nan, nan, nan, nan}, {4, 2}).cast(DType::f32), 0);
 }
 
+TEST_CASE("floats become bytes by truncation, and whole numbers beyond a byte wrap around", "[int8]") {
+  for (const double last : {255.9, 300.0}) {
+    const Grid x =
+        Grid::of({37}, [&](const Dims& at) { return at[0] == 36 ? last : 6.9 * static_cast<double>(at[0]); });
+    const Grid expected =
+        Grid::of({37}, [&](const Dims& at) { return std::fmod(std::trunc(static_cast<float>(x[at])), 256); });
+    CHECK(subject::run(op::Cast{DType::u8}, {x.as(DType::f32)})[0] == expected.as(DType::u8));
+  }
+}
+
 TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
   Dice dice;
   for (int draw = 0; draw < 10; ++draw) {

@@ -49,6 +49,7 @@ ModelCard tuned_card(ModelCard card, const Adapter& adapter) {
   if (adapter.card) {
     detail::require(adapter.card->model == card.model, "it is for a {}, but the model is a {}", adapter.card->model,
                     card.model);
+    card.lora_rounds = adapter.card->lora_rounds;
     card.held_out = adapter.card->held_out;
     return adapter.card->head() == models::Head::classifier ? with_trained_head(card, *adapter.card) : card;
   }
@@ -80,9 +81,10 @@ void require_takes_adapter(const AnyModel& model, const Adapter& adapter) {
   detail::require(model.card().architecture().transformers && model.exported() == nullptr,
                   "it is for a transformer, and {} is none", model.name());
   detail::require(model.module().lora_updates().empty(), "the model has updates already; give the adapter to its base");
-  const std::optional<std::uint64_t> merged = model.card().lora_run;
-  detail::require(!merged || !adapter.card || adapter.card->lora_run != merged,
-                  "the weights in {} have it merged in already; it belongs on {}", model.name(), adapter.base);
+  const std::int64_t rounds = adapter.card ? adapter.card->lora_rounds.value_or(0) : 0;
+  detail::require(rounds == 0 || model.card().lora_rounds.value_or(0) < rounds,
+                  "the weights in {} have it or another adapter merged in already; it belongs on {}", model.name(),
+                  adapter.base);
 }
 
 }  // namespace
@@ -136,10 +138,8 @@ Adapter AnyModel::adapter() const {
                   "{}: only a transformer with the updates of add_lora has an adapter", name());
   nn::walk(*this, [&](const std::string& tensor, const nn::AnyParameter auto& parameter) {
     const bool is_in_classifier = card_.head() == models::Head::classifier && is_in_a_head(*names, tensor);
-    if (tensor.find(".lora.") != std::string::npos || (!is_in_classifier && parameter.is_frozen())) return;
-    // A frozen head must not pass its rounding on to a base in f32.
-    const bool is_rounded = is_quantized(parameter.usage()) && files_;
-    adapter.tensors[tensor] = is_rounded ? files_->weights().file.tensors.at(tensor).read() : parameter.data();
+    if (tensor.find(".lora.") == std::string::npos && (is_in_classifier || !parameter.is_frozen()))
+      adapter.tensors[tensor] = parameter.data();
   });
   adapter.updates = under_class_names(adapter.updates, *names, card_.head());
   adapter.tensors = under_class_names(adapter.tensors, *names, card_.head());

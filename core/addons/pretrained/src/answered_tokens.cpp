@@ -88,12 +88,6 @@ class InstructionEncoder {
   std::optional<std::pair<std::string, std::string>> split_at_answer(std::vector<text::Message> chat,
                                                                      const Json& variables) const {
     const std::string answered = render(chat, variables, false);
-    if (const Json* calls = detail::find_setting(chat.back().more, "tool_calls");
-        calls != nullptr && *calls != Json::array()) {
-      chat.back().more = detail::with_setting(chat.back().more, "tool_calls", Json());
-      detail::require(render(chat, variables, false) != answered,
-                      "the model's chat template has no place for tool_calls");
-    }
     chat.pop_back();
     const std::string asking = render(chat, variables, true);
     // A generation prompt may begin the answer in a way that this one does not follow, as with "<think>".
@@ -111,6 +105,7 @@ class InstructionEncoder {
     // Mistral's template shows the system message only while the user's turn is the last.
     if (!parts && first->role == "system" && message > 1) {
       parts = split_at_answer({first + 1, answer + 1}, instruction.variables);
+      if (parts && parts->first != render({first + 1, answer}, instruction.variables, true)) parts.reset();
       if (parts) parts->first = render({first, answer}, instruction.variables, true);
     }
     detail::require(parts.has_value(),
@@ -120,8 +115,27 @@ class InstructionEncoder {
     return marked(parts->first, parts->second, /*adds_special_tokens=*/false);
   }
 
+  /// A template passes over the roles and the tool calls that it does not know.
+  void require_nothing_dropped(const text::Instruction& instruction) const {
+    for (std::size_t i = 0; i < instruction.messages.size(); ++i) {
+      const text::Message& message = instruction.messages[i];
+      const bool has_calls = detail::setting_or(message.more, "tool_calls", Json::array()) != Json::array();
+      if (!has_calls && (message.role == "system" || message.role == "user" || message.role == "assistant")) continue;
+      std::vector<text::Message> changed = instruction.messages;
+      if (has_calls)
+        changed[i].more = detail::with_setting(message.more, "tool_calls", Json());
+      else
+        changed[i].content += '.';
+      detail::require(
+          render(changed, instruction.variables, false) != render(instruction.messages, instruction.variables, false),
+          "message {}: the model's chat template has no place for {}", i + 1,
+          has_calls ? "tool_calls" : "the role " + message.role);
+    }
+  }
+
   /// One text has all answers, unless the template rewrites the earlier ones, as some do to drop their reasoning.
   std::vector<MarkedTokens> marked_chat(const text::Instruction& instruction) const {
+    require_nothing_dropped(instruction);
     std::vector<MarkedTokens> texts;
     for (std::size_t message = 0; message < instruction.messages.size(); ++message) {
       if (!instruction.is_answer(message)) continue;

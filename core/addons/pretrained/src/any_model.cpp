@@ -109,6 +109,7 @@ void save(const AnyModel& model, const std::string& path) {
 void AnyModel::add_lora(const nn::LoraOptions& options) {
   const BackendScope own = scope();
   module_->add_lora(options);
+  card_.lora_rounds = card_.lora_rounds.value_or(0) + 1;
   fields_ = module_->fields();
 }
 

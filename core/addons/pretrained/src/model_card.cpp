@@ -15,7 +15,7 @@ void for_each_stored(auto& card, const auto& visit) {
   visit("kiln.held_out", card.held_out);
   visit("kiln.text_column", card.text_column);
   visit("kiln.label_column", card.label_column);
-  visit("kiln.lora_run", card.lora_run);
+  visit("kiln.lora_rounds", card.lora_rounds);
 }
 
 /// Earlier releases knew two tasks, and did not name them.

@@ -42,7 +42,10 @@ void for_each_output(const pretrained::AnyModel& model, const std::vector<Encodi
     std::int64_t padding = 0;
     for (std::size_t i = first; i < order.size() && std::ssize(batch) < batch_size; ++i) {
       padding += width - std::ssize(texts[order[i]].ids);
-      if (is_on_cpu && !batch.empty() && (padding > most_padding || std::ssize(batch) * width >= enough_tokens)) break;
+      // On a GPU a call costs more, so only a text of under half the width waits for the next.
+      const bool is_full = is_on_cpu ? padding > most_padding || std::ssize(batch) * width >= enough_tokens
+                                     : 2 * std::ssize(texts[order[i]].ids) + 8 < width;
+      if (is_full) break;
       batch.push_back(texts[order[i]]);
     }
     const TensorData output = function(kiln::text::pad_pairs(batch)).cast(DType::f32);

@@ -1,6 +1,7 @@
 #include "kiln/tasks/evaluate.hpp"
 
 #include <cmath>
+#include <filesystem>
 
 #include "data/reading.hpp"
 #include "kiln/pretrained/answered_tokens.hpp"
@@ -123,7 +124,8 @@ TestData test_instructions(const AnyModel& model, const std::string& source, con
 }
 
 TestData test_data(const AnyModel& model, const Task& task, const std::string& source, const EvalOptions& options) {
-  if (!task.targets && holds_instructions(source)) return test_instructions(model, source, options);
+  if (!task.targets && (holds_instructions(source) || std::filesystem::exists(source + "/test.jsonl")))
+    return test_instructions(model, source, options);
   if (!task.targets) return test_corpus(model, source, options);
   if (reads_text(model.card())) return test_texts(model, source, options);
   return test_samples(model, source, options);

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "data/reading.hpp"
+#include "kiln/text/texts.hpp"
 
 namespace kiln::tasks {
 namespace {
@@ -43,7 +44,7 @@ std::string model_name(const Plan& plan) {
   const TrainOptions& options = plan.options;
   if (options.model) return *options.model;
   if (plan.start && !plan.start->card.model.empty()) return plan.start->card.model;
-  if (holds_instructions(options.data)) return "gpt";
+  if (text::has_json_lines_suffix(options.data)) return "gpt";
   if (plan.task != nullptr && plan.task->targets == data::Task::segmentation) return "unet";
   const bool has_targets = plan.task != nullptr
                                ? plan.task->targets.has_value()
@@ -103,15 +104,6 @@ void plan_for_text(Plan& plan) {
   plan_for_texts(plan);
 }
 
-/// It differs from that of the first weights, if LoRA has made those too.
-std::uint64_t lora_run_number(const Plan& plan) {
-  std::uint64_t number = plan.start.value().card.lora_run.value_or(0);
-  for (const char byte :
-       detail::text("{} {} {} {}", plan.data_settings.dump(), plan.lr, plan.options.seed, *plan.options.lora))
-    number = Generator::stream(number, static_cast<unsigned char>(byte)).state();
-  return number;
-}
-
 void require_model_suits(const models::Architecture& row, const Plan& plan) {
   detail::require_usage(plan.task->targets.has_value(), "a {} reads no text, so it cannot be trained as a {}", row.name,
                         plan.task->name);
@@ -153,7 +145,7 @@ Plan::Plan(const TrainOptions& given) : options(given), resumed(settings_to_resu
   lr = options.lr.value_or(lr);
   accumulate = options.accumulate.value_or(accumulate);
   workers = options.workers.value_or(workers);
-  if (options.lora) card.lora_run = lora_run_number(*this);
+  if (options.lora && start) card.lora_rounds = start->card.lora_rounds;
   // The first weights are loaded into the model that the plan describes.
   if (start) start->card = card;
 }

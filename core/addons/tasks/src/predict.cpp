@@ -5,6 +5,7 @@
 
 #include "data/reading.hpp"
 #include "kiln/io/npy.hpp"
+#include "kiln/text/texts.hpp"
 #include "predict_texts.hpp"
 
 namespace kiln::tasks {
@@ -122,7 +123,7 @@ std::vector<Prediction> predict(const AnyModel& model, const std::vector<std::st
 Embeddings embed(const AnyModel& model, const std::vector<std::string>& files, const PredictOptions& options) {
   detail::require_usage(options.batch_size > 0, "{} must be positive", detail::option("batch_size"));
   const auto is_of_texts = [](const std::string& file) {
-    return file.ends_with(".jsonl") || data::has_table_suffix(file);
+    return text::has_json_lines_suffix(file) || data::has_table_suffix(file);
   };
   if (takes_text(model.card()) || std::ranges::any_of(files, is_of_texts)) return {embed_texts(model, files, options)};
   Embeddings result;

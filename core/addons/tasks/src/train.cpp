@@ -140,6 +140,7 @@ class Run {
   Run(BackendChoice backend, const TrainOptions& options) : plan_(options), loop_(loop_options(plan_, backend)) {
     require_step_fits(plan_, backend);
     model_.emplace(starting_model(backend, plan_));
+    if (options.lora) loop_.metadata = model_->card().metadata();  // it now counts this round
     trainer_.emplace(*model_, *plan_.task,
                      OptimizerOptions{options.optimizer, plan_.lr, options.momentum, options.weight_decay});
     if (options.job->rank() != 0) return;
@@ -233,6 +234,16 @@ class Run {
     return trainer_->evaluate(batches_to_score(plan_.test), loop_.metrics, review_.get());
   }
 
+  void write_adapter(const AnyModel& model, std::string_view name) const {
+    pretrained::Adapter adapter = model.adapter();
+    // A frozen head must not pass its rounding on to a base in f32.
+    for (const auto& [weight, usage] : detail::quantized_weights(model)) {
+      if (adapter.tensors.contains(weight))
+        adapter.tensors[weight] = plan_.start->weights.file.tensors.at(weight).read();
+    }
+    adapter.save(folder_->file(name));
+  }
+
   /// They are small, so a run that is stopped has them too.
   void write_adapters() const {
     if (!folder_ || !plan_.options.lora) return;
@@ -244,10 +255,10 @@ class Run {
         const BackendScope scope = model_->scope();
         AnyModel twin = *model_;
         detail::load_trained_state(twin, best.read());
-        twin.adapter().save(folder_->file("best_adapter"));
+        write_adapter(twin, "best_adapter");
       }
     }
-    model_->adapter().save(folder_->file("adapter"));
+    write_adapter(*model_, "adapter");
   }
 
   void finish(TrainedRun& run) {
@@ -259,6 +270,8 @@ class Run {
                 .is_held_out = plan_.card.held_out || plan_.test.corpus};
     if (plan_.options.lora && std::filesystem::exists(folder_->file("adapter")))
       run.adapter_folder = folder_->file("adapter");
+    else if (plan_.options.lora)
+      say("an earlier release saved the best epoch with its updates merged in, so there is no adapter");
     report::Page page = run_page(plan_, loop_, run.result, scores, step_losses_);
     if (review_) run.sample = review_->write(page, *model_, plan_.test);
     run.report_file = folder_->file("report.html");

@@ -29,10 +29,10 @@ std::vector<Message> chat_in(const Json& record) {
   return chat;
 }
 
-/// A template passes over a role that it does not know, or writes it as it is, and the turn would not be learned.
+/// Most templates write any role as it is, so an answer of "gpt" or "Assistant" would silently not be learned.
 void require_usual_roles(const std::vector<Message>& messages) {
-  constexpr std::array<std::string_view, 7> roles{"system",    "user",     "assistant", "tool",
-                                                  "developer", "function", "ipython"};
+  constexpr std::array<std::string_view, 8> roles{"system",    "user",     "assistant", "tool",
+                                                  "developer", "function", "ipython",   "observation"};
   for (std::size_t i = 0; i < messages.size(); ++i)
     detail::require(std::ranges::count(roles, messages[i].role) > 0,
                     "message {}: its role is '{:.40}', but must be one of {}", i + 1, messages[i].role,
@@ -54,7 +54,12 @@ Instruction instruction_in(const Json& record) {
   detail::require(
       has_answer,
       "there is nothing to learn; that needs a message of the assistant that is not the first, and has no weight of 0");
-  if (!system.empty()) instruction.messages.insert(instruction.messages.begin(), {"system", system});
+  if (!system.empty()) {
+    Message& first = instruction.messages.front();
+    detail::require(first.role != "system", "it has both a field 'system' and a message of that role");
+    first.more = detail::with_setting(first.more, "weight", 0);
+    instruction.messages.insert(instruction.messages.begin(), {"system", system});
+  }
   instruction.variables = detail::in_context("chat_template_kwargs", [&] {
     return detail::with_setting(detail::setting_or(record, "chat_template_kwargs", Json::object()), "tools",
                                 detail::setting_or(record, "tools", Json()));

@@ -14,11 +14,11 @@ namespace {
 
 std::string from_base64(std::string_view digits) {
   namespace iterators = boost::archive::iterators;
-  using Decoder = iterators::transform_width<iterators::binary_from_base64<const char*>, 8, 6>;
+  using Decoder = iterators::transform_width<iterators::binary_from_base64<std::string_view::iterator>, 8, 6>;
   require(digits.size() % 4 == 0, "precompiled_charsmap is not base64");
   try {
     // The padding reads as zeros, which only end the last replacement once more.
-    return {Decoder(digits.data()), Decoder(digits.data() + digits.size())};
+    return {Decoder(digits.begin()), Decoder(digits.end())};
   } catch (const iterators::dataflow_exception&) {
     fail("precompiled_charsmap is not base64");
   }

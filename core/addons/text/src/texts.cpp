@@ -6,6 +6,7 @@
 
 #include "json_lines.hpp"
 #include "kiln/base/settings.hpp"
+#include "kiln/base/text.hpp"
 #include "kiln/data/table.hpp"
 #include "kiln/io/text_file.hpp"
 
@@ -46,7 +47,7 @@ std::vector<TextPair> table_texts(const std::string& path, const PairColumns& co
 
 std::vector<TextPair> read_pairs(const std::string& path, const PairColumns& columns, std::optional<bool> header) {
   const std::string suffix = std::filesystem::path(path).extension();
-  if (strcasecmp(suffix.c_str(), ".jsonl") == 0) return json_lines_texts(path, columns);
+  if (has_json_lines_suffix(path)) return json_lines_texts(path, columns);
   detail::require(data::has_table_suffix(path),
                   "{}: the name of a file of texts must end in .txt, .jsonl, .csv or .tsv", path);
   if (header || columns.needs_second || strcasecmp(suffix.c_str(), ".txt") != 0)
@@ -57,6 +58,11 @@ std::vector<TextPair> read_pairs(const std::string& path, const PairColumns& col
 }
 
 }  // namespace
+
+bool has_json_lines_suffix(const std::string& path) {
+  const std::string name = detail::lower_case(path);
+  return name.ends_with(".jsonl") || name.ends_with(".ndjson");
+}
 
 std::vector<TextPair> read_text_pairs(const std::string& path, const std::string& column, std::optional<bool> header) {
   return read_pairs(path, {column, "text_pair", /*needs_second=*/false}, header);

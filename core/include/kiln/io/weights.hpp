@@ -57,7 +57,7 @@ template <class Model>
 io::StoredTensors stored_tensors_of(const Model& model, io::Metadata metadata = {}) {
   std::map<std::string, io::StoredTensor> tensors;
   nn::walk(model, [&](const std::string& name, const nn::Stored auto& field) {
-    const auto tensor = field.get();
+    const auto& tensor = field.get();
     const bool is_new = tensors
                             .emplace(name, io::StoredTensor::made_by({tensor.shape(), tensor.dtype()},
                                                                      [tensor] { return tensor.data(); }))

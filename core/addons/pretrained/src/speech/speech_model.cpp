@@ -90,7 +90,7 @@ class SpeechModel::Transcription {
 
  private:
   detail::HeardWindow hear(std::span<const float> samples) {
-    const detail::HeardWindow nothing{.segments = {}, .covered = std::ssize(samples)};
+    detail::HeardWindow nothing{.segments = {}, .covered = std::ssize(samples)};
     if (is_silent(samples)) return nothing;
     const auto decoding =
         parts_.model.module().start_decoding({{"input_features", log_mel_features(samples, settings_).primitive()}});

@@ -5,6 +5,7 @@
 #include "kiln/base/table.hpp"
 #include "kiln/data/table_splits.hpp"
 #include "kiln/pretrained/answered_tokens.hpp"
+#include "kiln/text/texts.hpp"
 #include "plan.hpp"
 #include "reading.hpp"
 
@@ -33,9 +34,8 @@ void hold_out_missing(InstructionSplits& splits, const Plan& plan) {
 
 bool holds_instructions(const std::string& path) {
   const auto has = [&](const char* name) { return std::filesystem::exists(std::filesystem::path(path) / name); };
-  const std::string name = detail::lower_case(path);
-  const bool is_such_a_folder = !path.empty() && (has("train.jsonl") || has("test.jsonl")) && !has("train.csv");
-  return name.ends_with(".jsonl") || name.ends_with(".ndjson") || is_such_a_folder;
+  return text::has_json_lines_suffix(path) ||
+         (!path.empty() && has("train.jsonl") && !has("train.csv") && !has("train.tsv"));
 }
 
 InstructionSplits read_instruction_splits(const std::string& source) {

@@ -51,7 +51,7 @@ struct InstructionSplits {
   std::vector<std::string> notes = {};
 };
 
-/// Whether `path` is a .jsonl file, or a folder with a train.jsonl or a test.jsonl.
+/// Whether `path` is a .jsonl file, or a folder with a train.jsonl.
 bool holds_instructions(const std::string& path);
 /// A lone file is all in `train`. Without a test.jsonl, a folder's val.jsonl is the test split.
 InstructionSplits read_instruction_splits(const std::string& source);

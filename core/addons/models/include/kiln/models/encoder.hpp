@@ -55,11 +55,13 @@ struct Encoder {
     return layer.empty() ? layout.only(wanted, x) : x;
   }
 
-  /// Maps `x` [N, T, width] to the result [N, width] at each first token. With the texts' `lengths`, it computes no
-  /// padding.
+  /// Maps `x` [N, T, width] to the result [N, width] at each first token. The texts' `lengths` take the place of the
+  /// `mask`, and then no padding is computed.
   template <Backend B>
   Tensor<B, 2> at_first_token(const Tensor<B, 3>& x, const TokenMask<B>& mask = {},
                               const TextLengths& lengths = {}) const {
+    detail::require(lengths.empty() || std::ssize(lengths) == x.shape()[0], "there are {} lengths for the batch {}",
+                    lengths.size(), x.shape());
     const auto layout =
         lengths.empty() ? TokenLayout<B>(hiding_padding(mask)) : TokenLayout<B>(lengths, x.shape()[1], x.device());
     return layout.in_rows(forward(layout.laid_out(x), layout, WantedTokens::first));

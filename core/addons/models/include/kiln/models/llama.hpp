@@ -23,13 +23,13 @@ struct LlamaConfig {
   bool attention_bias = false;                           ///< Whether attention's four projections have biases.
   bool qkv_bias = false;                                 ///< Whether the first three have, as in Qwen2.
   bool mlp_bias = false;                                 ///< Whether the feed-forward layers have.
-  double attention_dropout = 0;                          ///< The dropout of attention weights.
-  double initializer_range = 0.02;                       ///< The deviation of new weights.
-  bool tie_word_embeddings = false;                      ///< Whether the token embedding also gives the logits.
-  std::optional<std::int64_t> pad_token_id = {};         ///< Is not trained, and a classifier passes over it.
-  Head head = Head::language_model;                      ///< Any but `token_classifier`.
-  std::int64_t num_labels = 2;                           ///< A classifier's classes.
   bool qk_norm = false;                             ///< Whether each head's queries and keys get a norm, as in Qwen3.
+  double attention_dropout = 0;                     ///< The dropout of attention weights.
+  double initializer_range = 0.02;                  ///< The deviation of new weights.
+  bool tie_word_embeddings = false;                 ///< Whether the token embedding also gives the logits.
+  std::optional<std::int64_t> pad_token_id = {};    ///< Is not trained, and a classifier passes over it.
+  Head head = Head::language_model;                 ///< Any but `token_classifier`.
+  std::int64_t num_labels = 2;                      ///< A classifier's classes.
   std::optional<std::int64_t> sliding_window = {};  ///< How many tokens each one sees, with itself, as in Mistral.
 };
 

@@ -51,7 +51,7 @@ struct RelativeBias {
     const Tensor<B, 2> by_distance =
         transpose(table.forward(Tensor<B, 1, Int>::from(buckets, {buckets.size()}, {.device = device})), 0, 1);
     const auto distances = clamp(key_distances<B>(queries, keys, device), -max_distance, max_distance);
-    const Tensor<B, 4> bias = unsqueeze(index_select(by_distance, 1, distances + max_distance), 0);
+    Tensor<B, 4> bias = unsqueeze(index_select(by_distance, 1, distances + max_distance), 0);
     if (!mask) return bias;
     return where(unsqueeze(unsqueeze(*mask, 1), 1), bias, -std::numeric_limits<double>::infinity());
   }

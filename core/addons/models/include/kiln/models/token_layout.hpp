@@ -23,9 +23,9 @@ class TokenLayout {
   /// Rows, of which attention sees what `mask` shows.
   explicit TokenLayout(AttentionMask<B> mask = {}) : mask_(std::move(mask)) {}
 
-  /// Packed, for a batch of `width` columns. The texts are sorted, so that those of one length are a batch for
+  /// Packed, for a batch of so many `columns`. The texts are sorted, so that those of one length are a batch for
   /// attention.
-  TokenLayout(const TextLengths& lengths, std::int64_t width, Device device) {
+  TokenLayout(const TextLengths& lengths, std::int64_t columns, Device device) {
     std::vector<std::int64_t> order(lengths.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](std::int64_t text) { return lengths[text]; });
@@ -33,13 +33,13 @@ class TokenLayout {
     std::vector<std::int64_t> starts;
     std::vector<std::int64_t> ranks(lengths.size());
     for (const std::int64_t text : order) {
-      detail::require(lengths[text] > 0 && lengths[text] <= width, "a text has the length {}, in a batch of {} columns",
-                      lengths[text], width);
+      detail::require(lengths[text] > 0 && lengths[text] <= columns,
+                      "a text has the length {}, in a batch of {} columns", lengths[text], columns);
       if (runs_.empty() || runs_.back().length != lengths[text]) runs_.push_back({0, lengths[text]});
       ++runs_.back().texts;
       ranks[text] = std::ssize(starts);
       starts.push_back(std::ssize(places));
-      for (std::int64_t i = 0; i < lengths[text]; ++i) places.push_back(text * width + i);
+      for (std::int64_t i = 0; i < lengths[text]; ++i) places.push_back(text * columns + i);
     }
     const auto indices = [&](const std::vector<std::int64_t>& all) {
       return Indices::from(all, {all.size()}, {.device = device});

@@ -123,8 +123,9 @@ struct Whisper {
  private:
   static Tensor<B, 2> sinusoids(std::int64_t length, std::int64_t width) {
     if (detail::Placeholders::are_on()) return Tensor<B, 2>::zeros({length, width});
-    const double step = -std::log(10'000.0) / static_cast<double>(width / 2 - 1);
-    const Tensor<B, 2> angles = unsqueeze(arange<B, Float>(0, length), 1) * exp(arange<B, Float>(0, width / 2) * step);
+    const std::int64_t half = width / 2;
+    const double step = -std::log(10'000.0) / static_cast<double>(half - 1);
+    const Tensor<B, 2> angles = unsqueeze(arange<B, Float>(0, length), 1) * exp(arange<B, Float>(0, half) * step);
     return concat({sin(angles), cos(angles)}, 1);
   }
 };

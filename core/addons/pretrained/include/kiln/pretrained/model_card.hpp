@@ -45,8 +45,9 @@ struct ModelCard {
   std::optional<std::string> text_column = {};
   /// The column that it predicted, if that was not "label".
   std::optional<std::string> label_column = {};
-  /// Set by a run with LoRA, both in its adapter and in the weights that have that merged in.
-  std::optional<std::uint64_t> lora_run = {};
+  /// How many rounds of LoRA its weights have behind them, if any. An adapter counts its own, so it is never applied
+  /// twice.
+  std::optional<std::int64_t> lora_rounds = {};
   /// It follows from an exported model's file or from a published model's config.
   Outputs outputs = Outputs::logits;
   /// False if nothing names the classes, so that `classes` only numbers them.

@@ -5,6 +5,9 @@
 
 namespace kiln::text {
 
+/// Whether the name ends in `.jsonl` or `.ndjson`, which mean the same.
+bool has_json_lines_suffix(const std::string& path);
+
 /// The texts in a file: each line of a `.txt`, the field `column` of a `.jsonl`, or that column of a table, by its
 /// heading or its number from 1. Texts keep their spaces. An empty line of a `.txt` is an empty text, unless it is
 /// after the last text. `header` says whether a table has one, and makes a `.txt` a table. Errors name the file and
