@@ -133,6 +133,23 @@ if(KILN_BUILD_APPS)
     set_tests_properties(test.mpi PROPERTIES RUN_SERIAL ON ENVIRONMENT KILN_MPIRUN=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
   endif()
 
+  if(KILN_WITH_LIBTORCH)
+    add_subdirectory(simulated_cuda)
+    file(GLOB sources CONFIGURE_DEPENDS simulated_cuda/*.cpp)
+    add_executable(test.simulated_cuda ${sources})
+    kiln_use_backend(test.simulated_cuda libtorch)
+    target_link_libraries(test.simulated_cuda PRIVATE simulated_cuda)
+    target_compile_definitions(test.simulated_cuda PRIVATE
+      KILN_PROGRAM="$<TARGET_FILE:kiln>" KILN_SIMULATED_CUDA="$<TARGET_FILE:simulated_cuda>")
+    add_dependencies(test.simulated_cuda kiln kiln_cli_libtorch)
+    list(APPEND programs test.simulated_cuda)
+    if(KILN_WITH_MPI)
+      add_test(NAME test.simulated_cuda.mpi COMMAND test.simulated_cuda [mpi])
+      set_tests_properties(test.simulated_cuda.mpi PROPERTIES
+        RUN_SERIAL ON ENVIRONMENT KILN_MPIRUN=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
+    endif()
+  endif()
+
   # Each must fail to compile, with these words in its first error.
   set(misuses RANK "wrong rank" BACKENDS "different backends" BACKWARD "needs_Autodiff" LOSS "different backends"
       EINSUM "one letter for each axis" TRAINER "template on its backend"

@@ -17,3 +17,10 @@ foreach(backend IN LISTS KILN_BACKENDS)
     add_dependencies(kiln_benches ${example}_bench.${backend})
   endforeach()
 endforeach()
+
+# The bundle builds this by itself. Here the compiler and the linter see it.
+if(KILN_WITH_LIBTORCH)
+  add_executable(training_steps bundle/training_steps.cpp)
+  target_link_libraries(training_steps PRIVATE kiln::autocast kiln::libtorch kiln::models)
+  target_compile_options(training_steps PRIVATE -O0)
+endif()

@@ -87,11 +87,11 @@ def mobilenet_v2(channels: int) -> list[nn.Module]:
 
 
 class Lstm(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, vocab_size: int = TOKENS, embedding_size: int = 128, hidden_size: int = 256) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(TOKENS, 128)
-        self.lstm = nn.LSTM(128, 256, num_layers=2, batch_first=True)
-        self.head = nn.Linear(256, TOKENS)
+        self.embedding = nn.Embedding(vocab_size, embedding_size)
+        self.lstm = nn.LSTM(embedding_size, hidden_size, num_layers=2, batch_first=True)
+        self.head = nn.Linear(hidden_size, vocab_size)
 
     def forward(self, ids: Tensor) -> Tensor:
         logits: Tensor = self.head(self.lstm(self.embedding(ids))[0])

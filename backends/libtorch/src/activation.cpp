@@ -17,7 +17,7 @@
 #include <ATen/ops/softplus_backward.h>
 #include <ATen/ops/threshold_backward.h>
 
-#include "aten.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
@@ -31,7 +31,7 @@ constexpr double softplus_threshold = 40;
 }  // namespace
 
 Handle LibTorch::run(const op::Activation& op, Primitive x) {
-  return kernel(
+  return kernel_as_held(
       name_of(op),
       [&](at::Tensor in) -> at::Tensor {
         switch (op.kind) {
@@ -48,7 +48,8 @@ Handle LibTorch::run(const op::Activation& op, Primitive x) {
 }
 
 Handle LibTorch::run(const op::ActivationBackward& op, Primitive x, Primitive grad) {
-  return kernel(
+  grad = held_like(x, std::move(grad));
+  return kernel_as_held(
       op.name,
       [&](const at::Tensor& in, at::Tensor dy) -> at::Tensor {
         switch (op.options.kind) {
@@ -90,7 +91,7 @@ Handle LibTorch::run(const op::HardtanhBackward& op, Primitive x, Primitive grad
 }
 
 Handle LibTorch::run(const op::GeluTanh& op, Primitive x) {
-  return kernel(
+  return kernel_as_held(
       op.name,
       [](const at::Tensor& in) {
         if (!in.is_cpu() || in.scalar_type() != at::kFloat) return at::gelu(in, "tanh");
@@ -103,7 +104,8 @@ Handle LibTorch::run(const op::GeluTanh& op, Primitive x) {
 }
 
 Handle LibTorch::run(const op::GeluTanhBackward& op, Primitive x, Primitive grad) {
-  return kernel(
+  grad = held_like(x, std::move(grad));
+  return kernel_as_held(
       op.name, [](const at::Tensor& in, const at::Tensor& dy) { return at::gelu_backward(dy, in, "tanh"); }, x, grad);
 }
 

@@ -12,9 +12,15 @@
 namespace kiln::detail::libtorch {
 
 struct Access {
+  /// With the dtype that the handle stands for.
   static at::Tensor take(Handle x);
   static Handle wrap(at::Tensor x);
   static const c10::TensorImpl& impl(const Handle& x);
+  static bool is_narrow(const Handle& x) { return x.is_narrow_; }
+  static Handle with_narrow(Handle x, bool is_narrow) {
+    x.is_narrow_ = is_narrow;
+    return x;
+  }
 };
 
 at::ScalarType to_aten(DType dtype);
@@ -57,7 +63,7 @@ auto kernel(std::string_view op, const Work& work, Operands&... operands) {
 }
 
 /// Whether a kernel may write over `x`: nothing else sees its storage, which is LibTorch's own, and no two of its
-/// elements share memory. If so, a packed copy of it is dropped.
+/// elements share memory. If so, what was kept of its values, such as a packed copy, is dropped.
 bool is_reusable(const at::Tensor& x);
 
 /// `x` if it is reusable, else a copy.

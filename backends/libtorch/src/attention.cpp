@@ -1,7 +1,7 @@
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 
-#include "aten.hpp"
+#include "gpu_attention.hpp"
 
 namespace kiln {
 
@@ -51,6 +51,7 @@ std::optional<at::Tensor> flash_bias(const std::optional<at::Tensor>& bias) {
 
 std::array<Handle, 2> LibTorch::run(const op::Attention& op, Primitive query, Primitive key, Primitive value,
                                     std::optional<Primitive> mask) {
+  if (gpu_attention::takes(op, query)) return gpu_attention::forward(op, query, key, value, mask);
   std::optional<FlashCall> call = FlashCall::of(op, query, value, mask);
   if (!call) return op.decompose<LibTorch>(query, key, value, mask);
   return kernel(
@@ -65,6 +66,8 @@ std::array<Handle, 2> LibTorch::run(const op::Attention& op, Primitive query, Pr
 std::array<Handle, 3> LibTorch::run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
                                     Primitive output, Primitive log_sums, Primitive grad,
                                     std::optional<Primitive> mask) {
+  if (gpu_attention::takes(op.options, query))
+    return gpu_attention::backward(op.options, query, key, value, mask, log_sums, grad);
   std::optional<FlashCall> call = FlashCall::of(op.options, query, value, mask);
   // The kernel takes the weights to be exp(score - log_sum). Where a mask adds -1e9 to a whole row, rounding has taken
   // the sum out of `log_sum`, and the weights would add up to S.

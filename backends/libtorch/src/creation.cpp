@@ -3,11 +3,13 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <cstring>
 
-#include "aten.hpp"
+#include "attached.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
@@ -23,9 +25,11 @@ at::Tensor upload(const at::Tensor& host, at::Device device) {
   at::HostAllocator* pinned = at::getHostAllocator(device.type());
   const auto worth_keeping = std::max<std::int64_t>(256 << 20, 16 * host.numel() * host.element_size());
   if (pinned->get_stats().allocated_bytes.current > worth_keeping) pinned->empty_cache();
-  return at::empty_like(host, host.options().pinned_memory(true))
-      .copy_(host)
-      .to(device, host.scalar_type(), /*non_blocking=*/true);
+  at::Tensor uploaded = at::empty_like(host, host.options().pinned_memory(true))
+                            .copy_(host)
+                            .to(device, host.scalar_type(), /*non_blocking=*/true);
+  if (host.scalar_type() == at::kLong) attach(uploaded, HostCopy{host.clone()});
+  return uploaded;
 }
 
 }  // namespace
@@ -47,9 +51,12 @@ Handle LibTorch::run(const op::Constant& op) {
 Handle LibTorch::run(const op::Full& op) {
   return kernel(op.name, [&] {
     // ATen refuses a number beyond the dtype's range, where a cast gives infinity.
-    const bool is_narrow = is_float(op.dtype) && op.dtype != DType::f64 && std::abs(op.value.real()) > 65504;
-    const Scalar value = is_narrow ? TensorData::full({}, op.value, op.dtype).item<double>() : op.value;
-    return at::empty(sizes_of(op.shape), options_of({{}, op.dtype, op.device})).fill_(to_aten(value));
+    const bool may_overflow = is_float(op.dtype) && op.dtype != DType::f64 && std::abs(op.value.real()) > 65504;
+    const Scalar value = may_overflow ? TensorData::full({}, op.value, op.dtype).item<double>() : op.value;
+    at::Tensor full = at::empty(sizes_of(op.shape), options_of({{}, op.dtype, op.device})).fill_(to_aten(value));
+    if (full.is_cuda() && op.dtype == DType::i64)
+      attach(full, HostCopy{at::scalar_tensor(to_aten(value), at::kLong).expand(full.sizes())});
+    return full;
   });
 }
 
@@ -69,11 +76,11 @@ Handle LibTorch::run(const op::DropoutMask& op, Primitive x) {
 }
 
 Handle LibTorch::run(const op::Cast& op, Primitive x) {
+  x = as_held(std::move(x));
   return kernel(op.name, [&](const at::Tensor& in) { return in.to(to_aten(op.dtype)); }, x);
 }
 
 Handle LibTorch::run(const op::ToDevice& op, Primitive x) {
-  if (op.device.type == DeviceType::cpu) sync(meta(x).device);
   return kernel(
       op.name,
       [&](const at::Tensor& in) {

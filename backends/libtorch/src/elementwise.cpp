@@ -12,7 +12,7 @@
 #include <ATen/ops/sub.h>
 #include <ATen/ops/where.h>
 
-#include "aten.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
@@ -22,9 +22,18 @@ namespace {
 
 /// An operand that the result may overwrite, or else an empty tensor, for which ATen picks the sizes and strides.
 at::Tensor output_for(const at::Tensor& a, const at::Tensor& b) {
-  if (at::is_expandable_to(b.sizes(), a.sizes()) && is_reusable(a)) return a;
-  if (at::is_expandable_to(a.sizes(), b.sizes()) && is_reusable(b)) return b;
-  return at::empty({0}, a.options());
+  const at::ScalarType dtype = at::promoteTypes(a.scalar_type(), b.scalar_type());
+  if (a.scalar_type() == dtype && at::is_expandable_to(b.sizes(), a.sizes()) && is_reusable(a)) return a;
+  if (b.scalar_type() == dtype && at::is_expandable_to(a.sizes(), b.sizes()) && is_reusable(b)) return b;
+  return at::empty({0}, a.options().dtype(dtype));
+}
+
+/// Spares one narrow operand its cast: beside an f32 tensor that has axes, ATen widens it as it reads it.
+void leave_widening_to_aten(Handle& a, Handle& b) {
+  if (is_narrow(b) && LibTorch::meta(a).shape.rank() > 0)
+    b = as_held(std::move(b));
+  else if (is_narrow(a) && LibTorch::meta(b).shape.rank() > 0)
+    a = as_held(std::move(a));
 }
 
 }  // namespace
@@ -91,6 +100,10 @@ Handle LibTorch::run(const op::SpecialBinary& op, Primitive a, Primitive b) {
 }
 
 Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {
+  // A gate stays in 16 bits. A sum does not, since residual streams and gradients add up many terms.
+  if (op.kind == BinaryKind::mul && is_narrow(a) && is_narrow(b))
+    return widened_lazily(run(op, as_held(std::move(a)), as_held(std::move(b))));
+  leave_widening_to_aten(a, b);
   return kernel(
       name_of(op),
       [&](const at::Tensor& left, const at::Tensor& right) -> at::Tensor {

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "aten.hpp"
+#include "attached.hpp"
 #include "kiln/libtorch/interop.hpp"
+#include "narrow.hpp"
 #include "packed_conv.hpp"
 
 namespace kiln {
@@ -14,7 +15,11 @@ std::string to_string(const TchShape& shape) {
   return "TchShape([" + sizes + "])";
 }
 
-TensorMeta LibTorch::meta(const Primitive& x) { return detail::libtorch::meta_of(detail::libtorch::Access::impl(x)); }
+TensorMeta LibTorch::meta(const Primitive& x) {
+  TensorMeta described = detail::libtorch::meta_of(detail::libtorch::Access::impl(x));
+  if (detail::libtorch::is_narrow(x)) described.dtype = DType::f32;
+  return described;
+}
 
 namespace detail::libtorch {
 namespace {
@@ -37,7 +42,7 @@ Device device_from(at::Device device) {
 
 }  // namespace
 
-Handle::Handle(const Handle& other) {
+Handle::Handle(const Handle& other) : is_narrow_(other.is_narrow_) {
   if (other.impl_ != nullptr) impl_ = ImplPointer::reclaim_copy(static_cast<c10::TensorImpl*>(other.impl_)).release();
 }
 
@@ -45,7 +50,9 @@ void Handle::drop() noexcept { ImplPointer::reclaim(static_cast<c10::TensorImpl*
 
 at::Tensor Access::take(Handle x) {
   impl(x);
-  return at::Tensor(ImplPointer::reclaim(static_cast<c10::TensorImpl*>(std::exchange(x.impl_, nullptr))));
+  at::Tensor held(ImplPointer::reclaim(static_cast<c10::TensorImpl*>(std::exchange(x.impl_, nullptr))));
+  if (x.is_narrow_) return held.to(at::kFloat);
+  return held;
 }
 
 Handle Access::wrap(at::Tensor x) {
@@ -59,11 +66,18 @@ const c10::TensorImpl& Access::impl(const Handle& x) {
   return *static_cast<const c10::TensorImpl*>(x.impl_);
 }
 
+Handle widened_lazily(Handle x) {
+  if (!has_16_bits(x)) return x;
+  return Access::with_narrow(std::move(x), true);
+}
+
 at::Tensor share(const Handle& x) { return Access::take(x).detach(); }
 
 Handle adopt(const at::Tensor& x) {
   require(x.defined() && x.layout() == at::kStrided, "from_aten: the tensor must be defined and dense");
-  return Access::wrap(x.detach());
+  at::Tensor own = x.detach();
+  drop_attached(own);  // its maker may have changed the values
+  return Access::wrap(std::move(own));
 }
 
 at::ScalarType to_aten(DType dtype) {
@@ -116,6 +130,7 @@ bool is_reusable(const at::Tensor& x) {
       x.use_count() == 1 && x.storage().use_count() == 1 && x.storage().resizable() && !x.is_inference();
   if (!is_own || !x.is_non_overlapping_and_dense()) return false;
   packed_conv::forget(x.storage());
+  drop_attached(x);
   return true;
 }
 

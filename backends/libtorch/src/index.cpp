@@ -1,8 +1,29 @@
 #include "aten.hpp"
+#include "attached.hpp"
 
 namespace kiln {
 
 using namespace detail::libtorch;
+
+// On a GPU, a bad index would trip an assertion, after which the process can use that GPU no more.
+Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
+  return kernel(
+      range.op,
+      [&](at::Tensor given) {
+        if (given.is_meta() || given.numel() == 0) return given;
+        const auto* copy = attached<HostCopy>(given);
+        const at::Tensor on_host = (copy != nullptr ? copy->values : given.cpu()).contiguous();
+        bool counts_from_end = false;
+        for (const std::int64_t index : std::span(on_host.const_data_ptr<std::int64_t>(), on_host.numel())) {
+          if (range.from_end && index < 0 && index >= -range.limit)
+            counts_from_end = true;
+          else
+            range.check(index);
+        }
+        return counts_from_end ? given.add(given.lt(0), range.limit) : given;
+      },
+      indices);
+}
 
 Handle LibTorch::run(const op::Gather& op, Primitive x, Primitive indices) {
   return kernel(

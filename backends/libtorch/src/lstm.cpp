@@ -1,11 +1,12 @@
 #include <ATen/Context.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/mkldnn_rnn_layer.h>
-#include <ATen/ops/mkldnn_rnn_layer_backward.h>
+#include <ATen/ops/lstm.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
 #include "aten.hpp"
+#include "attached.hpp"
+#include "tape.hpp"
 
 namespace kiln {
 
@@ -13,64 +14,71 @@ using namespace detail::libtorch;
 
 namespace {
 
-/// The number that ATen's recurrent kernels take for an LSTM.
-constexpr std::int64_t lstm_mode = 2;
+/// The same tensors, one after the other in one buffer. cuDNN reads its weights so, and ATen warns of any others.
+Tape::Tensors in_one_buffer(Tape::Tensors weights) {
+  Tape::Tensors flat;
+  std::vector<std::int64_t> sizes;
+  for (const at::Tensor& weight : weights) {
+    flat.push_back(weight.flatten());
+    sizes.push_back(weight.numel());
+  }
+  const Tape::Tensors parts = at::cat(flat).split_with_sizes(sizes);
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = parts[i].view_as(weights[i]);
+  return weights;
+}
 
-/// The operands as oneDNN reads them, which ignores strides.
-struct LstmOperands {
-  LstmOperands(const at::Tensor& input, const at::Tensor& initial, const at::Tensor& from_input,
-               const at::Tensor& from_hidden, const at::Tensor& given_bias)
-      : width(from_hidden.size(1)),
-        x(input.contiguous()),
-        h(initial.slice(1, 0, width).contiguous()),
-        c(initial.slice(1, width).contiguous()),
-        weight_ih(from_input.contiguous()),
-        weight_hh(from_hidden.contiguous()),
-        bias(given_bias.contiguous()),
-        second_bias(at::zeros_like(bias)) {}
-
-  std::int64_t width;
-  at::Tensor x, h, c, weight_ih, weight_hh, bias, second_bias;
-};
+/// The first result of `FusedLstm`, from oneDNN on a CPU and from cuDNN on a GPU.
+at::Tensor lstm_layer(const detail::FusedLstm& op, const at::Tensor& x, const at::Tensor& initial,
+                      const at::Tensor& weight_ih, const at::Tensor& weight_hh, const at::Tensor& bias) {
+  const auto in_order = [&](const at::Tensor& steps) { return op.reverse ? steps.flip(0) : steps; };
+  Tape::Tensors state = initial.unsqueeze(0).chunk(2, 2);
+  for (at::Tensor& part : state) part = part.contiguous();
+  Tape::Tensors weights{weight_ih.contiguous(), weight_hh.contiguous(), bias.contiguous(), at::zeros_like(bias)};
+  if (x.is_cuda()) weights = in_one_buffer(std::move(weights));
+  const auto [outputs, h, c] =
+      at::lstm(in_order(x).contiguous(), state, weights, /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0,
+               /*train=*/op.keeps_workspace, /*bidirectional=*/false, /*batch_first=*/false);
+  return at::cat({in_order(outputs), c});
+}
 
 }  // namespace
 
-bool detail::libtorch::suits_fused_lstm(const Handle& x) {
+bool detail::libtorch::suits_fused_kernels(const Handle& x) {
   const TensorMeta input = LibTorch::meta(x);
-  return at::hasMKLDNN() && input.device == Device::cpu() && input.dtype == DType::f32 && input.shape.numel() > 0;
+  if (input.shape.numel() == 0) return false;
+  if (input.device == Device::cpu()) return at::hasMKLDNN() && input.dtype == DType::f32;
+  return input.device.type == DeviceType::cuda;
 }
 
 Pair LibTorch::run(const detail::FusedLstm& op, Primitive x, Primitive initial, Primitive weight_ih,
                    Primitive weight_hh, Primitive bias) {
   return kernel(
       op.name,
-      [&](const auto&... operands) {
-        const LstmOperands in(operands...);
-        // This mode is how ATen decides whether to write the workspace.
-        const c10::AutoGradMode mode(op.keeps_workspace);
-        const auto [outputs, h, c, workspace] =
-            at::mkldnn_rnn_layer(in.x, in.weight_ih, in.weight_hh, in.bias, in.second_bias, in.h, in.c, op.reverse, {},
-                                 lstm_mode, in.width, 1, true, false, false, op.keeps_workspace);
-        return std::tuple(at::cat({outputs, c.view({1, -1, in.width})}), op.keeps_workspace ? workspace : c);
+      [&](const at::Tensor& input, const auto&... rest) {
+        const at::Tensor workspace = input.new_empty({0});
+        if (!op.keeps_workspace) {
+          const c10::NoGradGuard without_workspace;  // oneDNN's kernel goes by this mode
+          return std::tuple(lstm_layer(op, input, rest...), workspace);
+        }
+        const Tape tape({input, rest...},
+                        [&](const Tape::Tensors& in) { return lstm_layer(op, in[0], in[1], in[2], in[3], in[4]); });
+        attach(workspace, tape);
+        return std::tuple(tape.output(), workspace);
       },
       x, initial, weight_ih, weight_hh, bias);
 }
 
-std::array<Handle, 5> LibTorch::run(const detail::FusedLstmBackward& op, Primitive x, Primitive initial,
-                                    Primitive weight_ih, Primitive weight_hh, Primitive bias, Primitive output,
-                                    Primitive workspace, Primitive grad) {
+std::array<Handle, 5> LibTorch::run(const detail::FusedLstmBackward& op, Primitive, Primitive, Primitive, Primitive,
+                                    Primitive, Primitive workspace, Primitive grad) {
   return kernel(
       op.name,
-      [&](const at::Tensor& y, const at::Tensor& saved, const at::Tensor& given_grad, const auto&... operands) {
-        const LstmOperands in(operands...);
-        const at::Tensor dy = given_grad.contiguous();
-        const auto [of_x, of_ih, of_hh, of_bias, of_second_bias, of_h, of_c] = at::mkldnn_rnn_layer_backward(
-            in.x, in.weight_ih, in.weight_hh, in.bias, in.second_bias, in.h, in.c, y.slice(0, 0, -1),
-            y.select(0, op.reverse ? 0 : -2), y.select(0, -1), dy.slice(0, 0, -1), at::zeros_like(in.h),
-            dy.select(0, -1), op.reverse, lstm_mode, in.width, 1, true, true, false, {}, false, saved);
-        return std::tuple(of_x, at::cat({of_h.view_as(in.h), of_c.view_as(in.c)}, 1), of_ih, of_hh, of_bias);
+      [&](const at::Tensor& saved, const at::Tensor& dy) {
+        const Tape* tape = attached<Tape>(saved);
+        detail::require(tape != nullptr, "{}: the forward pass has kept no workspace", op.name);
+        const Tape::Tensors all = tape->gradients(dy.contiguous());
+        return std::tuple(all[0], all[1], all[2], all[3], all[4]);
       },
-      output, workspace, grad, x, initial, weight_ih, weight_hh, bias);
+      workspace, grad);
 }
 
 }  // namespace kiln

@@ -51,6 +51,11 @@ at::Tensor product_as_conv(const at::Tensor& a, const at::Tensor& b, const std::
   return bias ? y.add_(*bias) : y;
 }
 
+/// ATen takes rows that lie apart, as a batch-first LSTM leaves them, for many small products. A GPU prefers one.
+at::Tensor with_rows_together(const at::Tensor& a, const at::Tensor& b) {
+  return a.is_cuda() && a.dim() > 2 && b.dim() == 2 ? a.contiguous() : a;
+}
+
 }  // namespace
 
 bool detail::libtorch::has_cpu_bf16() {
@@ -69,7 +74,8 @@ Handle LibTorch::run(const op::MatrixProduct&, Primitive a, Primitive b) {
   return kernel(
       "matmul",
       [](const at::Tensor& left, const at::Tensor& right) {
-        return is_faster_as_conv(left, right) ? product_as_conv(left, right, std::nullopt) : left.matmul(right);
+        return is_faster_as_conv(left, right) ? product_as_conv(left, right, std::nullopt)
+                                              : with_rows_together(left, right).matmul(right);
       },
       a, b);
 }
@@ -78,7 +84,8 @@ Handle LibTorch::run(const op::Linear& op, Primitive x, Primitive weight, std::o
   return kernel(
       op.name,
       [](const at::Tensor& in, const at::Tensor& w, const std::optional<at::Tensor>& b) {
-        return is_faster_as_conv(in, w.t()) ? product_as_conv(in, w.t(), b) : at::linear(in, w, b);
+        return is_faster_as_conv(in, w.t()) ? product_as_conv(in, w.t(), b)
+                                            : at::linear(with_rows_together(in, w), w, b);
       },
       x, weight, bias);
 }

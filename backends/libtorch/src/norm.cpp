@@ -1,4 +1,5 @@
 #include <ATen/ops/_batch_norm_impl_index.h>
+#include <ATen/ops/_batch_norm_impl_index_backward.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/native_group_norm.h>
@@ -6,8 +7,9 @@
 #include <ATen/ops/native_layer_norm.h>
 #include <ATen/ops/native_layer_norm_backward.h>
 
-#include "aten.hpp"
+#include "attached.hpp"
 #include "batch_norm_sums.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
@@ -33,13 +35,20 @@ at::Tensor batch_operand(at::Tensor x) {
 /// Whether ATen would add up the channels of that operand in f32.
 bool needs_own_sums(const at::Tensor& x) { return x.is_cpu() && x.scalar_type() != at::kDouble && x.dim() <= 5; }
 
+/// Which of a GPU's kernels has run a batch norm, and what it has saved besides the statistics.
+struct BatchNormKernel {
+  std::int64_t implementation;
+  at::Tensor reserve;
+};
+
 /// Without a `mean` and a `variance`, by those of the batch. `native_batch_norm` never reaches cuDNN, so a GPU gets
-/// what `torch.batch_norm` calls. The backward pass stays ATen's own, which needs only the statistics.
+/// what `torch.batch_norm` calls.
 Tensors batch_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<at::Tensor>& mean, const std::optional<at::Tensor>& variance, double eps) {
   if (!x.is_cuda()) return at::native_batch_norm(x, weight, bias, mean, variance, !mean, 0, eps);
   const auto [y, batch_mean, inverse_std, reserve, implementation] =
       at::_batch_norm_impl_index(x, weight, bias, mean, variance, !mean, 0, eps, /*cudnn_enabled=*/true);
+  if (!mean) attach(inverse_std, BatchNormKernel{implementation, reserve});
   return {y, batch_mean, inverse_std};
 }
 
@@ -53,60 +62,33 @@ Tensors batch_norm_backward(const at::Tensor& grad, const at::Tensor& x, const a
                             const at::Tensor& mean, const at::Tensor& inverse_std, double eps) {
   if (needs_own_sums(x))
     return channels_last_norm::backward(grad.to(at::kFloat), x.to(at::kFloat), weight, mean, inverse_std);
+  if (const auto* forward = attached<BatchNormKernel>(inverse_std)) {
+    return at::_batch_norm_impl_index_backward(forward->implementation, x, grad, weight, {}, {}, mean, inverse_std,
+                                               true, eps, all_gradients, forward->reserve);
+  }
   return at::native_batch_norm_backward(grad, x, weight, {}, {}, mean, inverse_std, true, eps, all_gradients);
 }
 
 at::Tensor unlifted(at::Tensor y, const TensorMeta& x) { return x.shape.rank() == 3 ? y.squeeze(2) : std::move(y); }
 
-/// 1 / sqrt(mean(x^2) + eps) for each row of the matrix `x`. A norm reads `x` once, and stores no squares.
-at::Tensor inverse_rms(const at::Tensor& x, double eps) {
-  return x.norm(2, {1}, true).square_().div_(x.size(1)).add_(eps).rsqrt_();
-}
-
 }  // namespace
-
-Handle LibTorch::run(const op::RmsNorm& op, Primitive x, Primitive weight) {
-  if (has_16_bits(x) || meta(x).shape.numel() == 0) return op.decompose<LibTorch>(std::move(x), std::move(weight));
-  const double eps = op.eps_for(meta(x).dtype);
-  return kernel(
-      op.name,
-      [&](const at::Tensor& in, const at::Tensor& w) {
-        const at::Tensor rows = in.reshape({-1, w.numel()});
-        return rows.mul(inverse_rms(rows, eps)).mul_(w.flatten()).reshape(in.sizes());
-      },
-      x, weight);
-}
-
-Pair LibTorch::run(const op::RmsNormBackward& op, Primitive x, Primitive weight, Primitive grad) {
-  if (has_16_bits(x) || meta(x).shape.numel() == 0) return op.decompose<LibTorch>(x, weight, grad);
-  const double eps = op.options.eps_for(meta(x).dtype);
-  return kernel(
-      op.name,
-      [&](const at::Tensor& in, const at::Tensor& w, const at::Tensor& given_grad) {
-        const at::Tensor rows = in.reshape({-1, w.numel()});
-        const at::Tensor dy = given_grad.reshape(rows.sizes());
-        const at::Tensor inverse = inverse_rms(rows, eps);
-        const at::Tensor standard = rows.mul(inverse);
-        const at::Tensor products = dy.mul(standard);
-        const at::Tensor slopes = products.mv(w.flatten()).unsqueeze(1);
-        const at::Tensor dx =
-            dy.mul(w.flatten()).addcmul_(standard, slopes, -1.0 / static_cast<double>(w.numel())).mul_(inverse);
-        return std::tuple(dx.reshape(in.sizes()), products.sum(0).reshape(w.sizes()));
-      },
-      x, weight, grad);
-}
 
 Triple LibTorch::run(const op::Norm& op, Primitive x, Primitive weight, Primitive bias) {
   const TensorMeta input = meta(x);
   if (input.shape.numel() == 0) return op.decompose<LibTorch>(std::move(x), std::move(weight), std::move(bias));
+  if (op.kind == NormKind::batch_norm) {
+    return kernel_as_held(
+        name_of(op),
+        [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
+          auto [y, mean, inverse_std] = batch_norm_of_batch(batch_operand(std::move(in)), wide(w), wide(b), op.eps);
+          return {unlifted(std::move(y), input), mean, inverse_std};
+        },
+        x, weight, bias);
+  }
   const NormGeometry norm = op.geometry(input, meta(weight));
   return kernel(
       name_of(op),
-      [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
-        if (op.kind == NormKind::batch_norm) {
-          auto [y, mean, inverse_std] = batch_norm_of_batch(batch_operand(std::move(in)), wide(w), wide(b), op.eps);
-          return {unlifted(std::move(y), input), mean, inverse_std};
-        }
+      [&](const at::Tensor& in, const at::Tensor& w, const at::Tensor& b) -> Tensors {
         const auto [y, mean, inverse_std] =
             op.kind == NormKind::layer_norm ? at::native_layer_norm(wide(in), w.sizes(), wide(w), wide(b), op.eps)
                                             : at::native_group_norm(wide(in), wide(w), wide(b), in.size(0), in.size(1),
@@ -121,17 +103,27 @@ Triple LibTorch::run(const op::NormBackward& op, Primitive x, Primitive weight, 
                      Primitive grad) {
   const TensorMeta input = meta(x);
   if (input.shape.numel() == 0) return op.decompose<LibTorch>(x, weight, mean, inverse_std, grad);
+  if (op.options.kind == NormKind::batch_norm) {
+    grad = held_like(x, std::move(grad));
+    return kernel_as_held(
+        op.name,
+        [&](at::Tensor in, const at::Tensor& w, const at::Tensor& mu, const at::Tensor& scale,
+            at::Tensor dy) -> Tensors {
+          const at::ScalarType dtype = in.scalar_type();
+          const auto [dx, dw, db] = batch_norm_backward(batch_operand(std::move(dy)), batch_operand(std::move(in)),
+                                                        wide(w), wide(mu), wide(scale), op.options.eps);
+          return {unlifted(dx, input).to(dtype), dw.to(w.scalar_type()), db.to(w.scalar_type())};
+        },
+        x, weight, mean, inverse_std, grad);
+  }
   return kernel(
       op.name,
-      [&](at::Tensor in, const at::Tensor& w, const at::Tensor& mu, const at::Tensor& scale, at::Tensor dy) -> Tensors {
+      [&](const at::Tensor& in, const at::Tensor& w, const at::Tensor& mu, const at::Tensor& scale,
+          const at::Tensor& dy) -> Tensors {
         at::Tensor dx;
         at::Tensor dw;
         at::Tensor db;
-        if (op.options.kind == NormKind::batch_norm) {
-          std::tie(dx, dw, db) = batch_norm_backward(batch_operand(std::move(dy)), batch_operand(std::move(in)),
-                                                     wide(w), wide(mu), wide(scale), op.options.eps);
-          dx = unlifted(std::move(dx), input);
-        } else if (op.options.kind == NormKind::layer_norm) {
+        if (op.options.kind == NormKind::layer_norm) {
           std::tie(dx, dw, db) = at::native_layer_norm_backward(wide(dy), wide(in), w.sizes(), wide(mu), wide(scale),
                                                                 wide(w), wide(w), all_gradients);
         } else {
@@ -148,7 +140,7 @@ Handle LibTorch::run(const op::BatchNormInference& op, Primitive x, Primitive we
                      Primitive variance) {
   const TensorMeta input = meta(x);
   if (input.shape.numel() == 0) return x;
-  return kernel(
+  return kernel_as_held(
       op.name,
       [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b, const at::Tensor& mu, const at::Tensor& var) {
         return unlifted(

@@ -10,8 +10,10 @@
 
 #include <algorithm>
 
+#include "attached.hpp"
 #include "kiln/base/random.hpp"
 #include "operator_arguments.hpp"
+#include "seeded.hpp"
 
 namespace kiln {
 
@@ -84,19 +86,6 @@ void add_result(const c10::IValue& result, AtenTensors& all) {
   }
 }
 
-/// Draws from `seed`, and leaves LibTorch's generator as it was.
-void call_seeded(const c10::OperatorHandle& handle, std::vector<c10::IValue>& stack, std::uint64_t seed,
-                 at::Device on) {
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  at::Generator generator = at::globalContext().defaultGenerator(on);
-  const at::Tensor state = generator.get_state();
-  generator.set_current_seed(seed);
-  const auto restore = [&](at::Generator* own) { own->set_state(state); };
-  const std::unique_ptr<at::Generator, decltype(restore)> restored(&generator, restore);
-  handle.callBoxed(stack);
-}
-
 AtenTensors call_operator(const detail::AtenCall& call, std::span<const at::Tensor> tensors) {
   const std::vector<c10::OperatorHandle> overloads = overloads_of(call.name);
   detail::require(!overloads.empty(), "ATen has no such operator, or it is none that only computes tensors");
@@ -106,7 +95,8 @@ AtenTensors call_operator(const detail::AtenCall& call, std::span<const at::Tens
     if (handle.hasTag(at::Tag::nondeterministic_seeded)) {
       std::optional<std::uint64_t>& seed = *call.seed;
       if (!seed) seed = next_generator().state();
-      call_seeded(handle, *stack, *seed, tensors.empty() ? at::kCPU : tensors[0].device());
+      const SeededDraws draws(tensors.empty() ? at::kCPU : tensors[0].device(), *seed);
+      handle.callBoxed(*stack);
     } else {
       handle.callBoxed(*stack);
     }
@@ -152,6 +142,7 @@ Handles LibTorch::call_aten(const detail::AtenCall& call, Handles tensors) {
       AtenTensors given;
       for (Handle& x : tensors) {
         given.push_back(Access::take(std::move(x)).detach());
+        drop_attached(given.back());  // or a result might inherit it
         given.back().set_requires_grad(needs_autograd && given.back().is_floating_point());
       }
       Handles results;

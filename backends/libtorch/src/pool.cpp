@@ -19,7 +19,7 @@
 
 #include <algorithm>
 
-#include "aten.hpp"
+#include "narrow.hpp"
 
 namespace kiln::detail::libtorch {
 namespace {
@@ -90,7 +90,7 @@ Pair PoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axes>& op, Handle x) {
   const AtenWindow pool(op.options.window(LibTorch::meta(x)));
   if (!pool.fits_aten()) return op.template decompose<LibTorch>(std::move(x));
   constexpr auto forward = Axes == 3 ? at::max_pool3d_with_indices : at::max_pool2d_with_indices;
-  return kernel(
+  return kernel_as_held(
       op.name,
       [&](at::Tensor in) {
         auto [y, indices] = forward(pool_operand(std::move(in)), list_of(pool.kernel_size), list_of(pool.stride),

@@ -1,16 +1,22 @@
-#include "aten.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
 using namespace detail::libtorch;
 
 Handle LibTorch::run(const op::Reduce& op, Primitive x) {
+  // This is a bias's gradient. The kernel widens what it reads.
+  std::optional<at::ScalarType> sum_dtype;
+  if (op.kind == ReduceKind::sum && is_narrow(x)) {
+    x = as_held(std::move(x));
+    sum_dtype = at::kFloat;
+  }
   return kernel(
       name_of(op),
       [&](const at::Tensor& in) {
         const at::IntArrayRef dims = list_of(op.dims);
         switch (op.kind) {
-          case ReduceKind::sum: return in.sum(dims, op.keepdim);
+          case ReduceKind::sum: return in.sum(dims, op.keepdim, sum_dtype);
           case ReduceKind::mean: return in.mean(dims, op.keepdim);
           case ReduceKind::max: return in.amax(dims, op.keepdim);
           case ReduceKind::min: break;

@@ -1,6 +1,9 @@
 #include <ATen/ops/cat.h>
 
-#include "aten.hpp"
+#include <algorithm>
+
+#include "attached.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 
@@ -13,25 +16,40 @@ at::Tensor slice_of(const at::Tensor& x, const op::Slice& given) {
   return x.slice(range.dim, range.start, range.stop, range.step);
 }
 
+/// Runs `rearrange` on `x`, and on the host's copy of it.
+template <class Rearrange>
+Handle view_kernel(std::string_view op, const Rearrange& rearrange, Handle& x) {
+  return kernel_as_held(
+      op,
+      [&](const at::Tensor& in) {
+        at::Tensor out = rearrange(in);
+        const auto* copy = attached<HostCopy>(in);
+        if (copy != nullptr && !out.is_same(in)) attach(out, HostCopy{rearrange(copy->values)});
+        return out;
+      },
+      x);
+}
+
 }  // namespace
 
 Handle LibTorch::run(const op::Reshape& op, Primitive x) {
-  return kernel(op.name, [&](const at::Tensor& in) { return in.reshape(list_of(op.shape)); }, x);
+  return view_kernel(op.name, [&](const at::Tensor& in) { return in.reshape(list_of(op.shape)); }, x);
 }
 
 Handle LibTorch::run(const op::Permute& op, Primitive x) {
-  return kernel(op.name, [&](const at::Tensor& in) { return in.permute(list_of(op.dims)); }, x);
+  return view_kernel(op.name, [&](const at::Tensor& in) { return in.permute(list_of(op.dims)); }, x);
 }
 
 Handle LibTorch::run(const op::Expand& op, Primitive x) {
-  return kernel(op.name, [&](const at::Tensor& in) { return in.expand(list_of(op.shape)); }, x);
+  return view_kernel(op.name, [&](const at::Tensor& in) { return in.expand(list_of(op.shape)); }, x);
 }
 
 Handle LibTorch::run(const op::Slice& op, Primitive x) {
-  return kernel(op.name, [&](const at::Tensor& in) { return slice_of(in, op); }, x);
+  return view_kernel(op.name, [&](const at::Tensor& in) { return slice_of(in, op); }, x);
 }
 
 Handle LibTorch::run(const op::SliceAssign& op, Primitive x, Primitive values) {
+  values = as_held(std::move(values));  // the copy widens them
   return kernel(
       op.name,
       [&](at::Tensor in, const at::Tensor& part) {
@@ -43,11 +61,14 @@ Handle LibTorch::run(const op::SliceAssign& op, Primitive x, Primitive values) {
 }
 
 Handle LibTorch::run(const op::Concat& op, std::vector<Primitive> parts) {
-  return kernel(op.name, [&](const std::vector<at::Tensor>& all) { return at::cat(all, op.dim); }, parts);
+  const auto join = [&](const std::vector<at::Tensor>& all) { return at::cat(all, op.dim); };
+  if (!std::ranges::all_of(parts, is_narrow)) return kernel(op.name, join, parts);
+  parts = detail::map_operand(as_held, std::move(parts));
+  return widened_lazily(kernel(op.name, join, parts));
 }
 
 Handle LibTorch::run(const op::Flip& op, Primitive x) {
-  return kernel(op.name, [&](const at::Tensor& in) { return in.flip(op.dim); }, x);
+  return view_kernel(op.name, [&](const at::Tensor& in) { return in.flip(op.dim); }, x);
 }
 
 }  // namespace kiln

@@ -64,7 +64,7 @@ class ActiveRunner {
 
 // Layers and optimizers find these by the type of the handle, as they find those of `LibTorch`.
 inline bool is_same_tensor(const AnyHandle& a, const AnyHandle& b) { return a.state == b.state; }
-bool suits_fused_lstm(const AnyHandle& x);
+bool suits_fused_kernels(const AnyHandle& x);
 std::int64_t list_capacity(const AnyHandle& x);
 AnyHandles add_scaled_each(AnyHandles a, double scale, AnyHandles b);
 std::array<AnyHandles, 3> adam_step_each(const op::AdamStep& op, AnyHandles parameters, AnyHandles gradients,

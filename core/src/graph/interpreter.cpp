@@ -27,10 +27,10 @@ TensorData Interpreted::read(const Primitive& x) {
 
 bool Interpreted::takes_fused_lstm(const Primitive& x) {
   const RunTarget& target = running_target();
-  if (target.flops != nullptr || ActiveRunner()->suits_fused_lstm == nullptr) return false;
+  if (target.flops != nullptr || ActiveRunner()->suits_fused_kernels == nullptr) return false;
   // A traced value is on no backend.
   const AnyHandle like = target.trace != nullptr ? Value<AnyBackend>::stand_in(meta(x).example()) : x;
-  if (!ActiveRunner()->suits_fused_lstm(like)) return false;
+  if (!ActiveRunner()->suits_fused_kernels(like)) return false;
   if (target.trace != nullptr) throw Untraceable("the backend has a faster kernel for its LSTM than a plan can hold");
   return true;
 }

@@ -9,17 +9,27 @@ namespace {
 
 thread_local SharedBatch* active_shared_batch = nullptr;
 
+std::array<std::vector<double>, 2> two_rows_of(const TensorData& matrix) {
+  const std::vector<double> all = matrix.to_vector<double>();
+  const auto middle = all.begin() + matrix.shape()[1];
+  return {std::vector(all.begin(), middle), std::vector(middle, all.end())};
+}
+
+TensorData from_rows(std::initializer_list<std::vector<double>> rows) {
+  std::vector<double> all;
+  for (const std::vector<double>& row : rows) all.insert(all.end(), row.begin(), row.end());
+  return TensorData::from(all, {std::ssize(rows), std::ssize(*rows.begin())});
+}
+
 }  // namespace
 
 SharedBatch::SharedBatch() : outer_(std::exchange(active_shared_batch, this)) {}
 SharedBatch::~SharedBatch() { active_shared_batch = outer_; }
 SharedBatch* SharedBatch::active() { return active_shared_batch; }
 
-SharedStatistics::SharedStatistics(SharedBatch& batch, std::int64_t count, const TensorData& mean,
-                                   const TensorData& inverse_std, double eps)
+SharedStatistics::SharedStatistics(SharedBatch& batch, std::int64_t count, const TensorData& own, double eps)
     : own_count_(count) {
-  const std::vector<double> means = mean.to_vector<double>();
-  const std::vector<double> inverse_stds = inverse_std.to_vector<double>();
+  const auto [means, inverse_stds] = two_rows_of(own);
   const auto weight = static_cast<double>(count);
   std::vector<double> sums;
   for (std::size_t c = 0; c < means.size(); ++c) {
@@ -38,33 +48,25 @@ SharedStatistics::SharedStatistics(SharedBatch& batch, std::int64_t count, const
   }
 }
 
-TensorData SharedStatistics::each(double (*value)(const Channel&)) const {
-  std::vector<double> values(channels_.size());
-  std::ranges::transform(channels_, values.begin(), value);
-  return TensorData::from(values, {std::ssize(values)});
-}
-
-TensorData SharedStatistics::mean() const {
-  return each([](const Channel& channel) { return channel.mean; });
-}
-
-TensorData SharedStatistics::variance() const {
-  return each([](const Channel& channel) { return 1 / (channel.inverse_std * channel.inverse_std); });
-}
-
-TensorData SharedStatistics::stretch() const {
-  return each([](const Channel& channel) { return channel.inverse_std / channel.own_inverse_std; });
+TensorData SharedStatistics::whole() const {
+  std::vector<double> mean;
+  std::vector<double> variance;
+  std::vector<double> stretch;
+  for (const Channel& channel : channels_) {
+    mean.push_back(channel.mean);
+    variance.push_back(1 / (channel.inverse_std * channel.inverse_std));
+    stretch.push_back(channel.inverse_std / channel.own_inverse_std);
+  }
+  return from_rows({mean, variance, stretch});
 }
 
 // A batch norm's input gradient is weight * inverse_std * (g - mean(g) - z * mean(g * z)), where z is the standardized
 // input. The whole's z is stretch * (the part's z) + shift.
-SharedStatistics::Correction SharedStatistics::correction(const TensorData& weight_gradient,
-                                                          const TensorData& bias_gradient) const {
+TensorData SharedStatistics::correction(const TensorData& own_gradients) const {
   SharedBatch* batch = SharedBatch::active();
   require(batch != nullptr,
           "batch_norm: statistics that processes share have gradients only within the trainer's step");
-  const std::vector<double> own_gz = weight_gradient.to_vector<double>();
-  const std::vector<double> own_g = bias_gradient.to_vector<double>();
+  const auto [own_gz, own_g] = two_rows_of(own_gradients);
   const std::size_t size = channels_.size();
   const auto stretch = [&](std::size_t c) { return channels_[c].inverse_std / channels_[c].own_inverse_std; };
   const auto shift = [&](std::size_t c) {
@@ -91,8 +93,7 @@ SharedStatistics::Correction SharedStatistics::correction(const TensorData& weig
     slope[c] = channel.inverse_std * channel.own_inverse_std * (own_gz[c] / own_count - stretch(c) * mean_gz);
     offset[c] = channel.inverse_std * (own_g[c] / own_count - mean_g - shift(c) * mean_gz);
   }
-  const Shape shape{std::ssize(channels_)};
-  return {TensorData::from(slope, shape), TensorData::from(offset, shape), TensorData::from(gz, shape)};
+  return from_rows({slope, offset, gz});
 }
 
 }  // namespace kiln::detail

@@ -36,10 +36,10 @@ void fail_on_foreign_handle(const AnyHandle& x) {
   fail("the tensor {} is of another backend than this thread's BackendScope", x.state->meta);
 }
 
-bool suits_fused_lstm(const AnyHandle& x) {
+bool suits_fused_kernels(const AnyHandle& x) {
   const ActiveRunner runner;
   // The caller may add an `Autodiff` of its own.
-  return !runner->records_gradients && runner->suits_fused_lstm != nullptr && runner->suits_fused_lstm(x);
+  return !runner->records_gradients && runner->suits_fused_kernels != nullptr && runner->suits_fused_kernels(x);
 }
 
 std::int64_t list_capacity(const AnyHandle& x) {

@@ -7,6 +7,11 @@
 
 namespace kiln::op {
 
+Attention Attention::with_next_seed(const AttentionOptions& options) {
+  if (options.dropout_p > 0) return {.options = options, .seed = next_generator().state(), .allows_own_dropout = true};
+  return {options};
+}
+
 std::array<TensorMeta, 2> Attention::infer(const TensorMeta& query, const TensorMeta& key, const TensorMeta& value,
                                            const OptionalMeta& mask) const {
   const detail::Check check(name);

@@ -1,7 +1,7 @@
 #include "kiln/ops/recurrence.hpp"
 
 #include "check.hpp"
-#include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/fused.hpp"
 
 namespace kiln::op {
 

@@ -92,6 +92,42 @@ TEST_CASE("attention over several blocks of queries drops the same weights in bo
   CHECK(dot(kept, kept) / count > 1.005);
 }
 
+// A GPU's fused kernels take only such widths.
+TEST_CASE("attention with heads of 16 matches plain loops, also in bf16", "[attention]") {
+  Dice dice;
+  const auto noise = [&](const Shape& shape) { return dice.normal(shape).cast(DType::bf16).cast(DType::f64); };
+  for (const std::int64_t queries : {1, 6, 11}) {
+    Arrays inputs{noise({2, 4, queries, 16}), noise({2, 2, 11, 16}), noise({2, 2, 11, 16})};
+    for (const bool has_mask : {false, true}) {
+      if (has_mask) inputs.push_back(dice.indices({2, 1, 1, 11}, 2).cast(DType::boolean));
+      for (const AttentionOptions& options : {AttentionOptions{}, AttentionOptions{.is_causal = true},
+                                              AttentionOptions{.is_causal = true, .from_end = true}}) {
+        check_attention(options, inputs);
+        Arrays narrow = inputs;
+        for (TensorData& x : std::span(narrow).first(3)) x = x.cast(DType::bf16);
+        check_close(subject::run(op::Attention{options}, narrow)[0].cast(DType::f64), plain_attention(options, inputs),
+                    0.02);
+      }
+    }
+  }
+}
+
+TEST_CASE("a kernel that draws its own dropout draws the same for a seed, and in the backward pass", "[attention]") {
+  Dice dice;
+  const auto noise = [&](const Shape& shape) { return dice.normal(shape).cast(DType::f32); };
+  const op::Attention dropping{.options = {.dropout_p = 0.5}, .seed = 7, .allows_own_dropout = true};
+  const Arrays inputs{noise({2, 4, 9, 16}), noise({2, 2, 9, 16}), noise({2, 2, 9, 16}), noise({9, 9})};
+  const TensorData output = subject::run(dropping, inputs)[0];
+  check_close(subject::run(dropping, inputs)[0], output);
+  // The output is linear in the values, so this holds only if the backward pass drops what the forward pass has.
+  const TensorData of_values = subject::gradients(dropping, inputs, output, Form::owned, 1)[2];
+  CHECK(std::abs(dot(of_values, inputs[2]) / dot(output, output) - 1) < 1e-4);
+  // The gradient of a mask needs the dropout of the decomposition.
+  const TensorData in_f64 = subject::gradients(
+      dropping, {Grid(inputs[0]), Grid(inputs[1]), Grid(inputs[2]), Grid(inputs[3])}, Grid(output), Form::owned)[2];
+  check_close(subject::gradients(dropping, inputs, output, Form::owned)[2].cast(DType::f64), in_f64, 1e-4);
+}
+
 TEST_CASE("attention names the operands that do not fit", "[attention]") {
   const TensorData q = Grid({1, 3, 2, 4});
   check_refusal(op::Attention{}, {q, Grid({1, 2, 2, 4}), Grid({1, 2, 2, 4})}, {"attention", "3 heads"});

@@ -26,6 +26,9 @@ struct SharedBatchNorm<Autodiff<B>> {
  private:
   using V = Value<B>;
 
+  /// The processes add up through host memory, so a GPU is waited for, but only once in each pass.
+  static TensorData read_together(const V& a, const V& b) { return B::read(V::stack({a, b}, 0)); }
+
   /// What the backward pass needs.
   struct Saved {
     op::Norm norm;
@@ -34,8 +37,13 @@ struct SharedBatchNorm<Autodiff<B>> {
     V own_mean;
     V own_inverse_std;
     SharedStatistics statistics;
+    V stretch = {};
 
-    V beside(const TensorData& values) const { return V::from(values.cast(x.dtype()), x.meta().device); }
+    /// The three rows of `values`, beside `x`.
+    std::array<V, 3> rows_of(const TensorData& values) const {
+      const V all = V::from(values.cast(x.dtype()), x.device());
+      return {select(all, 0, 0), select(all, 0, 1), select(all, 0, 2)};
+    }
 
     std::array<V, 3> gradients(V grad) const {
       // One value does not vary, so a batch norm over it alone passes nothing on.
@@ -43,12 +51,11 @@ struct SharedBatchNorm<Autodiff<B>> {
       if (x.shape().numel() == weight.shape().numel())
         own = {V::full(x.meta(), 0), V::full(weight.meta(), 0), grad.reshape(weight.shape())};
       else
-        own = apply<B>(op::NormBackward{norm}, x, weight * beside(statistics.stretch()), own_mean, own_inverse_std,
-                       std::move(grad));
-      const auto [slope, offset, of_weight] = statistics.correction(B::read(own[1]), B::read(own[2]));
-      V lacking = apply<B>(op::BatchNormInference{0}, x, weight * beside(slope), weight * beside(offset), own_mean,
-                           V::full(weight.meta(), 1));
-      return {std::move(lacking) + V(std::move(own[0])), beside(of_weight), V(std::move(own[2]))};
+        own = apply<B>(op::NormBackward{norm}, x, weight * stretch, own_mean, own_inverse_std, std::move(grad));
+      const auto [slope, offset, of_weight] = rows_of(statistics.correction(read_together(own[1], own[2])));
+      V lacking =
+          apply<B>(op::BatchNormInference{0}, x, weight * slope, weight * offset, own_mean, V::full(weight.meta(), 1));
+      return {std::move(lacking) + V(std::move(own[0])), of_weight, V(std::move(own[2]))};
     }
   };
 
@@ -66,10 +73,10 @@ struct SharedBatchNorm<Autodiff<B>> {
     const std::array<Primitive<B>, 3> own =
         count == 1 ? std::array<Primitive<B>, 3>{x, x.reshape(weight.shape()), V::full(weight.meta(), 1)}
                    : apply<B>(norm, x, weight, bias);
-    Saved saved{norm, x, weight, own[1], own[2], {batch, count, B::read(own[1]), B::read(own[2]), eps}};
+    Saved saved{norm, x, weight, own[1], own[2], {batch, count, read_together(own[1], own[2]), eps}};
 
-    const V mean = saved.beside(saved.statistics.mean());
-    const V variance = saved.beside(saved.statistics.variance());
+    const auto [mean, variance, stretch] = saved.rows_of(saved.statistics.whole());
+    saved.stretch = stretch;
     const V y = apply<B>(op::BatchNormInference{0}, x, weight, bias, mean, variance);
     Result result{Autodiff<B>::from_inner(y.cast(dtypes[0])), Autodiff<B>::from_inner(mean),
                   Autodiff<B>::from_inner(rsqrt(variance)), saved.statistics.count()};

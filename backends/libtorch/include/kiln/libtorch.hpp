@@ -9,7 +9,7 @@
 #include "kiln/ops/backend.hpp"
 #include "kiln/ops/compiled.hpp"
 #include "kiln/ops/conv.hpp"
-#include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/fused.hpp"
 #include "kiln/ops/linalg.hpp"
 #include "kiln/ops/loss.hpp"
 #include "kiln/ops/lowered.hpp"
@@ -27,9 +27,10 @@ class Handle {
  public:
   Handle() = default;
   Handle(const Handle& other);
-  Handle(Handle&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Handle(Handle&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)), is_narrow_(other.is_narrow_) {}
   Handle& operator=(Handle other) noexcept {
     std::swap(impl_, other.impl_);
+    is_narrow_ = other.is_narrow_;
     return *this;
   }
   ~Handle() {
@@ -44,10 +45,15 @@ class Handle {
   void drop() noexcept;
 
   void* impl_ = nullptr;
+  /// The tensor has 16 bits, but stands for one in f32, and is widened for each kernel that needs that.
+  bool is_narrow_ = false;
 };
 
-/// Whether ATen has a fused LSTM kernel for the input `x`.
-bool suits_fused_lstm(const Handle& x);
+/// A tensor of 16-bit floats as one in f32, without a copy. Any other stays as it is.
+Handle widened_lazily(Handle x);
+
+/// Whether ATen's kernels for whole layers take the input `x`.
+bool suits_fused_kernels(const Handle& x);
 
 /// Whether this processor has instructions that multiply in bf16.
 bool has_cpu_bf16();
@@ -102,7 +108,8 @@ struct CudaOptions {
   std::optional<bool> tf32 = {};
 };
 
-/// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd serves only for `aten::call`.
+/// Runs ops on ATen's kernels, on the CPU or on CUDA. LibTorch's autograd serves only for `aten::call`, and within
+/// fused layers.
 struct LibTorch
     : KernelsPerRank<detail::libtorch::ConvKernels, detail::libtorch::PoolKernels, detail::libtorch::ResampleKernels> {
   /// A reference to an `at::Tensor`.
@@ -123,7 +130,7 @@ struct LibTorch
   static int gpu_count();
   /// Throws unless tensors can be made on `device`.
   static void require_device(Device device);
-  /// Checks `indices`. On CUDA this does not wait: a bad index becomes 0, and the next `read` or `sync` throws.
+  /// Throws on a bad index. It waits for a GPU only if the indices were computed there.
   static Primitive check_indices(const IndexRange& range, Primitive indices);
   /// For `from_memory`.
   static Primitive borrow(const MemoryView& view);
@@ -209,8 +216,8 @@ struct LibTorch
   static std::array<Primitive, 2> run(const detail::FusedLstm& op, Primitive x, Primitive initial, Primitive weight_ih,
                                       Primitive weight_hh, Primitive bias);
   static std::array<Primitive, 5> run(const detail::FusedLstmBackward& op, Primitive x, Primitive initial,
-                                      Primitive weight_ih, Primitive weight_hh, Primitive bias, Primitive output,
-                                      Primitive workspace, Primitive grad);
+                                      Primitive weight_ih, Primitive weight_hh, Primitive bias, Primitive workspace,
+                                      Primitive grad);
 
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
   static Primitive run(const op::NllLossBackward& op, Primitive x, Primitive labels, Primitive grad,
@@ -225,8 +232,15 @@ struct LibTorch
 // On a CPU, only products and convs gain from 16 bits. f16 is emulated there, which shows what a GPU would do.
 template <class O, class... Rest>
 auto LibTorch::run(const detail::Lowered<O>& lowered, Primitive first, Rest... rest) -> Result<LibTorch, O> {
+  if constexpr (!detail::AnyRecurrence<O>) {
+    // A GPU is limited by its memory's bandwidth between products, so it leaves their results in 16 bits.
+    if (meta(first).device.type == DeviceType::cuda) {
+      return detail::map_operand(detail::libtorch::widened_lazily,
+                                 lowered.template on_narrowed<LibTorch>(std::move(first), std::move(rest)...));
+    }
+  }
   const bool gains = (detail::AnyProduct<O> || detail::AnyConv<O>) && detail::libtorch::has_cpu_bf16();
-  if (gains || lowered.dtype == DType::f16 || meta(first).device != Device::cpu())
+  if (gains || lowered.dtype == DType::f16)
     return lowered.template with_casts<LibTorch>(std::move(first), std::move(rest)...);
   return apply<LibTorch>(lowered.op, std::move(first), std::move(rest)...);
 }

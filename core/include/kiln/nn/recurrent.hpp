@@ -4,7 +4,7 @@
 
 #include "kiln/nn/activation.hpp"
 #include "kiln/nn/linear.hpp"
-#include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/fused.hpp"
 #include "kiln/ops/recurrence.hpp"
 
 namespace kiln {
@@ -153,8 +153,8 @@ struct RecurrentFields {
                               direction == 1};
       const Tensor<B, 1> bias =
           own.bias_hh ? own.bias_hh->get() : Tensor<B, 1>::zeros({own.weight_hh.size(0)}, x.options());
-      if constexpr (is_lstm && RunsFusedLstm<B>) {
-        if (!is_valid && takes_fused_lstm<B>(x.primitive())) {
+      if constexpr (is_lstm && RunsFusedKernels<B>) {
+        if (!is_valid && takes_fused_kernels<B>(x.primitive())) {
           const auto fused = call_untyped<B>(FusedLstm{op.reverse}, x, select(first, 0, index), own.weight_ih.get(),
                                              own.weight_hh.get(), own.bias_ih ? own.bias_ih->get() + bias : bias);
           const auto [output, state] = outputs_and_state<B>(fused[0], op.reverse);

@@ -27,28 +27,21 @@ class SharedBatch {
   SharedBatch* outer_;
 };
 
-/// The arithmetic on channels that turns a batch norm over one part into that over the whole batch. All arrays are [C].
+/// The arithmetic on channels that turns a batch norm over one part into that over the whole batch. Each array has
+/// a row [C] for each quantity.
 class SharedStatistics {
  public:
-  /// `mean` and `inverse_std` are those of this part's `count` values in each channel.
-  SharedStatistics(SharedBatch& batch, std::int64_t count, const TensorData& mean, const TensorData& inverse_std,
-                   double eps);
+  /// `own` has the mean and the inverse standard deviation of this part's `count` values in each channel.
+  SharedStatistics(SharedBatch& batch, std::int64_t count, const TensorData& own, double eps);
 
   std::int64_t count() const { return count_; }
-  TensorData mean() const;
-  /// With `eps` added.
-  TensorData variance() const;
-  /// The whole's inverse standard deviation over the part's.
-  TensorData stretch() const;
+  /// The mean, the variance with `eps` added, and the stretch: the whole's inverse standard deviation over the part's.
+  TensorData whole() const;
 
-  /// With the weight stretched, the part's own input gradient lacks `weight * (slope * (x - its mean) + offset)`.
-  struct Correction {
-    TensorData slope;
-    TensorData offset;
-    TensorData weight_gradient;
-  };
-  /// Takes the gradients of the weight and the bias, as a batch norm over the part alone has them.
-  Correction correction(const TensorData& weight_gradient, const TensorData& bias_gradient) const;
+  /// With the weight stretched, the part's own input gradient lacks `weight * (slope * (x - its mean) + offset)`. From
+  /// the gradients of the weight and the bias, as a batch norm over the part alone has them, this gives the slope, the
+  /// offset and the weight's gradient.
+  TensorData correction(const TensorData& own_gradients) const;
 
  private:
   struct Channel {
@@ -57,8 +50,6 @@ class SharedStatistics {
     double mean = 0;
     double inverse_std = 0;
   };
-
-  TensorData each(double (*value)(const Channel&)) const;
 
   std::int64_t own_count_;
   std::int64_t count_ = 0;

@@ -23,8 +23,8 @@ namespace op {
 /// [N, H, L, V]. Each of the G key heads serves H / G adjacent query heads. `mask` broadcasts to [N, H, L, S]; it is
 /// true where a query may look, or a float that is added to the scores. A query that sees no key gives zeros.
 ///
-/// The second result is the logarithm of each softmax's denominator, [N, H, L], or 0 for such a query. It has no
-/// gradient, and is f32 for 16-bit inputs.
+/// The second result, [N, H, L], serves only the backward op. It has no gradient, and is f32 for 16-bit inputs. The
+/// decomposition gives the logarithm of each softmax's denominator there, or 0 for such a query.
 struct Attention {
   static constexpr std::string_view name = "attention";
   static constexpr Gradient gradient = Gradient::rule;
@@ -32,7 +32,11 @@ struct Attention {
   static constexpr std::int64_t query_block = 256;
   AttentionOptions options;  ///< Dropout, causality and scale.
   std::uint64_t seed = 0;    ///< The same seed drops the same weights on a given device.
+  /// Whether a kernel may drop other weights than `dropout_of_block` does. Only its own backward pass can repeat those.
+  bool allows_own_dropout = false;
 
+  /// The op for a user's call. It draws a seed only if it has dropout.
+  static Attention with_next_seed(const AttentionOptions& options);
   std::array<TensorMeta, 2> infer(const TensorMeta& query, const TensorMeta& key, const TensorMeta& value,
                                   const OptionalMeta& mask) const;
   /// The scale for heads of `width`.

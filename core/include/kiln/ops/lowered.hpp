@@ -30,8 +30,14 @@ struct Lowered {
       return apply<B>(op, std::move(operands)...);  // a narrow state would lose a little in every step
     } else {
       return map_operand([](Primitive<B> y) -> Primitive<B> { return Value<B>(std::move(y)).widened(); },
-                         narrowly<B>(std::index_sequence_for<Operands...>(), std::move(operands)...));
+                         on_narrowed<B>(std::move(operands)...));
     }
+  }
+
+  /// The same without widening the results.
+  template <class B, class... Operands>
+  Result<B, O> on_narrowed(Operands... operands) const {
+    return narrowly<B>(std::index_sequence_for<Operands...>(), std::move(operands)...);
   }
 
  private:

@@ -6,7 +6,7 @@
 #include "kiln/ops/all.hpp"
 #include "kiln/ops/aten_call.hpp"
 #include "kiln/ops/compiled.hpp"
-#include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/fused.hpp"
 
 /// What stands behind `AnyBackend`: a handle that holds any backend's, and a table of one backend's kernels.
 namespace kiln::detail {
@@ -78,7 +78,7 @@ struct Runner {
   AnyHandle (*check_indices)(const IndexRange& range, AnyHandle indices) = nullptr;
 
   // These are null for a backend without such kernels.
-  bool (*suits_fused_lstm)(const AnyHandle& x) = nullptr;
+  bool (*suits_fused_kernels)(const AnyHandle& x) = nullptr;
   std::int64_t (*list_capacity)(const AnyHandle& x) = nullptr;
   AnyHandles (*add_scaled_each)(AnyHandles a, double scale, AnyHandles b) = nullptr;
   std::array<AnyHandles, 3> (*adam_step_each)(const op::AdamStep& op, std::array<AnyHandles, 4> operands) = nullptr;
@@ -135,10 +135,10 @@ Runner make_runner(TypeList<O...>) {
   runner.check_indices = [](const IndexRange& range, AnyHandle indices) {
     return wrapped<B>(check_indices<B>(range, unwrapped<B>(std::move(indices))));
   };
-  if constexpr (RunsFusedLstm<B>) {
+  if constexpr (RunsFusedKernels<B>) {
     runner.set_kernel<B, FusedLstm>();
     runner.set_kernel<B, FusedLstmBackward>();
-    runner.suits_fused_lstm = [](const AnyHandle& x) { return takes_fused_lstm<B>(unwrapped<B>(x)); };
+    runner.suits_fused_kernels = [](const AnyHandle& x) { return takes_fused_kernels<B>(unwrapped<B>(x)); };
   }
   if constexpr (requires(const Primitive<B>& x) { list_capacity(x); }) add_list_kernels<B>(runner);
   if constexpr (CallsAten<B>) {

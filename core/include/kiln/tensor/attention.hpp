@@ -28,7 +28,7 @@ template <class B>
 Tensor<B, 4> scaled_dot_product_attention(Tensor<B, 4> query, Tensor<B, 4> key, Tensor<B, 4> value,
                                           std::type_identity_t<AttentionMask<B>> mask,
                                           const AttentionOptions& options = {}) {
-  const op::Attention attention{options, options.dropout_p > 0 ? next_generator().state() : 0};
+  const op::Attention attention = op::Attention::with_next_seed(options);
   return Tensor<B, 4>(std::get<0>(apply_checked<B>(attention, std::move(query).primitive(), std::move(key).primitive(),
                                                    std::move(value).primitive(), std::move(mask.primitive))));
 }

@@ -2,12 +2,18 @@
 
 #include "kiln/autodiff/rule.hpp"
 #include "kiln/ops/attention.hpp"
+#include "kiln/ops/fused.hpp"
 
 namespace kiln {
 
 template <class B>
-Recorded<B, 2> rule(const op::Attention& op, Needs, const Value<B>& query, const Value<B>& key, const Value<B>& value,
+Recorded<B, 2> rule(op::Attention op, Needs needs, const Value<B>& query, const Value<B>& key, const Value<B>& value,
                     const std::optional<Primitive<B>>& mask) {
+  // The mask's gradient and a second derivative come from the decomposition, which must drop the same weights.
+  if constexpr (detail::HasFusedKernels<B>)
+    op.allows_own_dropout = op.allows_own_dropout && !needs[3] && detail::takes_fused_kernels<B>(query);
+  else
+    op.allows_own_dropout = false;
   const auto results = apply<B>(op, query, key, value, mask);
   return {results, [op, query, key, value, mask, results](const Value<B>& grad, Sink<B> sink) {
             auto gradients = apply<B>(op::AttentionBackward{op}, query, key, value, results[0], results[1], grad, mask);

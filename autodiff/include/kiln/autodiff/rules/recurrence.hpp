@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kiln/autodiff/rule.hpp"
-#include "kiln/ops/fused_lstm.hpp"
+#include "kiln/ops/fused.hpp"
 #include "kiln/ops/recurrence.hpp"
 
 namespace kiln {
@@ -32,9 +32,9 @@ Recorded<B, 2> rule(const detail::FusedLstm& op, Needs, const Value<B>& x, const
                     const Value<B>& weight_ih, const Value<B>& weight_hh, const Value<B>& bias) {
   const auto results = apply<B>(detail::FusedLstm{.reverse = op.reverse, .keeps_workspace = true}, x, initial,
                                 weight_ih, weight_hh, bias);
-  return {results, [=](Value<B> grad, Sink<B> sink) {
-            auto gradients = apply<B>(detail::FusedLstmBackward{op.reverse}, x, initial, weight_ih, weight_hh, bias,
-                                      results[0], results[1], std::move(grad));
+  return {results, [=, workspace = results[1]](Value<B> grad, Sink<B> sink) {
+            auto gradients = apply<B>(detail::FusedLstmBackward{}, x, initial, weight_ih, weight_hh, bias, workspace,
+                                      std::move(grad));
             for (std::size_t i = 0; i < gradients.size(); ++i) sink.give(i, std::move(gradients[i]));
           }};
 }

@@ -21,7 +21,7 @@ Array attended(const Call& call, Promoted query, Promoted key, Promoted value, M
   if (mask && mask->dtype() != DType::boolean) mask = mask->cast(query.dtype());
   if (mask && rank > 4) mask = with_four_axes(*mask, heads_of(*mask));
   const bool drops = call.trains(dropout_p > 0);
-  const op::Attention attention{{drops ? dropout_p : 0, is_causal, scale}, drops ? next_generator().state() : 0};
+  const op::Attention attention = op::Attention::with_next_seed({drops ? dropout_p : 0, is_causal, scale});
   const Array y = run(attention, with_four_axes(query, heads), with_four_axes(key, key_heads),
                       with_four_axes(value, key_heads), handle_of(mask));
   const Shape shape = batch + y.shape().from(1);

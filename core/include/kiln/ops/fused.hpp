@@ -22,29 +22,28 @@ struct FusedLstm {
 struct FusedLstmBackward {
   static constexpr std::string_view name = "lstm_backward";
   static constexpr Gradient gradient = Gradient::none;
-  bool reverse = false;
 
   static std::array<TensorMeta, 5> infer(const TensorMeta& x, const TensorMeta& initial, const TensorMeta& weight_ih,
-                                         const TensorMeta& weight_hh, const TensorMeta& bias, const TensorMeta&,
-                                         const TensorMeta&, const TensorMeta&) {
+                                         const TensorMeta& weight_hh, const TensorMeta& bias,
+                                         const TensorMeta& /*workspace*/, const TensorMeta& /*grad*/) {
     return {x, initial, weight_ih, weight_hh, bias};
   }
 };
 
-/// Such a backend declares `suits_fused_lstm` beside its primitive.
+/// Such a backend declares `suits_fused_kernels` beside its primitive. It may also have a fused attention with dropout.
 template <class B>
-concept HasFusedLstm = requires(const Primitive<B>& x) { suits_fused_lstm(x); } && Implements<B, FusedLstm>;
+concept HasFusedKernels = requires(const Primitive<B>& x) { suits_fused_kernels(x); } && Implements<B, FusedLstm>;
 
 /// A fused kernel has a first derivative, but no second, so one `Autodiff` may stand around its backend.
 template <class B>
-concept RunsFusedLstm = HasFusedLstm<B> || (AutodiffBackend<B> && HasFusedLstm<typename B::Inner>);
+concept RunsFusedKernels = HasFusedKernels<B> || (AutodiffBackend<B> && HasFusedKernels<typename B::Inner>);
 
-template <RunsFusedLstm B>
-bool takes_fused_lstm(const Primitive<B>& x) {
-  if constexpr (HasFusedLstm<B>)
-    return suits_fused_lstm(x);
+template <RunsFusedKernels B>
+bool takes_fused_kernels(const Primitive<B>& x) {
+  if constexpr (HasFusedKernels<B>)
+    return suits_fused_kernels(x);
   else
-    return suits_fused_lstm(B::inner(x));
+    return suits_fused_kernels(B::inner(x));
 }
 
 /// The first result of `FusedLstm` as h after each step, and the last h and c side by side.

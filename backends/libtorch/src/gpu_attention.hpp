@@ -1,0 +1,14 @@
+#pragma once
+
+#include "aten.hpp"
+
+/// Attention on a GPU, through the kernel that PyTorch would pick: cuDNN's, the flash one or the memory-efficient one.
+namespace kiln::detail::libtorch::gpu_attention {
+
+bool takes(const op::Attention& op, const Handle& query);
+Pair forward(const op::Attention& op, Handle query, Handle key, Handle value, std::optional<Handle> mask);
+/// `saved` is the second result of `forward`.
+Triple backward(const op::Attention& op, Handle query, Handle key, Handle value, std::optional<Handle> mask,
+                Handle saved, Handle grad);
+
+}  // namespace kiln::detail::libtorch::gpu_attention
