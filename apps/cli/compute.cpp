@@ -45,7 +45,7 @@ void ComputeFlags::add_to(CLI::App& app) {
   app.add_flag("--deterministic", gpu.deterministic, "On a GPU, give the same bits in each run, as a CPU does");
   add_choice(
       app, "--tf32", {"on", "off"}, [this](const std::string& word) { gpu.tf32 = word == "on"; },
-      "On a GPU, round f32 operands to TF32; by default only those of convs");
+      "On a GPU, round f32 operands to TF32; by default only those of convs and LSTMs");
   app.add_flag("--json", json, "End with the result as JSON");
 }
 

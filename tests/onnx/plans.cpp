@@ -62,6 +62,39 @@ TEST_CASE("a plan recognises attention with any mask", "[onnx]") {
     CHECK(planned_ops(attention_with(mask), {1, 2, 2, 4}) == Names{"attention"});
 }
 
+TEST_CASE("a dynamically quantized layer is one integer product, with its scales and its bias", "[onnx]") {
+  const Names ops = planned_ops(R"(g (float[2, 3, 2] x) => (float[2, 3, 2] y)
+    <int8[2, 2] w = {1, -2, 100, 4}, int8[2] z = {0, 3}, float[2] s = {0.5, 2}, float[2] b = {1, -1}> {
+    q, scale, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, zero, z) f = Cast <to = 1> (p)
+    both = Mul(scale, s) h = Mul(f, both) y = Add(b, h) })",
+                                {2, 3, 2});
+  CHECK(std::ranges::count(ops, "integer_linear") == 1);
+  CHECK(std::ranges::count(ops, "add") + std::ranges::count(ops, "cast") == 0);
+}
+
+TEST_CASE("layers between QuantizeLinear and DequantizeLinear multiply in integers, and give what floats do",
+          "[onnx]") {
+  // With 0 added, the weight is only floats.
+  const auto graph = [](const std::string& layer, const std::string& axis, const std::string& weight) {
+    return R"(g (float[1, 2, 2, 2] x) => (float[] y) <int8[2, 2] w = {1, -2, 100, 4}, int8[2, 2, 1, 2] k = {1, 2, 3, -4, 5, 6, -7, 8},
+      int8[2] z = {0, 3}, float[2] s = {0.5, 2}, float[2] b = {1, -1}, float step = {0.02}, int8 zero = {-5}, float nothing = {0}> {
+      q = QuantizeLinear(x, step, zero) a = DequantizeLinear(q, step, zero) rows = Flatten <axis = 3> (q) flat = DequantizeLinear(rows, step, zero)
+      given = DequantizeLinear <axis = )" +
+           axis + "> (" + (layer.starts_with("Conv") ? "k" : "w") + ", s, z) f = " + weight + " y = " + layer + " }";
+  };
+  const graph::Values<Base> inputs{{"x", Tensor<Base, 4>::randn({1, 2, 2, 2}).primitive()}};
+  for (const auto& [layer, axis, is_exact] : {std::tuple("MatMul(a, f)", "1", true),
+                                              {"MatMul(a, f)", "0", false},
+                                              {"Gemm <transB = 1> (flat, f, b)", "0", true},
+                                              {"Conv <pads = [0, 1, 0, 0]> (a, f, b)", "0", true}}) {
+    CAPTURE(layer, axis);
+    const std::string direct = graph(layer, axis, "Identity(given)");
+    CHECK(std::ranges::count(planned_ops(direct, {1, 2, 2, 2}), "integer_linear") == (is_exact ? 1 : 0));
+    const auto output_of = [&](const std::string& text) { return Base::read(text_model(text).run(inputs).at("y")); };
+    CHECK(error_of(output_of(direct), output_of(graph(layer, axis, "Add(given, nothing)"))) < 1e-5);
+  }
+}
+
 TEST_CASE("a plan recognises a layer norm and a linear layer, and folds a batch norm", "[onnx]") {
   CHECK(planned_ops(R"(g (float[3, 2] x) => (float[3, 2] y)
     <int64[1] last = {-1}, float eps = {0.1}, float[2] g = {2, 3}, float[2] b = {1, -1}, float[2, 2] w = {1, 2, 3, 4}> {

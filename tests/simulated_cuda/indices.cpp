@@ -1,3 +1,5 @@
+#include <future>
+
 #include "on_gpu.hpp"
 
 namespace kiln::test {
@@ -15,9 +17,16 @@ TEST_CASE("a bad index from the host fails its own call, without a wait", "[cuda
   CHECK_THROWS_WITH(cross_entropy(Tensor<Base, 2>::zeros({3, 3}), Indices::full({3}, 3)), says("label"));
   const auto good = index_select(table, 0, slice(indices, 0, 0, 2));
   CHECK(take_counts().waits == 0);
-  // No other request learns of those.
   CHECK(good.to_vector() == Floats{12, 12});
-  Base::sync(Device::cuda());
+}
+
+TEST_CASE("of two requests on two threads, only the one with the bad index fails", "[cuda]") {
+  const RunningOn gpu(Device::cuda());
+  const auto table = Tensor<Base, 1>::from({10, 11, 12}, {3});
+  auto bad = std::async(std::launch::async, [&] { return index_select(table, 0, Indices::from({7}, {1})); });
+  bad.wait();
+  CHECK(index_select(table, 0, Indices::from({1}, {1})).item() == 11);
+  CHECK_THROWS_WITH(bad.get(), says("7"));
 }
 
 TEST_CASE("indices that a GPU has computed are checked as they are now", "[cuda]") {

@@ -81,6 +81,24 @@ TEST_CASE("between products, activations stay in bf16, but count as f32 and are 
   CHECK(max(hidden * 1.001).item() == 1.001F);
 }
 
+TEST_CASE("the square of a product in f16 does not overflow", "[cuda]") {
+  const RunningOn gpu(Device::cuda(), DType::f16);
+  const auto y = linear(Tensor<Dynamic, 2>::full({1, 16}, 20), Tensor<Dynamic, 2>::ones({1, 16}));
+  CHECK((y * y).item() == 102400);
+  CHECK((y * relu(y)).item() == 102400);
+}
+
+TEST_CASE("attention takes a view that is not aligned, and a fused layer serves a graph that is kept", "[cuda]") {
+  const RunningOn gpu(Device::cuda());
+  const auto whole = Tensor<Dynamic, 4>::randn({1, 2, 9, 18}).require_grad();
+  const auto x = slice(whole, 3, 1, 17);
+  const nn::LSTM<Dynamic> lstm{{.input_size = 32, .hidden_size = 4}};
+  const auto total = sum(lstm.forward(merge_heads(scaled_dot_product_attention(x, x, x, {.dropout_p = 0.5}))).output);
+  const TensorData first = total.backward({.keep_graph = true}).at(whole).data();
+  CHECK(error_of(total.backward().at(whole).data(), first) < 1e-6);
+  CHECK(take_counts().of("_scaled_dot_product_efficient_attention_backward") == 2);
+}
+
 TEST_CASE("a second derivative of attention sees the dropout of its forward pass", "[cuda]") {
   const RunningOn gpu(Device::cuda());
   using Twice = Autodiff<Training>;

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from trials import EXACT_STEPS, LARGE, SMALL, Bench, Trial
+from trials import EXACT_STEPS, LARGE, MOST_SECONDS, SMALL, Bench, Trial
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE / "build"
@@ -21,6 +21,7 @@ CORES = len(os.sched_getaffinity(0))
 LEEWAY = 3
 # In f32 that distance is mostly luck: whether an input of a ReLU is rounded across 0. Any below this passes.
 NEGLIGIBLE_ERROR = 1e-3
+MOST_LINES = 5
 
 
 class Report:
@@ -44,7 +45,9 @@ class Report:
                 done = subprocess.run(words, stdout=file, stderr=file, env=os.environ | variables, check=False)
                 if done.returncode != 0:
                     self.has_failed = True
-                    self.say(f"- {name}: FAILED with {done.returncode}; see {log.name}")
+                    self.say(f"- {name}: FAILED with {done.returncode}; {log.name} ends:")
+                    for line in log.read_text(errors="replace").strip().splitlines()[-MOST_LINES:]:
+                        self.say(f"  > {line[:200]}")
                     return False
         self.say(f"- {name}: passed in {time.monotonic() - start:.0f} s")
         return True
@@ -56,7 +59,7 @@ class Report:
             for precision in ("f32", "bf16"):
                 try:
                     cells = cells_of(name, precision)
-                except RuntimeError as error:
+                except (RuntimeError, subprocess.TimeoutExpired) as error:
                     cells = f"FAILED: {' '.join(str(error).split())[:300]}"
                 self.has_failed |= "FAILED" in cells
                 self.say(f"| {name} | {precision} | {cells} |")
@@ -64,8 +67,9 @@ class Report:
 
 def parity_cells(bench: Bench, name: str, precision: str) -> str:
     pytorch, kiln = Trial(bench, name, SMALL).errors(precision)
-    has_passed = kiln <= max(LEEWAY * pytorch, NEGLIGIBLE_ERROR)
-    return f"{pytorch:.1e} | {kiln:.1e} | {'passed' if has_passed else 'FAILED'}"
+    has_passed = all(ours <= max(LEEWAY * theirs, NEGLIGIBLE_ERROR) for theirs, ours in zip(pytorch, kiln, strict=True))
+    cells = [f"{errors.overall:.1e}, {errors.worst_parameter:.1e}" for errors in (pytorch, kiln)]
+    return " | ".join([*cells, "passed" if has_passed else "FAILED"])
 
 
 def speed_cells(bench: Bench, args: argparse.Namespace, name: str, precision: str) -> str:
@@ -81,7 +85,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
-    if torch.__version__ < "2.11":
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 11):
         parser.error(f"this is PyTorch {torch.__version__}, but Kiln needs 2.11 or later")
     if args.device != "cpu" and not torch.cuda.is_available():
         parser.error(f"PyTorch {torch.__version__} finds no GPU; --device cpu runs without one")
@@ -94,15 +98,19 @@ def main() -> None:
     if not report.stage("build", [configure, ["cmake", "--build", BUILD, "--parallel", CORES]]):
         sys.exit(1)
     # As in PyTorch, f32 convs may use TF32, which is too coarse for the suite.
-    suite = [BUILD / "conformance.libtorch", "--rng-seed", 1]
+    suite = ["timeout", MOST_SECONDS, BUILD / "conformance.libtorch", "--rng-seed", 1]
     report.stage("conformance", [suite], KILN_TEST_DEVICE=args.device, NVIDIA_TF32_OVERRIDE="0")
 
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         bench = Bench(BUILD / "training_steps", Path(folder), args.device)
-        report.say(f"\nThe error of the weights after {EXACT_STEPS} steps of SGD, as a share of their change in f64:")
+        report.say(
+            f"\nThe error of all weights, and of the worst parameter, as a share of {EXACT_STEPS} steps of SGD in f64:"
+        )
         report.table("PyTorch | Kiln | parity", partial(parity_cells, bench))
-        report.say("\nMilliseconds for a training step with Adam:")
+        report.say("\nMilliseconds for a training step with Adam. In bf16, Kiln's LSTM layers stay in f32:")
         report.table("batch | PyTorch | Kiln | Kiln's speed", partial(speed_cells, bench, args))
+        for warning in sorted(bench.warnings)[:MOST_LINES]:
+            report.say(f"\nKiln warned: {warning}")
     report.say(f"\n{'Something FAILED' if report.has_failed else 'All passed'}, in {time.monotonic() - start:.0f} s.")
     sys.exit(int(report.has_failed))
 

@@ -87,7 +87,7 @@ Json train(auto model, const Job& job) {
     const auto logits = model.forward(Input::from(input));
     const auto loss = cross_entropy(reshape(logits, {-1, logits.size(-1)}), Tensor<Training, 1, Int>::from(labels));
     optimizer.step(model, loss.backward());
-    return loss.item();
+    loss.item();
   };
   if (job.exact_steps == 0) {
     optim::Adam<Training> adam;
@@ -95,10 +95,9 @@ Json train(auto model, const Job& job) {
   }
   LibTorch::set_cuda_options({.tf32 = false});
   optim::SGD<Training> sgd{{.lr = job.lr, .momentum = 0.9}};
-  double loss = 0;
-  for (std::int64_t i = 0; i < job.exact_steps; ++i) loss = step(sgd);
+  for (std::int64_t i = 0; i < job.exact_steps; ++i) step(sgd);
   save_parameters(model, job.weights_file);
-  return Json::object({{"loss", loss}});
+  return Json::object({});
 }
 
 template <class Model>

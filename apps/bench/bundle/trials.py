@@ -4,9 +4,10 @@ import copy
 import json
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import torch
 from plain_twins import Config, Gpt, Llama, resnet50
@@ -47,10 +48,18 @@ MAKERS: dict[str, Callable[[Config], nn.Module]] = {
 }
 EXACT_STEPS = 3
 EXACT_LR = 0.01
+MOST_SECONDS = 300
 
 
 def flat_weights(model: nn.Module) -> Tensor:
     return torch.cat([weight.detach().flatten().cpu() for weight in model.parameters()])
+
+
+class Errors(NamedTuple):
+    """How far weights end from those of f64, as a share of the way that those have moved."""
+
+    overall: float
+    worst_parameter: float
 
 
 @dataclass
@@ -58,6 +67,8 @@ class Bench:
     program: Path
     folder: Path
     device: str
+    # ATen warns where it leaves a fast path.
+    warnings: set[str] = field(default_factory=set)
 
 
 class Trial:
@@ -92,9 +103,12 @@ class Trial:
         }
         job_file = self.bench.folder / "job.json"
         job_file.write_text(json.dumps(job | what))
-        done = subprocess.run([self.bench.program, job_file], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [self.bench.program, job_file], capture_output=True, text=True, check=False, timeout=MOST_SECONDS
+        )
         if done.returncode != 0:
             raise RuntimeError(f"Kiln ended with {done.returncode}: {done.stderr.strip()}")
+        self.bench.warnings.update(done.stderr.splitlines())
         result: dict[str, float] = json.loads(done.stdout)
         return result
 
@@ -111,10 +125,14 @@ class Trial:
             optimizer = torch.optim.Adam(model.parameters(), fused=True)
         torch.backends.cudnn.allow_tf32 = not is_exact
 
+        def upload(values: Tensor) -> Tensor:
+            return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values
+
         def step() -> float:
+            batch, labels = upload(x), upload(self.labels)
             optimizer.zero_grad()
             with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
-                loss = nn.functional.cross_entropy(model(x.to(device)).flatten(0, -2), self.labels.to(device))
+                loss = nn.functional.cross_entropy(model(batch).flatten(0, -2), labels)
             loss.backward()
             optimizer.step()
             return float(loss.item())
@@ -127,13 +145,21 @@ class Trial:
             step()
         return flat_weights(model)
 
-    def errors(self, precision: str) -> tuple[float, float]:
-        """How far PyTorch's weights and Kiln's end from those of f64, as shares of the way that those have moved."""
+    def errors(self, precision: str) -> tuple[Errors, Errors]:
+        """Those of PyTorch and of Kiln."""
         exact = self.trained_by_pytorch("f64")
         self.in_kiln(precision, exact_steps=EXACT_STEPS, lr=EXACT_LR)
         kiln = torch.from_file(str(self.bench.folder / "weights"), size=exact.numel(), dtype=torch.float32)
-        moved = (exact - flat_weights(self.model)).norm()
-        return float((self.trained_by_pytorch(precision) - exact).norm() / moved), float((kiln - exact).norm() / moved)
+        sizes = [weight.numel() for weight in self.model.parameters()]
+
+        def distances(weights: Tensor) -> Tensor:
+            return torch.stack([part.norm() for part in (weights - exact).split(sizes)])
+
+        def errors_of(weights: Tensor) -> Errors:
+            off, moved = distances(weights), distances(flat_weights(self.model))
+            return Errors(float(off.norm() / moved.norm()), float((off / moved).max()))
+
+        return errors_of(self.trained_by_pytorch(precision)), errors_of(kiln)
 
     def times(self, precision: str, seconds: float, rounds: int) -> tuple[float, float]:
         """The milliseconds of PyTorch's step and of Kiln's. They take turns, and each has the device to itself."""

@@ -1,5 +1,4 @@
-#include "fusion.hpp"
-#include "linear.hpp"
+#include "chain.hpp"
 #include "runs.hpp"
 #include "strided.hpp"
 
@@ -28,21 +27,15 @@ Nonlinearity nonlinearity_of(const op::Hardtanh& op) {
       .kind = Nonlinearity::Kind::clamp, .low = static_cast<float>(op.min_val), .high = static_cast<float>(op.max_val)};
 }
 
-/// One element's cost, in simple elementwise operations.
-Index work_of(const Nonlinearity& function) { return function.kind > Nonlinearity::Kind::leaky_relu ? 4 : 1; }
-
 Handle activate(const Nonlinearity& function, Handle x) {
-  if (std::optional<Handle> fused = fuse_activation_into_linear(x, function)) return std::move(*fused);
-  if (std::optional<Handle> fused = fuse_activation(x, function)) return std::move(*fused);
+  if (std::optional<Handle> chained = chain_activation(function, x)) return std::move(*chained);
   const DType dtype = Cpu::meta(x).dtype;
   const Array in = widened(take(std::move(x)));
   return wrap(converted(map(in.meta, {&in}, ActivationRun{function}, work_of(function)), dtype));
 }
 
 Handle activate_backward(const Nonlinearity& function, Handle x, Handle grad) {
-  if (function.is_clamp()) {
-    if (std::optional<Handle> fused = fuse_clamp_backward(function, x, grad)) return std::move(*fused);
-  }
+  if (std::optional<Handle> chained = chain_activation_backward(function, x, grad)) return std::move(*chained);
   const DType dtype = Cpu::meta(x).dtype;
   const Array in = widened(take(std::move(x)));
   const Array dy = widened(take(std::move(grad)));

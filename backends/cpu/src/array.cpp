@@ -91,7 +91,7 @@ std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, I
   if (storage->packed != nullptr) return storage->packed;
   auto fresh = std::make_shared<const Buffer<std::byte>>(bytes);
   pack(fresh->get());
-  if (is_reused) storage->packed = fresh;
+  if (is_reused || storage->is_read_only) storage->packed = fresh;
   return fresh;
 }
 

@@ -79,8 +79,8 @@ struct Array {
   /// Broadcast to `shape`.
   Array expanded(const Shape& shape) const;
 
-  /// The result of `pack`, whose layout `key` identifies. The storage keeps it from the second use on; in training, a
-  /// write follows the first.
+  /// The result of `pack`, whose layout `key` identifies. The storage keeps it from the second use on, since in
+  /// training a write follows the first, or at once if it is read-only.
   std::shared_ptr<const Buffer<std::byte>> packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const;
   /// For a kernel that can do without: null on the first use, and when such copies take `most_optional_bytes`.
   std::shared_ptr<const Buffer<std::byte>> packed_if_reused(std::vector<Index> key, Index bytes,

@@ -86,8 +86,8 @@ class Backlog {
 /// Whether this thread has looked at a tensor with outside users since it last deferred one.
 thread_local bool has_met_shared_memory = false;
 
-/// A small result that nobody reads would keep its large operands alive for good. So each thread has at most one such
-/// result waiting, which is enough for the ops after it to be fused into it.
+/// A result that nobody reads would keep its operands alive for good, which may be far larger. So each thread has at
+/// most one such result waiting, which is enough for the ops after it to be fused into it.
 class WaitingResult {
  public:
   WaitingResult() = default;
@@ -107,7 +107,8 @@ class WaitingResult {
 
 void limit_what_is_kept(const std::shared_ptr<State>& state) {
   constexpr Index harmless_ratio = 8;
-  if (state->recipe->kept_bytes() > harmless_ratio * static_cast<Index>(state->meta.byte_count()))
+  if (state->recipe->is_costly_to_keep() ||
+      state->recipe->kept_bytes() > harmless_ratio * static_cast<Index>(state->meta.byte_count()))
     of_this_thread<WaitingResult>().replace_by(state);
 }
 

@@ -19,6 +19,8 @@ class Recipe {
   virtual Array make(const TensorMeta& meta) const = 0;
   /// The size of the storage that it keeps alive, if that may be far more than its result's.
   virtual Index kept_bytes() const { return 0; }
+  /// Whether it keeps several operands as large as its result alive, and no later kernel is expected to read it.
+  virtual bool is_costly_to_keep() const { return false; }
   /// Whether the values are already computed and only stored in a compact form, so that `sync` can skip them.
   virtual bool is_only_an_encoding() const { return false; }
   /// Whether the handle keeps that form, so that each kernel that cannot read it has an array made for itself.

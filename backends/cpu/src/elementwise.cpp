@@ -1,8 +1,7 @@
 #include <cmath>
 
-#include "fusion.hpp"
+#include "chain.hpp"
 #include "kiln/base/elements.hpp"
-#include "linear.hpp"
 #include "runs.hpp"
 #include "strided.hpp"
 
@@ -11,9 +10,6 @@ namespace kiln {
 using namespace detail::cpu;
 
 namespace {
-
-/// The cost of a call to libm, relative to a simple elementwise operation.
-constexpr Index transcendental_work = 8;
 
 const float* floats(const void* values) { return static_cast<const float*>(values); }
 
@@ -149,6 +145,9 @@ void CastRun::operator()(Index count, void* y, const void* const* operands) cons
   if (from == DType::f32 && to == DType::u8 &&
       simd().to_bytes(count, floats(operands[0]), static_cast<std::uint8_t*>(y)))
     return;
+  if (from == DType::f32 && to == DType::i32 &&
+      simd().to_words(count, floats(operands[0]), static_cast<std::int32_t*>(y)))
+    return;
   detail::with_element(from, [&]<class From>(From) {
     detail::with_element(to, [&]<class To>(To) {
       each_element<To, From>(count, y, operands, [](From value) { return detail::convert_element<To>(value); });
@@ -162,23 +161,19 @@ Array detail::cpu::converted(Array x, DType dtype) {
 }
 
 Handle Cpu::run(const op::Unary& op, Primitive x) {
+  if (std::optional<Handle> chained = chain_unary(op.kind, x)) return std::move(*chained);
   const DType dtype = meta(x).dtype;
   const Array in = converted(take(std::move(x)), arithmetic_dtype(dtype));
-  const bool is_simple = detail::takes_integers(op.kind) || op.kind == UnaryKind::logical_not;
-  return wrap(
-      converted(map(in.meta, {&in}, UnaryRun{op.kind, in.dtype()}, is_simple ? 1 : transcendental_work), dtype));
+  return wrap(converted(map(in.meta, {&in}, UnaryRun{op.kind, in.dtype()}, work_of(op.kind)), dtype));
 }
 
 Handle Cpu::run(const op::Binary& op, Primitive a, Primitive b) {
   const TensorMeta result = meta(a).shape == meta(b).shape ? meta(a) : op.infer(meta(a), meta(b));
-  if (op.kind == BinaryKind::add && result.shape.rank() > 1) {
-    if (std::optional<Handle> fused = fuse_add_into_linear(a, b)) return std::move(*fused);
-    if (std::optional<Handle> fused = fuse_add(a, b)) return std::move(*fused);
-  }
+  if (std::optional<Handle> chained = chain_binary(op.kind, a, b)) return std::move(*chained);
   Array left = take(std::move(a));
   Array right = take(std::move(b));
   const BinaryRun kernel{op.kind, arithmetic_dtype(result.dtype)};
-  const Index work = op.kind == BinaryKind::pow || detail::is_integer_division(op.kind) ? transcendental_work : 1;
+  const Index work = work_of(op.kind);
   if (kernel.dtype == result.dtype) return wrap(map(result, {&left, &right}, kernel, work));
   left = widened(std::move(left));
   right = widened(std::move(right));

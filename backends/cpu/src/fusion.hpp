@@ -3,10 +3,10 @@
 #include "deferred.hpp"
 #include "simd/kernels.hpp"
 
-/// Recipes for f32 activations [N, C, ...]. They work line by line: a line is the pixels along the last axis of a
-/// channels-last tensor, which is short enough to stay in the cache from one step of a chain to the next.
+/// Recipes for f32 tensors that work piece by piece, so that a piece stays in the cache from one op to the next.
 namespace kiln::detail::cpu {
 
+/// A line is the pixels along the last axis of a channels-last tensor [N, C, ...].
 struct Lines {
   explicit Lines(const Shape& shape)
       : channels(shape[1]),
@@ -26,30 +26,54 @@ inline bool can_fuse(const TensorMeta& x) {
   return x.dtype == DType::f32 && x.shape.rank() >= 2 && x.shape.numel() > 0;
 }
 
-class LineRecipe : public Recipe {
+/// A recipe that can compute a piece of its result by itself.
+class PieceRecipe : public Recipe {
  public:
-  Array make(const TensorMeta& meta) const override;
-
-  /// `scratch` has room for one more line.
-  virtual void produce(Index line, float* out, float* scratch) const = 0;
-  /// Materializes the operands that cannot be read line by line. Call it before `produce`, outside parallel code.
+  /// Those of the result, which are dense.
+  virtual const Dims& strides() const = 0;
+  /// Computes `count` floats from offset `first` on. `scratch` has room for as many. Any recipe takes a line.
+  virtual void produce(Index first, Index count, float* out, float* scratch) const = 0;
+  virtual bool needs_scratch() const { return false; }
+  /// Materializes the operands that cannot be read in pieces. Call it before `produce`, outside parallel code.
   virtual void prepare() const {}
+
+ protected:
+  /// Fills `out` in pieces of `size`. `work` is one element's cost.
+  void produce_all(const Array& out, Index size, Index work) const;
 };
 
-/// Reads the lines of a tensor, from memory or through its recipe.
-class LineSource {
+/// Reads the pieces of a tensor as `strides` lay it out, from memory or through its recipe.
+class PieceSource {
  public:
-  explicit LineSource(Handle x);
+  PieceSource(Handle x, const Dims& strides, bool has_scratch);
 
-  /// Points into the tensor or into `buffer`. Both `buffer` and `scratch` have room for a line.
-  const float* read(Index line, float* buffer, float* scratch) const;
-  /// Null unless the lines come from memory.
+  /// Points into the tensor or into `buffer`.
+  const float* read(Index first, Index count, float* buffer, float* scratch) const;
+  /// Null unless the pieces come from memory.
   const Array* array() const { return recipe_ == nullptr ? &array_ : nullptr; }
 
  private:
-  Index floats_;
-  std::shared_ptr<const LineRecipe> recipe_;
+  std::shared_ptr<const PieceRecipe> recipe_;
   Array array_;
+};
+
+/// The same for the lines of a tensor.
+class LineSource {
+ public:
+  explicit LineSource(Handle x) : LineSource(Shape(Cpu::meta(x).shape), x) {}
+
+  /// Both `buffer` and `scratch` have room for a line.
+  const float* read(Index line, float* buffer, float* scratch) const {
+    return pieces_.read(line * floats_, floats_, buffer, scratch);
+  }
+  const Array* array() const { return pieces_.array(); }
+
+ private:
+  LineSource(const Shape& shape, Handle& x)
+      : floats_(Lines(shape).floats()), pieces_(std::move(x), channels_last_strides(shape), true) {}
+
+  Index floats_;
+  PieceSource pieces_;
 };
 
 /// What a norm or bias, a residual connection and an activation do: activation(x * scale + shift + residual).
@@ -67,22 +91,19 @@ struct Epilogue {
   Finish finish_at(Index offset, Index first_coefficient = 0) const;
 };
 
-/// A recipe, such as a conv's, that can apply an epilogue with one scale for each channel as it writes its result.
+/// The values of an f32 bias or scale.
+std::vector<float> coefficients_of(Handle x);
+/// `epilogue` for a layer's result before its `bias`, which may be empty, is added.
+Epilogue with_bias(Epilogue epilogue, const std::vector<float>& bias);
+
+/// A conv's recipe or a linear layer's, which applies an epilogue with one scale for each channel as it writes its
+/// result.
 class EpilogueHost : public Recipe {
  public:
-  Array make(const TensorMeta&) const override { return make_with({}); }
-  virtual Array make_with(const Epilogue& epilogue) const = 0;
+  Array make(const TensorMeta& meta) const override { return make_with(meta, {}); }
+  virtual Array make_with(const TensorMeta& meta, const Epilogue& epilogue) const = 0;
+  /// Whether its channels are the last axis of a contiguous result, and not axis 1 of a channels-last one.
+  virtual bool is_linear() const { return false; }
 };
-
-/// The host that would compute `x`, and the epilogue that it would apply. The host is null if there is none, or if
-/// another handle needs its result.
-std::pair<std::shared_ptr<const EpilogueHost>, Epilogue> host_of(const Handle& x);
-
-Handle defer_epilogue(Handle x, Epilogue epilogue);
-
-/// These return `nullopt`, and leave their operands valid, if there is nothing to fuse with.
-std::optional<Handle> fuse_activation(Handle& x, const Nonlinearity& function);
-std::optional<Handle> fuse_add(Handle& a, Handle& b);
-std::optional<Handle> fuse_clamp_backward(const Nonlinearity& clamp, Handle& y, Handle& grad);
 
 }  // namespace kiln::detail::cpu

@@ -1,4 +1,8 @@
+#include <numeric>
+
 #include "deferred.hpp"
+#include "simd/kernels.hpp"
+#include "strided.hpp"
 
 namespace kiln {
 
@@ -7,6 +11,12 @@ using namespace detail::cpu;
 namespace {
 
 bool has_nll_kernel(const TensorMeta& x) { return x.dtype == DType::f32 && x.shape.numel() > 0; }
+
+/// The logarithms of plain binary cross-entropy may be of 0, which only the decomposition takes.
+bool has_point_kernel(const op::PointLoss& loss, const TensorMeta& x) {
+  return x.dtype == DType::f32 && x.shape.numel() > 0 && loss.kind != PointLossKind::binary_cross_entropy &&
+         loss.reduction != Reduction::none;
+}
 
 class Labels {
  public:
@@ -65,6 +75,43 @@ Handle Cpu::run(const op::NllLossBackward& op, const Primitive& x, Primitive lab
     rows.as<float>()[row * shape[1] + label] = static_cast<float>(slope * share);
   });
   return wrap(rows);
+}
+
+Handle Cpu::run(const op::PointLoss& op, Primitive x, Primitive target) {
+  if (!has_point_kernel(op, meta(x))) return op.decompose<Cpu>(std::move(x), std::move(target));
+  Array values = take(std::move(x));
+  if (!values.is_dense()) values = contiguous(std::move(values));
+  const Array wanted = with_strides(take(std::move(target)), values.strides);
+  const Index parts = parts_for(values.numel(), 2);
+  std::vector<double> sums(static_cast<std::size_t>(parts));
+  split(values.numel(), parts, [&](Index part, Index first, Index last) {
+    std::array<float, 1024> losses;
+    for (Index at = first; at < last; at += std::ssize(losses)) {
+      const Index count = std::min(std::ssize(losses), last - at);
+      simd().point_loss(op.kind, static_cast<float>(op.delta), count, values.as<float>() + at, wanted.as<float>() + at,
+                        losses.data());
+      sums[part] += simd().sum(count, losses.data());
+    }
+  });
+  const double total = std::accumulate(sums.begin(), sums.end(), 0.0);
+  return run(
+      op::Full{{}, op.reduction == Reduction::mean ? total / static_cast<double>(values.numel()) : total, DType::f32});
+}
+
+Handle Cpu::run(const op::PointLossBackward& op, Primitive x, Primitive target, Primitive grad) {
+  const op::PointLoss& loss = op.options;
+  if (!has_point_kernel(loss, meta(x))) return op.decompose<Cpu>(std::move(x), std::move(target), std::move(grad));
+  const Array values = take(std::move(x));
+  const Array wanted = take(std::move(target));
+  const float factor = *take(loss.share<Cpu>(std::move(grad), values.numel())).as<float>();
+  return wrap(map(
+      values.meta, {&values, &wanted},
+      [&](Index count, void* dx, const void* const* operands) {
+        simd().point_slope(loss.kind, static_cast<float>(loss.delta), factor, count,
+                           static_cast<const float*>(operands[0]), static_cast<const float*>(operands[1]),
+                           static_cast<float*>(dx));
+      },
+      2));
 }
 
 }  // namespace kiln

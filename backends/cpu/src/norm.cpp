@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "fusion.hpp"
+#include "chain.hpp"
 #include "row_norm.hpp"
 
 namespace kiln {

@@ -47,10 +47,10 @@ void for_each_reader(const WindowAxis& axis, Index cell, const Visit& visit) {
   }
 }
 
-class UnpoolRecipe final : public LineRecipe {
+class UnpoolRecipe final : public PieceRecipe {
  public:
-  UnpoolRecipe(std::shared_ptr<const ArgmaxTaps> argmax_taps, Array grad)
-      : argmax_(std::move(argmax_taps)), grad_(std::move(grad)) {
+  UnpoolRecipe(std::shared_ptr<const ArgmaxTaps> argmax_taps, Array grad, const Shape& input)
+      : argmax_(std::move(argmax_taps)), grad_(std::move(grad)), strides_(channels_last_strides(input)) {
     const auto& [deep, high, wide] = argmax_->window.axes;
     for (Index z = 0; z < deep.input; ++z) {
       for (Index y = 0; y < high.input; ++y) {
@@ -66,7 +66,16 @@ class UnpoolRecipe final : public LineRecipe {
     starts_.push_back(readers_.size());
   }
 
-  void produce(Index line, float* out, float*) const override {
+  const Dims& strides() const override { return strides_; }
+
+  Array make(const TensorMeta& meta) const override {
+    Array out = Array::allocate(meta, strides_);
+    produce_all(out, Lines(meta.shape).floats(), 1);
+    return out;
+  }
+
+  void produce(Index first, Index line_floats, float* out, float*) const override {
+    const Index line = first / line_floats;
     const auto& [deep, high, wide] = argmax_->window.axes;
     const Index channels = grad_.shape()[1];
     const Index first_line = line / (deep.input * high.input) * deep.output * high.output;
@@ -88,6 +97,7 @@ class UnpoolRecipe final : public LineRecipe {
 
   std::shared_ptr<const ArgmaxTaps> argmax_;
   Array grad_;
+  Dims strides_;
   /// For each input line of one sample, the output lines that read it.
   std::vector<std::size_t> starts_;
   std::vector<Reader> readers_;
@@ -154,7 +164,8 @@ Handle MaxPoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op,
   if (argmax_taps == nullptr || !can_fuse(input) || argmax_taps->window != op.options.window(input).lifted_to(3)) {
     return op.template decompose<Cpu>(std::move(x), std::move(grad), std::move(indices));
   }
-  return defer(input, std::make_shared<UnpoolRecipe>(std::move(argmax_taps), channels_last(take(std::move(grad)))));
+  return defer(
+      input, std::make_shared<UnpoolRecipe>(std::move(argmax_taps), channels_last(take(std::move(grad))), input.shape));
 }
 
 template struct MaxPoolKernels<1>;

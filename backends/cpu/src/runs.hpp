@@ -53,6 +53,16 @@ struct ActivationBackwardRun {
 
 Nonlinearity nonlinearity_of(const op::Activation& op);
 
+/// One element's cost, in simple elementwise operations.
+inline constexpr Index transcendental_work = 8;
+inline Index work_of(UnaryKind kind) {
+  return takes_integers(kind) || kind == UnaryKind::logical_not ? 1 : transcendental_work;
+}
+inline Index work_of(BinaryKind kind) {
+  return kind == BinaryKind::pow || is_integer_division(kind) ? transcendental_work : 1;
+}
+inline Index work_of(const Nonlinearity& function) { return function.kind > Nonlinearity::Kind::leaky_relu ? 4 : 1; }
+
 /// The dtype in which the runs compute on `dtype`. Logical functions keep their bools.
 inline DType arithmetic_dtype(DType dtype) { return dtype == DType::boolean ? dtype : accumulator_of(dtype); }
 

@@ -51,7 +51,8 @@ std::optional<at::Tensor> flash_bias(const std::optional<at::Tensor>& bias) {
 
 std::array<Handle, 2> LibTorch::run(const op::Attention& op, Primitive query, Primitive key, Primitive value,
                                     std::optional<Primitive> mask) {
-  if (gpu_attention::takes(op, query)) return gpu_attention::forward(op, query, key, value, mask);
+  if (gpu_attention::takes(op, query, value, mask.has_value()))
+    return gpu_attention::forward(op, query, key, value, mask);
   std::optional<FlashCall> call = FlashCall::of(op, query, value, mask);
   if (!call) return op.decompose<LibTorch>(query, key, value, mask);
   return kernel(
@@ -66,7 +67,7 @@ std::array<Handle, 2> LibTorch::run(const op::Attention& op, Primitive query, Pr
 std::array<Handle, 3> LibTorch::run(const op::AttentionBackward& op, Primitive query, Primitive key, Primitive value,
                                     Primitive output, Primitive log_sums, Primitive grad,
                                     std::optional<Primitive> mask) {
-  if (gpu_attention::takes(op.options, query))
+  if (gpu_attention::takes(op.options, query, value, mask.has_value()))
     return gpu_attention::backward(op.options, query, key, value, mask, log_sums, grad);
   std::optional<FlashCall> call = FlashCall::of(op.options, query, value, mask);
   // The kernel takes the weights to be exp(score - log_sum). Where a mask adds -1e9 to a whole row, rounding has taken

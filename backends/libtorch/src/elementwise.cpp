@@ -100,8 +100,10 @@ Handle LibTorch::run(const op::SpecialBinary& op, Primitive a, Primitive b) {
 }
 
 Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {
-  // A gate stays in 16 bits. A sum does not, since residual streams and gradients add up many terms.
-  if (op.kind == BinaryKind::mul && is_narrow(a) && is_narrow(b))
+  // A gate stays in bf16. A sum does not, since residual streams and gradients add up many terms. Nor does a square,
+  // which is mostly a norm's, or a product in f16, which may overflow.
+  const auto is_in_bf16 = [](const Handle& x) { return is_narrow(x) && meta(as_held(x)).dtype == DType::bf16; };
+  if (op.kind == BinaryKind::mul && is_in_bf16(a) && is_in_bf16(b) && !is_same_tensor(a, b))
     return widened_lazily(run(op, as_held(std::move(a)), as_held(std::move(b))));
   leave_widening_to_aten(a, b);
   return kernel(

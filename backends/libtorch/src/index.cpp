@@ -5,6 +5,18 @@ namespace kiln {
 
 using namespace detail::libtorch;
 
+namespace {
+
+/// With one entry along each axis that is only expanded.
+at::Tensor without_repeats(at::Tensor x) {
+  for (std::int64_t dim = 0; dim < x.dim(); ++dim) {
+    if (x.stride(dim) == 0) x = x.narrow(dim, 0, 1);
+  }
+  return x;
+}
+
+}  // namespace
+
 // On a GPU, a bad index would trip an assertion, after which the process can use that GPU no more.
 Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
   return kernel(
@@ -12,7 +24,7 @@ Handle LibTorch::check_indices(const IndexRange& range, Primitive indices) {
       [&](at::Tensor given) {
         if (given.is_meta() || given.numel() == 0) return given;
         const auto* copy = attached<HostCopy>(given);
-        const at::Tensor on_host = (copy != nullptr ? copy->values : given.cpu()).contiguous();
+        const at::Tensor on_host = without_repeats(copy != nullptr ? copy->values : given).cpu().contiguous();
         bool counts_from_end = false;
         for (const std::int64_t index : std::span(on_host.const_data_ptr<std::int64_t>(), on_host.numel())) {
           if (range.from_end && index < 0 && index >= -range.limit)

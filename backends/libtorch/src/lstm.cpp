@@ -61,7 +61,7 @@ Pair LibTorch::run(const detail::FusedLstm& op, Primitive x, Primitive initial, 
           return std::tuple(lstm_layer(op, input, rest...), workspace);
         }
         const Tape tape({input, rest...},
-                        [&](const Tape::Tensors& in) { return lstm_layer(op, in[0], in[1], in[2], in[3], in[4]); });
+                        [op](const Tape::Tensors& in) { return lstm_layer(op, in[0], in[1], in[2], in[3], in[4]); });
         attach(workspace, tape);
         return std::tuple(tape.output(), workspace);
       },

@@ -71,6 +71,21 @@ Replacement as_linear(const Expression& y) {
   return y.make(op::Linear{}, {y[0], y[1].transposed()});
 }
 
+Replacement as_integer_linear(const Expression& y) {
+  for (const auto& [floats, scale] : y.either_way(BinaryKind::mul)) {
+    if (floats.as<op::Cast>() == nullptr || !floats.has_one_reader() || floats.shape() != y.shape()) continue;
+    const Expression sums = floats[0].as<op::Reshape>() != nullptr ? floats[0][0] : floats[0];
+    if (sums.as<op::IntegerProduct>() == nullptr || y.shape().rank() == 0) continue;
+    const Shape columns = sums.shape().from(1);
+    const bool is_for_columns = scale.shape().numel() == 1 || scale.shape() == columns;
+    if (y.shape().size(-1) != columns[0] || !is_for_columns) continue;
+    const Expression a = sums[0].reshaped(y.shape().with(y.shape().rank() - 1, sums[0].shape()[1]));
+    return y.make(op::IntegerLinear{},
+                  {a, sums[1], sums[2], sums[3], y.make(op::Expand{columns.dims()}, {flat(scale)})});
+  }
+  return std::nullopt;
+}
+
 Replacement as_row_norm(const Expression& y) {
   for (const auto& [normalized, weight] : y.either_way(BinaryKind::mul)) {
     const auto found = is_row_for(weight, normalized) ? divided_by_rms(normalized) : std::nullopt;
@@ -87,6 +102,8 @@ Replacement with_bias_inside(const Expression& y) {
   for (const auto& [x, bias] : y.either_way(BinaryKind::add)) {
     if (!is_row_for(bias, x) || !x.has_one_reader()) continue;
     if (x.as<op::Linear>() != nullptr && x.operand_count() == 2) return y.make(op::Linear{}, {x[0], x[1], flat(bias)});
+    if (x.as<op::IntegerLinear>() != nullptr && x.operand_count() == 5)
+      return y.make(op::IntegerLinear{}, {x[0], x[1], x[2], x[3], x[4], flat(bias)});
     const auto* norm = x.as<op::Norm>();
     if (norm != nullptr && norm->kind == NormKind::layer_norm && x[2].shape().rank() == 1)
       return y.make(*norm, {x[0], x[1], y.make(op::Binary{BinaryKind::add}, {x[2], flat(bias)})});

@@ -6,8 +6,8 @@ namespace {
 Trace::Id after_rules(const Expression& y) {
   // In other dtypes, a fused op may round too differently.
   if (y.is_constant() || y.meta().dtype != DType::f32 || y.shape().numel() == 0) return y.id();
-  for (const auto rule :
-       {as_activation, as_hardtanh, as_attention, as_linear, as_row_norm, with_bias_inside, with_batch_norm_folded}) {
+  for (const auto rule : {as_activation, as_hardtanh, as_attention, as_linear, as_integer_linear, as_row_norm,
+                          with_bias_inside, with_batch_norm_folded}) {
     const Replacement found = rule(y);
     // The shapes differ if a constant's broadcast added axes.
     if (found && found->meta() == y.meta()) return found->id();

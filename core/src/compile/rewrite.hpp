@@ -70,6 +70,7 @@ Replacement as_activation(const Expression& y);
 Replacement as_hardtanh(const Expression& y);
 Replacement as_attention(const Expression& y);
 Replacement as_linear(const Expression& y);
+Replacement as_integer_linear(const Expression& y);
 Replacement as_row_norm(const Expression& y);
 Replacement with_bias_inside(const Expression& y);
 Replacement with_batch_norm_folded(const Expression& y);

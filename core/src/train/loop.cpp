@@ -5,7 +5,7 @@
 #include <set>
 
 #include "checkpoint.hpp"
-#include "events.hpp"
+#include "history_files.hpp"
 #include "kiln/nn/lora.hpp"
 #include "progress.hpp"
 
@@ -354,15 +354,12 @@ class Loop {
   }
 
   /// All of these follow from the checkpoint at an epoch's end, so writing them again does no harm.
-  void write_results(const StateDict& tensors) const {
+  void write_results(const StateDict& tensors) {
     if (folder_ == nullptr) return;
     const io::TensorFile weights{tensors, options_.metadata};
     if (!learner_.has_lora()) io::weights_format.write(folder_->weights_file(), weights);
     if (state_.best_step == state_.step) io::weights_format.write(folder_->best_weights_file(), weights);
-    std::string lines;
-    for (const std::string& line : state_.history) lines += line + '\n';
-    io::write_file(folder_->metrics_file(), lines);
-    write_events(folder_->events_file(), history(), options_.validation_name, state_.start_time);
+    history_files_.update(*folder_, state_.history, options_.validation_name, state_.start_time);
   }
 
   Learner& learner_;
@@ -378,6 +375,7 @@ class Loop {
   /// Tensors such as masks, which held an infinity from the start.
   std::set<std::string> never_finite_;
   RunState state_;
+  HistoryFiles history_files_;
   /// Only for `restore_best`. A run with a folder has them in a file.
   StateDict best_weights_;
   std::int64_t loss_read_interval_ = loss_read_interval_of(options_, learner_.device());

@@ -224,6 +224,48 @@ TEST_CASE("recurrent layers are right when threads share the hidden units", "[cp
   check(nn::GRU<Cpu>{options});
 }
 
+TEST_CASE("chains of elementwise ops on large tensors equal their steps, in any layout", "[cpu]") {
+  const auto x = noise<3>({4, 130, 130});
+  const auto y = noise<3>({4, 130, 130});
+  const auto long_chain = [](const auto& a, const auto& b) { return 2 / (exp(tanh(1 - a * b) * 0.5 + b - a * a) + 1); };
+  check_against_f64(long_chain, x, y);
+  check_against_f64([&](const auto& a, const auto& b) { return long_chain(transpose(a, 1, 2), transpose(b, 1, 2)); }, x,
+                    y);
+  check_against_f64([&](const auto& a, const auto& b) { return long_chain(a, transpose(b, 1, 2)); }, x, y);
+  check_against_f64([](const auto& a, const auto& b) { return b - (silu(a) * b - gelu(b * 3)) * slice(a, 1, 0, 1); }, x,
+                    y);
+  check_against_f64(
+      [](const auto& a, const auto& w) {
+        const auto shared = relu(linear(a, w) + a) * 2 - 1;
+        return sigmoid(linear(shared, w) * 0.1 - shared) + shared;
+      },
+      x, noise<2>({130, 130}));
+}
+
+TEST_CASE("a chain writes over no tensor that is read again, and many sums keep few operands alive", "[cpu]") {
+  const auto x = Tensor<Cpu, 1>::ones({1 << 17});
+  const auto doubled = x * 2;
+  const auto first = doubled + 1;
+  CHECK(max((x + 0) * 5 + doubled).item() == 7);
+  CHECK((max(first).item() == 3 && max(doubled).item() == 2 && max(x).item() == 1));
+
+  std::vector<Tensor<Cpu, 1>> totals(20, x);
+  const std::size_t before = detail::buffer_pool::usage().live;
+  for (int round = 0; round < 4; ++round) {
+    for (Tensor<Cpu, 1>& total : totals) total = std::move(total) + Tensor<Cpu, 1>::ones({1 << 17});
+  }
+  CHECK(detail::buffer_pool::usage().live - before <= 22 * (sizeof(float) << 17));
+  CHECK(max(totals[3]).item() == 5);
+}
+
+TEST_CASE("point losses are right when threads share them", "[cpu]") {
+  const auto x = noise<2>({300, 301});
+  const auto target = Tensor<Training, 2>::rand({301, 300});
+  check_against_f64([](const auto& a, const auto& b) { return mse_loss(a, transpose(b)); }, x, target);
+  check_against_f64([](const auto& a, const auto& b) { return binary_cross_entropy_with_logits(transpose(a) * 30, b); },
+                    x, target);
+}
+
 TEST_CASE("threads add up the gradients of repeated rows", "[cpu]") {
   const WithThreads threads(3);
   check_against_f64(

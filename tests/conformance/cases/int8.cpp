@@ -85,7 +85,29 @@ TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
     });
     const Arrays inputs{a.as(DType::u8), a_zero.as(DType::u8), b.as(DType::u8), b_zero.as(DType::u8)};
     CHECK(subject::run(op::IntegerProduct{}, inputs)[0] == expected.as(DType::i32));
+
+    const Grid scale = dice.normal({right[1]});
+    const Grid bias = dice.normal({right[1]});
+    const Grid scaled = Grid::of({1, left[0], right[1]}, [&](const Dims& at) {
+      return expected[{at[1], at[2]}] * scale[{at[2]}] + bias[{at[2]}];
+    });
+    const Arrays of_layer{
+        inputs[0].reshape(Shape{1} + left), inputs[1], inputs[2], inputs[3], scale.as(DType::f32), bias.as(DType::f32)};
+    check_close(subject::run(op::IntegerLinear{}, of_layer)[0], scaled.as(DType::f32));
   }
+}
+
+TEST_CASE("quantize_dynamically spans the range and 0, and rounds halves to even", "[int8]") {
+  const auto check = [](const std::vector<double>& x, const std::vector<double>& bytes, float scale, int zero_point) {
+    const Arrays found = subject::run(op::QuantizeDynamically{}, {reals(x).cast(DType::f32)});
+    CHECK(found[0] == reals(bytes).cast(DType::u8));
+    CHECK(found[1].item<float>() == scale);
+    CHECK(found[2].item<std::int64_t>() == zero_point);
+  };
+  check({-10, 500, 1, 3, 0}, {0, 255, 5, 7, 5}, 2, 5);
+  check({255, 100}, {255, 100}, 1, 0);
+  check({-510, -2}, {0, 254}, 2, 255);
+  check({0, 0}, {0, 0}, 1, 0);
 }
 
 }  // namespace kiln::conformance

@@ -1,4 +1,5 @@
-// Stand-ins for the operators that only CUDA has. They refuse what the real ones refuse, and compute in plain steps.
+// Stand-ins for the operators that only CUDA has. They compute in plain steps, and have the real ones' demands on
+// layout.
 
 #include <ATen/ATen.h>
 #include <ATen/CPUGeneratorImpl.h>
@@ -71,7 +72,13 @@ Tensor attend(const Arguments& call, const Tensors& inputs, const Tensor& seed) 
 }
 
 Tensors attention_inputs(const Arguments& call) {
-  return {call.tensor("query"), call.tensor("key"), call.tensor("value")};
+  const Tensors inputs{call.tensor("query"), call.tensor("key"), call.tensor("value")};
+  for (const Tensor& x : inputs) {
+    for (const std::int64_t elements : {x.storage_offset(), x.stride(0), x.stride(1), x.stride(2)})
+      TORCH_CHECK(elements * x.element_size() % 16 == 0,
+                  "attention needs each head to start at a multiple of 16 bytes");
+  }
+  return inputs;
 }
 
 Tensor dropout_seed(const Arguments& call) {

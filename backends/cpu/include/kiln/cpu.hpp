@@ -126,6 +126,8 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
   static Primitive run(const op::NllLossBackward& op, const Primitive& x, Primitive labels, Primitive grad,
                        std::optional<Primitive> weight);
+  static Primitive run(const op::PointLoss& op, Primitive x, Primitive target);
+  static Primitive run(const op::PointLossBackward& op, Primitive x, Primitive target, Primitive grad);
 
   static Primitive run(const op::Reduce& op, Primitive x);
   static Primitive run(const op::ArgReduce& op, Primitive x);
@@ -152,6 +154,9 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
   static Primitive run(const op::ConvWeightLayout& op, Primitive weight);
   static Primitive run(const op::RoundWeights& op, Primitive matrix);
   static Primitive run(const op::IntegerProduct& op, Primitive a, Primitive a_zero, Primitive b, Primitive b_zero);
+  static Primitive run(const op::IntegerLinear& op, Primitive a, Primitive a_zero, Primitive b, Primitive b_zero,
+                       Primitive scale, std::optional<Primitive> bias);
+  static std::array<Primitive, 3> run(const op::QuantizeDynamically& op, Primitive x);
 
   // bf16 is rounded to while operands are packed. f16 is emulated, which shows what a GPU would do.
   template <class O, class... Operands>

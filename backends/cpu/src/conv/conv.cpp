@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "chain.hpp"
 #include "conv/methods.hpp"
 
 namespace kiln {
@@ -68,14 +69,6 @@ Array new_activation(const Shape& shape, DType dtype) {
   return Array::allocate({shape, dtype}, channels_last_strides(shape));
 }
 
-/// `epilogue` for a conv's result before its bias is added.
-Epilogue with_bias(Epilogue epilogue, const std::vector<float>& bias) {
-  if (epilogue.scale.empty()) epilogue.scale.assign(bias.size(), 1);
-  epilogue.shift.resize(epilogue.scale.size());
-  for (std::size_t k = 0; k < bias.size(); ++k) epilogue.shift[k] += bias[k] * epilogue.scale[k];
-  return epilogue;
-}
-
 /// A deferred conv, so that the norm, residual add and activation after it can be fused into it.
 struct ConvRecipe final : EpilogueHost {
   ConvRecipe(const ConvProblem& geometry, Handle input, Handle filters, std::vector<float> shifts)
@@ -84,7 +77,7 @@ struct ConvRecipe final : EpilogueHost {
         weight(any_layout(std::move(filters))),
         bias(std::move(shifts)) {}
 
-  Array make_with(const Epilogue& epilogue) const override {
+  Array make_with(const TensorMeta&, const Epilogue& epilogue) const override {
     Array y = new_activation(conv.output(), x.dtype());
     const ConvProblem lifted = with_three_axes(conv);
     const auto forward = kernels_for(lifted, y.dtype()).forward;
@@ -128,7 +121,7 @@ struct ExpandedDepthwiseRecipe final : EpilogueHost {
     return recipe;
   }
 
-  Array make_with(const Epilogue& epilogue) const override {
+  Array make_with(const TensorMeta&, const Epilogue& epilogue) const override {
     Array y = new_activation(conv.output(), DType::f32);
     depthwise::forward_from_lines(with_three_axes(conv),
                                   direct::pointwise_lines(expansion->x, expansion->weight, between), weight,
@@ -148,11 +141,11 @@ struct ExpandedDepthwiseRecipe final : EpilogueHost {
 Handle forward(const ConvProblem& conv, Handle x, Handle weight, std::optional<Handle> bias) {
   const TensorMeta result = Cpu::meta(x).with(conv.output());
   if (can_fuse(result)) {
-    std::vector<float> shifts = bias ? Cpu::read(*bias).to_vector<float>() : std::vector<float>();
+    std::vector<float> shifts = bias ? coefficients_of(*bias) : std::vector<float>();
     if (auto fused = ExpandedDepthwiseRecipe::of(conv, x, weight, shifts)) return defer(result, std::move(fused));
     return defer(result, std::make_shared<ConvRecipe>(conv, std::move(x), std::move(weight), std::move(shifts)));
   }
-  Value<Cpu> y = wrap(ConvRecipe(conv, std::move(x), std::move(weight), {}).make_with({}));
+  Value<Cpu> y = wrap(ConvRecipe(conv, std::move(x), std::move(weight), {}).make(result));
   if (bias) y = std::move(y) + Value<Cpu>(*bias).widened().per_channel(result.shape.rank());
   return y.cast(result.dtype);
 }

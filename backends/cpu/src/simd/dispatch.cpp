@@ -31,6 +31,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/elementwise-inl.hpp"
 #include "simd/transpose-inl.hpp"
 #include "simd/activation-inl.hpp"
+#include "simd/loss-inl.hpp"
 #include "simd/softmax-inl.hpp"
 #include "simd/attention-inl.hpp"
 #include "simd/row_norm-inl.hpp"
@@ -56,6 +57,8 @@ SimdKernels kernel_table() {
                     .add_scaled = add_scaled,
                     .activate = activate,
                     .activate_backward = activate_backward,
+                    .point_loss = point_loss,
+                    .point_slope = point_slope,
                     .sum = sum,
                     .extreme = extreme,
                     .softmax = softmax,

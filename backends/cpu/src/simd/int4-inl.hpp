@@ -144,6 +144,9 @@ void use_integer_products(SimdKernels& table) {
   table.shift_left_row = shift_left_row<Bytes>;
   table.add_zero_points = add_zero_points;
   table.to_bytes = to_bytes;
+  table.to_words = to_words;
+  table.bounds = bounds;
+  table.quantize = quantize;
   table.integer_product = int8_product<Bytes, std::int32_t>;
 }
 

@@ -129,14 +129,39 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
 }
 
 void add_zero_points(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
-                     const std::uint32_t* column_sums, std::uint32_t* sums) {
+                     const std::uint32_t* column_sums, bool makes_floats, std::uint32_t* sums) {
   const hn::RebindToUnsigned<Tag> d;
   const hn::Rebind<std::uint8_t, Tag> bytes;
   for_each_vector(count, [&](Index i, Index n) {
     const auto size = static_cast<std::size_t>(n);
     const auto shifts = hn::Set(d, int8_shift) - hn::PromoteTo(d, hn::LoadN(bytes, zeros + i, size));
     const auto added = shifts * hn::Set(d, of_row) + hn::Set(d, of_columns) * hn::LoadN(d, column_sums + i, size);
-    hn::StoreN(hn::LoadN(d, sums + i, size) + added, d, sums + i, size);
+    const auto total = hn::LoadN(d, sums + i, size) + added;
+    hn::StoreN(makes_floats ? hn::BitCast(d, hn::ConvertTo(tag, hn::BitCast(WordTag(), total))) : total, d, sums + i,
+               size);
+  });
+}
+
+std::array<float, 2> bounds(Index count, const float* x) {
+  Vec least = splat(0);
+  Vec greatest = splat(0);
+  auto are_finite = hn::FirstN(tag, lanes);
+  for_each_vector(count, [&](Index i, Index n) {
+    const Vec values = load(x + i, n);
+    least = hn::Min(least, values);
+    greatest = hn::Max(greatest, values);
+    are_finite = hn::And(are_finite, hn::IsFinite(values));
+  });
+  if (!hn::AllTrue(tag, are_finite)) return {NAN, NAN};
+  return {hn::ReduceMin(tag, least), hn::ReduceMax(tag, greatest)};
+}
+
+void quantize(Index count, const float* x, float scale, float zero_point, std::uint8_t* y) {
+  const hn::Rebind<std::uint8_t, Tag> bytes;
+  const Words zero = hn::NearestInt(splat(zero_point));
+  for_each_vector(count, [&](Index i, Index n) {
+    const Words steps = hn::NearestInt(load(x + i, n) / splat(scale)) + zero;
+    hn::StoreN(hn::DemoteTo(bytes, steps), bytes, y + i, static_cast<std::size_t>(n));
   });
 }
 
@@ -149,6 +174,13 @@ bool to_bytes(Index count, const float* x, std::uint8_t* y) {
     hn::StoreN(hn::DemoteTo(bytes, hn::ConvertTo(WordTag(), values)), bytes, y + i, static_cast<std::size_t>(n));
   });
   return hn::AllTrue(tag, all_fit);
+}
+
+bool to_words(Index count, const float* x, std::int32_t* y) {
+  for_each_vector(count, [&](Index i, Index n) {
+    hn::StoreN(hn::ConvertTo(WordTag(), load(x + i, n)), WordTag(), y + i, static_cast<std::size_t>(n));
+  });
+  return all_within(count, x, -0x1p30F, 0x1p30F);
 }
 
 /// `Rows` rows of `Panels` panels that are `spacing` panels apart. `T` is float to apply the scales, or i32.
@@ -174,7 +206,10 @@ HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index p
     for (std::size_t line = 0; Panels == 1 && row == 0 && line < group_bytes; line += cache_line)
       prefetch_address(reinterpret_cast<std::uintptr_t>(b) + bytes_ahead + line);
     Tile<std::int32_t, Rows * Panels, vectors> sums;
-    each([&](auto i, auto v) { sums[i][v] = hn::Set(WordTag(), left(i)[Bytes::value_words]); });
+    each([&](auto i, auto v) {
+      sums[i][v] = hn::Set(WordTag(), left(i)[Bytes::value_words]);
+      if constexpr (!std::is_same_v<T, float>) sums[i][v] = sums[i][v] + totals[i][v];
+    });
     HWY_UNROLL(8)
     for (Index word = 0; word < Bytes::stored_words; ++word) {
       each([&](auto i, auto v) {
@@ -192,7 +227,7 @@ HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index p
         const Vec scale = hn::BitCast(tag, hn::Set(WordTag(), left(i)[Bytes::value_words + 1]));
         totals[i][v] = hn::MulAdd(hn::ConvertTo(tag, sums[i][v]) * scales, scale, totals[i][v]);
       } else {
-        totals[i][v] = totals[i][v] + sums[i][v];
+        totals[i][v] = sums[i][v];
       }
     });
   }

@@ -5,6 +5,7 @@
 
 #include "kiln/ops/elementwise.hpp"
 #include "kiln/ops/int8.hpp"
+#include "kiln/ops/loss.hpp"
 #include "kiln/ops/recurrence.hpp"
 #include "kiln/ops/window.hpp"
 
@@ -182,6 +183,10 @@ struct SimdKernels {
   void (*activate)(const Nonlinearity& function, Index count, const float* x, float* y);
   /// For a clamp, `x` may be the output.
   void (*activate_backward)(const Nonlinearity& function, Index count, const float* x, const float* grad, float* dx);
+  /// The loss of each element, and its derivative times `factor`. `kind` is not `binary_cross_entropy`.
+  void (*point_loss)(PointLossKind kind, float delta, Index count, const float* x, const float* target, float* y);
+  void (*point_slope)(PointLossKind kind, float delta, float factor, Index count, const float* x, const float* target,
+                      float* dx);
   float (*sum)(Index count, const float* x);
   float (*extreme)(bool greatest, Index count, const float* x);
   void (*softmax)(bool takes_log, Index count, const float* x, float* y);
@@ -267,11 +272,18 @@ struct SimdKernels {
   std::array<QuantizedKernels, 2> quantized = {};
   /// Takes `int8_shift` from each byte, and returns the sum of what is left.
   std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
-  /// Adds `(int8_shift - zeros) * of_row + of_columns * column_sums` to `sums`, which wrap around.
+  /// Adds `(int8_shift - zeros) * of_row + of_columns * column_sums` to `sums`, which wrap around. They may then become
+  /// floats, in the same place.
   void (*add_zero_points)(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
-                          const std::uint32_t* column_sums, std::uint32_t* sums) = nullptr;
+                          const std::uint32_t* column_sums, bool makes_floats, std::uint32_t* sums) = nullptr;
+  /// The least and the greatest of `x` and 0, or NaN for both if any is not finite.
+  std::array<float, 2> (*bounds)(Index count, const float* x) = nullptr;
+  /// round(x / scale) + zero_point, clamped to a byte.
+  void (*quantize)(Index count, const float* x, float scale, float zero_point, std::uint8_t* y) = nullptr;
   /// Truncates, and returns false if a value is not within the range of a byte. `y` is then of no use.
   bool (*to_bytes)(Index count, const float* x, std::uint8_t* y) = nullptr;
+  /// The same for i32.
+  bool (*to_words)(Index count, const float* x, std::int32_t* y) = nullptr;
   void (*integer_product)(const Int8Product& product) = nullptr;
 };
 

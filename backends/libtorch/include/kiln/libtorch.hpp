@@ -104,7 +104,7 @@ struct CudaOptions {
   bool cudnn_benchmark = false;
   /// `torch.use_deterministic_algorithms`: the same bits in each run. An op that has no such kernel throws.
   bool deterministic = false;
-  /// Whether f32 convs and matrix products may round their operands to TF32. If it is not set, only convs do.
+  /// Whether f32 operands may be rounded to TF32. If it is not set, they are only in cuDNN: in convs and LSTMs.
   std::optional<bool> tf32 = {};
 };
 

@@ -31,6 +31,9 @@ Array with_state(ArrayState state) { return AnyBackend::Primitive{std::make_shar
 
 Array wrap(AnyHandle x) { return with_state({.meta = meta_in_graph(x), .on_backend = std::move(x)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
+Array shifted_constant(TensorData bytes) {
+  return with_state({.meta = bytes.meta().with(DType::i32), .as_bytes = std::move(bytes)});
+}
 
 Array sequence(Arrays items) {
   for (const Array& item : items) AnyBackend::meta(item);  // throws unless it is a tensor
@@ -45,7 +48,10 @@ const Arrays& items_of(const Array& x) {
 AnyHandle backend_primitive(Array x) {
   AnyBackend::meta(x);
   ArrayState& state = *x.state;
-  if (state.on_backend.state == nullptr) state.on_backend = Interpreted::run(op::Constant{*state.on_host});
+  if (state.on_backend.state == nullptr) {
+    state.on_backend = state.on_host ? Interpreted::run(op::Constant{*state.on_host})
+                                     : backend_primitive(constant(*state.as_bytes).cast(DType::i32) - int8_offset);
+  }
   // Its last owner lets the kernel reuse the storage.
   return x.state.use_count() == 1 ? std::move(state.on_backend) : state.on_backend;
 }
@@ -92,7 +98,7 @@ const TensorMeta& AnyBackend::meta(const Primitive& x) {
 TensorData AnyBackend::read(const Primitive& x) {
   meta(x);
   if (x.state->on_host) return *x.state->on_host;
-  return detail::Interpreted::read(x.state->on_backend);
+  return detail::Interpreted::read(detail::onnx::backend_primitive(x));
 }
 
 std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, std::vector<Primitive> operands) {

@@ -13,20 +13,34 @@ using kiln::onnx::Array;
 using Arrays = std::vector<Array>;
 using Ints = std::vector<std::int64_t>;
 
+/// The operands of a `DequantizeLinear` of 8-bit integers, with one scale or one for each entry of `axis`.
+struct Dequantized {
+  Array steps;
+  Array scale;
+  std::optional<Array> zero_point;
+  std::int64_t axis;
+};
+
 struct ArrayState {
   TensorMeta meta;
-  /// At least one of these two is set for a tensor. The other is made when it is needed.
+  /// One of these two or `as_bytes` is set for a tensor. `on_backend` is made when it is needed.
   std::optional<TensorData> on_host = {};
   AnyHandle on_backend = {};
   /// Set if it is one of ONNX's sequences, and no tensor.
   std::optional<Arrays> items = {};
   /// For int8 weights: their values plus 128 as u8, which is how the integer product takes them.
   std::optional<TensorData> as_bytes = {};
+  /// What it was made from, so that a product can take the integers instead.
+  std::optional<Dequantized> dequantized = {};
 };
+
+inline constexpr int int8_offset = 128;
 
 Array wrap(AnyHandle x);
 AnyHandle backend_primitive(Array x);
 Array constant(TensorData data);
+/// int8 values from their `as_bytes`. They are widened to i32 only if an operator needs that.
+Array shifted_constant(TensorData bytes);
 Array sequence(Arrays items);
 const Arrays& items_of(const Array& x);
 

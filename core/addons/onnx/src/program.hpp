@@ -11,8 +11,6 @@ namespace kiln::detail::onnx {
 struct Block;
 class Call;
 
-inline constexpr int int8_offset = 128;
-
 /// A tensor in the file. Each run makes its own `Array` of it.
 struct Literal {
   TensorData data;
@@ -20,12 +18,7 @@ struct Literal {
   /// Whether `data` is int8 plus 128, as u8. The i32 that holds int8 otherwise would take four times the memory.
   bool is_shifted = false;
 
-  Array array() const {
-    if (!is_shifted) return type->holding(constant(data));
-    Array values = type->holding(constant(data).cast(DType::i32) - int8_offset);
-    values.state->as_bytes = data;
-    return values;
-  }
+  Array array() const { return type->holding(is_shifted ? shifted_constant(data) : constant(data)); }
 };
 
 using Attribute = std::variant<std::int64_t, double, std::string, Ints, std::vector<double>, std::vector<std::string>,

@@ -54,6 +54,6 @@ using All = detail::WithSpatial<Conv, ConvBackwardInput, ConvBackwardWeight, Con
         AdamStep, TfConv3d, TfConv3dBackpropInput, TfConv3dBackpropFilter, TopK, Prod, Attention, AttentionBackward,
         RmsNorm, RmsNormBackward, Rope, Recurrence, RecurrenceBackward, LinearCrossEntropy, Hardtanh, HardtanhBackward,
         GeluTanh, GeluTanhBackward, RoundWeights, IntegerProduct, Arange, Special, SpecialBinary, Factorize,
-        SolveTriangular, Fft, RealFft>;
+        SolveTriangular, Fft, RealFft, IntegerLinear, QuantizeDynamically>;
 
 }  // namespace kiln::op

@@ -34,6 +34,8 @@ struct Attention {
   std::uint64_t seed = 0;    ///< The same seed drops the same weights on a given device.
   /// Whether a kernel may drop other weights than `dropout_of_block` does. Only its own backward pass can repeat those.
   bool allows_own_dropout = false;
+  /// Whether the backward op will follow, so that a kernel had better save what that needs.
+  bool is_differentiated = false;
 
   /// The op for a user's call. It draws a seed only if it has dropout.
   static Attention with_next_seed(const AttentionOptions& options);

@@ -26,4 +26,41 @@ struct IntegerProduct {
   }
 };
 
+/// An `IntegerProduct` as floats, times `scale` [N] and plus `bias` [N]. `a` is [..., K], with one zero point for each
+/// of its rows.
+struct IntegerLinear {
+  static constexpr std::string_view name = "integer_linear";
+  static constexpr Gradient gradient = Gradient::decompose;
+
+  static TensorMeta infer(const TensorMeta& a, const TensorMeta& a_zero, const TensorMeta& b, const TensorMeta& b_zero,
+                          const TensorMeta& scale, const OptionalMeta& bias);
+
+  template <class B>
+  Result<B, IntegerLinear> decompose(const Value<B>& a, const Value<B>& a_zero, const Value<B>& b,
+                                     const Value<B>& b_zero, const Value<B>& scale,
+                                     const std::optional<Value<B>>& bias) const {
+    const Value<B> sums = apply<B>(IntegerProduct{}, a.as_rows(), a_zero, b, b_zero);
+    const Value<B> y = (sums.cast(DType::f32) * scale).reshape(a.shape().with(a.rank() - 1, b.size(1)));
+    return bias ? y + *bias : y;
+  }
+};
+
+/// ONNX's `DynamicQuantizeLinear`: the f32 `x` as u8, with the scale and the u8 zero point that span its range and 0.
+struct QuantizeDynamically {
+  static constexpr std::string_view name = "quantize_dynamically";
+  static constexpr Gradient gradient = Gradient::none;
+
+  static std::array<TensorMeta, 3> infer(const TensorMeta& x);
+
+  template <class B>
+  Result<B, QuantizeDynamically> decompose(const Value<B>& x) const {
+    const auto within_a_byte = [](Value<B> steps) { return at_most(at_least(std::move(steps), 0), 255); };
+    const Value<B> low = at_most(x.min(), 0);
+    const Value<B> range = at_least(x.max(), 0) - low;
+    const Value<B> scale = where(range == 0, 1, range / 255);
+    const Value<B> zero_point = within_a_byte(round(-low / scale));
+    return {within_a_byte(round(x / scale) + zero_point).cast(DType::u8), scale, zero_point.cast(DType::u8)};
+  }
+};
+
 }  // namespace kiln::op

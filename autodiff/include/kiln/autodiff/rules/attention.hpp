@@ -9,6 +9,7 @@ namespace kiln {
 template <class B>
 Recorded<B, 2> rule(op::Attention op, Needs needs, const Value<B>& query, const Value<B>& key, const Value<B>& value,
                     const std::optional<Primitive<B>>& mask) {
+  op.is_differentiated = true;
   // The mask's gradient and a second derivative come from the decomposition, which must drop the same weights.
   if constexpr (detail::HasFusedKernels<B>)
     op.allows_own_dropout = op.allows_own_dropout && !needs[3] && detail::takes_fused_kernels<B>(query);

@@ -148,7 +148,10 @@ ConvGeometry geometry_of(const Call& node, const Array& x, const Array& weight) 
 }
 
 void add_convs(KernelTable& table) {
-  table["Conv"] = one([](Call& node) { return convolved(node, node.take(0), node[1], node.optional(2)); });
+  table["Conv"] = one([](Call& node) {
+    const std::optional<Array> exact = conv_of_dequantized(node);
+    return exact ? *exact : convolved(node, node.take(0), node[1], node.optional(2));
+  });
   table["ConvTranspose"] = one(transposed_conv);
   table["Col2Im"] = one(columns_to_image);
 }

@@ -98,5 +98,9 @@ struct Sliding {
 Ints per_axis(const Call& node, std::string_view name, std::size_t count, std::int64_t otherwise, std::int64_t least);
 Array convolved(const Call& node, Array x, const Array& weight, const std::optional<AnyBackend::Primitive>& bias);
 ConvGeometry geometry_of(const Call& node, const Array& x, const Array& weight);
+/// `a` times `b` or its transpose, plus `bias`, in integers. Returns `nullopt` unless both come from bytes.
+std::optional<Array> product_of_dequantized(const Array& a, const Array& b, bool transposes_b,
+                                            const std::optional<AnyBackend::Primitive>& bias);
+std::optional<Array> conv_of_dequantized(const Call& node);
 
 }  // namespace kiln::detail::onnx

@@ -14,6 +14,10 @@ Array spread(const Array& given, const Array& x, std::int64_t dim, std::int64_t 
   return given.index_select(dim, binary(BinaryKind::floor_divide, places, places.scalar(block)));
 }
 
+std::optional<Array> optional_input(const Call& node, std::size_t i) {
+  return node.has(i) ? std::optional(node[i]) : std::nullopt;
+}
+
 Array quantized(const Array& scaled, const Array& zero_point, const ElementType& type) {
   require(is_integer(type.held_in), "Kiln does not implement quantizing to {}", type_name(type.number));
   const Array steps = unary(UnaryKind::round, scaled).widened();
@@ -39,20 +43,21 @@ Array dequantize_linear(Call& node) {
   const auto setting = [&](std::size_t i) {
     return spread(node[i], node[0], node.integer("axis"), node.integer("block_size"));
   };
-  const Array steps = node.has(2) ? node[0].cast(DType::i32) - setting(2).cast(DType::i32) : node[0];
+  // f32 holds the differences of up to 16 bits exactly, and has faster kernels than i32.
+  const DType exact = ElementType::of(node[0]).bits <= 16 ? DType::f32 : DType::i32;
+  const Array steps = node.has(2) ? node[0].cast(exact) - setting(2).cast(exact) : node[0];
   const std::int64_t named = node.integer("output_dtype");
-  return (steps.cast(DType::f32) * setting(1).cast(DType::f32))
-      .cast(named != 0 ? ElementType::numbered(named).held_in : node[1].dtype());
+  Array y = (steps.cast(DType::f32) * setting(1).cast(DType::f32))
+                .cast(named != 0 ? ElementType::numbered(named).held_in : node[1].dtype());
+  const bool is_of_bytes = is_integer(node[0].dtype()) && ElementType::of(node[0]).bits == 8;
+  if (is_of_bytes && y.dtype() == DType::f32 && node.integer("block_size") == 0)
+    y.state->dequantized = {node[0], node[1].cast(DType::f32), optional_input(node, 2), node.integer("axis")};
+  return y;
 }
 
 Arrays quantize_dynamically(Call& node) {
-  const Array& x = node[0];
-  const Array low = binary(BinaryKind::minimum, run(op::Reduce{ReduceKind::min}, x), x.scalar(0));
-  const Array range = at_least(x.max(), 0) - low;
-  const Array scale = where(range == 0, 1, range / 255);
-  const ElementType& type = ElementType::of(DType::u8);
-  const Array zero_point = quantized(-low / scale, x.scalar(0), type);
-  return {quantized(x / scale, zero_point, type), scale, zero_point};
+  const auto [bytes, scale, zero_point] = apply<AnyBackend>(op::QuantizeDynamically{}, node.take(0));
+  return {bytes, scale, zero_point};
 }
 
 void require_bytes(const Array& x) {
@@ -68,19 +73,26 @@ Array centred(const Call& node, std::size_t i, std::size_t zero_point, std::int6
          (node[zero_point].rank() > 1 ? node[zero_point] : spread(node[zero_point], node[i], dim)).cast(DType::f64);
 }
 
-/// An input and its zero points [1] or [n], both shifted into u8 if they are signed.
+/// 8-bit integers as u8, with 128 added if they are signed. Zero points are shifted ahead, since each plan would else
+/// do it again.
+Array as_bytes(const Array& x, bool is_signed) {
+  if (x.state->as_bytes) return constant(*x.state->as_bytes);
+  if (!is_signed) return x.cast(DType::u8);
+  if (!x.state->on_host) return (x.cast(DType::f32) + int8_offset).cast(DType::u8);
+  std::vector<std::int64_t> values = x.state->on_host->to_vector<std::int64_t>();
+  for (std::int64_t& value : values) value += int8_offset;
+  return constant(TensorData::from(values, x.shape()).cast(DType::u8));
+}
+
+/// An operand and its zero points [1] or [n], as the integer product takes them.
 struct Bytes {
-  Bytes(const Call& node, std::size_t i, std::size_t zero_point) {
-    require_bytes(node[i]);
-    const auto shifted = [&](const Array& x) {
-      return ElementType::of(node[i]).is_signed ? (x.cast(DType::i32) + int8_offset).cast(DType::u8)
-                                                : x.cast(DType::u8);
-    };
-    const std::optional<TensorData>& stored = node[i].state->as_bytes;
-    values = stored ? constant(*stored) : shifted(node[i]);
-    zero = shifted(node.has(zero_point) ? node[zero_point] : zeros({}, node[i].dtype()));
+  Bytes(const Array& x, const std::optional<Array>& zero_point) {
+    require_bytes(x);
+    values = as_bytes(x, ElementType::of(x).is_signed);
+    zero = as_bytes(zero_point.value_or(zeros({}, x.dtype())), ElementType::of(x).is_signed);
     zero = zero.reshape({zero.shape().numel()});
   }
+  Bytes(const Call& node, std::size_t i, std::size_t zero_point) : Bytes(node[i], optional_input(node, zero_point)) {}
 
   Array values;
   Array zero;
@@ -105,25 +117,71 @@ Array integer_product(const Call& node, std::size_t a, std::size_t b, std::size_
       .reshape(node[a].shape().with(node[a].rank() - 1, node[b].size(1)));
 }
 
-/// The same for a conv, as a product with the input's windows. One in groups runs in f64, which is exact too.
+/// A conv without groups, as the product of its input's windows [N, pixels, K] and its filters [K, channels].
+struct ConvOfBytes {
+  static bool suits(const ConvGeometry& conv) { return conv.groups == 1 && conv.batch > 0; }
+
+  ConvOfBytes(const ConvGeometry& geometry, const Bytes& input, const Bytes& weight)
+      : conv(geometry),
+        windows(input.values.flatten(2).transpose(1, 2)),
+        filters(weight.values.flatten(2).transpose(1, 2).flatten(1).transpose(0, 1)) {
+    const auto is_pointwise = [](const WindowAxis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.before + axis.after == 0;
+    };
+    if (std::ranges::all_of(conv.window, is_pointwise)) return;
+    const Array padding = input.zero.expand({conv.batch, 1, conv.in_channels});
+    windows =
+        Array::concat({windows, padding}, 1).index_select(1, constant(plane_taps(taps_of(conv.window)))).flatten(2);
+  }
+
+  Array as_output(const Array& product) const {
+    return product.reshape({conv.batch, windows.size(1), conv.out_channels}).transpose(1, 2).reshape(conv.output());
+  }
+
+  ConvGeometry conv;
+  Array windows;
+  Array filters;
+};
+
+/// The same for a conv. One in groups runs in f64, which is exact too.
 Array integer_conv(const Call& node, std::size_t x, std::size_t weight, std::size_t offset) {
   const ConvGeometry conv = geometry_of(node, node[x], node[weight]);
-  if (conv.groups > 1 || conv.batch == 0 || (node.has(x + offset) && node[x + offset].shape().numel() != 1)) {
+  if (!ConvOfBytes::suits(conv) || (node.has(x + offset) && node[x + offset].shape().numel() != 1)) {
     return convolved(node, centred(node, x, x + offset, 1), centred(node, weight, weight + offset, 0), std::nullopt)
         .cast(DType::i32);
   }
   const Bytes input(node, x, x + offset);
   const Bytes filters(node, weight, weight + offset);
-  const Array pixels = input.values.flatten(2).transpose(1, 2);
-  const Array padding = input.zero.expand({conv.batch, 1, conv.in_channels});
-  const Array windows = Array(run(op::Concat{1}, std::vector<AnyBackend::Primitive>{pixels, padding}))
-                            .index_select(1, constant(plane_taps(taps_of(conv.window))));
-  const Array columns = filters.values.flatten(2).transpose(1, 2).flatten(1).transpose(0, 1);
-  return byte_product(windows.flatten(2).as_rows(), input.zero, columns, filters.zero)
-      .reshape({conv.batch, windows.size(1), conv.out_channels})
-      .transpose(1, 2)
-      .reshape(conv.output());
+  const ConvOfBytes product(conv, input, filters);
+  return product.as_output(byte_product(product.windows.as_rows(), input.zero, product.filters, filters.zero));
 }
+
+/// An input and a weight that both come from bytes, with scales that can be taken out of the sums.
+struct DequantizedLayer {
+  /// `output_axis` is the weight's.
+  static std::optional<DequantizedLayer> of(const Array& x, const Array& weight, std::size_t output_axis) {
+    if (x.rank() == 0 || weight.rank() < 2 || !x.state->dequantized || !weight.state->dequantized) return std::nullopt;
+    const Dequantized& left = *x.state->dequantized;
+    const Dequantized& right = *weight.state->dequantized;
+    const std::int64_t scales = right.scale.shape().numel();
+    if (left.scale.shape().numel() != 1 || (scales != 1 && weight.shape().axis(right.axis) != output_axis))
+      return std::nullopt;
+    return DequantizedLayer{{left.steps, left.zero_point},
+                            {right.steps, right.zero_point},
+                            left.scale.reshape({}) * right.scale.reshape({scales})};
+  }
+
+  /// `rows` [..., K] and `columns` [K, N] are rearranged from the two operands' values.
+  Array product(const Array& rows, const Array& columns, const std::optional<AnyBackend::Primitive>& bias) const {
+    const Shape outputs{columns.size(1)};
+    return run(op::IntegerLinear{}, rows, input.zero.expand({rows.shape().before(rows.rank() - 1).sym_numel()}),
+               columns, weight.zero.expand(outputs), scale.expand(outputs), bias);
+  }
+
+  Bytes input;
+  Bytes weight;
+  Array scale;
+};
 
 /// The result of QLinearMatMul or QLinearConv, whose scales go along the axes `first` and `second` of `sums`.
 Array requantized(const Call& node, const Array& sums, std::int64_t first, std::int64_t second) {
@@ -135,6 +193,23 @@ Array requantized(const Call& node, const Array& sums, std::int64_t first, std::
 }
 
 }  // namespace
+
+std::optional<Array> product_of_dequantized(const Array& a, const Array& b, bool transposes_b,
+                                            const std::optional<AnyBackend::Primitive>& bias) {
+  const auto layer = b.rank() == 2 ? DequantizedLayer::of(a, b, transposes_b ? 0 : 1) : std::nullopt;
+  if (!layer) return std::nullopt;
+  return layer->product(layer->input.values, transposes_b ? layer->weight.values.transpose(0, 1) : layer->weight.values,
+                        bias);
+}
+
+std::optional<Array> conv_of_dequantized(const Call& node) {
+  const auto layer = DequantizedLayer::of(node[0], node[1], 0);
+  if (!layer) return std::nullopt;
+  const ConvGeometry geometry = geometry_of(node, node[0], node[1]);
+  if (!ConvOfBytes::suits(geometry)) return std::nullopt;
+  const ConvOfBytes conv(geometry, layer->input, layer->weight);
+  return conv.as_output(layer->product(conv.windows, conv.filters, node.optional(2)));
+}
 
 void add_quantization(KernelTable& table) {
   table["QuantizeLinear"] = one(quantize_linear);
