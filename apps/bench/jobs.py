@@ -5,8 +5,10 @@ import json
 import random
 import re
 import subprocess
+import sys
 import tempfile
 import time
+import wave
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import ctranslate2
 import numpy as np
 import onnxruntime
 import peft
@@ -27,6 +30,7 @@ from tokenizers import Tokenizer
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ONNX_ENCODER, INT8_FILE = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+WHISPER = "openai/whisper-tiny"
 LORA_STEPS, LORA_BATCH, LORA_CONTEXT = 5, 4, 128
 
 
@@ -36,6 +40,7 @@ class Job:
     flags: list[object]
     rival_name: str
     rival: Callable[[Path], None]
+    writes_a_file: bool = True
 
 
 def sentences(count: int) -> list[str]:
@@ -120,14 +125,44 @@ def lora(folder: Path) -> Job:
     )
 
 
+def spoken_sentences(folder: Path) -> list[Path]:
+    """Flite reads them at 16 kHz, each within one of Whisper's windows."""
+    paths = []
+    for number, text in enumerate([each for each in sentences(200) if 150 < len(each) < 300][:6]):
+        paths.append(folder / f"{number}.wav")
+        subprocess.run(
+            [Path(sys.executable).with_name("flite"), "-voice", "slt", "-t", text, "-o", paths[-1]], check=True
+        )
+    return paths
+
+
+def transcription(name: str, precision: str, sounds: list[Path], folder: Path, threads: int) -> Job:
+    converted = ctranslate2.converters.TransformersConverter(WHISPER).convert(str(folder / f"whisper_{precision}"))
+    spectrogram_of = transformers.WhisperFeatureExtractor()
+    prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+
+    def rival(_: Path) -> None:
+        dtype = "float32" if precision == "f32" else precision
+        whisper = ctranslate2.models.Whisper(converted, compute_type=dtype, intra_threads=threads)
+        for path in sounds:
+            with wave.open(str(path)) as sound:
+                samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16) / 32768
+            mels = spectrogram_of(samples, sampling_rate=16_000, return_tensors="np").input_features.copy()
+            whisper.generate(ctranslate2.StorageView.from_array(mels), [prompt], beam_size=1)
+
+    flags: list[object] = ["transcribe", "--weights", f"hf:{WHISPER}", "--language", "en", "--precision", precision]
+    return Job(name, [*flags, *sounds], "CTranslate2", rival, writes_a_file=False)
+
+
 def seconds_of_both(job: Job, program: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
         job.rival(Path(out))
         theirs = time.perf_counter() - start
         let_threads_rest()
+        flags = [*job.flags, "--out", f"{out}/result"] if job.writes_a_file else job.flags
         start = time.perf_counter()
-        subprocess.run([program, *map(str, job.flags), "--out", f"{out}/result"], check=True, capture_output=True)
+        subprocess.run([program, *map(str, flags)], check=True, capture_output=True)
         return theirs, time.perf_counter() - start
 
 
@@ -138,12 +173,15 @@ def compare_jobs(args: Namespace) -> None:
         folder = Path(name)
         own: list[object] = ["--weights", f"hf:{ENCODER}"]
         exported: list[object] = ["--weights", f"hf:{ONNX_ENCODER}/{INT8_FILE}", "--batch-size", 1]
+        sounds = spoken_sentences(folder)
         jobs = [
             embedding("embed 800 texts with MiniLM", own, "onnx/model.onnx", 8, folder, args.threads),
             embedding("the same in int8", [*own, "--precision", "int8"], INT8_FILE, 8, folder, args.threads),
             embedding("its int8 ONNX file, one text at a time", exported, INT8_FILE, 1, folder, args.threads),
             fine_tuning(folder),
             lora(folder),
+            transcription("transcribe 6 sentences with Whisper tiny", "f32", sounds, folder, args.threads),
+            transcription("the same in int8", "int8", sounds, folder, args.threads),
         ]
         print_heading("seconds", "rival", "its time", "Kiln")
         for job in jobs:

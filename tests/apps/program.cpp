@@ -1,5 +1,7 @@
 #include "program.hpp"
 
+#include "kiln/io/text_file.hpp"
+
 #include "kiln/io/image.hpp"
 
 namespace kiln::test {
@@ -170,6 +172,23 @@ TEST_CASE("only a run on LibTorch loads it", "[program]") {
 TEST_CASE("a plain run does not load MPI", "[.mpi]") {
   const Finished done = Program().succeeds("train --data data --steps 1", "LD_DEBUG=files");
   CHECK_THAT(done.errors, says("libkiln_mpi.so") && !says("libmpi.so"));
+}
+
+TEST_CASE("a resumed run mends a torn history, and reports a cut epoch once", "[program]") {
+  const Program kiln;
+  const std::string train = "train --model mlp --data data --batch-size 10 --resume --out run --steps ";
+  const auto steps_in_history = [&] {
+    Ints steps;
+    for (const std::string& line : io::read_lines(kiln / "run/metrics.jsonl"))
+      steps.push_back(Json::parse(line).at("step").integer());
+    return steps;
+  };
+  kiln.succeeds(train + "10");
+  CHECK(steps_in_history() == Ints{4, 8, 10});
+  kiln.shell("truncate --size -9 run/metrics.jsonl run/events.*");
+  kiln.succeeds(train + "16");
+  CHECK(steps_in_history() == Ints{4, 8, 12, 16});
+  CHECK(kiln.shell("grep --text --only-matching train/loss run/events.* | wc -l").out == "4\n");
 }
 
 TEST_CASE("two ranks train to the weights of one, also with a last batch of one sample", "[.mpi]") {

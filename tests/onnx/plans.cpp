@@ -76,9 +76,10 @@ TEST_CASE("layers between QuantizeLinear and DequantizeLinear multiply in intege
           "[onnx]") {
   // With 0 added, the weight is only floats.
   const auto graph = [](const std::string& layer, const std::string& axis, const std::string& weight) {
-    return R"(g (float[1, 2, 2, 2] x) => (float[] y) <int8[2, 2] w = {1, -2, 100, 4}, int8[2, 2, 1, 2] k = {1, 2, 3, -4, 5, 6, -7, 8},
+    return R"(g (float[1, 2, 2, 2] x) => (float[] y) <int8[2, 2] w = {1, -2, 100, 4}, int8[2, 2, 1, 2] few = {1, 2, 3, -4, 5, 6, -7, 8}, int64[4] times = {1, 16, 1, 1},
       int8[2] z = {0, 3}, float[2] s = {0.5, 2}, float[2] b = {1, -1}, float step = {0.02}, int8 zero = {-5}, float nothing = {0}> {
       q = QuantizeLinear(x, step, zero) a = DequantizeLinear(q, step, zero) rows = Flatten <axis = 3> (q) flat = DequantizeLinear(rows, step, zero)
+      k = Tile(few, times) tiled = Tile(q, times) wide = DequantizeLinear(tiled, step, zero)
       given = DequantizeLinear <axis = )" +
            axis + "> (" + (layer.starts_with("Conv") ? "k" : "w") + ", s, z) f = " + weight + " y = " + layer + " }";
   };
@@ -86,13 +87,21 @@ TEST_CASE("layers between QuantizeLinear and DequantizeLinear multiply in intege
   for (const auto& [layer, axis, is_exact] : {std::tuple("MatMul(a, f)", "1", true),
                                               {"MatMul(a, f)", "0", false},
                                               {"Gemm <transB = 1> (flat, f, b)", "0", true},
-                                              {"Conv <pads = [0, 1, 0, 0]> (a, f, b)", "0", true}}) {
+                                              {"Conv <pads = [0, 1, 0, 0]> (wide, f, b)", "0", true}}) {
     CAPTURE(layer, axis);
     const std::string direct = graph(layer, axis, "Identity(given)");
     CHECK(std::ranges::count(planned_ops(direct, {1, 2, 2, 2}), "integer_linear") == (is_exact ? 1 : 0));
     const auto output_of = [&](const std::string& text) { return Base::read(text_model(text).run(inputs).at("y")); };
     CHECK(error_of(output_of(direct), output_of(graph(layer, axis, "Add(given, nothing)"))) < 1e-5);
   }
+}
+
+TEST_CASE("a product of dequantized bytes does not wrap around, however long its sum", "[onnx]") {
+  const auto model = text_model(R"(g (float[1, 1] x) => (float[1, 1] y) <int64[2] size = {1, 40000}, float step = {1}> {
+    row = Expand(x, size) q = QuantizeLinear(row, step) a = DequantizeLinear(q, step)
+    t = Transpose(q) b = DequantizeLinear(t, step) y = MatMul(a, b) })");
+  const auto y = model.run({{"x", Tensor<Base, 2>::full({1, 1}, 255).primitive()}}).at("y");
+  CHECK(Base::read(y).item<double>() == Approx(40000.0 * 255 * 255).epsilon(1e-3));
 }
 
 TEST_CASE("a plan recognises a layer norm and a linear layer, and folds a batch norm", "[onnx]") {

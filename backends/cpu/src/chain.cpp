@@ -22,6 +22,8 @@ struct Step {
   std::optional<PieceSource> tensor = {};
   std::optional<float> number = {};
   bool is_other_first = false;
+  /// Whether a norm's backward pass is likely to read the result next.
+  bool awaits_a_norm = false;
 
   void apply(Index first, Index count, const float* x, float* y, float* scratch) const {
     if (number) std::fill_n(scratch, count, *number);
@@ -68,8 +70,7 @@ class Chain final : public PieceRecipe, public std::enable_shared_from_this<Chai
   const Dims& strides() const override { return links_.strides; }
   bool needs_scratch() const override { return !links_.steps.empty(); }
   Index kept_bytes() const override { return stored_bytes(links_.source) + links_.epilogue.kept_bytes(); }
-  /// Those of a conv net wait for the pool or the norm that reads them.
-  bool is_costly_to_keep() const override { return !links_.steps.empty() && !links_.needs_lines; }
+  bool is_costly_to_keep() const override { return !links_.steps.empty() && !links_.steps.back().awaits_a_norm; }
 
   Array make(const TensorMeta& meta) const override {
     if (const auto layer = host()) {
@@ -79,7 +80,7 @@ class Chain final : public PieceRecipe, public std::enable_shared_from_this<Chai
       return std::make_shared<Chain>(std::move(rest))->make(meta);
     }
     prepare();
-    const Array out = is_source_spare() ? *source_->array() : Array::allocate(meta, links_.strides);
+    const Array out = claim_output();
     Index work = 1;
     for (const Step& step : links_.steps) work += step.work;
     produce_all(out, links_.needs_lines ? Lines(meta.shape).floats() : piece_floats, work);
@@ -107,12 +108,15 @@ class Chain final : public PieceRecipe, public std::enable_shared_from_this<Chai
     return !links_.epilogue.scale.empty() && std::ssize(links_.epilogue.scale) > links_.meta.shape[1];
   }
 
-  /// Whether the result may overwrite the source. Nothing else may read either the source or this recipe.
-  bool is_source_spare() const {
+  /// Where the result goes: over the source, if nothing else can read either that or this recipe.
+  Array claim_output() const {
     const Array* source = source_->array();
-    if (source == nullptr || weak_from_this().use_count() > 1 || !is_only_handle(links_.source)) return false;
-    links_.source = {};
-    return claim_for_writing(*source);
+    if (source != nullptr && weak_from_this().use_count() == 1 && is_only_handle(links_.source)) {
+      links_.source = {};
+      if (claim_for_writing(*source)) return *source;
+      links_.source = wrap_view(*source);
+    }
+    return Array::allocate(links_.meta, links_.strides);
   }
 
   /// Making the result gives its source up.
@@ -143,7 +147,9 @@ std::optional<Links> chain_from(const Handle& x) {
   const TensorMeta& meta = Cpu::meta(x);
   if (meta.dtype != DType::f32 || meta.shape.numel() < fewest_chained_elements || lasting_recipe_of(x) != nullptr)
     return std::nullopt;
-  if (std::optional<Links> open = open_chain(x)) return open;
+  std::optional<Links> open = open_chain(x);
+  if (open && (!open->needs_lines || Lines(meta.shape).floats() >= piece_floats / 4)) return open;
+  open.reset();  // or it would keep a layer from applying its epilogue
   const Array values = take(x);
   return values.is_dense() ? std::optional(Links{meta, values.strides, x}) : std::nullopt;
 }
@@ -199,7 +205,8 @@ std::optional<Handle> with_clamp_mask(const Nonlinearity& clamp, Handle& y, Hand
   links->needs_lines = true;
   links->steps.push_back({.run = ActivationBackwardRun{clamp},
                           .tensor = PieceSource(std::move(y), strides, /*has_scratch=*/false),
-                          .is_other_first = true});
+                          .is_other_first = true,
+                          .awaits_a_norm = true});
   return deferred(std::move(*links), grad);
 }
 
@@ -225,7 +232,6 @@ std::pair<std::shared_ptr<const EpilogueHost>, Epilogue> host_of(const Handle& x
 }
 
 std::optional<Handle> chain_unary(UnaryKind kind, Handle& x) {
-  if (Cpu::meta(x).shape.numel() < fewest_chained_elements) return std::nullopt;
   return with_step(x, {UnaryRun{kind, DType::f32}, work_of(kind)});
 }
 

@@ -13,7 +13,7 @@ Handle defer_epilogue(Handle x, Epilogue epilogue);
 /// is not all, or if another handle needs its result.
 std::pair<std::shared_ptr<const EpilogueHost>, Epilogue> host_of(const Handle& x);
 
-/// These return `nullopt`, and leave their operands valid, if a chain would gain nothing.
+/// These return `nullopt`, if a chain would gain nothing. The operands then stay valid, but may have been materialized.
 std::optional<Handle> chain_unary(UnaryKind kind, Handle& x);
 std::optional<Handle> chain_binary(BinaryKind kind, Handle& a, Handle& b);
 std::optional<Handle> chain_activation(const Nonlinearity& function, Handle& x);

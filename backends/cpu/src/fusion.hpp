@@ -31,7 +31,8 @@ class PieceRecipe : public Recipe {
  public:
   /// Those of the result, which are dense.
   virtual const Dims& strides() const = 0;
-  /// Computes `count` floats from offset `first` on. `scratch` has room for as many. Any recipe takes a line.
+  /// Computes `count` floats from offset `first` on. `scratch` has room for as many. Any recipe takes one whole line,
+  /// and some take nothing else.
   virtual void produce(Index first, Index count, float* out, float* scratch) const = 0;
   virtual bool needs_scratch() const { return false; }
   /// Materializes the operands that cannot be read in pieces. Call it before `produce`, outside parallel code.
@@ -45,6 +46,7 @@ class PieceRecipe : public Recipe {
 /// Reads the pieces of a tensor as `strides` lay it out, from memory or through its recipe.
 class PieceSource {
  public:
+  /// Without scratch, a recipe that has further steps is materialized.
   PieceSource(Handle x, const Dims& strides, bool has_scratch);
 
   /// Points into the tensor or into `buffer`.
@@ -60,7 +62,7 @@ class PieceSource {
 /// The same for the lines of a tensor.
 class LineSource {
  public:
-  explicit LineSource(Handle x) : LineSource(Shape(Cpu::meta(x).shape), x) {}
+  LineSource(Handle x, bool has_scratch) : LineSource(Shape(Cpu::meta(x).shape), x, has_scratch) {}
 
   /// Both `buffer` and `scratch` have room for a line.
   const float* read(Index line, float* buffer, float* scratch) const {
@@ -69,8 +71,8 @@ class LineSource {
   const Array* array() const { return pieces_.array(); }
 
  private:
-  LineSource(const Shape& shape, Handle& x)
-      : floats_(Lines(shape).floats()), pieces_(std::move(x), channels_last_strides(shape), true) {}
+  LineSource(const Shape& shape, Handle& x, bool has_scratch)
+      : floats_(Lines(shape).floats()), pieces_(std::move(x), channels_last_strides(shape), has_scratch) {}
 
   Index floats_;
   PieceSource pieces_;

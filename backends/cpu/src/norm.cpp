@@ -131,7 +131,7 @@ std::array<Handle, 3> Cpu::run(const op::NormBackward& op, Primitive x, Primitiv
 
   // If the gradient is a recipe, the first pass writes its values into `dx`, and the second reads them there.
   if (!is_only_handle(grad)) take(grad);
-  const LineSource dy(std::move(grad));
+  const LineSource dy(std::move(grad), /*has_scratch=*/true);
   Array dx =
       dy.array() != nullptr && claim_for_writing(*dy.array()) ? *dy.array() : Array::allocate(in.meta, in.strides);
   const Sums sums = sum_blocks(sets, [&](Index first, Index last, std::array<double, 2>* own, float* scratch) {

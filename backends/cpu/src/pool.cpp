@@ -108,7 +108,7 @@ Handle max_pool(const Window& window, const TensorMeta& result, Handle x, std::u
   const auto& [deep, high, wide] = window.axes;
   const Lines in_lines(Cpu::meta(x).shape);
   const Lines out_lines(result.shape);
-  const LineSource source(std::move(x));
+  const LineSource source(std::move(x), /*has_scratch=*/false);  // it may read a line several times
   Array out = Array::allocate(result, channels_last_strides(result.shape));
   const Index most_lines = deep.kernel * high.kernel;
   parallel_for(out_lines.count, most_lines * in_lines.floats(), [&](Index first, Index last) {

@@ -15,6 +15,8 @@ Handle Cpu::borrow(const MemoryView& view) {
 
 MemoryView Cpu::lend(Primitive x) {
   Array array = take(std::move(x));
+  // Work that was put off must see the elements as they are now.
+  if (array.storage.use_count() > 1) sync(Device::cpu());
   // Few libraries take the negative strides of a flipped view.
   if (std::ranges::any_of(array.strides, [](Index stride) { return stride < 0; })) array = contiguous(std::move(array));
   const std::shared_ptr<Storage> storage = array.storage;

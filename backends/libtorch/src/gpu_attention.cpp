@@ -93,7 +93,7 @@ bool takes(const op::Attention& op, const Handle& query, const Handle& value, bo
   if (given.device.type != DeviceType::cuda || given.shape.numel() == 0 || op.scale_for(given.shape[3]) <= 0)
     return false;
   if (op.options.dropout_p == 1 || (op.options.dropout_p > 0 && !op.allows_own_dropout)) return false;
-  // ATen looks only at the sizes, and at the last stride.
+  // ATen looks only at the sizes, at the last stride, and at whether a gradient is needed.
   const auto stand_in = [&](const Shape& shape) {
     return at::empty({shape[3]}, options_of(given)).expand(sizes_of(shape));
   };
@@ -101,8 +101,10 @@ bool takes(const op::Attention& op, const Handle& query, const Handle& value, bo
   const Masking masking(op.options, given.shape[2], values[2], has_mask);
   std::optional<at::Tensor> bias;
   if (masking.needs_bias) bias = stand_in({1, 1, 1, values[2]});
-  return has_fused_kernel(op, {stand_in(given.shape), stand_in(values.with(3, given.shape[3])), stand_in(values)}, bias,
-                          masking.is_causal);
+  return has_fused_kernel(op,
+                          {stand_in(given.shape).requires_grad_(op.is_differentiated),
+                           stand_in(values.with(3, given.shape[3])), stand_in(values)},
+                          bias, masking.is_causal);
 }
 
 Pair forward(const op::Attention& op, Handle query, Handle key, Handle value, std::optional<Handle> mask) {

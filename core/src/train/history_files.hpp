@@ -4,8 +4,8 @@
 
 namespace kiln::detail {
 
-/// A run's metrics, and the same as TensorBoard's events. Both files only grow, so an epoch costs the same however many
-/// came before, and a reader may keep them open.
+/// A run's metrics, and the same as TensorBoard's events. Each epoch is appended, so it costs the same however many
+/// came before, and a reader may keep the files open.
 class HistoryFiles {
  public:
   /// Brings the files in `folder` up to `lines`, which has the JSON of each epoch.

@@ -242,6 +242,33 @@ TEST_CASE("chains of elementwise ops on large tensors equal their steps, in any 
       x, noise<2>({130, 130}));
 }
 
+TEST_CASE("a chain goes on after a conv and a norm, and a pool and its gradient meet one", "[cpu]") {
+  const auto scale = noise<1>({16});
+  check_against_f64(
+      [](const auto& in, const auto& w, const auto& s) {
+        const auto normal = batch_norm(conv2d(in, w, {.padding = 1}) * 2 - in, s, s).output;
+        return max_pool2d(relu(tanh(group_norm(normal, 4, s, s) + in) * in + 0.5) * 3, {.kernel_size = 3, .stride = 2});
+      },
+      noise<4>({2, 16, 48, 48}), noise<4>({16, 16, 3, 3}) / 10, scale);
+}
+
+TEST_CASE("a chain is computed when it is read, into one array, from its operands as they were", "[cpu]") {
+  const auto x = Tensor<Cpu, 1>::ones({1 << 17});
+  const std::size_t before = detail::buffer_pool::usage().live;
+  const auto y = sqrt(x * 3 + 1) * x;
+  CHECK(detail::buffer_pool::usage().live - before < sizeof(float) << 10);
+  const MemoryView lent = memory_of(x);
+  std::fill_n(static_cast<float*>(const_cast<void*>(lent.data)), 1 << 17, 100.0F);
+  CHECK(max(y).item() == 2);
+}
+
+TEST_CASE("a logarithm has the same bits whatever stands beside it", "[cpu]") {
+  const auto x = Tensor<Cpu, 1>::rand({100}) + 0.01;
+  const auto beside_zero = log(concat(std::vector{x, Tensor<Cpu, 1>::zeros({1})})).to_vector();
+  CHECK(Floats(beside_zero.begin(), beside_zero.end() - 1) == log(x).to_vector());
+  CHECK(beside_zero.back() == -std::numeric_limits<float>::infinity());
+}
+
 TEST_CASE("a chain writes over no tensor that is read again, and many sums keep few operands alive", "[cpu]") {
   const auto x = Tensor<Cpu, 1>::ones({1 << 17});
   const auto doubled = x * 2;

@@ -8,7 +8,7 @@ HWY_INLINE bool map_vectors(Index count, const float* x, float* y, const Functio
   return true;
 }
 
-/// Whether all of `x` is within the range on which one of Highway's approximations is valid. False for NaN.
+/// False for NaN.
 bool all_within(Index count, const float* x, float low, float high) {
   bool holds = true;
   for_each_vector(count, [&](Index i, Index n) {
@@ -17,6 +17,25 @@ bool all_within(Index count, const float* x, float low, float high) {
                                      hn::Not(hn::FirstN(tag, static_cast<std::size_t>(n)))));
   });
   return holds;
+}
+
+/// For an approximation that is valid from `low` to `high`. Only the other lanes take `exact`, so that no value's bits
+/// depend on its neighbours.
+template <class Function>
+HWY_INLINE bool map_within(Index count, const float* x, float* y, float low, float high, const Function& function,
+                           float (*exact)(float)) {
+  for_each_vector(count, [&](Index i, Index n) {
+    const Vec given = load(x + i, n);
+    const auto is_within = hn::And(hn::Ge(given, splat(low)), hn::Le(given, splat(high)));
+    store(hn::IfThenElse(is_within, function(hn::IfThenElse(is_within, given, splat(1))), given), y + i, n);
+    if (hn::AllTrue(tag, is_within)) return;
+    std::array<float, lanes> values;
+    store(given, values.data());
+    for (Index lane = 0; lane < n; ++lane) {
+      if (!(values[lane] >= low && values[lane] <= high)) y[i + lane] = exact(values[lane]);
+    }
+  });
+  return true;
 }
 
 /// Highway's `Exp` goes wrong for extreme inputs, so they are clamped to where f32 already gives 0 or infinity.
@@ -63,7 +82,9 @@ HWY_INLINE Vec error_function(Vec x) {
 bool unary(UnaryKind kind, Index count, const float* x, float* y) {
   constexpr float most = std::numeric_limits<float>::max();
   const auto each = [&](const auto& function) { return map_vectors(count, x, y, function); };
-  const auto within = [&](float low, float high) { return all_within(count, x, low, high); };
+  const auto within = [&](float low, float high, const auto& function, float (*exact)(float)) {
+    return map_within(count, x, y, low, high, function, exact);
+  };
   switch (kind) {
     case UnaryKind::neg: return each([](Vec v) { return hn::Neg(v); });
     case UnaryKind::abs: return each([](Vec v) { return hn::Abs(v); });
@@ -73,13 +94,13 @@ bool unary(UnaryKind kind, Index count, const float* x, float* y) {
     case UnaryKind::ceil: return each([](Vec v) { return hn::Ceil(v); });
     case UnaryKind::round: return each([](Vec v) { return hn::Round(v); });
     case UnaryKind::exp: return each([](Vec v) { return exponential(v); });
-    case UnaryKind::expm1: return within(-80, 80) && each([](Vec v) { return hn::Expm1(tag, v); });
-    case UnaryKind::log: return within(1e-37F, most) && each([](Vec v) { return hn::Log(tag, v); });
-    case UnaryKind::log1p: return within(-0.99F, 1e30F) && each([](Vec v) { return hn::Log1p(tag, v); });
-    case UnaryKind::sin: return within(-1000, 1000) && each([](Vec v) { return hn::Sin(tag, v); });
-    case UnaryKind::cos: return within(-1000, 1000) && each([](Vec v) { return hn::Cos(tag, v); });
-    case UnaryKind::tanh: return within(-most, most) && each([](Vec v) { return hn::Tanh(tag, v); });
-    case UnaryKind::erf: return within(-most, most) && each([](Vec v) { return error_function(v); });
+    case UnaryKind::expm1: return within(-80, 80, [](Vec v) { return hn::Expm1(tag, v); }, expm1f);
+    case UnaryKind::log: return within(1e-37F, most, [](Vec v) { return hn::Log(tag, v); }, logf);
+    case UnaryKind::log1p: return within(-0.99F, 1e30F, [](Vec v) { return hn::Log1p(tag, v); }, log1pf);
+    case UnaryKind::sin: return within(-1000, 1000, [](Vec v) { return hn::Sin(tag, v); }, sinf);
+    case UnaryKind::cos: return within(-1000, 1000, [](Vec v) { return hn::Cos(tag, v); }, cosf);
+    case UnaryKind::tanh: return within(-most, most, [](Vec v) { return hn::Tanh(tag, v); }, tanhf);
+    case UnaryKind::erf: return within(-most, most, [](Vec v) { return error_function(v); }, erff);
     case UnaryKind::sigmoid: return each([](Vec v) { return logistic(v); });
     default: return false;
   }

@@ -7,13 +7,17 @@ void point_loss(PointLossKind kind, float delta, Index count, const float* x, co
     const Vec value = load(x + i, n);
     const Vec wanted = load(target + i, n);
     const Vec gap = hn::Abs(value - wanted);
-    Vec loss = gap;
-    if (kind == PointLossKind::mse_loss) loss = gap * gap;
-    if (kind == PointLossKind::huber_loss)
-      loss = hn::IfThenElse(gap < splat(delta), gap * gap * splat(0.5F), (gap - splat(delta / 2)) * splat(delta));
-    if (kind == PointLossKind::binary_cross_entropy_with_logits)
-      loss = relu(value) - value * wanted + hn::Log1p(tag, exponential(hn::Neg(hn::Abs(value))));
-    store(loss, y + i, n);
+    switch (kind) {
+      case PointLossKind::l1_loss: return store(gap, y + i, n);
+      case PointLossKind::mse_loss: return store(gap * gap, y + i, n);
+      case PointLossKind::huber_loss:
+        return store(
+            hn::IfThenElse(gap < splat(delta), gap * gap * splat(0.5F), (gap - splat(delta / 2)) * splat(delta)), y + i,
+            n);
+      case PointLossKind::binary_cross_entropy_with_logits:
+        return store(relu(value) - value * wanted + hn::Log1p(tag, exponential(hn::Neg(hn::Abs(value)))), y + i, n);
+      case PointLossKind::binary_cross_entropy: return store(splat(NAN), y + i, n);
+    }
   });
 }
 
@@ -23,12 +27,15 @@ void point_slope(PointLossKind kind, float delta, float factor, Index count, con
     const Vec value = load(x + i, n);
     const Vec wanted = load(target + i, n);
     const Vec gap = value - wanted;
-    Vec slope = gap + gap;
-    if (kind == PointLossKind::l1_loss)
-      slope = hn::IfThenElseZero(gap > splat(0), splat(1)) - hn::IfThenElseZero(gap < splat(0), splat(1));
-    if (kind == PointLossKind::huber_loss) slope = clamp(gap, -delta, delta);
-    if (kind == PointLossKind::binary_cross_entropy_with_logits) slope = logistic(value) - wanted;
-    store(slope * splat(factor), dx + i, n);
+    const auto give = [&](Vec slope) { store(slope * splat(factor), dx + i, n); };
+    switch (kind) {
+      case PointLossKind::l1_loss:
+        return give(hn::IfThenElseZero(gap > splat(0), splat(1)) - hn::IfThenElseZero(gap < splat(0), splat(1)));
+      case PointLossKind::mse_loss: return give(gap + gap);
+      case PointLossKind::huber_loss: return give(clamp(gap, -delta, delta));
+      case PointLossKind::binary_cross_entropy_with_logits: return give(logistic(value) - wanted);
+      case PointLossKind::binary_cross_entropy: return give(splat(NAN));
+    }
   });
 }
 

@@ -48,7 +48,7 @@ struct IntegerLinear {
 /// ONNX's `DynamicQuantizeLinear`: the f32 `x` as u8, with the scale and the u8 zero point that span its range and 0.
 struct QuantizeDynamically {
   static constexpr std::string_view name = "quantize_dynamically";
-  static constexpr Gradient gradient = Gradient::none;
+  static constexpr Gradient gradient = Gradient::decompose;
 
   static std::array<TensorMeta, 3> infer(const TensorMeta& x);
 

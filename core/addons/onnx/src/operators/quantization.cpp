@@ -50,12 +50,15 @@ Array dequantize_linear(Call& node) {
   Array y = (steps.cast(DType::f32) * setting(1).cast(DType::f32))
                 .cast(named != 0 ? ElementType::numbered(named).held_in : node[1].dtype());
   const bool is_of_bytes = is_integer(node[0].dtype()) && ElementType::of(node[0]).bits == 8;
-  if (is_of_bytes && y.dtype() == DType::f32 && node.integer("block_size") == 0)
+  const bool is_plain = node.integer("block_size") == 0 && (!node.has(2) || node[2].numel() == node[1].numel());
+  // A scale with a history of its own could make a list as long as a loop's turns.
+  if (is_of_bytes && is_plain && y.dtype() == DType::f32 && !node[1].state->dequantized)
     y.state->dequantized = {node[0], node[1].cast(DType::f32), optional_input(node, 2), node.integer("axis")};
   return y;
 }
 
 Arrays quantize_dynamically(Call& node) {
+  if (node[0].numel() == 0) return {node[0].cast(DType::u8), node[0].scalar(1), zeros({}, DType::u8)};
   const auto [bytes, scale, zero_point] = apply<AnyBackend>(op::QuantizeDynamically{}, node.take(0));
   return {bytes, scale, zero_point};
 }
@@ -161,6 +164,9 @@ struct DequantizedLayer {
   /// `output_axis` is the weight's.
   static std::optional<DequantizedLayer> of(const Array& x, const Array& weight, std::size_t output_axis) {
     if (x.rank() == 0 || weight.rank() < 2 || !x.state->dequantized || !weight.state->dequantized) return std::nullopt;
+    // A longer sum might overflow 32 bits, which a product of floats must not.
+    constexpr std::int64_t longest_sum = INT32_MAX / (255 * 255);
+    if (weight.shape().with(output_axis, 1).numel() > longest_sum) return std::nullopt;
     const Dequantized& left = *x.state->dequantized;
     const Dequantized& right = *weight.state->dequantized;
     const std::int64_t scales = right.scale.shape().numel();
@@ -206,7 +212,12 @@ std::optional<Array> conv_of_dequantized(const Call& node) {
   const auto layer = DequantizedLayer::of(node[0], node[1], 0);
   if (!layer) return std::nullopt;
   const ConvGeometry geometry = geometry_of(node, node[0], node[1]);
-  if (!ConvOfBytes::suits(geometry)) return std::nullopt;
+  // Copying the windows costs more than the integers save if they have few channels, or do not stay in the cache.
+  constexpr std::int64_t fewest_channels = 32;
+  constexpr std::int64_t most_window_bytes = 16 << 20;
+  const std::int64_t window_bytes = geometry.output().with(1, 1).numel() * geometry.weight().from(1).numel();
+  if (!ConvOfBytes::suits(geometry) || geometry.in_channels < fewest_channels || window_bytes > most_window_bytes)
+    return std::nullopt;
   const ConvOfBytes conv(geometry, layer->input, layer->weight);
   return conv.as_output(layer->product(conv.windows, conv.filters, node.optional(2)));
 }
