@@ -1,4 +1,4 @@
-"""Builds Kiln against the PyTorch that runs this, tests it on a device, times it beside PyTorch, and writes report.md."""
+"""Builds Kiln against this PyTorch, tests it on a device, times it beside PyTorch, and writes report.md."""
 
 import argparse
 import os
