@@ -10,7 +10,10 @@ target_include_directories(kiln_core SYSTEM
   PRIVATE ${KILN_JSON_INCLUDE_DIR} ${KILN_CRC_INCLUDE_DIR} ${KILN_EIGEN_INCLUDE_DIR})
 target_link_libraries(kiln_core PUBLIC $<$<BOOL:${KILN_LINKS_FMT}>:$<BUILD_INTERFACE:fmt::fmt>>
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_definitions(kiln_core PUBLIC $<$<NOT:$<BOOL:${KILN_LINKS_FMT}>>:FMT_HEADER_ONLY>)
+if(NOT KILN_LINKS_FMT AND NOT KILN_STATIC)
+  # A shared library hides its copy of fmt's code, so a program needs one of its own.
+  target_compile_definitions(kiln_core INTERFACE FMT_HEADER_ONLY)
+endif()
 # By themselves, so that a static program needs no dynamic loader, and the system's macros reach no other file.
 set_source_files_properties(${system_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(MINGW)
