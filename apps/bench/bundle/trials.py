@@ -47,7 +47,8 @@ MAKERS: dict[str, Callable[[Config], nn.Module]] = {
     "lstm": lambda config: Lstm(**config),
 }
 EXACT_STEPS = 3
-EXACT_LR = 0.01
+# A new LSTM has so small gradients that lesser steps would be lost in the rounding of its weights.
+EXACT_RATES = {"resnet50": 0.01, "gpt": 0.01, "llama": 0.01, "lstm": 3.0}
 MOST_SECONDS = 300
 
 
@@ -120,7 +121,7 @@ class Trial:
         if x.is_floating_point():
             model, x = model.to(memory_format=torch.channels_last), x.to(dtype, memory_format=torch.channels_last)
         if is_exact:
-            optimizer = torch.optim.SGD(model.parameters(), EXACT_LR, momentum=0.9)
+            optimizer = torch.optim.SGD(model.parameters(), EXACT_RATES[self.name], momentum=0.9)
         else:
             optimizer = torch.optim.Adam(model.parameters(), fused=True)
         torch.backends.cudnn.allow_tf32 = not is_exact
@@ -148,7 +149,7 @@ class Trial:
     def errors(self, precision: str) -> tuple[Errors, Errors]:
         """Those of PyTorch and of Kiln."""
         exact = self.trained_by_pytorch("f64")
-        self.in_kiln(precision, exact_steps=EXACT_STEPS, lr=EXACT_LR)
+        self.in_kiln(precision, exact_steps=EXACT_STEPS, lr=EXACT_RATES[self.name])
         kiln = torch.from_file(str(self.bench.folder / "weights"), size=exact.numel(), dtype=torch.float32)
         sizes = [weight.numel() for weight in self.model.parameters()]
 
