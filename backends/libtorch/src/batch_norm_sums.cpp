@@ -46,18 +46,38 @@ at::Tensor channel_sums(const at::Tensor& a, const float* a_origin, const at::Te
   return totals.sum(0);
 }
 
+struct Moments {
+  at::Tensor mean;
+  at::Tensor variance;
+  bool was_near_mean = true;
+};
+
+/// Each channel's mean and variance in one pass, from its distances to `origin` [C].
+Moments moments_about(const at::Tensor& x, const at::Tensor& origin) {
+  // At this distance from the mean, the variance loses about one of its seven digits.
+  constexpr double most_deviations = 4;
+  const std::int64_t channels = x.size(1);
+  const float* const origins = origin.const_data_ptr<float>();
+  const at::Tensor sums = channel_sums(x, origins, x, origins).div_(x.numel() / channels);
+  const double* const shifts = sums.const_data_ptr<double>();
+  const double* const squares = shifts + channels;
+  Moments found{x.new_empty({channels}), x.new_empty({channels})};
+  for (std::int64_t c = 0; c < channels; ++c) {
+    const double variance = std::max(squares[c] - shifts[c] * shifts[c], 0.0);
+    found.mean.data_ptr<float>()[c] = static_cast<float>(origins[c] + shifts[c]);
+    found.variance.data_ptr<float>()[c] = static_cast<float>(variance);
+    if (std::abs(shifts[c]) > most_deviations * std::sqrt(variance)) found.was_near_mean = false;
+  }
+  return found;
+}
+
 }  // namespace
 
 std::pair<at::Tensor, at::Tensor> statistics(const at::Tensor& x) {
-  const std::int64_t count = x.numel() / x.size(1);
-  // The second pass measures from the mean, so that its squares do not cancel. The first pixel is near enough for the
-  // first pass.
-  const at::Tensor first_pixel = x.as_strided({x.size(1)}, {1});
-  const auto moments_about = [&](const at::Tensor& origin) {
-    return channel_sums(x, origin.const_data_ptr<float>(), x, origin.const_data_ptr<float>()).div_(count);
-  };
-  const at::Tensor mean = moments_about(first_pixel)[0].add(first_pixel).to(at::kFloat);
-  return {mean, moments_about(mean)[1].to(at::kFloat)};
+  // Squares cancel unless they are measured from near the mean. The first pixel mostly is.
+  Moments found = moments_about(x, x.as_strided({x.size(1)}, {1}));
+  if (!found.was_near_mean) found = moments_about(x, found.mean);
+  return {found.mean, found.variance};
 }
 
 std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(const at::Tensor& grad, const at::Tensor& x,

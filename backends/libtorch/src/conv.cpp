@@ -83,13 +83,54 @@ at::Tensor conv_operand(const ConvGeometry& conv, ConvPass pass, const at::Tenso
   return channels_last(lifted(stays ? x : x.to(at::kFloat)));
 }
 
+/// A strided 1x1 conv, as on a ResNet's shortcuts, is outside the envelope. On the pixels that it reads it has no
+/// stride, and may be within.
+std::optional<ConvGeometry> on_read_pixels(ConvGeometry conv, const at::Tensor& operand, ConvPass pass) {
+  if (!needs_unfolding(conv, operand, pass)) return std::nullopt;
+  for (WindowAxis& axis : std::span(conv.window.axes).first(conv.window.rank)) {
+    if (axis.kernel != 1 || axis.before != 0 || axis.after != 0) return std::nullopt;
+    axis.input = axis.output;
+    axis.stride = 1;
+  }
+  return needs_unfolding(conv, operand, pass) ? std::nullopt : std::optional(conv);
+}
+
+/// A view of those pixels.
+at::Tensor read_pixels(const ConvGeometry& conv, at::Tensor x) {
+  for (std::int64_t dim = 2; const WindowAxis& axis : conv.window) x = x.slice(dim++, 0, axis.input, axis.stride);
+  return x;
+}
+
+/// `weight` is as it was given, since it may have a packed copy.
 at::Tensor conv_forward(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& weight,
                         std::optional<at::Tensor> bias) {
+  if (const std::optional<ConvGeometry> dense = on_read_pixels(conv, x, ConvPass::forward))
+    return conv_forward(*dense, channels_last(read_pixels(conv, x)), weight, bias);
+  const bool unfolds = needs_unfolding(conv, x, ConvPass::forward);
+  if (!unfolds && packed_conv::pays(conv, weight)) return packed_conv::forward(conv, x, weight, bias);
+  const at::Tensor filters = channels_last(lifted(weight.to(x.scalar_type())));
   if (bias) bias = bias->to(x.scalar_type());
-  if (!needs_unfolding(conv, x, ConvPass::forward)) return AtenConv(conv).forward(x, weight, bias);
-  at::Tensor y = unfolded::forward(conv, x, weight);
+  if (!unfolds) return AtenConv(conv).forward(x, filters, bias);
+  at::Tensor y = unfolded::forward(conv, x, filters);
   if (bias) y.movedim(1, -1).add_(*bias);
   return y;
+}
+
+at::Tensor conv_input_gradient(const ConvGeometry& conv, const at::Tensor& weight, const at::Tensor& grad) {
+  if (const std::optional<ConvGeometry> dense = on_read_pixels(conv, grad, ConvPass::input_gradient)) {
+    at::Tensor dx = empty_channels_last(sizes_of(conv.input()), grad.options()).zero_();
+    read_pixels(conv, dx).copy_(AtenConv(*dense).input_gradient(weight, grad));
+    return dx;
+  }
+  if (needs_unfolding(conv, grad, ConvPass::input_gradient)) return unfolded::input_gradient(conv, weight, grad);
+  return AtenConv(conv).input_gradient(weight, grad);
+}
+
+at::Tensor conv_weight_gradient(const ConvGeometry& conv, const at::Tensor& x, const at::Tensor& grad) {
+  if (const std::optional<ConvGeometry> dense = on_read_pixels(conv, grad, ConvPass::weight_gradient))
+    return AtenConv(*dense).weight_gradient(channels_last(read_pixels(conv, x)), grad);
+  if (needs_unfolding(conv, grad, ConvPass::weight_gradient)) return unfolded::weight_gradient(conv, x, grad);
+  return AtenConv(conv).weight_gradient(x, grad);
 }
 
 template <class O>
@@ -107,10 +148,7 @@ Handle ConvKernels<Axes>::run(const op::Conv<Axes>& op, Handle x, Handle weight,
   return kernel(
       op.name,
       [&](const at::Tensor& in, const at::Tensor& w, const std::optional<at::Tensor>& b) {
-        const at::Tensor input = conv_operand(conv, ConvPass::forward, in);
-        if (packed_conv::pays(conv, in) && !needs_unfolding(conv, in, ConvPass::forward))
-          return lowered<Axes>(packed_conv::forward(conv, input, w, b));
-        const at::Tensor y = conv_forward(conv, input, conv_operand(conv, ConvPass::forward, w), b);
+        const at::Tensor y = conv_forward(conv, conv_operand(conv, ConvPass::forward, in), w, b);
         return lowered<Axes>(y.to(in.scalar_type()));
       },
       x, weight, bias);
@@ -124,10 +162,7 @@ Handle ConvKernels<Axes>::run(const op::ConvBackwardInput<Axes>& op, Handle x, H
       [&](const at::Tensor& w, const at::Tensor& dy) {
         const at::Tensor filters = conv_operand(conv, ConvPass::input_gradient, w);
         const at::Tensor of_output = conv_operand(conv, ConvPass::input_gradient, dy);
-        const at::Tensor dx = needs_unfolding(conv, of_output, ConvPass::input_gradient)
-                                  ? unfolded::input_gradient(conv, filters, of_output)
-                                  : AtenConv(conv).input_gradient(filters, of_output);
-        return lowered<Axes>(dx.to(dy.scalar_type()));
+        return lowered<Axes>(conv_input_gradient(conv, filters, of_output).to(dy.scalar_type()));
       },
       weight, grad);
 }
@@ -140,10 +175,7 @@ Handle ConvKernels<Axes>::run(const op::ConvBackwardWeight<Axes>& op, Handle x, 
       [&](const at::Tensor& in, const at::Tensor& dy) {
         const at::Tensor input = conv_operand(conv, ConvPass::weight_gradient, in);
         const at::Tensor of_output = conv_operand(conv, ConvPass::weight_gradient, dy);
-        const at::Tensor dw = needs_unfolding(conv, of_output, ConvPass::weight_gradient)
-                                  ? unfolded::weight_gradient(conv, input, of_output)
-                                  : AtenConv(conv).weight_gradient(input, of_output);
-        return lowered<Axes>(dw.to(dy.scalar_type()));
+        return lowered<Axes>(conv_weight_gradient(conv, input, of_output).to(dy.scalar_type()));
       },
       x, grad);
 }

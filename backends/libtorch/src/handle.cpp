@@ -5,7 +5,7 @@
 #include "attached.hpp"
 #include "kiln/libtorch/interop.hpp"
 #include "narrow.hpp"
-#include "packed_conv.hpp"
+#include "packed_weights.hpp"
 
 namespace kiln {
 
@@ -129,7 +129,7 @@ bool is_reusable(const at::Tensor& x) {
   const bool is_own =
       x.use_count() == 1 && x.storage().use_count() == 1 && x.storage().resizable() && !x.is_inference();
   if (!is_own || !x.is_non_overlapping_and_dense()) return false;
-  packed_conv::forget(x.storage());
+  forget_packed_weight(x.storage());
   drop_attached(x);
   return true;
 }

@@ -2,7 +2,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "aten.hpp"
-#include "packed_conv.hpp"
+#include "packed_weights.hpp"
 
 namespace kiln {
 
@@ -23,7 +23,7 @@ MemoryView LibTorch::lend(Primitive x) {
   sync(described.device);
   // As another view of the storage, it keeps kernels from writing over that, and from keeping packed copies.
   const auto tensor = std::make_shared<at::Tensor>(Access::take(std::move(x)).detach());
-  packed_conv::forget(tensor->storage());
+  forget_packed_weight(tensor->storage());
   return {tensor->const_data_ptr(), described, Dims(std::span(tensor->strides())), tensor};
 }
 

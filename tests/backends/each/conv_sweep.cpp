@@ -68,9 +68,9 @@ class Sweep {
     };
     const std::int64_t kernel = one_of(Axes == 3 ? Ints{1, 2, 3, 3} : Ints{1, 2, 3, 3, 3, 4, 5, 7});
     const std::int64_t stride = kernel == 1 ? 1 : one_of({1, 2});
-    const auto [groups, inputs, outputs] =
-        std::vector<std::array<std::int64_t, 3>>{{1, 16, 16}, {1, 32, 48}, {1, 64, 16}, {1, 1, 16}, {1, 3, 32},
-                                                 {2, 16, 16}, {16, 4, 4},  {24, 1, 1},  {32, 1, 1}}[random_.below(9)];
+    const auto [groups, inputs, outputs] = std::vector<std::array<std::int64_t, 3>>{
+        {1, 16, 16}, {1, 32, 48}, {1, 64, 16}, {1, 1, 16}, {1, 3, 32}, {2, 16, 16},
+        {16, 4, 4},  {24, 1, 1},  {32, 1, 1},  {1, 8, 8},  {1, 24, 8}, {1, 8, 40}}[random_.below(12)];
     ConvOptions<Axes> options{.groups = pick({groups}, {1, 2, 3, 17})};
     Dims filters{options.groups * pick({outputs}, {1, 2, 4, 11}), pick({inputs}, {1, 2, 3, 7, 8, 15})};
     Dims input{one_of({1, 2, 3}), options.groups * filters[1]};
@@ -113,6 +113,20 @@ TEST_CASE("convs of common shapes are right", "[sweep]") { CHECK(Sweep().run(0) 
 TEST_CASE("convs at the edge of oneDNN's envelope are right", "[sweep]") { Sweep().run(0.1); }
 TEST_CASE("convs of odd shapes are right", "[sweep]") { CHECK(Sweep().run(0.7) < Sweep::draws() / 4); }
 
+TEST_CASE("a strided 1x1 conv is right whether or not it reads the last pixel", "[sweep]") {
+  check_conv<2>({2, 32, 14, 15}, {48, 32, 1, 1}, {.stride = 2});
+  check_conv<2>({1, 16, 23, 7}, {16, 16, 1, 1}, {.stride = {3, 1}});
+  check_conv<1>({2, 16, 30}, {32, 16, 1}, {.stride = 2});
+}
+
+TEST_CASE("3-D convs over half a vector of channels are right", "[sweep]") {
+  const auto [inputs, outputs] = GENERATE(std::pair(8, 8), std::pair(24, 8), std::pair(8, 40));
+  check_conv<3>({1, inputs, 7, 8, 9}, {outputs, inputs, 3, 3, 3}, {.padding = 1});
+  ConvOptions<3> uneven{.stride = 2};
+  uneven.padding.sides = {{{0, 1}, {1, 1}, {1, 0}}};
+  check_conv<3>({2, inputs, 9, 7, 8}, {outputs, inputs, 3, 3, 3}, uneven);
+}
+
 // Backends keep a packed copy of a weight that is used again.
 TEST_CASE("a weight gives the same bits each time, and follows its updates", "[sweep]") {
   seed(Catch::getSeed());
@@ -131,8 +145,9 @@ TEST_CASE("a weight gives the same bits each time, and follows its updates", "[s
   const auto same = [](const auto& x, const auto& w) { return conv2d(x, w, {.padding = "same"}); };
   check(Sizes<4>{1, 144, 14, 13}, {80, 144, 3, 3}, same);
   check(Sizes<4>{2, 128, 7, 9}, {208, 128, 1, 1}, same);
-  check(Sizes<4>{1, 48, 15, 15}, {64, 48, 3, 3},
-        [](const auto& x, const auto& w) { return conv2d(x, w, {.stride = 2}); });
+  const auto strided = [](const auto& x, const auto& w) { return conv2d(x, w, {.stride = 2}); };
+  check(Sizes<4>{1, 48, 15, 15}, {64, 48, 3, 3}, strided);
+  check(Sizes<4>{1, 128, 14, 15}, {208, 128, 1, 1}, strided);
   check(Sizes<3>{1, 96, 50}, {64, 96, 3}, [](const auto& x, const auto& w) { return conv1d(x, w); });
   const auto dense = [](const auto& x, const auto& w) { return linear(x, w); };
   check(Sizes<2>{20, 4100}, {100, 4100}, dense);

@@ -23,7 +23,10 @@ TEST_CASE("require_grad on an activation keeps its gradient, and those before it
 TEST_CASE("batch norm is exact on large pictures that are mostly flat", "[defaults]") {
   seed(1);
   const auto noise = Tensor<Base, 4>::rand({4, 3, 32, 32});
-  const auto pictures = pad2d(noise, {.padding = 240}) + 0.7;
+  const auto flat = pad2d(noise, {.padding = 240}) + 0.7;
+  // Sums are measured from the first pixel, which may be none, almost 4 or very many deviations from the mean.
+  const auto is_first = reshape(arange<Base, Float>(flat.numel()) == 0, flat.shape());
+  const auto pictures = where(is_first, flat + GENERATE(0.0, 0.14, 50.0), flat);
   const auto results = [&](DType dtype) {
     const auto norm = to(nn::BatchNorm2d<Training>{{3}}, dtype);
     const auto x = Tensor<Training, 4>::from_inner(pictures.to(dtype)).require_grad();

@@ -23,13 +23,16 @@ inline bool has_common_window(const Window& window, std::int64_t smallest_input)
 }
 
 inline bool is_within_envelope(const ConvGeometry& conv, ConvPass pass) {
-  constexpr std::int64_t vector = 16;  // AVX-512's floats, so that no kernel works on a part of a vector
+  constexpr std::int64_t vector = 16;  // AVX-512's floats. Few networks use the kernels for a part of a vector.
   const std::int64_t kernel = conv.window.back().kernel;
   const std::int64_t inputs = conv.in_channels / conv.groups;
   const std::int64_t outputs = conv.out_channels / conv.groups;
   if (conv.batch == 0 || !has_common_window(conv.window, 7)) return false;
   if (inputs % vector == 0 && outputs % vector == 0) return true;
   if (kernel == 1 || kernel % 2 == 0) return false;
+  // Networks for volumes are narrow, with as few as 8 channels.
+  const bool is_volume = std::ranges::count(conv.window.each(&WindowAxis::kernel), 3) == 3;
+  if (is_volume && conv.groups == 1 && inputs % 8 == 0 && outputs % 8 == 0) return true;
   // Depthwise, as in MobileNet, and narrow groups, as in ResNeXt. Both are common only in 2-D.
   if (conv.groups > 1) {
     const bool is_planar = std::ranges::count(conv.window.each(&WindowAxis::kernel), kernel) == 2;
