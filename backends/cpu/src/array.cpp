@@ -95,11 +95,11 @@ std::shared_ptr<const Buffer<std::byte>> Array::packed(std::vector<Index> key, I
   return fresh;
 }
 
-std::shared_ptr<const Buffer<std::byte>> Array::packed_if_reused(std::vector<Index> key, Index bytes,
+std::shared_ptr<const Buffer<std::byte>> Array::packed_if_reused(std::vector<Index> key, Index bytes, Index most_bytes,
                                                                  Callback<std::byte*> pack) const {
   const std::scoped_lock lock(storage->packed_mutex);
   if (asks_again(*this, std::move(key), bytes) && storage->packed == nullptr &&
-      OptionalCopy::total + bytes <= most_optional_bytes) {
+      OptionalCopy::total + bytes <= most_bytes) {
     const auto fresh = std::make_shared<const OptionalCopy>(bytes);
     pack(fresh->memory.get());
     storage->packed = {fresh, &fresh->memory};

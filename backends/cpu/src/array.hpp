@@ -25,9 +25,6 @@ class Buffer {
 /// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
 enum class Packing : std::uint8_t { direct, winograd, product, bytes };
 
-/// For the whole process, so that a large model does not take twice its size.
-inline constexpr Index most_optional_bytes = 128 << 20;
-
 struct Storage {
   explicit Storage(Index size) : memory(size), bytes(size) {}
 
@@ -82,8 +79,9 @@ struct Array {
   /// The result of `pack`, whose layout `key` identifies. The storage keeps it from the second use on, since in
   /// training a write follows the first, or at once if it is read-only.
   std::shared_ptr<const Buffer<std::byte>> packed(std::vector<Index> key, Index bytes, Callback<std::byte*> pack) const;
-  /// For a kernel that can do without: null on the first use, and when such copies take `most_optional_bytes`.
-  std::shared_ptr<const Buffer<std::byte>> packed_if_reused(std::vector<Index> key, Index bytes,
+  /// For a kernel that can do without: null on the first use, and when such copies would take more than `most_bytes`
+  /// in the whole process, so that a large model does not take twice its size.
+  std::shared_ptr<const Buffer<std::byte>> packed_if_reused(std::vector<Index> key, Index bytes, Index most_bytes,
                                                             Callback<std::byte*> pack) const;
 };
 

@@ -38,8 +38,11 @@ std::vector<float> coefficients_of(Handle x) {
 }
 
 Epilogue with_bias(Epilogue epilogue, const std::vector<float>& bias) {
-  if (epilogue.scale.empty()) epilogue.scale.assign(bias.size(), 1);
-  epilogue.shift.resize(epilogue.scale.size());
+  if (epilogue.scale.empty()) {
+    epilogue.scale.assign(bias.size(), 1);
+    epilogue.shift = bias;
+    return epilogue;
+  }
   for (std::size_t k = 0; k < bias.size(); ++k) epilogue.shift[k] += bias[k] * epilogue.scale[k];
   return epilogue;
 }

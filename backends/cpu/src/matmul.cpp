@@ -13,6 +13,8 @@ constexpr Index few_rows = 8;
 constexpr Index largest_cached_weight = 1 << 18;
 /// The elements of the smallest weight that is worth looking up a packed copy for.
 constexpr Index smallest_kept_weight = 1 << 12;
+/// Enough for a small model, where packing is a large share of a product.
+constexpr Index most_packed_bytes = 64 << 20;
 
 /// Applies the epilogue to some columns of one row.
 void finish_columns(const MatrixJob<float>& job, Index row, Index first, Index count) {
@@ -101,7 +103,8 @@ void multiply(const MatrixJob<T>& job) {
   const auto pack = [&](std::byte* out) { right.pack(reinterpret_cast<T*>(out), job.threads); };
   const Index bytes = right.packed_size() * Index{sizeof(T)};
   const auto packed = job.weight != nullptr && b.rows * b.columns >= smallest_kept_weight
-                          ? job.weight->packed_if_reused({static_cast<Index>(Packing::product), in_bf16}, bytes, pack)
+                          ? job.weight->packed_if_reused({static_cast<Index>(Packing::product), in_bf16}, bytes,
+                                                         most_packed_bytes, pack)
                           : nullptr;
   if constexpr (std::is_same_v<T, float>) {
     const bool is_cheap_to_pack = job.weight != nullptr && b.rows * b.columns <= largest_cached_weight;

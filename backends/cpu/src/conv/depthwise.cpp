@@ -16,29 +16,38 @@ struct Reach {
   bool operator==(const Reach&) const = default;
 };
 
-/// Result indices, `spacing` apart, that use the same taps. From one to the next, the source index grows by `step`.
+using Reaches = std::span<const Reach>;
+
+/// Result indices, `spacing` apart, that use the taps of the first. From one to the next, the source index grows by
+/// `step`.
 struct Run {
   Index first;
   Index count;
-  std::vector<Reach> reaches;
 };
 
 /// One axis of a conv, or of its transpose, with the padding left out.
-struct AxisPlan {
+class AxisPlan {
+ public:
   AxisPlan(const WindowAxis& axis, bool is_transposed)
       : size(is_transposed ? axis.input : axis.output),
         source_size(is_transposed ? axis.output : axis.input),
         spacing(is_transposed ? axis.stride : 1),
         step(is_transposed ? 1 : axis.stride),
-        reaches(static_cast<std::size_t>(size)) {
+        kernel_(axis.kernel),
+        counts_(static_cast<std::size_t>(size)),
+        reaches_(static_cast<std::size_t>(size * kernel_)) {
     for (Index out_index = 0; out_index < axis.output; ++out_index) {
       for (Index tap = 0; tap < axis.kernel; ++tap) {
         const Index cell = axis.cell(out_index, tap);
         if (cell < 0 || cell >= axis.input) continue;
-        reaches[is_transposed ? cell : out_index].push_back({tap, is_transposed ? out_index : cell});
+        const Index result = is_transposed ? cell : out_index;
+        reaches_[result * kernel_ + counts_[result]++] = {tap, is_transposed ? out_index : cell};
       }
     }
   }
+
+  /// The taps of one result index.
+  Reaches reaches(Index result) const { return Reaches(reaches_).subspan(result * kernel_, counts_[result]); }
 
   std::vector<Run> runs() const {
     std::vector<Run> all;
@@ -47,10 +56,10 @@ struct AxisPlan {
         const auto follows = [&](Reach now, Reach first) {
           return now == Reach{first.tap, first.cell + all.back().count * step};
         };
-        if (cell > phase && std::ranges::equal(reaches[cell], all.back().reaches, follows))
+        if (cell > phase && std::ranges::equal(reaches(cell), reaches(all.back().first), follows))
           ++all.back().count;
         else
-          all.push_back({cell, 1, reaches[cell]});
+          all.push_back({cell, 1});
       }
     }
     return all;
@@ -60,8 +69,11 @@ struct AxisPlan {
   Index source_size;
   Index spacing;
   Index step;
-  /// The taps of each result index.
-  std::vector<std::vector<Reach>> reaches;
+
+ private:
+  Index kernel_;
+  std::vector<Index> counts_;
+  std::vector<Reach> reaches_;
 };
 
 class Plan {
@@ -81,7 +93,7 @@ class Plan {
   /// The source's lines that one line reads, if the depth is 1.
   auto source_lines(Index line) const {
     const Index first = line / high_.size * high_.source_size;
-    return high_.reaches[line % high_.size] | std::views::transform([first](Reach y) { return first + y.cell; });
+    return high_.reaches(line % high_.size) | std::views::transform([first](Reach y) { return first + y.cell; });
   }
 
   /// Calls `work(run)` for each run of one line. `taps` is scratch. The source may be a ring of `kept` lines.
@@ -91,12 +103,13 @@ class Plan {
     const Index sample = line / high_.size / deep_.size;
     for (const Run& run : runs_) {
       taps.clear();
-      for (const Reach z : deep_.reaches[line / high_.size % deep_.size]) {
-        for (const Reach y : high_.reaches[line % high_.size]) {
+      for (const Reach z : deep_.reaches(line / high_.size % deep_.size)) {
+        for (const Reach y : high_.reaches(line % high_.size)) {
           const Index source_line = (sample * deep_.source_size + z.cell) * high_.source_size + y.cell;
           const Index pixel = (kept > 0 ? source_line % kept : source_line) * wide_.source_size;
           const Index tap = (z.tap * conv_.window[1].kernel + y.tap) * conv_.window[2].kernel;
-          for (const Reach x : run.reaches) taps.push_back({(pixel + x.cell) * channels, (tap + x.tap) * channels});
+          for (const Reach x : wide_.reaches(run.first))
+            taps.push_back({(pixel + x.cell) * channels, (tap + x.tap) * channels});
         }
       }
       work(DepthwiseRun{.pixels = run.count,

@@ -170,8 +170,10 @@ void correlate_by_filters(const Tiles& tiles, const Array& weight, const Epilogu
     });
   };
   const Index floats = block_start(filters.panels(), 0);
+  // Transformed filters take four times the room, and this much holds a ResNet's.
+  constexpr Index most_kept_bytes = 128 << 20;
   const auto kept = keeps ? weight.packed_if_reused({static_cast<Index>(Packing::winograd), block},
-                                                    floats * Index{sizeof(float)}, transform_all)
+                                                    floats * Index{sizeof(float)}, most_kept_bytes, transform_all)
                           : nullptr;
 
   const std::vector<Index> input_rows = steps_of(tiles.count(), tiles.row_floats());

@@ -2,19 +2,40 @@
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
 
+/// The taps in a row of the commonest window.
+constexpr Index row_taps = 3;
+
+/// Whether the taps come in such rows, along which each reads what the one before reads for the next pixel.
+bool slides_by_one(const DepthwiseRun& run) {
+  if (run.taps.size() % row_taps != 0) return false;
+  for (std::size_t t = 1; t < run.taps.size(); ++t) {
+    if (t % row_taps != 0 && run.taps[t].source != run.taps[t - 1].source + run.source_step) return false;
+  }
+  return true;
+}
+
 /// Several pixels at a time, so that each weight is loaded once for all and the additions do not wait for each other.
-template <Index Pixels>
+/// Each pixel of the source is loaded once for `Taps` taps.
+template <Index Pixels, Index Taps>
 HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const float* weight, const Finish finish,
                               Index start, float* result) {
   for_each_vector(run.channels, [=](Index c, Index n) {
     std::array<Vec, Pixels> sums;
     HWY_UNROLL(8)
     for (Index i = 0; i < Pixels; ++i) sums[i] = splat(0);
-    for (const DepthwiseTap tap : run.taps) {
-      const Vec factor = load(weight + tap.weight + c, n);
-      const float* first = source + tap.source + c;
+    for (const DepthwiseTap* tap = run.taps.data(); tap != run.taps.data() + run.taps.size(); tap += Taps) {
+      std::array<Vec, Taps> factors;
+      HWY_UNROLL(3)
+      for (Index t = 0; t < Taps; ++t) factors[t] = load(weight + tap[t].weight + c, n);
+      const float* first = source + tap->source + c;
       HWY_UNROLL(8)
-      for (Index i = 0; i < Pixels; ++i) sums[i] = hn::MulAdd(load(first + i * run.source_step, n), factor, sums[i]);
+      for (Index i = 0; i < Pixels + Taps - 1; ++i) {
+        const Vec pixel = load(first + i * run.source_step, n);
+        HWY_UNROLL(3)
+        for (Index t = 0; t < Taps; ++t) {
+          if (i - t >= 0 && i - t < Pixels) sums[i - t] = hn::MulAdd(pixel, factors[t], sums[i - t]);
+        }
+      }
     }
     const Vec scale = finish.scale != nullptr ? load(finish.scale + c, n) : splat(1);
     const Vec shift = finish.shift != nullptr ? load(finish.shift + c, n) : splat(0);
@@ -29,17 +50,19 @@ HWY_INLINE void filter_pixels(const DepthwiseRun run, const float* source, const
   });
 }
 
-template <Index Pixels>
+template <Index Pixels, Index Taps = 1>
 void filter_blocks(const DepthwiseRun& run, const float* source, const float* weight, const Finish& finish,
                    float* result) {
   for (Index next = 0; next < run.pixels; next += Pixels) {
     const Index first = std::min(next, run.pixels - Pixels);  // the last block may overlap the one before
-    filter_pixels<Pixels>(run, source + first * run.source_step, weight, finish,
-                          run.result_start + first * run.result_step, result);
+    filter_pixels<Pixels, Taps>(run, source + first * run.source_step, weight, finish,
+                                run.result_start + first * run.result_step, result);
   }
 }
 
 void depthwise(const DepthwiseRun& run, const float* source, const float* weight, const Finish& finish, float* result) {
+  if (run.pixels >= 6 && slides_by_one(run)) return filter_blocks<6, row_taps>(run, source, weight, finish, result);
+  if (run.pixels == 5 && slides_by_one(run)) return filter_blocks<5, row_taps>(run, source, weight, finish, result);
   const auto blocks = run.pixels >= 6 ? filter_blocks<6> : run.pixels >= 3 ? filter_blocks<3> : filter_blocks<1>;
   blocks(run, source, weight, finish, result);
 }

@@ -63,7 +63,18 @@ HWY_INLINE void transpose_16x16(const float* from, Index from_stride, float* to,
   }
 }
 
+/// A picture's three planes become its pixels.
+void interleave_planes(Index pixels, const float* from, Index from_stride, float* to) {
+  Index i = 0;
+  for (; i + lanes <= pixels; i += lanes) {
+    hn::StoreInterleaved3(load(from + i), load(from + from_stride + i), load(from + 2 * from_stride + i), tag,
+                          to + 3 * i);
+  }
+  transpose_any(3, pixels - i, from + i, from_stride, to + 3 * i, 3);
+}
+
 void transpose(Index rows, Index columns, const float* from, Index from_stride, float* to, Index to_stride) {
+  if (rows == 3 && to_stride == 3) return interleave_planes(columns, from, from_stride, to);
   constexpr Index side = 16;
   const Index whole_rows = rows / side * side;
   const Index whole_columns = columns / side * side;
