@@ -54,6 +54,14 @@ struct SequenceLayers {
 };
 
 template <Backend B>
+struct TokenReader {
+  nn::Embedding<B> table{{3, 4}};
+  nn::LSTM<B> lstm{{.input_size = 4, .hidden_size = 2}};
+
+  Tensor<B, 3> forward(const Tensor<B, 2, Int>& ids) const { return lstm.forward_tokens(table, ids).output; }
+};
+
+template <Backend B>
 struct TensorFunctions {
   nn::Parameter<B, 1> scale = Tensor<B, 1>::randn({4});
 
@@ -178,6 +186,12 @@ TEST_CASE("exported layers and functions compute the same at other sizes", "[onn
   check_export<4>(PictureLayers<Base>(), {3, 2, 6, 5});
   check_export<3>(SequenceLayers<Base>(), {3, 9, 4});
   check_export<3>(TensorFunctions<Base>(), {3, 9, 4});
+}
+
+TEST_CASE("an LSTM on many tokens exports as ONNX's operator", "[onnx]") {
+  const Scratch folder;
+  onnx::export_model<2, Int>(TokenReader<Base>(), folder / "a.onnx", {2, 30});
+  CHECK(onnx::Model<Base>::load(folder / "a.onnx").graph.value.operator_counts().at("LSTM") == 1);
 }
 
 TEST_CASE("a quotient of an open size exports", "[onnx]") {

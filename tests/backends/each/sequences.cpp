@@ -1,6 +1,8 @@
 #include <catch2/catch_get_random_seed.hpp>
+#include <catch2/catch_template_test_macros.hpp>
 #include <fstream>
 
+#include "kiln/debug.hpp"
 #include "support.hpp"
 
 namespace kiln::test {
@@ -57,6 +59,60 @@ TEST_CASE("a copy of a key-value cache goes its own way", "[sequence]") {
   CHECK(cache.append(position(5), position(5)).second.to_vector() == Floats{1, 2, 3, 4, 5});
   CHECK_THROWS_WITH(cache.append(Tensor<Base, 4>::zeros({2, 1, 1, 1}), Tensor<Base, 4>::zeros({2, 1, 1, 1})),
                     says("do not continue"));
+}
+
+// Backends keep a packed copy of a weight that is used again.
+TEST_CASE("an LSTM is right at each size that it meets in turn, and follows its updates", "[sweep]") {
+  nn::LSTM<Base> lstm{{.input_size = 40, .hidden_size = 72, .bidirectional = true}};
+  for (int update = 0; update < 2; ++update) {
+    const auto exact = to(lstm, DType::f64);
+    for (const auto& [steps, batch] : {std::pair(5, 1), {1, 1}, {9, 3}, {2, 70}}) {
+      const auto x = Tensor<Base, 3>::randn({steps, batch, 40});
+      const auto [output, state] = lstm.forward(x);
+      const auto expected = exact.forward(x.to(DType::f64));
+      CHECK(error_of(output.data(), expected.output.data()) < 1e-5);
+      CHECK(error_of(state.c.data(), expected.state.c.data()) < 1e-5);
+      for (int again = 0; again < 2; ++again) CHECK(error_of(lstm.forward(x).output.data(), output.data()) == 0);
+    }
+    nn::walk(lstm, [](const std::string&, nn::AnyParameter auto& weight) {
+      auto value = weight.get();
+      weight.set(zeros_like(value));
+      weight.set(relu(std::move(value)));  // in place
+    });
+  }
+}
+
+TEMPLATE_TEST_CASE("a recurrent layer reads many tokens of a small vocabulary as it reads their embeddings",
+                   "[sequence]", nn::LSTM<Training>, nn::GRU<Training>) {
+  const std::optional<std::int64_t> padding = GENERATE(std::optional<std::int64_t>(), std::optional<std::int64_t>(2));
+  const nn::Embedding<Training> table{{5, 6, padding}};
+  const TestType layer{{.input_size = 6,
+                        .hidden_size = 7,
+                        .num_layers = 2,
+                        .batch_first = GENERATE(true, false),
+                        .bidirectional = true}};
+  const auto ids = reshape(remainder(arange<Training>(25) * 3 + (arange<Training>(25) > 11), 5), {5, 5});
+  const auto lengths = Tensor<Training, 1, Int>::from({5, 2, 4, 5, 1}, {5});
+  const auto results = [&](const auto& forward) {
+    const Tensor<Training, 3> output = forward(layer.forward(Tensor<Training, 3>::ones({5, 5, 6})).state).output;
+    const auto gradients = sum(sin(output)).backward();
+    return std::array{output.data(), gradients.at(table.weight).data(), gradients.at(layer.weights[1].weight_ih).data(),
+                      gradients.at(*layer.weights[0].bias_ih).data()};
+  };
+  const auto found = results([&](const auto& first) { return layer.forward_tokens(table, ids, first, lengths); });
+  const auto expected = results([&](const auto& first) { return layer.forward(table.forward(ids), first, lengths); });
+  for (std::size_t i = 0; i < found.size(); ++i) CHECK(error_of(found[i], expected[i]) < 1e-5);
+}
+
+TEST_CASE("a recurrent layer multiplies a small table, and not each of many tokens", "[sequence]") {
+  const nn::Embedding<Base> table{{5, 6}};
+  const nn::GRU<Base> gru{{.input_size = 6, .hidden_size = 7}};
+  const debug::Profiler profiler;
+  gru.forward_tokens(table, Tensor<Base, 2, Int>::zeros({20, 10}));
+  const std::vector<debug::OpCost> costs = profiler.costs();
+  const auto product = std::ranges::find(costs, "linear", &debug::OpCost::op);
+  REQUIRE(product != costs.end());
+  CHECK(product->bytes == 5 * 3 * 7 * 4);
 }
 
 // On LibTorch, f32 is oneDNN's kernel, so this runs under each of the sweep's settings.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include "kiln/base/open_sizes.hpp"
 
 #include "kiln/nn/activation.hpp"
 #include "kiln/nn/linear.hpp"
@@ -80,19 +81,47 @@ struct RecurrentFields {
 
   nn::RecurrentResult<B, State> forward(Tensor<B, 3> x, const std::optional<State>& initial = {},
                                         const std::optional<Tensor<B, 1, Int>>& lengths = {}) const {
+    return run_layers(std::move(x), initial, lengths, std::nullopt);
+  }
+
+  nn::RecurrentResult<B, State> forward_tokens(const nn::Embedding<B>& table, const Tensor<B, 2, Int>& ids,
+                                               const std::optional<State>& initial = {},
+                                               const std::optional<Tensor<B, 1, Int>>& lengths = {}) const {
+    // The lookup of gates, and its gradient, cost something too, so the product must at least be halved.
+    constexpr std::int64_t least_repeats = 2;
+    // A recorded graph keeps the plain form, which ONNX has an operator for.
+    const bool is_recorded = OpenSizes::Scope::innermost() != nullptr;
+    // A padding row gives the table no gradient, but does give one to the layer's weight.
+    const bool can_multiply_table = !is_recorded && !table.options.padding_idx;
+    std::optional<Lookup> lookup;
+    if (can_multiply_table && ids.numel() >= least_repeats * table.options.num_embeddings)
+      lookup = {table.weight.get(), options.batch_first ? transpose(ids, 0, 1) : ids};
+    return run_layers(table.forward(ids), initial, lengths, lookup);
+  }
+
+ private:
+  /// Where the first layer's inputs come from, if it is less work to multiply the table than them.
+  struct Lookup {
+    Tensor<B, 2> table;
+    Tensor<B, 2, Int> ids;
+  };
+
+  nn::RecurrentResult<B, State> run_layers(Tensor<B, 3> x, const std::optional<State>& initial,
+                                           const std::optional<Tensor<B, 1, Int>>& lengths,
+                                           const std::optional<Lookup>& lookup) const {
     return in_layer(*this, [&]() -> nn::RecurrentResult<B, State> {
       if (options.batch_first) x = transpose(std::move(x), 0, 1);
       const Tensor<B, 3> first = joined_state(initial, x);
       const auto is_valid = lengths ? std::optional(valid_steps(*lengths, x)) : std::nullopt;
       std::vector<Tensor<B, 2>> last;
-      for (std::int64_t layer = 0; layer < options.num_layers; ++layer)
-        x = run_layer(layer, layer == 0 ? std::move(x) : dropout.forward(std::move(x)), first, is_valid, last);
+      x = run_layer(0, x, lookup, first, is_valid, last);
+      for (std::int64_t layer = 1; layer < options.num_layers; ++layer)
+        x = run_layer(layer, dropout.forward(std::move(x)), std::nullopt, first, is_valid, last);
       if (is_valid) x = where(unsqueeze(*is_valid, 2), x, 0);
       return {options.batch_first ? transpose(std::move(x), 0, 1) : std::move(x), parted_state(stack(last))};
     });
   }
 
- private:
   std::vector<RecurrentWeights<B>> first_weights() const {
     require(Kind == CellKind::rnn_tanh || options.nonlinearity == nn::Nonlinearity::tanh,
             "{}: it takes no nonlinearity", layer_name);
@@ -143,8 +172,9 @@ struct RecurrentFields {
   }
 
   /// Appends the last state of each direction to `last`.
-  Tensor<B, 3> run_layer(std::int64_t layer, const Tensor<B, 3>& x, const Tensor<B, 3>& first,
-                         const std::optional<Tensor<B, 2, Bool>>& is_valid, std::vector<Tensor<B, 2>>& last) const {
+  Tensor<B, 3> run_layer(std::int64_t layer, const Tensor<B, 3>& x, const std::optional<Lookup>& lookup,
+                         const Tensor<B, 3>& first, const std::optional<Tensor<B, 2, Bool>>& is_valid,
+                         std::vector<Tensor<B, 2>>& last) const {
     std::vector<Tensor<B, 3>> outputs;
     for (std::int64_t direction = 0; direction < options.directions(); ++direction) {
       const std::int64_t index = layer * options.directions() + direction;
@@ -163,8 +193,10 @@ struct RecurrentFields {
           continue;
         }
       }
-      const Tensor<B, 3> states(std::get<0>(call_untyped<B>(
-          op, linear(x, own.weight_ih, own.bias_ih), select(first, 0, index), own.weight_hh.get(), bias, is_valid)));
+      Tensor<B, 3> gates = lookup ? embedding(lookup->ids, linear(lookup->table, own.weight_ih, own.bias_ih))
+                                  : linear(x, own.weight_ih, own.bias_ih);
+      const Tensor<B, 3> states(std::get<0>(
+          call_untyped<B>(op, std::move(gates), select(first, 0, index), own.weight_hh.get(), bias, is_valid)));
       outputs.push_back(is_lstm ? slice(states, 2, 0, options.hidden_size) : states);
       last.push_back(select(states, 0, op.reverse ? 0 : -1));
     }
@@ -179,6 +211,8 @@ namespace nn {
 /// `torch.nn.LSTM`, made from `RecurrentOptions`, with PyTorch's parameters. `forward(x, initial, lengths)` maps
 /// [T, N, input_size] to an output [T, N, directions * hidden_size] and an `LSTMState`. `initial` defaults to zeros.
 /// `lengths` [N] does what `pack_padded_sequence` does: later steps are not read, and their outputs are zeros.
+/// `forward_tokens(embedding, ids, initial, lengths)` is `forward` of the embedded `ids`. Where they are many more than
+/// the vocabulary has, it multiplies the table in their place, unless the backend has a kernel for the whole layer.
 template <class B>
 using LSTM = detail::Constructed<detail::RecurrentFields<B, CellKind::lstm>>;
 

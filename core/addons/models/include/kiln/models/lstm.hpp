@@ -51,7 +51,7 @@ struct Lstm {
 
   /// Maps token ids [N, T] to [N, T, hidden_size]. With a `cache`, they follow the tokens of earlier calls.
   Tensor<B, 3> hidden_states(const Tensor<B, 2, Int>& ids, Cache* cache = nullptr) const {
-    auto [output, state] = lstm.forward(embedding.forward(ids), cache != nullptr ? *cache : std::nullopt);
+    auto [output, state] = lstm.forward_tokens(embedding, ids, cache != nullptr ? *cache : std::nullopt);
     if (cache != nullptr) *cache = state;
     return output;
   }
