@@ -54,11 +54,12 @@ if(KILN_WITH_CPU)
   endforeach()
 
   # It replaces malloc, as a sanitizer does, and traps system calls, which an emulator needs for itself.
-  if(KILN_WITH_ONNX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
+  if(KILN_WITH_ONNX AND KILN_WITH_FORMATS AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
     file(GLOB sources CONFIGURE_DEPENDS realtime/*.cpp)
     add_executable(test.realtime ${sources})
     kiln_use_backend(test.realtime cpu)
-    target_link_libraries(test.realtime PRIVATE kiln::realtime kiln::onnx ${CMAKE_DL_LIBS})
+    target_link_libraries(test.realtime PRIVATE kiln::realtime kiln::onnx kiln::pretrained ${CMAKE_DL_LIBS})
+    target_include_directories(test.realtime PRIVATE ${PROJECT_SOURCE_DIR}/core/addons/pretrained/src)
     list(APPEND programs test.realtime)
   endif()
 

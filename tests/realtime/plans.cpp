@@ -169,6 +169,12 @@ TEST_CASE("attention with a cache runs in real time", "[realtime]") {
              Tensor<Cpu, 1, Int>::full({1}, GENERATE(0, 20)), cache, flip(cache, 2));
 }
 
+TEST_CASE("quantized weights and layer norms run in real time", "[realtime]") {
+  nn::Sequential<nn::Embedding<Cpu>, nn::LayerNorm<Cpu>, nn::Linear<Cpu>> model{{{10, 64}}, {{64}}, {{64, 70}}};
+  nn::quantize(model, GENERATE(nn::Quantization::int8, nn::Quantization::int4));
+  check_plan(model, call_forward, Tensor<Cpu, 2, Int>::from({7, 0, 9}, {1, 3}));
+}
+
 TEST_CASE("a gradient by the input runs in real time", "[realtime]") {
   check_plan(SmallMlp<Training>(), with_input_gradient, Tensor<Training, 2>::randn({2, 16}));
   check_plan(DilatedConvs<Training>(), with_input_gradient, Tensor<Training, 3>::randn({1, 1, 20}));

@@ -110,19 +110,28 @@ void QuantizedMatrix::read_row(Index row, float* out) const {
   }
 }
 
+void QuantizedMatrix::round_row(const float* a, std::int32_t* rounded) const {
+  layout_.kernels().round_left_row(depth_, a, rounded);
+}
+
+void QuantizedMatrix::multiply_panels(Index rows, const std::int32_t* rounded, Index first_panel, Index last_panel,
+                                      float* c) const {
+  const Index first = first_panel * layout_.width;
+  layout_.kernels().product({rows, std::min(rows_, last_panel * layout_.width) - first, layout_.groups, rounded,
+                             panels_ + layout_.value_at(first, 0), c + first, rows_});
+}
+
 void QuantizedMatrix::multiply(const Matrix<float>& a, const Finish* finish, float* c) const {
   const Index words = layout_.row_words();
   const Buffer<std::int32_t> left(a.rows * words);
   parallel_for(a.rows, 2 * depth_, [&](Index first, Index last) {
-    for (Index row = first; row < last; ++row)
-      layout_.kernels().round_left_row(depth_, a.row(row), left.get() + row * words);
+    for (Index row = first; row < last; ++row) round_row(a.row(row), left.get() + row * words);
   });
   layout_.for_each_block(a.rows, rows_, [&](Index row, Index height, Index first_panel, Index last_panel) {
     const Index first = first_panel * layout_.width;
     const Index columns = std::min(rows_, last_panel * layout_.width) - first;
     float* corner = c + row * rows_ + first;
-    layout_.kernels().product({height, columns, layout_.groups, left.get() + row * words,
-                               panels_ + layout_.value_at(first, 0), corner, rows_});
+    multiply_panels(height, left.get() + row * words, first_panel, last_panel, c + row * rows_);
     for (Index i = 0; finish != nullptr && i < height; ++i) {
       Finish own = finish->from_channel(first);
       if (own.residual != nullptr) own.residual += (row + i) * rows_;

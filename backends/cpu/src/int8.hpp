@@ -25,6 +25,13 @@ class QuantizedMatrix {
   /// groups.
   void multiply(const Matrix<float>& a, const Finish* finish, float* c) const;
 
+  ///@{
+  /// The two stages of that, on the calling thread. A rounded row has `layout().row_words()`.
+  void round_row(const float* a, std::int32_t* rounded) const;
+  void multiply_panels(Index rows, const std::int32_t* rounded, Index first_panel, Index last_panel, float* c) const;
+  ///@}
+  const Int8Layout& layout() const { return layout_; }
+
  private:
   Index rows_;
   Index depth_;

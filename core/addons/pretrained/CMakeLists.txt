@@ -11,6 +11,13 @@ file(READ ${PROJECT_SOURCE_DIR}/third_party/imagenet/classes.txt classes)
 file(CONFIGURE OUTPUT imagenet_classes.inc CONTENT "R\"(@classes@)\"" @ONLY)
 target_include_directories(kiln_pretrained PRIVATE ${CMAKE_CURRENT_BINARY_DIR} src)
 
+if(KILN_WITH_CPU)
+  target_sources(kiln_pretrained PRIVATE src/tokens/planned_tokens.cpp)
+  target_link_libraries(kiln_pretrained PRIVATE kiln::realtime)
+else()
+  target_sources(kiln_pretrained PRIVATE src/tokens/without_cpu.cpp)
+endif()
+
 if(KILN_WITH_AUDIO)
   file(GLOB speech CONFIGURE_DEPENDS src/speech/*.cpp)
   target_sources(kiln_pretrained PRIVATE ${speech})

@@ -57,6 +57,7 @@ class ActiveRunner {
   ActiveRunner& operator=(const ActiveRunner&) = delete;
 
   const Runner* operator->() const { return scope_->runner_; }
+  bool is(const Runner& runner) const { return scope_->runner_ == &runner; }
 
  private:
   const BackendScope* scope_;

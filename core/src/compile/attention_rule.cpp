@@ -30,15 +30,14 @@ Expression unscaled(const Expression& x, double& scale) {
 enum class MaskPattern : std::uint8_t { hides_nothing, causal, other };
 
 /// `is_inverted` is for a bool mask that is true where a score is hidden.
-MaskPattern pattern_of(const Expression& mask, const Shape& scores, bool is_inverted) {
-  if (!mask.is_constant()) return MaskPattern::other;
-  const TensorData data = mask.data().cast(DType::f32);
+MaskPattern pattern_in(const TensorData& mask, bool is_inverted) {
+  const TensorData data = mask.cast(DType::f32);
   const std::span<const float> values = data.values<float>();
-  const bool is_bool = mask.meta().dtype == DType::boolean;
+  const bool is_bool = mask.dtype() == DType::boolean;
   const auto sees = [&](float value) { return is_bool ? (value != 0) != is_inverted : value == 0; };
   if (std::ranges::all_of(values, sees)) return MaskPattern::hides_nothing;
   const Shape shape = mask.shape();
-  if (shape.rank() < 2 || shape.from(shape.rank() - 2) != scores.from(scores.rank() - 2)) return MaskPattern::other;
+  if (shape.rank() < 2) return MaskPattern::other;
   const std::int64_t columns = shape.size(-1);
   for (std::int64_t row = 0; row < std::ssize(values) / columns; ++row) {
     const auto line = values.subspan(static_cast<std::size_t>(row * columns), static_cast<std::size_t>(columns));
@@ -48,6 +47,14 @@ MaskPattern pattern_of(const Expression& mask, const Shape& scores, bool is_inve
       return MaskPattern::other;
   }
   return MaskPattern::causal;
+}
+
+MaskPattern pattern_of(const Expression& mask, const Shape& scores, bool is_inverted) {
+  if (!mask.is_constant()) return MaskPattern::other;
+  const MaskPattern pattern = mask.classified_by([=](const TensorData& data) { return pattern_in(data, is_inverted); });
+  const auto matrix_of = [](const Shape& shape) { return shape.from(shape.rank() - 2); };
+  if (pattern == MaskPattern::causal && matrix_of(mask.shape()) != matrix_of(scores)) return MaskPattern::other;
+  return pattern;
 }
 
 /// The scores without their masks.
@@ -107,8 +114,7 @@ Replacement as_attention(const Expression& y) {
   const Expression query = unscaled(product[0], scale);
   const Expression transposed_key = unscaled(product[1], scale);
   const auto has_all_heads = [&](const Expression& x) {
-    return x.shape().rank() == rank && x.shape().before(rank - 2) == y.shape().before(rank - 2) &&
-           x.shape().numel() > 0;
+    return x.shape().rank() == rank && x.shape().before(rank - 2) == y.shape().before(rank - 2) && !x.is_empty();
   };
   if (!has_all_heads(query) || !has_all_heads(transposed_key) || !has_all_heads(y[1]) ||
       !std::isnormal(static_cast<float>(scale)))

@@ -9,11 +9,11 @@ namespace {
 
 /// Whether `x` is a constant with one value for each entry of the last axis of `y`.
 bool is_row_for(const Expression& x, const Expression& y) {
-  return x.is_constant() && x.shape().rank() > 0 && y.shape().rank() > 0 && x.shape().size(-1) == y.shape().size(-1) &&
-         x.shape().numel() == x.shape().size(-1);
+  return x.is_constant() && x.shape().rank() > 0 && y.shape().rank() > 0 &&
+         x.shape().sym_size(-1) == y.shape().sym_size(-1) && x.shape().sym_numel() == x.shape().sym_size(-1);
 }
 
-Expression flat(const Expression& x) { return x.reshaped({x.shape().numel()}); }
+Expression flat(const Expression& x) { return x.reshaped({x.shape().sym_numel()}); }
 
 /// What `y` is the mean of, over the last axis alone.
 Replacement averaged_rows(const Expression& y) {
@@ -77,7 +77,7 @@ Replacement as_integer_linear(const Expression& y) {
     const Expression sums = floats[0].as<op::Reshape>() != nullptr ? floats[0][0] : floats[0];
     if (sums.as<op::IntegerProduct>() == nullptr || y.shape().rank() == 0) continue;
     const Shape columns = sums.shape().from(1);
-    const bool is_for_columns = scale.shape().numel() == 1 || scale.shape() == columns;
+    const bool is_for_columns = scale.shape().sym_numel() == 1 || scale.shape() == columns;
     if (y.shape().size(-1) != columns[0] || !is_for_columns) continue;
     const Expression a = sums[0].reshaped(y.shape().with(y.shape().rank() - 1, sums[0].shape()[1]));
     return y.make(op::IntegerLinear{},

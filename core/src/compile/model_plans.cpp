@@ -15,9 +15,12 @@ std::optional<std::string_view> obstacle_to(const ModelPlans::Call& call) {
 
 Trace trace_of(const ModelPlans::Call& call) {
   Trace trace(call.device());
+  const OpenSizes::Scope formulas(trace.open_sizes());
   AnyValues values;
-  for (const auto& [name, x] : call.inputs)
-    values.emplace(name, term_handle(trace, trace.add_input(name, meta_in_graph(x))));
+  for (const auto& [name, x] : call.inputs) {
+    const TensorMeta meta = meta_in_graph(x);
+    values.emplace(name, term_handle(trace, trace.add_input(with_open_sizes(name, meta), meta)));
+  }
   for (const auto& [name, x] : call.weights) {
     if (!values.contains(name)) values.emplace(name, term_handle(trace, trace.add_weight(name, x)));
   }
@@ -67,9 +70,8 @@ AnyValues ModelPlans::run(const Call& call) const {
 }
 
 graph::Graph ModelPlans::plan(const Call& call) const {
-  if (const std::optional<std::string_view> reason = obstacle_to(call))
-    fail("the model has no plan, since {}", *reason);
-  return plans_for(call).describe([&] { return trace_of(call); }).graph;
+  if (const std::optional<std::string_view> reason = obstacle_to(call)) refuse_plan(*reason);
+  return plans_for(call).describe([&] { return trace_of(call); });
 }
 
 }  // namespace kiln::detail

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <list>
 
-#include "../graph/replay.hpp"
 #include "kiln/base/buffer_pool.hpp"
 #include "kiln/base/random.hpp"
+#include "open_plan.hpp"
 #include "rewrite.hpp"
 #include "shared_constants.hpp"
 
@@ -15,34 +15,33 @@ constexpr std::size_t most_plans = 16;
 struct Plan {
   std::string variant;
   std::vector<TensorMeta> inputs;
-  Device device = {};
-  /// None if the model cannot be traced.
-  std::optional<Replay> replay = {};
+  /// Null if the model cannot be traced.
+  std::shared_ptr<const OpenPlan> open = {};
+  OpenPlan::Bound bound = {};
 };
 
-PlanGraph graph_of(const Trace& trace) {
-  PlanGraph plan;
+graph::Graph graph_at_example(const Trace& trace) {
+  graph::Graph plan;
   std::unordered_map<Trace::Id, TensorDescription> values;
   const auto add_input = [&](Trace::Id id) {
     const auto& [name, meta, producer] = trace.graph().values()[id];
-    const std::string own = plan.graph.unique_name(name.empty() ? "constant" : name);
-    values[id] = plan.graph.add_input({own, meta.shape.dims(), meta.dtype});
-    if (trace.tensors()[id] != nullptr) plan.constants[own] = *trace.tensors()[id];
+    values[id] =
+        plan.add_input({plan.unique_name(name.empty() ? "constant" : name), meta.shape.example().dims(), meta.dtype});
   };
   const auto value_of = [&](Trace::Id id) {
     if (!values.contains(id)) add_input(id);
     return values.at(id);
   };
   std::ranges::for_each(trace.inputs, add_input);
-  for (const std::size_t index : trace.nodes_for(trace.outputs)) {
+  for (const std::size_t index :
+       trace.graph().nodes_for(trace.outputs, [&](Trace::Id id) { return trace.is_constant(id); })) {
     const graph::Graph::Node& node = trace.graph().nodes()[index];
-    std::vector<TensorDescription> operands;
-    std::ranges::transform(node.inputs, std::back_inserter(operands), value_of);
-    const graph::Operation added = plan.graph.add(node.op, operands);
+    const graph::AnyOp op = node.op.with_sizes(trace.graph().open_sizes(), [](SymInt size) { return size.example(); });
+    const graph::Operation added = plan.add(op, map_operand(value_of, node.inputs));
     for (std::size_t i = 0; i < node.outputs.size(); ++i) values[node.outputs[i]] = added.outputs[i];
   }
   for (std::size_t i = 0; i < trace.outputs.size(); ++i)
-    plan.graph.add_output(value_of(trace.outputs[i]), plan.graph.unique_name(text("output_{}", i)));
+    plan.add_output(value_of(trace.outputs[i]), plan.unique_name(text("output_{}", i)));
   return plan;
 }
 
@@ -72,15 +71,34 @@ struct Plans::State {
     return plans.front();
   }
 
-  /// It takes the lock only to store the plan, so that other calls go on meanwhile.
-  std::shared_ptr<const Plan> make(Plan plan, const Tracer& tracer) {
-    try {
-      const Trace trace = simplified(tracer);
-      plan.device = trace.device();
-      plan.replay.emplace(trace.graph(), trace.inputs, trace.outputs, trace.tensors());
-    } catch (const Untraceable&) {
-      plan.replay.reset();
+  /// Those that the kept plans of `variant` were bound from, each once.
+  std::vector<std::shared_ptr<const OpenPlan>> open_plans(const std::string& variant) {
+    std::vector<std::shared_ptr<const OpenPlan>> found;
+    const std::scoped_lock lock(mutex);
+    for (const auto& plan : plans) {
+      if (plan->open && plan->variant == variant && std::ranges::count(found, plan->open) == 0)
+        found.push_back(plan->open);
     }
+    return found;
+  }
+
+  void bind_or_trace(Plan& plan, const Tracer& tracer) {
+    const auto bind = [&](const std::shared_ptr<const OpenPlan>& open) {
+      std::optional<OpenPlan::Bound> bound = open->bound_to(plan.inputs);
+      if (bound) std::tie(plan.open, plan.bound) = std::pair(open, std::move(*bound));
+      return bound.has_value();
+    };
+    if (std::ranges::any_of(open_plans(plan.variant), bind)) return;
+    try {
+      require(bind(std::make_shared<const OpenPlan>(simplified(tracer))), "a plan does not take its own inputs");
+    } catch (const Untraceable&) {
+      plan.open = nullptr;
+    }
+  }
+
+  /// It takes the lock only to look at other plans and to store this one, so that other calls go on meanwhile.
+  std::shared_ptr<const Plan> make(Plan plan, const Tracer& tracer) {
+    bind_or_trace(plan, tracer);
     auto made = std::make_shared<const Plan>(std::move(plan));
     std::list<std::shared_ptr<const Plan>> dropped;
     const std::scoped_lock lock(mutex);
@@ -99,13 +117,11 @@ Plans::Plans() : state_(std::make_shared<State>()) {}
 
 AnyHandles Plans::run(const AnyHandles& inputs, const Tracer& tracer, const std::function<AnyHandles()>& unplanned,
                       const std::string& variant) const {
-  Plan wanted{variant, {}};
-  wanted.inputs.reserve(inputs.size());
-  for (const AnyHandle& x : inputs) wanted.inputs.push_back(meta_in_graph(x));
+  Plan wanted{variant, map_operand(meta_in_graph, inputs)};
   try {
     std::shared_ptr<const Plan> plan = state_->find(wanted);
     if (plan == nullptr) plan = state_->make(std::move(wanted), tracer);
-    if (plan->replay) return plan->replay->run(plan->device, inputs);
+    if (plan->open) return plan->open->run(plan->bound, inputs);
   } catch (const Error&) {
     // If the fault is the model's own, it gives a better message, with the name of its layer or node.
     unplanned();
@@ -114,12 +130,16 @@ AnyHandles Plans::run(const AnyHandles& inputs, const Tracer& tracer, const std:
   return unplanned();
 }
 
-PlanGraph Plans::describe(const Tracer& tracer) const {
+Trace Plans::simplified(const Tracer& tracer) const { return state_->simplified(tracer); }
+
+graph::Graph Plans::describe(const Tracer& tracer) const {
   try {
-    return graph_of(state_->simplified(tracer));
+    return graph_at_example(simplified(tracer));
   } catch (const Untraceable& reason) {
-    fail("the model has no plan, since {}", reason.what());
+    refuse_plan(reason.what());
   }
 }
+
+void refuse_plan(std::string_view reason) { fail("the model has no plan, since {}", reason); }
 
 }  // namespace kiln::detail

@@ -11,7 +11,8 @@ inline constexpr std::int64_t most_elements_of_small = 1024;
 /// Why a plan can neither hold `op` nor compute it ahead, if that is so.
 std::optional<std::string> obstacle_in(const graph::AnyOp& op);
 
-/// The nodes that the outputs need, with the rules applied. Throws `Untraceable` if a plan cannot hold one of them.
+/// The nodes that the outputs need, with the rules applied, and with numbers for the sizes that tracing has fixed.
+/// Throws `Untraceable` if a plan cannot hold one of them.
 Trace rewritten(const Trace& trace);
 
 /// A value of the trace that is being written, for looking at how it came about and for adding to it.
@@ -25,6 +26,7 @@ class Expression {
   TensorMeta meta() const { return trace_->meta(id_); }
   Shape shape() const { return trace_->meta(id_).shape; }
   bool is_constant() const { return trace_->is_constant(id_); }
+  bool is_empty() const { return shape().sym_numel() == 0; }
   bool has_one_reader() const { return id_ < readers_->size() && (*readers_)[id_] == 1; }
 
   /// The op if it is an `O` and this is its first result, else null.
@@ -42,9 +44,15 @@ class Expression {
   /// The operands of an addition or a multiplication in both orders, if it is that `kind`.
   std::vector<std::pair<Expression, Expression>> either_way(BinaryKind kind) const;
 
-  /// A constant's values.
-  TensorData data() const { return trace_->read(id_); }
-  /// The value, if it is a constant of one element.
+  /// What `classify` makes of a constant's values. The plan then serves only sizes for which it makes the same.
+  template <class Classify>
+  auto classified_by(const Classify& classify) const {
+    if (!trace_->follows_sizes(id_)) return classify(trace_->read(id_));
+    const auto found = classify(AnyBackend::read(trace_->at_example({id_})[0]));
+    trace_->assumptions.push_back({id_, [=](const TensorData& values) { return classify(values) == found; }});
+    return found;
+  }
+  /// The value, if it is a constant of one element that is the same for all sizes.
   std::optional<double> number() const;
 
   /// Appends `op` to the trace, and returns its first result.

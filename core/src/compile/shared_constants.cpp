@@ -7,14 +7,14 @@
 namespace kiln::detail {
 namespace {
 
-/// The constants that the rest of the trace reads, and that have no tensor yet.
+/// The fixed constants that the rest of the trace reads, and that have no tensor yet.
 std::vector<Trace::Id> constants_in_use(const Trace& trace) {
-  std::vector<Trace::Id> read = trace.outputs;
-  for (const std::size_t index : trace.nodes_for(trace.outputs)) {
+  std::vector<Trace::Id> read = trace.needed_values();
+  for (const std::size_t index : trace.nodes_for(read)) {
     const graph::Graph::Node& node = trace.graph().nodes()[index];
-    if (!trace.is_constant(node.outputs[0])) read.insert(read.end(), node.inputs.begin(), node.inputs.end());
+    if (!trace.is_fixed(node.outputs[0])) read.insert(read.end(), node.inputs.begin(), node.inputs.end());
   }
-  std::erase_if(read, [&](Trace::Id id) { return !trace.is_constant(id) || trace.tensors()[id] != nullptr; });
+  std::erase_if(read, [&](Trace::Id id) { return !trace.is_fixed(id) || trace.tensors()[id] != nullptr; });
   return read;
 }
 

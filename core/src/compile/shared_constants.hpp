@@ -10,7 +10,7 @@ namespace kiln::detail {
 /// held once, for as long as any plan uses it. Threads may share this.
 class SharedConstants {
  public:
-  /// Gives a tensor to each constant that the rest of `trace` reads.
+  /// Gives a tensor to each fixed constant that the rest of `trace` reads.
   void fold(Trace& trace);
 
  private:

@@ -3,40 +3,58 @@
 #include <algorithm>
 
 #include "kiln/graph/graph.hpp"
+#include "size_binding.hpp"
+
+namespace kiln::detail {
+
+SizeBinding::SizeBinding(const OpenSizes& sizes, Values values)
+    : sizes_(sizes),
+      values_(std::move(values)),
+      evaluate_{.sizes = &sizes,
+                .constant = [](std::int64_t number) { return number; },
+                .open_size =
+                    [this](const std::string& name) {
+                      require(values_.contains(name), "no tensor is fed for an input with the open size {}", name);
+                      return values_.at(name);
+                    },
+                .combine = combine_sizes} {}
+
+std::optional<SizeCondition> SizeBinding::unmet_condition() {
+  for (const SizeCondition& condition : sizes_.conditions()) {
+    if (!has_relation(condition.relation, evaluate_(condition.size), condition.number)) return condition;
+  }
+  return std::nullopt;
+}
+
+graph::AnyOp SizeBinding::bound(const graph::AnyOp& op) {
+  return op.with_sizes(sizes_, [&](SymInt size) {
+    const auto found = known_.find(size.formula());
+    if (found != known_.end()) return found->second;
+    return known_[size.formula()] = evaluate_(sizes_.formula_of(size));
+  });
+}
+
+std::string SizeBinding::values_text() const {
+  std::string all;
+  for (const auto& [name, size] : values_) all += text("{}{} = {}", all.empty() ? "" : ", ", name, size);
+  return all;
+}
+
+}  // namespace kiln::detail
 
 namespace kiln::graph {
 namespace {
 
-/// The values of a graph's open sizes. They are open themselves if the graph runs while another is recorded.
-class FedSizes {
- public:
-  void take(const Input& input, const Shape& shape) {
-    for (std::size_t axis = 0; axis < input.size_names.size(); ++axis) {
-      const std::string& name = input.size_names[axis];
-      if (name.empty()) continue;
-      const SymInt size = shape.dims().sym(axis);
-      const SymInt earlier = sizes_.try_emplace(name, size).first->second;
-      detail::require(size == earlier, "the input '{:.200}' is fed {}, but another input has {} = {}", input.name,
-                      shape, name, earlier);
-    }
+void note_fed_sizes(const Input& input, const Shape& shape, detail::SizeBinding::Values& sizes) {
+  for (std::size_t axis = 0; axis < input.size_names.size(); ++axis) {
+    const std::string& name = input.size_names[axis];
+    if (name.empty()) continue;
+    const SymInt size = shape.dims().sym(axis);
+    const SymInt earlier = sizes.try_emplace(name, size).first->second;
+    detail::require(size == earlier, "the input '{:.200}' is fed {}, but another input has {} = {}", input.name, shape,
+                    name, earlier);
   }
-
-  SymInt at(const std::string& name) const {
-    const auto found = sizes_.find(name);
-    detail::require(found != sizes_.end(), "no tensor is fed for an input with the open size {}", name);
-    return found->second;
-  }
-
-  /// As in "batch = 2, length = 9".
-  std::string text() const {
-    std::string all;
-    for (const auto& [name, size] : sizes_) all += detail::text("{}{} = {}", all.empty() ? "" : ", ", name, size);
-    return all;
-  }
-
- private:
-  std::map<std::string, SymInt> sizes_;
-};
+}
 
 }  // namespace
 
@@ -44,7 +62,7 @@ Graph Graph::with_needed_nodes_bound(const Metas& fed) const {
   Graph bound = *this;
   bound.sizes_ = {};
   bound.free_inputs_.clear();
-  FedSizes sizes;
+  detail::SizeBinding::Values sizes;
   std::vector<bool> is_missing(values_.size());
   for (auto& [input, id] : bound.inputs_) {
     const auto found = fed.find(input.name);
@@ -52,19 +70,14 @@ Graph Graph::with_needed_nodes_bound(const Metas& fed) const {
     if (is_missing[id]) continue;
     const auto& [shape, dtype, device] = found->second;
     input.check(found->second);
-    sizes.take(input, shape);
+    note_fed_sizes(input, shape, sizes);
     input = {input.name, shape.dims(), dtype};
     bound.values_[id].meta = {shape, dtype};
   }
 
-  detail::SizeEvaluator<SymInt> evaluate{.sizes = &sizes_,
-                                         .constant = [](std::int64_t number) { return number; },
-                                         .open_size = [&](const std::string& name) { return sizes.at(name); },
-                                         .combine = detail::combine_sizes};
-  for (const detail::SizeCondition& condition : sizes_.conditions()) {
-    if (!detail::has_relation(condition.relation, evaluate(condition.size), condition.number))
-      detail::fail("the graph needs {:.300}, but is fed {:.300}", sizes_.text_of(condition), sizes.text());
-  }
+  detail::SizeBinding binding(sizes_, std::move(sizes));
+  if (const std::optional<detail::SizeCondition> unmet = binding.unmet_condition())
+    detail::fail("the graph needs {:.300}, but is fed {:.300}", sizes_.text_of(*unmet), binding.values_text());
 
   const auto known = [&](std::size_t id) {
     detail::require(!is_missing[id], "no tensor is fed for the input '{:.200}'", values_[id].name);
@@ -76,7 +89,7 @@ Graph Graph::with_needed_nodes_bound(const Metas& fed) const {
     operands.reserve(node.inputs.size());
     for (const std::size_t id : node.inputs) operands.push_back(known(id));
     const std::vector<TensorMeta> results = detail::in_context(detail::node_context(node.name), [&] {
-      node.op = node.op.with_sizes(sizes_, [&](SymInt size) { return evaluate(sizes_.formula_of(size)); });
+      node.op = binding.bound(node.op);
       return node.op.infer(std::move(operands));
     });
     for (std::size_t i = 0; i < results.size(); ++i) bound.values_[node.outputs[i]].meta = results[i];

@@ -1,7 +1,7 @@
 #include "kiln/graph/execute.hpp"
 
 #include "kiln/base/machine.hpp"
-#include "replay.hpp"
+#include "kiln/graph/replay.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -48,7 +48,8 @@ AnyValues execute_graph(const graph::Graph& graph, AnyValues inputs, Device devi
     given.push_back(std::move(entry.mapped()));
   }
   inputs.clear();
-  AnyHandles results = Replay(bound, ids, bound.outputs()).run(device, std::move(given));
+  const Replay replay(bound, ids, bound.outputs());
+  AnyHandles results = replay.run(replay.ops(), device, std::move(given));
   AnyValues outputs;
   for (std::size_t i = 0; i < results.size(); ++i)
     outputs.emplace(bound.values()[bound.outputs()[i]].name, std::move(results[i]));

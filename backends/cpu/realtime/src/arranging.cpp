@@ -59,6 +59,18 @@ Place Preparing::run(const op::Gather& op, const Place& x, const Place& indices)
   return result;
 }
 
+Place Preparing::run(const op::IndexSelect& op, const Place& x, const Place& indices) {
+  if (x.quantized == nullptr) return op.decompose<Preparing>(x, indices);
+  const Place rows = contiguous(indices);
+  const Operation operation({rows});
+  Place result = operation.result(op.infer(meta(x), meta(indices)));
+  operation.then(
+      [table = x.quantized, index = operation.use(rows), out = result.array.as<float>(), width = x.shape()[1]] {
+        for (Index i = 0; i < index.numel(); ++i) table->read_row(index.as<Index>()[i], out + i * width);
+      });
+  return result;
+}
+
 Place Preparing::run(const op::ScatterAdd& op, const Place& x, const Place& indices, const Place& values) {
   const Operation operation({x, indices, values});
   const Place start = widened(x);

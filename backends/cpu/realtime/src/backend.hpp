@@ -1,6 +1,8 @@
 #pragma once
 
 #include "kiln/ops/linalg.hpp"
+#include "kiln/ops/norm.hpp"
+#include "kiln/ops/rope.hpp"
 #include "kiln/ops/special.hpp"
 #include "steps.hpp"
 
@@ -38,6 +40,7 @@ struct Preparing : KernelsPerRank<ConvSteps> {
   static Place run(const op::SliceAssign& op, const Place& x, const Place& values);
   static Place run(const op::Concat& op, const std::vector<Place>& parts);
   static Place run(const op::Gather& op, const Place& x, const Place& indices);
+  static Place run(const op::IndexSelect& op, const Place& x, const Place& indices);
   static Place run(const op::ScatterAdd& op, const Place& x, const Place& indices, const Place& values);
 
   static Place run(const op::Cast& op, const Place& x);
@@ -54,6 +57,10 @@ struct Preparing : KernelsPerRank<ConvSteps> {
   static Place run(const op::ArgReduce& op, const Place& x);
   static Place run(const op::Cumsum& op, const Place& x);
   static std::array<Place, 2> run(const op::Sort& op, const Place& x);
+
+  static std::array<Place, 3> run(const op::Norm& op, const Place& x, const Place& weight, const Place& bias);
+  static Place run(const op::RmsNorm& op, const Place& x, const Place& weight);
+  static Place run(const op::Rope& op, const Place& x, const Place& positions);
 
   static Place run(const op::Fft& op, const Place& x);
   static Place run(const op::MatrixProduct& op, const Place& a, const Place& b);

@@ -1,11 +1,10 @@
-#include "backend.hpp"
-#include "deferred.hpp"
 #include "kiln/realtime.hpp"
+#include "prepare.hpp"
 
 namespace kiln {
 
 struct RealtimePlan::State {
-  detail::realtime::Steps steps;
+  detail::realtime::Steps steps{detail::realtime::Purpose::realtime_loop};
   std::vector<detail::realtime::Array> inputs;
   std::vector<detail::realtime::Array> outputs;
 };
@@ -27,26 +26,21 @@ void require_fitting(std::string_view role, std::span<const Buffer> given, const
 
 RealtimePlan::RealtimePlan(const detail::Plans::Tracer& tracer) : state_(std::make_unique<State>()) {
   using namespace detail::realtime;
-  using detail::cpu::take;
-  const auto [graph, constants] = [&] {
-    const BackendScope scope(BackendChoice::of<Cpu>());
-    return detail::in_context("prepare_realtime", [&] { return detail::Plans().describe(tracer); });
-  }();
-  const detail::Unwatched unwatched;
-  graph::Values<Preparing> places;
-  for (const auto& [input, id] : graph.inputs()) {
-    if (const auto constant = constants.find(input.name); constant != constants.end()) {
-      // `wrap` copies memory that code outside Kiln may change.
-      places[input.name] = {take(wrap(take(AnyBackend::unwrap<Cpu>(constant->second))))};
-      continue;
+  const detail::Trace trace = detail::in_context("prepare_realtime", [&] {
+    try {
+      return trace_on_cpu(tracer);
+    } catch (const detail::Untraceable& reason) {
+      detail::refuse_plan(reason.what());
     }
-    const TensorMeta& meta = inputs_.emplace_back(graph.values()[id].meta);
-    const Place& place = places[input.name] = {state_->steps.allocate(meta, meta.shape.strides()), &state_->steps};
+  });
+  std::vector<Place> places;
+  for (const detail::Trace::Id id : trace.inputs) {
+    const TensorMeta& meta = inputs_.emplace_back(trace.meta(id));
+    const Place& place = places.emplace_back(Place{state_->steps.allocate(meta, meta.shape.strides()), &state_->steps});
     state_->inputs.push_back(Operation({place}).use(place));
   }
-  const graph::Values<Preparing> results = graph::execute<Preparing>(graph, std::move(places), Device::cpu());
-  for (const std::size_t id : graph.outputs()) {
-    state_->outputs.push_back(contiguous(results.at(graph.values()[id].name)).array);
+  for (const Place& result : add_steps(trace, std::move(places))) {
+    state_->outputs.push_back(contiguous(result).array);
     outputs_.push_back(state_->outputs.back().meta);
   }
 }

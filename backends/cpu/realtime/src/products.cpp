@@ -31,6 +31,36 @@ FixedProduct<float> linear_product(const Array& x, const Array& weight, const Ma
   return {product, true, bias ? shift.data() : nullptr};
 }
 
+/// `rows` [M, in] are contiguous, and so is `y`.
+void multiply_quantized(const Operation& operation, const Place& rows, const Place& weight, float* y) {
+  const cpu::Int8Layout& layout = weight.quantized->layout();
+  const Index panels = layout.panels(weight.shape()[0]);
+  const Place rounded = operation.result({{rows.shape()[0], layout.row_words()}, DType::i32});
+  operation.then([matrix = weight.quantized, x = operation.use(rows), left = operation.use(rounded), y, panels,
+                  parts = operation.parts_for(panels, layout.panel_bytes())] {
+    for (Index i = 0; i < x.shape()[0]; ++i)
+      matrix->round_row(x.as<float>() + i * x.strides[0], left.as<std::int32_t>() + i * left.strides[0]);
+    cpu::split(panels, parts, [&](Index, Index first, Index last) {
+      matrix->multiply_panels(x.shape()[0], left.as<std::int32_t>(), first, last, y);
+    });
+  });
+}
+
+/// The same for one row, and a weight in f32 that is read where it is.
+void multiply_unpacked(const Operation& operation, const Place& row, const Place& weight, float* y) {
+  const Index width = cpu::panel_width<float>();
+  const Index panels = cpu::ceil_div(weight.shape()[0], width);
+  operation.then([x = cpu::Matrix<float>::last_two_axes(operation.use(row), 0),
+                  w = cpu::Matrix<float>::last_two_axes(operation.use(weight), 0), y, width, panels,
+                  parts = operation.parts_for(panels, width * weight.shape()[1] / 2)] {
+    cpu::split(panels, parts, [&](Index, Index first, Index last) {
+      const Index count = std::min(w.rows, last * width) - first * width;
+      cpu::multiply_serially(x, w.with_rows(first * width, count).transposed(), {y + first * width, 1, count, count, 1},
+                             false, cpu::Arithmetic::f32);
+    });
+  });
+}
+
 /// `x` [N, C, ...] with the window's zeros around it.
 Place with_padding(const Place& x, const Window& window) {
   Dims sizes = x.shape().dims();
@@ -124,11 +154,21 @@ Place Preparing::run(const op::MatrixProduct& op, const Place& a, const Place& b
 }
 
 Place Preparing::run(const op::Linear& op, const Place& x, const Place& weight, const MaybePlace& bias) {
-  if (!is_usual_layer(x, weight, bias)) return op.decompose<Preparing>(x, weight, bias);
+  const bool is_quantized = weight.quantized != nullptr;
+  if (!is_quantized && !is_usual_layer(x, weight, bias)) return op.decompose<Preparing>(x, weight, bias);
   const Operation operation({x});
   Place y = operation.result(op.infer(meta(x), meta(weight), std::nullopt));
-  operation.then(linear_product(operation.use(x), weight.array, bias, y.array));
-  return y;
+  const bool is_one_row = x.array.numel() == weight.shape()[1];
+  if (!is_quantized && !(operation.is_for_tokens() && is_one_row)) {
+    operation.then(linear_product(operation.use(x), weight.array, bias, y.array));
+    return y;
+  }
+  const Place rows = contiguous(Value<Preparing>(x).as_rows());
+  if (is_quantized)
+    multiply_quantized(operation, rows, weight, y.array.as<float>());
+  else
+    multiply_unpacked(operation, rows, weight, y.array.as<float>());
+  return bias ? run(op::Binary{BinaryKind::add}, y, *bias) : y;
 }
 
 template <std::size_t Axes>

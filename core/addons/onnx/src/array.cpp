@@ -27,7 +27,33 @@ constexpr auto element_types = std::to_array<ElementType>({
 
 Array with_state(ArrayState state) { return AnyBackend::Primitive{std::make_shared<ArrayState>(std::move(state))}; }
 
+AnyHandle made_on_backend(const ArrayState& state) {
+  if (state.on_host) return Interpreted::run(op::Constant{*state.on_host});
+  if (state.as_bytes) return backend_primitive(constant(*state.as_bytes).cast(DType::i32) - int8_offset);
+  const auto entry = [&](SymInt size) { return Value<Interpreted>::full(state.meta.with(Shape{1}), size); };
+  return Value<Interpreted>::concat(map_operand(entry, state.open_sizes), 0).reshape(state.meta.shape);
+}
+
+Ints fixed(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }
+
 }  // namespace
+
+Array of_sizes(Sizes values, const TensorMeta& meta) {
+  // Only a size that is known to fit may stay open in a narrower type.
+  const auto fits = [&](SymInt size) {
+    return meta.dtype == DType::i64 || (meta.dtype == DType::i32 && size >= INT32_MIN && size <= INT32_MAX);
+  };
+  if (std::ranges::any_of(values, &SymInt::is_open) && std::ranges::all_of(values, fits))
+    return with_state({.meta = meta, .open_sizes = std::move(values)});
+  return constant(TensorData::from(fixed(values), meta.shape).cast(meta.dtype));
+}
+
+Sizes sizes_in(const Array& x) {
+  AnyBackend::meta(x);  // throws unless it is a tensor
+  if (!x.state->open_sizes.empty()) return x.state->open_sizes;
+  const Ints values = AnyBackend::read(x).to_vector<std::int64_t>();
+  return {values.begin(), values.end()};
+}
 
 Array wrap(AnyHandle x) { return with_state({.meta = meta_in_graph(x), .on_backend = std::move(x)}); }
 Array constant(TensorData data) { return with_state({.meta = data.meta(), .on_host = std::move(data)}); }
@@ -48,10 +74,7 @@ const Arrays& items_of(const Array& x) {
 AnyHandle backend_primitive(Array x) {
   AnyBackend::meta(x);
   ArrayState& state = *x.state;
-  if (state.on_backend.state == nullptr) {
-    state.on_backend = state.on_host ? Interpreted::run(op::Constant{*state.on_host})
-                                     : backend_primitive(constant(*state.as_bytes).cast(DType::i32) - int8_offset);
-  }
+  if (state.on_backend.state == nullptr) state.on_backend = made_on_backend(state);
   // Its last owner lets the kernel reuse the storage.
   return x.state.use_count() == 1 ? std::move(state.on_backend) : state.on_backend;
 }
@@ -98,19 +121,14 @@ const TensorMeta& AnyBackend::meta(const Primitive& x) {
 TensorData AnyBackend::read(const Primitive& x) {
   meta(x);
   if (x.state->on_host) return *x.state->on_host;
+  if (!x.state->open_sizes.empty())
+    return TensorData::from(detail::onnx::fixed(x.state->open_sizes), meta(x).shape).cast(meta(x).dtype);
   return detail::Interpreted::read(detail::onnx::backend_primitive(x));
 }
 
 std::vector<AnyBackend::Primitive> AnyBackend::run_flat(const graph::AnyOp& op, std::vector<Primitive> operands) {
-  std::vector<TensorData> known;
-  for (const Primitive& x : operands) {
-    meta(x);  // throws unless it is a tensor
-    if (x.state->on_host) known.push_back(*x.state->on_host);
-  }
-  if (known.size() == operands.size()) {
-    if (std::optional<TensorData> result = detail::onnx::compute_on_host(op, known))
-      return {detail::onnx::constant(std::move(*result))};
-  }
+  for (const Primitive& x : operands) meta(x);  // throws unless it is a tensor
+  if (std::optional<Array> result = detail::onnx::compute_on_host(op, operands)) return {std::move(*result)};
   detail::AnyHandles given;
   given.reserve(operands.size());
   for (Primitive& x : operands) given.push_back(detail::onnx::backend_primitive(std::move(x)));

@@ -12,6 +12,7 @@ using kiln::onnx::AnyBackend;
 using kiln::onnx::Array;
 using Arrays = std::vector<Array>;
 using Ints = std::vector<std::int64_t>;
+using Sizes = std::vector<SymInt>;
 
 /// The operands of a `DequantizeLinear` of 8-bit integers, with one scale or one for each entry of `axis`.
 struct Dequantized {
@@ -23,9 +24,11 @@ struct Dequantized {
 
 struct ArrayState {
   TensorMeta meta;
-  /// One of these two or `as_bytes` is set for a tensor. `on_backend` is made when it is needed.
+  /// One of these two, `open_sizes` or `as_bytes` is set for a tensor. `on_backend` is made when it is needed.
   std::optional<TensorData> on_host = {};
   AnyHandle on_backend = {};
+  /// The values of a short list of integers, if a graph is being recorded and some of them are open sizes.
+  Sizes open_sizes = {};
   /// Set if it is one of ONNX's sequences, and no tensor.
   std::optional<Arrays> items = {};
   /// For int8 weights: their values plus 128 as u8, which is how the integer product takes them.
@@ -39,13 +42,17 @@ inline constexpr int int8_offset = 128;
 Array wrap(AnyHandle x);
 AnyHandle backend_primitive(Array x);
 Array constant(TensorData data);
+/// A short list of integers, or a single one, that may have open sizes.
+Array of_sizes(Sizes values, const TensorMeta& meta);
+/// The values of `x` as integers. Those that are open sizes stay so.
+Sizes sizes_in(const Array& x);
 /// int8 values from their `as_bytes`. They are widened to i32 only if an operator needs that.
 Array shifted_constant(TensorData bytes);
 Array sequence(Arrays items);
 const Arrays& items_of(const Array& x);
 
-/// The result of `op`, if it is small and needs no kernel.
-std::optional<TensorData> compute_on_host(const graph::AnyOp& op, const std::vector<TensorData>& operands);
+/// The result of `op`, if it is small, needs no kernel, and has its operands on the host.
+std::optional<Array> compute_on_host(const graph::AnyOp& op, const std::vector<AnyBackend::Primitive>& operands);
 
 /// One of ONNX's element types that Kiln has or can hold.
 struct ElementType {

@@ -25,8 +25,11 @@ Port port_of(const proto::ValueInfoProto& value) {
 }
 
 bool fits(const Port& port, const Shape& shape) {
-  const auto matches = [](std::int64_t declared, std::int64_t size) { return declared == -1 || declared == size; };
-  return !port.shape || std::ranges::equal(*port.shape, shape, matches);
+  if (!port.shape) return true;
+  bool is_alike = port.shape->size() == shape.rank();
+  for (std::size_t axis = 0; is_alike && axis < shape.rank(); ++axis)
+    is_alike = (*port.shape)[axis] == -1 || (*port.shape)[axis] == shape.dims().sym(axis);
+  return is_alike;
 }
 
 Array checked_input(const proto::ValueInfoProto& declared, AnyHandle given) {

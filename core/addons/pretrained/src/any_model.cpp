@@ -1,5 +1,6 @@
 #include "kiln/pretrained/any_model.hpp"
 
+#include "capturing.hpp"
 #include "exported_batches.hpp"
 #include "exported_text.hpp"
 #include "kiln/graph/compile.hpp"
@@ -115,10 +116,7 @@ void AnyModel::add_lora(const nn::LoraOptions& options) {
 
 void AnyModel::replace_tensors(
     const std::function<detail::AnyHandle(const std::string&, const detail::AnyHandle&)>& change) {
-  nn::walk(*this, [&](const std::string& name, nn::Stored auto& field) {
-    using Held = std::remove_cvref_t<decltype(field.get())>;
-    field.set(Held(Dynamic::from_inner(change(name, Dynamic::inner(field.get().primitive())))));
-  });
+  detail::replace_tensors(fields_, change);
 }
 
 Device AnyModel::device() const {
@@ -157,16 +155,12 @@ AnyModel::Values AnyModel::inputs_for(const TensorData& batch) const {
 AnyModel::Values AnyModel::forward_by_plan(const Values& inputs) const {
   const detail::AnyHandle x = Dynamic::inner(inputs.at("input"));
   const auto tracer = [&] {
-    using graph::Capture;
-    AnyModel twin = *this;
+    const std::unique_ptr<detail::Module> twin = module_->clone();
     detail::CapturedCall call(device());
-    const BackendScope recording(BackendChoice::of<Capture>());
-    const Primitive<Dynamic> input = Dynamic::from_inner(AnyBackend::wrap<Capture>(call.input(AnyBackend::meta(x))));
-    twin.replace_tensors([&](const std::string&, const detail::AnyHandle& weight) {
-      return AnyBackend::wrap<Capture>(call.weight(weight));
-    });
-    const Primitive<Dynamic> output = twin.forward({{"input", input}}).at(first_output_);
-    return call.finish({AnyBackend::unwrap<Capture>(Dynamic::inner(output))});
+    const BackendScope recording(BackendChoice::of<graph::Capture>());
+    const Primitive<Dynamic> input = detail::as_dynamic(call.input(AnyBackend::meta(x)));
+    detail::capture_weights(*twin, call);
+    return call.finish({detail::as_captured(twin->forward({{"input", input}}).at(first_output_))});
   };
   const auto unplanned = [&] { return detail::AnyHandles{Dynamic::inner(module_->forward(inputs).at(first_output_))}; };
   return {{first_output_, Dynamic::from_inner(plans_.value().run({x}, tracer, unplanned).front())}};

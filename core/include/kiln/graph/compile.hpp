@@ -108,7 +108,7 @@ class Compiled {
   graph::Graph plan(const Input&... inputs) const {
     detail::require(suits_a_plan(inputs...), "the model has no plan, since its tensors are on several devices");
     const BackendScope scope(BackendChoice::of<B>());
-    return plans_.describe(tracer_for(inputs...)).graph;
+    return plans_.describe(tracer_for(inputs...));
   }
 
  private:

@@ -79,7 +79,7 @@ struct MultiheadAttentionFields {
       const Tensor<B, 4> q = heads_of(query, 0, q_proj_weight);
       Tensor<B, 4> k = heads_of(key, 1, k_proj_weight);
       Tensor<B, 4> v = heads_of(value, 2, v_proj_weight);
-      const auto keys = k.size(2) + (cache != nullptr ? cache->size() : 0);
+      const auto keys = k.size(2) + (cache != nullptr ? cache->sym_size() : SizeOf<B>(0));
       const AttentionMask<B> mask = merged_masks(masks, q.meta().with(q.shape().with(3, keys)));
       if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
       const AttentionOptions how{

@@ -15,7 +15,8 @@ Array along_axis(const Call& node, const std::function<Array(const Array&, std::
   if (node.opset() >= 13) return function(x, node.integer("axis"));
   const std::size_t axis = axis_or_end(node.integer("axis"), x.rank());
   if (axis + 1 == x.rank()) return function(x, -1);
-  return function(x.reshape({x.shape().before(axis).numel(), x.shape().from(axis).numel()}), 1).reshape(x.shape());
+  return function(x.reshape({x.shape().before(axis).sym_numel(), x.shape().from(axis).sym_numel()}), 1)
+      .reshape(x.shape());
 }
 
 Array hard_max(const Array& x, std::int64_t dim) {

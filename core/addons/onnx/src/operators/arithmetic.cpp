@@ -8,7 +8,10 @@ namespace {
 /// Rounds toward zero, as C++ does.
 Array integer_quotient(const Array& a, const Array& b) {
   const Array down = binary(BinaryKind::floor_divide, a, b);
-  return where(binary(BinaryKind::logical_and, down < 0, binary(BinaryKind::remainder, a, b) != 0), down + 1, down);
+  // 1 where there is a remainder. Comparing that with 0 would make a plan take only sizes with a like remainder.
+  const Array rest = binary(BinaryKind::remainder, a, b);
+  const Array magnitude = binary(BinaryKind::maximum, rest, rest.scalar(0) - rest);
+  return where(down < 0, down + binary(BinaryKind::minimum, magnitude, rest.scalar(1)), down);
 }
 
 Array modulo(Call& node) {

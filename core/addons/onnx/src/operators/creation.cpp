@@ -17,13 +17,15 @@ Array from_attribute(Call& node) {
 Array filled_shape(Call& node) {
   const Array value = node.has_attribute("value") ? node.tensor("value") : zeros({}, DType::f32);
   const Scalar number = is_float(value.dtype()) ? Scalar(real_of(value)) : Scalar(int_of(value));
-  return ElementType::of(value).holding(Array::full({Dims(ints_of(node[0])), value.dtype()}, number));
+  return ElementType::of(value).holding(Array::full({Dims(sizes_in(node[0])), value.dtype()}, number));
 }
 
 Array evenly_spaced(Call& node) {
   require(real_of(node[2]) != 0, "its delta is 0");
-  if (!is_float(node[0].dtype()))
-    return constant(op::Arange{int_of(node[0]), int_of(node[1]), int_of(node[2])}.generate());
+  if (!is_float(node[0].dtype())) {
+    const op::Arange range{sizes_in(node[0].reshape({}))[0], sizes_in(node[1].reshape({}))[0], int_of(node[2])};
+    return range.start.is_open() || range.stop.is_open() ? run(range) : constant(range.generate());
+  }
   const double count = std::ceil((real_of(node[1]) - real_of(node[0])) / real_of(node[2]));
   const Array start = node[0].widened().reshape({});
   return counting(table_size(std::max(count, 0.0))).cast(start.dtype()) * node[2].widened().reshape({}) + start;
@@ -34,10 +36,13 @@ const ElementType& wanted_type(const Call& node) {
 }
 
 /// Column minus row, for each element of a matrix with the last two sizes of `x`.
-Array diagonal_numbers(const Array& x) { return counting(x.size(-1)) - counting(x.size(-2)).unsqueeze(1); }
+Array diagonal_numbers(const Array& x) {
+  const auto places = [&](std::int64_t dim) { return run(op::Arange{0, x.shape().sym_size(dim)}); };
+  return places(-1) - places(-2).unsqueeze(1);
+}
 
 Array triangle(Call& node) {
-  const std::int64_t first = node.has(1) ? int_of(node[1]) : 0;
+  const SymInt first = node.has(1) ? sizes_in(node[1].reshape({}))[0] : SymInt(0);
   const Array diagonals = diagonal_numbers(node[0]);
   return where(node.integer("upper") != 0 ? diagonals < first : diagonals > first, 0, node[0]);
 }

@@ -58,7 +58,7 @@ Array dequantize_linear(Call& node) {
 }
 
 Arrays quantize_dynamically(Call& node) {
-  if (node[0].numel() == 0) return {node[0].cast(DType::u8), node[0].scalar(1), zeros({}, DType::u8)};
+  if (node[0].shape().sym_numel() == 0) return {node[0].cast(DType::u8), node[0].scalar(1), zeros({}, DType::u8)};
   const auto [bytes, scale, zero_point] = apply<AnyBackend>(op::QuantizeDynamically{}, node.take(0));
   return {bytes, scale, zero_point};
 }
@@ -102,7 +102,7 @@ struct Bytes {
 };
 
 Array byte_product(const Array& rows, const Array& row_zeros, const Array& columns, const Array& column_zeros) {
-  return run(op::IntegerProduct{}, rows, row_zeros.expand({rows.size(0)}), columns,
+  return run(op::IntegerProduct{}, rows, row_zeros.expand(rows.shape().before(1)), columns,
              column_zeros.expand({columns.size(1)}));
 }
 

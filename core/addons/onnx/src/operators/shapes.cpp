@@ -7,14 +7,17 @@ namespace {
 
 Array sizes_of(Call& node) {
   const Shape shape = node[0].shape();
-  const Array all = list(Ints(shape.begin(), shape.end()));
+  Sizes sizes;
+  while (sizes.size() < shape.rank()) sizes.push_back(shape.dims().sym(sizes.size()));
+  const Array all = of_sizes(std::move(sizes), {{shape.rank()}, DType::i64});
   return all.slice(0, node.integer("start"), node.integer("end", INT64_MAX));
 }
 
 Array reshaped(Call& node) {
-  Dims sizes(ints_of(node[1]));
+  Dims sizes(sizes_in(node[1]));
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == 0 && node.integer("allowzero") == 0) sizes[i] = node[0].size(static_cast<std::int64_t>(i));
+    if (node.integer("allowzero") == 0 && sizes.sym(i) == 0)
+      sizes.set(i, node[0].shape().sym_size(static_cast<std::int64_t>(i)));
   }
   return run(op::Reshape{sizes}, node.take(0));
 }
@@ -22,7 +25,7 @@ Array reshaped(Call& node) {
 Array as_matrix(Call& node) {
   const Shape shape = node[0].shape();
   const std::size_t axis = axis_or_end(node.integer("axis"), shape.rank());
-  return node.take(0).reshape({shape.before(axis).numel(), shape.from(axis).numel()});
+  return node.take(0).reshape({shape.before(axis).sym_numel(), shape.from(axis).sym_numel()});
 }
 
 std::set<std::size_t> axes_in(const Ints& axes, const Shape& shape) {
@@ -37,8 +40,9 @@ Array squeezed(Call& node) {
   const std::set<std::size_t> axes = axes_in(node.integers_from("axes", 1), shape);
   Dims sizes;
   for (std::size_t i = 0; i < shape.rank(); ++i) {
-    require(shape[i] == 1 || !axes.contains(i), "axis {} of {} does not have size 1", i, shape);
-    if (axes.empty() ? shape[i] != 1 : !axes.contains(i)) sizes.push_back(shape[i]);
+    const SymInt size = shape.dims().sym(i);
+    require(!axes.contains(i) || size == 1, "axis {} of {} does not have size 1", i, shape);
+    if (axes.empty() ? size != 1 : !axes.contains(i)) sizes.push_back(size);
   }
   return node.take(0).reshape(sizes);
 }
@@ -49,7 +53,7 @@ Array unsqueezed(Call& node) {
   Dims sizes = Dims::filled(shape.rank() + given.size(), 1);
   const std::set<std::size_t> axes = axes_in(given, sizes);
   for (std::size_t i = 0, old = 0; i < sizes.size(); ++i) {
-    if (!axes.contains(i)) sizes[i] = shape[old++];
+    if (!axes.contains(i)) sizes.set(i, shape.dims().sym(old++));
   }
   return node.take(0).reshape(sizes);
 }
@@ -63,18 +67,25 @@ Array transposed(Call& node) {
 
 Array expanded(Call& node) {
   const TensorMeta x = node[0].meta();
-  return node[0].expand(op::Compare{}.infer(x, x.with(Shape(Dims(ints_of(node[1]))))).shape);
+  const Shape wanted{Dims(sizes_in(node[1]))};
+  // The result's shape may not show both sizes, so that no op would check them when a plan runs.
+  for (std::int64_t dim = -1; std::cmp_less_equal(-dim, std::min(x.shape.rank(), wanted.rank())); --dim) {
+    const SymInt size = x.shape.sym_size(dim);
+    require(wanted.sym_size(dim) == 1 || size == 1 || size == wanted.sym_size(dim), "{} does not broadcast with {}",
+            x.shape, wanted);
+  }
+  return node[0].expand(op::Compare{}.infer(x, x.with(wanted)).shape);
 }
 
 Array tiled(Call& node) {
   Array x = node[0];
-  const Ints repeats = ints_of(node[1]);
+  const Sizes repeats = sizes_in(node[1]);
   require(repeats.size() == x.rank(), "there are {} repeats for {}", repeats.size(), x.shape());
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
     const Shape shape = x.shape();
-    const Shape wide{shape.before(axis).numel(), repeats[axis], shape.from(axis).numel()};
-    if (repeats[axis] != 1)
-      x = x.reshape(wide.with(1, 1)).expand(wide).reshape(shape.with(axis, Shape{shape[axis], repeats[axis]}.numel()));
+    const Shape wide{shape.before(axis).sym_numel(), repeats[axis], shape.from(axis).sym_numel()};
+    const Shape tiles = shape.with(axis, Shape{shape.dims().sym(axis), repeats[axis]}.sym_numel());
+    if (!repeats[axis].is_identical(1)) x = x.reshape(wide.with(1, 1)).expand(wide).reshape(tiles);
   }
   return x;
 }
@@ -93,10 +104,10 @@ Arrays split_up(Call& node) {
 }
 
 /// Python's slice, whose step may be negative.
-Array strided(const Array& x, std::int64_t dim, std::int64_t start, std::int64_t end, std::int64_t step) {
-  const std::int64_t size = x.size(dim);
+Array strided(const Array& x, std::int64_t dim, SymInt start, SymInt end, std::int64_t step) {
   require(step != 0, "a step is 0");
-  if (step > 0) return run(op::Slice{dim, start, end, std::min(step, size + 1)}, x);
+  if (step > 0) return run(op::Slice{dim, start, end, step}, x);
+  const std::int64_t size = x.size(dim);
   if (size == 0) return x;
   start = std::clamp<std::int64_t>(start < 0 ? start + size : start, 0, size - 1);
   end = std::clamp<std::int64_t>(end < 0 ? end + size : end, -1, size - 1);
@@ -104,8 +115,11 @@ Array strided(const Array& x, std::int64_t dim, std::int64_t start, std::int64_t
 }
 
 Array sliced(Call& node) {
-  const Ints starts = node.integers_from("starts", 1);
-  const Ints ends = node.integers_from("ends", 2);
+  const auto bounds = [&](std::string_view name, std::size_t input) {
+    return sizes_in(node.has(input) ? node[input] : list(node.integers(name)));
+  };
+  const Sizes starts = bounds("starts", 1);
+  const Sizes ends = bounds("ends", 2);
   const Ints axes = node.integers_from("axes", 3);
   const Ints steps = node.integers_from("steps", 4);
   const auto fits = [&](const Ints& each) { return each.empty() || each.size() == starts.size(); };
@@ -178,7 +192,7 @@ Array space_to_depth(Call& node) {
 void add_shapes(KernelTable& table) {
   table["Identity"] = [](Call& node) { return node.inputs(); };
   table["Shape"] = one(sizes_of);
-  table["Size"] = one([](Call& node) { return list({node[0].shape().numel()}).reshape({}); });
+  table["Size"] = one([](Call& node) { return of_sizes({node[0].shape().sym_numel()}, {{}, DType::i64}); });
   table["Reshape"] = one(reshaped);
   table["Flatten"] = one(as_matrix);
   table["Squeeze"] = one(squeezed);

@@ -18,7 +18,7 @@ Array joined(const Parts& parts, std::int64_t dim, const Change& change) {
 Array concatenated(Parts parts, std::int64_t dim) {
   // An empty vector goes with any shape.
   if (std::ranges::any_of(parts, [](const Array& x) { return x.rank() > 1; }))
-    std::erase_if(parts, [](const Array& x) { return x.shape().is_identical({0}); });
+    std::erase_if(parts, [](const Array& x) { return x.rank() == 1 && x.numel() == 0; });
   return joined(parts, dim, std::identity());
 }
 

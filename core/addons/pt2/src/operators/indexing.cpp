@@ -44,14 +44,14 @@ Array source_for(const Array& indices, const Array& given) {
 
 Array scattered(const Array& x, std::int64_t dim, const Array& index, Promoted source) {
   const Array indices = as_indices(index);
-  if (indices.numel().is_identical(0)) return x;
+  if (indices.numel() == 0) return x;
   return scatter(at_least_1d(x), dim, indices, source_for(indices, source), GradientTo::all_values_as_in_pytorch);
 }
 
 Array scatter_reduced(const Array& x, std::int64_t dim, const Array& index, Promoted source, std::string reduce,
                       bool include_self) {
   const Array indices = as_indices(index);
-  if (indices.numel().is_identical(0)) return x;
+  if (indices.numel() == 0) return x;
   if (reduce == "add") reduce = "sum";
   if (reduce == "multiply") reduce = "prod";
   const DType wide = x.dtype() == DType::boolean ? DType::i64 : x.dtype();
@@ -61,7 +61,7 @@ Array scatter_reduced(const Array& x, std::int64_t dim, const Array& index, Prom
 
 Array scatter_added(Operand x, std::int64_t dim, const Array& index, Operand source) {
   const Array indices = as_indices(index);
-  if (indices.numel().is_identical(0)) return x;
+  if (indices.numel() == 0) return x;
   return at_least_1d(x).scatter_add(dim, indices, source_for(indices, source));
 }
 

@@ -83,7 +83,7 @@ Array matrix_power_of(const Array& a, std::int64_t n) {
 
 Array vector_norm_of(Promoted x, double p, Dims dims, bool keepdim) {
   // An empty vector has no largest element, but has the norm 0.
-  return p_norm(at_least_1d(x), p == infinity && x.numel().is_identical(0) ? 1 : p, dims, keepdim);
+  return p_norm(at_least_1d(x), p == infinity && x.numel() == 0 ? 1 : p, dims, keepdim);
 }
 
 /// `order` is a number, "fro" or "nuc".
@@ -91,7 +91,7 @@ Array matrix_norm_of(const Array& x, const Argument& order, const Dims& dims, bo
   require(dims.size() == 2, "a matrix norm takes 2 dims, not {}", dims);
   const auto* word = order.as<std::string>();
   if (word != nullptr) require_one_of(*word, {"fro", "nuc"});
-  if ((word != nullptr && *word == "fro") || x.numel().is_identical(0)) return p_norm(x, 2, dims, keepdim);
+  if ((word != nullptr && *word == "fro") || x.numel() == 0) return p_norm(x, 2, dims, keepdim);
   const Array rows = merged_at_end(x, dims);
   const Array matrices = rows.reshape(rows.shape().with(rows.rank() - 1, x.size(dims[0])) + Shape{x.size(dims[1])});
   const double p = word != nullptr ? 2 : order.as<Scalar>()->real();

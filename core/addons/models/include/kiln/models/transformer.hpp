@@ -44,7 +44,7 @@ Tensor<B, 2, Int> key_distances(auto queries, auto keys, Device device) {
 
 /// Throws if one of `ids` [N, T] is not below `vocabulary`, or if with `seen` earlier tokens they exceed `context`.
 template <class B>
-void require_tokens(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary, std::int64_t context) {
+void require_tokens(const Tensor<B, 2, Int>& ids, SymInt seen, std::int64_t vocabulary, std::int64_t context) {
   const auto end = seen + ids.size(1);
   detail::require(ids.size(1) > 0, "the input {} has no tokens", ids.shape());
   detail::require(end <= context, "the input has {} tokens, but the model's context holds {}", end, context);
@@ -53,7 +53,7 @@ void require_tokens(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_
 
 /// The positions [T] of `ids` [N, T], which follow `seen` earlier tokens. Throws as `require_tokens` does.
 template <class B>
-Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t seen, std::int64_t vocabulary,
+Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, SymInt seen, std::int64_t vocabulary,
                                   std::int64_t context) {
   require_tokens(ids, seen, vocabulary, context);
   return arange<B>(seen, seen + ids.size(1), 1, {.device = ids.device()});
@@ -61,10 +61,10 @@ Tensor<B, 1, Int> token_positions(const Tensor<B, 2, Int>& ids, std::int64_t see
 
 /// How many tokens a decoder of that many `layers` has read into `cache`, which may be null. It is set up if it is new.
 template <class B>
-std::int64_t tokens_seen(DecoderCache<B>* cache, std::size_t layers) {
+SizeOf<B> tokens_seen(DecoderCache<B>* cache, std::size_t layers) {
   if (cache == nullptr) return 0;
   cache->resize(layers);
-  return cache->at(0).size();
+  return cache->at(0).sym_size();
 }
 
 /// The part of `cache` for one `layer`, or null without a cache.

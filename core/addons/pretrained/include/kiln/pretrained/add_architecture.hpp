@@ -17,6 +17,8 @@ template <class Model>
 concept Embeds = (ReadsText<Model> && !ReadsAudio<Model>) || requires { &Model::embed; };
 template <class Model>
 concept Decoder = requires { typename Model::Cache; };
+template <class Model>
+concept CachesKeys = std::same_as<typename Model::Cache, DynamicCaches>;
 
 template <class Model, class Output, class Input>
 std::remove_cvref_t<Input> input_of_forward(Output (Model::*)(Input) const);
@@ -106,7 +108,9 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
   bool has_decoder() const override { return Decoder<Model> || EncoderDecoder<Model>; }
 
   std::unique_ptr<Decoding> start_decoding(const DynamicValues& source) const override {
-    if constexpr (Decoder<Model>) {
+    if constexpr (CachesKeys<Model>) {
+      return decoding_of(this->model(), planned_tokens(*this));
+    } else if constexpr (Decoder<Model>) {
       return decoding_of(this->model());
     } else if constexpr (EncoderDecoder<Model>) {
       const TokenBatch<Dynamic> tokens = tokens_in(source);
@@ -114,6 +118,12 @@ class TextModule final : public ModuleWith<TextModule<Model>, Model> {
     } else {
       return Module::start_decoding(source);
     }
+  }
+
+  Value<Dynamic> cached_logits(const Tensor<Dynamic, 2, Int>& ids, DynamicCaches& caches) const override {
+    if constexpr (CachesKeys<Model>)
+      return this->model().token_logits(this->model().hidden_states(ids, &caches)).primitive();
+    return Module::cached_logits(ids, caches);
   }
 
  private:

@@ -26,6 +26,7 @@ namespace detail {
 
 using pretrained::Dynamic;
 using DynamicValues = graph::Values<Dynamic>;
+using DynamicCaches = std::vector<nn::KeyValueCache<Dynamic>>;
 
 template <std::size_t... Rank>
 std::variant<nn::Mode<Dynamic>*, nn::Parameter<Dynamic, Rank>*..., nn::Buffer<Dynamic, Rank>*...,
@@ -68,7 +69,14 @@ class Module {
   virtual std::unique_ptr<Decoding> start_decoding(const DynamicValues& /*source*/) const {
     fail("the model has no decoder");
   }
+  /// A decoder's logits for the `ids` that follow those in its `caches`.
+  virtual Value<Dynamic> cached_logits(const Tensor<Dynamic, 2, Int>& /*ids*/, DynamicCaches& /*caches*/) const {
+    fail("the model has no cache of keys and values");
+  }
 };
+
+/// Reads the tokens of `decoder`, which has `cached_logits`, by a real-time plan. Null unless the backend is `Cpu`.
+std::unique_ptr<TokenShortcut<DynamicCaches>> planned_tokens(const Module& decoder);
 
 /// `Self` adds `forward`.
 template <class Self, class Model>

@@ -52,6 +52,21 @@ Tensor<nn::BackendOf<Model>, 2, Int> ids_for(const Model& model, const TensorDat
   return Tensor<nn::BackendOf<Model>, 2, Int>::from(ids, {DType::i64, options_of_model(model).device});
 }
 
+/// A faster way for a decoder to read one more token into its `Cache`.
+template <class Cache>
+class TokenShortcut {
+ public:
+  TokenShortcut() = default;
+  TokenShortcut(const TokenShortcut&) = delete;
+  TokenShortcut& operator=(const TokenShortcut&) = delete;
+  virtual ~TokenShortcut() = default;
+
+  /// The logits [1, vocabulary], or nothing if the model must read this one itself.
+  virtual std::optional<TensorData> read(std::int64_t id, Cache& cache) = 0;
+  /// Comes before anything else changes the cache.
+  virtual void let_go() = 0;
+};
+
 /// `read(ids, &cache)` gives the hidden states.
 template <class Model, class Cache, class Read>
 class DecodingWith final : public Decoding {
@@ -60,18 +75,28 @@ class DecodingWith final : public Decoding {
   static constexpr bool joins_rows = requires { requires Model::reads_joined_caches; };
 
  public:
-  DecodingWith(const Model& model, Read read)
-      : model_(model), read_(std::move(read)), options_{DType::i64, options_of_model(model).device} {}
+  DecodingWith(const Model& model, Read read, std::unique_ptr<TokenShortcut<Cache>> shortcut = nullptr)
+      : model_(model),
+        read_(std::move(read)),
+        shortcut_(std::move(shortcut)),
+        options_{DType::i64, options_of_model(model).device} {}
 
   bool can_join_rows() const override { return joins_rows; }
 
  protected:
   TensorData read(const TensorData& ids) override {
+    if (shortcut_ != nullptr && ids.shape().numel() == 1) {
+      if (std::optional<TensorData> logits = shortcut_->read(ids.item<std::int64_t>(), cache_))
+        return std::move(*logits);
+    } else {
+      end_shortcut();
+    }
     const Tensor<B, 3> hidden = read_(Tensor<B, 2, Int>::from(ids, options_), &cache_);
     return select(model_.token_logits(slice(hidden, 1, -1)), 1, 0).data().cast(DType::f32);
   }
 
   std::int64_t truncate([[maybe_unused]] std::int64_t count) override {
+    end_shortcut();
     if constexpr (has_keys_and_values) {
       for (nn::KeyValueCache<B>& layer : cache_) layer.truncate(count);
       if (count > 0) return count;
@@ -81,6 +106,7 @@ class DecodingWith final : public Decoding {
   }
 
   void select_rows([[maybe_unused]] const kiln::text::Tokens& rows) override {
+    end_shortcut();
     if constexpr (has_keys_and_values) {
       const auto chosen = Tensor<B, 1, Int>::from(rows, {rows.size()}, options_);
       for (nn::KeyValueCache<B>& layer : cache_) layer.select_rows(chosen);
@@ -95,6 +121,7 @@ class DecodingWith final : public Decoding {
       std::vector<KeyValueCaches<Model>> by_layer;
       for (std::size_t row = 0; row < count; ++row) {
         read_row(row);
+        end_shortcut();
         by_layer.resize(cache_.size());
         for (std::size_t i = 0; i < cache_.size(); ++i) by_layer[i].push_back(cache_[i]);
       }
@@ -106,21 +133,27 @@ class DecodingWith final : public Decoding {
   }
 
  private:
+  void end_shortcut() {
+    if (shortcut_ != nullptr) shortcut_->let_go();
+  }
+
   const Model& model_;
   Read read_;
+  std::unique_ptr<TokenShortcut<Cache>> shortcut_;
   TensorOptions options_;
   Cache cache_ = {};
 };
 
 /// It refers to `model`, which is a decoder.
 template <class Model>
-std::unique_ptr<Decoding> decoding_of(const Model& model) {
+std::unique_ptr<Decoding> decoding_of(const Model& model,
+                                      std::unique_ptr<TokenShortcut<typename Model::Cache>> shortcut = nullptr) {
   const auto read = [&model](const auto& ids, auto* cache) { return model.hidden_states(ids, cache); };
-  return std::make_unique<DecodingWith<Model, typename Model::Cache, decltype(read)>>(model, read);
+  return std::make_unique<DecodingWith<Model, typename Model::Cache, decltype(read)>>(model, read, std::move(shortcut));
 }
 
 /// The same for an encoder-decoder, whose `encode` has given `memory`.
-template <class Model>
+template <EncoderDecoder Model>
 std::unique_ptr<Decoding> decoding_of(const Model& model, auto memory) {
   const auto read = [&model, memory = std::move(memory)](const auto& ids, auto* cache) {
     return model.decode(ids, memory, cache);
