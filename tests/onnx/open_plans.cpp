@@ -62,6 +62,8 @@ TEST_CASE("sizes that a model computes from its input's stay open in its plan", 
       "times = Concat <axis = 0> (length, one) y = Tile(table, times)",
       "f = Flatten <axis = 2> (x) y = ReduceMean(f, zero)",
       "q, scale, z = DynamicQuantizeLinear(x) w = Cast <to = 3> (table) t = Transpose(w) y = MatMulInteger(q, t, z)",
+      "places = Range(first, count, step) i = Unsqueeze(places, one) j = Unsqueeze(i, zero) "
+      "y = GatherND <batch_dims = 1> (x, j)",
       "y = Mul(sizes, length)");
   CAPTURE(nodes);
   Traced traced(with_length(nodes));

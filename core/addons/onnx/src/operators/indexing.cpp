@@ -19,17 +19,13 @@ std::int64_t from_front(std::int64_t index, std::int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-/// For each tuple along the last axis of `indices`, the row that it names when the axes of `shape` are merged. The
-/// first `batch_axes` of both go together.
-Ints rows_named(const Array& indices, const Shape& shape, std::size_t batch_axes) {
+/// For each tuple along the last axis of `indices`, the row that it names when the axes of `shape` are merged.
+Ints rows_named(const Array& indices, const Shape& shape) {
   const Ints tuples = ints_of(indices);
-  const std::int64_t count = indices.shape().before(indices.rank() - 1).numel();
-  const std::int64_t batches = shape.before(batch_axes).numel();
-  Ints rows;
-  for (auto next = tuples.begin(); std::ssize(rows) < count;) {
-    std::int64_t row = std::ssize(rows) / (count / batches);
-    for (const std::int64_t size : shape.from(batch_axes)) row = row * size + from_front(*next++, size);
-    rows.push_back(row);
+  Ints rows(indices.shape().before(indices.rank() - 1).numel());
+  auto next = tuples.begin();
+  for (std::int64_t& row : rows) {
+    for (const std::int64_t size : shape) row = row * size + from_front(*next++, size);
   }
   return rows;
 }
@@ -50,12 +46,14 @@ Array as_rows(const Array& x, std::size_t axes) {
 }
 
 Array gather_tuples(Call& node) {
-  const std::size_t axes = indexed_axes(node, node.integer("batch_dims"));
-  const Shape shape = node[0].shape();
-  const Ints rows = rows_named(node[1], shape.before(axes), static_cast<std::size_t>(node.integer("batch_dims")));
-  return as_rows(node[0], axes)
-      .index_select(0, list(rows))
-      .reshape(node[1].shape().before(node[1].rank() - 1) + shape.from(axes));
+  const Array& tuples = node[1];
+  const std::int64_t batch_axes = node.integer("batch_dims");
+  const std::size_t axes = indexed_axes(node, batch_axes);
+  Indexing<kiln::onnx::AnyBackend>::Indices indices;
+  for (std::int64_t axis = 0; axis < batch_axes; ++axis)
+    indices.emplace_back(Array::arange(0, tuples.size(axis), tuples.device()).per_channel(tuples.rank() - axis));
+  for (std::int64_t i = 0; indices.size() < axes; ++i) indices.emplace_back(select(tuples, -1, i));
+  return Indexing<kiln::onnx::AnyBackend>(node[0].shape(), indices).read(node[0]);
 }
 
 /// Combines row `i` of `updates` with row `targets[i]` of `x`, as the node's `reduction` says.
@@ -77,7 +75,7 @@ Array scatter_tuples(Call& node) {
   const Shape places = node[1].shape().before(node[1].rank() - 1);
   require(node[2].shape() == places + shape.from(axes), "the updates are {}, but must be {}", node[2].shape(),
           places + shape.from(axes));
-  return scattered(node, as_rows(node[0], axes), rows_named(node[1], shape.before(axes), 0),
+  return scattered(node, as_rows(node[0], axes), rows_named(node[1], shape.before(axes)),
                    as_rows(node[2], places.rank()))
       .reshape(shape);
 }
