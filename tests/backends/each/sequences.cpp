@@ -112,7 +112,7 @@ TEST_CASE("a recurrent layer multiplies a small table, and not each of many toke
   const std::vector<debug::OpCost> costs = profiler.costs();
   const auto product = std::ranges::find(costs, "linear", &debug::OpCost::op);
   REQUIRE(product != costs.end());
-  CHECK(product->bytes == 5 * 3 * 7 * 4);
+  CHECK(product->bytes == 420);  // 5 tokens, with 3 gates of 7 floats
 }
 
 // On LibTorch, f32 is oneDNN's kernel, so this runs under each of the sweep's settings.
