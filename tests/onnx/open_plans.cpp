@@ -73,6 +73,36 @@ TEST_CASE("sizes that a model computes from its input's stay open in its plan", 
   for (const std::int64_t length : {1, 4, 2, 3}) traced.run({1, length, 4});
 }
 
+TEST_CASE("convs, pools, pads and recurrent layers keep their input's length open", "[onnx]") {
+  const std::string nodes = GENERATE(
+      "c = Conv <pads = [1, 2], strides = [2]> (rows, filters) y = Relu(c)",
+      R"(y = Conv <auto_pad = "SAME_LOWER"> (rows, filters))",
+      "y = ConvTranspose <pads = [1, 1], strides = [2], group = 2> (rows, upward)",
+      "y = MaxPool <kernel_shape = [3], strides = [2], pads = [1, 1], ceil_mode = 1> (rows)",
+      "y = AveragePool <kernel_shape = [2], strides = [2]> (rows)", "y = GlobalAveragePool(rows)",
+      "y = Pad(rows, pads)", "cut = Neg(pads) y = Pad(rows, cut)", R"(y = Pad <mode = "reflect"> (rows, pads))",
+      R"(y = Pad <mode = "edge"> (rows, pads))", R"(y = Pad <mode = "wrap"> (rows, pads))",
+      "y = RNN <hidden_size = 1> (steps, w, r)", "all, y = RNN <hidden_size = 1> (steps, w, r)",
+      R"(all, y = RNN <hidden_size = 1, direction = "reverse"> (steps, w, r))",
+      "less = Sub(length, two) valid = Cast <to = 6> (less) y = RNN <hidden_size = 1> (steps, w, r, , valid)");
+  CAPTURE(nodes);
+  Traced traced(with_length(R"(rows = Transpose <perm = [0, 2, 1]> (x) steps = Transpose <perm = [1, 0, 2]> (x)
+    filters = Constant <value = float[1, 4, 2] {1, -2, 3, 4, -5, 6, 7, -8}> () upward = Transpose <perm = [1, 0, 2]> (filters)
+    pads = Constant <value_ints = [0, 0, 2, 0, 0, 1]> () r = Constant <value = float[1, 1, 1] {0.5}> ()
+    w = Constant <value = float[1, 1, 4] {0.1, -0.2, 0.3, 0.4}> () )" +
+                            nodes));
+  for (const std::int64_t length : {7, 6, 30, 5, 9}) traced.run({1, length, 4});
+  CHECK(traced.traces == 1);
+  traced.run({1, 4, 4});
+}
+
+TEST_CASE("\"same\" padding with a stride is traced once for each amount", "[onnx]") {
+  Traced traced(with_length(R"(rows = Transpose <perm = [0, 2, 1]> (x)
+    y = MaxPool <kernel_shape = [3], strides = [2], auto_pad = "SAME_UPPER"> (rows))"));
+  for (const std::int64_t length : {7, 6, 30, 5, 9}) traced.run({1, length, 4});
+  CHECK(traced.traces == 2);
+}
+
 TEST_CASE("a model that looks at a size is traced again where that could change its ops", "[onnx]") {
   Traced branching(with_length(R"(odd = Mod(count, two) is = Cast <to = 9> (odd)
     y = If (is) <then_branch = t () => (float[] a) { a = Neg(x) }, else_branch = e () => (float[] b) { b = Relu(x) }>)"));

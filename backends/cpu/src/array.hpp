@@ -25,6 +25,9 @@ class Buffer {
 /// Which kernel packed a weight. It is the first entry of the packed copy's cache key.
 enum class Packing : std::uint8_t { direct, winograd, product, bytes };
 
+/// For the packed copies of linear layers. It is enough for a small model, where packing is a large share of a product.
+inline constexpr Index most_packed_bytes = 64 << 20;
+
 struct Storage {
   explicit Storage(Index size) : memory(size), bytes(size) {}
 

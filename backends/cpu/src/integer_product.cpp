@@ -2,7 +2,6 @@
 // asked for is that of (a' + p) (b' + q), which needs only the sums of the rows and of the columns besides.
 
 #include <cmath>
-#include <cstring>
 
 #include "fusion.hpp"
 #include "int8_layout.hpp"
@@ -11,30 +10,76 @@ namespace kiln {
 namespace detail::cpu {
 namespace {
 
-/// The panels of `b`, and after them the sum of b' in each column.
-std::shared_ptr<const Buffer<std::byte>> packed_bytes(const Array& b, const Int8Layout& layout) {
-  const Index columns = b.shape()[1];
-  const Index sums_at = layout.panels(columns) * layout.panel_bytes();
-  const auto pack = [&](std::byte* out) {
-    std::memset(out, int8_shift, sums_at);
-    auto* sums = reinterpret_cast<std::uint32_t*>(out + sums_at);
-    parallel_for(layout.panels(columns), 2 * layout.panel_bytes(), [&](Index first_panel, Index last_panel) {
-      for (Index first = first_panel * layout.width; first < last_panel * layout.width; first += layout.width) {
-        const Index count = std::min(layout.width, columns - first);
-        std::fill_n(sums + first, count, 0);
-        for (Index k = 0; k < b.shape()[0]; ++k) {
-          const std::byte* row = b.data + k * b.strides[0] + first * b.strides[1];
-          std::byte* words = out + layout.value_at(first, k);
-          for (Index j = 0; j < count; ++j) {
-            const std::byte value = words[j * int8_word] = row[j * b.strides[1]];
-            sums[first + j] += std::to_integer<std::uint32_t>(value) - int8_shift;
-          }
-        }
-      }
+/// Unsigned, since the standard lets the sums wrap around.
+using Sum = std::uint32_t;
+
+/// Some columns of `b` as the kernel reads them: their panels, and after those the sum of b' in each.
+struct PackedColumns {
+  static Index bytes(const Int8Layout& layout, Index count) {
+    return layout.panels(count) * layout.panel_bytes() + count * Index{sizeof(Sum)};
+  }
+
+  std::byte* panel_of(Index column) const { return memory + layout.value_at(column, 0); }
+  Sum* sums() const { return reinterpret_cast<Sum*>(memory + layout.panels(count) * layout.panel_bytes()); }
+
+  /// Fills `width` columns from `first` on, with those of `b` from `source` on. The rows of `b` are contiguous.
+  void fill(Index first, Index width, const Array& b, Index source, const std::int32_t* row_of_ones) const {
+    simd().pack_bytes(b.shape()[0], width, b.as<std::uint8_t>() + source, b.strides[0], panel_of(first));
+    simd().integer_product({1, width, layout.groups, row_of_ones, panel_of(first), sums() + first, width});
+  }
+
+  const Int8Layout& layout;
+  Index count;
+  std::byte* memory;
+};
+
+/// The right matrix of a product. Its packed copy is kept while there is room for such copies, and is else made
+/// piece by piece in the cache, so that a large model does not take twice its size.
+class RightBytes {
+ public:
+  RightBytes(const Array& b, const Int8Layout& layout) : b_(b), layout_(layout), ones_(layout.row_words()) {
+    const std::vector<std::uint8_t> ones(static_cast<std::size_t>(b.shape()[0]), int8_shift + 1);
+    simd().shift_left_row(b.shape()[0], ones.data(), ones_.get());
+    const std::vector<Index> key{static_cast<Index>(Packing::bytes)};
+    const Index bytes = PackedColumns::bytes(layout, b.shape()[1]);
+    const auto pack = [&](std::byte* out) { pack_all({layout, b.shape()[1], out}); };
+    // Transposing bytes takes too long to do it in each call.
+    kept_ = b.strides[1] == 1 ? b.packed_if_reused(key, bytes, most_packed_bytes, pack) : b.packed(key, bytes, pack);
+  }
+
+  /// Calls `use(first_column, count, panels, column_sums)` for pieces that cover the columns from `first` to `last`.
+  void for_each_piece(Index first, Index last, Callback<Index, Index, const std::byte*, const Sum*> use) const {
+    if (kept_ != nullptr) {
+      const PackedColumns all{layout_, b_.shape()[1], kept_->get()};
+      use(first, last - first, all.panel_of(first), all.sums() + first);
+      return;
+    }
+    const Buffer<std::byte> memory(PackedColumns::bytes(layout_, piece_width));
+    for (; first < last; first += piece_width) {
+      const PackedColumns piece{layout_, std::min(piece_width, last - first), memory.get()};
+      piece.fill(0, piece.count, b_, first, ones_.get());
+      use(first, piece.count, piece.panel_of(0), piece.sums());
+    }
+  }
+
+ private:
+  /// Whole cache lines of each row, and few enough that the packed piece stays in the L2 cache.
+  static constexpr Index piece_width = 128;
+
+  void pack_all(const PackedColumns& all) const {
+    const Array rows = with_contiguous_rows(b_);
+    parallel_for(ceil_div(all.count, piece_width), piece_width * rows.shape()[0], [&](Index first, Index last) {
+      for (Index column = first * piece_width; column < last * piece_width; column += piece_width)
+        all.fill(column, std::min(piece_width, all.count - column), rows, column, ones_.get());
     });
-  };
-  return b.packed({static_cast<Index>(Packing::bytes)}, sums_at + columns * Index{sizeof(std::uint32_t)}, pack);
-}
+  }
+
+  const Array& b_;
+  const Int8Layout& layout_;
+  /// A row of a' = 1, whose product gives the sums of the columns.
+  Buffer<std::int32_t> ones_;
+  std::shared_ptr<const Buffer<std::byte>> kept_;
+};
 
 /// The operands of `op::IntegerProduct`.
 struct ByteProduct {
@@ -55,7 +100,7 @@ struct ByteProduct {
     const Index depth = a.shape()[1];
     const Index columns = b.shape()[1];
     const Int8Layout layout(depth);
-    const auto right = packed_bytes(b, layout);
+    const RightBytes right(b, layout);
     const Index words = layout.row_words();
     const Buffer<std::int32_t> left(rows * words);
     const Buffer<std::int32_t> row_sums(rows);
@@ -64,27 +109,25 @@ struct ByteProduct {
         row_sums.get()[i] =
             simd().shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], left.get() + i * words);
     });
-    // Unsigned, since the standard lets the sums wrap around.
-    using Sum = std::uint32_t;
-    const auto* column_sums =
-        reinterpret_cast<const Sum*>(right->get() + layout.panels(columns) * layout.panel_bytes());
-    layout.for_each_block(rows, columns, [&](Index row, Index height, Index first_panel, Index last_panel) {
-      const Index first = first_panel * layout.width;
-      const Index count = std::min(columns, last_panel * layout.width) - first;
-      simd().integer_product({height, count, layout.groups, left.get() + row * words,
-                              right->get() + layout.value_at(first, 0), out.as<Sum>() + row * columns + first,
-                              columns});
+    const auto multiply = [&](Index row, Index height, Index first, Index count, const std::byte* panels,
+                              const Sum* column_sums) {
+      simd().integer_product({height, count, layout.groups, left.get() + row * words, panels,
+                              out.as<Sum>() + row * columns + first, columns});
       for (Index i = row; i < row + height; ++i) {
         const Sum p = Sum{int8_shift} - a_zero.as<std::uint8_t>()[i];
         const Sum of_row = static_cast<Sum>(row_sums.get()[i]) + static_cast<Sum>(depth) * p;
         const Index at = i * columns + first;
-        simd().add_zero_points(count, b_zero.as<std::uint8_t>() + first, of_row, p, column_sums + first,
-                               finish != nullptr, out.as<Sum>() + at);
+        simd().add_zero_points(count, b_zero.as<std::uint8_t>() + first, of_row, p, column_sums, finish != nullptr,
+                               out.as<Sum>() + at);
         if (finish == nullptr) continue;
         Finish own = finish->from_channel(first);
         if (own.residual != nullptr) own.residual += i * columns;
         simd().finish(1, count, out.as<float>() + at, own, out.as<float>() + at);
       }
+    };
+    layout.for_each_block(rows, columns, [&](Index row, Index height, Index first_panel, Index last_panel) {
+      right.for_each_piece(first_panel * layout.width, std::min(columns, last_panel * layout.width),
+                           [&](auto... piece) { multiply(row, height, piece...); });
     });
   }
 };

@@ -13,8 +13,6 @@ constexpr Index few_rows = 8;
 constexpr Index largest_cached_weight = 1 << 18;
 /// The elements of the smallest weight that is worth looking up a packed copy for.
 constexpr Index smallest_kept_weight = 1 << 12;
-/// Enough for a small model, where packing is a large share of a product.
-constexpr Index most_packed_bytes = 64 << 20;
 
 /// Applies the epilogue to some columns of one row.
 void finish_columns(const MatrixJob<float>& job, Index row, Index first, Index count) {

@@ -316,6 +316,31 @@ TEST_CASE("work that is put off sees its operands as they were, and a packed wei
   CHECK(mean(linear(rows, matrix)).item() == 600);
 }
 
+TEST_CASE("large weights of bytes are not held twice, and give the same sums packed ahead or not", "[cpu]") {
+  const auto bytes = [](const Shape& shape) {
+    return apply<Cpu>(op::Cast{DType::u8}, apply<Cpu>(op::Random{.a = 0, .b = 256, .shape = shape}));
+  };
+  const Shape shape{1001, 2100};
+  const Value<Cpu> first = bytes(shape);
+  const Primitive<Cpu> a = bytes({7, shape[0]});
+  const Primitive<Cpu> a_zero = bytes({7});
+  const Primitive<Cpu> b_zero = bytes({shape[1]});
+  const auto product = [&](const Primitive<Cpu>& b) {
+    return Cpu::read(apply<Cpu>(op::IntegerProduct{}, a, a_zero, b, b_zero));
+  };
+  const TensorData expected = Cpu::read(op::IntegerProduct{}.decompose<Cpu>(a, a_zero, first, b_zero));
+  std::vector<Primitive<Cpu>> weights(50);
+  for (Primitive<Cpu>& weight : weights) weight = apply<Cpu>(op::Constant{Cpu::read(first)});
+
+  const std::size_t before = detail::buffer_pool::usage().live;
+  for (int round = 0; round < 2; ++round) {
+    for (const Primitive<Cpu>& weight : weights) REQUIRE(product(weight) == expected);
+  }
+  const std::size_t kept = detail::buffer_pool::usage().live - before;
+  CHECK(kept > 0);
+  CHECK(kept < 66 << 20);
+}
+
 TEST_CASE("training gives the same bits each time, in memory that stays flat", "[cpu]") {
   const WithThreads threads(3);
   const auto train = [](int steps) {

@@ -128,6 +128,28 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
   return static_cast<std::int32_t>(total);
 }
 
+void pack_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) {
+  constexpr Index group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
+  // The processor does not foresee a stride of a whole row.
+  constexpr Index rows_ahead = 16;
+  const hn::FixedTag<std::uint8_t, int8_panel_width> d;
+  const Index groups = (depth + int8_group - 1) / int8_group;
+  for (Index k = 0; k < groups * int8_group; k += int8_word) {
+    auto* out =
+        reinterpret_cast<std::uint8_t*>(panels) + k / int8_group * group_bytes + k % int8_group * int8_panel_width;
+    for (Index first = 0; first < columns; first += int8_panel_width, out += groups * group_bytes) {
+      const auto row = [&](Index i) HWY_ATTR {
+        if (k + i >= depth) return hn::Zero(d);
+        const std::uint8_t* values = b + (k + i) * stride + first;
+        prefetch_address(reinterpret_cast<std::uintptr_t>(values) + static_cast<std::uintptr_t>(rows_ahead * stride));
+        if (columns - first >= int8_panel_width) return hn::LoadU(d, values);
+        return hn::LoadN(d, values, static_cast<std::size_t>(columns - first));
+      };
+      hn::StoreInterleaved4(row(0), row(1), row(2), row(3), d, out);
+    }
+  }
+}
+
 void add_zero_points(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
                      const std::uint32_t* column_sums, bool makes_floats, std::uint32_t* sums) {
   const hn::RebindToUnsigned<Tag> d;

@@ -25,7 +25,7 @@ Ints kernel_of(const Call& node, const Array& weight) {
 
 auto with_conv_options(const Call& node, const Array& x, const Array& weight, const auto& work) {
   const Sliding window(node, spatial_sizes(x), kernel_of(node, weight));
-  return with_axes(window.axes.size(), [&](auto axes) {
+  return with_axes(window.rank(), [&](auto axes) {
     return work(ConvOptions<axes>{window.each<axes>(&WindowAxis::stride), window.padding<axes>(),
                                   window.each<axes>(&WindowAxis::dilation), node.integer("group")});
   });
@@ -79,7 +79,7 @@ Array columns_to_image(Call& node) {
   const Sliding window(node, image, block);
   // The place of each tap and window, built up axis by axis. Padding has the place -1.
   Array places = zeros({1, 1}, DType::i64);
-  for (const WindowAxis& axis : window.axes) {
+  for (const WindowAxis& axis : window.sized_axes()) {
     const Array cells =
         counting(axis.kernel).per_channel(4) * axis.dilation + counting(axis.output) * axis.stride - axis.before;
     const Array outer = places.reshape({places.size(0), 1, places.size(1), 1});
@@ -105,7 +105,8 @@ Ints per_axis(const Call& node, std::string_view name, std::size_t count, std::i
   return sizes;
 }
 
-Sliding::Sliding(const Call& node, const Shape& input, const Ints& kernel) {
+Sliding::Sliding(const Call& node, const Shape& input, const Ints& kernel)
+    : input_(input), rounds_up_(node.integer("ceil_mode") != 0 && auto_pad_of(node) == explicit_pads) {
   const std::size_t rank = input.rank();
   require(kernel.size() == rank, "its kernel has {} axes, but the input has {} spatial ones", kernel.size(), rank);
   const std::size_t mode = auto_pad_of(node);
@@ -114,26 +115,42 @@ Sliding::Sliding(const Call& node, const Shape& input, const Ints& kernel) {
   const Ints pads = mode == explicit_pads ? per_axis(node, "pads", 2 * rank, 0, 0) : Ints(2 * rank);
   for (std::size_t i = 0; i < rank; ++i) {
     require(kernel[i] > 0 && kernel[i] <= 1 << 24, "its kernel has the size {}", kernel[i]);
-    WindowAxis axis{.input = input[i],
-                    .kernel = kernel[i],
+    WindowAxis axis{.kernel = kernel[i],
                     .stride = strides[i],
                     .dilation = dilations[i],
                     .before = pads[i],
                     .after = pads[rank + i]};
+    const SymInt size = input.dims().sym(i);
     if (mode >= same_upper) {
-      const std::int64_t total =
-          std::max<std::int64_t>(0, (axis.input - 1) / axis.stride * axis.stride + axis.reach() - axis.input);
+      const std::int64_t total = sym_max(0, axis.reach() - 1 - (size - 1) % axis.stride);
       axis.before = mode == same_upper ? total / 2 : total - total / 2;
       axis.after = total - axis.before;
     }
-    const bool rounds_up = node.integer("ceil_mode") != 0 && mode == explicit_pads;
-    const std::int64_t room = axis.input + axis.before + axis.after - axis.reach() + (rounds_up ? axis.stride - 1 : 0);
-    require(room >= 0, "its window of {} is larger than the padded input {}", axis.reach(), input);
+    require(size + axis.before + axis.after + (rounds_up_ ? axis.stride - 1 : 0) >= axis.reach(),
+            "its window of {} is larger than the padded input {}", axis.reach(), input);
+    axes_.push_back(axis);
+  }
+}
+
+bool Sliding::is_dilated() const {
+  return std::ranges::any_of(axes_, [](const WindowAxis& axis) { return axis.dilation != 1; });
+}
+
+bool Sliding::has_modest_padding() const {
+  return std::ranges::all_of(
+      axes_, [](const WindowAxis& axis) { return 2 * std::max(axis.before, axis.after) <= axis.kernel; });
+}
+
+std::vector<WindowAxis> Sliding::sized_axes() const {
+  std::vector<WindowAxis> axes = axes_;
+  for (std::size_t i = 0; WindowAxis& axis : axes) {
+    axis.input = input_[i++];
+    const std::int64_t room = axis.input + axis.before + axis.after - axis.reach() + (rounds_up_ ? axis.stride - 1 : 0);
     axis.output = room / axis.stride + 1;
     // No window starts in the padding at the end.
-    if (rounds_up && axis.cell(axis.output - 1, 0) >= axis.input) --axis.output;
-    axes.push_back(axis);
+    if (rounds_up_ && axis.cell(axis.output - 1, 0) >= axis.input) --axis.output;
   }
+  return axes;
 }
 
 Array convolved(const Call& node, Array x, const Array& weight, const std::optional<AnyBackend::Primitive>& bias) {

@@ -37,8 +37,7 @@ const ElementType& wanted_type(const Call& node) {
 
 /// Column minus row, for each element of a matrix with the last two sizes of `x`.
 Array diagonal_numbers(const Array& x) {
-  const auto places = [&](std::int64_t dim) { return run(op::Arange{0, x.shape().sym_size(dim)}); };
-  return places(-1) - places(-2).unsqueeze(1);
+  return counting(x.shape().sym_size(-1)) - counting(x.shape().sym_size(-2)).unsqueeze(1);
 }
 
 Array triangle(Call& node) {

@@ -49,7 +49,7 @@ Array padded(Array x, std::size_t axis, std::int64_t before, std::int64_t after,
   x = Array::concat(parts, dim);
   if (before >= 0 && after >= 0) return x;
   const std::int64_t first = -std::min<std::int64_t>(before, 0);
-  const std::int64_t end = x.size(dim) + std::min<std::int64_t>(after, 0);
+  const SymInt end = x.shape().sym_size(dim) + std::min<std::int64_t>(after, 0);
   require(first <= end, "the pads {} and {} remove more than axis {} has", before, after, axis);
   return x.slice(dim, first, end);
 }
@@ -63,7 +63,11 @@ std::vector<double> reals_of(const Array& x) { return AnyBackend::read(x).to_vec
 std::int64_t int_of(const Array& x) { return AnyBackend::read(x).item<std::int64_t>(); }
 double real_of(const Array& x) { return AnyBackend::read(x).item<double>(); }
 Array list(const Ints& values) { return constant(TensorData::from(values, {std::ssize(values)})); }
-Array counting(std::int64_t count) { return constant(op::Arange{0, count}.generate()); }
+
+Array counting(SymInt count) {
+  const op::Arange range{0, count};
+  return count.is_open() ? run(range) : constant(range.generate());
+}
 
 Array factors(const std::vector<double>& values, const Array& like, std::size_t trailing) {
   return constant(TensorData::from(values, Dims{std::ssize(values)} + Dims::filled(trailing, 1)).cast(like.dtype()));
@@ -87,12 +91,6 @@ std::size_t choice(const Call& node, std::string_view name, std::initializer_lis
   const auto* found = std::ranges::find(choices, given);
   require(found != choices.end(), "Kiln does not implement the {} '{:.80}'", name, given);
   return static_cast<std::size_t>(found - choices.begin());
-}
-
-std::int64_t mirrored(std::int64_t index, std::int64_t size) {
-  const std::int64_t period = std::max<std::int64_t>(1, 2 * size - 2);
-  const std::int64_t place = (index % period + period) % period;
-  return place < size ? place : period - place;
 }
 
 }  // namespace kiln::detail::onnx

@@ -60,7 +60,7 @@ double real_of(const Array& x);
 /// i64 [values.size()].
 Array list(const Ints& values);
 /// 0 to `count - 1`.
-Array counting(std::int64_t count);
+Array counting(SymInt count);
 /// `values` in the dtype of `like`, with `trailing` axes of size 1 after their own.
 Array factors(const std::vector<double>& values, const Array& like, std::size_t trailing = 0);
 
@@ -70,28 +70,39 @@ std::int64_t table_size(double count);
 std::size_t axis_or_end(std::int64_t axis, std::size_t rank);
 /// The position of the string attribute `name` among `choices`. Throws, and names it, if it is none of them.
 std::size_t choice(const Call& node, std::string_view name, std::initializer_list<std::string_view> choices);
-/// The index that `index` reads in an axis of `size` that is mirrored at both ends, which are not repeated.
-std::int64_t mirrored(std::int64_t index, std::int64_t size);
 
 /// The sliding window of a conv or a pool, from the node's attributes and `auto_pad`.
-struct Sliding {
+class Sliding {
+ public:
   Sliding(const Call& node, const Shape& input, const Ints& kernel);
 
+  std::size_t rank() const { return axes_.size(); }
+  /// For a `field` other than `input` and `output`.
   template <std::size_t Axes>
   PerAxis<Axes> each(std::int64_t WindowAxis::* field) const {
     PerAxis<Axes> sizes;
-    for (std::size_t i = 0; i < Axes; ++i) sizes[i] = axes[i].*field;
+    for (std::size_t i = 0; i < Axes; ++i) sizes[i] = axes_[i].*field;
     return sizes;
   }
 
   template <std::size_t Axes>
   Padding<Axes> padding() const {
     Padding<Axes> all;
-    for (std::size_t i = 0; i < Axes; ++i) all.sides[i] = {axes[i].before, axes[i].after};
+    for (std::size_t i = 0; i < Axes; ++i) all.sides[i] = {axes_[i].before, axes_[i].after};
     return all;
   }
 
-  std::vector<WindowAxis> axes;
+  bool rounds_up() const { return rounds_up_; }
+  bool is_dilated() const;
+  /// Whether no padding is more than half of the kernel.
+  bool has_modest_padding() const;
+  /// With the sizes of the input and the output. This alone fixes those, if they are open.
+  std::vector<WindowAxis> sized_axes() const;
+
+ private:
+  Shape input_;
+  bool rounds_up_;
+  std::vector<WindowAxis> axes_;
 };
 
 /// The attribute `name`, which has `count` entries from `least` on, or else that many times `otherwise`.

@@ -12,14 +12,11 @@ Sliding pool_window(const Call& node) {
 
 /// Whether the padding is as modest as Kiln's pools want it.
 bool suits_an_op(const Sliding& window, const Array& x) {
-  const auto is_modest = [](const WindowAxis& axis) { return 2 * std::max(axis.before, axis.after) <= axis.kernel; };
-  return is_float(x.dtype()) && window.axes.size() <= max_spatial_axes && std::ranges::all_of(window.axes, is_modest);
+  return is_float(x.dtype()) && window.rank() <= max_spatial_axes && window.has_modest_padding();
 }
 
-bool rounds_up(const Call& node) { return node.integer("ceil_mode") != 0 && node.string("auto_pad") == "NOTSET"; }
-
 Array pooled_by_axis(Array x, const Sliding& window, ReduceKind kind, Scalar outside) {
-  for (std::int64_t dim = 2; const WindowAxis& axis : window.axes) {
+  for (std::int64_t dim = 2; const WindowAxis& axis : window.sized_axes()) {
     table_size(static_cast<double>(axis.output) * static_cast<double>(axis.kernel));
     const Array cells =
         counting(axis.output).unsqueeze(1) * axis.stride + counting(axis.kernel) * axis.dilation - axis.before;
@@ -49,10 +46,10 @@ Arrays max_pooled(Call& node) {
   const Sliding window = pool_window(node);
   Array x = is_float(node[0].dtype()) ? node[0] : as_floats(node[0]);
   if (!node.wants(1) && !suits_an_op(window, x)) return {pooled_by_axis(x, window, ReduceKind::max, -infinity)};
-  return with_axes(window.axes.size(), [&](auto axes) -> Arrays {
+  return with_axes(window.rank(), [&](auto axes) -> Arrays {
     const MaxPoolOptions<axes> options{window.each<axes>(&WindowAxis::kernel), window.each<axes>(&WindowAxis::stride),
                                        window.padding<axes>(), window.each<axes>(&WindowAxis::dilation),
-                                       rounds_up(node)};
+                                       window.rounds_up()};
     if (!node.wants(1)) return {run(op::MaxPool<axes>{options}, std::move(x))};
     const auto [values, indices] = apply<AnyBackend>(op::MaxPoolWithIndices<axes>{options}, x);
     return {values, whole_indices(node, indices)};
@@ -62,16 +59,15 @@ Arrays max_pooled(Call& node) {
 Array average_pooled(Call& node) {
   const Sliding window = pool_window(node);
   const bool counts_padding = node.integer("count_include_pad") != 0;
-  if (suits_an_op(window, node[0]) &&
-      std::ranges::all_of(window.axes, [](const WindowAxis& axis) { return axis.dilation == 1; })) {
-    return with_axes(window.axes.size(), [&](auto axes) {
+  if (suits_an_op(window, node[0]) && !window.is_dilated()) {
+    return with_axes(window.rank(), [&](auto axes) {
       return run(op::AvgPool<axes>{{window.each<axes>(&WindowAxis::kernel), window.each<axes>(&WindowAxis::stride),
-                                    window.padding<axes>(), rounds_up(node), counts_padding}},
+                                    window.padding<axes>(), window.rounds_up(), counts_padding}},
                  node[0]);
     });
   }
   Array y = pooled_by_axis(node[0].widened(), window, ReduceKind::sum, 0);
-  for (std::size_t trailing = window.axes.size(); const WindowAxis& axis : window.axes) {
+  for (std::size_t trailing = window.rank(); const WindowAxis& axis : window.sized_axes()) {
     std::vector<double> counts(axis.output);
     for (std::int64_t out = 0; out < axis.output; ++out) {
       for (std::int64_t tap = 0; tap < axis.kernel; ++tap) {

@@ -96,13 +96,15 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
   const std::int64_t width = node[2].size(-1);
   require(x.rank() == 3 && node[1].size(0) == directions && width == node.integer("hidden_size", width),
           "its weights {} and {} do not fit its attributes or {}", node[1].shape(), node[2].shape(), node[0].shape());
+  const SymInt steps = x.shape().sym_size(0);
+  const Shape state_shape{x.shape().sym_size(1), width};
   const auto reordered = [&](const Array& rows) {
     return rows.reshape({std::ssize(order), width, rows.shape().from(1).numel()})
         .index_select(0, list(order))
         .reshape(rows.shape());
   };
   std::optional<Array> is_valid;
-  if (node.has(4)) is_valid = counting(x.size(0)).unsqueeze(1) < node[4].cast(DType::i64);
+  if (node.has(4)) is_valid = counting(steps).unsqueeze(1) < node[4].cast(DType::i64);
   const std::vector<std::string> named = node.strings("activations");
   const std::vector<double> all_alphas = node.reals("activation_alpha");
   const std::vector<double> all_betas = node.reals("activation_beta");
@@ -127,12 +129,13 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
     }
     Arrays initial;
     for (std::int64_t i = 0; i < state_parts_of(kind); ++i)
-      initial.push_back(node.has(5 + i) ? select(time_first(node[5 + i]), 0, d) : zeros({x.size(1), width}, x.dtype()));
+      initial.push_back(node.has(5 + i) ? select(time_first(node[5 + i]), 0, d) : zeros(state_shape, x.dtype()));
     const Array inputs = run(op::Linear{}, x, reordered(select(node[1], 0, d)), reordered(select(biases, 0, 0)));
     const Array states = direction.states(inputs, Array::concat(initial, 1), is_valid, is_usual);
     outputs.push_back(is_valid ? where(is_valid->unsqueeze(2), direction.part(states, 0), 0)
                                : direction.part(states, 0));
-    lasts.push_back(select(states, 0, direction.reverse ? 0 : x.size(0) - 1));
+    const SymInt last_step = direction.reverse ? SymInt(0) : steps - 1;
+    lasts.push_back(states.slice(0, last_step, last_step + 1).squeeze(0));
   }
   const Array output = Array::stack(outputs, 1);
   const Array last = time_first(Array::stack(lasts, 0));

@@ -21,15 +21,15 @@ Array deformed_conv(Call& node) {
   const Array& x = node[0];
   const Shape weight = node[1].shape();
   require(x.rank() == 4 && weight.rank() == 4, "Kiln implements it for two spatial axes");
-  const Sliding window(node, x.shape().from(2), {weight[2], weight[3]});
+  const std::vector<WindowAxis> axes = Sliding(node, x.shape().from(2), {weight[2], weight[3]}).sized_axes();
   const std::int64_t groups = node.integer("group");
   const std::int64_t parts = node.integer("offset_group");
   require(groups > 0 && parts > 0 && parts <= x.size(1), "its group is {} and its offset_group {}", groups, parts);
-  const Shape output{window.axes[0].output, window.axes[1].output};
+  const Shape output{axes[0].output, axes[1].output};
   const Shape samples{x.size(0) * parts, 1, weight.from(2).numel() * output.numel()};
   const Array offsets = node[2].reshape(Shape{samples[0], weight[2], weight[3], 2} + output);
   std::vector<Tap> taps{{zeros({}, DType::i64), node.has(4) ? node[4].reshape(samples) : x.scalar(1)}};
-  for (std::int64_t i = 0; const WindowAxis& axis : window.axes) {
+  for (std::int64_t i = 0; const WindowAxis& axis : axes) {
     const Array cells = counting(axis.kernel).per_channel(5 - i) * axis.dilation +
                         counting(axis.output).per_channel(3 - i) * axis.stride - axis.before;
     std::vector<Tap> along =

@@ -132,8 +132,19 @@ Array sliced(Call& node) {
   return x;
 }
 
+enum PadKind : std::uint8_t { fill, reflect, edge, wrap };
+
+/// For each cell of a padded axis of `size`, the one that it repeats.
+Array repeated_cells(std::size_t mode, SymInt size, std::int64_t before, std::int64_t after) {
+  const Array places = counting(before + size + after) - before;
+  if (mode == edge) return clamped(places, 0, size - 1);
+  if (mode == wrap) return binary(BinaryKind::remainder, places, places.scalar(size));
+  const Array period = places.scalar(sym_max(1, 2 * size - 2));
+  const Array phase = binary(BinaryKind::remainder, places, period);
+  return binary(BinaryKind::minimum, phase, period - phase);
+}
+
 Array with_pads(Call& node) {
-  enum Mode : std::uint8_t { fill, reflect, edge, wrap };
   const std::size_t mode = choice(node, "mode", {"constant", "reflect", "edge", "wrap"});
   Array x = node[0];
   const Array value = node.has(2) && node[2].shape().numel() > 0
@@ -150,15 +161,10 @@ Array with_pads(Call& node) {
     x = padded(x, axis, mode == fill ? before : std::min<std::int64_t>(before, 0),
                mode == fill ? after : std::min<std::int64_t>(after, 0), value);
     if (mode == fill || (before <= 0 && after <= 0)) continue;
-    const std::int64_t size = x.shape()[axis];
+    const SymInt size = x.shape().dims().sym(axis);
     require(size > 0, "axis {} is empty, so it has nothing to repeat", axis);
-    Ints sources;
-    for (std::int64_t place = -std::max<std::int64_t>(before, 0); place < size + std::max<std::int64_t>(after, 0);
-         ++place)
-      sources.push_back(mode == reflect ? mirrored(place, size)
-                        : mode == edge  ? std::clamp<std::int64_t>(place, 0, size - 1)
-                                        : (place % size + size) % size);
-    x = x.index_select(axes[i], list(sources));
+    x = x.index_select(axes[i],
+                       repeated_cells(mode, size, std::max<std::int64_t>(before, 0), std::max<std::int64_t>(after, 0)));
   }
   return x;
 }
