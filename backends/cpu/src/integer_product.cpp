@@ -63,8 +63,8 @@ class RightBytes {
   }
 
  private:
-  /// Whole cache lines of each row, and few enough that the packed piece stays in the L2 cache.
-  static constexpr Index piece_width = 128;
+  /// One cache line of each row.
+  static constexpr Index piece_width = 64;
 
   void pack_all(const PackedColumns& all) const {
     const Array rows = with_contiguous_rows(b_);

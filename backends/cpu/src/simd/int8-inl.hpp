@@ -131,7 +131,7 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
 void pack_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) {
   constexpr Index group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
   // The processor does not foresee a stride of a whole row.
-  constexpr Index rows_ahead = 16;
+  constexpr Index rows_ahead = 32;
   const hn::FixedTag<std::uint8_t, int8_panel_width> d;
   const Index groups = (depth + int8_group - 1) / int8_group;
   for (Index k = 0; k < groups * int8_group; k += int8_word) {
