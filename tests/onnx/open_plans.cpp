@@ -96,6 +96,18 @@ TEST_CASE("convs, pools, pads and recurrent layers keep their input's length ope
   traced.run({1, 4, 4});
 }
 
+TEST_CASE("LSTMs and GRUs keep their steps and their batch open", "[onnx]") {
+  const auto [layer, gates] =
+      GENERATE(std::pair{"LSTM <hidden_size = 1", 4}, std::pair{"GRU <linear_before_reset = 1, hidden_size = 1", 3});
+  CAPTURE(layer);
+  Traced traced(fmt::format(R"(g (float[T, N, 1] x) => (float[] y) {{
+    count = Constant <value_ints = [1, {}, 1]> () pair = Constant <value = float[2, 1, 1] {{0.5, -0.7}}> ()
+    w = Tile(pair, count) all, last = {}, direction = "bidirectional"> (x, w, w) y = Add(all, last) }})",
+                            gates, layer));
+  for (const Shape& shape : {Shape{7, 3, 1}, Shape{5, 2, 1}, Shape{3, 9, 1}}) traced.run(shape);
+  CHECK(traced.traces == 1);
+}
+
 TEST_CASE("\"same\" padding with a stride is traced once for each amount", "[onnx]") {
   Traced traced(with_length(R"(rows = Transpose <perm = [0, 2, 1]> (x)
     y = MaxPool <kernel_shape = [3], strides = [2], auto_pad = "SAME_UPPER"> (rows))"));

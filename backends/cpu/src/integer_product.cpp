@@ -22,9 +22,13 @@ struct PackedColumns {
   std::byte* panel_of(Index column) const { return memory + layout.value_at(column, 0); }
   Sum* sums() const { return reinterpret_cast<Sum*>(memory + layout.panels(count) * layout.panel_bytes()); }
 
-  /// Fills `width` columns from `first` on, with those of `b` from `source` on. The rows of `b` are contiguous.
+  /// Fills `width` columns from `first` on, with those of `b` from `source` on.
   void fill(Index first, Index width, const Array& b, Index source, const std::int32_t* row_of_ones) const {
-    simd().pack_bytes(b.shape()[0], width, b.as<std::uint8_t>() + source, b.strides[0], panel_of(first));
+    const std::uint8_t* values = b.as<std::uint8_t>() + source * b.strides[1];
+    if (b.strides[1] == 1)
+      simd().pack_bytes(b.shape()[0], width, values, b.strides[0], panel_of(first));
+    else
+      simd().pack_transposed_bytes(b.shape()[0], width, values, b.strides[1], panel_of(first));
     simd().integer_product({1, width, layout.groups, row_of_ones, panel_of(first), sums() + first, width});
   }
 
@@ -37,14 +41,11 @@ struct PackedColumns {
 /// piece by piece in the cache, so that a large model does not take twice its size.
 class RightBytes {
  public:
-  RightBytes(const Array& b, const Int8Layout& layout) : b_(b), layout_(layout), ones_(layout.row_words()) {
-    const std::vector<std::uint8_t> ones(static_cast<std::size_t>(b.shape()[0]), int8_shift + 1);
-    simd().shift_left_row(b.shape()[0], ones.data(), ones_.get());
+  RightBytes(const Array& b, const Int8Layout& layout) : b_(b), layout_(layout) {
     const std::vector<Index> key{static_cast<Index>(Packing::bytes)};
     const Index bytes = PackedColumns::bytes(layout, b.shape()[1]);
     const auto pack = [&](std::byte* out) { pack_all({layout, b.shape()[1], out}); };
-    // Transposing bytes takes too long to do it in each call.
-    kept_ = b.strides[1] == 1 ? b.packed_if_reused(key, bytes, most_packed_bytes, pack) : b.packed(key, bytes, pack);
+    kept_ = b.packed_if_reused(key, bytes, most_packed_bytes, pack);
   }
 
   /// Calls `use(first_column, count, panels, column_sums)` for pieces that cover the columns from `first` to `last`.
@@ -55,29 +56,36 @@ class RightBytes {
       return;
     }
     const Buffer<std::byte> memory(PackedColumns::bytes(layout_, piece_width));
+    const Buffer<std::int32_t> ones = row_of_ones();
     for (; first < last; first += piece_width) {
       const PackedColumns piece{layout_, std::min(piece_width, last - first), memory.get()};
-      piece.fill(0, piece.count, b_, first, ones_.get());
+      piece.fill(0, piece.count, b_, first, ones.get());
       use(first, piece.count, piece.panel_of(0), piece.sums());
     }
   }
 
  private:
-  /// One cache line of each row.
+  /// One cache line of each row, and a whole number of panels on any processor.
   static constexpr Index piece_width = 64;
 
+  /// A row of a' = 1, whose product gives the sums of the columns.
+  Buffer<std::int32_t> row_of_ones() const {
+    const std::vector<std::uint8_t> ones(static_cast<std::size_t>(b_.shape()[0]), int8_shift + 1);
+    Buffer<std::int32_t> row(layout_.row_words());
+    simd().shift_left_row(b_.shape()[0], ones.data(), row.get());
+    return row;
+  }
+
   void pack_all(const PackedColumns& all) const {
-    const Array rows = with_contiguous_rows(b_);
-    parallel_for(ceil_div(all.count, piece_width), piece_width * rows.shape()[0], [&](Index first, Index last) {
+    const Buffer<std::int32_t> ones = row_of_ones();
+    parallel_for(ceil_div(all.count, piece_width), piece_width * b_.shape()[0], [&](Index first, Index last) {
       for (Index column = first * piece_width; column < last * piece_width; column += piece_width)
-        all.fill(column, std::min(piece_width, all.count - column), rows, column, ones_.get());
+        all.fill(column, std::min(piece_width, all.count - column), b_, column, ones.get());
     });
   }
 
   const Array& b_;
   const Int8Layout& layout_;
-  /// A row of a' = 1, whose product gives the sums of the columns.
-  Buffer<std::int32_t> ones_;
   std::shared_ptr<const Buffer<std::byte>> kept_;
 };
 
@@ -85,13 +93,16 @@ class RightBytes {
 struct ByteProduct {
   Array a;
   Array a_zero;
+  /// Its rows or its columns are contiguous.
   Array b;
   Array b_zero;
 
   static ByteProduct of(Handle a, Handle a_zero, Handle b, Handle b_zero) {
     const Shape rows{Cpu::meta(a_zero).shape[0], Cpu::meta(b).shape[0]};
+    Array right = take(std::move(b));
+    if (right.strides[0] != 1) right = with_contiguous_rows(std::move(right));
     return {with_contiguous_rows(reshaped(take(std::move(a)), rows)), contiguous(take(std::move(a_zero))),
-            take(std::move(b)), contiguous(take(std::move(b_zero)))};
+            std::move(right), contiguous(take(std::move(b_zero)))};
   }
 
   /// Writes the sums to `out` as i32, or with a `finish` as f32.

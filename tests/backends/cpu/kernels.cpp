@@ -330,12 +330,19 @@ TEST_CASE("large weights of bytes are not held twice, and give the same sums pac
   };
   const TensorData expected = Cpu::read(op::IntegerProduct{}.decompose<Cpu>(a, a_zero, first, b_zero));
   std::vector<Primitive<Cpu>> weights(50);
-  for (Primitive<Cpu>& weight : weights) weight = apply<Cpu>(op::Constant{Cpu::read(first)});
+  const bool is_transposed = GENERATE(false, true);
+  CAPTURE(is_transposed);
+  const TensorData stored = Cpu::read(is_transposed ? first.transpose(0, 1) : first);
+  for (Primitive<Cpu>& weight : weights) {
+    const Value<Cpu> copy = apply<Cpu>(op::Constant{stored});
+    weight = is_transposed ? copy.transpose(0, 1) : copy;
+  }
 
   const std::size_t before = detail::buffer_pool::usage().live;
   for (int round = 0; round < 2; ++round) {
     for (const Primitive<Cpu>& weight : weights) REQUIRE(product(weight) == expected);
   }
+  if (before == 0) SKIP("under the address sanitizer, the pool counts nothing");
   const std::size_t kept = detail::buffer_pool::usage().live - before;
   CHECK(kept > 0);
   CHECK(kept < 66 << 20);

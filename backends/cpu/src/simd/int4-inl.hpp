@@ -143,6 +143,7 @@ void use_integer_products(SimdKernels& table) {
                       {left_words<Halves>, round_nibbles, round_left_row<Halves>, int8_product<Halves, float>}}};
   table.shift_left_row = shift_left_row<Bytes>;
   table.pack_bytes = pack_bytes;
+  table.pack_transposed_bytes = pack_transposed_bytes;
   table.add_zero_points = add_zero_points;
   table.to_bytes = to_bytes;
   table.to_words = to_words;

@@ -128,16 +128,18 @@ std::int32_t shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* wo
   return static_cast<std::int32_t>(total);
 }
 
+constexpr Index int8_group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
+
+/// What lies past the depth does not matter, since the left rows are 0 there.
 void pack_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) {
-  constexpr Index group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
   // The processor does not foresee a stride of a whole row.
   constexpr Index rows_ahead = 32;
   const hn::FixedTag<std::uint8_t, int8_panel_width> d;
   const Index groups = (depth + int8_group - 1) / int8_group;
   for (Index k = 0; k < groups * int8_group; k += int8_word) {
     auto* out =
-        reinterpret_cast<std::uint8_t*>(panels) + k / int8_group * group_bytes + k % int8_group * int8_panel_width;
-    for (Index first = 0; first < columns; first += int8_panel_width, out += groups * group_bytes) {
+        reinterpret_cast<std::uint8_t*>(panels) + k / int8_group * int8_group_bytes + k % int8_group * int8_panel_width;
+    for (Index first = 0; first < columns; first += int8_panel_width, out += groups * int8_group_bytes) {
       const auto row = [&](Index i) HWY_ATTR {
         if (k + i >= depth) return hn::Zero(d);
         const std::uint8_t* values = b + (k + i) * stride + first;
@@ -146,6 +148,23 @@ void pack_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride,
         return hn::LoadN(d, values, static_cast<std::size_t>(columns - first));
       };
       hn::StoreInterleaved4(row(0), row(1), row(2), row(3), d, out);
+    }
+  }
+}
+
+void pack_transposed_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) {
+  std::array<std::uint8_t, int8_group> last_group{};
+  for (Index first = 0; first < columns; first += int8_panel_width) {
+    for (Index k = 0; k < depth; k += int8_group, panels += int8_group_bytes) {
+      for (Index j = 0; j < int8_panel_width; ++j) {
+        const std::uint8_t* values = b + std::min(first + j, columns - 1) * stride + k;
+        if (depth - k < int8_group) {
+          std::memcpy(last_group.data(), values, static_cast<std::size_t>(depth - k));
+          values = last_group.data();
+        }
+        for (Index i = 0; i < int8_group; i += int8_word)
+          std::memcpy(panels + i * int8_panel_width + j * int8_word, values + i, int8_word);
+      }
     }
   }
 }

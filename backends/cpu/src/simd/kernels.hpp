@@ -274,6 +274,8 @@ struct SimdKernels {
   std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
   /// Arranges a matrix of bytes, whose rows are `stride` apart, as the right one of an `Int8Product` without scales.
   void (*pack_bytes)(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) = nullptr;
+  /// The same for a matrix whose columns are contiguous, and `stride` apart.
+  decltype(pack_bytes) pack_transposed_bytes = nullptr;
   /// Adds `(int8_shift - zeros) * of_row + of_columns * column_sums` to `sums`, which wrap around. They may then become
   /// floats, in the same place.
   void (*add_zero_points)(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,

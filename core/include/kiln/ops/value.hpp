@@ -105,7 +105,7 @@ class Value : public B::Primitive {
   }
   /// Entry `index` of axis `dim`, without that axis. A negative one counts from the end.
   friend Value select(const Value& x, std::int64_t dim, SymInt index) {
-    const SymInt size = x.size(dim);
+    const SymInt size = x.shape().sym_size(dim);
     detail::require(index >= -size && index < size, "dim {} of {} has no entry {}", dim, x.shape(), index);
     const SymInt first = index < 0 ? index + size : index;
     return x.slice(dim, first, first + 1).squeeze(dim);

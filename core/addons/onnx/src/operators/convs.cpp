@@ -26,8 +26,8 @@ Ints kernel_of(const Call& node, const Array& weight) {
 auto with_conv_options(const Call& node, const Array& x, const Array& weight, const auto& work) {
   const Sliding window(node, spatial_sizes(x), kernel_of(node, weight));
   return with_axes(window.rank(), [&](auto axes) {
-    return work(ConvOptions<axes>{window.each<axes>(&WindowAxis::stride), window.padding<axes>(),
-                                  window.each<axes>(&WindowAxis::dilation), node.integer("group")});
+    return work(ConvOptions<axes>{window.stride<axes>(), window.padding<axes>(), window.dilation<axes>(),
+                                  node.integer("group")});
   });
 }
 
@@ -122,14 +122,18 @@ Sliding::Sliding(const Call& node, const Shape& input, const Ints& kernel)
                     .after = pads[rank + i]};
     const SymInt size = input.dims().sym(i);
     if (mode >= same_upper) {
-      const std::int64_t total = sym_max(0, axis.reach() - 1 - (size - 1) % axis.stride);
+      // A trace holds only for the sizes that give this amount.
+      const auto total = static_cast<std::int64_t>(sym_max(0, axis.reach() - 1 - (size - 1) % axis.stride));
       axis.before = mode == same_upper ? total / 2 : total - total / 2;
       axis.after = total - axis.before;
     }
-    require(size + axis.before + axis.after + (rounds_up_ ? axis.stride - 1 : 0) >= axis.reach(),
-            "its window of {} is larger than the padded input {}", axis.reach(), input);
+    require(room(axis, size) >= 0, "its window of {} is larger than the padded input {}", axis.reach(), input);
     axes_.push_back(axis);
   }
+}
+
+SymInt Sliding::room(const WindowAxis& axis, SymInt size) const {
+  return size + axis.before + axis.after - axis.reach() + (rounds_up_ ? axis.stride - 1 : 0);
 }
 
 bool Sliding::is_dilated() const {
@@ -145,8 +149,7 @@ std::vector<WindowAxis> Sliding::sized_axes() const {
   std::vector<WindowAxis> axes = axes_;
   for (std::size_t i = 0; WindowAxis& axis : axes) {
     axis.input = input_[i++];
-    const std::int64_t room = axis.input + axis.before + axis.after - axis.reach() + (rounds_up_ ? axis.stride - 1 : 0);
-    axis.output = room / axis.stride + 1;
+    axis.output = room(axis, axis.input) / axis.stride + 1;
     // No window starts in the padding at the end.
     if (rounds_up_ && axis.cell(axis.output - 1, 0) >= axis.input) --axis.output;
   }

@@ -22,10 +22,8 @@ Array filled_shape(Call& node) {
 
 Array evenly_spaced(Call& node) {
   require(real_of(node[2]) != 0, "its delta is 0");
-  if (!is_float(node[0].dtype())) {
-    const op::Arange range{sizes_in(node[0].reshape({}))[0], sizes_in(node[1].reshape({}))[0], int_of(node[2])};
-    return range.start.is_open() || range.stop.is_open() ? run(range) : constant(range.generate());
-  }
+  if (!is_float(node[0].dtype()))
+    return whole_numbers({sizes_in(node[0].reshape({}))[0], sizes_in(node[1].reshape({}))[0], int_of(node[2])});
   const double count = std::ceil((real_of(node[1]) - real_of(node[0])) / real_of(node[2]));
   const Array start = node[0].widened().reshape({});
   return counting(table_size(std::max(count, 0.0))).cast(start.dtype()) * node[2].widened().reshape({}) + start;

@@ -64,10 +64,11 @@ std::int64_t int_of(const Array& x) { return AnyBackend::read(x).item<std::int64
 double real_of(const Array& x) { return AnyBackend::read(x).item<double>(); }
 Array list(const Ints& values) { return constant(TensorData::from(values, {std::ssize(values)})); }
 
-Array counting(SymInt count) {
-  const op::Arange range{0, count};
-  return count.is_open() ? run(range) : constant(range.generate());
+Array whole_numbers(const op::Arange& range) {
+  return range.start.is_open() || range.stop.is_open() ? run(range) : constant(range.generate());
 }
+
+Array counting(SymInt count) { return whole_numbers({0, count}); }
 
 Array factors(const std::vector<double>& values, const Array& like, std::size_t trailing) {
   return constant(TensorData::from(values, Dims{std::ssize(values)} + Dims::filled(trailing, 1)).cast(like.dtype()));

@@ -59,6 +59,8 @@ std::int64_t int_of(const Array& x);
 double real_of(const Array& x);
 /// i64 [values.size()].
 Array list(const Ints& values);
+/// A constant, unless an end of `range` is open.
+Array whole_numbers(const op::Arange& range);
 /// 0 to `count - 1`.
 Array counting(SymInt count);
 /// `values` in the dtype of `like`, with `trailing` axes of size 1 after their own.
@@ -77,14 +79,18 @@ class Sliding {
   Sliding(const Call& node, const Shape& input, const Ints& kernel);
 
   std::size_t rank() const { return axes_.size(); }
-  /// For a `field` other than `input` and `output`.
   template <std::size_t Axes>
-  PerAxis<Axes> each(std::int64_t WindowAxis::* field) const {
-    PerAxis<Axes> sizes;
-    for (std::size_t i = 0; i < Axes; ++i) sizes[i] = axes_[i].*field;
-    return sizes;
+  PerAxis<Axes> kernel() const {
+    return each<Axes>(&WindowAxis::kernel);
   }
-
+  template <std::size_t Axes>
+  PerAxis<Axes> stride() const {
+    return each<Axes>(&WindowAxis::stride);
+  }
+  template <std::size_t Axes>
+  PerAxis<Axes> dilation() const {
+    return each<Axes>(&WindowAxis::dilation);
+  }
   template <std::size_t Axes>
   Padding<Axes> padding() const {
     Padding<Axes> all;
@@ -96,10 +102,20 @@ class Sliding {
   bool is_dilated() const;
   /// Whether no padding is more than half of the kernel.
   bool has_modest_padding() const;
-  /// With the sizes of the input and the output. This alone fixes those, if they are open.
+  /// With the sizes of the input and the output. A trace that calls this holds for those sizes only.
   std::vector<WindowAxis> sized_axes() const;
 
  private:
+  template <std::size_t Axes>
+  PerAxis<Axes> each(std::int64_t WindowAxis::* field) const {
+    PerAxis<Axes> sizes;
+    for (std::size_t i = 0; i < Axes; ++i) sizes[i] = axes_[i].*field;
+    return sizes;
+  }
+
+  /// How far a window can move along an axis of `size`.
+  SymInt room(const WindowAxis& axis, SymInt size) const;
+
   Shape input_;
   bool rounds_up_;
   std::vector<WindowAxis> axes_;

@@ -47,9 +47,8 @@ Arrays max_pooled(Call& node) {
   Array x = is_float(node[0].dtype()) ? node[0] : as_floats(node[0]);
   if (!node.wants(1) && !suits_an_op(window, x)) return {pooled_by_axis(x, window, ReduceKind::max, -infinity)};
   return with_axes(window.rank(), [&](auto axes) -> Arrays {
-    const MaxPoolOptions<axes> options{window.each<axes>(&WindowAxis::kernel), window.each<axes>(&WindowAxis::stride),
-                                       window.padding<axes>(), window.each<axes>(&WindowAxis::dilation),
-                                       window.rounds_up()};
+    const MaxPoolOptions<axes> options{window.kernel<axes>(), window.stride<axes>(), window.padding<axes>(),
+                                       window.dilation<axes>(), window.rounds_up()};
     if (!node.wants(1)) return {run(op::MaxPool<axes>{options}, std::move(x))};
     const auto [values, indices] = apply<AnyBackend>(op::MaxPoolWithIndices<axes>{options}, x);
     return {values, whole_indices(node, indices)};
@@ -61,8 +60,8 @@ Array average_pooled(Call& node) {
   const bool counts_padding = node.integer("count_include_pad") != 0;
   if (suits_an_op(window, node[0]) && !window.is_dilated()) {
     return with_axes(window.rank(), [&](auto axes) {
-      return run(op::AvgPool<axes>{{window.each<axes>(&WindowAxis::kernel), window.each<axes>(&WindowAxis::stride),
-                                    window.padding<axes>(), window.rounds_up(), counts_padding}},
+      return run(op::AvgPool<axes>{{window.kernel<axes>(), window.stride<axes>(), window.padding<axes>(),
+                                    window.rounds_up(), counts_padding}},
                  node[0]);
     });
   }

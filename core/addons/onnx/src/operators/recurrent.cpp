@@ -96,7 +96,6 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
   const std::int64_t width = node[2].size(-1);
   require(x.rank() == 3 && node[1].size(0) == directions && width == node.integer("hidden_size", width),
           "its weights {} and {} do not fit its attributes or {}", node[1].shape(), node[2].shape(), node[0].shape());
-  const SymInt steps = x.shape().sym_size(0);
   const Shape state_shape{x.shape().sym_size(1), width};
   const auto reordered = [&](const Array& rows) {
     return rows.reshape({std::ssize(order), width, rows.shape().from(1).numel()})
@@ -104,7 +103,7 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
         .reshape(rows.shape());
   };
   std::optional<Array> is_valid;
-  if (node.has(4)) is_valid = counting(steps).unsqueeze(1) < node[4].cast(DType::i64);
+  if (node.has(4)) is_valid = counting(x.shape().sym_size(0)).unsqueeze(1) < node[4].cast(DType::i64);
   const std::vector<std::string> named = node.strings("activations");
   const std::vector<double> all_alphas = node.reals("activation_alpha");
   const std::vector<double> all_betas = node.reals("activation_beta");
@@ -134,8 +133,7 @@ Arrays recurrent_layer(const Call& node, CellKind kind, const Ints& order, const
     const Array states = direction.states(inputs, Array::concat(initial, 1), is_valid, is_usual);
     outputs.push_back(is_valid ? where(is_valid->unsqueeze(2), direction.part(states, 0), 0)
                                : direction.part(states, 0));
-    const SymInt last_step = direction.reverse ? SymInt(0) : steps - 1;
-    lasts.push_back(states.slice(0, last_step, last_step + 1).squeeze(0));
+    lasts.push_back(select(states, 0, direction.reverse ? 0 : -1));
   }
   const Array output = Array::stack(outputs, 1);
   const Array last = time_first(Array::stack(lasts, 0));

@@ -132,20 +132,22 @@ Array sliced(Call& node) {
   return x;
 }
 
-enum PadKind : std::uint8_t { fill, reflect, edge, wrap };
+enum class PadKind : std::uint8_t { fill, reflect, edge, wrap };
 
-/// For each cell of a padded axis of `size`, the one that it repeats.
-Array repeated_cells(std::size_t mode, SymInt size, std::int64_t before, std::int64_t after) {
+/// For each cell of a padded axis of `size`, the one that it repeats. Unlike `op::Pad`, ONNX pads any axis, and by
+/// more than its size.
+Array repeated_cells(PadKind mode, SymInt size, std::int64_t before, std::int64_t after) {
   const Array places = counting(before + size + after) - before;
-  if (mode == edge) return clamped(places, 0, size - 1);
-  if (mode == wrap) return binary(BinaryKind::remainder, places, places.scalar(size));
+  if (mode == PadKind::edge) return clamped(places, 0, size - 1);
+  if (mode == PadKind::wrap) return binary(BinaryKind::remainder, places, places.scalar(size));
+  // Reflections repeat after one way there and back.
   const Array period = places.scalar(sym_max(1, 2 * size - 2));
   const Array phase = binary(BinaryKind::remainder, places, period);
   return binary(BinaryKind::minimum, phase, period - phase);
 }
 
 Array with_pads(Call& node) {
-  const std::size_t mode = choice(node, "mode", {"constant", "reflect", "edge", "wrap"});
+  const auto mode = static_cast<PadKind>(choice(node, "mode", {"constant", "reflect", "edge", "wrap"}));
   Array x = node[0];
   const Array value = node.has(2) && node[2].shape().numel() > 0
                           ? node[2].reshape({})
@@ -158,9 +160,9 @@ Array with_pads(Call& node) {
     const std::int64_t before = pads[i];
     const std::int64_t after = pads[axes.size() + i];
     table_size(std::abs(static_cast<double>(before)) + std::abs(static_cast<double>(after)));
-    x = padded(x, axis, mode == fill ? before : std::min<std::int64_t>(before, 0),
-               mode == fill ? after : std::min<std::int64_t>(after, 0), value);
-    if (mode == fill || (before <= 0 && after <= 0)) continue;
+    x = padded(x, axis, mode == PadKind::fill ? before : std::min<std::int64_t>(before, 0),
+               mode == PadKind::fill ? after : std::min<std::int64_t>(after, 0), value);
+    if (mode == PadKind::fill || (before <= 0 && after <= 0)) continue;
     const SymInt size = x.shape().dims().sym(axis);
     require(size > 0, "axis {} is empty, so it has nothing to repeat", axis);
     x = x.index_select(axes[i],
