@@ -62,9 +62,25 @@ void fold_rows(ReduceKind kind, const T* x, Index rows, Index columns, Index str
   }
 }
 
+/// Rows up to this length, such as complex numbers or points in space, are not worth a call of a vector loop each.
+constexpr Index short_row = 4;
+
+template <class T>
+void reduce_short_rows(ReduceKind kind, const T* x, Index rows, Index length, T* y) {
+  parallel_for(rows, 2 * length, [&](Index first, Index last) {
+    for (Index i = first; i < last; ++i) {
+      const T* row = x + i * length;
+      Total<T> total = adds(kind) ? 0 : row[0];
+      for (Index j = 0; j < length; ++j) total = combine<Total<T>>(kind, total, row[j]);
+      y[i] = finished<T>(kind, total, length);
+    }
+  });
+}
+
 /// Reduces the middle axis of [outer, length, inner]. If there are few results, the threads split that axis.
 template <class T>
 void reduce_middle(ReduceKind kind, const T* x, Index outer, Index length, Index inner, T* y) {
+  if (inner == 1 && length <= short_row) return reduce_short_rows(kind, x, outer, length, y);
   const Index pieces = ceil_div(inner, columns_per_task);
   const Index task_work = length * std::min(inner, columns_per_task);
   const Index slices = outer * pieces > 1 ? 1 : parts_for(length, inner);
