@@ -15,7 +15,7 @@ struct Int8Layout {
   Index panels(Index columns) const { return ceil_div(columns, width); }
   Index panel_bytes() const { return groups * group_bytes; }
   /// The words of a row of the left matrix.
-  Index row_words() const { return groups * kernels().left_words; }
+  Index row_words() const { return groups * int8_left_words; }
 
   /// The offset in the right matrix of the byte at `column` and depth `k`. With 4 bits, only the first half of a group
   /// has any.

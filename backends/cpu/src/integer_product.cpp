@@ -1,5 +1,5 @@
-// The kernel multiplies a' = a - 128 with b' = b - 128. With p = 128 - a_zero and q = 128 - b_zero, the sum that is
-// asked for is that of (a' + p) (b' + q), which needs only the sums of the rows and of the columns besides.
+// The kernel multiplies a - shift with b, where each row has a shift of its own. The sums of
+// (a - a_zero) (b - b_zero) that are asked for need only the sums of the rows and of the columns besides.
 
 #include <cmath>
 
@@ -13,7 +13,7 @@ namespace {
 /// Unsigned, since the standard lets the sums wrap around.
 using Sum = std::uint32_t;
 
-/// Some columns of `b` as the kernel reads them: their panels, and after those the sum of b' in each.
+/// Some columns of `b` as the kernel reads them: their panels, and after those the sum of each.
 struct PackedColumns {
   static Index bytes(const Int8Layout& layout, Index count) {
     return layout.panels(count) * layout.panel_bytes() + count * Index{sizeof(Sum)};
@@ -68,11 +68,10 @@ class RightBytes {
   /// One cache line of each row, and a whole number of panels on any processor.
   static constexpr Index piece_width = 64;
 
-  /// A row of a' = 1, whose product gives the sums of the columns.
+  /// Its product gives the sums of the columns.
   Buffer<std::int32_t> row_of_ones() const {
-    const std::vector<std::uint8_t> ones(static_cast<std::size_t>(b_.shape()[0]), int8_shift + 1);
     Buffer<std::int32_t> row(layout_.row_words());
-    simd().shift_left_row(b_.shape()[0], ones.data(), row.get());
+    std::fill_n(row.get(), layout_.row_words(), 0x01010101);
     return row;
   }
 
@@ -114,22 +113,27 @@ struct ByteProduct {
     const RightBytes right(b, layout);
     const Index words = layout.row_words();
     const Buffer<std::int32_t> left(rows * words);
-    const Buffer<std::int32_t> row_sums(rows);
+    std::vector<ShiftedRow> shifted(static_cast<std::size_t>(rows));
     parallel_for(rows, depth, [&](Index first, Index last) {
       for (Index i = first; i < last; ++i)
-        row_sums.get()[i] =
-            simd().shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], left.get() + i * words);
+        shifted[i] = simd().shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], left.get() + i * words);
     });
     const auto multiply = [&](Index row, Index height, Index first, Index count, const std::byte* panels,
                               const Sum* column_sums) {
       simd().integer_product({height, count, layout.groups, left.get() + row * words, panels,
                               out.as<Sum>() + row * columns + first, columns});
       for (Index i = row; i < row + height; ++i) {
-        const Sum p = Sum{int8_shift} - a_zero.as<std::uint8_t>()[i];
-        const Sum of_row = static_cast<Sum>(row_sums.get()[i]) + static_cast<Sum>(depth) * p;
+        const Sum zero = a_zero.as<std::uint8_t>()[i];
         const Index at = i * columns + first;
-        simd().add_zero_points(count, b_zero.as<std::uint8_t>() + first, of_row, p, column_sums, finish != nullptr,
-                               out.as<Sum>() + at);
+        simd().complete_row({.excess = shifted[i].excess,
+                             .shift = shifted[i].shift - zero,
+                             .sum = shifted[i].sum - static_cast<Sum>(depth) * zero,
+                             .groups = layout.groups,
+                             .b = panels,
+                             .b_zero = b_zero.as<std::uint8_t>() + first,
+                             .column_sums = column_sums,
+                             .makes_floats = finish != nullptr},
+                            count, out.as<Sum>() + at);
         if (finish == nullptr) continue;
         Finish own = finish->from_channel(first);
         if (own.residual != nullptr) own.residual += i * columns;

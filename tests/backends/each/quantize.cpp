@@ -34,6 +34,12 @@ Matrix in_4_bits(const Matrix& x, std::int64_t dim = 1) {
   return call<Matrix>(op::RoundWeights{Rounding::round_to_int4, dim}, x);
 }
 
+/// Halves the whole numbers `x`, but keeps the first of each group, whose neighbour becomes its opposite.
+Matrix with_small_pairs(const Matrix& x) {
+  const auto place = remainder(arange<Base>(x.size(1)), 32);
+  return where(place == 0, x, where(place == 1, -roll(x, 1, 1), trunc(x / 2)));
+}
+
 Names quantized_names(const auto& model) {
   Names found;
   for (const auto& [name, usage] : detail::quantized_weights(model)) found.push_back(name);
@@ -52,7 +58,8 @@ void check_damage_is_refused(Layer layer, const std::string& path, const std::fu
 
 }  // namespace
 
-// An input of whole numbers that reach 127 in each group loses nothing when it is rounded.
+// An input loses nothing when it is rounded if it has one magnitude, or whole numbers that reach 127 in each group.
+// For int8 weights, the neighbours among those must add up to less.
 TEST_CASE("products with int8 and int4 weights are exact, also at the ends of the range", "[quantize][sweep]") {
   seed(Catch::getSeed());
   Generator random(Catch::getSeed());
@@ -65,9 +72,11 @@ TEST_CASE("products with int8 and int4 weights are exact, also at the ends of th
       const Matrix ends = sign(x) * 127;
       return draw % 3 == 0 ? ends : where(remainder(arange<Base>(depth), 32) == 0, ends, round(x));
     };
-    const Matrix x = values(size());
+    const bool has_8_bits = draw % 4 < 2;
+    Matrix x = values(size());
+    if (has_8_bits && draw % 3 != 0) x = with_small_pairs(x);
     const Matrix floats = values(size()) * Matrix::rand({1, 1});
-    const Matrix weight = draw % 4 < 2 ? rounded(floats) : in_4_bits(floats);
+    const Matrix weight = has_8_bits ? rounded(floats) : in_4_bits(floats);
     const auto bias = Tensor<Base, 1>::randn({weight.size(0)});
     const Matrix residual = Matrix::randn({x.size(0), weight.size(0)});
     INFO(fmt::format("x {}, weight {}", x.shape(), weight.shape()));
@@ -77,6 +86,14 @@ TEST_CASE("products with int8 and int4 weights are exact, also at the ends of th
     const std::int64_t first = std::min<std::int64_t>(draw % 2 == 0 ? 32 : 5, weight.size(0) - 1);
     CHECK(error_of(linear(x, slice(weight, 0, first)).data(), slice(expected, 1, first).data()) < 1e-5);
   }
+}
+
+TEST_CASE("an input of int8 weights is rounded by at most half a step of 7 bits", "[quantize][sweep]") {
+  seed(Catch::getSeed());
+  const double size = GENERATE(1.0, 3e38);
+  const Matrix x = Matrix::uniform({50, 70}, GENERATE(-1.0, 0.5), 1) * size;
+  const Matrix found = linear(x, rounded(eye<Base>(70) * (127.0 / 128))) * (128.0 / 127);
+  CHECK(max(abs(found - x)).item() < size / 125);
 }
 
 TEST_CASE("a single row gets the result that it has in a batch", "[quantize]") {

@@ -97,6 +97,26 @@ TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
   }
 }
 
+TEST_CASE("integer_product is exact where a few bytes lie far from the rest of their row", "[int8]") {
+  Dice dice;
+  const Shape left{9, 75};
+  const Shape right{left[1], 37};
+  for (const double usual : {0, 100, 255}) {
+    const Grid draws = dice.indices(left, 8);
+    const Grid a = Grid::of(left, [&](const Dims& at) { return draws[at] < 2 ? 255 * draws[at] : usual; });
+    const Grid near_top = dice.indices(right, 4);
+    const Grid b = Grid::of(right, [&](const Dims& at) { return 255 - near_top[at]; });
+    const Grid expected = Grid::of({left[0], right[1]}, [&](const Dims& at) {
+      double sum = 0;
+      for (std::int64_t k = 0; k < left[1]; ++k) sum += a[{at[0], k}] * b[{k, at[1]}];
+      return sum;
+    });
+    const Arrays inputs{a.as(DType::u8), Grid(left.before(1), 0).as(DType::u8), b.as(DType::u8),
+                        Grid(right.from(1), 0).as(DType::u8)};
+    CHECK(subject::run(op::IntegerProduct{}, inputs)[0] == expected.as(DType::i32));
+  }
+}
+
 TEST_CASE("quantize_dynamically spans the range and 0, and rounds halves to even", "[int8]") {
   const auto check = [](const std::vector<double>& x, const std::vector<double>& bytes, float scale, int zero_point) {
     const Arrays found = subject::run(op::QuantizeDynamically{}, {reals(x).cast(DType::f32)});

@@ -1,5 +1,6 @@
 // Highway compiles this file again for each target, and with it the loops in the "-inl" headers.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -42,6 +43,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/bf16-inl.hpp"
 #include "simd/amx-inl.hpp"
 #include "simd/int8-inl.hpp"
+#include "simd/integer-inl.hpp"
 #include "simd/int4-inl.hpp"
 #include "simd/winograd-inl.hpp"
 // clang-format on

@@ -1,19 +1,13 @@
-// Included once per target by dispatch.cpp, after int8-inl.hpp. Weights of 4 bits are the numbers of levels. A shuffle
-// of bytes looks those up, and the products are then those of 8 bits.
+// Included once per target by dispatch.cpp, after integer-inl.hpp. Weights of 4 bits are the numbers of levels. A
+// shuffle of bytes looks those up, and the products are then those of 8 bits.
 
 namespace kiln::detail::cpu::HWY_NAMESPACE {
-
-using ByteTag = hn::Repartition<std::uint8_t, Tag>;
 
 /// A way to multiply weights of 4 bits has these.
 struct Nibbles {
   static constexpr Index stored_words = group_words / 2;
-  static constexpr Index value_words = group_words;
   static constexpr int shift = -int4_levels.front();
-
-  static HWY_INLINE void store(const Group& values, std::int32_t* words) {
-    std::memcpy(words, values.data(), sizeof(values));
-  }
+  static constexpr bool limits_pairs = false;
 
   /// The levels of the low nibbles and of the high ones, with `shift` added.
   static HWY_INLINE std::array<hn::Vec<ByteTag>, 2> levels_of(Words packed) {
@@ -31,18 +25,12 @@ struct Nibbles {
 
 /// The levels are small enough for sums of four products in 16 bits.
 struct PairedNibbles : Nibbles {
-  static constexpr std::size_t rows = WidenedBytes::rows;
+  static constexpr std::size_t rows = PairedBytes::rows;
   static_assert(4 * (int4_levels.back() + shift) * RoundingScheme::largest <= INT16_MAX);
 
   static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
-    const hn::Repartition<std::int16_t, Tag> halves;
-    const auto product = [&](hn::Vec<ByteTag> levels, std::int32_t word) HWY_ATTR {
-      return hn::SatWidenMulPairwiseAdd(halves, levels,
-                                        hn::BitCast(hn::Repartition<std::int8_t, Tag>(), hn::Set(WordTag(), word)));
-    };
     const auto [low, high] = levels_of(right);
-    return sums + hn::WidenMulPairwiseAdd(WordTag(), product(low, left[0]) + product(high, left[stored_words]),
-                                          hn::Set(halves, 1));
+    return sums + add_pairs(multiply_pairs(low, left[0]) + multiply_pairs(high, left[stored_words]));
   }
 };
 
@@ -57,8 +45,6 @@ struct VnniNibbles : Nibbles {
   }
 };
 #endif
-
-using GroupParts = std::array<Vec, int8_group / lanes>;
 
 /// One of a `RoundingScheme`'s trials on a group.
 struct Trial {
@@ -113,18 +99,17 @@ HWY_INLINE void store_nibbles(const GroupParts& levels, std::uint8_t* bytes) {
 }
 
 float round_nibbles(Index count, const float* x, std::uint8_t* bytes) {
-  GroupParts shares;
+  GroupParts shares = load_group(count, x);
   Words magnitudes = hn::Zero(WordTag());
   Vec greatest = splat(0);
-  for (Index i = 0; i < int8_group; i += lanes) {
-    const Vec part = shares[i / lanes] = i < count ? load(x + i, count - i) : splat(0);
+  for (const Vec part : shares) {
     magnitudes = hn::Max(magnitudes, hn::BitCast(WordTag(), hn::Abs(part)));  // as integers, NaN is greatest
     greatest = hn::Max(greatest, part);
   }
   const auto magnitude = std::bit_cast<float>(hn::ReduceMax(WordTag(), magnitudes));
   if (!std::isnormal(magnitude / RoundingScheme::largest)) {
     std::memset(bytes, 0, int8_group / 2);
-    return std::isfinite(magnitude) ? 0 : std::numeric_limits<float>::quiet_NaN();
+    return zero_or_nan(magnitude);
   }
   const float extreme = hn::ReduceMax(tag, greatest) == magnitude ? magnitude : -magnitude;
   for (Vec& part : shares) part = part / splat(extreme);
@@ -139,12 +124,12 @@ float round_nibbles(Index count, const float* x, std::uint8_t* bytes) {
 
 template <class Bytes, class Halves>
 void use_integer_products(SimdKernels& table) {
-  table.quantized = {{{left_words<Bytes>, round_weights, round_left_row<Bytes>, int8_product<Bytes, float>},
-                      {left_words<Halves>, round_nibbles, round_left_row<Halves>, int8_product<Halves, float>}}};
+  table.quantized = {{{round_weights, round_left_row<Bytes>, int8_product<Bytes, float>},
+                      {round_nibbles, round_left_row<Halves>, int8_product<Halves, float>}}};
   table.shift_left_row = shift_left_row<Bytes>;
   table.pack_bytes = pack_bytes;
   table.pack_transposed_bytes = pack_transposed_bytes;
-  table.add_zero_points = add_zero_points;
+  table.complete_row = complete_row;
   table.to_bytes = to_bytes;
   table.to_words = to_words;
   table.bounds = bounds;
@@ -156,7 +141,7 @@ void add_integer_kernels(SimdKernels& table) {
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
   if (__builtin_cpu_supports("avx512vnni") != 0) return use_integer_products<VnniBytes, VnniNibbles>(table);
 #endif
-  use_integer_products<WidenedBytes, PairedNibbles>(table);
+  use_integer_products<PairedBytes, PairedNibbles>(table);
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "kiln/ops/elementwise.hpp"
 #include "kiln/ops/int8.hpp"
@@ -86,6 +87,8 @@ struct Run {
 inline constexpr Index int8_group = RoundingScheme::group;
 /// The bytes along the depth that one lane multiplies at a time.
 inline constexpr Index int8_word = 4;
+/// Of one group in a row of the left matrix.
+inline constexpr Index int8_left_words = int8_group / int8_word + 2;
 inline constexpr Index int8_panel_vectors = 2;
 /// What is added to the right matrix, since the instructions take one operand unsigned.
 inline constexpr int int8_shift = 128;
@@ -95,8 +98,8 @@ struct Int8Product {
   Index rows;
   Index columns;
   Index groups;
-  /// For each row and group, `left_words`: the values, then their sum times minus what was added to `b`, then the
-  /// scale.
+  /// For each row and group, `int8_left_words`: the values, then their sum times minus what was added to `b`, then the
+  /// scale. A product in i32 reads only the values.
   const std::int32_t* a;
   /// For each panel and group: for each word of the depth that of each column, and then each column's scale as bf16.
   /// With 4 bits there are half as many words, whose high nibbles are the second half of the group.
@@ -106,9 +109,37 @@ struct Int8Product {
   Index c_stride;
 };
 
+/// What did not fit in one word of a left row, as such a word.
+struct Excess {
+  Index group;
+  Index word;
+  std::int32_t values;
+};
+
+/// A row of unsigned bytes is the signed ones that were stored for it, plus `shift`, plus the `excess`.
+struct ShiftedRow {
+  std::uint32_t sum = 0;
+  std::uint8_t shift = 0;
+  std::vector<Excess> excess = {};
+};
+
+/// What the sums of one `ShiftedRow` with some columns lack. All of it wraps around.
+struct RowOfSums {
+  std::span<const Excess> excess;
+  /// The row's shift and the sum of its bytes, both with its zero point taken off.
+  std::uint32_t shift;
+  std::uint32_t sum;
+  /// As in `Int8Product`.
+  Index groups;
+  const std::byte* b;
+  const std::uint8_t* b_zero;
+  const std::uint32_t* column_sums;
+  /// Whether the sums then become floats, in the same place.
+  bool makes_floats;
+};
+
 /// The kernels for the weights of one `Rounding`.
 struct QuantizedKernels {
-  Index left_words = 0;
   /// Rounds one group of `count` values as `op::RoundWeights` does, and returns the scale. The `bytes` are in the order
   /// of the depth, and have `int8_shift` added or hold the numbers of two levels.
   float (*round_weights)(Index count, const float* x, std::uint8_t* bytes) = nullptr;
@@ -270,16 +301,14 @@ struct SimdKernels {
 
   /// In the order of `Rounding`.
   std::array<QuantizedKernels, 2> quantized = {};
-  /// Takes `int8_shift` from each byte, and returns the sum of what is left.
-  std::int32_t (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
+  /// Stores a row of bytes as one of the left matrix of `integer_product`.
+  ShiftedRow (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
   /// Arranges a matrix of bytes, whose rows are `stride` apart, as the right one of an `Int8Product` without scales.
+  /// It is 0 past the depth.
   void (*pack_bytes)(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) = nullptr;
   /// The same for a matrix whose columns are contiguous, and `stride` apart.
   decltype(pack_bytes) pack_transposed_bytes = nullptr;
-  /// Adds `(int8_shift - zeros) * of_row + of_columns * column_sums` to `sums`, which wrap around. They may then become
-  /// floats, in the same place.
-  void (*add_zero_points)(Index count, const std::uint8_t* zeros, std::uint32_t of_row, std::uint32_t of_columns,
-                          const std::uint32_t* column_sums, bool makes_floats, std::uint32_t* sums) = nullptr;
+  void (*complete_row)(const RowOfSums& row, Index count, std::uint32_t* sums) = nullptr;
   /// The least and the greatest of `x` and 0, or NaN for both if any is not finite.
   std::array<float, 2> (*bounds)(Index count, const float* x) = nullptr;
   /// round(x / scale) + zero_point, clamped to a byte.

@@ -10,17 +10,23 @@ constexpr Index lanes = hn::MaxLanes(tag);
 
 HWY_INLINE Vec splat(float value) { return hn::Set(tag, value); }
 
-/// Up to `count` floats, and zeros after them.
-HWY_INLINE Vec load(const float* from, Index count = lanes) {
-  return HWY_LIKELY(count >= lanes) ? hn::LoadU(tag, from) : hn::LoadN(tag, from, static_cast<std::size_t>(count));
+/// Up to `count` values, and zeros after them. A full vector is moved without a mask, which is slow with AVX2.
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const hn::TFromD<D>* from, Index count) {
+  if (HWY_LIKELY(count >= Index{hn::MaxLanes(D())})) return hn::LoadU(d, from);
+  return hn::LoadN(d, from, static_cast<std::size_t>(count));
 }
 
-HWY_INLINE void store(Vec values, float* to, Index count = lanes) {
-  if (HWY_LIKELY(count >= lanes))
-    hn::StoreU(values, tag, to);
+template <class D>
+HWY_INLINE void store(D d, hn::Vec<D> values, hn::TFromD<D>* to, Index count) {
+  if (HWY_LIKELY(count >= Index{hn::MaxLanes(D())}))
+    hn::StoreU(values, d, to);
   else
-    hn::StoreN(values, tag, to, static_cast<std::size_t>(count));
+    hn::StoreN(values, d, to, static_cast<std::size_t>(count));
 }
+
+HWY_INLINE Vec load(const float* from, Index count = lanes) { return load(tag, from, count); }
+HWY_INLINE void store(Vec values, float* to, Index count = lanes) { store(tag, values, to, count); }
 
 /// Also takes the cache line from other cores, which the builtin does only if the compiler is told of the instruction.
 HWY_INLINE void prefetch_for_writing(const void* address) {
