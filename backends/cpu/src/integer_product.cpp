@@ -29,7 +29,7 @@ struct PackedColumns {
       simd().pack_bytes(b.shape()[0], width, values, b.strides[0], panel_of(first));
     else
       simd().pack_transposed_bytes(b.shape()[0], width, values, b.strides[1], panel_of(first));
-    simd().integer_product({1, width, layout.groups, row_of_ones, panel_of(first), sums() + first, width});
+    simd().bytes.product({1, width, layout.groups, row_of_ones, panel_of(first), sums() + first, width});
   }
 
   const Int8Layout& layout;
@@ -104,6 +104,20 @@ struct ByteProduct {
             std::move(right), contiguous(take(std::move(b_zero)))};
   }
 
+  /// Judges by a few rows whether `a` has too much excess. The sums are the same either way.
+  const ByteKernels& faster_kernels(const Int8Layout& layout) const {
+    constexpr Index most_samples = 8;
+    constexpr Index bytes_per_excess = 64;  // where both take the same time on Zen 3
+    const Index depth = a.shape()[1];
+    const Buffer<std::int32_t> words(layout.row_words());
+    Index bytes = 0;
+    Index excess = 0;
+    for (Index i = 0; i < a.shape()[0]; i += ceil_div(a.shape()[0], most_samples), bytes += depth)
+      excess +=
+          std::ssize(simd().bytes.shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], words.get()).excess);
+    return excess * bytes_per_excess > bytes ? simd().bytes_without_excess : simd().bytes;
+  }
+
   /// Writes the sums to `out` as i32, or with a `finish` as f32.
   void run(const Array& out, const Finish* finish) const {
     const Index rows = a.shape()[0];
@@ -111,17 +125,18 @@ struct ByteProduct {
     const Index columns = b.shape()[1];
     const Int8Layout layout(depth);
     const RightBytes right(b, layout);
+    const ByteKernels& kernels = faster_kernels(layout);
     const Index words = layout.row_words();
     const Buffer<std::int32_t> left(rows * words);
     std::vector<ShiftedRow> shifted(static_cast<std::size_t>(rows));
     parallel_for(rows, depth, [&](Index first, Index last) {
       for (Index i = first; i < last; ++i)
-        shifted[i] = simd().shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], left.get() + i * words);
+        shifted[i] = kernels.shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], left.get() + i * words);
     });
     const auto multiply = [&](Index row, Index height, Index first, Index count, const std::byte* panels,
                               const Sum* column_sums) {
-      simd().integer_product({height, count, layout.groups, left.get() + row * words, panels,
-                              out.as<Sum>() + row * columns + first, columns});
+      kernels.product({height, count, layout.groups, left.get() + row * words, panels,
+                       out.as<Sum>() + row * columns + first, columns});
       for (Index i = row; i < row + height; ++i) {
         const Sum zero = a_zero.as<std::uint8_t>()[i];
         const Index at = i * columns + first;

@@ -59,7 +59,7 @@ void check_damage_is_refused(Layer layer, const std::string& path, const std::fu
 }  // namespace
 
 // An input loses nothing when it is rounded if it has one magnitude, or whole numbers that reach 127 in each group.
-// For int8 weights, the neighbours among those must add up to less.
+// For int8 weights, each pair of neighbours among those must add up to 126 at most.
 TEST_CASE("products with int8 and int4 weights are exact, also at the ends of the range", "[quantize][sweep]") {
   seed(Catch::getSeed());
   Generator random(Catch::getSeed());

@@ -99,11 +99,15 @@ TEST_CASE("integer_product is exact, also for the largest bytes", "[int8]") {
 
 TEST_CASE("integer_product is exact where a few bytes lie far from the rest of their row", "[int8]") {
   Dice dice;
-  const Shape left{9, 75};
+  const Shape left{9, 475};
   const Shape right{left[1], 37};
   for (const double usual : {0, 100, 255}) {
-    const Grid draws = dice.indices(left, 8);
-    const Grid a = Grid::of(left, [&](const Dims& at) { return draws[at] < 2 ? 255 * draws[at] : usual; });
+    // Two of 0 and two of 255 stand side by side, at another place in each row, up to the last.
+    const Grid a = Grid::of(left, [&](const Dims& at) {
+      const std::int64_t place = left[1] - 1 - at[1] - 53 * at[0];
+      if (place < 0 || place >= 4) return usual;
+      return place < 2 ? 255.0 : 0.0;
+    });
     const Grid near_top = dice.indices(right, 4);
     const Grid b = Grid::of(right, [&](const Dims& at) { return 255 - near_top[at]; });
     const Grid expected = Grid::of({left[0], right[1]}, [&](const Dims& at) {

@@ -49,6 +49,10 @@ TEST_CASE("reductions match plain loops over any axes", "[reduce]") {
         {folded(x, dims, [](const Numbers& v) { return squared_deviations(v) / static_cast<double>(v.size() - 1); })});
   }
   check_op(op::Reduce{ReduceKind::sum, {1}}, {x}, {TensorData(folded(x, {1}, total_of)).reshape({3, 19})});
+  const Grid points = Dice().normal({19, 3});
+  check_op(op::Reduce{ReduceKind::mean, {1}, true}, {points}, {folded(points, {1}, mean_of)});
+  check_op(op::Reduce{ReduceKind::max, {1}, true}, {points},
+           {folded(points, {1}, [](const Numbers& v) { return std::ranges::max(v); })});
   check_refusal(op::Reduce{ReduceKind::sum, {0, -3}}, {x}, {"sum", "twice"});
   check_refusal(op::Reduce{ReduceKind::mean, {3}}, {x}, {"mean", "dim 3", "[3, 2, 19]"});
 }

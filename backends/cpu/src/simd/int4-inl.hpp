@@ -126,22 +126,15 @@ template <class Bytes, class Halves>
 void use_integer_products(SimdKernels& table) {
   table.quantized = {{{round_weights, round_left_row<Bytes>, int8_product<Bytes, float>},
                       {round_nibbles, round_left_row<Halves>, int8_product<Halves, float>}}};
-  table.shift_left_row = shift_left_row<Bytes>;
-  table.pack_bytes = pack_bytes;
-  table.pack_transposed_bytes = pack_transposed_bytes;
-  table.complete_row = complete_row;
-  table.to_bytes = to_bytes;
-  table.to_words = to_words;
-  table.bounds = bounds;
-  table.quantize = quantize;
-  table.integer_product = int8_product<Bytes, std::int32_t>;
+  use_exact_products<Bytes>(table);
 }
 
 void add_integer_kernels(SimdKernels& table) {
 #if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3
   if (__builtin_cpu_supports("avx512vnni") != 0) return use_integer_products<VnniBytes, VnniNibbles>(table);
 #endif
-  use_integer_products<PairedBytes, PairedNibbles>(table);
+  constexpr bool multiplies_pairs = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3;
+  use_integer_products<std::conditional_t<multiplies_pairs, PairedBytes, WidenedBytes>, PairedNibbles>(table);
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

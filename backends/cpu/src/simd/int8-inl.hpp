@@ -10,10 +10,13 @@ using HalfWordTag = hn::Repartition<std::int16_t, Tag>;
 constexpr Index group_words = int8_group / int8_word;
 constexpr Index int8_panel_width = int8_panel_vectors * lanes;
 
+HWY_INLINE hn::Vec<hn::RebindToSigned<ByteTag>> repeated_bytes(std::int32_t word) {
+  return hn::BitCast(hn::RebindToSigned<ByteTag>(), hn::Set(WordTag(), word));
+}
+
 /// Multiplies the bytes of each word with the signed ones of `word`, and adds neighbours. Those sums saturate.
 HWY_INLINE hn::Vec<HalfWordTag> multiply_pairs(hn::Vec<ByteTag> bytes, std::int32_t word) {
-  const hn::Repartition<std::int8_t, Tag> signed_bytes;
-  return hn::SatWidenMulPairwiseAdd(HalfWordTag(), bytes, hn::BitCast(signed_bytes, hn::Set(WordTag(), word)));
+  return hn::SatWidenMulPairwiseAdd(HalfWordTag(), bytes, repeated_bytes(word));
 }
 
 HWY_INLINE Words add_pairs(hn::Vec<HalfWordTag> x) {
@@ -29,10 +32,20 @@ struct WholeBytes {
   static constexpr int shift = int8_shift;
 };
 
-/// Three instructions for a word, where widening its bytes first would take four.
-struct PairedBytes : WholeBytes {
+/// Widens the bytes first, so it takes any values on any processor.
+struct WidenedBytes : WholeBytes {
   static constexpr std::size_t rows = panel_vectors == 4 ? tile_rows : 4;
   /// Whether the left matrix must keep to `largest_pair`.
+  static constexpr bool limits_pairs = false;
+
+  static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
+    return hn::SumOfMulQuadAccumulate(WordTag(), hn::BitCast(ByteTag(), right), repeated_bytes(*left), sums);
+  }
+};
+
+/// Three instructions for a word, which is a third faster.
+struct PairedBytes : WholeBytes {
+  static constexpr std::size_t rows = WidenedBytes::rows;
   static constexpr bool limits_pairs = true;
 
   static HWY_INLINE Words multiply_add(const std::int32_t* left, Words right, Words sums) {
@@ -65,7 +78,7 @@ HWY_INLINE GroupParts load_group(Index count, const float* x) {
 /// The scale that takes the greatest magnitude to 127, or with `LimitsPairs` to less, if a pair needs that.
 template <bool LimitsPairs>
 HWY_INLINE float scale_of(const GroupParts& parts) {
-  // Two equal values are kept exactly, and the rounding of others adds at most 1 to their sum.
+  // The mean of a pair is scaled to at most 63, so its sum is at most 127 once both are rounded.
   constexpr int largest_mean = (largest_pair - 1) / 2;
   constexpr float pair_weight = RoundingScheme::largest / (2.0F * largest_mean);
   Words greatest = hn::Zero(WordTag());
@@ -125,12 +138,16 @@ void round_left_row(Index depth, const float* x, std::int32_t* words) {
   }
 }
 
+/// In a panel of the right matrix, with the scales.
+template <class Bytes>
+constexpr Index bytes_of_group = int8_panel_width * (Bytes::stored_words * int8_word + Index{sizeof(std::uint16_t)});
+
 /// `Rows` rows of `Panels` panels that are `spacing` panels apart. `T` is float to apply the scales, or i32.
 template <class Bytes, class T, std::size_t Rows, std::size_t Panels = 1>
 HWY_NOINLINE HWY_FLATTEN void int8_tile(const Int8Product& p, Index row, Index panel, Index spacing = 0) {
   constexpr std::size_t vectors = int8_panel_vectors;
   constexpr std::size_t bytes_ahead = 4096;
-  constexpr Index group_bytes = int8_panel_width * (Bytes::stored_words * int8_word + Index{sizeof(std::uint16_t)});
+  constexpr Index group_bytes = bytes_of_group<Bytes>;
   const hn::ScalableTag<T> d;
   const auto each = [](const auto& visit) { for_each_in_tile<Rows * Panels, vectors>(visit); };
   const Index a_stride = p.groups * int8_left_words;

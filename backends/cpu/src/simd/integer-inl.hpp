@@ -11,23 +11,29 @@ std::uint32_t sum_of_bytes(Index count, const std::uint8_t* x) {
   return static_cast<std::uint32_t>(hn::ReduceSum(WordTag(), sums));
 }
 
-/// Stores a group's `x - shift` as `PairedBytes` can multiply it, and appends what is left over to `excess`.
-HWY_NOINLINE void split_group(const std::uint8_t* x, int shift, Index group, std::int8_t* values,
-                              std::vector<Excess>& excess) {
-  for (Index i = 0; i < int8_group; ++i) {
-    const int partner = i % 2 == 0 ? 0 : values[i - 1];
-    const int value = std::clamp(x[i] - shift, -largest_pair - partner, largest_pair - partner);
-    values[i] = static_cast<std::int8_t>(std::clamp(value, INT8_MIN, INT8_MAX));
-    for (int rest = x[i] - shift - values[i]; rest != 0;) {
-      const int part = std::clamp(rest, INT8_MIN, INT8_MAX);
-      const std::uint32_t word = std::uint32_t{static_cast<std::uint8_t>(part)} << (8 * (i % int8_word));
-      excess.push_back({group, i / int8_word, static_cast<std::int32_t>(word)});
-      rest -= part;
-    }
+/// Takes from `rest` the word of four signed bytes that `PairedBytes` can multiply.
+HWY_INLINE std::int32_t take_word(std::array<int, int8_word>& rest) {
+  std::array<std::int8_t, int8_word> bytes{};
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const int partner = i % 2 == 0 ? 0 : bytes[i - 1];
+    const int value = std::clamp(rest[i], -largest_pair - partner, largest_pair - partner);
+    bytes[i] = static_cast<std::int8_t>(std::clamp(value, INT8_MIN, INT8_MAX));
+    rest[i] -= bytes[i];
+  }
+  return std::bit_cast<std::int32_t>(bytes);
+}
+
+/// Stores what fits of a group's `x - shift`, and appends the rest to the row's excess.
+HWY_NOINLINE void split_group(const std::uint8_t* x, Index group, std::int32_t* words, ShiftedRow& row) {
+  for (Index word = 0; word < group_words; ++word, x += int8_word) {
+    std::array rest{x[0] - row.shift, x[1] - row.shift, x[2] - row.shift, x[3] - row.shift};
+    words[word] = take_word(rest);
+    while ((rest[0] | rest[1] | rest[2] | rest[3]) != 0)
+      row.excess.push_back({static_cast<std::uint32_t>(group * group_words + word), take_word(rest)});
   }
 }
 
-/// Stores a group's `x - shift`. Returns false if a value, or the sum of a pair, does not fit in a byte.
+/// Stores a group's `x - shift`. Returns true only if each value and each pair is below `largest_pair`.
 HWY_INLINE bool shift_group(const std::uint8_t* x, int shift, std::int8_t* values) {
   const HalfWordTag d;
   const hn::Rebind<std::uint8_t, HalfWordTag> bytes;
@@ -38,7 +44,7 @@ HWY_INLINE bool shift_group(const std::uint8_t* x, int shift, std::int8_t* value
     greatest = hn::Max(greatest, hn::Max(hn::Abs(part), hn::Abs(part + hn::Reverse2(d, part))));
     hn::StoreU(hn::DemoteTo(signed_bytes, part), signed_bytes, values + i);
   }
-  return hn::AllFalse(d, greatest > hn::Set(d, INT8_MAX));
+  return hn::AllFalse(d, greatest >= hn::Set(d, largest_pair));
 }
 
 template <class Bytes>
@@ -54,14 +60,13 @@ ShiftedRow shift_left_row(Index depth, const std::uint8_t* x, std::int32_t* word
       std::memcpy(last_group.data(), group, static_cast<std::size_t>(depth - k));
       group = last_group.data();
     }
-    auto* values = reinterpret_cast<std::int8_t*>(words);
-    const bool fits = shift_group(group, row.shift, values);
-    if (Bytes::limits_pairs && !fits) split_group(group, row.shift, k / int8_group, values, row.excess);
+    const bool fits = shift_group(group, row.shift, reinterpret_cast<std::int8_t*>(words));
+    if (Bytes::limits_pairs && !fits) split_group(group, k / int8_group, words, row);
   }
   return row;
 }
 
-constexpr Index int8_group_bytes = int8_panel_width * (int8_group + Index{sizeof(std::uint16_t)});
+constexpr Index int8_group_bytes = bytes_of_group<WholeBytes>;
 
 void pack_bytes(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) {
   // The processor does not foresee a stride of a whole row.
@@ -100,19 +105,33 @@ void pack_transposed_bytes(Index depth, Index columns, const std::uint8_t* b, In
   }
 }
 
+/// Adds the products of a row's excess with one panel to its `count` sums.
+HWY_INLINE void add_excess(std::span<const Excess> excess, const std::byte* panel, Index count, std::int32_t* sums) {
+  Tile<std::int32_t, 1, int8_panel_vectors> added;
+  added[0].fill(hn::Zero(WordTag()));
+  for (const Excess& each : excess) {
+    const auto* group = reinterpret_cast<const std::int32_t*>(panel + each.word / group_words * int8_group_bytes);
+    const std::int32_t* right = group + each.word % group_words * int8_panel_width;
+    for_each_in_tile<1, int8_panel_vectors>([&](auto, auto v) {
+      added[0][v] = PairedBytes::multiply_add(&each.values, hn::LoadU(WordTag(), right + v * lanes), added[0][v]);
+    });
+  }
+  for_each_in_tile<1, int8_panel_vectors>([&](auto, auto v) {
+    const Index first = static_cast<Index>(v) * lanes;
+    if (first < count)
+      store(WordTag(), load(WordTag(), sums + first, count - first) + added[0][v], sums + first, count - first);
+  });
+}
+
 void complete_row(const RowOfSums& row, Index count, std::uint32_t* sums) {
+  for (Index first = 0; !row.excess.empty() && first < count; first += int8_panel_width) {
+    add_excess(row.excess, row.b + first / int8_panel_width * row.groups * int8_group_bytes, count - first,
+               reinterpret_cast<std::int32_t*>(sums) + first);
+  }
   const hn::RebindToUnsigned<Tag> d;
   const hn::Rebind<std::uint8_t, Tag> bytes;
   for_each_vector(count, [&](Index i, Index n) {
-    const std::byte* columns =
-        row.b + i / int8_panel_width * row.groups * int8_group_bytes + i % int8_panel_width * int8_word;
-    Words products = hn::BitCast(WordTag(), load(d, sums + i, n));
-    for (const Excess& excess : row.excess) {
-      const auto* group = reinterpret_cast<const std::int32_t*>(columns + excess.group * int8_group_bytes);
-      const Words right = hn::LoadU(WordTag(), group + excess.word * int8_panel_width);
-      products = PairedBytes::multiply_add(&excess.values, right, products);
-    }
-    const auto total = hn::BitCast(d, products) + hn::Set(d, row.shift) * load(d, row.column_sums + i, n) -
+    const auto total = load(d, sums + i, n) + hn::Set(d, row.shift) * load(d, row.column_sums + i, n) -
                        hn::Set(d, row.sum) * hn::PromoteTo(d, load(bytes, row.b_zero + i, n));
     store(d, row.makes_floats ? hn::BitCast(d, hn::ConvertTo(tag, hn::BitCast(WordTag(), total))) : total, sums + i, n);
   });
@@ -156,6 +175,20 @@ bool to_words(Index count, const float* x, std::int32_t* y) {
   for_each_vector(count,
                   [&](Index i, Index n) { store(WordTag(), hn::ConvertTo(WordTag(), load(x + i, n)), y + i, n); });
   return all_within(count, x, -0x1p30F, 0x1p30F);
+}
+
+template <class Bytes>
+void use_exact_products(SimdKernels& table) {
+  using Unlimited = std::conditional_t<Bytes::limits_pairs, WidenedBytes, Bytes>;
+  table.bytes = {shift_left_row<Bytes>, int8_product<Bytes, std::int32_t>};
+  table.bytes_without_excess = {shift_left_row<Unlimited>, int8_product<Unlimited, std::int32_t>};
+  table.pack_bytes = pack_bytes;
+  table.pack_transposed_bytes = pack_transposed_bytes;
+  table.complete_row = complete_row;
+  table.to_bytes = to_bytes;
+  table.to_words = to_words;
+  table.bounds = bounds;
+  table.quantize = quantize;
 }
 
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE

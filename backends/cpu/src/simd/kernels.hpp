@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "kiln/ops/elementwise.hpp"
@@ -111,16 +112,22 @@ struct Int8Product {
 
 /// What did not fit in one word of a left row, as such a word.
 struct Excess {
-  Index group;
-  Index word;
+  std::uint32_t word;  ///< Its place along the depth.
   std::int32_t values;
 };
 
 /// A row of unsigned bytes is the signed ones that were stored for it, plus `shift`, plus the `excess`.
 struct ShiftedRow {
-  std::uint32_t sum = 0;
+  std::uint32_t sum = 0;  ///< Of the unsigned bytes.
   std::uint8_t shift = 0;
   std::vector<Excess> excess = {};
+};
+
+/// The kernels for an exact product of bytes, in i32.
+struct ByteKernels {
+  /// Stores a row of the left matrix.
+  ShiftedRow (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
+  void (*product)(const Int8Product& product) = nullptr;
 };
 
 /// What the sums of one `ShiftedRow` with some columns lack. All of it wraps around.
@@ -301,13 +308,15 @@ struct SimdKernels {
 
   /// In the order of `Rounding`.
   std::array<QuantizedKernels, 2> quantized = {};
-  /// Stores a row of bytes as one of the left matrix of `integer_product`.
-  ShiftedRow (*shift_left_row)(Index depth, const std::uint8_t* x, std::int32_t* words) = nullptr;
+  ByteKernels bytes = {};
+  /// These leave no excess, but may be slower.
+  ByteKernels bytes_without_excess = {};
   /// Arranges a matrix of bytes, whose rows are `stride` apart, as the right one of an `Int8Product` without scales.
   /// It is 0 past the depth.
   void (*pack_bytes)(Index depth, Index columns, const std::uint8_t* b, Index stride, std::byte* panels) = nullptr;
   /// The same for a matrix whose columns are contiguous, and `stride` apart.
   decltype(pack_bytes) pack_transposed_bytes = nullptr;
+  /// Adds `excess b + shift column_sums - sum b_zero` to the `sums` of a product of bytes.
   void (*complete_row)(const RowOfSums& row, Index count, std::uint32_t* sums) = nullptr;
   /// The least and the greatest of `x` and 0, or NaN for both if any is not finite.
   std::array<float, 2> (*bounds)(Index count, const float* x) = nullptr;
@@ -317,7 +326,6 @@ struct SimdKernels {
   bool (*to_bytes)(Index count, const float* x, std::uint8_t* y) = nullptr;
   /// The same for i32.
   bool (*to_words)(Index count, const float* x, std::int32_t* y) = nullptr;
-  void (*integer_product)(const Int8Product& product) = nullptr;
 };
 
 /// The kernels for this processor's best instruction set, or for the one that `KILN_CPU_TARGET` names.
