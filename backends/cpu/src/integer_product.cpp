@@ -71,7 +71,7 @@ class RightBytes {
   /// Its product gives the sums of the columns.
   Buffer<std::int32_t> row_of_ones() const {
     Buffer<std::int32_t> row(layout_.row_words());
-    std::fill_n(row.get(), layout_.row_words(), 0x01010101);
+    std::fill_n(row.get(), layout_.row_words(), word_of_ones);
     return row;
   }
 
@@ -106,15 +106,18 @@ struct ByteProduct {
 
   /// Judges by a few rows whether `a` has too much excess. The sums are the same either way.
   const ByteKernels& faster_kernels(const Int8Layout& layout) const {
+    if (simd().bytes.product == simd().bytes_without_excess.product) return simd().bytes;
     constexpr Index most_samples = 8;
-    constexpr Index bytes_per_excess = 64;  // where both take the same time on Zen 3
+    constexpr Index bytes_per_excess = 64;  // about where both take the same time on Zen 3
     const Index depth = a.shape()[1];
     const Buffer<std::int32_t> words(layout.row_words());
     Index bytes = 0;
     Index excess = 0;
-    for (Index i = 0; i < a.shape()[0]; i += ceil_div(a.shape()[0], most_samples), bytes += depth)
-      excess +=
-          std::ssize(simd().bytes.shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], words.get()).excess);
+    for (Index i = 0; i < a.shape()[0]; i += ceil_div(a.shape()[0], most_samples)) {
+      const ShiftedRow row = simd().bytes.shift_left_row(depth, a.as<std::uint8_t>() + i * a.strides[0], words.get());
+      excess += std::ssize(row.excess);
+      bytes += depth;
+    }
     return excess * bytes_per_excess > bytes ? simd().bytes_without_excess : simd().bytes;
   }
 

@@ -12,7 +12,7 @@ void to_bf16(Index count, const float* x, std::uint16_t* y) {
     const auto to_nearest_even = hn::Set(bits, 0x7FFF) + (hn::ShiftRight<16>(wide) & hn::Set(bits, 1));
     const auto rounded = hn::IfThenElse(hn::RebindMask(bits, hn::IsNaN(values)), hn::Set(bits, 0x7FC0),
                                         hn::ShiftRight<16>(wide + to_nearest_even));
-    hn::StoreN(hn::TruncateTo(halves, rounded), halves, y + i, static_cast<std::size_t>(n));
+    store(halves, hn::TruncateTo(halves, rounded), y + i, n);
   });
 }
 

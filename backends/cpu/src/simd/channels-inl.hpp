@@ -158,8 +158,7 @@ void unpool_line(const WindowAxis axis, Index channels, const PoolLine line, flo
       float* cell = dx + axis.cell(out_index, tap) * channels;
       const auto number = hn::Set(int_tag, line.first_tap + static_cast<int>(tap));
       for_each_vector(channels, [=](Index c, Index n) {
-        const auto argmax_taps = n >= lanes ? hn::LoadU(byte_tag, line.taps + at + c)
-                                            : hn::LoadN(byte_tag, line.taps + at + c, static_cast<std::size_t>(n));
+        const auto argmax_taps = load(byte_tag, line.taps + at + c, n);
         const Vec routed = hn::IfThenElseZero(hn::RebindMask(tag, hn::Eq(hn::PromoteTo(int_tag, argmax_taps), number)),
                                               load(line.values + at + c, n));
         store(Adds ? routed + load(cell + c, n) : routed, cell + c, n);

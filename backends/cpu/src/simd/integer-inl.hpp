@@ -7,7 +7,7 @@ std::uint32_t sum_of_bytes(Index count, const std::uint8_t* x) {
   constexpr Index width = lanes * int8_word;
   Words sums = hn::Zero(WordTag());
   for (Index i = 0; i < count; i += width)
-    sums = sums + add_pairs(multiply_pairs(load(ByteTag(), x + i, count - i), 0x01010101));
+    sums = sums + add_pairs(multiply_pairs(load(ByteTag(), x + i, count - i), word_of_ones));
   return static_cast<std::uint32_t>(hn::ReduceSum(WordTag(), sums));
 }
 

@@ -88,6 +88,7 @@ struct Run {
 inline constexpr Index int8_group = RoundingScheme::group;
 /// The bytes along the depth that one lane multiplies at a time.
 inline constexpr Index int8_word = 4;
+inline constexpr std::int32_t word_of_ones = 0x01010101;
 /// Of one group in a row of the left matrix.
 inline constexpr Index int8_left_words = int8_group / int8_word + 2;
 inline constexpr Index int8_panel_vectors = 2;
