@@ -91,11 +91,11 @@ Node::Use::~Use() {
 ReadyQueue::ReadyQueue() = default;
 ReadyQueue::~ReadyQueue() = default;
 
-std::pair<std::size_t, bool> ReadyQueue::admit(Node& node) {
+std::size_t ReadyQueue::admit(Node& node) {
   const std::size_t spare = free_slots_.empty() ? waiting_.size() : free_slots_.back();
   const auto [position, is_new] = waiting_.try_emplace(node.id(), Entry{&node, spare});
   if (is_new && !free_slots_.empty()) free_slots_.pop_back();
-  return {position->second.slot, is_new};
+  return position->second.slot;
 }
 
 ReadyQueue::Entry ReadyQueue::take() {

@@ -85,11 +85,11 @@ TEST_CASE("a step of Llama has fused attention with grouped heads, and fused nor
   CHECK(counts.of("_fused_rms_norm_backward") == 5);
 }
 
-TEST_CASE("a step of the LSTM is cuDNN's, at any length", "[cuda]") {
+TEST_CASE("a step of the LSTM is one call to cuDNN for both layers, at any length", "[cuda]") {
   const RunningOn gpu(Device::cuda());
   const Counts counts = counts_of_step<Ids>(models::Lstm<Dynamic>::make({32, 16, 16}), random_ids({2, 100}, 32));
   check_within(counts, {52, 0, 2});
-  check_both_passes(counts, "_cudnn_rnn", 2);
+  check_both_passes(counts, "_cudnn_rnn", 1);
 }
 
 TEST_CASE("attention with a mask and dropout is fused too", "[cuda]") {

@@ -81,6 +81,29 @@ TEST_CASE("between products, activations stay in bf16, but count as f32 and are 
   CHECK(max(hidden * 1.001).item() == 1.001F);
 }
 
+TEST_CASE("one sum of two products stays in bf16, and a chain of sums does not, even through views", "[cuda]") {
+  const RunningOn gpu(Device::cuda(), DType::bf16);
+  using Matrix = Tensor<Dynamic, 2>;
+  const auto weight = Matrix::full({16, 16}, 0.25);
+  const auto hidden = linear(Matrix::full({16, 16}, 0.25), weight);
+  take_counts();
+  linear(relu(relu(hidden + hidden) + hidden), weight);
+  CHECK(take_counts().casts == 1);  // the weight's
+
+  auto total = hidden;
+  for (int i = 0; i < 1000; ++i) total = transpose(total) + hidden;
+  CHECK(max(total).item() == 1001);
+}
+
+TEST_CASE("both passes of a linear layer round its input, its weight and its gradient once each", "[cuda]") {
+  const RunningOn gpu(Device::cuda(), DType::bf16);
+  const auto x = Tensor<Dynamic, 2>::randn({32, 16}).require_grad();
+  const auto weight = Tensor<Dynamic, 2>::randn({24, 16}).require_grad();
+  take_counts();
+  const auto gradients = sum(linear(x, weight)).backward();
+  CHECK(take_counts().casts == 3);
+}
+
 TEST_CASE("the square of a product in f16 does not overflow", "[cuda]") {
   const RunningOn gpu(Device::cuda(), DType::f16);
   const auto y = linear(Tensor<Dynamic, 2>::full({1, 16}, 20), Tensor<Dynamic, 2>::ones({1, 16}));

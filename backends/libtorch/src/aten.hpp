@@ -16,9 +16,9 @@ struct Access {
   static at::Tensor take(Handle x);
   static Handle wrap(at::Tensor x);
   static const c10::TensorImpl& impl(const Handle& x);
-  static bool is_narrow(const Handle& x) { return x.is_narrow_; }
-  static Handle with_narrow(Handle x, bool is_narrow) {
-    x.is_narrow_ = is_narrow;
+  static Width width(const Handle& x) { return x.width_; }
+  static Handle with_width(Handle x, Width width) {
+    x.width_ = width;
     return x;
   }
 };
@@ -89,6 +89,13 @@ at::Tensor channels_last(at::Tensor x);
 
 /// `x` with `strides`, which are dense. It is copied only if its own strides differ.
 at::Tensor with_strides(at::Tensor x, at::IntArrayRef strides);
+
+/// `x` with the strides of a new tensor. `contiguous()` ignores those of axes of size 1, but ATen picks kernels by
+/// them.
+inline at::Tensor row_major(at::Tensor x) {
+  const Dims strides = meta_of(x).shape.strides();
+  return with_strides(std::move(x), list_of(strides));
+}
 
 /// ATen's 1-D ops have no channels-last kernels, so [N, C, L] runs as [N, C, 1, L].
 inline at::Tensor lifted(at::Tensor x) { return x.dim() == 3 ? x.unsqueeze(2) : std::move(x); }

@@ -25,9 +25,15 @@ at::Tensor upload(const at::Tensor& host, at::Device device) {
   at::HostAllocator* pinned = at::getHostAllocator(device.type());
   const auto worth_keeping = std::max<std::int64_t>(256 << 20, 16 * host.numel() * host.element_size());
   if (pinned->get_stats().allocated_bytes.current > worth_keeping) pinned->empty_cache();
-  at::Tensor uploaded = at::empty_like(host, host.options().pinned_memory(true))
-                            .copy_(host)
-                            .to(device, host.scalar_type(), /*non_blocking=*/true);
+  const at::Tensor staged = at::empty_like(host, host.options().pinned_memory(true));
+  at::Tensor uploaded = at::empty_like(staged, host.options().device(device));
+  // A large batch goes in pieces, so that one is on its way while the next is staged.
+  constexpr std::int64_t piece_bytes = 8 << 20;
+  const std::int64_t pieces = host.is_contiguous() ? 1 + host.numel() * host.element_size() / piece_bytes : 1;
+  for (std::int64_t i = 0; i < pieces; ++i) {
+    const auto piece = [&](const at::Tensor& x) { return pieces == 1 ? x : x.flatten().tensor_split(pieces)[i]; };
+    piece(uploaded).copy_(piece(staged).copy_(piece(host)), /*non_blocking=*/true);
+  }
   if (host.scalar_type() == at::kLong) attach(uploaded, HostCopy{host.clone()});
   return uploaded;
 }
@@ -69,8 +75,10 @@ Handle LibTorch::run(const op::DropoutMask& op, Primitive x) {
     at::Generator generator =
         at::globalContext().getAcceleratorHooksInterface(device.type()).getNewGenerator(device.index());
     generator.set_current_seed(op.seed);
-    return at::empty(sizes_of(mask.shape), options_of(mask))
+    // In f64, ATen would make other draws from the same seed.
+    return at::empty(sizes_of(mask.shape), options_of(mask.with(DType::f32)))
         .bernoulli_(1 - op.p, generator)
+        .to(to_aten(mask.dtype))
         .mul_(op.p < 1 ? 1 / (1 - op.p) : 0);
   });
 }
@@ -78,6 +86,11 @@ Handle LibTorch::run(const op::DropoutMask& op, Primitive x) {
 Handle LibTorch::run(const op::Cast& op, Primitive x) {
   x = as_held(std::move(x));
   return kernel(op.name, [&](const at::Tensor& in) { return in.to(to_aten(op.dtype)); }, x);
+}
+
+Handle LibTorch::held_in(DType narrow, Primitive x) {
+  if (meta(x).device.type != DeviceType::cuda) return x;
+  return widened_lazily(run(op::Cast{narrow}, std::move(x)));
 }
 
 Handle LibTorch::run(const op::ToDevice& op, Primitive x) {

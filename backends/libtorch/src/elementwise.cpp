@@ -36,6 +36,19 @@ void leave_widening_to_aten(Handle& a, Handle& b) {
     a = as_held(std::move(a));
 }
 
+/// Which results of two narrow operands stay narrow. None does in f16, where it may overflow.
+Width width_of_result(BinaryKind kind, const Handle& a, const Handle& b) {
+  const auto is_in_bf16 = [](const Handle& x) {
+    return is_narrow(x) && LibTorch::meta(as_held(x)).dtype == DType::bf16;
+  };
+  if (!is_in_bf16(a) || !is_in_bf16(b)) return Width::full;
+  // A gate does. A square does not, since it is mostly a norm's.
+  if (kind == BinaryKind::mul && !is_same_tensor(a, b)) return Width::narrow;
+  // One sum, as around a ResNet's block, is rounded no more than its terms are. A chain of sums would lose small terms.
+  const bool is_first_sum = Access::width(a) == Width::narrow && Access::width(b) == Width::narrow;
+  return kind == BinaryKind::add && is_first_sum ? Width::narrow_sum : Width::full;
+}
+
 }  // namespace
 
 Handle LibTorch::run(const op::Unary& op, Primitive x) {
@@ -100,11 +113,8 @@ Handle LibTorch::run(const op::SpecialBinary& op, Primitive a, Primitive b) {
 }
 
 Handle LibTorch::run(const op::Binary& op, Primitive a, Primitive b) {
-  // A gate stays in bf16. A sum does not, since residual streams and gradients add up many terms. Nor does a square,
-  // which is mostly a norm's, or a product in f16, which may overflow.
-  const auto is_in_bf16 = [](const Handle& x) { return is_narrow(x) && meta(as_held(x)).dtype == DType::bf16; };
-  if (op.kind == BinaryKind::mul && is_in_bf16(a) && is_in_bf16(b) && !is_same_tensor(a, b))
-    return widened_lazily(run(op, as_held(std::move(a)), as_held(std::move(b))));
+  if (const Width width = width_of_result(op.kind, a, b); width != Width::full)
+    return Access::with_width(run(op, as_held(std::move(a)), as_held(std::move(b))), width);
   leave_widening_to_aten(a, b);
   return kernel(
       name_of(op),

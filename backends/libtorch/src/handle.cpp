@@ -42,7 +42,7 @@ Device device_from(at::Device device) {
 
 }  // namespace
 
-Handle::Handle(const Handle& other) : is_narrow_(other.is_narrow_) {
+Handle::Handle(const Handle& other) : width_(other.width_) {
   if (other.impl_ != nullptr) impl_ = ImplPointer::reclaim_copy(static_cast<c10::TensorImpl*>(other.impl_)).release();
 }
 
@@ -51,7 +51,7 @@ void Handle::drop() noexcept { ImplPointer::reclaim(static_cast<c10::TensorImpl*
 at::Tensor Access::take(Handle x) {
   impl(x);
   at::Tensor held(ImplPointer::reclaim(static_cast<c10::TensorImpl*>(std::exchange(x.impl_, nullptr))));
-  if (x.is_narrow_) return held.to(at::kFloat);
+  if (x.width_ != Width::full) return held.to(at::kFloat);
   return held;
 }
 
@@ -68,8 +68,10 @@ const c10::TensorImpl& Access::impl(const Handle& x) {
 
 Handle widened_lazily(Handle x) {
   if (!has_16_bits(x)) return x;
-  return Access::with_narrow(std::move(x), true);
+  return Access::with_width(std::move(x), Width::narrow);
 }
+
+Handle as_held(Handle x) { return Access::with_width(std::move(x), Width::full); }
 
 at::Tensor share(const Handle& x) { return Access::take(x).detach(); }
 

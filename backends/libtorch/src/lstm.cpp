@@ -3,8 +3,9 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/lstm.h>
 #include <ATen/ops/mkldnn_rnn_layer.h>
-#include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
+
+#include <algorithm>
 
 #include "aten.hpp"
 #include "attached.hpp"
@@ -17,23 +18,38 @@ using namespace detail::libtorch;
 
 namespace {
 
-/// The same tensors, one after the other in one buffer. cuDNN reads its weights so, and ATen warns of any others.
+/// The output, and the last h and c.
+using Results = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
+constexpr std::int64_t weights_each = detail::FusedLstm::weights_each;
+
+/// The same tensors in one buffer, with all matrices before all biases. cuDNN reads its weights so, and ATen warns of
+/// any others.
 Tape::Tensors in_one_buffer(Tape::Tensors weights) {
+  std::vector<at::Tensor*> in_order;
+  for (at::Tensor& weight : weights) in_order.push_back(&weight);
+  std::ranges::stable_partition(in_order, [](const at::Tensor* weight) { return weight->dim() == 2; });
   Tape::Tensors flat;
   std::vector<std::int64_t> sizes;
-  for (const at::Tensor& weight : weights) {
-    flat.push_back(weight.flatten());
-    sizes.push_back(weight.numel());
+  for (const at::Tensor* weight : in_order) {
+    flat.push_back(weight->flatten());
+    sizes.push_back(weight->numel());
   }
   const Tape::Tensors parts = at::cat(flat).split_with_sizes(sizes);
-  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = parts[i].view_as(weights[i]);
+  for (std::size_t i = 0; i < parts.size(); ++i) *in_order[i] = parts[i].view_as(*in_order[i]);
   return weights;
+}
+
+Results aten_lstm(const detail::FusedLstm& op, const at::Tensor& x, const Tape::Tensors& state,
+                  at::TensorList weights) {
+  const std::int64_t layers = std::ssize(weights) / weights_each / op.directions;
+  return at::lstm(x, state, weights, /*has_biases=*/true, layers, /*dropout=*/0, /*train=*/op.keeps_workspace,
+                  /*bidirectional=*/op.directions == 2, /*batch_first=*/false);
 }
 
 /// Both weights in oneDNN's layout, if they have been used for inference before.
 std::optional<Tape::Tensors> packed_lstm_weights(const at::Tensor& x, const at::Tensor& weight_ih,
                                                  const at::Tensor& weight_hh) {
-  if (!x.is_cpu() || weight_hh.numel() < smallest_packed_weight) return std::nullopt;
+  if (weight_hh.numel() < smallest_packed_weight) return std::nullopt;
   const auto reordered = [&](std::size_t which) {
     static const c10::OperatorHandle reorder =
         c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_reorder_mkldnn_rnn_layer_weight", "");
@@ -50,26 +66,51 @@ std::optional<Tape::Tensors> packed_lstm_weights(const at::Tensor& x, const at::
   return Tape::Tensors{*of_input, *of_hidden};
 }
 
-/// The first result of `FusedLstm`, from oneDNN on a CPU and from cuDNN on a GPU.
-at::Tensor lstm_layer(const detail::FusedLstm& op, const at::Tensor& x, const at::Tensor& initial,
-                      const at::Tensor& weight_ih, const at::Tensor& weight_hh, const at::Tensor& bias) {
-  const auto in_order = [&](const at::Tensor& steps) { return op.reverse ? steps.flip(0) : steps; };
-  const at::Tensor steps = in_order(x).contiguous();
-  Tape::Tensors state = initial.unsqueeze(0).chunk(2, 2);
-  for (at::Tensor& part : state) part = part.contiguous();
-  if (const auto packed = op.keeps_workspace ? std::nullopt : packed_lstm_weights(x, weight_ih, weight_hh)) {
-    constexpr std::int64_t lstm_mode = 2;
-    const auto [outputs, h, c, workspace] = at::mkldnn_rnn_layer(
-        steps, (*packed)[0], (*packed)[1], bias.contiguous(), at::zeros_like(bias), state[0][0], state[1][0],
-        /*reverse=*/false, /*batch_sizes=*/{}, lstm_mode, weight_hh.size(1), /*num_layers=*/1, /*has_biases=*/true,
-        /*bidirectional=*/false, /*batch_first=*/false, /*train=*/false);
-    return at::cat({in_order(outputs), c.view_as(state[1])});
+/// One layer from the first step to the last, in oneDNN.
+Results one_direction(bool keeps_workspace, const at::Tensor& x, const Tape::Tensors& state, at::TensorList weights) {
+  const auto packed = keeps_workspace ? std::nullopt : packed_lstm_weights(x, weights[0], weights[1]);
+  if (!packed) {
+    Tape::Tensors dense;
+    for (const at::Tensor& weight : weights) dense.push_back(weight.contiguous());
+    return aten_lstm({.keeps_workspace = keeps_workspace}, x, state, dense);
   }
-  Tape::Tensors weights{weight_ih.contiguous(), weight_hh.contiguous(), bias.contiguous(), at::zeros_like(bias)};
-  if (x.is_cuda()) weights = in_one_buffer(std::move(weights));
-  const auto [outputs, h, c] = at::lstm(steps, state, weights, /*has_biases=*/true, /*num_layers=*/1, /*dropout=*/0,
-                                        /*train=*/op.keeps_workspace, /*bidirectional=*/false, /*batch_first=*/false);
-  return at::cat({in_order(outputs), c});
+  constexpr std::int64_t lstm_mode = 2;
+  const auto [output, h, c, workspace] = at::mkldnn_rnn_layer(
+      x, (*packed)[0], (*packed)[1], weights[2].contiguous(), weights[3].contiguous(), state[0][0], state[1][0],
+      /*reverse=*/false, /*batch_sizes=*/{}, lstm_mode, state[0].size(2), /*num_layers=*/1, /*has_biases=*/true,
+      /*bidirectional=*/false, /*batch_first=*/false, /*train=*/false);
+  return {output, h.view_as(state[0]), c.view_as(state[1])};
+}
+
+/// oneDNN gains nothing from several layers in a call, and takes packed weights only for one.
+Results layer_by_layer(const detail::FusedLstm& op, at::Tensor x, const Tape::Tensors& state, at::TensorList weights) {
+  Tape::Tensors outputs;
+  Tape::Tensors last_h;
+  Tape::Tensors last_c;
+  for (std::int64_t i = 0; i < state[0].size(0); ++i) {
+    const auto in_order = [&](const at::Tensor& steps) { return i % op.directions == 1 ? steps.flip(0) : steps; };
+    const auto [output, h, c] =
+        one_direction(op.keeps_workspace, in_order(x), {state[0].narrow(0, i, 1), state[1].narrow(0, i, 1)},
+                      weights.slice(i * weights_each, weights_each));
+    outputs.push_back(in_order(output));
+    last_h.push_back(h);
+    last_c.push_back(c);
+    if (std::ssize(outputs) < op.directions) continue;
+    x = op.directions == 1 ? outputs[0] : at::cat(outputs, 2);
+    outputs.clear();
+  }
+  return {x, at::cat(last_h), at::cat(last_c)};
+}
+
+/// The first result of `FusedLstm`, from its operands in one list.
+at::Tensor whole_lstm(const detail::FusedLstm& op, const Tape::Tensors& operands) {
+  const at::Tensor x = operands[0].contiguous();
+  Tape::Tensors state = operands[1].chunk(2, 2);
+  for (at::Tensor& part : state) part = part.contiguous();
+  const Tape::Tensors weights(operands.begin() + 2, operands.end());
+  const auto [output, h, c] =
+      x.is_cuda() ? aten_lstm(op, x, state, in_one_buffer(weights)) : layer_by_layer(op, x, state, weights);
+  return at::cat({output.flatten(), at::cat({h, c}, 2).flatten()});
 }
 
 }  // namespace
@@ -81,33 +122,31 @@ bool detail::libtorch::suits_fused_kernels(const Handle& x) {
   return input.device.type == DeviceType::cuda;
 }
 
-Pair LibTorch::run(const detail::FusedLstm& op, Primitive x, Primitive initial, Primitive weight_ih,
-                   Primitive weight_hh, Primitive bias) {
+Pair LibTorch::run(const detail::FusedLstm& op, Primitive x, Primitive initial, std::vector<Primitive> weights) {
   return kernel(
       op.name,
-      [&](const at::Tensor& input, const auto&... rest) {
+      [&](const at::Tensor& input, const at::Tensor& first, Tape::Tensors operands) {
+        operands.insert(operands.begin(), {input, first});
         const at::Tensor workspace = input.new_empty({0});
         if (!op.keeps_workspace) {
           const c10::NoGradGuard without_workspace;  // oneDNN's kernel goes by this mode
-          return std::tuple(lstm_layer(op, input, rest...), workspace);
+          return std::tuple(whole_lstm(op, operands), workspace);
         }
-        const Tape tape({input, rest...},
-                        [op](const Tape::Tensors& in) { return lstm_layer(op, in[0], in[1], in[2], in[3], in[4]); });
+        const Tape tape(operands, [op](const Tape::Tensors& tracked) { return whole_lstm(op, tracked); });
         attach(workspace, tape);
         return std::tuple(tape.output(), workspace);
       },
-      x, initial, weight_ih, weight_hh, bias);
+      x, initial, weights);
 }
 
-std::array<Handle, 5> LibTorch::run(const detail::FusedLstmBackward& op, Primitive, Primitive, Primitive, Primitive,
-                                    Primitive, Primitive workspace, Primitive grad) {
+Handles LibTorch::run(const detail::FusedLstmBackward& op, Primitive, Primitive, std::vector<Primitive>,
+                      Primitive workspace, Primitive grad) {
   return kernel(
       op.name,
       [&](const at::Tensor& saved, const at::Tensor& dy) {
         const Tape* tape = attached<Tape>(saved);
         detail::require(tape != nullptr, "{}: the forward pass has kept no workspace", op.name);
-        const Tape::Tensors all = tape->gradients(dy.contiguous());
-        return std::tuple(all[0], all[1], all[2], all[3], all[4]);
+        return tape->gradients(dy.contiguous());
       },
       workspace, grad);
 }

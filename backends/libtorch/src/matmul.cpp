@@ -58,6 +58,11 @@ at::Tensor with_rows_together(const at::Tensor& a, const at::Tensor& b) {
 
 }  // namespace
 
+bool detail::libtorch::is_transposed(const Handle& x) {
+  const at::IntArrayRef strides = Access::impl(x).strides();
+  return strides[0] < strides[1];
+}
+
 bool detail::libtorch::has_cpu_bf16() {
 #ifdef __x86_64__
   // Where oneDNN is off or capped, ATen has kernels of its own, which sum in bf16.

@@ -6,10 +6,7 @@
 /// widens such an operand. The ops that `torch.autocast` runs in 16 bits too use these functions instead.
 namespace kiln::detail::libtorch {
 
-inline bool is_narrow(const Handle& x) { return Access::is_narrow(x); }
-
-/// The tensor with the dtype in which it is held.
-inline Handle as_held(Handle x) { return Access::with_narrow(std::move(x), false); }
+inline bool is_narrow(const Handle& x) { return Access::width(x) != Width::full; }
 
 /// `x` in the 16 bits of `model`, if that is narrow.
 inline Handle held_like(const Handle& model, Handle x) {

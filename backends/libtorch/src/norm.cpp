@@ -1,5 +1,6 @@
 #include <ATen/ops/_batch_norm_impl_index.h>
 #include <ATen/ops/_batch_norm_impl_index_backward.h>
+#include <ATen/ops/_foreach_lerp.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/native_group_norm.h>
@@ -39,23 +40,32 @@ bool needs_own_sums(const at::Tensor& x) { return x.is_cpu() && x.scalar_type() 
 struct BatchNormKernel {
   std::int64_t implementation;
   at::Tensor reserve;
+  at::Tensor unbiased_variance;
 };
 
-/// Without a `mean` and a `variance`, by those of the batch. `native_batch_norm` never reaches cuDNN, so a GPU gets
-/// what `torch.batch_norm` calls.
-Tensors batch_norm(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias,
-                   const std::optional<at::Tensor>& mean, const std::optional<at::Tensor>& variance, double eps) {
-  if (!x.is_cuda()) return at::native_batch_norm(x, weight, bias, mean, variance, !mean, 0, eps);
-  const auto [y, batch_mean, inverse_std, reserve, implementation] =
-      at::_batch_norm_impl_index(x, weight, bias, mean, variance, !mean, 0, eps, /*cudnn_enabled=*/true);
-  if (!mean) attach(inverse_std, BatchNormKernel{implementation, reserve});
-  return {y, batch_mean, inverse_std};
+/// `native_batch_norm` never reaches cuDNN, so a GPU gets what `torch.batch_norm` calls.
+at::Tensor batch_norm_by(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, const at::Tensor& mean,
+                         const at::Tensor& variance, double eps) {
+  if (!x.is_cuda()) return std::get<0>(at::native_batch_norm(x, weight, bias, mean, variance, false, 0, eps));
+  return std::get<0>(
+      at::_batch_norm_impl_index(x, weight, bias, mean, variance, false, 0, eps, /*cudnn_enabled=*/true));
+}
+
+/// With a momentum of 1, the running statistics become those of the batch. That spares `RunningStatistics` four
+/// launches.
+Tensors batch_norm_on_gpu(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, double eps) {
+  const std::vector<at::Tensor> running = weight.new_zeros({2, x.size(1)}).unbind();
+  const auto [y, mean, inverse_std, reserve, implementation] =
+      at::_batch_norm_impl_index(x, weight, bias, running[0], running[1], true, 1, eps, /*cudnn_enabled=*/true);
+  attach(inverse_std, BatchNormKernel{implementation, reserve, running[1]});
+  return {y, mean, inverse_std};
 }
 
 Tensors batch_norm_of_batch(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias, double eps) {
-  if (!needs_own_sums(x)) return batch_norm(x, weight, bias, {}, {}, eps);
+  if (x.is_cuda()) return batch_norm_on_gpu(x, weight, bias, eps);
+  if (!needs_own_sums(x)) return at::native_batch_norm(x, weight, bias, {}, {}, true, 0, eps);
   const auto [mean, variance] = channels_last_norm::statistics(x.to(at::kFloat));
-  return {std::get<0>(batch_norm(x, weight, bias, mean, variance, eps)), mean, variance.add(eps).rsqrt_()};
+  return {batch_norm_by(x, weight, bias, mean, variance, eps), mean, variance.add(eps).rsqrt_()};
 }
 
 Tensors batch_norm_backward(const at::Tensor& grad, const at::Tensor& x, const at::Tensor& weight,
@@ -143,9 +153,8 @@ Handle LibTorch::run(const op::BatchNormInference& op, Primitive x, Primitive we
   return kernel_as_held(
       op.name,
       [&](at::Tensor in, const at::Tensor& w, const at::Tensor& b, const at::Tensor& mu, const at::Tensor& var) {
-        return unlifted(
-            std::get<0>(batch_norm(batch_operand(std::move(in)), wide(w), wide(b), wide(mu), wide(var), op.eps)),
-            input);
+        return unlifted(batch_norm_by(batch_operand(std::move(in)), wide(w), wide(b), wide(mu), wide(var), op.eps),
+                        input);
       },
       x, weight, bias, mean, variance);
 }
@@ -155,9 +164,13 @@ Pair LibTorch::run(const op::RunningStatistics& op, Primitive running_mean, Prim
   return kernel(
       op.name,
       [&](const at::Tensor& old_mean, const at::Tensor& old_variance, const at::Tensor& mu, const at::Tensor& scale) {
-        const at::Tensor variance = scale.pow(-2).sub_(op.eps).clamp_min_(0).to(old_variance.scalar_type());
-        return std::tuple(old_mean.lerp(mu.to(old_mean.scalar_type()), op.momentum),
-                          old_variance.mul(1 - op.momentum).add_(variance, op.momentum * op.unbiasing()));
+        const auto* forward = attached<BatchNormKernel>(scale);
+        const at::Tensor variance = forward != nullptr ? forward->unbiased_variance
+                                                       : scale.pow(-2).sub_(op.eps).clamp_min_(0).mul_(op.unbiasing());
+        const std::vector<at::Tensor> blended =
+            at::_foreach_lerp({old_mean, old_variance},
+                              {mu.to(old_mean.scalar_type()), variance.to(old_variance.scalar_type())}, op.momentum);
+        return std::tuple(blended[0], blended[1]);
       },
       running_mean, running_variance, mean, inverse_std);
 }

@@ -1,9 +1,11 @@
 #include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/empty_like.h>
 
-#include "aten.hpp"
+#include "narrow.hpp"
 
 namespace kiln {
 namespace detail::libtorch {
@@ -25,6 +27,26 @@ void make_writable(TensorList& tensors) {
   for (std::size_t i = 0; i < places.size(); ++i) tensors[places[i]] = std::move(copies[i]);
 }
 
+/// With the narrow ones widened in one call, where `kernel` would make a call for each.
+Handles widened_together(std::string_view op, Handles all) {
+  Handles narrow;
+  for (const Handle& x : all) {
+    if (is_narrow(x)) narrow.push_back(as_held(x));
+  }
+  if (narrow.empty()) return all;
+  const auto widen = [](const TensorList& from) {
+    TensorList to;
+    for (const at::Tensor& x : from) to.push_back(at::empty_like(x, at::kFloat));
+    at::_foreach_copy_(to, from);
+    return to;
+  };
+  Handles wide = kernel(op, widen, narrow);
+  for (std::size_t next = 0; Handle& x : all) {
+    if (is_narrow(x)) x = std::move(wide[next++]);
+  }
+  return all;
+}
+
 }  // namespace
 
 // On a CPU, the copy of a parameter should still be in the cache when it is updated.
@@ -32,20 +54,22 @@ std::int64_t list_capacity(const Handle& x) { return LibTorch::meta(x).device ==
 
 Handles add_scaled_each(Handles a, double scale, Handles b) {
   if (scale == 0) return a;
+  a = widened_together("add_scaled", std::move(a));
+  b = widened_together("add_scaled", std::move(b));
   return kernel(
       "add_scaled", [&](const TensorList& x, const TensorList& y) { return at::_foreach_add(x, y, scale); }, a, b);
 }
 
 std::array<Handles, 3> adam_step_each(const op::AdamStep& op, Handles parameters, Handles gradients, Handles means,
                                       Handles squares) {
+  gradients = widened_together(op.name, std::move(gradients));
   return kernel(
       op.name,
       [&](TensorList p, TensorList g, TensorList m, TensorList v) {
-        // The fused kernel ignores strides, so all four tensors need the same ones. A channels-last gradient, as a
-        // conv's is, makes the parameter channels-last too.
+        // The fused kernel ignores strides, so all four tensors need the same ones. The parameter takes those of its
+        // gradient, which come again in each step, such as channels-last from a conv.
         for (std::size_t i = 0; i < p.size(); ++i) {
-          if (g[i].dim() >= 3 && g[i].strides() == list_of(channels_last_strides(g[i].sizes())))
-            p[i] = channels_last(std::move(p[i]));
+          if (g[i].is_non_overlapping_and_dense()) p[i] = with_strides(std::move(p[i]), g[i].strides());
         }
         make_writable(p);
         for (std::size_t i = 0; i < p.size(); ++i) {

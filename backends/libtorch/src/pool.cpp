@@ -56,12 +56,18 @@ at::Tensor shape_only_input(const TensorMeta& x) { return empty_channels_last(li
 
 /// On CUDA, the channels-last kernels of 2-D average pools mishandle padding or run out of shared memory.
 at::Tensor average_operand(at::Tensor x) {
-  return x.is_cuda() && x.dim() < 5 ? lifted(std::move(x)).contiguous() : pool_operand(std::move(x));
+  return x.is_cuda() && x.dim() < 5 ? row_major(lifted(std::move(x))) : pool_operand(std::move(x));
 }
 
 at::Tensor shape_only_average_input(const TensorMeta& x) {
   const bool is_contiguous = x.device.type == DeviceType::cuda && x.shape.rank() < 5;
   return is_contiguous ? at::empty(lifted_sizes(x.shape), options_of(x)) : shape_only_input(x);
+}
+
+/// On CUDA, the channels-last kernel of a 2-D max pool may put an f64 at an odd address, which ends all use of the GPU.
+at::Tensor max_operand(at::Tensor x) {
+  const bool is_at_risk = x.is_cuda() && x.dim() < 5 && x.scalar_type() == at::kDouble;
+  return is_at_risk ? row_major(lifted(std::move(x))) : pool_operand(std::move(x));
 }
 
 /// On CUDA, the channels-last kernel gives index 0 for a window of -inf, so indices are raised to their window's first.
@@ -93,7 +99,7 @@ Pair PoolKernels<Axes>::run(const op::MaxPoolWithIndices<Axes>& op, Handle x) {
   return kernel_as_held(
       op.name,
       [&](at::Tensor in) {
-        auto [y, indices] = forward(pool_operand(std::move(in)), list_of(pool.kernel_size), list_of(pool.stride),
+        auto [y, indices] = forward(max_operand(std::move(in)), list_of(pool.kernel_size), list_of(pool.stride),
                                     list_of(pool.padding), list_of(pool.dilation), op.options.ceil_mode);
         if (Axes < 3 && y.is_cuda()) keep_within_windows(indices, pool.window);
         return lowered_pair<Axes>({std::move(y), std::move(indices)});
@@ -109,10 +115,12 @@ Handle PoolKernels<Axes>::run(const op::MaxPoolWithIndicesBackward<Axes>& op, Ha
   if (!pool.fits_aten()) return op.template decompose<LibTorch>(std::move(x), std::move(grad), std::move(indices));
   constexpr auto backward =
       Axes == 3 ? at::max_pool3d_with_indices_backward_out : at::max_pool2d_with_indices_backward_out;
-  return kernel(
+  // The 3-D kernel would add a narrow gradient up in 16 bits.
+  if (Axes == 3) grad = LibTorch::run(op::Cast{input.dtype}, std::move(grad));
+  return kernel_as_held(
       op.name,
       [&](at::Tensor dy, at::Tensor index) {
-        at::Tensor dx = shape_only_input(input);
+        at::Tensor dx = shape_only_input(input.with(meta_of(dy).dtype));
         return lowered<Axes>(backward(dx, pool_operand(std::move(dy)), dx, list_of(pool.kernel_size),
                                       list_of(pool.stride), list_of(pool.padding), list_of(pool.dilation),
                                       op.options.ceil_mode, pool_operand(std::move(index))));

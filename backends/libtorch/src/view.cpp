@@ -1,6 +1,7 @@
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "attached.hpp"
 #include "narrow.hpp"
@@ -19,15 +20,29 @@ at::Tensor slice_of(const at::Tensor& x, const op::Slice& given) {
 /// Runs `rearrange` on `x`, and on the host's copy of it.
 template <class Rearrange>
 Handle view_kernel(std::string_view op, const Rearrange& rearrange, Handle& x) {
-  return kernel_as_held(
-      op,
-      [&](const at::Tensor& in) {
-        at::Tensor out = rearrange(in);
-        const auto* copy = attached<HostCopy>(in);
-        if (copy != nullptr && !out.is_same(in)) attach(out, HostCopy{rearrange(copy->values)});
-        return out;
-      },
-      x);
+  const auto work = [&](const at::Tensor& in) {
+    at::Tensor out = rearrange(in);
+    const auto* copy = attached<HostCopy>(in);
+    if (copy != nullptr && !out.is_same(in)) attach(out, HostCopy{rearrange(copy->values)});
+    return out;
+  };
+  const Width width = Access::width(x);
+  x = as_held(std::move(x));
+  return Access::with_width(kernel(op, work, x), width);
+}
+
+/// `at::cat`, laid out as the first part is. Heads that were split from one matrix so become one matrix again.
+at::Tensor joined(std::vector<at::Tensor> parts, std::int64_t dim) {
+  const at::Tensor first = parts[0];
+  if (first.is_contiguous() || !first.is_non_overlapping_and_dense() || first.size(dim) == 1)
+    return at::cat(parts, dim);
+  std::vector<std::int64_t> order(first.dim());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) { return first.stride(axis); });
+  std::vector<std::int64_t> place(order.size());
+  for (std::int64_t i = 0; i < first.dim(); ++i) place[order[i]] = i;
+  for (at::Tensor& part : parts) part = part.permute(order);
+  return at::cat(parts, place[at::maybe_wrap_dim(dim, first.dim())]).permute(place);
 }
 
 }  // namespace
@@ -61,7 +76,7 @@ Handle LibTorch::run(const op::SliceAssign& op, Primitive x, Primitive values) {
 }
 
 Handle LibTorch::run(const op::Concat& op, std::vector<Primitive> parts) {
-  const auto join = [&](const std::vector<at::Tensor>& all) { return at::cat(all, op.dim); };
+  const auto join = [&](std::vector<at::Tensor> all) { return joined(std::move(all), op.dim); };
   if (!std::ranges::all_of(parts, is_narrow)) return kernel(op.name, join, parts);
   parts = detail::map_operand(as_held, std::move(parts));
   return widened_lazily(kernel(op.name, join, parts));

@@ -66,6 +66,7 @@ class ActiveRunner {
 // Layers and optimizers find these by the type of the handle, as they find those of `LibTorch`.
 inline bool is_same_tensor(const AnyHandle& a, const AnyHandle& b) { return a.state == b.state; }
 bool suits_fused_kernels(const AnyHandle& x);
+bool is_transposed(const AnyHandle& x);
 std::int64_t list_capacity(const AnyHandle& x);
 AnyHandles add_scaled_each(AnyHandles a, double scale, AnyHandles b);
 std::array<AnyHandles, 3> adam_step_each(const op::AdamStep& op, AnyHandles parameters, AnyHandles gradients,
@@ -108,6 +109,7 @@ struct AnyBackend {
   }
 
   /// \cond
+  static Primitive rounded_operand(Primitive x, SymInt terms);
   static bool has_aten(std::string_view operator_name);
   static detail::AnyHandles call_aten(const detail::AtenCall& call, detail::AnyHandles tensors);
   /// \endcond

@@ -12,6 +12,12 @@ BackendScope::BackendScope(BackendChoice backend)
     : runner_(backend.runner_), outer_(std::exchange(innermost_scope, this)) {}
 BackendScope::~BackendScope() { innermost_scope = outer_; }
 
+AnyBackend::Primitive AnyBackend::rounded_operand(Primitive x, SymInt terms) {
+  const detail::ActiveRunner runner;
+  if (runner->rounded_operand == nullptr) return x;
+  return runner->rounded_operand(std::move(x), terms);
+}
+
 bool AnyBackend::has_aten(std::string_view operator_name) {
   const detail::ActiveRunner runner;
   return runner->has_aten != nullptr && runner->has_aten(operator_name);
@@ -40,6 +46,11 @@ bool suits_fused_kernels(const AnyHandle& x) {
   const ActiveRunner runner;
   // The caller may add an `Autodiff` of its own.
   return !runner->records_gradients && runner->suits_fused_kernels != nullptr && runner->suits_fused_kernels(x);
+}
+
+bool is_transposed(const AnyHandle& x) {
+  const ActiveRunner runner;
+  return runner->is_transposed != nullptr && runner->is_transposed(x);
 }
 
 std::int64_t list_capacity(const AnyHandle& x) {

@@ -40,9 +40,22 @@ std::array<TensorMeta, 3> RecurrenceBackward::infer(const TensorMeta& inputs, co
 
 }  // namespace kiln::op
 
-std::array<kiln::TensorMeta, 2> kiln::detail::FusedLstm::infer(const TensorMeta& x, const TensorMeta& initial,
-                                                               const TensorMeta& weight_ih, const TensorMeta& weight_hh,
-                                                               const TensorMeta& bias) {
-  op::Recurrence{}.infer(op::Linear::infer(x, weight_ih, bias), initial, weight_hh, bias, {});
-  return {x.with({x.shape[0] + 1, x.shape[1], weight_hh.shape[1]}), x.with(Shape{0})};
+namespace kiln::detail {
+
+std::array<TensorMeta, 2> FusedLstm::infer(const TensorMeta& x, const TensorMeta& initial,
+                                           const std::vector<TensorMeta>& weights) const {
+  const Check check(name);
+  check.has_rank("initial state", initial, 3);
+  const std::int64_t all = std::ssize(weights) / weights_each;
+  check(initial.shape[0] == all, "the initial state {} is not for {} layers and directions", initial.shape, all);
+  TensorMeta input = x;
+  for (std::int64_t i = 0; i < all; ++i) {
+    const TensorMeta* own = &weights[i * weights_each];
+    op::Recurrence{}.infer(op::Linear::infer(input, own[0], own[2]), initial.with(initial.shape.from(1)), own[1],
+                           own[3], {});
+    if ((i + 1) % directions == 0) input = x.with(x.shape.with(2, directions * own[1].shape[1]));
+  }
+  return {x.with(Shape{input.shape.numel() + initial.shape.numel()}), x.with(Shape{0})};
 }
+
+}  // namespace kiln::detail

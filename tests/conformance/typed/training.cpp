@@ -38,6 +38,26 @@ TEST_CASE("backward takes a seed, stops at detach, and returns gradients that ad
   CHECK_THROWS_WITH(sum(x.detach()).backward(), ContainsSubstring("depends on no parameter"));
 }
 
+TEST_CASE("the gradients of slices add up, whether those meet, overlap, leave gaps or cross", "[autodiff]") {
+  Generator dice(1);
+  const auto x = Tensor<Tracking, 2>::zeros({4, 4}).require_grad();
+  for (int draw = 0; draw < 200; ++draw) {
+    auto total = sum(x) * (draw % 2);
+    Floats expected(16, static_cast<float>(draw % 2));
+    for (std::int64_t weight = 1, stop = 0; weight <= 4; ++weight) {
+      const std::int64_t dim = dice.below(4) == 0 ? 0 : 1;
+      const std::int64_t start = dice.below(4) == 0 ? dice.below(4) : stop % 4;
+      stop = start + dice.below(5 - start);
+      total = total + sum(slice(x, dim, start, stop)) * weight;
+      for (std::int64_t i = 0; i < 16; ++i) {
+        const std::int64_t place = dim == 0 ? i / 4 : i % 4;
+        if (place >= start && place < stop) expected[i] += static_cast<float>(weight);
+      }
+    }
+    CHECK(total.backward().at(x).to_vector() == expected);
+  }
+}
+
 TEST_CASE("a graph serves one pass unless it is kept", "[autodiff]") {
   const auto x = Vector::from({3}, {1}).require_grad();
   const auto y = sum(x * x);

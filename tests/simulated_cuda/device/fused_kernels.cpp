@@ -162,17 +162,21 @@ Results rms_norm_backward(const Arguments& call) {
 void lstm_by_cudnn(Tensor& output, Tensor& h, Tensor& c, const Tensor& x, at::TensorList state, at::TensorList weights,
                    bool has_biases, std::int64_t layers, double dropout, bool train, bool is_bidirectional,
                    bool is_batch_first) {
-  TORCH_CHECK(has_biases && layers == 1 && !is_bidirectional && !is_batch_first, "only one plain layer is simulated");
+  TORCH_CHECK(has_biases && !is_batch_first, "only an LSTM with biases, on [T, N, E], is simulated");
   std::int64_t offset = 0;
-  for (const Tensor& weight : weights) {
-    TORCH_CHECK(weight.is_alias_of(weights[0]) && weight.is_contiguous() && weight.storage_offset() == offset,
-                "cuDNN needs the weights in one buffer");
-    offset += weight.numel();
+  for (const std::int64_t rank : {2, 1}) {
+    for (const Tensor& weight : weights) {
+      if (weight.dim() != rank) continue;
+      TORCH_CHECK(weight.is_alias_of(weights[0]) && weight.is_contiguous() && weight.storage_offset() == offset,
+                  "cuDNN needs the weights in one buffer, with the biases last");
+      offset += weight.numel();
+    }
   }
   constexpr std::int64_t lstm_mode = 2;
+  constexpr std::int64_t weights_each = 4;
   std::tie(output, h, c, std::ignore, std::ignore) =
-      at::_cudnn_rnn(x, weights, std::ssize(weights), {}, state[0], state[1], lstm_mode, state[0].size(2), 0, 1, false,
-                     dropout, train, false, {}, {});
+      at::_cudnn_rnn(x, weights, weights_each, {}, state[0], state[1], lstm_mode, state[0].size(2), 0, layers, false,
+                     dropout, train, is_bidirectional, {}, {});
 }
 
 Tensors lstm_inputs(const Arguments& call) {
@@ -181,20 +185,21 @@ Tensors lstm_inputs(const Arguments& call) {
   return inputs;
 }
 
-Tensors plain_lstm(const Tensors& in) {
-  const auto [output, h, c] =
-      at::lstm(in[0], {in[1], in[2]}, at::TensorList(in).slice(3), true, 1, 0, true, false, false);
+Tensors plain_lstm(const Arguments& call, const Tensors& in) {
+  const auto [output, h, c] = at::lstm(in[0], {in[1], in[2]}, at::TensorList(in).slice(3), true,
+                                       call["num_layers"].toInt(), 0, true, call["bidirectional"].toBool(), false);
   return {output, h, c};
 }
 
 Results lstm(const Arguments& call) {
-  const Tensors all = plain_lstm(lstm_inputs(call));
+  const Tensors all = plain_lstm(call, lstm_inputs(call));
   return {all[0], all[1], all[2], reserve(call["train"].toBool()), unused()};
 }
 
 Results lstm_backward(const Arguments& call) {
   require_reserve(call.tensor("reserve"));
-  const Tensors all = gradients_of(plain_lstm, lstm_inputs(call),
+  const auto forward = [&](const Tensors& in) { return plain_lstm(call, in); };
+  const Tensors all = gradients_of(forward, lstm_inputs(call),
                                    {call.tensor("grad_output"), call.tensor("grad_hy"), call.tensor("grad_cy")});
   return {all[0], all[1], all[2], Tensors(all.begin() + 3, all.end())};
 }

@@ -84,8 +84,8 @@ class ReadyQueue {
   ReadyQueue(const ReadyQueue&) = delete;
   ReadyQueue& operator=(const ReadyQueue&) = delete;
 
-  /// The node's slot, and whether it had none before.
-  std::pair<std::size_t, bool> admit(Node& node);
+  /// The node's slot, which is a free one if it had none.
+  std::size_t admit(Node& node);
   bool empty() const { return waiting_.empty(); }
   /// Null if the node with `id` has no gradient yet.
   const Entry* find(std::uint64_t id) const;

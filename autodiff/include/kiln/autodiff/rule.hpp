@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "kiln/autodiff/gradient_sum.hpp"
 #include "kiln/autodiff/node.hpp"
 #include "kiln/ops/value.hpp"
 
@@ -49,7 +50,7 @@ class Sink {
 
   /// Adds `gradient`, which has the operand's shape, to that of `operand`. Does nothing if it needs none.
   void give(std::size_t operand, Value<B> gradient) const {
-    if (wants(operand)) pass_->add(*(*edges_)[operand], std::move(gradient));
+    if (wants(operand)) sum_for(operand, gradient).add(std::move(gradient));
   }
 
   /// Gives a gradient for only a part of `operand`. `add(sum, part)` returns `sum` with `part`
@@ -57,10 +58,19 @@ class Sink {
   /// `give` would cost that of the operand each time.
   template <class Add>
   void give_part(std::size_t operand, Value<B> part, const Add& add) const {
-    if (wants(operand)) pass_->add_part(*(*edges_)[operand], std::move(part), add);
+    if (wants(operand)) sum_for(operand, part).add_part(std::move(part), add);
+  }
+
+  /// Gives the gradient of a `slice` of `operand`, whose shape, dtype and device are `whole`.
+  void give_slice(std::size_t operand, const op::Slice& slice, const TensorMeta& whole, Value<B> part) const {
+    if (wants(operand)) sum_for(operand, part).add_slice(slice, whole, std::move(part));
   }
 
  private:
+  detail::autodiff::GradientSum<B>& sum_for(std::size_t operand, const Value<B>& gradient) const {
+    return pass_->sum_for(*(*edges_)[operand], gradient);
+  }
+
   detail::autodiff::Pass<B>* pass_;
   const detail::autodiff::Edges* edges_;
 };
@@ -91,7 +101,7 @@ class Pass {
       const std::function<void(std::uint64_t, const Value<B>&)>* on_leaf = nullptr) {
     Pass pass;
     std::vector<LastUse> unreported = on_leaf != nullptr ? last_uses(root) : std::vector<LastUse>();
-    pass.add(root, std::move(seed));
+    pass.sum_of(root).add(std::move(seed));
     std::map<std::uint64_t, Value<B>> found;
     while (!pass.ready_.empty()) {
       const auto [node, slot] = pass.ready_.take();
@@ -100,55 +110,32 @@ class Pass {
         found.emplace_hint(found.begin(), node->id(), std::move(grad));
       } else if (node->keeps_gradient()) {
         found.emplace_hint(found.begin(), node->id(), grad);
-        pass.add(*node->inputs()[0], std::move(grad));
+        pass.sum_of(*node->inputs()[0]).add(std::move(grad));
       } else {
         const Node::Use use(*node, keep_graph);
         pass.run_backward_of(*node, use.closure(), std::move(grad));
         for (; on_leaf != nullptr && !unreported.empty() && unreported.back().node >= node->id();
              unreported.pop_back()) {
           if (const auto* leaf = pass.ready_.find(unreported.back().leaf))
-            (*on_leaf)(leaf->node->id(), Sum(pass.slots_[leaf->slot]).take());
+            (*on_leaf)(leaf->node->id(), GradientSum<B>(pass.slots_[leaf->slot]).take());
         }
       }
     }
     return found;
   }
 
-  void add(Node& node, Value<B> gradient) {
-    add_part(node, std::move(gradient), [](std::optional<Value<B>> sum, Value<B> whole) {
-      return sum ? std::move(*sum) + std::move(whole) : std::move(whole);
-    });
-  }
-
-  template <class Add>
-  void add_part(Node& node, Value<B> part, const Add& add) {
-    if (watched_) watched_->template show_result<B>(part);
-    const auto [slot, is_first] = ready_.admit(node);
-    if (slot == slots_.size()) slots_.emplace_back();
-    Sum& sum = slots_[slot];
-    if (is_first) {
-      sum = {add(std::nullopt, std::move(part))};
-      return;
-    }
-    if (is_half_width(part.dtype())) {
-      sum.narrow = part.dtype();
-      sum.total = sum.total.widened();
-      part = part.widened();
-    }
-    sum.total = add(std::move(sum.total), std::move(part));
+  /// The sum that `gradient` is about to join. A watcher is shown it.
+  GradientSum<B>& sum_for(Node& node, const Value<B>& gradient) {
+    if (watched_) watched_->template show_result<B>(gradient);
+    return sum_of(node);
   }
 
  private:
-  /// The sum of a node's gradients so far. 16-bit ones are added in f32, since a weight used in a loop gets very many.
-  struct Sum {
-    Value<B> total;
-    std::optional<DType> narrow = {};
-
-    Value<B> take() {
-      Value<B> taken = std::move(total);
-      return narrow ? taken.cast(*narrow) : std::move(taken);
-    }
-  };
+  GradientSum<B>& sum_of(Node& node) {
+    const std::size_t slot = ready_.admit(node);
+    if (slot == slots_.size()) slots_.emplace_back();
+    return slots_[slot];
+  }
 
   void run_backward_of(const Node& node, const Closure& closure, Value<B> grad) {
     if (closure.site) watched_.emplace(closure.site.get()).template show_operand<B>(grad);
@@ -158,7 +145,7 @@ class Pass {
 
   std::optional<WatchedOp> watched_;
   ReadyQueue ready_;
-  std::vector<Sum> slots_;
+  std::vector<GradientSum<B>> slots_;
 };
 
 }  // namespace detail::autodiff

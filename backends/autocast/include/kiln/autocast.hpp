@@ -21,6 +21,10 @@ concept MadeOfLowerable =
     OfAnyRank<O, op::ConvTranspose> || is_one_of<O, op::Matmul, op::LinearCrossEntropy, op::TfConv3d,
                                                  op::TfConv3dBackpropInput, op::TfConv3dBackpropFilter>;
 
+/// A backend whose f32 tensors may have 16 bits in memory.
+template <class B>
+concept HoldsNarrow = requires(Primitive<B> x) { B::held_in(DType::bf16, x); };
+
 }  // namespace detail
 
 /// Mixed precision, like `torch.autocast`: train on `Autodiff<Autocast<B>>`. Matrix products, convs and attention round
@@ -86,10 +90,23 @@ struct Autocast {
     return B::call_aten(call, std::move(tensors));
   }
 
+  static Primitive rounded_operand(Primitive x, SymInt terms)
+    requires detail::HoldsNarrow<B>
+  {
+    const DType narrow = dtype();
+    if (narrow == DType::f32 || meta(x).dtype != DType::f32 || terms < shortest_sum) return x;
+    return B::held_in(narrow, std::move(x));
+  }
+
   /// For `AnyBackend`. The other ops keep the kernels that the library of `B` has compiled.
   static detail::Runner runner() {
     detail::Runner kernels = detail::runner_of<B>();
     kernels.product_dtype = dtype;
+    if constexpr (detail::HoldsNarrow<B>) {
+      kernels.rounded_operand = [](detail::AnyHandle x, SymInt terms) {
+        return detail::wrapped<B>(rounded_operand(detail::unwrapped<B>(std::move(x)), terms));
+      };
+    }
     const auto lower = [&]<class O>(std::type_identity<O>) {
       if constexpr (detail::Lowerable<O> || detail::MadeOfLowerable<O>) kernels.set_kernel<Autocast, O>();
     };
@@ -100,9 +117,10 @@ struct Autocast {
 
  private:
   /// A short sum gains nothing, and is often no layer at all: positions times frequencies, say, which bf16 would ruin.
+  static constexpr std::int64_t shortest_sum = 16;
+
   template <class O>
   static bool is_worth_lowering(const Primitive& first, const auto&...) {
-    constexpr std::int64_t shortest_sum = 16;
     return meta(first).dtype == DType::f32 && (!detail::AnyProduct<O> || meta(first).shape.size(-1) >= shortest_sum);
   }
 

@@ -22,15 +22,19 @@ namespace kiln {
 
 namespace detail::libtorch {
 
+/// How a tensor is held. A narrow one has 16 bits but stands for one in f32, and is widened for each kernel that needs
+/// that.
+enum class Width : std::uint8_t { full, narrow, narrow_sum };
+
 /// One reference to an `at::Tensor`, which needs none of LibTorch's headers.
 class Handle {
  public:
   Handle() = default;
   Handle(const Handle& other);
-  Handle(Handle&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)), is_narrow_(other.is_narrow_) {}
+  Handle(Handle&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)), width_(other.width_) {}
   Handle& operator=(Handle other) noexcept {
     std::swap(impl_, other.impl_);
-    is_narrow_ = other.is_narrow_;
+    width_ = other.width_;
     return *this;
   }
   ~Handle() {
@@ -45,15 +49,19 @@ class Handle {
   void drop() noexcept;
 
   void* impl_ = nullptr;
-  /// The tensor has 16 bits, but stands for one in f32, and is widened for each kernel that needs that.
-  bool is_narrow_ = false;
+  Width width_ = Width::full;
 };
 
 /// A tensor of 16-bit floats as one in f32, without a copy. Any other stays as it is.
 Handle widened_lazily(Handle x);
+/// The reverse: the tensor with the dtype in which it is held.
+Handle as_held(Handle x);
 
 /// Whether ATen's kernels for whole layers take the input `x`.
 bool suits_fused_kernels(const Handle& x);
+
+/// Whether the matrix `x` lies in memory column by column.
+bool is_transposed(const Handle& x);
 
 /// Whether this processor has instructions that multiply in bf16.
 bool has_cpu_bf16();
@@ -137,6 +145,7 @@ struct LibTorch
   /// For `memory_of`.
   static MemoryView lend(Primitive x);
   /// \cond
+  static Primitive held_in(DType narrow, Primitive x);
   static bool has_aten(std::string_view operator_name);
   static std::vector<Primitive> call_aten(const detail::AtenCall& call, std::vector<Primitive> tensors);
   /// \endcond
@@ -213,11 +222,10 @@ struct LibTorch
   static Primitive run(const op::RmsNorm& op, Primitive x, Primitive weight);
   static std::array<Primitive, 2> run(const op::RmsNormBackward& op, Primitive x, Primitive weight, Primitive grad);
   static Primitive run(const op::Rope& op, Primitive x, Primitive positions);
-  static std::array<Primitive, 2> run(const detail::FusedLstm& op, Primitive x, Primitive initial, Primitive weight_ih,
-                                      Primitive weight_hh, Primitive bias);
-  static std::array<Primitive, 5> run(const detail::FusedLstmBackward& op, Primitive x, Primitive initial,
-                                      Primitive weight_ih, Primitive weight_hh, Primitive bias, Primitive workspace,
-                                      Primitive grad);
+  static std::array<Primitive, 2> run(const detail::FusedLstm& op, Primitive x, Primitive initial,
+                                      std::vector<Primitive> weights);
+  static std::vector<Primitive> run(const detail::FusedLstmBackward& op, Primitive x, Primitive initial,
+                                    std::vector<Primitive> weights, Primitive workspace, Primitive grad);
 
   static Primitive run(const op::NllLoss& op, Primitive x, Primitive labels, std::optional<Primitive> weight);
   static Primitive run(const op::NllLossBackward& op, Primitive x, Primitive labels, Primitive grad,
@@ -235,8 +243,9 @@ auto LibTorch::run(const detail::Lowered<O>& lowered, Primitive first, Rest... r
   if constexpr (!detail::AnyRecurrence<O>) {
     // A GPU is limited by its memory's bandwidth between products, so it leaves their results in 16 bits.
     if (meta(first).device.type == DeviceType::cuda) {
+      const auto held = [](auto& x) { return detail::map_operand(detail::libtorch::as_held, std::move(x)); };
       return detail::map_operand(detail::libtorch::widened_lazily,
-                                 lowered.template on_narrowed<LibTorch>(std::move(first), std::move(rest)...));
+                                 lowered.template on_narrowed<LibTorch>(held(first), held(rest)...));
     }
   }
   const bool gains = (detail::AnyProduct<O> || detail::AnyConv<O>) && detail::libtorch::has_cpu_bf16();

@@ -112,14 +112,41 @@ struct RecurrentFields {
     return in_layer(*this, [&]() -> nn::RecurrentResult<B, State> {
       if (options.batch_first) x = transpose(std::move(x), 0, 1);
       const Tensor<B, 3> first = joined_state(initial, x);
-      const auto is_valid = lengths ? std::optional(valid_steps(*lengths, x)) : std::nullopt;
-      std::vector<Tensor<B, 2>> last;
-      x = run_layer(0, x, lookup, first, is_valid, last);
-      for (std::int64_t layer = 1; layer < options.num_layers; ++layer)
-        x = run_layer(layer, dropout.forward(std::move(x)), std::nullopt, first, is_valid, last);
-      if (is_valid) x = where(unsqueeze(*is_valid, 2), x, 0);
-      return {options.batch_first ? transpose(std::move(x), 0, 1) : std::move(x), parted_state(stack(last))};
+      auto [output, last] = output_and_last_state(std::move(x), first, lengths, lookup);
+      return {options.batch_first ? transpose(std::move(output), 0, 1) : std::move(output), parted_state(last)};
     });
+  }
+
+  std::array<Tensor<B, 3>, 2> output_and_last_state(Tensor<B, 3> x, const Tensor<B, 3>& first,
+                                                    const std::optional<Tensor<B, 1, Int>>& lengths,
+                                                    const std::optional<Lookup>& lookup) const {
+    if constexpr (is_lstm && RunsFusedKernels<B>) {
+      if (!lengths && takes_fused_kernels<B>(x.primitive())) return run_fused(x, first);
+    }
+    const auto is_valid = lengths ? std::optional(valid_steps(*lengths, x)) : std::nullopt;
+    std::vector<Tensor<B, 2>> last;
+    x = run_layer(0, x, lookup, first, is_valid, last);
+    for (std::int64_t layer = 1; layer < options.num_layers; ++layer)
+      x = run_layer(layer, dropout.forward(std::move(x)), std::nullopt, first, is_valid, last);
+    if (is_valid) x = where(unsqueeze(*is_valid, 2), x, 0);
+    return {std::move(x), stack(last)};
+  }
+
+  std::array<Tensor<B, 3>, 2> run_fused(const Tensor<B, 3>& x, const Tensor<B, 3>& first) const {
+    std::vector<Primitive<B>> all;
+    for (const RecurrentWeights<B>& own : weights) {
+      all.insert(all.end(), {own.weight_ih.get().primitive(), own.weight_hh.get().primitive(),
+                             bias_or_zeros(own.bias_ih, x).primitive(), bias_or_zeros(own.bias_hh, x).primitive()});
+    }
+    std::function<Value<B>(Value<B>)> between;
+    if (dropout.mode.training && dropout.options.p != 0)
+      between = [&](Value<B> y) -> Value<B> { return dropout.forward(Tensor<B, 3>(std::move(y))).primitive(); };
+    const auto [output, last] = fused_lstm<B>(x.primitive(), first.primitive(), all, options.directions(), between);
+    return {Tensor<B, 3>(output), Tensor<B, 3>(last)};
+  }
+
+  Tensor<B, 1> bias_or_zeros(const std::optional<nn::Parameter<B, 1>>& bias, const Tensor<B, 3>& x) const {
+    return bias ? bias->get() : Tensor<B, 1>::zeros({gates_of(Kind) * options.hidden_size}, x.options());
   }
 
   std::vector<RecurrentWeights<B>> first_weights() const {
@@ -181,18 +208,7 @@ struct RecurrentFields {
       const RecurrentWeights<B>& own = weights[index];
       const op::Recurrence op{options.nonlinearity == nn::Nonlinearity::relu ? CellKind::rnn_relu : Kind,
                               direction == 1};
-      const Tensor<B, 1> bias =
-          own.bias_hh ? own.bias_hh->get() : Tensor<B, 1>::zeros({own.weight_hh.size(0)}, x.options());
-      if constexpr (is_lstm && RunsFusedKernels<B>) {
-        if (!is_valid && takes_fused_kernels<B>(x.primitive())) {
-          const auto fused = call_untyped<B>(FusedLstm{op.reverse}, x, select(first, 0, index), own.weight_ih.get(),
-                                             own.weight_hh.get(), own.bias_ih ? own.bias_ih->get() + bias : bias);
-          const auto [output, state] = outputs_and_state<B>(fused[0], op.reverse);
-          outputs.emplace_back(output);
-          last.emplace_back(state);
-          continue;
-        }
-      }
+      const Tensor<B, 1> bias = bias_or_zeros(own.bias_hh, x);
       Tensor<B, 3> gates = lookup ? embedding(lookup->ids, linear(lookup->table, own.weight_ih, own.bias_ih))
                                   : linear(x, own.weight_ih, own.bias_ih);
       const Tensor<B, 3> states(std::get<0>(

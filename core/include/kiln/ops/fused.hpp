@@ -1,32 +1,36 @@
 #pragma once
 
+#include <functional>
+
 #include "kiln/ops/backend.hpp"
 
-/// A whole LSTM layer as one kernel, for a backend whose library has one. What such a kernel saves for its backward
+/// A whole LSTM as one kernel, for a backend whose library has one. What such a kernel saves for its backward
 /// pass has no documented shape, so these ops have no decomposition and never stand in a graph.
 namespace kiln::detail {
 
-/// For `x` [T, N, E] and `initial` [N, 2 H], it returns [T + 1, N, H], which is h after each step and then the last c,
-/// and the kernel's workspace.
+/// `torch.lstm` without dropout, on `x` [T, N, E]. `initial` [layers * directions, N, 2 H] has h and c side by side,
+/// and `weights` are PyTorch's four for each layer and direction. Only one result can have a gradient, so the first is
+/// the output and then the last state, both flattened. The second is the kernel's workspace.
 struct FusedLstm {
   static constexpr std::string_view name = "lstm";
   static constexpr Gradient gradient = Gradient::rule;
-  bool reverse = false;
+  static constexpr std::int64_t weights_each = 4;
+  std::int64_t directions = 1;
   bool keeps_workspace = false;
 
-  static std::array<TensorMeta, 2> infer(const TensorMeta& x, const TensorMeta& initial, const TensorMeta& weight_ih,
-                                         const TensorMeta& weight_hh, const TensorMeta& bias);
+  std::array<TensorMeta, 2> infer(const TensorMeta& x, const TensorMeta& initial,
+                                  const std::vector<TensorMeta>& weights) const;
 };
 
-/// The gradients of the five operands of `FusedLstm`.
+/// The gradients of the operands of `FusedLstm`, in one list.
 struct FusedLstmBackward {
   static constexpr std::string_view name = "lstm_backward";
   static constexpr Gradient gradient = Gradient::none;
 
-  static std::array<TensorMeta, 5> infer(const TensorMeta& x, const TensorMeta& initial, const TensorMeta& weight_ih,
-                                         const TensorMeta& weight_hh, const TensorMeta& bias,
-                                         const TensorMeta& /*workspace*/, const TensorMeta& /*grad*/) {
-    return {x, initial, weight_ih, weight_hh, bias};
+  static std::vector<TensorMeta> infer(const TensorMeta& x, const TensorMeta& initial, std::vector<TensorMeta> weights,
+                                       const TensorMeta& /*workspace*/, const TensorMeta& /*grad*/) {
+    weights.insert(weights.begin(), {x, initial});
+    return weights;
   }
 };
 
@@ -46,10 +50,25 @@ bool takes_fused_kernels(const Primitive<B>& x) {
     return suits_fused_kernels(B::inner(x));
 }
 
-/// The first result of `FusedLstm` as h after each step, and the last h and c side by side.
+/// The output [T, N, directions * H] and the last state of `FusedLstm`. A GPU runs the layers of one call side by side,
+/// so they are called in turn only if there is a `dropout` to go between them.
 template <class B>
-std::array<Value<B>, 2> outputs_and_state(const Value<B>& fused, bool reverse) {
-  return {fused.slice(0, 0, -1), Value<B>::concat({select(fused, 0, reverse ? 0 : -2), select(fused, 0, -1)}, 1)};
+std::array<Value<B>, 2> fused_lstm(Value<B> x, const Value<B>& initial, const std::vector<Primitive<B>>& weights,
+                                   std::int64_t directions, const std::function<Value<B>(Value<B>)>& dropout) {
+  const std::int64_t all = std::ssize(weights) / FusedLstm::weights_each;
+  const std::int64_t in_each_call = dropout ? directions : all;
+  std::vector<Value<B>> states;
+  for (std::int64_t first = 0; first < all; first += in_each_call) {
+    if (first > 0) x = dropout(std::move(x));
+    const auto own =
+        std::span(weights).subspan(first * FusedLstm::weights_each, in_each_call * FusedLstm::weights_each);
+    const Value<B> state = initial.slice(0, first, first + in_each_call);
+    const Value<B> both = apply_checked<B>(FusedLstm{directions}, x, state, std::vector(own.begin(), own.end()))[0];
+    const Shape output = x.shape().with(2, directions * state.size(2) / 2);
+    x = both.slice(0, 0, output.numel()).reshape(output);
+    states.push_back(both.slice(0, output.numel(), both.size(0)).reshape(state.shape()));
+  }
+  return {std::move(x), Value<B>::concat(states, 0)};
 }
 
 }  // namespace kiln::detail

@@ -16,6 +16,16 @@ concept AnyConv = OfAnyRank<O, op::Conv, op::ConvBackwardInput, op::ConvBackward
 template <class O>
 concept AnyRecurrence = is_one_of<O, op::Recurrence, op::RecurrenceBackward>;
 
+/// `x` as a product that sums over `terms` will round it, if `B` can hold it so. A gradient rule calls this on what it
+/// gives to several products, which is then rounded once and saved in 16 bits.
+template <class B>
+Value<B> rounded_operand(Value<B> x, SymInt terms) {
+  if constexpr (requires { B::rounded_operand(std::move(x), terms); })
+    return B::rounded_operand(std::move(x), terms);
+  else
+    return x;
+}
+
 /// An op on f32 tensors that may multiply in the 16-bit `dtype`, which is how `Autocast` hands it to a backend. A
 /// backend that has no `run` for this gets `with_casts`.
 template <class O>
@@ -52,7 +62,7 @@ struct Lowered {
       return [this, place](Primitive<B> given) -> Primitive<B> {
         Value<B> x = std::move(given);
         const bool is_log_sums = std::same_as<O, op::AttentionBackward> && place == 4;
-        if (is_log_sums || !is_float(x.dtype())) return x;
+        if (is_log_sums || !is_float(x.dtype()) || x.dtype() == dtype) return x;
         return is_stand_in(place) ? Value<B>::stand_in(x.meta().with(dtype)) : x.cast(dtype);
       };
     };

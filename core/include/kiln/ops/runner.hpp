@@ -78,7 +78,9 @@ struct Runner {
   AnyHandle (*check_indices)(const IndexRange& range, AnyHandle indices) = nullptr;
 
   // These are null for a backend without such kernels.
+  AnyHandle (*rounded_operand)(AnyHandle x, SymInt terms) = nullptr;
   bool (*suits_fused_kernels)(const AnyHandle& x) = nullptr;
+  bool (*is_transposed)(const AnyHandle& x) = nullptr;
   std::int64_t (*list_capacity)(const AnyHandle& x) = nullptr;
   AnyHandles (*add_scaled_each)(AnyHandles a, double scale, AnyHandles b) = nullptr;
   std::array<AnyHandles, 3> (*adam_step_each)(const op::AdamStep& op, std::array<AnyHandles, 4> operands) = nullptr;
@@ -140,6 +142,8 @@ Runner make_runner(TypeList<O...>) {
     runner.set_kernel<B, FusedLstmBackward>();
     runner.suits_fused_kernels = [](const AnyHandle& x) { return takes_fused_kernels<B>(unwrapped<B>(x)); };
   }
+  if constexpr (requires(const Primitive<B>& x) { is_transposed(x); })
+    runner.is_transposed = [](const AnyHandle& x) -> bool { return is_transposed(unwrapped<B>(x)); };
   if constexpr (requires(const Primitive<B>& x) { list_capacity(x); }) add_list_kernels<B>(runner);
   if constexpr (CallsAten<B>) {
     runner.has_aten = [](std::string_view name) { return B::has_aten(name); };

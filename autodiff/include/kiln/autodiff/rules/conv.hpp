@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/autodiff/rule.hpp"
+#include "kiln/ops/lowered.hpp"
 #include "kiln/tensor/conv.hpp"
 
 /// A conv and its two backward ops are each linear in both operands, and the gradients of each are the other two.
@@ -10,6 +11,9 @@ template <class B, std::size_t Axes>
 Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> weight, std::optional<Primitive<B>> bias) {
   using Operand = Tensor<B, Axes + 2>;
   const auto& [stride, padding, dilation, groups] = op.options;
+  const SymInt terms = weight.shape().from(1).sym_numel();
+  x = detail::rounded_operand(std::move(x), terms);
+  weight = detail::rounded_operand(std::move(weight), terms);
   ConvBackward<B, Axes> saved{.input = Operand(needs[1] ? x : Value<B>::stand_in(x.meta())),
                               .weight = Operand(needs[0] ? weight : Value<B>::stand_in(weight.meta())),
                               .stride = stride,
@@ -17,8 +21,8 @@ Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> wei
                               .dilation = dilation,
                               .groups = groups};
   return {apply<B>(op, std::move(x), std::move(weight), std::move(bias)),
-          [saved = std::move(saved)](Value<B> untyped, Sink<B> sink) {
-            const Operand grad(std::move(untyped));
+          [saved = std::move(saved), terms](Value<B> untyped, Sink<B> sink) {
+            const Operand grad(detail::rounded_operand(std::move(untyped), terms));
             if (sink.wants(1)) sink.give(1, saved.weight_gradient(grad).primitive());
             if (sink.wants(2)) sink.give(2, saved.bias_gradient(grad).primitive());
             if (sink.wants(0)) sink.give(0, saved.input_gradient(grad).primitive());

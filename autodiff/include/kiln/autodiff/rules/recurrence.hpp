@@ -28,13 +28,12 @@ Recorded<B, 2> rule(const op::Recurrence& op, Needs, const Value<B>& inputs, con
 }
 
 template <class B>
-Recorded<B, 2> rule(const detail::FusedLstm& op, Needs, const Value<B>& x, const Value<B>& initial,
-                    const Value<B>& weight_ih, const Value<B>& weight_hh, const Value<B>& bias) {
-  const auto results = apply<B>(detail::FusedLstm{.reverse = op.reverse, .keeps_workspace = true}, x, initial,
-                                weight_ih, weight_hh, bias);
+Recorded<B, 2> rule(detail::FusedLstm op, Needs, const Value<B>& x, const Value<B>& initial,
+                    const std::vector<Primitive<B>>& weights) {
+  op.keeps_workspace = true;
+  const auto results = apply<B>(op, x, initial, weights);
   return {results, [=, workspace = results[1]](Value<B> grad, Sink<B> sink) {
-            auto gradients = apply<B>(detail::FusedLstmBackward{}, x, initial, weight_ih, weight_hh, bias, workspace,
-                                      std::move(grad));
+            auto gradients = apply<B>(detail::FusedLstmBackward{}, x, initial, weights, workspace, std::move(grad));
             for (std::size_t i = 0; i < gradients.size(); ++i) sink.give(i, std::move(gradients[i]));
           }};
 }

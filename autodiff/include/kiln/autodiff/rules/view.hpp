@@ -27,12 +27,8 @@ Recorded<B> rule(const op::Expand& op, Needs, Value<B> x) {
 template <class B>
 Recorded<B> rule(const op::Slice& op, Needs, Value<B> x) {
   const TensorMeta whole = x.meta();
-  return {apply<B>(op, std::move(x)), [op, whole](Value<B> grad, Sink<B> sink) {
-            sink.give_part(0, std::move(grad), [&](std::optional<Value<B>> sum, Value<B> part) -> Value<B> {
-              if (sum) part = std::move(part) + Value<B>(apply<B>(op, *sum));
-              return apply<B>(op::SliceAssign{op}, sum ? std::move(*sum) : Value<B>::full(whole, 0), std::move(part));
-            });
-          }};
+  return {apply<B>(op, std::move(x)),
+          [op, whole](Value<B> grad, Sink<B> sink) { sink.give_slice(0, op, whole, std::move(grad)); }};
 }
 
 template <class B>

@@ -50,17 +50,6 @@ Arrays recurrence(CellKind kind, const Array& gates, const Arrays& first, const 
   return results;
 }
 
-/// The same through the one kernel that some backends have for an LSTM.
-Arrays fused_lstm(const Array& x, const Arrays& first, const Array& weight_ih, const Array& weight_hh,
-                  const Array& bias, bool reverses) {
-  const auto fused = apply_checked<AnyBackend>(FusedLstm{reverses}, x, joined_state(first, CellKind::lstm), weight_ih,
-                                               weight_hh, bias);
-  const auto [outputs, state] = outputs_and_state<Interpreted>(fused[0], reverses);
-  Arrays results{outputs};
-  add_state_parts(state, CellKind::lstm, results);
-  return results;
-}
-
 /// The same for an LSTM with `proj_size`, which has no op, and so goes step by step.
 Arrays projected_lstm(const Array& gates, const Arrays& first, const Array& weight, const Array& bias,
                       const Array& projection, bool reverses) {
@@ -80,6 +69,24 @@ Arrays projected_lstm(const Array& gates, const Arrays& first, const Array& weig
   return {Array::stack(outputs, 0), h, c};
 }
 
+/// All layers of an LSTM, through the one kernel that some backends have for them.
+Arrays fused_layers(const Array& x, const Arrays& initial, const Arrays& weights, bool has_biases,
+                    std::int64_t directions, double dropout_p) {
+  AnyHandles all;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    all.push_back(weights[i]);
+    if (!has_biases && i % 2 == 1) all.insert(all.end(), 2, filled({weights[i].size(0)}, 0, x.dtype()));
+  }
+  using Plain = Value<AnyBackend>;
+  std::function<Plain(Plain)> between;
+  if (dropout_p != 0) between = [&](const AnyHandle& y) { return AnyHandle(dropped_out(y, dropout_p)); };
+  const AnyHandle first = joined_state(initial, CellKind::lstm);
+  const auto [output, last] = fused_lstm<AnyBackend>(AnyHandle(x), first, all, directions, between);
+  Arrays results{AnyHandle(output)};
+  add_state_parts(AnyHandle(last), CellKind::lstm, results);
+  return results;
+}
+
 template <CellKind Kind>
 Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weights, bool has_biases, std::int64_t layers,
                         double dropout_p, bool train, bool is_bidirectional, bool is_batch_first) {
@@ -91,9 +98,15 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
               std::ssize(weights) / (directions * each) == layers,
           "there are {} weights for {} layers", weights.size(), layers);
   if (is_batch_first) x = x.transpose(0, 1);
+  const bool drops = layers > 1 && call.trains(train);
+  if (Kind == CellKind::lstm && !projects && Interpreted::takes_fused_lstm(x)) {
+    Arrays results = fused_layers(x, initial, weights, has_biases, directions, drops ? dropout_p : 0);
+    if (is_batch_first) results[0] = results[0].transpose(0, 1);
+    return results;
+  }
   std::vector<Arrays> last(initial.size());
   for (std::int64_t layer = 0; layer < layers; ++layer) {
-    if (layer > 0 && call.trains(train)) x = dropped_out(x, dropout_p);
+    if (layer > 0 && drops) x = dropped_out(x, dropout_p);
     Arrays outputs;
     for (const bool reverses : {false, true}) {
       if (reverses && !is_bidirectional) break;
@@ -101,14 +114,9 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
       const Array* own = &weights[place * each];
       const Array bias = has_biases ? own[3] : filled({own[1].size(0)}, 0, x.dtype());
       const Arrays first = map_operand([&](const Array& part) { return select(part, 0, place); }, initial);
-      Arrays made;
-      if (Kind == CellKind::lstm && !projects && Interpreted::takes_fused_lstm(x)) {
-        made = fused_lstm(x, first, own[0], own[1], has_biases ? own[2] + bias : bias, reverses);
-      } else {
-        const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
-        made = projects ? projected_lstm(gates, first, own[1], bias, own[each - 1], reverses)
-                        : recurrence(Kind, gates, first, own[1], bias, reverses);
-      }
+      const Array gates = run(op::Linear{}, x, own[0], handle_of(has_biases ? MaybeArray(own[2]) : std::nullopt));
+      const Arrays made = projects ? projected_lstm(gates, first, own[1], bias, own[each - 1], reverses)
+                                   : recurrence(Kind, gates, first, own[1], bias, reverses);
       outputs.push_back(made[0]);
       for (std::size_t part = 0; part < last.size(); ++part) last[part].push_back(made[part + 1]);
     }
