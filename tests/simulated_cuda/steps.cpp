@@ -56,7 +56,7 @@ TEST_CASE("a step of ResNet-50 never waits, and its batch norms are cuDNN's", "[
   const RunningOn gpu(Device::cuda(), is_mixed ? DType::bf16 : DType::f32);
   const Counts counts = counts_of_step<Tensor<Dynamic, 4>>(models::ResNet50<Dynamic>::make({{3, 32, 32}, 5}),
                                                            TensorData::full({2, 3, 32, 32}, 1, DType::f32));
-  check_within(counts, is_mixed ? Limits{1188, 229, 2} : Limits{854, 0, 2});
+  check_within(counts, is_mixed ? Limits{707, 62, 2} : Limits{642, 0, 2});
   // ATen has no use for cuDNN's batch norm in bf16.
   check_both_passes(counts, is_mixed ? "native_batch_norm" : "cudnn_batch_norm", 53);
 }
@@ -66,7 +66,7 @@ TEST_CASE("a step of GPT-2 with dropout has one fused attention for each layer, 
   const RunningOn gpu(Device::cuda(), is_mixed ? DType::bf16 : DType::f32);
   const auto model = models::Gpt2<Dynamic>::make({.vocab_size = 32, .n_embd = 32, .n_layer = 2, .n_head = 2});
   const Counts counts = counts_of_step<Ids>(model, random_ids({1, 600}, 32));
-  check_within(counts, is_mixed ? Limits{189, 67, 3} : Limits{124, 0, 3});
+  check_within(counts, is_mixed ? Limits{141, 34, 3} : Limits{106, 0, 3});
   check_both_passes(counts, is_mixed ? flash : efficient, 2);
 }
 
@@ -80,7 +80,7 @@ TEST_CASE("a step of Llama has fused attention with grouped heads, and fused nor
                                                    .num_attention_heads = 4,
                                                    .num_key_value_heads = 2});
   const Counts counts = counts_of_step<Ids>(model, random_ids({2, 20}, 32));
-  check_within(counts, is_mixed ? Limits{231, 83, 4} : Limits{156, 0, 4});
+  check_within(counts, is_mixed ? Limits{186, 37, 4} : Limits{156, 0, 4});
   check_both_passes(counts, is_mixed ? flash : efficient, 2);
   CHECK(counts.of("_fused_rms_norm_backward") == 5);
 }
@@ -88,7 +88,7 @@ TEST_CASE("a step of Llama has fused attention with grouped heads, and fused nor
 TEST_CASE("a step of the LSTM is one call to cuDNN for both layers, at any length", "[cuda]") {
   const RunningOn gpu(Device::cuda());
   const Counts counts = counts_of_step<Ids>(models::Lstm<Dynamic>::make({32, 16, 16}), random_ids({2, 100}, 32));
-  check_within(counts, {52, 0, 2});
+  check_within(counts, {36, 0, 2});
   check_both_passes(counts, "_cudnn_rnn", 1);
 }
 

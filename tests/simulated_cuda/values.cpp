@@ -104,6 +104,14 @@ TEST_CASE("both passes of a linear layer round its input, its weight and its gra
   CHECK(take_counts().casts == 3);
 }
 
+TEST_CASE("a batch that goes to a GPU in pieces arrives whole", "[cuda]") {
+  const auto x = reshape(arange<Base, Float>(5'000'001), {3, -1});
+  take_counts();
+  const auto uploaded = x.to(Device::cuda());
+  CHECK(take_counts().uploads == 3);
+  CHECK(uploaded.data() == x.data());
+}
+
 TEST_CASE("the square of a product in f16 does not overflow", "[cuda]") {
   const RunningOn gpu(Device::cuda(), DType::f16);
   const auto y = linear(Tensor<Dynamic, 2>::full({1, 16}, 20), Tensor<Dynamic, 2>::ones({1, 16}));

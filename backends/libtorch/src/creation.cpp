@@ -28,12 +28,11 @@ at::Tensor upload(const at::Tensor& host, at::Device device) {
   const at::Tensor staged = at::empty_like(host, host.options().pinned_memory(true));
   at::Tensor uploaded = at::empty_like(staged, host.options().device(device));
   // A large batch goes in pieces, so that one is on its way while the next is staged.
-  constexpr std::int64_t piece_bytes = 8 << 20;
-  const std::int64_t pieces = host.is_contiguous() ? 1 + host.numel() * host.element_size() / piece_bytes : 1;
-  for (std::int64_t i = 0; i < pieces; ++i) {
-    const auto piece = [&](const at::Tensor& x) { return pieces == 1 ? x : x.flatten().tensor_split(pieces)[i]; };
-    piece(uploaded).copy_(piece(staged).copy_(piece(host)), /*non_blocking=*/true);
-  }
+  const std::int64_t piece = (8 << 20) / host.element_size();
+  const bool is_split = host.is_contiguous() && host.numel() > piece;
+  const auto pieces = [&](const at::Tensor& x) { return is_split ? x.flatten().split(piece) : std::vector{x}; };
+  const auto [from, through, to] = std::tuple(pieces(host), pieces(staged), pieces(uploaded));
+  for (std::size_t i = 0; i < from.size(); ++i) to[i].copy_(through[i].copy_(from[i]), /*non_blocking=*/true);
   if (host.scalar_type() == at::kLong) attach(uploaded, HostCopy{host.clone()});
   return uploaded;
 }

@@ -12,6 +12,8 @@
 #include <ATen/ops/sub.h>
 #include <ATen/ops/where.h>
 
+#include <algorithm>
+
 #include "narrow.hpp"
 
 namespace kiln {
@@ -42,11 +44,12 @@ Width width_of_result(BinaryKind kind, const Handle& a, const Handle& b) {
     return is_narrow(x) && LibTorch::meta(as_held(x)).dtype == DType::bf16;
   };
   if (!is_in_bf16(a) || !is_in_bf16(b)) return Width::full;
+  const Width width = std::max(Access::width(a), Access::width(b));
   // A gate does. A square does not, since it is mostly a norm's.
-  if (kind == BinaryKind::mul && !is_same_tensor(a, b)) return Width::narrow;
-  // One sum, as around a ResNet's block, is rounded no more than its terms are. A chain of sums would lose small terms.
-  const bool is_first_sum = Access::width(a) == Width::narrow && Access::width(b) == Width::narrow;
-  return kind == BinaryKind::add && is_first_sum ? Width::narrow_sum : Width::full;
+  if (kind == BinaryKind::mul && !is_same_tensor(a, b)) return width;
+  // One sum, as around a ResNet's block, is rounded no more than its terms are, but a chain of sums would lose small
+  // terms. An activation ends a chain.
+  return kind == BinaryKind::add && width == Width::narrow ? Width::narrow_sum : Width::full;
 }
 
 }  // namespace

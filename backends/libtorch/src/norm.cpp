@@ -164,6 +164,7 @@ Pair LibTorch::run(const op::RunningStatistics& op, Primitive running_mean, Prim
   return kernel(
       op.name,
       [&](const at::Tensor& old_mean, const at::Tensor& old_variance, const at::Tensor& mu, const at::Tensor& scale) {
+        // That kernel had the same batch and the same eps.
         const auto* forward = attached<BatchNormKernel>(scale);
         const at::Tensor variance = forward != nullptr ? forward->unbiased_variance
                                                        : scale.pow(-2).sub_(op.eps).clamp_min_(0).mul_(op.unbiasing());

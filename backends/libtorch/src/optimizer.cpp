@@ -66,10 +66,11 @@ std::array<Handles, 3> adam_step_each(const op::AdamStep& op, Handles parameters
   return kernel(
       op.name,
       [&](TensorList p, TensorList g, TensorList m, TensorList v) {
-        // The fused kernel ignores strides, so all four tensors need the same ones. The parameter takes those of its
-        // gradient, which come again in each step, such as channels-last from a conv.
+        // The fused kernel ignores strides, so all four tensors need the same ones. A channels-last gradient, as a
+        // conv's is, makes the parameter channels-last too.
         for (std::size_t i = 0; i < p.size(); ++i) {
-          if (g[i].is_non_overlapping_and_dense()) p[i] = with_strides(std::move(p[i]), g[i].strides());
+          if (g[i].dim() >= 3 && g[i].strides() == list_of(channels_last_strides(g[i].sizes())))
+            p[i] = channels_last(std::move(p[i]));
         }
         make_writable(p);
         for (std::size_t i = 0; i < p.size(); ++i) {

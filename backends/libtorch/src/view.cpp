@@ -78,8 +78,9 @@ Handle LibTorch::run(const op::SliceAssign& op, Primitive x, Primitive values) {
 Handle LibTorch::run(const op::Concat& op, std::vector<Primitive> parts) {
   const auto join = [&](std::vector<at::Tensor> all) { return joined(std::move(all), op.dim); };
   if (!std::ranges::all_of(parts, is_narrow)) return kernel(op.name, join, parts);
+  const Width width = std::ranges::max(detail::map_operand(Access::width, parts));
   parts = detail::map_operand(as_held, std::move(parts));
-  return widened_lazily(kernel(op.name, join, parts));
+  return Access::with_width(kernel(op.name, join, parts), width);
 }
 
 Handle LibTorch::run(const op::Flip& op, Primitive x) {

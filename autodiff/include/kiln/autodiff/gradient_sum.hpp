@@ -43,12 +43,17 @@ class GradientSum {
     waiting_->parts.push_back(std::move(part));
   }
 
-  /// The sum, after which this is empty again.
-  Value<B> take() {
+  Value<B> total() {
     if (waiting_) add_waiting();
-    Value<B> taken = *std::exchange(total_, std::nullopt);
-    const std::optional<DType> narrow = std::exchange(narrow_, std::nullopt);
-    return narrow ? taken.cast(*narrow) : std::move(taken);
+    return narrow_ ? total_->cast(*narrow_) : *total_;
+  }
+
+  /// The total, after which this is empty again.
+  Value<B> take() {
+    Value<B> taken = total();
+    total_.reset();
+    narrow_.reset();
+    return taken;
   }
 
  private:

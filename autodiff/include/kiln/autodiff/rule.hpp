@@ -117,7 +117,7 @@ class Pass {
         for (; on_leaf != nullptr && !unreported.empty() && unreported.back().node >= node->id();
              unreported.pop_back()) {
           if (const auto* leaf = pass.ready_.find(unreported.back().leaf))
-            (*on_leaf)(leaf->node->id(), GradientSum<B>(pass.slots_[leaf->slot]).take());
+            (*on_leaf)(leaf->node->id(), pass.slots_[leaf->slot].total());
         }
       }
     }

@@ -23,7 +23,7 @@ namespace kiln {
 namespace detail::libtorch {
 
 /// How a tensor is held. A narrow one has 16 bits but stands for one in f32, and is widened for each kernel that needs
-/// that.
+/// that. `narrow_sum` marks one that a sum has rounded, so that the next sum is made in f32.
 enum class Width : std::uint8_t { full, narrow, narrow_sum };
 
 /// One reference to an `at::Tensor`, which needs none of LibTorch's headers.
@@ -145,6 +145,7 @@ struct LibTorch
   /// For `memory_of`.
   static MemoryView lend(Primitive x);
   /// \cond
+  // On a GPU, `x` rounded and narrow.
   static Primitive held_in(DType narrow, Primitive x);
   static bool has_aten(std::string_view operator_name);
   static std::vector<Primitive> call_aten(const detail::AtenCall& call, std::vector<Primitive> tensors);

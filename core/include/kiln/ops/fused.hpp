@@ -50,14 +50,14 @@ bool takes_fused_kernels(const Primitive<B>& x) {
     return suits_fused_kernels(B::inner(x));
 }
 
-/// The output [T, N, directions * H] and the last state of `FusedLstm`. A GPU runs the layers of one call side by side,
+/// The output [T, N, directions * H] and the last state of `FusedLstm`. A GPU overlaps the layers of one call,
 /// so they are called in turn only if there is a `dropout` to go between them.
 template <class B>
 std::array<Value<B>, 2> fused_lstm(Value<B> x, const Value<B>& initial, const std::vector<Primitive<B>>& weights,
                                    std::int64_t directions, const std::function<Value<B>(Value<B>)>& dropout) {
   const std::int64_t all = std::ssize(weights) / FusedLstm::weights_each;
   const std::int64_t in_each_call = dropout ? directions : all;
-  std::vector<Value<B>> states;
+  std::vector<Primitive<B>> states;
   for (std::int64_t first = 0; first < all; first += in_each_call) {
     if (first > 0) x = dropout(std::move(x));
     const auto own =
@@ -68,7 +68,8 @@ std::array<Value<B>, 2> fused_lstm(Value<B> x, const Value<B>& initial, const st
     x = both.slice(0, 0, output.numel()).reshape(output);
     states.push_back(both.slice(0, output.numel(), both.size(0)).reshape(state.shape()));
   }
-  return {std::move(x), Value<B>::concat(states, 0)};
+  // Even a single state is copied, since a view would keep the whole output alive.
+  return {std::move(x), apply<B>(op::Concat{0}, std::move(states))};
 }
 
 }  // namespace kiln::detail

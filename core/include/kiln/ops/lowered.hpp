@@ -17,7 +17,8 @@ template <class O>
 concept AnyRecurrence = is_one_of<O, op::Recurrence, op::RecurrenceBackward>;
 
 /// `x` as a product that sums over `terms` will round it, if `B` can hold it so. A gradient rule calls this on what it
-/// gives to several products, which is then rounded once and saved in 16 bits.
+/// gives to several products, which is then rounded once and saved in 16 bits. It leaves frozen weights alone,
+/// since those are most of the memory when a model is tuned.
 template <class B>
 Value<B> rounded_operand(Value<B> x, SymInt terms) {
   if constexpr (requires { B::rounded_operand(std::move(x), terms); })

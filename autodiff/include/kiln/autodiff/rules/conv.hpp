@@ -13,7 +13,7 @@ Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> wei
   const auto& [stride, padding, dilation, groups] = op.options;
   const SymInt terms = weight.shape().from(1).sym_numel();
   x = detail::rounded_operand(std::move(x), terms);
-  weight = detail::rounded_operand(std::move(weight), terms);
+  if (needs[1]) weight = detail::rounded_operand(std::move(weight), terms);
   ConvBackward<B, Axes> saved{.input = Operand(needs[1] ? x : Value<B>::stand_in(x.meta())),
                               .weight = Operand(needs[0] ? weight : Value<B>::stand_in(weight.meta())),
                               .stride = stride,
@@ -22,9 +22,9 @@ Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> wei
                               .groups = groups};
   return {apply<B>(op, std::move(x), std::move(weight), std::move(bias)),
           [saved = std::move(saved), terms](Value<B> untyped, Sink<B> sink) {
+            if (sink.wants(2)) sink.give(2, untyped.sum_per_channel());
             const Operand grad(detail::rounded_operand(std::move(untyped), terms));
             if (sink.wants(1)) sink.give(1, saved.weight_gradient(grad).primitive());
-            if (sink.wants(2)) sink.give(2, saved.bias_gradient(grad).primitive());
             if (sink.wants(0)) sink.give(0, saved.input_gradient(grad).primitive());
           }};
 }

@@ -7,7 +7,7 @@ namespace kiln {
 
 namespace detail {
 
-/// As GPT-2's weights do, on a backend that tells.
+/// Whether `matrix` is stored column by column, as GPT-2's weights are. False if the backend cannot tell.
 template <class B>
 bool lies_by_columns(const Value<B>& matrix) {
   if constexpr (requires { is_transposed(matrix); })
@@ -16,7 +16,7 @@ bool lies_by_columns(const Value<B>& matrix) {
     return false;
 }
 
-/// That of a linear layer, laid out as the weight is. An optimizer would otherwise have to transpose one of the two.
+/// The gradient of a linear layer's weight, stored as the weight is, so that an optimizer need not transpose it.
 template <class B>
 Value<B> weight_gradient(const Value<B>& x, const Value<B>& grad, bool by_columns) {
   return by_columns ? matmul(x.transpose(0, 1), grad).transpose(0, 1) : matmul(grad.transpose(0, 1), x);
@@ -28,7 +28,7 @@ template <class B>
 Recorded<B> rule(const op::MatrixProduct& op, Needs needs, Value<B> a, Value<B> b) {
   const SymInt terms = a.size(-1);
   a = detail::rounded_operand(std::move(a), terms);
-  b = detail::rounded_operand(std::move(b), terms);
+  if (needs[1]) b = detail::rounded_operand(std::move(b), terms);
   return {apply<B>(op, a, b), [a_shape = a.shape(), b_shape = b.shape(), a = needs.keep_for(1, a),
                                b = needs.keep_for(0, b)](const Value<B>& exact_grad, Sink<B> sink) {
             const Value<B> grad = detail::rounded_operand(exact_grad, exact_grad.size(-1));
@@ -46,7 +46,6 @@ template <class B>
 Recorded<B> rule(const op::Linear& op, Needs needs, Value<B> x, Value<B> weight, std::optional<Primitive<B>> bias) {
   const SymInt terms = x.size(-1);
   x = detail::rounded_operand(std::move(x), terms);
-  // Frozen weights are most of the memory when a model is tuned, so they get no copy.
   if (needs[1]) weight = detail::rounded_operand(std::move(weight), terms);
   return {apply<B>(op, x, weight, std::move(bias)),
           [shape = x.shape(), by_columns = detail::lies_by_columns(weight), x = needs.keep_for(1, x),
