@@ -4,6 +4,7 @@
 #include <ATen/record_function.h>
 
 #include <cstdlib>
+#include <mutex>
 
 #include "aten.hpp"
 
@@ -39,6 +40,12 @@ void LibTorch::require_device(Device device) {
   detail::require(count > 0, "the device {} is not available: this LibTorch has no CUDA, or it finds no GPU", device);
   detail::require(device.index >= 0 && device.index < count, "the device {} is not available: the last GPU is cuda:{}",
                   device, count - 1);
+  // By default ATen lets cuBLAS add up the parts of a product in 16 bits. Kiln's products sum in f32.
+  static std::once_flag first_use;
+  std::call_once(first_use, [] {
+    at::globalContext().setAllowBF16ReductionCuBLAS(false);
+    at::globalContext().setAllowFP16ReductionCuBLAS(false);
+  });
 }
 
 void LibTorch::sync(Device device) {

@@ -1,5 +1,7 @@
 // Runs each call to a CUDA kernel on the CPU's, and counts it.
 
+#include <ATen/Context.h>
+
 #include <mutex>
 #include <span>
 
@@ -99,8 +101,14 @@ class Call {
     }
   }
 
-  /// Where CUDA's kernels have been seen to differ from the CPU's in more than rounding.
+  /// Where CUDA's kernels have been seen to differ from the CPU's.
   void imitate_real_card() const {
+    if (narrow_dtype_ && !name_.starts_with("convolution")) {
+      const at::Context& context = at::globalContext();
+      const auto sums =
+          narrow_dtype_ == at::kHalf ? context.allowFP16ReductionCuBLAS() : context.allowBF16ReductionCuBLAS();
+      TORCH_CHECK(sums != at::CuBLASReductionOption::AllowReducedPrecisionWithSplitK, "cuBLAS would sum in 16 bits");
+    }
     if (operands_.empty() || operands_[0].on_host.scalar_type() != at::kDouble) return;
     if (name_ == "max_pool2d_with_indices")
       TORCH_CHECK(operands_[0].on_host.suggest_memory_format() == at::MemoryFormat::Contiguous, "misaligned address");
