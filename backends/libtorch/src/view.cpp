@@ -39,10 +39,9 @@ at::Tensor joined(std::vector<at::Tensor> parts, std::int64_t dim) {
   std::vector<std::int64_t> order(first.dim());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) { return first.stride(axis); });
-  std::vector<std::int64_t> place(order.size());
-  for (std::int64_t i = 0; i < first.dim(); ++i) place[order[i]] = i;
+  const Dims places = op::Permute{Dims(order)}.inverse().dims;
   for (at::Tensor& part : parts) part = part.permute(order);
-  return at::cat(parts, place[at::maybe_wrap_dim(dim, first.dim())]).permute(place);
+  return at::cat(parts, places[meta_of(first).shape.axis(dim)]).permute(list_of(places));
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ Arrays recurrent_layers(const Call& call, Array x, Arrays initial, Arrays weight
               std::ssize(weights) / (directions * each) == layers,
           "there are {} weights for {} layers", weights.size(), layers);
   if (is_batch_first) x = x.transpose(0, 1);
-  const bool drops = layers > 1 && call.trains(train);
+  const bool drops = call.trains(train);
   if (Kind == CellKind::lstm && !projects && Interpreted::takes_fused_lstm(x)) {
     Arrays results = fused_layers(x, initial, weights, has_biases, directions, drops ? dropout_p : 0);
     if (is_batch_first) results[0] = results[0].transpose(0, 1);
