@@ -102,7 +102,16 @@ class Prefetcher {
 struct SingleLanes {
   template <class V>
   static HWY_INLINE V multiply_add(V a, V b, V sums) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // GCC also picks the forms that overwrite a factor. The sums then wander through the registers, and some spill.
+    if constexpr (std::is_same_v<hn::TFromV<V>, float>)
+      asm("vfmadd231ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    else
+      asm("vfmadd231pd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    return sums;
+#else
     return hn::MulAdd(a, b, sums);
+#endif
   }
 };
 
