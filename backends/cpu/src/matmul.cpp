@@ -28,20 +28,14 @@ bool multiply_by_dots(const MatrixJob<float>& job) {
   const Matrix<float>& a = job.a;
   const Matrix<float>& b = job.b;
   if (a.rows >= few_rows || a.column_stride != 1 || b.row_stride != 1 || a.columns < 2 * simd().lanes) return false;
+  const Matrix<float> c{job.c, a.rows, b.columns, b.columns, 1};
   constexpr Index group = 16;  // a cache line of the result
   const Index groups = ceil_div(b.columns, group);
   const Index parts = std::min(job.threads, parts_for(groups, a.rows * a.columns * group / 2));
   share_out_in_runs(groups, 2, groups, parts, [&](Index first_group, Index last_group) {
     const Index first = first_group * group;
     const Index last = std::min(b.columns, last_group * group);
-    // The first row brings a few columns into the cache for the others.
-    const Index step = a.rows == 1 ? last - first : group;
-    for (Index j = first; j < last; j += step) {
-      for (Index i = 0; i < a.rows; ++i) {
-        simd().dot_products(std::min(step, last - j), a.columns, a.row(i), b.data + j * b.column_stride,
-                            b.column_stride, job.c + i * b.columns + j);
-      }
-    }
+    multiply_as_dots(a, b.with_columns(first, last - first), c.with_columns(first, last - first));
     for (Index i = 0; i < a.rows; ++i) finish_columns(job, i, first, last - first);
   });
   return true;

@@ -13,11 +13,8 @@ RightMatrix<float> as_right(const Matrix<float>& b, Index columns, Arithmetic ar
 void multiply_with(const Matrix<float>& a, const Matrix<float>& b, const float* packed_b, const Matrix<float>& c,
                    bool accumulates, Arithmetic arithmetic) {
   if (a.rows < rows_worth_packing && packed_b == nullptr) arithmetic = Arithmetic::f32;
-  if (a.rows < rows_worth_packing && packed_b == nullptr && !accumulates && a.column_stride == 1 && b.row_stride == 1) {
-    for (Index i = 0; i < a.rows; ++i)
-      simd().dot_products(c.columns, a.columns, a.row(i), b.data, b.column_stride, c.row(i));
-    return;
-  }
+  if (a.rows < rows_worth_packing && packed_b == nullptr && !accumulates && a.column_stride == 1 && b.row_stride == 1)
+    return multiply_as_dots(a, b, c);
   Product<float>{.a = a.data,
                  .a_rows = {{a.rows}, {a.row_stride}},
                  .a_depth = {{a.columns}, {a.column_stride}},

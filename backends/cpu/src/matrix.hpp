@@ -20,8 +20,22 @@ struct Matrix {
   }
   T* row(Index i) const { return data + i * row_stride; }
   Matrix with_rows(Index first, Index count) const { return {row(first), count, columns, row_stride, column_stride}; }
+  Matrix with_columns(Index first, Index count) const { return transposed().with_rows(first, count).transposed(); }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
+
+/// c = a b on the calling thread, without packing. The rows of `a` and `c` are contiguous, and the columns of `b`.
+inline void multiply_as_dots(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c) {
+  simd().dot_products({.rows = a.rows,
+                       .columns = c.columns,
+                       .depth = a.columns,
+                       .a = a.data,
+                       .a_stride = a.row_stride,
+                       .b = b.data,
+                       .b_stride = b.column_stride,
+                       .c = c.data,
+                       .c_stride = c.row_stride});
+}
 
 /// c = a b, or c += a b, on the calling thread. The rows of `c` are contiguous.
 void multiply_serially(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c, bool accumulates,

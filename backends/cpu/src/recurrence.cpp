@@ -83,7 +83,7 @@ void recur_by_units(const RecurrenceCall& call, const Array& bias, const Array& 
   const Index parts = parts_for(groups, group * call.gates / 2);
   run_in_lockstep(call.steps, parts, [&](Index i, Index part) {
     const Index t = call.op.step_at(i, call.steps);
-    const Matrix<float> previous = call.before(states, i);
+    const Matrix<float> previous = call.hidden_part(call.before(states, i));
     const Matrix<float> inputs = call.at(call.inputs, t);
     const Matrix<float> gates = call.at(from_hidden, t);
     const Index first = groups * part / parts * group;
@@ -93,8 +93,8 @@ void recur_by_units(const RecurrenceCall& call, const Array& bias, const Array& 
       const Index at = first + (i % 2 == 0 ? gate : call.gates - call.width - gate);
       for (Index n = 0; n < call.samples; ++n) {
         for (Index unit = 0; unit < last - first; unit += group) __builtin_prefetch(inputs.row(n) + at + unit);
-        simd().dot_products(last - first, call.width, previous.row(n), weight.row(at), call.width, gates.row(n) + at);
       }
+      multiply_as_dots(previous, weight.with_rows(at, last - first).transposed(), gates.with_columns(at, last - first));
     }
     for (Index n = 0; n < call.samples; ++n) call.advance(i, n, first, last, bias, gates.row(n), states);
   });

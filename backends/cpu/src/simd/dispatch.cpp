@@ -40,6 +40,7 @@ HWY_BEFORE_NAMESPACE();
 #include "simd/channels-inl.hpp"
 #include "simd/depthwise-inl.hpp"
 #include "simd/product-inl.hpp"
+#include "simd/dots-inl.hpp"
 #include "simd/bf16-inl.hpp"
 #include "simd/amx-inl.hpp"
 #include "simd/int8-inl.hpp"

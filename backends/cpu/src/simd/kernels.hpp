@@ -72,6 +72,19 @@ struct PanelProduct {
   Index upcoming_stride = 0;
 };
 
+/// c[i * c_stride + j] = the sum over k of a[i * a_stride + k] * b[j * b_stride + k].
+struct DotProducts {
+  Index rows;
+  Index columns;
+  Index depth;
+  const float* a;
+  Index a_stride;
+  const float* b;
+  Index b_stride;
+  float* c;
+  Index c_stride;
+};
+
 /// The rows that a panel product computes at once.
 inline constexpr Index tile_rows = 6;
 /// The side of one of AMX's registers, and of the block of sums that its product computes at once.
@@ -271,8 +284,7 @@ struct SimdKernels {
   void (*pack_rows)(const float* from, std::span<const Index> offsets, Index columns, float* to);
   void (*product_f32)(const PanelProduct<float>& product);
   void (*product_f64)(const PanelProduct<double>& product);
-  /// c[j] = the sum over k of a[k] * b[j * b_stride + k], for `count` rows of `b`.
-  void (*dot_products)(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c);
+  void (*dot_products)(const DotProducts& products);
 
   /// Rounds to the nearest, and keeps numbers that are too small to be normal.
   void (*to_bf16)(Index count, const float* x, std::uint16_t* y);

@@ -214,27 +214,4 @@ void pack_rows(const float* from, std::span<const Index> offsets, Index columns,
   }
 }
 
-/// Reads each half of `b` in order, which is faster than reading several short rows side by side.
-void dot_products(Index count, Index depth, const float* a, const float* b, Index b_stride, float* c) {
-  constexpr std::size_t chains = 4;
-  const auto total = [](const auto& parts) { return (parts[0] + parts[1]) + (parts[2] + parts[3]); };
-  const Index half = count / 2;
-  for (Index j = 0; j + half < count; ++j) {
-    const std::array rows{b + j * b_stride, b + (j + half) * b_stride};
-    Tile<float, 2, chains> sums;
-    for_each_in_tile<2, chains>([&](auto i, auto v) { sums[i][v] = splat(0); });
-    const auto add_products = [&](std::size_t chain, Index k, Index n) {
-      const Vec left = load(a + k, n);
-      for_each_in_tile<2, 1>(
-          [&](auto i, auto) { sums[i][chain] = hn::MulAdd(left, load(rows[i] + k, n), sums[i][chain]); });
-    };
-    Index k = 0;
-    for (; k + Index{chains} * lanes <= depth; k += Index{chains} * lanes)
-      for_each_in_tile<1, chains>([&](auto, auto v) { add_products(v, k + static_cast<Index>(v) * lanes, lanes); });
-    for (; k < depth; k += lanes) add_products(0, k, depth - k);
-    c[j] = hn::ReduceSum(tag, total(sums[0]));
-    c[j + half] = hn::ReduceSum(tag, total(sums[1]));
-  }
-}
-
 }  // namespace kiln::detail::cpu::HWY_NAMESPACE
