@@ -16,6 +16,9 @@ constexpr Index products_per_task = 1 << 18;
 /// The multiply-adds that take as long as a pass over one element.
 constexpr Index products_per_pass = 16;
 
+/// Narrow panels are deeper than `depth_block`, which saves passes over the result.
+constexpr Index deepest_block = 3 * depth_block;
+
 /// The pieces on which interleaved products take turns. What they read of a conv's input then stays in the L2 cache.
 constexpr Index interleaved_rows = 96;
 constexpr Index interleaved_depth = 128;
@@ -71,6 +74,13 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
   }
 }
 
+/// A deeper block has fewer rows, so that it stays in the L2 cache, unless each block would pack the panels again.
+template <class T>
+Index most_rows(const Product<T>& p, Index depth) {
+  if (p.packed_b == nullptr || depth <= depth_block) return row_block;
+  return row_block * depth_block / depth / tile_rows * tile_rows;
+}
+
 template <class T>
 void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, T* c, const OffsetGrid& c_grid) {
   if constexpr (std::is_same_v<T, float>) {
@@ -78,12 +88,12 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   }
   const Index width = panel_width<T>();
   const Index full_depth = p.b.depth.count();
-  const Index depth_step = depth.step(depth_block);
-  const Index row_step = rows.step(row_block, tile_rows);
+  const Index depth_step = depth.step(std::min(deepest_block, depth_block * widest_panel / simd().panel_width));
+  const Index row_step = rows.step(most_rows(p, depth_step), tile_rows);
   std::array<Index, row_block> a_rows;
   std::array<Index, row_block> c_rows;
-  std::array<Index, depth_block> a_depth;
-  std::array<Index, depth_block> b_depth;
+  std::array<Index, deepest_block> a_depth;
+  std::array<Index, deepest_block> b_depth;
   alignas(64) std::array<float, depth_block * widest_panel> staging;
   T* staged = reinterpret_cast<T*>(staging.data());
   // Packing a panel is worthwhile only if several row tiles read it and it is not in packed layout already.

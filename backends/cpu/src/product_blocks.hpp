@@ -6,7 +6,7 @@
 /// What the f32 and the bf16 product share.
 namespace kiln::detail::cpu {
 
-/// A panel of this depth stays in the L1 cache during the loop over rows, or with wide vectors in L2.
+/// The widest panel of this depth has 64 KiB, and stays in the L2 cache beside a block of rows.
 inline constexpr Index depth_block = 256;
 inline constexpr Index widest_panel = 64;
 /// The padding between the lines of a copied block, in elements.
