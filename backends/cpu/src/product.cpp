@@ -18,6 +18,8 @@ constexpr Index products_per_pass = 16;
 
 /// Narrow panels are deeper than `depth_block`, which saves passes over the result.
 constexpr Index deepest_block = 3 * depth_block;
+/// Up to this many rows, a panel is packed just before its use, while the wait for memory hides behind the one before.
+constexpr Index tallest_block = 2 * row_block;
 
 /// The pieces on which interleaved products take turns. What they read of a conv's input then stays in the L2 cache.
 constexpr Index interleaved_rows = 96;
@@ -77,8 +79,23 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
 /// A deeper block has fewer rows, so that it stays in the L2 cache, unless each block would pack the panels again.
 template <class T>
 Index most_rows(const Product<T>& p, Index depth) {
-  if (p.packed_b == nullptr || depth <= depth_block) return row_block;
-  return row_block * depth_block / depth / tile_rows * tile_rows;
+  if (p.packed_b == nullptr && !p.b.in_bf16) return tallest_block;
+  return row_block * depth_block / std::max(depth, depth_block) / tile_rows * tile_rows;
+}
+
+/// Has `piece` prefetch what the next panel is packed from. `first_row` is the piece's offset in the right matrix.
+template <class T>
+void prefetch_next_panel(const RightMatrix<T>& b, Index panel, Index first_row, PanelProduct<T>& piece) {
+  const Index width = panel_width<T>();
+  if (b.depth.sizes.size() > 1 || (panel + 2) * width > b.columns) return;
+  const Index row_stride = b.depth.strides[0];
+  const T* next = b.data + first_row + (panel + 1) * width * b.column_stride;
+  if (b.column_stride == 1 && row_stride > 0) {
+    piece.upcoming = {next, static_cast<std::size_t>((piece.depth - 1) * row_stride + width)};
+    piece.upcoming_stride = row_stride;
+  } else if (row_stride == 1 && b.column_stride == piece.depth) {
+    piece.upcoming = {next, static_cast<std::size_t>(width * piece.depth)};
+  }
 }
 
 template <class T>
@@ -90,8 +107,8 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   const Index full_depth = p.b.depth.count();
   const Index depth_step = depth.step(std::min(deepest_block, depth_block * widest_panel / simd().panel_width));
   const Index row_step = rows.step(most_rows(p, depth_step), tile_rows);
-  std::array<Index, row_block> a_rows;
-  std::array<Index, row_block> c_rows;
+  std::array<Index, tallest_block> a_rows;
+  std::array<Index, tallest_block> c_rows;
   std::array<Index, deepest_block> a_depth;
   std::array<Index, deepest_block> b_depth;
   alignas(64) std::array<float, depth_block * widest_panel> staging;
@@ -99,9 +116,6 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   // Packing a panel is worthwhile only if several row tiles read it and it is not in packed layout already.
   const bool reads_in_place = p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 &&
                               (row_step <= 3 * tile_rows || std::abs(p.b.depth.strides[0]) <= width);
-
-  const bool has_plain_rows =
-      p.packed_b == nullptr && p.b.column_stride == 1 && p.b.depth.sizes.size() == 1 && p.b.depth.strides[0] > 0;
 
   std::optional<Buffer<T>> left;
   if (stages_left(p, row_step, panels.last - panels.first)) left.emplace(staged_size(row_step, depth_step));
@@ -143,11 +157,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
         } else {
           p.b.pack_panel(panel, std::span(b_depth.data(), static_cast<std::size_t>(count)), staged);
         }
-        if (has_plain_rows && p.upcoming.empty() && (panel + 2) * width <= p.b.columns) {
-          piece.upcoming_stride = p.b.depth.strides[0];
-          piece.upcoming = {p.b.data + b_depth[0] + (panel + 1) * width,
-                            static_cast<std::size_t>((count - 1) * piece.upcoming_stride + width)};
-        }
+        if (p.packed_b == nullptr && p.upcoming.empty()) prefetch_next_panel(p.b, panel, b_depth[0], piece);
         multiply_panel(piece);
       }
     }
@@ -316,7 +326,7 @@ void Product<T>::run(Index threads) const {
     return multiply_by_depth(*this, parts);
 
   // Otherwise each block of rows would pack all of `b` again.
-  if (packed_b == nullptr && rows > row_block && b.packed_size() <= largest_packed_copy) {
+  if (packed_b == nullptr && rows > most_rows(*this, depth_block) && b.packed_size() <= largest_packed_copy) {
     const Buffer<T> packed(b.packed_size());
     b.pack(packed.get(), threads);
     Product with_panels = *this;
