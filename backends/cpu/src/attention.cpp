@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "deferred.hpp"
-#include "kiln/base/random.hpp"
+#include "dropout.hpp"
 #include "matrix.hpp"
 
 namespace kiln {
@@ -121,11 +121,8 @@ struct AttentionCall {
     const Index row = rows.first + i;
     const Index block = row / op.query_block * op.query_block;
     const Index height = std::min(op.query_block, queries - block);
-    const op::DropoutMask dropout = op.dropout_of_block(block);
-    Generator generator(dropout.seed);
-    generator.discard(static_cast<std::uint64_t>(((rows.sample * heads + rows.head) * height + row - block) * keys));
-    const auto kept = static_cast<float>(dropout.p < 1 ? 1 / (1 - dropout.p) : 0);
-    for (Index j = 0; j < count; ++j) factors[j] = static_cast<float>(generator.uniform() >= dropout.p) * kept;
+    const Index first = ((rows.sample * heads + rows.head) * height + row - block) * keys;
+    draw_mask(op.dropout_of_block(block), first, count, factors);
   }
 
   bool drops() const { return op.options.dropout_p > 0; }

@@ -97,6 +97,8 @@ TEST_CASE("matrix products and reductions are right when they are blocked and sh
                                              {3, 555, 301},
                                              {70, 50, 1},
                                              {260, 512, 768},
+                                             {500, 700, 170},
+                                             {400, 1700, 90},
                                              {770, 780, 790}}) {
     check_against_f64([](const auto& x, const auto& w) { return linear(x, w); }, noise<2>({rows, depth}),
                       noise<2>({columns, depth}));
@@ -104,6 +106,23 @@ TEST_CASE("matrix products and reductions are right when they are blocked and sh
   const auto x = noise<3>({40, 3, 1100});
   check_against_f64([](const auto& in) { return sum(in, 0) + max(in, {0, 1}) + mean(in); }, x);
   CHECK(error_of(flatten(transpose(x, 0, 2)).data(), x.data().permute({2, 1, 0}).reshape({1100, 120})) == 0);
+}
+
+TEST_CASE("each of a few rows gets the same bits from a linear layer as it does alone", "[cpu]") {
+  const WithThreads threads(3);
+  const std::int64_t rows = GENERATE(2, 3, 7);
+  const auto x = Tensor<Cpu, 2>::randn({rows, 333});
+  const auto weight = Tensor<Cpu, 2>::randn({GENERATE(1, 17, 515), 333});
+  const auto together = linear(x, weight);
+  for (std::int64_t i = 0; i < rows; ++i)
+    CHECK(select(together, 0, i).to_vector() == linear(select(x, 0, i), weight).to_vector());
+}
+
+TEST_CASE("threads draw the dropout mask that one generator would", "[cpu]") {
+  const WithThreads threads(3);
+  const auto x = Tensor<Cpu, 3>::ones({7, 1001, 5});
+  const op::DropoutMask mask{.p = GENERATE(0.0, 0.3, 1.0), .by_channel = GENERATE(false, true), .seed = 5};
+  CHECK(call<Tensor<Cpu, 3>>(mask, x).to_vector() == mask.generate(x.meta()).to_vector<float>());
 }
 
 TEST_CASE("softmax and cross-entropy are right on long lines and on channels-last pictures", "[cpu]") {

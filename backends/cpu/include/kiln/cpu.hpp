@@ -108,6 +108,7 @@ struct Cpu : KernelsPerRank<detail::cpu::ConvKernels, detail::cpu::MaxPoolKernel
 
   static Primitive run(const op::Constant& op);
   static Primitive run(const op::Full& op);
+  static Primitive run(const op::DropoutMask& op, const Primitive& x);
   static Primitive run(const op::Cast& op, Primitive x);
 
   static Primitive run(const op::Unary& op, Primitive x);

@@ -23,7 +23,9 @@ HWY_INLINE HWY_FLATTEN std::array<float, 2> two_dots(Index depth, const float* a
     for_each_in_tile<1, dot_chains>([&](auto, auto v) { add_products(v, k + static_cast<Index>(v) * lanes, lanes); });
   }
   for (; k < depth; k += lanes) add_products(0, k, depth - k);
-  const auto total = [](const auto& parts) { return hn::ReduceSum(tag, (parts[0] + parts[1]) + (parts[2] + parts[3])); };
+  const auto total = [](const auto& parts) {
+    return hn::ReduceSum(tag, (parts[0] + parts[1]) + (parts[2] + parts[3]));
+  };
   return {total(sums[0]), total(sums[1])};
 }
 

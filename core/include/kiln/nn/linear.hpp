@@ -60,9 +60,10 @@ struct LinearFields {
       if (!lora) return linear(std::move(x), as_out_by_in(weight), bias);
       const Tensor<B, 2> down = as_out_by_in(Transposed ? lora->left : lora->right);
       const Tensor<B, 2> up = as_out_by_in(Transposed ? lora->right : lora->left);
-      const Value<B> update = linear(linear(x, down), up).primitive();
-      return Tensor<B, Rank>(linear(x, as_out_by_in(weight), bias).primitive() +
-                             update * lora->scale.get().primitive());
+      // The scale goes on the few features between the factors, which spares a pass over the output.
+      const Tensor<B, Rank> narrow(Value<B>(linear(x, down).primitive()) * lora->scale.get().primitive());
+      Value<B> update = linear(narrow, up).primitive();
+      return Tensor<B, Rank>(linear(x, as_out_by_in(weight), bias).primitive() + std::move(update));
     });
   }
 

@@ -133,20 +133,17 @@ struct RecurrentFields {
   }
 
   std::array<Tensor<B, 3>, 2> run_fused(const Tensor<B, 3>& x, const Tensor<B, 3>& first) const {
-    std::vector<Primitive<B>> all;
+    LstmWeights<B> all;
     for (const RecurrentWeights<B>& own : weights) {
-      all.insert(all.end(), {own.weight_ih.get().primitive(), own.weight_hh.get().primitive(),
-                             bias_or_zeros(own.bias_ih, x).primitive(), bias_or_zeros(own.bias_hh, x).primitive()});
+      all.insert(all.end(), {own.weight_ih.get().primitive(), own.weight_hh.get().primitive()});
+      all.push_back(own.bias_ih ? std::optional(own.bias_ih->get().primitive()) : std::nullopt);
+      all.push_back(own.bias_hh ? std::optional(own.bias_hh->get().primitive()) : std::nullopt);
     }
     std::function<Value<B>(Value<B>)> between;
     if (dropout.mode.training && dropout.options.p != 0)
       between = [&](Value<B> y) -> Value<B> { return dropout.forward(Tensor<B, 3>(std::move(y))).primitive(); };
     const auto [output, last] = fused_lstm<B>(x.primitive(), first.primitive(), all, options.directions(), between);
     return {Tensor<B, 3>(output), Tensor<B, 3>(last)};
-  }
-
-  Tensor<B, 1> bias_or_zeros(const std::optional<nn::Parameter<B, 1>>& bias, const Tensor<B, 3>& x) const {
-    return bias ? bias->get() : Tensor<B, 1>::zeros({gates_of(Kind) * options.hidden_size}, x.options());
   }
 
   std::vector<RecurrentWeights<B>> first_weights() const {
@@ -208,7 +205,8 @@ struct RecurrentFields {
       const RecurrentWeights<B>& own = weights[index];
       const op::Recurrence op{options.nonlinearity == nn::Nonlinearity::relu ? CellKind::rnn_relu : Kind,
                               direction == 1};
-      const Tensor<B, 1> bias = bias_or_zeros(own.bias_hh, x);
+      const Tensor<B, 1> bias =
+          own.bias_hh ? own.bias_hh->get() : Tensor<B, 1>::zeros({own.weight_hh.size(0)}, x.options());
       Tensor<B, 3> gates = lookup ? embedding(lookup->ids, linear(lookup->table, own.weight_ih, own.bias_ih))
                                   : linear(x, own.weight_ih, own.bias_ih);
       const Tensor<B, 3> states(std::get<0>(

@@ -50,11 +50,25 @@ bool takes_fused_kernels(const Primitive<B>& x) {
     return suits_fused_kernels(B::inner(x));
 }
 
+/// The weights of `FusedLstm`, of which the biases may be missing.
+template <class B>
+using LstmWeights = std::vector<std::optional<Primitive<B>>>;
+
+template <class B>
+std::vector<Primitive<B>> with_zeros_for_missing_biases(const LstmWeights<B>& weights) {
+  const Value<B> matrix = weights.front().value();
+  const TensorMeta bias = matrix.meta().with(matrix.shape().before(1));
+  std::vector<Primitive<B>> all;
+  for (const auto& weight : weights) all.push_back(weight ? *weight : Primitive<B>(Value<B>::full(bias, 0)));
+  return all;
+}
+
 /// The output [T, N, directions * H] and the last state of `FusedLstm`. A GPU overlaps the layers of one call,
 /// so they are called in turn only if there is a `dropout` to go between them.
 template <class B>
-std::array<Value<B>, 2> fused_lstm(Value<B> x, const Value<B>& initial, const std::vector<Primitive<B>>& weights,
+std::array<Value<B>, 2> fused_lstm(Value<B> x, const Value<B>& initial, const LstmWeights<B>& given,
                                    std::int64_t directions, const std::function<Value<B>(Value<B>)>& dropout) {
+  const std::vector<Primitive<B>> weights = with_zeros_for_missing_biases<B>(given);
   const std::int64_t all = std::ssize(weights) / FusedLstm::weights_each;
   const std::int64_t in_each_call = dropout ? directions : all;
   std::vector<Primitive<B>> states;

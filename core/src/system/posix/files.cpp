@@ -30,6 +30,11 @@ std::int64_t read_at(int descriptor, std::uint64_t offset, std::span<std::byte> 
 }
 
 std::int64_t append(int descriptor, std::span<const std::byte> bytes) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  // The disk works on the earlier pieces of a large file meanwhile, so `replace` has little left to wait for.
+  constexpr std::size_t large_piece = 1 << 20;
+  if (bytes.size() >= large_piece) sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
   return write(descriptor, bytes.data(), bytes.size());
 }
 

@@ -22,7 +22,7 @@ Recorded<B> rule(const op::Conv<Axes>& op, Needs needs, Value<B> x, Value<B> wei
                               .groups = groups};
   return {apply<B>(op, std::move(x), std::move(weight), std::move(bias)),
           [saved = std::move(saved), terms](Value<B> untyped, Sink<B> sink) {
-            if (sink.wants(2)) sink.give(2, untyped.sum_per_channel());
+            if (sink.wants(2)) sink.give(2, saved.bias_gradient(Operand(untyped)).primitive());
             const Operand grad(detail::rounded_operand(std::move(untyped), terms));
             if (sink.wants(1)) sink.give(1, saved.weight_gradient(grad).primitive());
             if (sink.wants(0)) sink.give(0, saved.input_gradient(grad).primitive());

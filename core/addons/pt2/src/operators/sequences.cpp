@@ -72,10 +72,10 @@ Arrays projected_lstm(const Array& gates, const Arrays& first, const Array& weig
 /// All layers of an LSTM, through the one kernel that some backends have for them.
 Arrays fused_layers(const Array& x, const Arrays& initial, const Arrays& weights, bool has_biases,
                     std::int64_t directions, double dropout_p) {
-  AnyHandles all;
+  LstmWeights<AnyBackend> all;
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    all.push_back(weights[i]);
-    if (!has_biases && i % 2 == 1) all.insert(all.end(), 2, filled({weights[i].size(0)}, 0, x.dtype()));
+    all.emplace_back(AnyHandle(weights[i]));
+    if (!has_biases && i % 2 == 1) all.insert(all.end(), 2, std::nullopt);
   }
   using Plain = Value<AnyBackend>;
   std::function<Plain(Plain)> between;
