@@ -33,15 +33,22 @@ void prefetch(const T* values, Index count) {
   for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i, 0, 2);
 }
 
+/// The depth of a block. It depends on nothing else, so that all ways to a product add in the same order.
+Index depth_step_of(Index depth) {
+  return Range{0, depth}.step(std::min(deepest_block, depth_block * widest_panel / simd().panel_width));
+}
+
 /// Whether to copy a 2-D left matrix in blocks of `height` rows. A transposed one has a new cache line for each step
-/// along the depth. And rows that are a large power of two apart map to a few cache sets, which cannot hold them all.
+/// along the depth. And short pieces of rows that are a large power of two apart map to a few cache sets, which cannot
+/// hold them all.
 template <class T>
 bool stages_left(const Product<T>& p, Index height, Index panels) {
   constexpr Index cache_way = 64 << 10;
   constexpr Index usable_cache = 6 * cache_way;
   if (panels * panel_width<T>() < 128 || p.a_rows.sizes.size() > 1 || p.a_depth.sizes.size() > 1) return false;
   if (p.a_depth.strides[0] != 1) return p.a_rows.strides[0] == 1;
-  return height * std::gcd(p.a_rows.strides[0] * Index{sizeof(T)}, cache_way) > usable_cache;
+  const Index period = std::gcd(p.a_rows.strides[0] * Index{sizeof(T)}, cache_way);
+  return period > depth_step_of(p.a_depth.count()) * Index{sizeof(T)} && height * period > usable_cache;
 }
 
 /// The elements that `stage_left` may write.
@@ -105,7 +112,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   }
   const Index width = panel_width<T>();
   const Index full_depth = p.b.depth.count();
-  const Index depth_step = depth.step(std::min(deepest_block, depth_block * widest_panel / simd().panel_width));
+  const Index depth_step = depth_step_of(depth.last - depth.first);
   const Index row_step = rows.step(most_rows(p, depth_step), tile_rows);
   std::array<Index, tallest_block> a_rows;
   std::array<Index, tallest_block> c_rows;
