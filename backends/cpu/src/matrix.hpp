@@ -24,7 +24,8 @@ struct Matrix {
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
 
-/// c = a b on the calling thread, without packing. The rows of `a` and `c` are contiguous, and the columns of `b`.
+/// c = a b on the calling thread, without packing. The rows of `a` and `c` are contiguous, and so are the columns of
+/// `b`.
 inline void multiply_as_dots(const Matrix<float>& a, const Matrix<float>& b, const Matrix<float>& c) {
   simd().dot_products({.rows = a.rows,
                        .columns = c.columns,

@@ -18,7 +18,7 @@ constexpr Index products_per_pass = 16;
 
 /// Narrow panels are deeper than `depth_block`, which saves passes over the result.
 constexpr Index deepest_block = 3 * depth_block;
-/// Up to this many rows, a panel is packed just before its use, while the wait for memory hides behind the one before.
+/// The most rows that a panel is packed for just before its use. Its source is then prefetched during the panel before.
 constexpr Index tallest_block = 2 * row_block;
 
 /// The pieces on which interleaved products take turns. What they read of a conv's input then stays in the L2 cache.
@@ -33,9 +33,20 @@ void prefetch(const T* values, Index count) {
   for (Index i = 0; i < count; i += 64 / Index{sizeof(T)}) __builtin_prefetch(values + i, 0, 2);
 }
 
-/// The depth of a block. It depends on nothing else, so that all ways to a product add in the same order.
+/// The depth of a block. It does not depend on the rows or on packing, so a packed weight gives the same bits.
 Index depth_step_of(Index depth) {
   return Range{0, depth}.step(std::min(deepest_block, depth_block * widest_panel / simd().panel_width));
+}
+
+/// The most rows of a block.
+template <class T>
+Index most_rows(const Product<T>& p) {
+  if (p.b.in_bf16) return row_block;
+  // Each block would pack all panels again.
+  if (p.packed_b == nullptr) return tallest_block;
+  // A deeper block has fewer rows, so that it stays in the L2 cache.
+  const Index depth = std::max(depth_step_of(p.a_depth.count()), depth_block);
+  return row_block * depth_block / depth / tile_rows * tile_rows;
 }
 
 /// Whether to copy a 2-D left matrix in blocks of `height` rows. A transposed one has a new cache line for each step
@@ -83,13 +94,6 @@ void stage_left(const Product<T>& p, Index row, std::span<Index> rows, std::span
   }
 }
 
-/// A deeper block has fewer rows, so that it stays in the L2 cache, unless each block would pack the panels again.
-template <class T>
-Index most_rows(const Product<T>& p, Index depth) {
-  if (p.packed_b == nullptr && !p.b.in_bf16) return tallest_block;
-  return row_block * depth_block / std::max(depth, depth_block) / tile_rows * tile_rows;
-}
-
 /// Has `piece` prefetch what the next panel is packed from. `first_row` is the piece's offset in the right matrix.
 template <class T>
 void prefetch_next_panel(const RightMatrix<T>& b, Index panel, Index first_row, PanelProduct<T>& piece) {
@@ -101,6 +105,7 @@ void prefetch_next_panel(const RightMatrix<T>& b, Index panel, Index first_row, 
     piece.upcoming = {next, static_cast<std::size_t>((piece.depth - 1) * row_stride + width)};
     piece.upcoming_stride = row_stride;
   } else if (row_stride == 1 && b.column_stride == piece.depth) {
+    // In a linear layer's weight that is one block deep, a panel's columns are one stretch of memory.
     piece.upcoming = {next, static_cast<std::size_t>(width * piece.depth)};
   }
 }
@@ -113,7 +118,7 @@ void multiply_block(const Product<T>& p, Range rows, Range panels, Range depth, 
   const Index width = panel_width<T>();
   const Index full_depth = p.b.depth.count();
   const Index depth_step = depth_step_of(depth.last - depth.first);
-  const Index row_step = rows.step(most_rows(p, depth_step), tile_rows);
+  const Index row_step = rows.step(most_rows(p), tile_rows);
   std::array<Index, tallest_block> a_rows;
   std::array<Index, tallest_block> c_rows;
   std::array<Index, deepest_block> a_depth;
@@ -207,7 +212,7 @@ void multiply_by_rows(const Product<T>& p, Index parts) {
   // With `b` packed, a block of rows costs nothing to start, and small blocks stay in the cache.
   if (p.packed_b == nullptr) return share_out(tiles, ceil_div(tiles, parts), parts, multiply_tiles);
   const Index shortest = std::max<Index>(2, ceil_div(products_per_task, tile_rows * depth * p.b.columns));
-  share_out_in_runs(tiles, shortest, std::min<Index>(16, row_block / unit), parts, multiply_tiles);
+  share_out_in_runs(tiles, shortest, std::min<Index>(16, most_rows(p) / unit), parts, multiply_tiles);
 }
 
 template <class T>
@@ -332,8 +337,9 @@ void Product<T>::run(Index threads) const {
       depth >= 4 * parts * std::max({rows, b.columns, depth_block}))
     return multiply_by_depth(*this, parts);
 
-  // Otherwise each block of rows would pack all of `b` again.
-  if (packed_b == nullptr && rows > most_rows(*this, depth_block) && b.packed_size() <= largest_packed_copy) {
+  // Otherwise each block of rows would pack all of `b` again, and so would each of many threads that split the rows.
+  const bool has_many_blocks = rows > most_rows(*this) || (rows > row_block && parts > 2);
+  if (packed_b == nullptr && has_many_blocks && b.packed_size() <= largest_packed_copy) {
     const Buffer<T> packed(b.packed_size());
     b.pack(packed.get(), threads);
     Product with_panels = *this;
@@ -342,7 +348,7 @@ void Product<T>::run(Index threads) const {
   }
 
   // Split by rows, each thread reads all of `b`; split by columns, all of `a`.
-  const bool is_staged = b.in_bf16 || stages_left(*this, std::min(rows, row_block), panels);
+  const bool is_staged = b.in_bf16 || stages_left(*this, Range{0, rows}.step(most_rows(*this), tile_rows), panels);
   const bool spares_b =
       b.columns > rows && (packed_b == nullptr ? depth > 64 : !is_staged && b.packed_size() > cached_elements);
   if (panels >= parts && (rows < 8 * tile_rows * parts || spares_b))

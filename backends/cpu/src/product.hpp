@@ -7,7 +7,7 @@
 /// panel is a strip of the right matrix's columns, a few vectors wide.
 namespace kiln::detail::cpu {
 
-/// Row blocks are as large as the L2 cache allows, to amortize packing a panel for each. This one holds 256 rows.
+/// The rows of the left matrix that stay in the L2 cache, at a depth of 256. It is whole tiles, and holds 256 rows.
 inline constexpr Index row_block = 43 * tile_rows;
 
 /// The offsets of the points of a grid, in row-major order.

@@ -88,7 +88,7 @@ TEST_CASE("convs are right at sizes that take the tuned kernels", "[cpu]") {
 }
 
 TEST_CASE("matrix products and reductions are right when they are blocked and shared out", "[cpu]") {
-  const WithThreads threads(3);
+  const WithThreads threads(GENERATE(2, 3));
   for (const auto& [rows, depth, columns] : {std::array{300, 280, 270},
                                              {5, 9000, 7},
                                              {700, 33, 20},
@@ -106,6 +106,14 @@ TEST_CASE("matrix products and reductions are right when they are blocked and sh
   const auto x = noise<3>({40, 3, 1100});
   check_against_f64([](const auto& in) { return sum(in, 0) + max(in, {0, 1}) + mean(in); }, x);
   CHECK(error_of(flatten(transpose(x, 0, 2)).data(), x.data().permute({2, 1, 0}).reshape({1100, 120})) == 0);
+}
+
+TEST_CASE("a deep weight gives the same bits before and after its packed copy is kept", "[cpu]") {
+  const WithThreads threads(GENERATE(1, 2, 3));
+  const auto x = Tensor<Cpu, 2>::randn({GENERATE(20, 300, 600), 1700});
+  const auto weight = Tensor<Cpu, 2>::randn({200, 1700});
+  const std::vector<float> first = linear(x, weight).to_vector();
+  CHECK(linear(x, weight).to_vector() == first);
 }
 
 TEST_CASE("each of a few rows gets the same bits from a linear layer as it does alone", "[cpu]") {

@@ -30,13 +30,17 @@ HWY_INLINE HWY_FLATTEN std::array<float, 2> two_dots(Index depth, const float* a
 }
 
 /// Reads each half of `b` in order, which is faster than reading several short rows side by side.
+///
+/// The processor reads ahead only while it misses its cache, which just the first row of `a` does. With `Prefetches`,
+/// the rows of `a` share the fetching of a later row of `b`, so that memory is read all the time.
 template <bool Prefetches>
 HWY_INLINE void dots_by_halves(const DotProducts p) {
   constexpr std::size_t step_bytes = dot_step * sizeof(float);
   constexpr Index rows_ahead = 2;
   const Index half = p.columns / 2;
   const auto row_bytes = static_cast<std::uintptr_t>(p.b_stride) * sizeof(float);
-  const std::size_t pace = (step_bytes + p.rows - 1) / p.rows;
+  // With two rows or more, that is at most half a step.
+  const std::size_t bytes_fetched_per_step = (step_bytes + p.rows - 1) / p.rows;
   for (Index j = 0; j + half < p.columns; ++j) {
     const std::array rows{p.b + j * p.b_stride, p.b + (j + half) * p.b_stride};
     std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(rows[0]) + rows_ahead * row_bytes;
@@ -47,7 +51,7 @@ HWY_INLINE void dots_by_halves(const DotProducts p) {
           prefetch_address(ahead + line);
           prefetch_address(ahead + line + half * row_bytes);
         }
-        ahead += pace;
+        ahead += bytes_fetched_per_step;
       }
     };
     for (Index i = 0; i < p.rows; ++i) {
@@ -59,7 +63,6 @@ HWY_INLINE void dots_by_halves(const DotProducts p) {
 }
 
 void dot_products(const DotProducts& p) {
-  // The processor reads ahead only while it misses its cache, and further rows of `a` find `b` there.
   if (p.rows > 1)
     dots_by_halves<true>(p);
   else if (p.rows == 1)

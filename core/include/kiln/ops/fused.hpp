@@ -56,8 +56,8 @@ using LstmWeights = std::vector<std::optional<Primitive<B>>>;
 
 template <class B>
 std::vector<Primitive<B>> with_zeros_for_missing_biases(const LstmWeights<B>& weights) {
-  const Value<B> matrix = weights.front().value();
-  const TensorMeta bias = matrix.meta().with(matrix.shape().before(1));
+  const Value<B> weight_ih = weights.front().value();
+  const TensorMeta bias = weight_ih.meta().with(Shape{weight_ih.size(0)});
   std::vector<Primitive<B>> all;
   for (const auto& weight : weights) all.push_back(weight ? *weight : Primitive<B>(Value<B>::full(bias, 0)));
   return all;
