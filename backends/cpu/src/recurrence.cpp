@@ -42,10 +42,7 @@ struct RecurrenceCall {
     return i == 0 ? Matrix<float>::last_two_axes(initial, 0) : at(states, op.step_at(i - 1, steps));
   }
   /// h without an LSTM's c.
-  Matrix<float> hidden_part(Matrix<float> state) const {
-    state.columns = width;
-    return state;
-  }
+  Matrix<float> hidden_part(const Matrix<float>& state) const { return state.with_columns(0, width); }
 
   /// Step number `i` of one sample, for the hidden units from `first` to `last`. `gates_now` holds the weight's
   /// product.
